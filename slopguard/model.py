@@ -1,0 +1,271 @@
+"""The frozen values that pass between the layers. Times are seconds since the epoch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, NamedTuple, NewType
+
+DAY = 86_400
+
+Name = NewType("Name", str)
+"""A normalised project name."""
+
+Kind = Literal["requirement", "lock", "import", "command"]
+
+_SEPARATORS = re.compile(r"[-_.]+")
+_VALID_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,254}[A-Za-z0-9])?")
+
+
+def normalise(spelling: str) -> Name:
+    return Name(_SEPARATORS.sub("-", spelling).lower())
+
+
+def is_valid_name(spelling: str) -> bool:
+    """Whether an index could hold this name. No other is put into an address."""
+    return _VALID_NAME.fullmatch(spelling) is not None
+
+
+class Level(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    UNVERIFIED = "unverified"
+    BLOCK = "block"
+
+    @property
+    def severity(self) -> int:
+        return _SEVERITY[self]
+
+
+_SEVERITY = {level: severity for severity, level in enumerate(Level)}
+
+
+def worst(levels: Iterable[Level]) -> Level:
+    return max(levels, key=_SEVERITY.__getitem__, default=Level.PASS)
+
+
+# What was read
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """Where a name stands. Lines and columns count characters from 1."""
+
+    path: str
+    line: int
+    column: int
+    kind: Kind
+    length: int = 0
+    text: str = ""
+    """The source line, raw: a report must redact it and make it printable."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """One mention of a third-party project."""
+
+    name: Name
+    location: Location
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    url: str | None = None
+    """The VCS or archive address that it comes from, in place of an index."""
+    indexes: tuple[str, ...] = ()
+    """Indexes and find-links that the file or command names for it. Never contacted."""
+    declares: bool = True
+    """False for a constraint, which is checked but provides no import."""
+    ignores: frozenset[str] = frozenset()
+    """Rules quieted by a comment on this line; "*" stands for all."""
+    module: str | None = None
+    """For an import, the module."""
+    guessed: bool = False
+    """Nothing is known to provide `module`; `name` is a guess at the project."""
+    excuse: str | None = None
+    """Why an unknown import here only warns, as a clause: "the import is optional"."""
+    possible_providers: tuple[Name, ...] = ()
+    """Declared projects with no bundled import entry that share a word with `module`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A file or line that could not be read. Line 0 stands for the whole file."""
+
+    path: str
+    line: int
+    message: str
+    level: Level = Level.UNVERIFIED
+    column: int = 1
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Import:
+    """An absolute import, not yet resolved to a project."""
+
+    module: str
+    location: Location
+    names: tuple[str, ...] = ()
+    """What `from module import ...` takes."""
+    excuse: str | None = None
+    ignores: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Include:
+    """A requirements file that another file or a command pulls in."""
+
+    target: str
+    location: Location
+    constraint: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """All that a reader found in one text."""
+
+    references: tuple[Reference, ...] = ()
+    imports: tuple[Import, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    includes: tuple[Include, ...] = ()
+    indexes: tuple[str, ...] = ()
+    """Index options of a requirements file; pip applies them across its includes."""
+    local_paths: tuple[str, ...] = ()
+    """Folders and archives required by path, as written."""
+    own_projects: tuple[Name, ...] = ()
+    """The projects that this manifest defines."""
+    import_roots: tuple[str, ...] = ()
+    """Folders, relative to this file's, that it puts on the import path."""
+
+
+# What an index says
+
+
+class Release(NamedTuple):
+    """A version with at least one file. A tuple, since projects have thousands."""
+
+    version: str
+    first_upload: float | None
+    last_upload: float | None
+    yanked: bool
+    """Every file is yanked."""
+    has_wheel: bool
+    digests: str = ""
+    """The first 16 hex digits of each file's SHA-256, joined by spaces."""
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    """What one release declares. The uploader wrote it."""
+
+    version: str
+    requires: tuple[Name, ...] = ()
+    extras: tuple[str, ...] | None = None
+    """Normalised; None where the index does not say."""
+    summary: str = ""
+    repository: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    name: Name
+    releases: tuple[Release, ...] = ()
+    """Lowest version first."""
+    status: str = "active"
+    first_upload: float | None = None
+    last_upload: float | None = None
+    upload_weeks: int = 0
+    """In how many different calendar weeks files were uploaded."""
+    owners: tuple[str, ...] | None = None
+    """Sorted user names of owners and maintainers; None where unknown."""
+    organisation: str | None = None
+    latest: Metadata | None = None
+    details_error: str | None = None
+    """Why the JSON API failed, if it did. An index without one is no failure."""
+
+
+class Outcome(StrEnum):
+    FOUND = "found"
+    ABSENT = "absent"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """One index's word on one name."""
+
+    outcome: Outcome
+    project: Project | None = None
+    checked_at: float | None = None
+    """When the index last confirmed this."""
+    reason: str | None = None
+    """Why there is no fresh answer: set if unknown, and if an expired entry stands in."""
+
+
+# What the name itself says
+
+
+@dataclass(frozen=True, slots=True)
+class Resemblance:
+    target: Name
+    rank: int
+    how: str
+    """A phrase for people: "two letters swapped"."""
+
+
+# What was decided
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    level: Level
+    message: str
+    locations: tuple[Location, ...] = ()
+    """The mentions that it applies to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    name: Name
+    verdict: Level
+    findings: tuple[Finding, ...] = ()
+    suggestions: tuple[Name, ...] = ()
+    locations: tuple[Location, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What qualifies the verdict: an approval, a guess, an old answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    packages: tuple[Package, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences for the summary, such as which names passed on bundled data alone."""
+    ignored: int = 0
+    """Findings quieted by comments."""
+    approved: int = 0
+    """Packages with a finding that an approval covers."""
+    files: int | None = None
+    """How many files were read; None if names were given directly."""
+
+    @property
+    def verdict(self) -> Level:
+        levels = [package.verdict for package in self.packages]
+        return worst(levels + [problem.level for problem in self.problems])
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """All the evidence on one project."""
+
+    package: Package
+    index: str
+    answer: Answer
+    rank: int | None
+    evidence_for: tuple[str, ...]
+    evidence_against: tuple[str, ...]
+    now: float
+    resembles: Resemblance | None = None
+    resembled: Project | None = None

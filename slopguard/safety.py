@@ -1,0 +1,30 @@
+"""Makes untrusted text fit to show or store."""
+
+import re
+
+# Control codes, invisible and direction-changing characters, and lone surrogates.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069"
+    "\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
+)
+# Up to the last "@" of the authority: people leave one unescaped in passwords.
+_USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_SECRET_PARAMETER = re.compile(
+    r"([?&][\w-]{0,40}?(?:token|key|secret|password|signature|sig|credential|auth)=)[^&#\s\"']+",
+    re.IGNORECASE,
+)
+
+
+def printable(text: str) -> str:
+    """Replace what a terminal would act on or hide, one character for one."""
+    return _UNPRINTABLE.sub(lambda found: " " if found[0] == "\t" else "\ufffd", text)
+
+
+def redact(text: str, *, keep_width: bool = False) -> str:
+    """Mask the credentials in every address. `keep_width` leaves columns where they are."""
+
+    def mask(secret: str) -> str:
+        return "*" * (len(secret) if keep_width else 4)
+
+    text = _USERINFO.sub(lambda found: mask(found[0]), text)
+    return _SECRET_PARAMETER.sub(lambda found: found[1] + mask(found[0][len(found[1]) :]), text)

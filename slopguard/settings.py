@@ -1,0 +1,69 @@
+"""Every setting and its default. `slopguard.config` reads them from files and the environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from slopguard.model import Level, Name
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    new_days: int = 90
+    young_days: int = 365
+    thin_weeks: int = 2
+    thin_owners: int = 1
+    ranked_min_days: int = 30
+    established_rank: int = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    name: Name
+    reason: str
+    versions: str = ""
+    """A specifier; empty covers every version."""
+    paths: tuple[str, ...] = ()
+    """Glob patterns from the project's root; empty covers every place."""
+    rules: tuple[str, ...] = ()
+    expires: date | None = None
+    absent: bool = False
+    """The name did not exist when it was approved."""
+    first_upload: date | None = None
+    owners: tuple[str, ...] | None = None
+    organisation: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    root: Path = field(default_factory=Path.cwd)
+    """The project's top folder."""
+
+    # These name a host or extend trust, so a project's own file cannot set them.
+    index_url: str | None = field(default=None, repr=False)
+    trusted_indexes: tuple[str, ...] = field(default=(), repr=False)
+
+    index_dates: bool = True
+    private: tuple[str, ...] = ()
+    """Glob patterns over normalised names."""
+    offline: bool = False
+    strict: bool = False
+    timeout: float = 30.0
+    """Seconds for one batch of look-ups, retries included."""
+    cache_hours: float = 6.0
+    cache_miss_minutes: float = 5.0
+
+    exclude: tuple[str, ...] = ()
+    first_party: tuple[str, ...] = ()
+    """Modules that are the project's own, though not found in its tree."""
+    host_modules: tuple[str, ...] = ()
+    """Modules that a host program supplies, from the allowlists that are switched on."""
+    import_map: Mapping[str, Name] = field(default_factory=dict)
+
+    levels: Mapping[str, Level | None] = field(default_factory=dict)
+    """Overrides by rule; None turns a rule off."""
+    thresholds: Thresholds = Thresholds()
+    approvals: tuple[Approval, ...] = ()
