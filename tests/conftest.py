@@ -1,0 +1,102 @@
+import contextlib
+import os
+import socket
+from unittest import mock
+
+import pytest
+
+from tests.support import commands
+from tests.support.environments import Venv
+from tests.support.index import FakeIndex
+from tests.support.isolation import SITE, isolated_environment
+from tests.support.site import loopback_only
+
+
+@pytest.fixture(scope="session")
+def dead_url():
+    """An index address that refuses connections. The port is held, so nothing else can take it."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{holder.getsockname()[1]}/simple/"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_session(tmp_path_factory, dead_url):
+    """Covers fixtures that outlive one test."""
+    home = tmp_path_factory.mktemp("home")
+    log = home / "refused-hosts"
+    log.touch()
+    loopback_only.log = str(log)
+    environment = isolated_environment(home, dead_url)
+    environment |= {"PYTHONPATH": str(SITE), loopback_only.LOG_VARIABLE: str(log)}
+    with mock.patch.dict(os.environ, environment, clear=True):
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def refused_hosts(isolated_session):
+    """The network guard's record. A test fails unless it is empty at the end."""
+    yield isolated_session
+    hosts = sorted(set(isolated_session.read_text().split()))
+    isolated_session.write_text("")
+    if hosts:
+        pytest.fail(f"tried to reach beyond loopback: {', '.join(hosts)}", pytrace=False)
+
+
+@pytest.fixture(autouse=True)
+def home(isolated_session, tmp_path, tmp_path_factory, monkeypatch):
+    """The test's own home folder, outside its working folder, which is `tmp_path`."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("USERPROFILE", str(folder))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(folder / "etc"))
+    monkeypatch.setenv("SLOPGUARD_HOME", str(folder / "slopguard"))
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ca():
+    import trustme
+
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def ca_file(ca, tmp_path_factory):
+    path = tmp_path_factory.mktemp("ca") / "ca.pem"
+    ca.cert_pem.write_to_path(path)
+    return path
+
+
+@pytest.fixture
+def make_index(request, monkeypatch):
+    """Starts an index. With `default`, slopguard and pip use it and trust its certificate."""
+    with contextlib.ExitStack() as running:
+
+        def make(*, tls=False, default=False, **options):
+            ca = request.getfixturevalue("ca") if tls else None
+            index = running.enter_context(FakeIndex(ca=ca, **options))
+            index.ca_file = request.getfixturevalue("ca_file") if tls else None
+            if default:
+                trust = {"SSL_CERT_FILE": index.ca_file, "PIP_CERT": index.ca_file} if tls else {}
+                for name, value in (index.env | trust).items():
+                    monkeypatch.setenv(name, str(value))
+            return index
+
+        yield make
+
+
+@pytest.fixture
+def index(make_index):
+    return make_index(default=True)
+
+
+@pytest.fixture(scope="session")
+def run():
+    return commands.slopguard
+
+
+@pytest.fixture(scope="session")
+def make_venv(tmp_path_factory):
+    return lambda pip="current": Venv(tmp_path_factory.mktemp("venv"), pip)

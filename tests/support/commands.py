@@ -1,0 +1,59 @@
+"""Runs real programs and holds what they printed."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def __str__(self):
+        return f"exit {self.code}\n--- stdout\n{self.out}--- stderr\n{self.err}"
+
+    @property
+    def json(self):
+        assert self.out.startswith(("{", "[")), str(self)
+        return json.loads(self.out)
+
+    def package(self, name):
+        packages = {package["name"]: package for package in self.json["packages"]}
+        assert name in packages, str(self)
+        return packages[name]
+
+    def rules(self, name):
+        return {finding["rule"] for finding in self.package(name)["findings"]}
+
+
+def execute(*command, stdin="", cwd=None, env=None, check=False, timeout=180):
+    """`env` is laid over the test's environment; None as a value removes the variable."""
+    merged = {**os.environ, **(env or {})}
+    done = subprocess.run(
+        list(map(str, command)),
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        cwd=cwd,
+        env={key: str(value) for key, value in merged.items() if value is not None},
+        capture_output=True,
+        timeout=timeout,
+    )
+    result = Result(done.returncode, _text(done.stdout), _text(done.stderr))
+    assert not (check and result.code), str(result)
+    return result
+
+
+def slopguard(*arguments, **options):
+    # -P leaves the working folder off sys.path, as the installed script does.
+    return execute(sys.executable, "-P", "-m", "slopguard", *arguments, **options)
+
+
+def git(*arguments, check=True, **options):
+    return execute("git", *arguments, check=check, **options)
+
+
+def _text(data):
+    return data.decode(errors="replace").replace(os.linesep, "\n")

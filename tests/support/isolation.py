@@ -1,0 +1,40 @@
+"""An environment that holds none of this machine's installer, proxy or git settings."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SITE = Path(__file__).with_name("site")
+
+# A list of what to keep, since a list of what to hide is never complete.
+KEPT = {"TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "COMSPEC", "PATHEXT", "LD_LIBRARY_PATH"}
+KEPT_PREFIXES = ("PYTEST_", "COVERAGE_", "HYPOTHESIS_")
+
+
+def isolated_environment(home, index_url):
+    kept = {k: v for k, v in os.environ.items() if k in KEPT or k.startswith(KEPT_PREFIXES)}
+    return {
+        **kept,
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
+        "HOME": str(home),
+        "USERPROFILE": str(home),
+        "XDG_CONFIG_DIRS": str(home / "etc"),
+        "LANG": "C.UTF-8",
+        "SLOPGUARD_HOME": str(home / "slopguard"),
+        "SLOPGUARD_INDEX_URL": index_url,
+        "PIP_INDEX_URL": index_url,
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PIP_ROOT_USER_ACTION": "ignore",
+        "VIRTUALENV_NO_PERIODIC_UPDATE": "1",
+        # uv and git are not Python, so the network guard cannot see into them.
+        "UV_NO_CONFIG": "1",
+        "UV_OFFLINE": "1",
+        "GIT_ALLOW_PROTOCOL": "file",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_AUTHOR_NAME": "Test",
+        "GIT_AUTHOR_EMAIL": "test@example.test",
+        "GIT_COMMITTER_NAME": "Test",
+        "GIT_COMMITTER_EMAIL": "test@example.test",
+    }
