@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+WHEELHOUSE := $(VENV)/wheelhouse
+OLD_PIP := 23.2.1
+
+.PHONY: run test lint bench
+.NOTPARALLEL:
+
+# Only these two paths: the tests and docs hold invented names, which no live index should see.
+run: $(VENV)/.runtime
+	$(BIN)/slopguard scan pyproject.toml slopguard/
+
+test: lint $(VENV)/.wheelhouse
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev $(VENV)/.wheelhouse
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# pip reads dependency groups from 25.1 on.
+$(VENV)/.runtime: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) install 'pip>=25.1'
+	$(PIP) install --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime
+	$(PIP) install --group dev
+	touch $@
+
+# All that the tests install, so that they need no index.
+$(VENV)/.wheelhouse: $(VENV)/.runtime
+	$(PIP) download --dest $(WHEELHOUSE) pip==$(OLD_PIP)
+	$(PIP) download --dest $(WHEELHOUSE) --prefer-binary pip hatchling .
+	touch $@
