@@ -269,3 +269,32 @@ class Explanation:
     now: float
     resembles: Resemblance | None = None
     resembled: Project | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """All that the rules may know about one name."""
+
+    name: Name
+    index: str
+    """The reference index's label."""
+    answer: Answer | None
+    """None if the reference index was not asked: the name is private, or comes from a URL."""
+    rank: int | None = None
+    ranked_at: float = 0.0
+    private: bool = False
+    """The name matches a `private` pattern."""
+    trusted_index: str = ""
+    trusted_answer: Answer | None = None
+    """The most telling answer of the trusted indexes; None if none was asked."""
+    untrusted: frozenset[str] = frozenset()
+    """The indexes and URLs named for it that the user has not configured."""
+    lookalike: Resemblance | None = None
+
+    @property
+    def project(self) -> Project | None:
+        return self.answer.project if self.answer else None
+
+    @property
+    def trusted_project(self) -> Project | None:
+        return self.trusted_answer.project if self.trusted_answer else None

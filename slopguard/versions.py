@@ -1,0 +1,67 @@
+"""Which releases a specifier selects. `packaging` is loaded only where text cannot tell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from slopguard.model import Project, Release
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
+
+_PIN = re.compile(r"===?\s*([^\s,*]+)")
+_LOCAL_PART = re.compile(r"\+[A-Za-z0-9._-]+")
+_FINAL = re.compile(r"(?:\d+!)?\d+(?:\.\d+)*(?:\.post\d+)?(?:\+.*)?")
+
+
+def pinned_version(specifier: str) -> str | None:
+    found = _PIN.fullmatch(specifier.strip())
+    return found[1] if found else None
+
+
+def satisfies(version: str, specifier: str) -> bool:
+    """Local versions (`+cpu`) are judged by their public part."""
+    if not specifier or pinned_version(specifier) == version:
+        return True
+    from packaging.version import InvalidVersion
+
+    parsed = _parse(specifier)
+    try:
+        return parsed is not None and parsed.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def chosen_release(project: Project, specifier: str) -> Release | None:
+    """What an installer would take: the highest match, by preference final and not yanked."""
+    pin = pinned_version(specifier)
+    if pin is not None:
+        for release in reversed(project.releases):
+            if release.version == pin:
+                return release
+    prerelease = yanked = None
+    for release in _matches(project, specifier):
+        if release.yanked:
+            yanked = yanked or release
+        elif _FINAL.fullmatch(release.version):
+            return release
+        else:
+            prerelease = prerelease or release
+    return prerelease or yanked
+
+
+def _matches(project: Project, specifier: str) -> Iterator[Release]:
+    return (each for each in reversed(project.releases) if satisfies(each.version, specifier))
+
+
+@lru_cache(maxsize=4096)
+def _parse(specifier: str) -> SpecifierSet | None:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return SpecifierSet(_LOCAL_PART.sub("", specifier))
+    except InvalidSpecifier:
+        return None
