@@ -1,0 +1,84 @@
+"""The popular names that others imitate, indexed by how they are spelt."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+from slopguard.model import Name
+from slopguard.names.catalogue import catalogue, squash
+
+DIGITS = "0123456789"
+
+_NICKNAMED = 1000  # Only the best-known projects are known by anything but their full names.
+_SHORTEST_NICKNAME = 5
+
+
+class Target(NamedTuple):
+    name: Name
+    rank: int
+    spelling: str
+    """Without separators: the name itself, or a nickname."""
+
+    @property
+    def is_nickname(self) -> bool:
+        return self.spelling != squash(self.name)
+
+
+class Targets:
+    """`ranks` runs from the most popular; `aliases` pairs import names with their projects."""
+
+    def __init__(self, ranks: Mapping[Name, int], aliases: Iterable[tuple[str, Name]] = ()) -> None:
+        self.ranks = ranks
+        # Whole-text operations: a loop over the names would cost a short scan several times more.
+        self._text = "\n" + "\n".join(ranks)
+        spellings = self._text.replace("-", "").split()
+        self._names = dict(zip(reversed(spellings), reversed(list(ranks)), strict=True))
+        for nickname, name in (*aliases, *_shortened(ranks)):
+            spelling = squash(nickname)
+            if len(spelling) >= _SHORTEST_NICKNAME and name in ranks:
+                holder = self._names.get(spelling)
+                if holder is None or ranks[name] < ranks[holder]:
+                    self._names[spelling] = name
+        self._by_length: defaultdict[int, list[str]] = defaultdict(list)
+        for spelling in self._names:
+            self._by_length[len(spelling)].append(spelling)
+
+    def spelt(self, spelling: str) -> Target | None:
+        name = self._names.get(spelling)
+        return Target(name, self.ranks[name], spelling) if name else None
+
+    def near(self, spelling: str, edits: int) -> Iterator[Target]:
+        """Those within so many edits, a swap of neighbours counting as one."""
+        from rapidfuzz.distance import OSA
+        from rapidfuzz.process import extract
+
+        for length in range(len(spelling) - edits, len(spelling) + edits + 1):
+            choices = self._by_length.get(length, [])
+            for found, _, _ in extract(
+                spelling, choices, scorer=OSA.distance, score_cutoff=edits, limit=None
+            ):
+                name = self._names[found]
+                yield Target(name, self.ranks[name], found)
+
+    def of_length(self, length: int) -> list[str]:
+        return self._by_length.get(length, [])
+
+    def family_size(self, prefix: str) -> int:
+        """How many ranked names start so."""
+        return self._text.count(f"\n{prefix}")
+
+
+def _shortened(ranks: Mapping[Name, int]) -> Iterator[tuple[str, Name]]:
+    for name in islice(ranks, _NICKNAMED):
+        for short in (name.rstrip(DIGITS), name.removeprefix("python-").removesuffix("-python")):
+            if short != name:
+                yield short, name
+
+
+@cache
+def bundled_targets() -> Targets:
+    return Targets(catalogue().ranked(), catalogue().aliases())
