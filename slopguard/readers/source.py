@@ -1,0 +1,101 @@
+"""One text being read: turns offsets into positions and collects what a reader finds."""
+
+from slopguard.model import (
+    Import,
+    Include,
+    Kind,
+    Level,
+    Location,
+    Name,
+    Problem,
+    Reading,
+    Reference,
+    worst,
+)
+from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_PROBLEMS
+from slopguard.safety import printable, redact
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    """Scanned text, made fit for a message."""
+    shown = printable(redact(text))
+    return f"'{shown}'" if len(shown) <= limit else f"'{shown[: limit - 3]}...'"
+
+
+class Source:
+    """Lines end at LF, CRLF or CR, as in an editor; `text` has LF for all three."""
+
+    def __init__(self, path: str, text: str, first_line: int = 1) -> None:
+        self.path = path
+        self.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        self.references: list[Reference] = []
+        self.imports: list[Import] = []
+        self.problems: list[Problem] = []
+        self.includes: list[Include] = []
+        self.indexes: list[str] = []
+        self.local_paths: list[str] = []
+        self.own_projects: list[Name] = []
+        self.import_roots: list[str] = []
+        # The line last asked for. Readers mostly move forwards, so no table of lines is built.
+        self._number = first_line
+        self._start = 0
+        self._end = -1
+        self._line = ""
+
+    def locate(self, offset: int, length: int, kind: Kind) -> Location:
+        if not self._start <= offset <= self._end:
+            self._move_to(offset)
+        column = offset - self._start + 1
+        if offset + length > self._end:
+            length = self._end - offset
+        return Location(self.path, self._number, column, kind, length, self._line)
+
+    def _move_to(self, offset: int) -> None:
+        text = self.text
+        start = text.rfind("\n", 0, offset) + 1
+        if start >= self._start:
+            self._number += text.count("\n", self._start, start)
+        else:
+            self._number -= text.count("\n", start, self._start)
+        end = text.find("\n", offset)
+        self._start, self._end = start, end if end >= 0 else len(text)
+        self._line = text[start : self._end][:MAX_LINE_LENGTH]
+
+    def problem(self, offset: int | None, message: str, level: Level = Level.UNVERIFIED) -> None:
+        """An offset of None stands for the whole file."""
+        if offset is None:
+            self.problems.append(Problem(self.path, 0, message, level))
+        else:
+            at = self.locate(offset, 0, "requirement")
+            self.problems.append(Problem(self.path, at.line, message, level, at.column, at.text))
+
+    def part(self, start: int, end: int) -> "Source":
+        """Whole lines of this text, to be read alone and handed to `absorb`."""
+        return Source(self.path, self.text[start:end], self.locate(start, 0, "requirement").line)
+
+    def absorb(self, part: "Source") -> None:
+        self.references += part.references
+        self.imports += part.imports
+        self.problems += part.problems
+        self.includes += part.includes
+        self.indexes += part.indexes
+        self.local_paths += part.local_paths
+        self.own_projects += part.own_projects
+        self.import_roots += part.import_roots
+
+    def reading(self) -> Reading:
+        problems = sorted(self.problems, key=lambda problem: (problem.line, problem.column))
+        if rest := problems[MAX_PROBLEMS:]:
+            message = f"{len(rest)} more problems, from this line on, are not listed"
+            level = worst(problem.level for problem in rest)
+            problems[MAX_PROBLEMS:] = [Problem(self.path, rest[0].line, message, level)]
+        return Reading(
+            references=tuple(self.references),
+            imports=tuple(self.imports),
+            problems=tuple(problems),
+            includes=tuple(self.includes),
+            indexes=tuple(dict.fromkeys(self.indexes)),
+            local_paths=tuple(self.local_paths),
+            own_projects=tuple(dict.fromkeys(self.own_projects)),
+            import_roots=tuple(dict.fromkeys(self.import_roots)),
+        )
