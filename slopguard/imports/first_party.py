@@ -1,0 +1,185 @@
+"""Which modules are the project's own. Only names are looked at, never contents."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from slopguard.model import Name, normalise
+from slopguard.tree.files import UnreadableError
+from slopguard.tree.project import Document, ProjectTree
+from slopguard.tree.walk import folders_up, is_package
+
+_MODULE_SUFFIXES = (".py", ".pyi", ".pyw", ".pyx", ".so", ".pyd")
+_ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
+_MAX_NAMESPACE_FOLDERS = 200
+
+
+class Local(IntEnum):
+    NO = 0
+    NAMESPACE = 1
+    """A folder of that name holds code, but not this module. Python prefers a real package."""
+    PROBABLY = 2
+    """The module is in a folder that may or may not be on the import path."""
+    YES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class ImportRoots:
+    certain: tuple[Path, ...]
+    probable: tuple[Path, ...]
+    projects: frozenset[Name]
+    """Defined in the tree or required by path: an import of that very name is local."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Contents:
+    modules: frozenset[str]
+    folders: frozenset[str]
+
+
+class FirstParty:
+    def __init__(self, tree: ProjectTree) -> None:
+        self._tree = tree
+        self._contents: dict[Path, _Contents] = {}
+        self._packages: dict[Path, bool] = {}
+        self._code: dict[Path, bool] = {}
+
+    def roots_near(self, folder: Path, added: Sequence[str]) -> ImportRoots:
+        """For a file in `folder` that itself puts the `added` folders on the path."""
+        root = self._tree.root
+        declared = self._roots_of(self._tree.manifests_above(folder))
+        certain = [root, root / "src", *declared.certain, *self._fenced(folder, added)]
+        # A module of a package may be run as a script, but mostly is not.
+        probable = [folder]
+        if not self._is_package(folder):
+            certain.append(folder)
+        for above in folders_up(folder, root):
+            if self._is_package(above):
+                probable += self._parent_of_top_package(above)
+            elif "manage" in self._list(above).modules:  # Django's entry point
+                certain.append(above)
+        return ImportRoots(_unique(certain), _unique(probable), declared.projects)
+
+    @cached_property
+    def roots_elsewhere(self) -> ImportRoots:
+        """Lists the whole tree."""
+        declared = self._roots_of(self._tree.all_manifests)
+        packages = [s.path.parent for s in self._tree.all_sources if s.path.stem == "__init__"]
+        parents = [p.parent for p in packages if not self._is_in_package(p)]
+        return ImportRoots((), _unique([*declared.certain, *parents]), declared.projects)
+
+    def find(self, parts: Sequence[str], roots: ImportRoots) -> Local:
+        best = Local.NO
+        for root in roots.certain:
+            best = max(best, self._find_under(root, parts))
+            if best is Local.YES:
+                return best
+        if any(normalise("-".join(parts[:n])) in roots.projects for n in (1, 2, 3)):
+            return Local.YES
+        for root in roots.probable:
+            best = max(best, min(self._find_under(root, parts), Local.PROBABLY))
+        return best
+
+    def _find_under(self, root: Path, parts: Sequence[str]) -> Local:
+        folder = root
+        for part in parts:
+            contents = self._list(folder)
+            if part in contents.modules:
+                return Local.YES
+            if part not in contents.folders:
+                break
+            folder /= part
+            if self._is_package(folder):
+                return Local.YES
+        return Local.NAMESPACE if folder != root and self._holds_code(root / parts[0]) else Local.NO
+
+    def _roots_of(self, manifests: Iterable[Document]) -> ImportRoots:
+        roots: list[Path] = []
+        projects: set[Name] = set()
+        for manifest in manifests:
+            owners = [manifest]
+            for written in manifest.reading.local_paths:
+                path = _plain_path(written)
+                projects.add(_project_named_by(path))
+                for folder in self._fenced(manifest.folder, [path]):
+                    roots += [folder, folder / "src"]
+                    owners += self._tree.manifests_in(folder)
+            for owner in owners:
+                roots += [owner.folder, owner.folder / "src"]
+                roots += self._fenced(owner.folder, owner.reading.import_roots)
+                projects.update(owner.reading.own_projects)
+        return ImportRoots(_unique(roots), (), frozenset(projects))
+
+    def _fenced(self, base: Path, paths: Iterable[str]) -> list[Path]:
+        folders = []
+        for path in paths:
+            try:
+                folders.append(self._tree.files.locate(base / path))
+            except UnreadableError:
+                continue
+        return folders
+
+    def _parent_of_top_package(self, package: Path) -> list[Path]:
+        # Without git or a manifest, the root may itself lie inside a package.
+        while package != package.parent and self._is_package(package):
+            package = package.parent
+        return [package]
+
+    def _is_in_package(self, folder: Path) -> bool:
+        return any(map(self._is_package, folders_up(folder, self._tree.root)[1:-1]))
+
+    def _is_package(self, folder: Path) -> bool:
+        if folder not in self._packages:
+            self._packages[folder] = is_package(folder)
+        return self._packages[folder]
+
+    def _holds_code(self, top: Path) -> bool:
+        """A docker/ or redis/ folder of settings files is no module."""
+        if top not in self._code:
+            levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
+            self._code[top] = any(_modules_from(name) for _, _, names in levels for name in names)
+        return self._code[top]
+
+    def _list(self, folder: Path) -> _Contents:
+        if folder not in self._contents:
+            try:
+                names = os.listdir(folder)
+            except OSError:
+                names = []
+            self._contents[folder] = _Contents(
+                frozenset(module for name in names for module in _modules_from(name)),
+                frozenset(n for n in names if n.isidentifier() and os.path.isdir(folder / n)),
+            )
+        return self._contents[folder]
+
+
+def _modules_from(file_name: str) -> tuple[str, ...]:
+    stem, _, suffix = file_name.partition(".")
+    if suffix == "proto":
+        return (f"{stem}_pb2", f"{stem}_pb2_grpc")
+    # Only compiled modules have a tag in the middle: fast.cpython-312-darwin.so
+    is_module = f".{suffix}" in _MODULE_SUFFIXES or file_name.endswith((".so", ".pyd"))
+    return (stem,) if is_module else ()
+
+
+def _plain_path(written: str) -> str:
+    path = written.partition("#")[0].partition("[")[0].replace("\\", "/")
+    return path.removeprefix("file://").removeprefix("file:")
+
+
+def _project_named_by(path: str) -> Name:
+    """The only clue to an archive, or to a folder outside the tree, is its name."""
+    name = path.rstrip("/").rpartition("/")[2]
+    if name.endswith(".whl"):
+        name = name.partition("-")[0]
+    elif name.endswith(_ARCHIVE_SUFFIXES):
+        name = name.rpartition("-")[0] or name.partition(".")[0]
+    return normalise(name)
+
+
+def _unique(folders: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(folders))

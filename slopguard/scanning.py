@@ -1,0 +1,51 @@
+"""From paths or requirements to a report: reads, resolves imports, and asks the engine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from slopguard.engine import Engine
+from slopguard.imports.inventory import take_inventory
+from slopguard.model import Report
+from slopguard.settings import Settings
+from slopguard.tree.files import real_path
+from slopguard.tree.includes import follow
+from slopguard.tree.root import find_root
+
+Progress = Callable[[int, int], None]
+
+
+def scan(
+    paths: Sequence[str],
+    settings: Settings,
+    *,
+    stdin: bytes | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    found = take_inventory(paths, settings, stdin=stdin)
+    with Engine(settings, progress=progress) as engine:
+        report = engine.check(
+            found.references,
+            found.problems,
+            context=found.context,
+            own=found.own,
+            files=len(found.files),
+        )
+    if found.excluded:
+        files = "1 file was" if found.excluded == 1 else f"{found.excluded} files were"
+        note = f"{files} not checked, because of the exclude setting."
+        report = replace(report, notes=(*report.notes, note))
+    return report
+
+
+def check(
+    requirements: Sequence[str], settings: Settings, *, progress: Progress | None = None
+) -> Report:
+    from slopguard.readers.requirements import read_arguments
+
+    reading = read_arguments(requirements)
+    if reading.includes:
+        folder = real_path(Path.cwd())
+        reading = follow(reading, folder, within=find_root(folder), environ={})
+    with Engine(settings, progress=progress) as engine:
+        return engine.check(reading.references, reading.problems)

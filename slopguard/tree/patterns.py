@@ -1,0 +1,72 @@
+"""Patterns in .gitignore's syntax, for that file and for the `exclude` setting."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from slopguard.errors import UsageError
+from slopguard.tree.files import UnreadableError, read_regular_file
+
+# Matching backtracks at each wildcard, so a scanned file could stall the scan with many.
+_MAX_WILDCARDS = 4
+_WILDCARD = re.compile(r"\*+")
+
+
+class Patterns:
+    """Patterns that apply below one folder."""
+
+    def __init__(self, folder: Path, lines: Iterable[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        self._prefix = len(folder.as_posix().rstrip("/")) + 1
+        self._spec = GitIgnoreSpec.from_lines(lines)
+
+    def decide(self, path: Path, is_folder: bool) -> bool | None:
+        """True to leave the path out, False where "!" brings it back, None if nothing matches."""
+        relative = path.as_posix()[self._prefix :] + ("/" if is_folder else "")
+        return self._spec.check_file(relative).include
+
+
+def leaves_out(stack: tuple[Patterns, ...], path: Path, is_folder: bool) -> bool:
+    """As in git, the deepest file with a matching pattern decides."""
+    for patterns in reversed(stack):
+        if (decision := patterns.decide(path, is_folder)) is not None:
+            return decision
+    return False
+
+
+def exclusions(root: Path, lines: tuple[str, ...]) -> tuple[Patterns, ...]:
+    for line in lines:
+        if not _is_usable(line):
+            raise UsageError(
+                f"exclude: {line!r} is not a valid pattern, "
+                f"or has more than {_MAX_WILDCARDS} wildcards"
+            )
+    return (Patterns(root, lines),) if lines else ()
+
+
+def ignore_file(folder: Path, name: str = ".gitignore") -> tuple[Patterns, ...]:
+    """What cannot be read or used ignores nothing, so a fault only widens the scan."""
+    with suppress(UnreadableError, OSError):
+        if not (folder / name).is_symlink():  # Git does not follow these either.
+            text = read_regular_file(folder / name).decode("utf-8-sig", "surrogateescape")
+            lines = [line.rstrip("\r") for line in text.split("\n")]
+            return (Patterns(folder, filter(_is_usable, lines)),)
+    return ()
+
+
+def _is_usable(line: str) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    if len(_WILDCARD.findall(line)) > _MAX_WILDCARDS:
+        return False
+    if "\\" not in line and "[" not in line and line.strip("!/ \t"):
+        return True
+    try:
+        with warnings.catch_warnings(action="error"):  # `re` warns of sets such as [[:alpha:]].
+            GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error, Warning):
+        return False
+    return True

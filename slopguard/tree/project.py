@@ -1,0 +1,132 @@
+"""One project's tree as context: its manifests, found near a file first and elsewhere on demand."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from slopguard import readers
+from slopguard.model import Reading
+from slopguard.settings import Settings
+from slopguard.tree.files import Files, UnreadableError, real_path
+from slopguard.tree.includes import Inclusion
+from slopguard.tree.patterns import exclusions
+from slopguard.tree.root import is_shared_folder
+from slopguard.tree.walk import Listing, Source, folders_up, form_in, is_excluded, walk
+
+_REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A file, merged with all that it includes."""
+
+    real: Path
+    folder: Path
+    reading: Reading
+    required: frozenset[Path]
+    constraints: frozenset[Path]
+
+
+class ProjectTree:
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self.root = root
+        self.files = Files(root, environ={})
+        # Patterns are written from the folder of the settings, and say nothing of other trees.
+        base = real_path(settings.root)
+        self._excluded = exclusions(base, settings.exclude) if root.is_relative_to(base) else ()
+        self._listings: dict[Path, Listing] = {}
+        self._manifests: dict[Path, list[Document]] = {}
+
+    def excludes(self, path: Path) -> bool:
+        return is_excluded(path, self.root, self._excluded)
+
+    def walk(self, folder: Path) -> Listing:
+        if folder not in self._listings:
+            self._listings[folder] = walk(folder, self.root, self._excluded)
+        return self._listings[folder]
+
+    def load(self, source: Source) -> Document:
+        """Raises UnreadableError."""
+        real = self.files.locate(source.path)
+        return self.complete(self.files.read(real, source.form), source.path.parent, real)
+
+    def complete(self, reading: Reading, folder: Path, real: Path) -> Document:
+        inclusion = Inclusion(self.files)
+        reading = inclusion.follow(reading, folder, real)
+        return Document(
+            real, folder, reading, frozenset(inclusion.required), frozenset(inclusion.constraints)
+        )
+
+    def manifests_in(self, folder: Path) -> list[Document]:
+        """The readable manifests of one folder and of its requirements/ folder."""
+        if folder not in self._manifests:
+            documents = []
+            for source in self._manifest_sources(folder):
+                # Context only: whoever reports the file says that it is unreadable.
+                with suppress(UnreadableError):
+                    documents.append(replace(self.load(source), folder=folder))
+            self._manifests[folder] = _silence_constraints(documents)
+        return self._manifests[folder]
+
+    def manifests_above(self, folder: Path) -> list[Document]:
+        """From this folder up to the root, nearest first."""
+        return [m for above in folders_up(folder, self.root) for m in self.manifests_in(above)]
+
+    @property
+    def is_listed(self) -> bool:
+        return self.root in self._listings
+
+    @cached_property
+    def all_sources(self) -> list[Source]:
+        """Lists the whole tree: the one costly question."""
+        if is_shared_folder(self.root) and not self.is_listed:
+            return []  # A loose file in $HOME does not make that a project.
+        return self.walk(self.root).sources
+
+    @cached_property
+    def all_manifests(self) -> list[Document]:
+        """Shallowest first. Lists the whole tree."""
+        homes = {self._home(s.path) for s in self.all_sources if readers.is_manifest(s.form)}
+        ordered = sorted(homes, key=lambda folder: (len(folder.parts), folder.parts))
+        return [manifest for folder in ordered for manifest in self.manifests_in(folder)]
+
+    def _home(self, manifest: Path) -> Path:
+        folder = manifest.parent
+        is_grouped = folder.name in _REQUIREMENTS_FOLDERS and folder != self.root
+        return folder.parent if is_grouped else folder
+
+    def _manifest_sources(self, folder: Path) -> Iterator[Source]:
+        names = self._names_in(folder)
+        places = {folder: names}
+        for name in names:
+            if name in _REQUIREMENTS_FOLDERS:
+                places[folder / name] = self._names_in(folder / name)
+        for place, names in places.items():
+            for name in names:
+                form = form_in(place, name)
+                if readers.is_manifest(form) and not self.excludes(place / name):
+                    yield Source(place / name, form)
+
+    def _names_in(self, folder: Path) -> list[str]:
+        try:
+            return sorted(os.listdir(self.files.locate(folder)))
+        except (OSError, UnreadableError):
+            return []
+
+
+def _silence_constraints(documents: list[Document]) -> list[Document]:
+    """A file that serves as constraints declares nothing, though a walk also finds it by name."""
+    constraints = {path for document in documents for path in document.constraints}
+    silenced = []
+    for document in documents:
+        name = document.real.name.lower()
+        # pip-tools layers with `-c requirements.txt`, and that file still declares.
+        if "constraint" in name or (document.real in constraints and name != "requirements.txt"):
+            references = tuple(replace(r, declares=False) for r in document.reading.references)
+            reading = replace(document.reading, references=references, local_paths=())
+            document = replace(document, reading=reading)
+        silenced.append(document)
+    return silenced

@@ -1,0 +1,120 @@
+"""Turns the paths of a command line into the files to report, project by project."""
+
+import os
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from slopguard import readers
+from slopguard.errors import UsageError
+from slopguard.model import Problem
+from slopguard.settings import Settings
+from slopguard.tree.files import UnreadableError, cause, display, read_limited, real_path
+from slopguard.tree.project import Document, ProjectTree
+from slopguard.tree.root import find_root
+from slopguard.tree.walk import Source, form_in
+
+STDIN = "<stdin>"
+
+
+@dataclass
+class Selection:
+    """What is to be reported from one project."""
+
+    tree: ProjectTree
+    documents: list[Document] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    excluded: int = 0
+    """Files that were named, but that the `exclude` setting leaves out."""
+
+
+def select(paths: Sequence[str], settings: Settings, stdin: bytes | None) -> list[Selection]:
+    """Raises UsageError for a missing path, before anything is read."""
+    places = {given: _place(given) for given in paths}
+    selections = []
+    for root, members in _group_by_root(places).items():
+        selection = Selection(ProjectTree(root, settings))
+        sources: list[Source] = []
+        for given in members:
+            place = places[given]
+            if place is None:
+                _read_stream(given, stdin, selection)
+            elif os.path.isdir(place):
+                listing = selection.tree.walk(place)
+                sources += listing.sources
+                selection.problems += listing.problems
+            elif selection.tree.excludes(place):
+                selection.excluded += 1
+            else:
+                sources.append(Source(place, form_in(place.parent, place.name)))
+        _read_sources(sources, selection)
+        selections.append(selection)
+    return selections
+
+
+def _place(given: str) -> Path | None:
+    """An absolute path, or None for a stream: `-`, /dev/stdin, a shell's `<(...)`."""
+    if given == "-":
+        return None
+    try:
+        mode = os.lstat(given).st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UsageError(f"{given or repr(given)}: no such file or folder") from None
+    except OSError:
+        mode = 0  # Reading it will give the cause.
+    if stat.S_ISFIFO(mode) or given.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+        return None
+    path = Path(given)
+    return real_path(path) if os.path.isdir(path) else real_path(path.parent) / path.name
+
+
+def _group_by_root(places: dict[str, Path | None]) -> dict[Path, list[str]]:
+    roots: dict[Path, Path] = {}
+    groups: dict[Path, list[str]] = {}
+    for given, place in places.items():
+        # Not the place itself, if it is a file: a symlink must not choose its own fence.
+        folder = Path.cwd() if place is None else place if os.path.isdir(place) else place.parent
+        if folder not in roots:
+            roots[folder] = find_root(folder)
+        groups.setdefault(roots[folder], []).append(given)
+    merged: dict[Path, list[str]] = {}
+    for root in sorted(groups, key=lambda root: len(root.parts)):
+        outer = next((other for other in merged if root.is_relative_to(other)), root)
+        merged.setdefault(outer, []).extend(groups[root])
+    return merged
+
+
+def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
+    name = STDIN if given == "-" else given
+    try:
+        if given != "-":
+            with open(given, "rb") as stream:
+                data = read_limited(stream)
+        elif stdin is None:
+            raise UsageError("-: there is no standard input to read")
+        else:
+            data = stdin
+    except (OSError, UnreadableError) as error:
+        why = cause(error) if isinstance(error, OSError) else error
+        selection.problems.append(Problem(name, 0, f"cannot read this file: {why}"))
+        return
+    folder = real_path(Path.cwd())
+    reading = readers.read(name, data)
+    selection.documents.append(selection.tree.complete(reading, folder, folder / name))
+
+
+def _read_sources(sources: list[Source], selection: Selection) -> None:
+    included: set[Path] = set()
+    # Unknown names come last: one that is also included is known to hold requirements.
+    for source in sorted(dict.fromkeys(sources), key=lambda source: source.form is None):
+        if source.form is None and source.path in included:
+            continue
+        try:
+            document = selection.tree.load(source)
+        except UnreadableError as error:
+            message = f"cannot read this file: {error}"
+            selection.problems.append(Problem(display(source.path), 0, message))
+        else:
+            selection.documents.append(document)
+            included |= document.required | document.constraints
