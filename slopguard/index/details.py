@@ -1,0 +1,55 @@
+"""JSON API pages in; owners and one release's metadata out."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from slopguard.index.pages import typed
+from slopguard.index.replies import NoAnswer
+from slopguard.model import Metadata, Name, is_valid_name, normalise
+
+_LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
+_REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")
+_MAX_TEXT = 512
+
+
+class Details(NamedTuple):
+    owners: tuple[str, ...] | None = None
+    organisation: str | None = None
+    metadata: Metadata | None = None
+
+
+def parse_details(name: Name, body: bytes) -> Details:
+    try:
+        page = typed(json.loads(body), dict)
+        info = typed(page["info"], dict)
+        if normalise(typed(info["name"], str)) != name:
+            raise NoAnswer("sent the details of another project")
+        if page.get("ownership") is None:
+            return Details(metadata=_metadata(info))
+        ownership = typed(page["ownership"], dict)
+        users = {typed(role["user"], str) for role in typed(ownership.get("roles") or [], list)}
+        organisation = typed(ownership.get("organization") or "", str)
+        return Details(tuple(sorted(users)), organisation or None, _metadata(info))
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise NoAnswer("sent details that are cut off or malformed") from None
+
+
+def _metadata(info: dict[str, Any]) -> Metadata:
+    lines = typed(info.get("requires_dist") or [], list)
+    names = (found[1] for line in lines if (found := _LEADING_NAME.match(line)))
+    extras = info.get("provides_extra")
+    links = {
+        re.sub(r"[^a-z]", "", label.lower()): address
+        for label, address in typed(info.get("project_urls") or {}, dict).items()
+    }
+    addresses = (*map(links.get, _REPOSITORY_LABELS), info.get("home_page"))
+    return Metadata(
+        typed(info["version"], str),
+        tuple(dict.fromkeys(normalise(name) for name in names if is_valid_name(name))),
+        None if extras is None else tuple(map(normalise, typed(extras, list))),
+        typed(info.get("summary") or "", str)[:_MAX_TEXT],
+        typed(next(filter(None, addresses), ""), str)[:_MAX_TEXT],
+    )

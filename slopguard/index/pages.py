@@ -1,0 +1,188 @@
+"""Simple API pages in, projects out. Whatever is not plainly the project's page is NoAnswer."""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import pypi_simple
+from packaging.version import Version
+
+from slopguard.index.replies import NoAnswer
+from slopguard.model import DAY, Name, Project, Release, normalise
+
+ACCEPT = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.1, "
+    "text/html;q=0.01"
+)
+
+_JSON_TYPES = {"application/vnd.pypi.simple.v1+json", "application/json"}
+_HTML_TYPES = {"application/vnd.pypi.simple.v1+html", "text/html", ""}
+_STATUSES = {"active", "archived", "deprecated", "quarantined"}
+_HEADING = re.compile(rb"links for ([\w.-]{1,256})")
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
+# No index is older. An earlier date is a placeholder, and must not pass for age.
+_EARLIEST = datetime(2002, 1, 1, tzinfo=UTC).timestamp()
+_ANOTHER_PROJECT = "sent the page of another project"
+_NO_PROJECT_PAGE = "sent a page that is no project's, perhaps a login page"
+
+# A newer minor version is compatible by definition.
+warnings.filterwarnings("ignore", category=pypi_simple.UnexpectedRepoVersionWarning)
+
+
+class File(NamedTuple):
+    filename: str
+    uploaded: str | None = None
+    yanked: bool = False
+    sha256: str = ""
+
+
+class _Dated(NamedTuple):
+    file: File
+    uploaded: int | None
+
+
+def parse_page(name: Name, content_type: str, body: bytes, now: float) -> Project:
+    media_type = content_type.partition(";")[0].strip().lower()
+    try:
+        if media_type in _JSON_TYPES:
+            return _from_json(name, json.loads(body), now)
+        if media_type in _HTML_TYPES:
+            return _from_html(name, body, now)
+    except pypi_simple.UnsupportedRepoVersionError:
+        raise NoAnswer("speaks a newer version of the Simple API") from None
+    except (ValueError, TypeError, KeyError, RecursionError, AssertionError):
+        raise NoAnswer("sent a page that is cut off or malformed") from None
+    raise NoAnswer("sent neither JSON nor HTML")
+
+
+def typed(value: Any, *kinds: type) -> Any:
+    if not isinstance(value, kinds):
+        raise TypeError(kinds)
+    return value
+
+
+def _from_json(name: Name, page: Any, now: float) -> Project:
+    # pypi_simple's models reject pages that installers accept (no hashes, null `yanked`, a new
+    # status, relative provenance), and turn a number into a date.
+    meta = typed(typed(page, dict).get("meta", {}), dict)
+    if str(meta.get("api-version", "1")).partition(".")[0] != "1":
+        raise NoAnswer("speaks a newer version of the Simple API")
+    if normalise(typed(page["name"], str)) != name:
+        raise NoAnswer(_ANOTHER_PROJECT)
+    status = page.get("project-status") or meta.get("project-status") or "active"
+    if isinstance(status, dict):
+        status = status.get("status") or "active"
+    files = [
+        File(
+            typed(typed(file, dict)["filename"], str),
+            typed(file.get("upload-time") or "", str),
+            typed(file.get("yanked"), bool, str, type(None)) not in (False, None),
+            typed(typed(file.get("hashes") or {}, dict).get("sha256") or "", str),
+        )
+        for file in typed(page["files"], list)
+    ]
+    return build_project(name, files, typed(status, str), now)
+
+
+def _from_html(name: Name, body: bytes, now: float) -> Project:
+    lowered = body.lower()
+    if b"<" not in body or lowered.lstrip().startswith((b"{", b"[")):
+        raise NoAnswer(_NO_PROJECT_PAGE)
+    if b"<body" in lowered and b"</body" not in lowered and b"</html" not in lowered:
+        raise ValueError("cut off")
+    heading = _HEADING.search(lowered)
+    if heading and normalise(heading[1].decode()) != name:
+        raise NoAnswer(_ANOTHER_PROJECT)
+    page = pypi_simple.RepositoryPage.from_html(body.decode(errors="replace"))
+    files = []
+    for link in page.links:
+        address, _, fragment = link.url.partition("#")
+        files.append(
+            File(
+                unquote(address.partition("?")[0].rpartition("/")[2])
+                if _identify(link.text, name) is None
+                else link.text,
+                link.get_str_attrib("data-upload-time"),
+                "data-yanked" in link.attrs,
+                fragment.removeprefix("sha256="),
+            )
+        )
+    project = build_project(name, files, page.pypi_meta.get("project-status", ["active"])[0], now)
+    # An empty project must say that it is one. The root listing has the same meta tag, and links.
+    says_so = heading or "project-status" in page.pypi_meta
+    if not (project.releases or says_so or (page.repository_version and not page.links)):
+        raise NoAnswer(_NO_PROJECT_PAGE)
+    return project
+
+
+def build_project(name: Name, files: Iterable[File], status: str, now: float) -> Project:
+    by_spelling: dict[str, list[_Dated]] = {}
+    foreign = False
+    for file in files:
+        if (identity := _identify(file.filename, name)) is None:
+            continue
+        if identity[0] == name:
+            dated = _Dated(file, _timestamp(file.uploaded, now))
+            by_spelling.setdefault(identity[1], []).append(dated)
+        else:
+            foreign = True
+    if foreign and not by_spelling:
+        raise NoAnswer(_ANOTHER_PROJECT)
+
+    by_version: dict[Version, list[_Dated]] = {}
+    for spelling, group in by_spelling.items():
+        # No current installer takes a version from before PEP 440, but its dates count.
+        with suppress(ValueError):
+            version = Version(spelling)
+            by_version.setdefault(version, []).extend(group)
+    dates = [file.uploaded for group in by_spelling.values() for file in group if file.uploaded]
+    status = status.strip().lower()
+    return Project(
+        name,
+        tuple(_release(version, by_version[version]) for version in sorted(by_version)),
+        status if status in _STATUSES else "active",
+        min(dates, default=None),
+        max(dates, default=None),
+        # The epoch was a Thursday; weeks start on Monday.
+        len({(date + 3 * DAY) // (7 * DAY) for date in dates}),
+    )
+
+
+def _identify(filename: str, name: Name) -> tuple[Name, str] | None:
+    """The project and version of a file."""
+    # pypi_simple's patterns backtrack badly on long runs of hyphens.
+    if len(filename) > 400 or filename.count("-") > name.count("-") + 12:
+        return None
+    try:
+        project, version, _ = pypi_simple.parse_filename(filename, name)
+    except pypi_simple.UnparsableFilenameError:
+        return None
+    return normalise(project), version
+
+
+def _timestamp(text: str | None, now: float) -> int | None:
+    try:
+        moment = datetime.fromisoformat(text or "")
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return int(min(seconds, now)) if seconds >= _EARLIEST else None
+
+
+def _release(version: Version, group: list[_Dated]) -> Release:
+    dates = [uploaded for _, uploaded in group if uploaded]
+    return Release(
+        str(version),
+        min(dates, default=None),
+        max(dates, default=None),
+        all(file.yanked for file, _ in group),
+        any(file.filename.endswith(".whl") for file, _ in group),
+        " ".join(file.sha256[:16].lower() for file, _ in group if _SHA256.fullmatch(file.sha256)),
+    )
