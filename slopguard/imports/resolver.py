@@ -14,6 +14,8 @@ from slopguard.names.stdlib import is_stdlib
 from slopguard.settings import Settings
 from slopguard.tree.project import Document, ProjectTree
 
+_SUPPLIED_BY_TYPE_CHECKERS = frozenset({"_typeshed"})
+
 
 @dataclass(frozen=True, slots=True)
 class _Attribution:
@@ -44,7 +46,8 @@ class Resolver:
 
     def references(self, document: Document) -> Iterator[Reference]:
         for statement in document.reading.imports:
-            if is_stdlib(statement.module.partition(".")[0]):
+            top = statement.module.partition(".")[0]
+            if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
                 continue
             for found in self._attribute(statement, self._around(document)):
                 yield Reference(

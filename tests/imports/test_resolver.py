@@ -14,7 +14,7 @@ def resolve(code, files=(), at="x.py", **settings):
 @pytest.mark.parametrize(
     ("code", "projects"),
     [
-        ("import os.path, tomllib, winreg, urllib2", set()),
+        ("import os.path, tomllib, winreg, urllib2, _typeshed", set()),
         ("import attr", {"attrs"}),
         ("import cv2, yaml\nfrom PIL import Image", {"opencv-python", "pyyaml", "pillow"}),
         ("import rest_framework_simplejwt.views", {"djangorestframework-simplejwt"}),
