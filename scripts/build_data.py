@@ -42,6 +42,7 @@ CREATE TABLE about (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE ranks (name TEXT PRIMARY KEY, rank INTEGER) WITHOUT ROWID;
 CREATE TABLE ranking (names TEXT, ranks TEXT);
 CREATE TABLE namespaces (module TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE generic (module TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE aliases (module TEXT PRIMARY KEY, project TEXT) WITHOUT ROWID;
 CREATE TABLE providers (
     spelling TEXT, module TEXT, position INTEGER, project TEXT,
@@ -147,7 +148,9 @@ def dotted_paths(namespace: str, project: str) -> set[str]:
 
 def namespace_members(sources: Sources) -> Iterator[tuple[str, str]]:
     """Dotted modules and their projects, derived from the projects' names."""
-    by_prefix = {normalise(namespace): namespace for namespace in sources.namespaces}
+    by_prefix: dict[str, str] = {
+        normalise(namespace): namespace for namespace in sources.namespaces
+    }
     candidates = set(sources.ranks)
     for namespace in sources.namespaces:
         candidates.update(sources.claims.get(namespace.partition(".")[0], ()))
@@ -163,7 +166,8 @@ def namespace_members(sources: Sources) -> Iterator[tuple[str, str]]:
             continue
         # `google-crc32c` is imported as `google_crc32c`, and is no member of `google`.
         if project not in sources.claims.get(project.replace("-", "_"), ()):
-            yield from ((path, project) for path in dotted_paths(inside, name))
+            paths = dotted_paths(inside, name) - sources.namespaces
+            yield from ((path, project) for path in paths)
 
 
 def ranked_providers(
@@ -273,6 +277,7 @@ def write(path: Path, sources: Sources, tables: Tables, ranked_on: date) -> None
         "ranks": sorted(sources.ranks.items()),
         "ranking": [(" ".join(ranking), " ".join(str(sources.ranks[name]) for name in ranking))],
         "namespaces": [(module,) for module in sorted(sources.namespaces)],
+        "generic": [(module,) for module in sorted(sources.generic)],
         "aliases": aliases(sources, tables),
         "providers": sorted(
             (squash(module), module, position, project)

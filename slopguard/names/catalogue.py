@@ -75,6 +75,10 @@ class Catalogue:
         """Whether separate projects provide this module's children, as in `google.cloud`."""
         return bool(self._query("SELECT 1 FROM namespaces WHERE module = ?", module))
 
+    def is_generic(self, module: str) -> bool:
+        """Whether the name, like `utils`, nearly always means a program's own code."""
+        return bool(self._query("SELECT 1 FROM generic WHERE module = ?", module))
+
     def modules_of(self, project: str) -> tuple[str, ...]:
         """Its modules, dotted within a namespace.
 

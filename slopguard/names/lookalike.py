@@ -21,9 +21,10 @@ Reach = dict[int, int]
 
 _ANY = 1_000_000
 _UNMISTAKABLE: Reach = {4: 1000, 5: 5000, 6: _ANY}
-_LIKELY: Reach = {4: 100, 5: 1000, 6: 5000, 8: _ANY}
-_POSSIBLE: Reach = {5: 500, 6: 1500, 7: 5000, 9: _ANY}
-_UNLIKELY: Reach = {5: 200, 6: 500, 7: 2000, 8: 5000, 10: _ANY}
+_LIKELY: Reach = {4: 100, 5: 2000, 6: 10_000, 7: _ANY}
+_POSSIBLE: Reach = {5: 500, 6: 5000, 7: _ANY}
+_UNLIKELY: Reach = {5: 300, 6: 3000, 7: 10_000, 9: _ANY}
+_FIRST_LETTER: Reach = {5: 300, 6: 1000, 8: 3000, 11: _ANY}
 _TWO_SLIPS: Reach = {7: 50, 8: 400, 9: 1000, 10: 2500, 12: 5000}
 _TWO_LIKELY_SLIPS: Reach = {6: 100, 7: 500, 8: 2000, 10: 5000, 12: _ANY}
 _AFFIXED: Reach = {3: 100, 4: 1000, 5: 3000, 6: 5000, 8: _ANY}
@@ -57,15 +58,16 @@ _SPELLINGS = (
     *(("py", "python"), ("2", "to"), ("4", "for"), ("utils", "utilities"), ("js", "javascript")),
 )
 _PYTHON = re.compile(r"^(?:python|py)[23]?|(?:python|py)[23]?$")
+_FILLER = re.compile(r"(?:python|client|utils|tools|core|parser)$")
 _VERSION = re.compile(r"v?\d{1,4}$")
 # Words that present a project as another edition of the same thing, not as an add-on to it.
-_EDITION_WORD = (
+_EDITION_WORD = re.compile(
     "(?:advanced|async|beta|better|dev|easy|enhanced|extended|fast(?:er)?|fix(?:ed)?|fork|free|full"
     "|improved|latest|lib(?:rary)?|light|lite|mod(?:ern|ule)?|new|next|ng|nightly|official"
     "|(?:open)?ssl|package|patch(?:ed)?|pip|pkg|plus|pro|real|safe|secure|stable|super|tls|turbo"
     "|ultra|updated?|upgrade)"
 )
-_EDITION_AFFIXES = (re.compile(rf"^{_EDITION_WORD}"), re.compile(rf"{_EDITION_WORD}$"))
+_EDITION_ENDING = re.compile(rf"{_EDITION_WORD.pattern}$")
 
 
 class Likeness(NamedTuple):
@@ -112,8 +114,10 @@ def lookalikes(name: Name, targets: Targets | None = None) -> list[Resemblance]:
 def _within_reach(name: Name, likeness: Likeness, targets: Targets) -> bool:
     target = likeness.target
     letters = len(target.spelling)
-    if likeness.edits and not target.is_nickname:
-        letters -= _family_discount(name, target.name, targets)
+    if likeness.edits:
+        letters -= 1 if target.is_nickname else _family_discount(name, target.name, targets)
+    if likeness.edits > 1:
+        letters -= _filler_discount(name, target)
     return any(
         letters >= fewest and target.rank <= worst for fewest, worst in likeness.reach.items()
     )
@@ -132,12 +136,19 @@ def _family_discount(name: Name, target: Name, targets: Targets) -> int:
     return 0
 
 
+def _filler_discount(name: Name, target: Target) -> int:
+    """Likewise for an ending that countless names share."""
+    filler = _FILLER.search(target.spelling)
+    return len(filler[0]) - 1 if filler and squash(name).endswith(filler[0]) else 0
+
+
 def _disguises(name: Name, targets: Targets) -> Iterator[Likeness]:
     for edits, spelling, how, reach in _originals(name):
         if target := targets.spelt(spelling):
             yield Likeness(edits, target, how, reach)
     spelling = squash(name)
     yield from _reversioned(spelling, targets)
+    yield from _interrupted(spelling, targets)
     yield from _cut_short(spelling, targets)
 
 
@@ -159,7 +170,8 @@ def _originals(name: Name) -> Iterator[tuple[int, str, str, Reach]]:
         for end in range(version.start(), len(spelling)):
             yield 1, spelling[:end], "a version number added", _AFFIXED
     for original in _editions(spelling):
-        for plainer in (original, *_editions(original)):
+        yield 1, original, "posing as another edition", _EDITION
+        for plainer in _editions(original):
             yield 2, plainer, "posing as another edition", _EDITION
 
 
@@ -182,20 +194,19 @@ def _plurals(words: list[str]) -> Iterator[str]:
 
 
 def _reordered(name: Name) -> Iterator[str]:
-    words, spelling = name.split("-"), squash(name)
+    words = name.split("-")
     if len(words) <= 4:
         yield from ("".join(order) for order in permutations(words) if list(order) != words)
-    if len(words) == 1 and len(spelling) <= 20:
-        # With no separators to go by, try exchanging any two adjacent runs of letters.
-        for start, middle, end in combinations(range(len(spelling) + 1), 3):
-            at_edge = start == 0 or end == len(spelling)
-            if at_edge and min(middle - start, end - middle) >= _SHORTEST_MOVED:
-                yield (
-                    spelling[:start]
-                    + spelling[middle:end]
-                    + spelling[start:middle]
-                    + spelling[end:]
-                )
+    if len(words) > 1 or len(name) > 20:
+        return
+    # With no separators to go by, exchange two adjacent runs of letters at either end.
+    for left, right in combinations(range(len(name) + 1), 2):
+        for start, middle, end in ((0, left, right), (left, right, len(name))):
+            first, second = name[middle:end], name[start:middle]
+            if min(len(first), len(second)) >= _SHORTEST_MOVED:
+                yield name[:start] + first + second + name[end:]
+                if first[-1] == second[0]:  # Words may share the letter where they meet.
+                    yield name[:start] + first + second[1:] + name[end:]
 
 
 def _python_affixes(spelling: str) -> Iterator[str]:
@@ -210,8 +221,8 @@ def _python_affixes(spelling: str) -> Iterator[str]:
 
 
 def _editions(spelling: str) -> Iterator[str]:
-    for affix in _EDITION_AFFIXES:
-        if match := affix.search(spelling):
+    for match in (_EDITION_WORD.match(spelling), _EDITION_ENDING.search(spelling)):
+        if match:
             yield spelling[: match.start()] + spelling[match.end() :]
 
 
@@ -221,6 +232,15 @@ def _reversioned(spelling: str, targets: Targets) -> Iterator[Likeness]:
         for digit in DIGITS:
             if stem + digit != spelling and (target := targets.spelt(stem + digit)):
                 yield Likeness(1, target, "another version number", _POSSIBLE)
+
+
+def _interrupted(spelling: str, targets: Targets) -> Iterator[Likeness]:
+    for start in range(_SHORTEST_MOVED, len(spelling)):
+        word = _EDITION_WORD.match(spelling, start)
+        if word and len(spelling) - word.end() >= _SHORTEST_MOVED:
+            target = targets.spelt(spelling[:start] + spelling[word.end() :])
+            if target:
+                yield Likeness(2, target, "posing as another edition", _EDITION)
 
 
 def _cut_short(spelling: str, targets: Targets) -> Iterator[Likeness]:
@@ -242,7 +262,10 @@ def _slips(name: Name, targets: Targets) -> Iterator[Likeness]:
             continue
         for slips in slips_between(target.spelling, spelling, 2):
             if len(slips) == 1:
-                yield Likeness(1, target, slips[0].value, _SLIP_REACH[slips[0]])
+                # People seldom miss the first letter, and often change it to name a new project.
+                new_start = spelling[0] != target.spelling[0] and slips[0] is not Slip.SWAPPED
+                reach = _FIRST_LETTER if new_start else _SLIP_REACH[slips[0]]
+                yield Likeness(1, target, slips[0].value, reach)
             else:
                 likely = _LIKELY_SLIPS.intersection(slips) and Slip.CHANGED not in slips
                 reach = _TWO_LIKELY_SLIPS if likely else _TWO_SLIPS

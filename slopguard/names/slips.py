@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import StrEnum
-from os.path import commonprefix
 
 _KEYBOARD = ("1234567890", "qwertyuiop", "asdfghjkl", "zxcvbnm")
 _KEYS = {
@@ -31,7 +30,9 @@ def slips_between(meant: str, typed: str, most: int) -> Iterator[tuple[Slip, ...
         return
     if most == 0 or abs(len(meant) - len(typed)) > most:
         return
-    shared = len(commonprefix([meant, typed]))
+    shared = 0
+    while meant[shared : shared + 1] == typed[shared : shared + 1]:
+        shared += 1
     previous = meant[shared - 1 : shared] if shared else ""
     for slip, rest_meant, rest_typed in _first_slips(previous, meant[shared:], typed[shared:]):
         for later in slips_between(rest_meant, rest_typed, most - 1):

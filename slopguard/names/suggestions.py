@@ -13,6 +13,8 @@ _RUNNER_UP = 5  # A second look-alike is offered if it ranks at most this many t
 def suggest(name: Name, module: str | None = None) -> tuple[Name, ...]:
     """Ranked projects, best first; none unless the evidence is good."""
     data = catalogue()
+    if data.is_generic(module or name):
+        return ()
     providers = (data.providers(module) if module else ()) or data.importable_as(name)
     meant = [each.project for each in providers if each.rank is not None]
     if meant and meant[0] != name:

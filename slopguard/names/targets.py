@@ -37,7 +37,7 @@ class Targets:
         self._text = "\n" + "\n".join(ranks)
         spellings = self._text.replace("-", "").split()
         self._names = dict(zip(reversed(spellings), reversed(list(ranks)), strict=True))
-        for nickname, name in (*aliases, *_shortened(ranks)):
+        for nickname, name in (*aliases, *_unversioned(ranks)):
             spelling = squash(nickname)
             if len(spelling) >= _SHORTEST_NICKNAME and name in ranks:
                 holder = self._names.get(spelling)
@@ -72,11 +72,10 @@ class Targets:
         return self._text.count(f"\n{prefix}")
 
 
-def _shortened(ranks: Mapping[Name, int]) -> Iterator[tuple[str, Name]]:
+def _unversioned(ranks: Mapping[Name, int]) -> Iterator[tuple[str, Name]]:
     for name in islice(ranks, _NICKNAMED):
-        for short in (name.rstrip(DIGITS), name.removeprefix("python-").removesuffix("-python")):
-            if short != name:
-                yield short, name
+        if len(name) - len(name.rstrip(DIGITS)) == 1:
+            yield name[:-1], name
 
 
 @cache
