@@ -72,6 +72,8 @@ def discover(settings: Settings) -> Indexes:
         for index in indexes
         if index.url != reference.url and not is_pypi_host(urlsplit(index.url).hostname or "")
     }
+    if not reference.is_pypi and reference.url in map(canonical, settings.trusted_indexes):
+        trusted[reference.url] = with_credentials(reference)
     links = (canonical(source.address) for source in sources if source.role == "links")
     return Indexes(with_credentials(reference), tuple(trusted.values()), tuple(filter(None, links)))
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from slopguard.errors import UsageError
@@ -43,26 +44,33 @@ class _Once(Generic[Key, Value]):
         index: Index,
         keys: Iterable[Key],
         work: Callable[[Index, list[Key]], Iterable[tuple[Key, Value]]],
+        outdated: Callable[[Value], bool] = lambda value: False,
     ) -> dict[Key, Value]:
         slots = {key: (index.url, key) for key in keys}
         with self._changed:
-            mine = [key for key, slot in slots.items() if slot not in self._claimed]
-            self._claimed.update(slots.values())
-        try:
-            for key, value in work(index, mine) if mine else ():
-                with self._changed:
-                    self._values[slots[key]] = value
-                    self._changed.notify_all()
-        finally:
-            with self._changed:
-                for key in mine:
-                    self._values.setdefault(slots[key], self._abandoned)
-                self._changed.notify_all()
-        with self._changed:
             for slot in slots.values():
-                while slot not in self._values:
-                    self._changed.wait()
-            return {key: self._values[slot] for key, slot in slots.items()}
+                if slot in self._values and outdated(self._values[slot]):
+                    del self._values[slot]
+                    self._claimed.remove(slot)
+            mine = {key: slot for key, slot in slots.items() if slot not in self._claimed}
+            self._claimed.update(mine.values())
+        try:
+            for key, value in work(index, list(mine)) if mine else ():
+                self._settle(mine.pop(key), value)
+        finally:
+            for slot in mine.values():
+                self._settle(slot, self._abandoned)
+        return {key: self._wait_for(slot) for key, slot in slots.items()}
+
+    def _settle(self, slot: tuple[str, Key], value: Value) -> None:
+        with self._changed:
+            self._values[slot] = value
+            self._changed.notify_all()
+
+    def _wait_for(self, slot: tuple[str, Key]) -> Value:
+        with self._changed:
+            self._changed.wait_for(lambda: slot in self._values)
+            return self._values[slot]
 
 
 class Lookups:
@@ -86,8 +94,20 @@ class Lookups:
         self._saving = threading.Lock()
         self._counting = threading.Lock()
 
-    def projects(self, index: Index, names: Iterable[Name]) -> dict[Name, Answer]:
-        return self._projects.get(index, names, self._find_projects)
+    def projects(
+        self, index: Index, names: Iterable[Name], *, max_age: float | None = None
+    ) -> dict[Name, Answer]:
+        """An answer more than `max_age` seconds old is confirmed with the index first."""
+        since = 0.0 if max_age is None else time.time() - max_age
+
+        def outdated(answer: Answer) -> bool:
+            return answer.reason is None and (answer.checked_at or since) < since
+
+        work = partial(self._find_projects, since=since)
+        answers = self._projects.get(index, names, work, outdated)
+        # Another thread, content with the cache, may have been working on a name.
+        late = [name for name, answer in answers.items() if outdated(answer)]
+        return answers | self._projects.get(index, late, work, outdated)
 
     def metadata(
         self, index: Index, releases: Iterable[tuple[Name, str]]
@@ -100,16 +120,16 @@ class Lookups:
         if self._client:
             self._client.close()
 
-    def _find_projects(self, index: Index, names: list[Name]) -> Iterator[tuple[Name, Answer]]:
+    def _find_projects(self, index: Index, names: list[Name], since: float) -> Iterator[tuple[Name, Answer]]:
         scope = records.scope("project", index)
         valid = [name for name in names if is_valid_name(name)]
         for name in set(names).difference(valid):
-            yield name, Answer(Outcome.UNKNOWN, reason="no index can hold such a name")
+            yield name, Answer(Outcome.ABSENT, checked_at=time.time())
         entries = {} if index.is_local else self._cache.get(scope, valid)
         cached = {name: records.decode_record(entry) for name, entry in entries.items()}
         wanted = []
         for name in valid:
-            if (record := cached.get(name)) and self._is_fresh(record):
+            if (record := cached.get(name)) and record.checked_at >= since and self._is_fresh(record):
                 yield name, self._answer(record)
             else:
                 wanted.append(name)

@@ -182,5 +182,5 @@ def _failure(error: httpx.TransportError) -> NoAnswer:
             f"has a certificate that is not trusted ({cause.verify_message}); "
             "name its authority in PIP_CERT or SSL_CERT_FILE"
         )
-    detail = f" ({cause.strerror})" if cause and cause.strerror else ""
+    detail = f" ({cause.strerror})" if isinstance(cause, OSError) and cause.strerror else ""
     return Interrupted(f"could not be reached{detail}", connected=False)

@@ -88,7 +88,8 @@ class Cache:
                 if not rows or time.monotonic() < self._no_writes_until:
                     return
                 try:
-                    return self._write(rows)
+                    self._write(rows)
+                    return
                 except (sqlite3.Error, OSError, UnicodeError) as error:
                     self._recover(error)
 
