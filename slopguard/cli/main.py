@@ -1,0 +1,54 @@
+"""The entry point, and the one place where errors become exit codes."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import NoReturn
+
+from slopguard.cli.output import say, silence_stdout
+from slopguard.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
+
+INSTALLERS = ("pip",)
+_EXIT_BROKEN_PIPE = 141
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except UsageError as error:
+        say(f"error: {error}")
+        return EXIT_USAGE
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:
+        silence_stdout()
+        return _EXIT_BROKEN_PIPE
+    except Exception as error:
+        from slopguard.cli.crash import report_crash
+
+        report_crash(error)
+        return EXIT_BUG
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments and arguments[0] in INSTALLERS:
+        # Every later argument is the installer's, so no parser may see them.
+        from slopguard.gate.run import guard
+
+        return guard(arguments[0], arguments[1:])
+
+    from slopguard.cli.app import app
+
+    try:
+        app(arguments, prog_name="slopguard")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0

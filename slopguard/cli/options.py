@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slopguard.config import values
+from slopguard.errors import UsageError
+from slopguard.model import Name
+from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS, load_writer
+
+ReportFormat = Annotated[
+    str, typer.Option("--format", metavar="|".join(REPORT_FORMATS), help="The report's format.")
+]
+ExplanationFormat = Annotated[
+    str, typer.Option("--format", metavar="|".join(EXPLANATION_FORMATS), help="The format.")
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report to a file.")
+]
+Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache and bundled data.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Turn warnings into blocks.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every package.")]
+IndexUrl = Annotated[
+    str | None, typer.Option("--index-url", metavar="URL", help="The Simple API address to ask.")
+]
+ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="A project's name.")]
+
+
+def writer_for(word: str, formats: Mapping[str, str]) -> Callable[..., None]:
+    if word not in formats:
+        raise UsageError(f"--format: expected {' or '.join(formats)}, found {values.shown(word)}")
+    return load_writer(formats[word])
+
+
+def project_name(spelling: str) -> Name:
+    try:
+        return values.project_name(spelling)
+    except values.Invalid as fault:
+        raise UsageError(str(fault)) from None

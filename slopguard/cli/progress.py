@@ -1,0 +1,70 @@
+"""A progress bar that appears only at a terminal, and only once the work proves slow."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_DELAY_SECONDS = 0.4
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if sys.stderr is None or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield None
+        return
+    bar = _Bar()
+    try:
+        yield bar.update
+    finally:
+        bar.close()
+
+
+class _Bar:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._display: Progress | None = None
+        self._done = self._total = 0
+
+    def update(self, done: int, total: int) -> None:
+        with self._lock:
+            self._done, self._total = done, total
+            if self._display:
+                self._display.update(self._display.task_ids[0], completed=done, total=total)
+            elif self._timer is None:
+                self._timer = threading.Timer(_DELAY_SECONDS, self._show)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
+        if self._display:
+            self._display.stop()
+
+    def _show(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+        display = Progress(
+            "Asking the index",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        with self._lock:
+            display.add_task("", completed=self._done, total=self._total)
+            display.start()
+            self._display = display

@@ -1,0 +1,38 @@
+"""The next step for each rule."""
+
+from __future__ import annotations
+
+from slopguard.config.allowlists import lists_holding
+from slopguard.model import Name, is_valid_name
+
+_ALLOW = '`slopguard allow {name} --reason "..."`'
+_DECIDE = "if you trust it, " + _ALLOW
+_REVIEW = "review it with `slopguard explain {name}`; " + _DECIDE
+
+_STEPS = {
+    "not-found": "correct or remove the name; if it is your team's own, add its index to "
+    "`trusted-indexes` in the user-level slopguard.toml",
+    "unknown-import": "correct the import, or declare the project that provides it; list a module "
+    "of your own under `first-party`, or name its project under `[import-map]`",
+    "no-files": "remove it, or find the project's real name in its own documentation",
+    "quarantined": "remove it; if it was ever installed, treat that machine as compromised",
+    "lookalike": "check the spelling against the project's own documentation; if you mean this "
+    "one, " + _ALLOW,
+    "unknown-version": "choose a release that exists; `slopguard explain {name}` lists them",
+    "foreign-source": "check the source yourself; if you trust it, " + _ALLOW,
+    "age-unknown": "use an index that gives upload dates (`--index-url`), or review it and "
+    + _ALLOW,
+    "unreachable": "run again when the index can be asked; until then nothing is known either way",
+}
+
+
+def next_step(rule: str, name: Name, *, explained: bool = False) -> str:
+    if rule == "unknown-import" and (lists := lists_holding(name)):
+        others = f" (or {', '.join(lists[1:])})" if lists[1:] else ""
+        return (
+            "if a host program supplies this module, add "
+            f'`allowlists = ["{lists[0]}"]`{others} to slopguard.toml'
+        )
+    step = _STEPS.get(rule, _DECIDE if explained else _REVIEW)
+    # People paste these commands into a shell.
+    return step.format(name=name if is_valid_name(name) else "NAME")

@@ -1,0 +1,44 @@
+"""A source line made safe to show, and where its underline goes."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable
+from typing import NamedTuple
+
+from slopguard.safety import printable, redact
+
+_MAX_CHARACTERS = 100
+_MAX_MARKED = 60
+_CUT = "..."
+
+
+class Excerpt(NamedTuple):
+    line: str
+    indent: int
+    marked: int
+    """Like `indent`, in terminal cells."""
+
+
+def excerpt(text: str, column: int, length: int, fit: Callable[[str], str] = str) -> Excerpt:
+    # Redact before clipping: half an address is no longer recognised.
+    line = fit(printable(redact(text.rstrip("\r\n"), keep_width=True))).rstrip()
+    start = min(max(column - 1, 0), len(line))
+    end = start + min(length, _MAX_MARKED)
+    before, name, after = line[:start].lstrip(), line[start:end], line[end:]
+    room = _MAX_CHARACTERS - len(name)
+    keep = max(room // 2, room - len(after))
+    if len(before) > keep:
+        before = _CUT + before[len(_CUT) - keep :]
+    keep = room - len(before)
+    if len(after) > keep:
+        after = after[: keep - len(_CUT)] + _CUT
+    return Excerpt(before + name + after, _cells(before), max(_cells(name), 1))
+
+
+def _cells(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(character) in "WF" else 1
+        for character in text
+        if unicodedata.category(character) not in ("Mn", "Me", "Cf")
+    )

@@ -1,0 +1,141 @@
+"""All the evidence on one project, for people."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TextIO
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from slopguard.model import DAY, Explanation, Level, Outcome, Project
+from slopguard.report.advice import next_step
+from slopguard.report.style import Pen, clean, counted
+
+_STYLES = {
+    Level.BLOCK: "bold red",
+    Level.UNVERIFIED: "bold magenta",
+    Level.WARN: "bold yellow",
+    Level.PASS: "bold green",
+}
+_RELEASES_SHOWN = 8
+_BAR_CELLS = 30
+_MAX_CELL = 200
+
+
+def write_explanation(explanation: Explanation, stream: TextIO) -> None:
+    pen = Pen.of(stream)
+    console = Console(file=stream, color_system="standard" if pen.colour else None)
+    with console.capture() as capture:
+        for part in _parts(explanation):
+            console.print(part)
+    stream.write(pen.fit("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())))
+
+
+def _plain(text: str, style: str = "") -> Text:
+    """Never a bare string, which rich would read as markup."""
+    return Text(clean(text), style)
+
+
+def _parts(explanation: Explanation) -> Iterator[RenderableType]:
+    package, answer = explanation.package, explanation.answer
+    yield Text.assemble(
+        _plain(package.name, "bold"), ": ", _plain(package.verdict, _STYLES[package.verdict])
+    )
+    state = {Outcome.FOUND: "found on", Outcome.ABSENT: "not on", Outcome.UNKNOWN: "no answer from"}
+    reason = f" ({answer.reason})" if answer.reason else ""
+    yield _plain(f"{state[answer.outcome]} {explanation.index}{reason}", "dim")
+    yield ""
+
+    findings = sorted(package.findings, key=lambda finding: -finding.level.severity)
+    rows = [(f"{f.level}[{f.rule}]", _STYLES[f.level], f.message) for f in findings]
+    rows += [("for", "green", line) for line in explanation.evidence_for or ("nothing",)]
+    rows += [("against", "red", line) for line in explanation.evidence_against or ("nothing",)]
+    rows += [("note", "bold", note) for note in package.notes]
+    if package.suggestions:
+        rows.append(("guess", "bold", f"did you mean {' or '.join(package.suggestions[:3])}?"))
+    if findings:
+        rows.append(("next", "bold", next_step(findings[0].rule, package.name, explained=True)))
+    evidence = Table.grid(padding=(0, 2))
+    evidence.add_column(no_wrap=True)
+    evidence.add_column(overflow="fold")
+    for label, style, text in rows:
+        evidence.add_row(_plain(label, style), _plain(text))
+    yield evidence
+
+    if answer.project or explanation.resembled:
+        yield ""
+        yield _comparison(explanation)
+    if answer.project and answer.project.releases:
+        yield ""
+        yield from _timeline(answer.project, explanation.now)
+
+
+def _comparison(explanation: Explanation) -> Table:
+    name, now = explanation.package.name, explanation.now
+    columns = {str(name): _facts(explanation.answer.project, explanation.rank, now)}
+    if resembles := explanation.resembles:
+        title = f"{resembles.target} ({resembles.how})"
+        columns[title] = _facts(explanation.resembled, resembles.rank, now)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column(style="dim", no_wrap=True)
+    for title in columns:
+        table.add_column(_plain(title), overflow="fold")
+    for label in max(columns.values(), key=len):
+        cells = (_plain(facts.get(label) or "-")[:_MAX_CELL] for facts in columns.values())
+        table.add_row(label, *cells)
+    return table
+
+
+def _facts(project: Project | None, rank: int | None, now: float) -> dict[str, str]:
+    facts = {"download rank": f"{rank:,}" if rank else "unranked"}
+    if project is None:
+        return facts
+    latest = project.latest
+    return facts | {
+        "first upload": _when(project.first_upload, now),
+        "last upload": _when(project.last_upload, now),
+        "releases": str(len(project.releases)),
+        "owners": "unknown" if project.owners is None else ", ".join(project.owners),
+        "organisation": project.organisation or "",
+        "status": project.status,
+        "claimed summary": latest.summary if latest else "",
+        "claimed repository": latest.repository if latest else "",
+    }
+
+
+def _when(seconds: float | None, now: float) -> str:
+    if seconds is None:
+        return "unknown"
+    days = max(int((now - seconds) // DAY), 0)
+    age = counted(days, "day") if days < 730 else counted(days // 365, "year")
+    return f"{datetime.fromtimestamp(seconds, UTC).date()} ({age} ago)"
+
+
+def _timeline(project: Project, now: float) -> Iterator[RenderableType]:
+    yield Text("Releases", "bold")
+    table = Table.grid(padding=(0, 2))
+    releases = project.releases
+    hidden = len(releases) - _RELEASES_SHOWN
+    shown = releases if hidden <= 0 else (releases[0], *releases[hidden + 1 :])
+    for place, release in enumerate(shown):
+        marks = ["yanked"] * release.yanked + ["no wheel"] * (not release.has_wheel)
+        version = _plain(release.version)[:40]
+        table.add_row(version, _when(release.first_upload, now), Text(", ".join(marks), "yellow"))
+        if place == 0 and hidden > 0:
+            table.add_row("...", Text(f"{hidden} more", "dim"))
+    yield table
+
+    dates = [release.first_upload for release in releases if release.first_upload is not None]
+    years = Counter(datetime.fromtimestamp(seconds, UTC).year for seconds in dates)
+    if hidden > 0 and len(years) > 1:
+        yield ""
+        yield Text("Releases a year", "bold")
+        scale = min(_BAR_CELLS / max(years.values()), 1)
+        for year in range(max(min(years), max(years) - 29), max(years) + 1):
+            bar = "#" * max(round(years[year] * scale), years[year] > 0)
+            yield Text.assemble(f"{year} {years[year]:>4} ", (bar, "cyan"))

@@ -1,0 +1,132 @@
+"""The report for programs. Schema 1 may gain keys and never loses one."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, TextIO
+
+from slopguard.model import Explanation, Level, Location, Package, Project, Report
+from slopguard.report.style import clean
+
+SCHEMA = 1
+
+
+def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
+    verdicts = [package.verdict for package in report.packages]
+    problems = sorted(report.problems, key=lambda p: (p.path, p.line, p.column, p.message))
+    document = {
+        "verdict": report.verdict,
+        "packages": [_package(p) for p in sorted(report.packages, key=lambda p: p.name)],
+        "problems": [
+            {
+                "path": p.path,
+                "line": p.line,
+                "column": p.column,
+                "level": p.level,
+                "message": p.message,
+            }
+            for p in problems
+        ],
+        "notes": report.notes,
+        "summary": {
+            "files": report.files,
+            "packages": len(verdicts),
+            **{level.value: verdicts.count(level) for level in Level},
+            "problems": len(problems),
+            "ignored": report.ignored,
+            "approved": report.approved,
+        },
+    }
+    _dump(document, stream)
+
+
+def write_explanation_json(explanation: Explanation, stream: TextIO) -> None:
+    answer, resembles = explanation.answer, explanation.resembles
+    document = {
+        **_package(explanation.package),
+        "index": explanation.index,
+        "outcome": answer.outcome,
+        "checked_at": _time(answer.checked_at),
+        "reason": answer.reason,
+        "rank": explanation.rank,
+        "evidence_for": explanation.evidence_for,
+        "evidence_against": explanation.evidence_against,
+        "project": _project(answer.project),
+        "resembles": resembles
+        and {
+            "name": resembles.target,
+            "rank": resembles.rank,
+            "how": resembles.how,
+            "project": _project(explanation.resembled),
+        },
+    }
+    _dump(document, stream)
+
+
+def _dump(document: dict[str, Any], stream: TextIO) -> None:
+    stream.write(json.dumps({"schema": SCHEMA, **_cleaned(document)}, indent=2) + "\n")
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_cleaned(item) for item in value]
+    return clean(value) if isinstance(value, str) else value
+
+
+def _package(package: Package) -> dict[str, Any]:
+    findings = sorted(package.findings, key=lambda f: (-f.level.severity, f.rule, f.message))
+    return {
+        "name": package.name,
+        "verdict": package.verdict,
+        "suggestions": package.suggestions,
+        "findings": [
+            {
+                "rule": f.rule,
+                "level": f.level,
+                "message": f.message,
+                "locations": _locations(f.locations),
+            }
+            for f in findings
+        ],
+        "locations": _locations(package.locations),
+        "notes": package.notes,
+    }
+
+
+def _locations(locations: Iterable[Location]) -> list[dict[str, Any]]:
+    places = sorted({(at.path, at.line, at.column, at.kind) for at in locations})
+    return [dict(zip(("path", "line", "column", "kind"), at, strict=True)) for at in places]
+
+
+def _project(project: Project | None) -> dict[str, Any] | None:
+    if project is None:
+        return None
+    return {
+        "status": project.status,
+        "first_upload": _time(project.first_upload),
+        "last_upload": _time(project.last_upload),
+        "upload_weeks": project.upload_weeks,
+        "owners": project.owners,
+        "organisation": project.organisation,
+        "summary": project.latest and project.latest.summary,
+        "repository": project.latest and project.latest.repository,
+        "releases": [
+            {
+                "version": release.version,
+                "uploaded": _time(release.first_upload),
+                "yanked": release.yanked,
+                "has_wheel": release.has_wheel,
+            }
+            for release in project.releases
+        ],
+    }
+
+
+def _time(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
