@@ -120,7 +120,9 @@ class Lookups:
         if self._client:
             self._client.close()
 
-    def _find_projects(self, index: Index, names: list[Name], since: float) -> Iterator[tuple[Name, Answer]]:
+    def _find_projects(
+        self, index: Index, names: list[Name], since: float
+    ) -> Iterator[tuple[Name, Answer]]:
         scope = records.scope("project", index)
         valid = [name for name in names if is_valid_name(name)]
         for name in set(names).difference(valid):
@@ -129,7 +131,11 @@ class Lookups:
         cached = {name: records.decode_record(entry) for name, entry in entries.items()}
         wanted = []
         for name in valid:
-            if (record := cached.get(name)) and record.checked_at >= since and self._is_fresh(record):
+            if (
+                (record := cached.get(name))
+                and record.checked_at >= since
+                and self._is_fresh(record)
+            ):
                 yield name, self._answer(record)
             else:
                 wanted.append(name)
