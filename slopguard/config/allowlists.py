@@ -24,7 +24,9 @@ def bundled() -> dict[str, Path]:
 
 def lists_holding(module: str) -> tuple[str, ...]:
     """The bundled lists that would excuse this import, given as written or normalised."""
-    return _holders().get(normalise(module.partition(".")[0]), ())
+    parts = module.split(".")
+    prefixes = (normalise(".".join(parts[:end])) for end in range(1, len(parts) + 1))
+    return next((_holders()[prefix] for prefix in prefixes if prefix in _holders()), ())
 
 
 @cache

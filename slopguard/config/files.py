@@ -36,9 +36,13 @@ class SettingsFile:
             raise self.error(str(fault), fault.path) from None
 
     def error(self, message: str, key: KeyPath) -> UsageError:
-        from slopguard.config.positions import line_of
+        from slopguard.readers.toml_positions import TomlPositions, TooDeep
 
-        line = line_of(self.text, (*self.prefix, *key))
+        try:
+            offset = TomlPositions(self.text).offset((*self.prefix, *key))
+        except TooDeep as fault:
+            offset = fault.offset
+        line = self.text.count("\n", 0, offset) + 1
         dotted = ".".join(part[:80] for part in key if isinstance(part, str))
         subject = f"{dotted}: " if dotted and not message.startswith("unknown ") else ""
         return UsageError(f"{display(self.path)}:{line}: {subject}{message}")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from slopguard.config.allowlists import lists_holding
-from slopguard.model import Name, is_valid_name
+from slopguard.model import Finding, Name, is_valid_name
 
 _ALLOW = '`slopguard allow {name} --reason "..."`'
 _DECIDE = "if you trust it, " + _ALLOW
@@ -22,11 +24,13 @@ _STEPS = {
     "foreign-source": "check the source yourself; if you trust it, " + _ALLOW,
     "age-unknown": "use an index that gives upload dates (`--index-url`), or review it and "
     + _ALLOW,
-    "unreachable": "run again when the index can be asked; until then nothing is known either way",
+    "unreachable": "remove the cause named above, then run again; until then nothing is known",
 }
 
 
-def next_step(rule: str, name: Name, *, explained: bool = False) -> str:
+def next_step(findings: Sequence[Finding], name: Name, *, explained: bool = False) -> str:
+    """Of the worst findings, one with advice of its own decides."""
+    rule = max(findings, key=lambda found: (found.level.severity, found.rule in _STEPS)).rule
     if rule == "unknown-import" and (lists := lists_holding(name)):
         others = f" (or {', '.join(lists[1:])})" if lists[1:] else ""
         return (

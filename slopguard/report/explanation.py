@@ -54,12 +54,14 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
     findings = sorted(package.findings, key=lambda finding: -finding.level.severity)
     rows = [(f"{f.level}[{f.rule}]", _STYLES[f.level], f.message) for f in findings]
     rows += [("for", "green", line) for line in explanation.evidence_for or ("nothing",)]
-    rows += [("against", "red", line) for line in explanation.evidence_against or ("nothing",)]
+    said = {finding.message for finding in findings}
+    against = explanation.evidence_against or (() if findings else ("nothing",))
+    rows += [("against", "red", line) for line in against if line not in said]
     rows += [("note", "bold", note) for note in package.notes]
     if package.suggestions:
         rows.append(("guess", "bold", f"did you mean {' or '.join(package.suggestions[:3])}?"))
     if findings:
-        rows.append(("next", "bold", next_step(findings[0].rule, package.name, explained=True)))
+        rows.append(("next", "bold", next_step(findings, package.name, explained=True)))
     evidence = Table.grid(padding=(0, 2))
     evidence.add_column(no_wrap=True)
     evidence.add_column(overflow="fold")

@@ -40,7 +40,7 @@ def write_findings(packages: Iterable[Package], stream: TextIO, *, fold: bool = 
     for package in flagged:
         first, *rest = _shown(package)
         if fold and first.rule == "unreachable" and not rest and not package.suggestions:
-            alike[first.level, first.message].append(package)
+            alike[first.level, _predicate(package, first)].append(package)
     groups = [group for group in alike.values() if len(group) >= _FOLD_FROM]
     folded = {package.name for group in groups for package in group}
     for package in flagged:
@@ -124,7 +124,7 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
         yield _aside("note", note, margin, pen)
     if package.suggestions:
         yield _aside("guess", f"did you mean {' or '.join(package.suggestions[:3])}?", margin, pen)
-    yield _aside("next", next_step(findings[0].rule, package.name), margin, pen)
+    yield _aside("next", next_step(findings, package.name), margin, pen)
 
 
 def _about(package: Package, finding: Finding) -> str:
@@ -132,13 +132,18 @@ def _about(package: Package, finding: Finding) -> str:
     return finding.message if package.name in words else f"{package.name}: {finding.message}"
 
 
+def _predicate(package: Package, finding: Finding) -> str:
+    return finding.message.removeprefix(f"{package.name} ")
+
+
 def _folded(group: Sequence[Package], pen: Pen) -> Iterator[str]:
     finding = _shown(group[0])[0]
     names = sorted(package.name for package in group)
     margin = _margin(0)
-    yield _heading(finding.level, finding.rule, f"{len(names)} packages: {finding.message}", pen)
+    message = f"{len(names)} packages {_predicate(group[0], finding)}"
+    yield _heading(finding.level, finding.rule, message, pen)
     yield _aside("names", _some(names, _NAMES_SHOWN), margin, pen)
-    yield _aside("next", next_step(finding.rule, names[0]), margin, pen)
+    yield _aside("next", next_step([finding], names[0]), margin, pen)
 
 
 def _some(items: Sequence[str], limit: int) -> str:
