@@ -38,6 +38,7 @@ _NAMES = re.compile(
 _NAME = re.compile(r"#.*|\bas[\s\\]++\w++|(\w++|\*)")
 _CLEAN_END = re.compile(r"[^\S\n]*+(?:$|#|;[^\S\n]*+\w)", re.MULTILINE)
 _COMMENT = re.compile(r"""(?:[^"'#\n]++|"[^"\n]*+"|'[^'\n]*+')*+(#.*+)?""")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _GAPS = re.compile(r"[\s\\]+")
 _LOOKS_LIKE_CODE = re.compile(
     r"^(?:(?:async )?def |class |[\w.]++(?: = [\w.]++)?\((?![=!~<>]))", re.M
@@ -78,6 +79,8 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     text = source.text
     if (null := text.find("\0")) >= 0:
         source.problem(null, "this is a null byte: the file is damaged, or is not Python source")
+    if "\x1b" in text:
+        text = _without_colours(source)
     statements, regions = _find(text)
     excused: dict[int, str | None] = {}
     for start, offsets in regions.items():
@@ -92,6 +95,11 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             location = source.locate(start, end - start, "import")
             module = _spelling(text[start:end])
             source.imports.append(Import(module, location, statement.names, excuse, ignores))
+
+
+def _without_colours(source: Source) -> str:
+    """Code captured from a terminal. Spaces take the codes' place, so that offsets hold."""
+    return _COLOUR.sub(lambda code: " " * len(code[0]), source.text)
 
 
 def _spelling(module: str) -> str:

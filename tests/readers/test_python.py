@@ -55,6 +55,7 @@ def test_f_strings_of_python_3_12(before):
         "import a\nx = (1,\nimport b",
         "from a import (x,\nimport b",
         "import a\nfrom b import",
+        "\x1b[31mimport a\x1b[0m\n\x1b[1;34mimport\x1b[0m b",
         '"""Unclosed\nimport a\ndef f():\n    """Doc."""\n    import b\n',
         '"""Use:\nimport no\n"""\nimport a\nimport b\ndef f():\n    """Cut o',
         "def f():\n\xa0\xa0import\xa0a\n>>> import b",
