@@ -1,0 +1,44 @@
+"""Runs the benchmarks against an index on loopback. Exits 1 if a target is missed."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import benchmarks
+from benchmarks._harness import Bench
+from tests.support.index import FakeIndex
+
+
+def main():
+    modules = pkgutil.iter_modules(benchmarks.__path__)
+    known = [module.name for module in modules if not module.name.startswith("_")]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(known)}")
+    parser.add_argument("--rounds", type=int, default=15, help="timed runs of each command")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    print(
+        f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, "
+        f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}; medians of {options.rounds} runs"
+    )
+    missed = False
+    for name in options.names or known:
+        module = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{name}: {module.__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder, FakeIndex() as index:
+            for figure in module.run(Bench(Path(folder), index, options.rounds)):
+                print(f"  {figure}", flush=True)
+                missed |= figure.missed
+    return int(missed)
+
+
+sys.exit(main())

@@ -1,0 +1,89 @@
+"""Times whole commands in an isolated environment."""
+
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from tests.support.isolation import isolated_environment
+
+# A child's peak memory starts from its parent's, so a tiny process does the launching.
+LAUNCHER = """\
+import os, sys, time
+start = time.perf_counter()
+child = os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ)
+_, status, usage = os.wait4(child, 0)
+seconds = time.perf_counter() - start
+with open(sys.argv[1], "w") as record:
+    print(seconds, usage.ru_maxrss, file=record)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    value: float
+    unit: str
+    limit: float | None = None
+    detail: str = ""
+
+    @classmethod
+    def ratio(cls, label, cost, yardstick, limit=None):
+        detail = f"{cost.seconds * 1000:.0f} ms against {yardstick.seconds * 1000:.0f} ms"
+        return cls(label, cost.seconds / yardstick.seconds, "times", limit, detail)
+
+    @property
+    def missed(self):
+        return self.limit is not None and self.value > self.limit
+
+    def __str__(self):
+        outcome = "MISSED" if self.missed else "met"
+        target = "" if self.limit is None else f"target {self.limit:g}: {outcome}"
+        return (
+            f"{self.label:<44}{self.value:>8.2f} {self.unit:<6} {target:<20}{self.detail}".rstrip()
+        )
+
+
+class Bench:
+    def __init__(self, folder, index, rounds):
+        self.index = index
+        self.rounds = rounds
+        self.project = folder / "project"
+        self.project.mkdir()
+        self.environment = isolated_environment(folder / "home", index.url)
+        self._record = folder / "cost"
+
+    def write(self, files):
+        for name, text in files.items():
+            path = self.project / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+
+    def once(self, command, expect=0):
+        launch = [sys.executable, "-I", "-S", "-c", LAUNCHER, self._record, *command]
+        done = subprocess.run(
+            launch, cwd=self.project, env=self.environment, input="", capture_output=True, text=True
+        )
+        if done.returncode != expect:
+            raise SystemExit(f"{command} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+        seconds, peak = map(float, self._record.read_text().split())
+        return Cost(seconds, peak * MAXRSS_BYTES / 1e6)
+
+    def compare(self, *cases):
+        """Median time and greatest memory of each (command, exit code), after one untimed run.
+
+        The commands take turns, so that a change in the machine's load falls on all of them.
+        """
+        rounds = [[self.once(*case) for case in cases] for _ in range(self.rounds + 1)]
+        return [
+            Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+            for costs in zip(*rounds[1:], strict=True)
+        ]
