@@ -19,6 +19,8 @@ _DOTTED = rf"(?:{_PART})(?:[ \t]*+\.[ \t]*+(?:{_PART}))*+"
 _KEY_PART = re.compile(_PART)
 _KEY = re.compile(rf"({_DOTTED})[ \t]*+=(?!=)")
 _HEADER = re.compile(rf"\[(\[)?[ \t]*+({_DOTTED})[ \t]*+(?:\]\]?|$)", re.MULTILINE)
+# Even unfinished, such a key would cost both this scan and tomllib quadratic time.
+_ENDLESS_KEY = re.compile(rf"\[{{0,2}}(?:[ \t]*+(?:{_PART})[ \t]*+\.){{{MAX_TOML_DEPTH}}}")
 _NOT_AN_ARRAY = re.compile(r"\[\[?(?!(?:true|false|inf|nan)\b)[A-Za-z]")
 _SPACE = re.compile(r"\s*+")
 _TOKEN = re.compile(
@@ -113,6 +115,8 @@ class TomlPositions:
                 self._open.clear()
             self._awaited = self._path(self._open[-1][0] if self._open else self._table, key, 1)
             return key.end()
+        if _ENDLESS_KEY.match(self.text, at):
+            raise TooDeep(at)
         return None
 
     def _next_table(self, array: KeyPath, at: int) -> KeyPath:

@@ -58,6 +58,7 @@ def test_every_table_with_true_positions():
         ('dependencies = [“x”, "bar"]', 17, "left double quotation mark", ["bar"]),
         ('dependencies = ["foo", "bar', 28, "invalid TOML", ["foo", "bar"]),
         pytest.param("x = " + "[" * 5000, 104, "nested over the limit", [], id="deep"),
+        pytest.param('"a".' * 5000, 1, "nested over the limit", [], id="endless key"),
     ],
 )
 def test_mistakes_have_positions(body, column, words, expected):
