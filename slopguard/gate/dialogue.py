@@ -1,0 +1,98 @@
+"""What the gate says, all on standard error, and what it asks at a terminal."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from slopguard.errors import UsageError
+from slopguard.gate.installer import Wanted
+from slopguard.model import Level, Name, Package, Report, is_valid_name
+from slopguard.rulebook import AGE_AND_NAME_RULES
+from slopguard.safety import printable
+from slopguard.settings import Settings
+
+if TYPE_CHECKING:
+    from slopguard.engine import Engine
+
+
+class Dialogue:
+    def __init__(self) -> None:
+        self.at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+        self._said: set[object] = set()
+        self._accepted: set[Name] = set()
+
+    def say(self, message: str) -> None:
+        if self._is_new(message):
+            print(f"slopguard: {printable(message)}", file=sys.stderr)
+
+    def show(self, reports: Iterable[Report]) -> None:
+        for report in reports:
+            problems = tuple(filter(self._is_new, report.problems))
+            packages = [p for p in report.packages if p.verdict is not Level.PASS]
+            packages = [p for p in packages if self._is_new(_gist(p))]
+            if problems or packages:
+                from slopguard.report.text import write_findings, write_text
+
+                if problems:
+                    write_text(Report(tuple(packages), problems), sys.stderr)
+                else:
+                    write_findings(packages, sys.stderr)
+            for note in report.notes:
+                self.say(note)
+
+    def accepts_warnings(self, report: Report) -> bool:
+        for package in report.packages if self.at_terminal else ():
+            doubted = any(
+                f.level is Level.WARN and f.rule in AGE_AND_NAME_RULES for f in package.findings
+            )
+            if doubted and package.name not in self._accepted:
+                if _ask(f"Fetch {package.name} anyway? [y/N] ").lower() not in ("y", "yes"):
+                    return False
+                self._accepted.add(package.name)
+        return True
+
+    def settle(
+        self, package: Package, args: list[str], wanted: Wanted, engine: Engine, settings: Settings
+    ) -> bool:
+        """Offer the ways out of a block. True if one was taken, which may have changed `args`."""
+        if not is_valid_name(package.name):
+            return False
+        positions = wanted.arguments.get(package.name, ())
+        suggestion = package.suggestions[0] if positions and package.suggestions else None
+        offer = f"[u]se {suggestion} instead, " if suggestion else ""
+        choice = _ask(f"{package.name} is blocked: {offer}[a]pprove it, or [S]top? ").lower()
+        if suggestion and choice in ("u", "use"):
+            for position in positions:
+                args[position] = re.sub(r"[\w.-]+", suggestion, args[position], count=1)
+            return True
+        if choice not in ("a", "approve") or not (reason := _ask("Reason: ")):
+            return False
+        from slopguard.config.approvals import approve
+
+        markers = (".git", "pyproject.toml", "slopguard.toml")
+        outside = not any((settings.root / marker).exists() for marker in markers)
+        try:
+            answer = engine.answer(package.name)
+            path = approve(package.name, reason, answer, settings, user=outside)
+        except UsageError as error:
+            self.say(str(error))
+            return False
+        self.say(f"approved {package.name} in {path}")
+        return True
+
+    def _is_new(self, what: object) -> bool:
+        is_new = what not in self._said
+        self._said.add(what)
+        return is_new
+
+
+def _gist(package: Package) -> object:
+    return package.name, package.verdict, frozenset(finding.rule for finding in package.findings)
+
+
+def _ask(question: str) -> str:
+    print(question, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip()

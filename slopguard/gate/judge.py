@@ -1,0 +1,135 @@
+"""Decides, through the engine, which requests may pass."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin, urlsplit
+
+from slopguard.gate.filenames import Claim, claims_of, file_name, is_archive
+from slopguard.gate.installer import Entry, Wanted
+from slopguard.gate.links import Link, Links, index_of
+from slopguard.index.discovery import canonical, is_pypi_host
+from slopguard.model import Finding, Level, Location, Name, Package, Reference, Report
+
+if TYPE_CHECKING:
+    from slopguard.engine import Engine
+
+REFUSED = (Level.BLOCK, Level.UNVERIFIED)
+
+
+class Judge:
+    """Thread-safe: the proxy calls it from every connection."""
+
+    def __init__(self, engine: Engine, wanted: Wanted) -> None:
+        self.reports: list[Report] = []
+        self._engine = engine
+        self._wanted = wanted
+        self._links = Links()
+        self._lock = threading.Lock()
+        self._admitted: dict[Reference, None] = {}
+
+    def saw_page(self, url: str, content_type: str, body: bytes) -> None:
+        if project := self._links.learn(url, content_type, body):
+            self._engine.prefetch([project])
+
+    def saw_redirect(self, url: str, location: str) -> None:
+        for link in self._links.to(url):
+            self._links.add(urljoin(url, location), link)
+
+    def is_file(self, url: str) -> bool:
+        name = file_name(url)
+        if urlsplit(url).path.endswith("/") and not claims_of(name):
+            return False  # The page of a project with a name like `backports.lzma.tar`.
+        return is_archive(name) or any(link.claims() for link in self._links.to(url))
+
+    def refusal(self, url: str, served_as: str = "") -> str | None:
+        """Why this file may not pass. `served_as` is the name that a reply gives it."""
+        references = self._identify(url, served_as)
+        with self._lock:
+            context = tuple(self._admitted)
+        fresh = [reference for reference in references if reference not in context]
+        if leaked := [r for r in references if self._is_leak(r.name, url)]:
+            report = Report(tuple(map(_private_from_pypi, leaked)))
+        elif fresh:
+            report = self._engine.check(fresh, context=context)
+        else:
+            return None
+        with self._lock:
+            self.reports.append(report)
+            if report.verdict not in REFUSED:
+                self._admitted.update(dict.fromkeys(fresh))
+                return None
+        refused = next(package for package in report.packages if package.verdict in REFUSED)
+        rules = ", ".join(f.rule for f in refused.findings if f.level in REFUSED)
+        return f"slopguard refused {refused.name} ({rules})"
+
+    def stale(self, ledger: Sequence[Entry]) -> list[Entry]:
+        """The cached files that this run would not admit."""
+        references = [
+            _reference(Claim(e.name, e.version), e.path.name, self._wanted.indexes) for e in ledger
+        ]
+        packages = self._engine.check(references).packages if references else ()
+        admitted = {package.name for package in packages if package.verdict is Level.PASS}
+        # Which index a private project's file came from is known only when it is asked for.
+        return [e for e in ledger if e.name not in admitted or self._engine.is_private(e.name)]
+
+    def _identify(self, url: str, served_as: str) -> list[Reference]:
+        name = served_as or file_name(url)
+        links = self._links.to(url)
+        references = [reference for link in links for reference in self._listed(link)]
+        # A direct address, or a redirect to another name. It may be anybody's file, so the
+        # reference index's word counts only if it has the project.
+        if not references or not any(file_name(link.url) == name for link in links):
+            known = {reference.name for reference in references}
+            source = () if _on_pypi(url) else (urljoin(url, "."),)
+            claims = [claim for claim in claims_of(name) if claim.name not in known]
+            references += [_reference(claim, name, source) for claim in claims]
+        return list(dict.fromkeys(references)) or [self._nameless(url, name)]
+
+    def _listed(self, link: Link) -> Iterable[Reference]:
+        indexes = self._wanted.indexes
+        if not self._engine.indexes.knows(index := index_of(link.page)):
+            indexes = (*indexes, index)
+        return (_reference(claim, file_name(link.url), indexes) for claim in link.claims())
+
+    def _nameless(self, url: str, name: str) -> Reference:
+        address = url.partition("?")[0]
+        named = (r for r in self._wanted.references if r.url and file_name(r.url) == name)
+        return next(named, Reference(Name(address), _location(name or address), url=address))
+
+    def _is_leak(self, name: Name, url: str) -> bool:
+        if not self._engine.is_private(name):
+            return False
+        pages = [link.page for link in self._links.to(url)]
+        if any(map(_on_pypi, [url, *pages])):
+            return True
+        # Beside a private index, a reference index that is not itself trusted mirrors PyPI.
+        indexes = self._engine.indexes
+        trusted = {index.url for index in indexes.trusted}
+        mirror = indexes.reference.url
+        listed_there = mirror in (canonical(index_of(page)) for page in pages)
+        return listed_there and bool(trusted) and mirror not in trusted
+
+
+def _on_pypi(url: str) -> bool:
+    return is_pypi_host((urlsplit(url).hostname or "").rstrip("."))
+
+
+def _location(filename: str) -> Location:
+    return Location(filename, 0, 1, "command")
+
+
+def _reference(claim: Claim, filename: str, indexes: tuple[str, ...]) -> Reference:
+    return Reference(claim.name, _location(filename), claim.specifier, indexes=indexes)
+
+
+def _private_from_pypi(reference: Reference) -> Package:
+    message = (
+        "the name matches a `private` pattern, but this file comes from a public index; "
+        "install from the private index alone, or pin a version that only it has"
+    )
+    places = (reference.location,)
+    finding = Finding("dependency-confusion", Level.BLOCK, message, places)
+    return Package(reference.name, Level.BLOCK, (finding,), locations=places)

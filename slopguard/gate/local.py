@@ -1,0 +1,112 @@
+"""What an installer reads from the disk, where no proxy can see it."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from slopguard.gate.filenames import Claim, claims_of, file_name
+from slopguard.gate.links import read_links
+from slopguard.model import Location, Name, Reference, normalise
+
+_LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:\[([^\]]*)\])?")
+
+
+def local_path(address: str) -> Path | None:
+    if address.lower().startswith("file:"):
+        from urllib.request import url2pathname
+
+        return Path(url2pathname(urlsplit(address).path))
+    return None if "://" in address else Path(address).expanduser()
+
+
+def archive_references(path: Path) -> list[Reference]:
+    return _references(claims_of(path.name), path)
+
+
+def listed_references(source: Path, *, is_index: bool) -> Iterator[Reference]:
+    """Every local file that a find-links folder or page, or a `file://` index, offers."""
+    if not source.is_dir():
+        files = [source] if source.is_file() else []
+    else:
+        files = sorted(source.glob("*/index.html") if is_index else source.iterdir())
+    for file in files:
+        if file.suffix.lower() not in (".html", ".htm"):
+            yield from archive_references(file)
+            continue
+        for link in read_links(file.absolute().as_uri(), "text/html", file.read_bytes()):
+            if link.url.lower().startswith("file:"):
+                yield from _references(link.claims(), file.parent / file_name(link.url))
+
+
+def _references(claims: Iterable[Claim], path: Path) -> list[Reference]:
+    location = Location(str(path), 0, 1, "command")
+    return [Reference(c.name, location, c.specifier, indexes=(str(path.parent),)) for c in claims]
+
+
+def load_toml(data: bytes) -> dict[str, Any]:
+    return tomllib.loads(data.decode("utf-8-sig"))
+
+
+def project_needs(document: Mapping[str, Any], extras: Sequence[str]) -> set[Name]:
+    """The names that a project requires with these extras, through its own extras too."""
+    project = document.get("project", {})
+    own = normalise(project.get("name", ""))
+    tables = {normalise(k): v for k, v in project.get("optional-dependencies", {}).items()}
+    pending = list(project.get("dependencies", []))
+    for extra in extras:
+        pending += tables.pop(normalise(extra.strip()), [])
+    names = set()
+    while pending:
+        if found := _LEADING_NAME.match(pending.pop()):
+            names.add(name := normalise(found[1]))
+            for extra in (found[2] or "").split(",") if name == own else ():
+                pending += tables.pop(normalise(extra.strip()), [])
+    return names
+
+
+def build_needs(document: Mapping[str, Any]) -> set[Name]:
+    return _names(document.get("build-system", {}).get("requires", []))
+
+
+def group_requirements(document: Mapping[str, Any], group: str) -> Iterator[str]:
+    tables = {normalise(k): v for k, v in document.get("dependency-groups", {}).items()}
+    pending = list(tables.pop(normalise(group), []))
+    for item in pending:
+        if isinstance(item, str):
+            yield item
+        else:
+            pending += tables.pop(normalise(item.get("include-group", "")), [])
+
+
+def script_requirements(source: str) -> list[str]:
+    """The dependencies in a PEP 723 block."""
+    lines = source.splitlines()
+    if "# /// script" not in lines:
+        return []
+    block: list[str] = []
+    closed = 0
+    for line in lines[lines.index("# /// script") + 1 :]:
+        if not line.startswith("#"):
+            break
+        if line == "# ///":
+            closed = len(block)
+        block.append(line[2:])
+    return list(tomllib.loads("\n".join(block[:closed])).get("dependencies", []))
+
+
+def locked_requirements(document: Mapping[str, Any], folder: Path) -> Iterator[str]:
+    """A pylock.toml as requirements. Files at an address are also judged by the proxy."""
+    for package in document.get("packages", []):
+        files = [package.get(key, {}) for key in ("directory", "archive", "sdist")]
+        files += package.get("wheels", [])
+        paths = [str(folder.absolute() / file["path"]) for file in files if "path" in file]
+        yield from paths + [f["url"] for f in files if f.get("url", "").startswith("file:")]
+        if vcs := package.get("vcs"):
+            yield f"{package['name']} @ {vcs['type']}+{vcs.get('url') or 'file:' + vcs['path']}"
+
+
+def _names(requirements: Iterable[str]) -> set[Name]:
+    return {normalise(found[1]) for text in requirements if (found := _LEADING_NAME.match(text))}

@@ -1,0 +1,59 @@
+"""pip as an `Installer`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from slopguard.commands.pip import parse
+from slopguard.errors import UsageError
+
+if TYPE_CHECKING:
+    from slopguard.gate.installer import Plan
+
+_SCRIPTS, _SUFFIX = ("Scripts", ".exe") if sys.platform == "win32" else ("bin", "")
+
+
+def locate(environ: Mapping[str, str]) -> list[str]:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if prefix := environ.get(variable):
+            return _in_environment(prefix, variable)
+    folders = [folder for folder in environ.get("PATH", "").split(os.pathsep) if folder]
+    if script := _find(folders, "pip", "pip3"):
+        return [script]
+    raise UsageError("found no pip: activate a virtual environment, or put pip on PATH")
+
+
+def fetches(args: Sequence[str]) -> bool:
+    command = parse(args)
+    return command is not None and not command.has("help")
+
+
+def plan(program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]) -> Plan:
+    from slopguard.gate.pip.planning import PipPlan
+
+    return PipPlan(program, args, environ)
+
+
+def _in_environment(prefix: str, variable: str) -> list[str]:
+    # No falling back to PATH: that pip would install into some other environment.
+    scripts = os.path.join(prefix, _SCRIPTS)
+    if script := _find([scripts], "pip", "pip3"):
+        return [script]
+    from glob import escape, glob
+
+    python = _find([scripts, prefix], "python")
+    layouts = ("lib/*/site-packages/pip", "Lib/site-packages/pip")
+    if python and any(glob(os.path.join(escape(prefix), layout)) for layout in layouts):
+        return [python, "-m", "pip"]
+    raise UsageError(
+        f"the active environment ({variable}={prefix}) has no pip: "
+        "run `python -m ensurepip` in it, or activate another"
+    )
+
+
+def _find(folders: Sequence[str], *names: str) -> str | None:
+    paths = (os.path.join(folder, name + _SUFFIX) for name in names for folder in folders)
+    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)

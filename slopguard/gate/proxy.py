@@ -1,0 +1,173 @@
+"""The loopback proxy's side towards the installer: password, TLS and HTTP framing."""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import secrets
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import h11
+import trustme
+
+Headers = list[tuple[bytes, bytes]]
+_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    url: str = field(repr=False)
+    headers: Headers = field(repr=False)
+    body: Iterator[bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    reason: bytes
+    headers: Headers
+    body: Iterable[bytes] = ()
+
+
+def plain_reply(status: int, reason: str, *headers: tuple[bytes, bytes]) -> Reply:
+    """Installers show the reason phrase, so the message goes there."""
+    phrase = bytes(b if 32 <= b < 127 else 63 for b in reason[:300].encode(errors="replace"))
+    fixed = [(b"Cache-Control", b"no-store"), (b"Content-Length", b"0")]
+    return Reply(status, phrase, [*fixed, *headers])
+
+
+class BrokenReplyError(Exception):
+    """The other server stopped in the middle of a body."""
+
+
+class Proxy:
+    def __init__(self, answer: Callable[[Request], AbstractContextManager[Reply]]) -> None:
+        self.failures: list[Exception] = []
+        self._answer = answer
+        self._authority = trustme.CA(organization_name="slopguard, for one run")
+        self._contexts: dict[str, ssl.SSLContext] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
+        credentials = f"slopguard:{secrets.token_hex(16)}"
+        self._authorization = b"Basic " + base64.b64encode(credentials.encode())
+        self.url = f"http://{credentials}@127.0.0.1:{self._listener.getsockname()[1]}"
+        self.certificate = self._authority.cert_pem.bytes()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        while not self._closed:
+            try:
+                client, _ = self._listener.accept()
+            except ConnectionError:
+                continue
+            except OSError as error:
+                if not self._closed:
+                    self.failures.append(error)
+                    self.close()
+                return
+            threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        channel = _Channel(client)
+        try:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._converse(channel)
+        except (OSError, h11.RemoteProtocolError, BrokenReplyError):
+            pass  # The installer sees the connection drop, as it would without a proxy.
+        except Exception as error:
+            self.failures.append(error)
+        finally:
+            channel.socket.close()
+
+    def _converse(self, channel: _Channel) -> None:
+        origin = ""
+        while (head := channel.next_request()) and not self._closed:
+            target = head.target.decode("latin-1")
+            headers = list(head.headers.raw_items())
+            offered = dict(head.headers).get(b"proxy-authorization", b"")
+            if not origin and not hmac.compare_digest(offered, self._authorization):
+                challenge = (b"Proxy-Authenticate", b'Basic realm="slopguard"')
+                channel.send(plain_reply(407, "This proxy serves one install", challenge))
+            elif head.method == b"CONNECT" and not origin:
+                origin = f"https://{target.removesuffix(':443')}"
+                channel.start_tls(self._context_for(urlsplit(origin).hostname or ""))
+                continue
+            elif not target.startswith("/" if origin else ("http://", "https://")):
+                channel.send(plain_reply(400, "Not a request that a proxy can forward"))
+            else:
+                request = Request(head.method.decode(), origin + target, headers, channel.body())
+                with self._answer(request) as reply:
+                    channel.send(reply, with_body=head.method != b"HEAD")
+            if not channel.recycle():
+                return
+
+    def _context_for(self, host: str) -> ssl.SSLContext:
+        with self._lock:
+            if host not in self._contexts:
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                try:
+                    certificate = self._authority.issue_cert(host)
+                except ValueError:  # IDNA forbids the underscores that intranet names have.
+                    certificate = self._authority.issue_cert(common_name=host)
+                certificate.configure_cert(context)
+                self._contexts[host] = context
+            return self._contexts[host]
+
+
+class _Channel:
+    def __init__(self, client: socket.socket) -> None:
+        self.socket = client
+        self._http = h11.Connection(h11.SERVER)
+
+    def next_request(self) -> h11.Request | None:
+        event = self._next_event()
+        return event if isinstance(event, h11.Request) else None
+
+    def body(self) -> Iterator[bytes]:
+        if self._http.they_are_waiting_for_100_continue:
+            self._write(h11.InformationalResponse(status_code=100, headers=[]))
+        while isinstance(event := self._next_event(), h11.Data):
+            yield bytes(event.data)
+
+    def send(self, reply: Reply, *, with_body: bool = True) -> None:
+        head = h11.Response(status_code=reply.status, reason=reply.reason, headers=reply.headers)
+        self._write(head)
+        for chunk in reply.body:
+            if chunk and with_body:
+                self._write(h11.Data(chunk))
+        self._write(h11.EndOfMessage())
+
+    def start_tls(self, context: ssl.SSLContext) -> None:
+        self.socket.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self._http = h11.Connection(h11.SERVER)
+
+    def recycle(self) -> bool:
+        while self._http.their_state is h11.SEND_BODY:
+            self._next_event()
+        if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
+            return False
+        self._http.start_next_cycle()
+        return True
+
+    def _next_event(self) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self._http.receive_data(self.socket.recv(_CHUNK))
+        return event
+
+    def _write(self, event: h11.Event) -> None:
+        self.socket.sendall(self._http.send(event) or b"")

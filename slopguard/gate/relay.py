@@ -1,0 +1,127 @@
+"""Forwards what the judge admits, and keeps the installer's cache from going round it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from email.message import Message
+from urllib.parse import urlsplit
+
+import httpx
+
+from slopguard.gate.filenames import is_archive
+from slopguard.gate.judge import Judge
+from slopguard.gate.proxy import BrokenReplyError, Headers, Reply, Request, plain_reply
+from slopguard.gate.upstream import Upstream
+from slopguard.safety import printable, redact
+
+_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}
+_HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
+_ARCHIVE_TYPES = ("application/zip", "application/x-gzip", "application/gzip", "application/x-tar")
+
+
+class Relay:
+    def __init__(self, judge: Judge, upstream: Upstream) -> None:
+        self.troubles: dict[str, str] = {}
+        """By host, why it could not be reached."""
+        self.failures: list[Exception] = []
+        self._judge = judge
+        self._upstream = upstream
+
+    @contextmanager
+    def answer(self, request: Request) -> Iterator[Reply]:
+        opened: list[httpx.Response] = []
+        host = urlsplit(request.url).hostname or ""
+        try:
+            reply = self._reply(request, opened)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            self.troubles[host] = printable(redact(str(error) or type(error).__name__))
+            reply = plain_reply(502, f"slopguard cannot reach {host}: {self.troubles[host]}")
+        except Exception as error:  # No verdict means refusal.
+            self.failures.append(error)
+            reply = plain_reply(403, "slopguard failed, so nothing may pass")
+        try:
+            yield reply
+        finally:
+            for response in opened:
+                response.close()
+
+    def _reply(self, request: Request, opened: list[httpx.Response]) -> Reply:
+        if self.failures:
+            return plain_reply(403, "slopguard failed, so nothing may pass")
+        url = request.url
+        is_file = self._judge.is_file(url)
+        if is_file and (reason := self._judge.refusal(url)):
+            return plain_reply(403, reason)
+        response = self._send(request)
+        opened.append(response)
+        if location := response.headers.get("location"):
+            self._judge.saw_redirect(url, location)
+        served_as = _served_as(response)
+        if served_as or (not is_file and _has_archive_type(response)):
+            if reason := self._judge.refusal(url, served_as):
+                return plain_reply(403, reason)
+            is_file = True
+        body = _stream(response)
+        if not is_file and request.method == "GET" and _is_page(response):
+            # Read whole: its links must be known before the installer can ask for one.
+            raw = b"".join(response.iter_raw())
+            text = httpx.Response(200, headers=response.headers, content=raw).content
+            self._judge.saw_page(url, response.headers["content-type"], text)
+            body = iter([raw])
+        reason_phrase = response.extensions.get("reason_phrase", b"")
+        return Reply(response.status_code, reason_phrase, _reply_headers(response, is_file), body)
+
+    def _send(self, request: Request) -> httpx.Response:
+        headers = httpx.Headers(_without(request.headers, _HOP_BY_HOP))
+        if set(headers.get_list("accept-encoding", split_commas=True)) - {"identity", "deflate"}:
+            headers["accept-encoding"] = "gzip"  # What can be unpacked here without an extra.
+        has_body = "content-length" in headers or "transfer-encoding" in headers
+        content = request.body if has_body else None
+        return self._upstream.send(
+            httpx.Request(request.method, request.url, headers=headers, content=content)
+        )
+
+
+def _reply_headers(response: httpx.Response, is_file: bool) -> Headers:
+    """A file may be cached, but each use must ask again. A page or redirect must pass in full."""
+    storable = (
+        is_file
+        and response.status_code in (200, 304)
+        and "no-store" not in response.headers.get("cache-control", "")
+    )
+    dropped = _HOP_BY_HOP | {b"cache-control", b"expires", b"transfer-encoding"}
+    if "transfer-encoding" in response.headers:
+        dropped |= {b"content-length"}
+    policy = b"max-age=0, must-revalidate" if storable else b"no-store"
+    return [*_without(response.headers.raw, dropped), (b"Cache-Control", policy)]
+
+
+def _without(headers: Headers, names: set[bytes]) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in names]
+
+
+def _stream(response: httpx.Response) -> Iterator[bytes]:
+    try:
+        with closing(response):
+            yield from response.iter_raw()
+    except httpx.HTTPError as error:
+        raise BrokenReplyError from error
+
+
+def _served_as(response: httpx.Response) -> str:
+    message = Message()
+    message["content-disposition"] = response.headers.get("content-disposition", "")
+    name = (message.get_filename() or "").replace("\\", "/").rpartition("/")[2]
+    return name if is_archive(name) else ""
+
+
+def _has_archive_type(response: httpx.Response) -> bool:
+    return bool(response.headers.get("content-type", "").lower().startswith(_ARCHIVE_TYPES))
+
+
+def _is_page(response: httpx.Response) -> bool:
+    content_type = response.headers.get("content-type", "").lower()
+    return response.is_success and content_type.startswith(
+        ("text/html", "application/vnd.pypi.simple.")
+    )
