@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple, NewType
 
@@ -214,6 +214,66 @@ class Resemblance:
     """A phrase for people: "two letters swapped"."""
 
 
+@dataclass(frozen=True, slots=True)
+class WrongName:
+    """The name of something else, given as a project's."""
+
+    kind: Literal["mix-up", "standard-library", "import", "command"]
+    meant: Name | None
+    """None for a standard-library module, which needs no install."""
+
+
+# What others and earlier runs know
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """An entry in the malware records or in a deny list."""
+
+    source: str
+    """The record's id, or the list's name."""
+    specifiers: tuple[str, ...] = ()
+    """It covers the versions that satisfy any of these; empty covers all."""
+    reason: str = ""
+
+
+class Holders(NamedTuple):
+    owners: tuple[str, ...]
+    organisation: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """What the history holds on a name."""
+
+    missing_at: float | None = None
+    """When it was first seen missing."""
+    earlier_holders: Holders | None = None
+    holders_changed_at: float | None = None
+    held_since: float | None = None
+    """The oldest upload seen while the project was in its present hands."""
+
+
+@dataclass(frozen=True, slots=True)
+class Requirer:
+    """A release of an established project that requires the name."""
+
+    name: Name
+    version: str
+    released: float
+
+
+@dataclass(frozen=True, slots=True)
+class Inquiry:
+    """Evidence that costs more requests, and is sought only for a name under suspicion."""
+
+    relatives: tuple[Project, ...] = ()
+    """Established projects that the name resembles or is named after."""
+    requirers: tuple[Requirer, ...] = ()
+    committed: tuple[float, Location] | None = None
+    """The earliest date that git gives for a line with the name."""
+
+
 # What was decided
 
 
@@ -290,6 +350,14 @@ class Facts:
     untrusted: frozenset[str] = frozenset()
     """The indexes and URLs named for it that the user has not configured."""
     lookalike: Resemblance | None = None
+    borrowed: Resemblance | None = None
+    wrong_name: WrongName | None = None
+    malware: tuple[Listing, ...] = ()
+    denials: tuple[Listing, ...] = ()
+    past: Past = Past()
+    metadata: Mapping[str, Metadata | None] = field(default_factory=dict)
+    """By version, for the releases whose extras are asked for; None if unreadable."""
+    inquiry: Inquiry = Inquiry()
 
     @property
     def project(self) -> Project | None:

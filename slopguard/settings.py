@@ -18,6 +18,10 @@ class Thresholds:
     thin_owners: int = 1
     ranked_min_days: int = 30
     established_rank: int = 5000
+    fresh_days: int = 3
+    fresh_requirer_days: int = 14
+    owner_change_days: int = 7
+    unmaintained_days: int = 1826
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +49,12 @@ class Settings:
     # These name a host or extend trust, so a project's own file cannot set them.
     index_url: str | None = field(default=None, repr=False)
     trusted_indexes: tuple[str, ...] = field(default=(), repr=False)
+    trusted_owners: tuple[str, ...] = ()
 
     index_dates: bool = True
     private: tuple[str, ...] = ()
     """Glob patterns over normalised names."""
+    check_confusion: bool = False
     offline: bool = False
     strict: bool = False
     timeout: float = 30.0
