@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -70,6 +70,19 @@ class Targets:
     def family_size(self, prefix: str) -> int:
         """How many ranked names start so."""
         return self._text.count(f"\n{prefix}")
+
+    def family(self, word: str) -> list[Name]:
+        """The ranked names with this first word and more, the most popular first."""
+        return self._families.get(word, [])
+
+    @cached_property
+    def _families(self) -> dict[str, list[Name]]:
+        families: dict[str, list[Name]] = {}
+        for name in self.ranks:
+            word, separator, _ = name.partition("-")
+            if separator:
+                families.setdefault(word, []).append(name)
+        return families
 
 
 def _unversioned(ranks: Mapping[Name, int]) -> Iterator[tuple[str, Name]]:
