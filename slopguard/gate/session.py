@@ -55,9 +55,9 @@ def _attempt(
             if worst(report.verdict for report in reports) not in REFUSED:
                 return code
         blocked = [p for report in reports for p in report.packages if p.verdict is Level.BLOCK]
-        if blocked and dialogue.at_terminal:
-            if dialogue.settle(blocked[0], args, wanted, engine, settings):
-                return None
+        may_ask = blocked and dialogue.at_terminal
+        if may_ask and dialogue.settle(blocked[0], args, wanted, engine, settings):
+            return None
     if any(report.verdict is Level.BLOCK for report in reports):
         dialogue.say("refused: no file of a blocked project was fetched")
         return EXIT_BLOCKED

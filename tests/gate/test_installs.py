@@ -194,3 +194,31 @@ def test_ctrl_c_leaves_nothing(index, venv, tmp_path, monkeypatch):
     with pytest.raises(ProcessLookupError):
         os.killpg(gate.pid, 0)
     assert not list(tmp_path.glob("slopguard-*"))
+
+
+def test_local_projects_scripts_and_file_indexes(index, pip, marker, tmp_path):
+    publish(index, marker)
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/pyproject.toml").write_text(
+        f'[project]\nname = "app"\nversion = "1"\noptional-dependencies.more = ["{SQUAT}"]\n'
+    )
+    (tmp_path / "tool.py").write_text(f'# /// script\n# dependencies = ["{SQUAT}"]\n# ///\n')
+    archive = Distribution(SQUAT, marker=marker).write(tmp_path / "simple" / SQUAT)
+    archive.with_name("index.html").write_text(f'<a href="{archive.name}">file</a>')
+    for args in (
+        ["-e", "./app[more]"],
+        ["--requirements-from-script", "tool.py"],
+        ["--extra-index-url", (tmp_path / "simple").as_uri(), "needs-it"],
+    ):
+        result = pip("install", *args)
+        assert (result.code, result.out) == (1, ""), str(result)
+        assert "block[new-project]" in result.err
+
+
+def test_a_nameless_archive_is_a_foreign_source(index, pip):
+    data = Distribution("inhouse-thing", sdist=True).build()
+    index.handler = lambda request: Response(200, data) if "main" in request.path else None
+    address = f"{index.base}/main.tar.gz"
+    assert pip("install", address, env={"SLOPGUARD_STRICT": "1"}).code == 1
+    result = pip("install", address)
+    assert (result.code, result.err.count("warn[foreign-source]")) == (0, 1), str(result)
