@@ -218,7 +218,7 @@ class Resemblance:
 class WrongName:
     """The name of something else, given as a project's."""
 
-    kind: Literal["mix-up", "standard-library", "import", "command"]
+    kind: Literal["mix-up", "standard-library", "import", "command", "namesake"]
     meant: Name | None
     """None for a standard-library module, which needs no install."""
 

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from slopguard.config import values
 from slopguard.errors import UsageError
 from slopguard.model import Name
-from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS, load_writer
+from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS
 
 ReportFormat = Annotated[
     str, typer.Option("--format", metavar="|".join(REPORT_FORMATS), help="The report's format.")
@@ -27,12 +26,6 @@ IndexUrl = Annotated[
     str | None, typer.Option("--index-url", metavar="URL", help="The Simple API address to ask.")
 ]
 ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="A project's name.")]
-
-
-def writer_for(word: str, formats: Mapping[str, str]) -> Callable[..., None]:
-    if word not in formats:
-        raise UsageError(f"--format: expected {' or '.join(formats)}, found {values.shown(word)}")
-    return load_writer(formats[word])
 
 
 def project_name(spelling: str) -> Name:

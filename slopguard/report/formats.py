@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
+
+from slopguard.config.values import shown
+from slopguard.errors import UsageError
 
 # Named, not imported, so that a run loads only the one it uses.
 REPORT_FORMATS = {
@@ -16,6 +19,8 @@ EXPLANATION_FORMATS = {
 }
 
 
-def load_writer(target: str) -> Callable[..., None]:
-    writer: Callable[..., None] = resolve_name(target)
+def writer_for(word: str, formats: Mapping[str, str]) -> Callable[..., None]:
+    if word not in formats:
+        raise UsageError(f"--format: expected {' or '.join(formats)}, found {shown(word)}")
+    writer: Callable[..., None] = resolve_name(formats[word])
     return writer

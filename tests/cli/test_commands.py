@@ -30,7 +30,7 @@ def test_a_cached_scan_to_an_ascii_pipe_names_the_list_and_loads_no_rich(run, in
     assert result.code == 1
     assert 'allowlists = ["sublime"]' in result.out
     loaded = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
-    assert "typer" in loaded
+    assert "slopguard.engine" in loaded
     assert not loaded & {"rich", "httpx", "tomlkit", "sqlite_utils"}
 
 

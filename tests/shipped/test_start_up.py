@@ -7,7 +7,7 @@ from tests.support.commands import execute
 from tests.support.distributions import normalise
 from tests.support.isolation import CHECKOUT
 
-HEAVY = {"httpx", "pypi_simple", "sqlite_utils"}
+HEAVY = {"httpx", "pypi_simple", "sqlite_utils", "typer"}
 
 
 def imported(result):

@@ -1,0 +1,101 @@
+"""What scan, check and explain do, apart from the parsing of their arguments."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from slopguard.cli.output import deliver
+from slopguard.cli.progress import progress_bar
+from slopguard.config.loading import load_settings, start_for
+from slopguard.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
+from slopguard.model import Level, Name
+from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS, writer_for
+
+_EXIT_CODES = {Level.BLOCK: EXIT_BLOCKED, Level.UNVERIFIED: EXIT_UNVERIFIED}
+
+
+def exit_code(verdict: Level) -> int:
+    return _EXIT_CODES.get(verdict, EXIT_OK)
+
+
+def scan(
+    paths: Sequence[str] | None,
+    *,
+    form: str = "text",
+    output: Path | None = None,
+    offline: bool = False,
+    strict: bool = False,
+    index_url: str | None = None,
+    verbose: bool = False,
+) -> int:
+    from slopguard import scanning
+
+    write = writer_for(form, REPORT_FORMATS)
+    targets = paths or ["."]
+    start = start_for(targets)
+    settings = load_settings(start, index_url=index_url, offline=offline, strict=strict)
+    stdin = _read_stdin() if "-" in targets else None
+    with progress_bar() as progress:
+        report = scanning.scan(targets, settings, stdin=stdin, progress=progress)
+    deliver(lambda stream: write(report, stream, verbose=verbose), output)
+    return exit_code(report.verdict)
+
+
+def check(
+    requirements: Sequence[str],
+    *,
+    form: str = "text",
+    output: Path | None = None,
+    offline: bool = False,
+    strict: bool = False,
+    index_url: str | None = None,
+    verbose: bool = False,
+) -> int:
+    from slopguard import scanning
+
+    write = writer_for(form, REPORT_FORMATS)
+    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    wanted = [item for word in requirements for item in (_stdin_lines() if word == "-" else [word])]
+    with progress_bar() as progress:
+        report = scanning.check(wanted, settings, progress=progress)
+    deliver(lambda stream: write(report, stream, verbose=verbose), output)
+    return exit_code(report.verdict)
+
+
+def explain(
+    name: Name,
+    *,
+    form: str,
+    output: Path | None,
+    offline: bool,
+    strict: bool,
+    index_url: str | None,
+) -> int:
+    from slopguard.engine import Engine
+
+    write = writer_for(form, EXPLANATION_FORMATS)
+    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    with progress_bar() as progress, Engine(settings, progress=progress) as engine:
+        explanation = engine.explain(name)
+    deliver(lambda stream: write(explanation, stream), output)
+    return exit_code(explanation.package.verdict)
+
+
+def _read_stdin() -> bytes:
+    if sys.stdin is None:
+        raise UsageError("standard input is closed")
+    try:
+        return sys.stdin.buffer.read()
+    except OSError as error:
+        raise UsageError(f"standard input cannot be read: {error.strerror}") from None
+
+
+def _stdin_lines() -> list[str]:
+    data = _read_stdin()
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    lines = (
+        f" {line}".replace("\t", " ") for line in data.decode(encoding, "replace").splitlines()
+    )
+    return [wanted for line in lines if (wanted := line.partition(" #")[0].strip())]
