@@ -127,10 +127,7 @@ class Wants:
                     self._read_local(written)
 
     def _read_local(self, written: str) -> None:
-        address, extras = written, ""
-        if written.endswith("]") and "[" in written:
-            address, _, extras = written[:-1].rpartition("[")
-        if (path := local.local_path(address)) is None:
+        if (path := local.local_path(written)) is None:
             return
         manifest = path / "pyproject.toml"
         if not manifest.is_file():
@@ -140,13 +137,19 @@ class Wants:
         document = local.load_toml(data)
         needed: set[Name] = set()
         if not self._command.has("no-deps"):
-            needed |= local.project_needs(document, extras.split(","))
+            needed |= local.project_needs(document, self._extras_of(written))
         if not self._command.has("no-build-isolation"):
             needed |= local.build_needs(document)
         reading = readers.read(display(manifest), data, form="pyproject")
         self._own += reading.own_projects
         references = tuple(each for each in reading.references if each.name in needed)
         self._absorb(Reading(references, local_paths=reading.local_paths))
+
+    def _extras_of(self, written: str) -> list[str]:
+        """Those given in the arguments. What other extras need is judged at download."""
+        given = [word.text for word in self._command.requirements] + self._values("editable")
+        lists = (text[len(written) + 1 :] for text in given if text.startswith(written + "["))
+        return [extra for text in lists for extra in text.partition("]")[0].split(",")]
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:
