@@ -9,6 +9,9 @@ from pathlib import Path
 
 from slopguard.model import Level, Name
 
+RANKS_URL = "https://hugovk.dev/top-pypi-packages/top-pypi-packages.min.json"
+MALWARE_URL = "https://storage.googleapis.com/osv-vulnerabilities/PyPI/all.zip"
+
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:
@@ -42,6 +45,16 @@ class Approval:
 
 
 @dataclass(frozen=True, slots=True)
+class Denial:
+    name: Name
+    versions: str = ""
+    """A specifier; empty covers every version."""
+    reason: str = ""
+    source: str = "settings"
+    """The file or address that lists it, for people."""
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     root: Path = field(default_factory=Path.cwd)
     """The project's top folder."""
@@ -50,6 +63,8 @@ class Settings:
     index_url: str | None = field(default=None, repr=False)
     trusted_indexes: tuple[str, ...] = field(default=(), repr=False)
     trusted_owners: tuple[str, ...] = ()
+    ranks_url: str = field(default=RANKS_URL, repr=False)
+    malware_url: str = field(default=MALWARE_URL, repr=False)
 
     index_dates: bool = True
     private: tuple[str, ...] = ()
@@ -73,3 +88,6 @@ class Settings:
     """Overrides by rule; None turns a rule off."""
     thresholds: Thresholds = Thresholds()
     approvals: tuple[Approval, ...] = ()
+    deny: tuple[Denial, ...] = ()
+    deny_lists: tuple[str, ...] = field(default=(), repr=False)
+    """Absolute paths and, from the user-level file only, addresses."""

@@ -29,6 +29,7 @@ def isolated_session(tmp_path_factory, dead_url):
     loopback_only.log = str(log)
     environment = isolated_environment(home, dead_url)
     environment |= {"PYTHONPATH": str(SITE), loopback_only.LOG_VARIABLE: str(log)}
+    environment |= {"SLOPGUARD_RANKS_URL": dead_url, "SLOPGUARD_MALWARE_URL": dead_url}
     with mock.patch.dict(os.environ, environment, clear=True):
         yield log
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from slopguard.config import allowlists, schema, values
+from slopguard.config import allowlists, data, schema, values
 from slopguard.config.files import SettingsFile, find_project_file, read_file, user_path
 from slopguard.errors import UsageError
 from slopguard.settings import Settings, Thresholds
@@ -23,6 +23,8 @@ def _switch(value: str) -> bool:
 
 _ENVIRONMENT: dict[str, tuple[str, values.Converter]] = {
     "SLOPGUARD_INDEX_URL": ("index_url", values.address),
+    "SLOPGUARD_RANKS_URL": ("ranks_url", data.source_from_here),
+    "SLOPGUARD_MALWARE_URL": ("malware_url", data.source_from_here),
     "SLOPGUARD_STRICT": ("strict", _switch),
     "SLOPGUARD_OFFLINE": ("offline", _switch),
 }
@@ -32,6 +34,8 @@ def load_settings(
     start: Path | None = None,
     *,
     index_url: str | None = None,
+    ranks_url: str | None = None,
+    malware_url: str | None = None,
     offline: bool = False,
     strict: bool = False,
 ) -> Settings:
@@ -52,6 +56,10 @@ def load_settings(
             merged[field] = _converted(variable, convert, value)
     if index_url is not None:
         merged["index_url"] = _converted("--index-url", values.address, index_url)
+    if ranks_url is not None:
+        merged["ranks_url"] = _converted("--ranks-url", data.source_from_here, ranks_url)
+    if malware_url is not None:
+        merged["malware_url"] = _converted("--malware-url", data.source_from_here, malware_url)
     merged |= {flag: True for flag, on in (("offline", offline), ("strict", strict)) if on}
 
     merged["thresholds"] = Thresholds(**merged.get("thresholds", {}))
@@ -86,6 +94,7 @@ def _add_file(
     merged: dict[str, Any], file: SettingsFile, keys: values.Converter, *, within: Path | None
 ) -> None:
     found = file.convert(keys)
+    data.locate(found, file, within)
     for place, entry in enumerate(found.pop("allowlists", ())):
         _merge(merged, allowlists.include(entry, place, file, within))
     _merge(merged, found)

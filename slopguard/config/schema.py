@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
-from slopguard.config import values
+from slopguard.config import data, values
 from slopguard.config.values import Converter, Invalid, list_of, map_of, one_of, table_of
 from slopguard.model import Level
 from slopguard.rulebook import RULES
@@ -44,11 +44,15 @@ def _levels(value: object) -> dict[str, Level | None]:
 USER_ONLY_KEYS: dict[str, Converter] = {
     "index-url": values.address,
     "trusted-indexes": list_of(values.address),
+    "trusted-owners": list_of(values.text),
+    "ranks-url": data.source,
+    "malware-url": data.source,
 }
 
 KEYS: dict[str, Converter] = {
     "index-dates": values.boolean,
     "private": list_of(values.name_pattern),
+    "check-confusion": values.boolean,
     "offline": values.boolean,
     "strict": values.boolean,
     "timeout": values.positive_duration,
@@ -62,6 +66,8 @@ KEYS: dict[str, Converter] = {
     "rules": _levels,
     "thresholds": table_of({f.name.replace("_", "-"): values.count for f in fields(Thresholds)}),
     "allow": list_of(approval),
+    "deny": list_of(data.denial),
+    "deny-lists": list_of(data.source),
 }
 
 # Keys whose field of `Settings` has another name.

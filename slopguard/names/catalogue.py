@@ -7,11 +7,13 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from slopguard.model import Name, is_valid_name
+from slopguard.names.refreshed import Refreshed, load_refreshed
 
 BUNDLED = Path(__file__).with_name("catalogue.db")
 
@@ -38,14 +40,31 @@ class Catalogue:
 
     @property
     def ranked_at(self) -> float:
+        return self._refreshed.ranked_at or self.bundled_at
+
+    @property
+    def bundled_at(self) -> float:
         return float(self._query("SELECT value FROM about WHERE key = 'ranked_at'")[0][0])
 
+    @property
+    def ranks_fault(self) -> str | None:
+        """Why the refreshed ranks could not be read; the bundled ones then stand in."""
+        return self._refreshed.fault
+
+    @cached_property
+    def _refreshed(self) -> Refreshed:
+        return load_refreshed(newer_than=self.bundled_at) if self._path == BUNDLED else Refreshed()
+
     def rank(self, name: str) -> int | None:
+        if self._refreshed.ranks is not None:
+            return self._refreshed.ranks.get(Name(name))
         rows = self._query("SELECT rank FROM ranks WHERE name = ?", name)
         return rows[0][0] if rows else None
 
     def ranked(self) -> Mapping[Name, int]:
         """Every ranked name, the most downloaded first."""
+        if self._refreshed.ranks is not None:
+            return self._refreshed.ranks
         if self._ranked is None:
             # One row of text loads several times faster than a row a name.
             [(names, ranks)] = self._query("SELECT names, ranks FROM ranking")
@@ -91,11 +110,12 @@ class Catalogue:
         if not is_valid_name(name):
             return ()
         rows = self._query(
-            "SELECT project, module, rank FROM providers JOIN ranks ON name = project"
+            "SELECT project, module FROM providers LEFT JOIN ranks ON name = project"
             " WHERE spelling = ? ORDER BY position, rank",
             name.replace("-", ""),
         )
-        return tuple(Provider(project, module, rank, True) for project, module, rank in rows)
+        found = (Provider(project, module, self.rank(project), True) for project, module in rows)
+        return tuple(each for each in found if each.rank is not None)
 
     def aliases(self) -> list[tuple[str, Name]]:
         """Well-known import names that differ from their project's name."""
@@ -103,15 +123,14 @@ class Catalogue:
 
     def _exact_providers(self, key: str, module: str) -> tuple[Provider, ...]:
         rows = self._query(
-            "SELECT project, rank FROM providers LEFT JOIN ranks ON name = project"
-            " WHERE spelling = ? AND module = ? ORDER BY position",
+            "SELECT project FROM providers WHERE spelling = ? AND module = ? ORDER BY position",
             squash(key),
             key,
         )
         if rows:
-            return tuple(Provider(project, module, rank, True) for project, rank in rows)
+            return tuple(Provider(project, module, self.rank(project), True) for (project,) in rows)
         claimants = self._packed("claimants", key)
-        return tuple(Provider(Name(project), module, None, False) for project in claimants)
+        return tuple(Provider(Name(each), module, self.rank(each), False) for each in claimants)
 
     def _packed(self, table: str, key: str) -> tuple[str, ...]:
         """Look a key up in a table of compressed pages, each of sorted `key value...` lines."""

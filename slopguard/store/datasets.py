@@ -1,0 +1,118 @@
+"""What `data update` stored: one SQLite file a source, replaced whole and never edited."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from slopguard.model import DAY
+from slopguard.store.paths import data_dir
+
+RANKS = "ranks"
+MALWARE = "malware"
+WHOLE = ""
+"""The key of a data set that is always read whole."""
+
+_LAYOUT = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE about_1 (source TEXT, fetched_at REAL, dated REAL, size INTEGER);
+CREATE TABLE entries_1 (key TEXT PRIMARY KEY, value BLOB, crc INTEGER) WITHOUT ROWID;
+"""
+
+
+class Unreadable(Exception):
+    """The file is there but cannot be used. The message is the cause."""
+
+
+class About(NamedTuple):
+    source: str
+    """Without credentials."""
+    fetched_at: float
+    dated: float
+    """The time that the data describes. A copy carried in by hand is older than its fetch."""
+    size: int
+
+
+class Dataset:
+    """Thread-safe. No file is held open between calls, which on Windows would bar an update."""
+
+    def __init__(self, name: str) -> None:
+        self.path = folder() / f"{name}.db"
+
+    def about(self) -> About | None:
+        """None if it was never fetched."""
+        try:
+            self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise Unreadable(error.strerror) from None
+        row = self._row("SELECT source, fetched_at, dated, size FROM about_1")
+        if row is None or tuple(map(type, row)) != (str, float, float, int):
+            raise Unreadable("the file is damaged")
+        return About(*row)
+
+    def get(self, key: str) -> str | None:
+        row = self._row("SELECT value, crc FROM entries_1 WHERE key = ?", key)
+        if row is None:
+            return None
+        if not isinstance(row[0], bytes) or zlib.crc32(row[0]) != row[1]:
+            raise Unreadable("the file is damaged")
+        return row[0].decode()
+
+    def whole(self) -> str:
+        if (text := self.get(WHOLE)) is None:
+            raise Unreadable("the file is damaged")
+        return text
+
+    def replace(self, about: About, entries: Mapping[str, str]) -> None:
+        """All or nothing. Raises OSError."""
+        values = ((key, entries[key].encode(errors="replace")) for key in sorted(entries))
+        with scratch_file() as draft:
+            try:
+                with closing(sqlite3.connect(draft)) as connection:
+                    connection.executescript(_LAYOUT)
+                    connection.execute("INSERT INTO about_1 VALUES (?, ?, ?, ?)", about)
+                    connection.executemany(
+                        "INSERT INTO entries_1 VALUES (?, ?, ?)",
+                        ((key, value, zlib.crc32(value)) for key, value in values),
+                    )
+                    connection.commit()  # Which also syncs the file.
+            except sqlite3.Error as error:
+                raise OSError(None, str(error)) from None
+            os.replace(draft, self.path)
+
+    def _row(self, query: str, *values: str) -> Any:
+        address = f"{self.path.as_uri()}?mode=ro&immutable=1"
+        try:
+            with closing(sqlite3.connect(address, uri=True)) as connection:
+                return connection.execute(query, values).fetchone()
+        except (sqlite3.Error, UnicodeError) as error:
+            raise Unreadable(str(error)) from None
+
+
+def folder() -> Path:
+    return data_dir().absolute() / "datasets"
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    """An empty file on the store's own disk. Also sweeps up after updates that were killed."""
+    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder().mkdir(exist_ok=True)
+    for left in folder().glob("*.part"):
+        with suppress(OSError):
+            if left.stat().st_mtime < time.time() - DAY:
+                left.unlink()
+    path = folder() / f"{os.urandom(8).hex()}.part"
+    try:
+        path.touch(exist_ok=False)
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
