@@ -8,11 +8,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
-from slopguard.facts import Gatherer, Progress
+from slopguard.facts.gatherer import Gatherer, Progress, with_resemblances
+from slopguard.facts.inquiry import Inquirer
 from slopguard.index.discovery import Indexes
 from slopguard.model import (
     Answer,
     Explanation,
+    Finding,
     Level,
     Location,
     Name,
@@ -25,16 +27,25 @@ from slopguard.model import (
 )
 from slopguard.phrases import count, listed
 from slopguard.policy import Decision, Policy
+from slopguard.rulebook import AGE_AND_NAME_RULES, OFF_BY_DEFAULT
 from slopguard.rules import evidence
 from slopguard.rules.case import Case
 from slopguard.rules.judge import judge
+from slopguard.rules.vouching import vouches
 from slopguard.settings import Settings
 from slopguard.sources import group_by_name
 
+Groups = Mapping[Name, tuple[Reference, ...]]
+
 # Findings that put the name itself in doubt, so that another project may have been meant.
-_DOUBTS_THE_NAME = frozenset(
-    {"not-found", "unknown-import", "no-files", "quarantined", "new-project", "thin", "lookalike"}
-)
+_DOUBTS_THE_NAME = (AGE_AND_NAME_RULES - {"age-unknown"}) | {
+    "not-found",
+    "unknown-import",
+    "no-files",
+    "quarantined",
+    "malicious",
+    "denied",
+}
 
 
 class _Judged(NamedTuple):
@@ -64,7 +75,7 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        self._gatherer.lookups.close()
+        self._gatherer.close()
 
     @property
     def indexes(self) -> Indexes:
@@ -88,11 +99,16 @@ class Engine:
         projects that the scanned tree defines.
         """
         groups = group_by_name(references, context)
-        judged = self._judge(self._excuse_unlistable(groups, context))
+        judged = self._judge(self._excuse_unlistable(groups, context), context, own)
+        listings = self._gatherer.listings
         return Report(
             packages=tuple(_package(judged[name]) for name in sorted(judged)),
-            problems=self._policy.weigh(problems),
-            notes=(*_run_notes(judged.values()), *self._gatherer.lookups.warnings),
+            problems=self._policy.weigh([*problems, *listings.problems()]),
+            notes=(
+                *_run_notes(judged.values()),
+                *self._gatherer.warnings,
+                *(listings.notes() if judged else ()),
+            ),
             ignored=sum(each.decision.ignored for each in judged.values()),
             approved=sum(each.decision.approved for each in judged.values()),
             files=files,
@@ -108,18 +124,22 @@ class Engine:
         return self._gatherer.ask_reference([name]).get(name, Answer(Outcome.ABSENT))
 
     def explain(self, name: Name) -> Explanation:
-        reference = Reference(name, Location("<command line>", 1, 1, "requirement"))
-        judged = self._judge({name: (reference,)})[name]
-        case, facts = judged.case, judged.case.facts
-        resembles = facts.lookalike
+        groups = {name: (Reference(name, Location("<command line>", 1, 1, "requirement")),)}
+        case = self._cases(groups, ())[name]
+        case = replace(case, facts=with_resemblances(case.facts))
+        if case.project:
+            case = self._inquire([case], groups, ())[name]
+        findings, facts = judge(case), case.facts
+        # A popular name resembles others by chance, and is no suspect.
+        resembles = None if vouches(case) and facts.rank else facts.lookalike or facts.borrowed
         return Explanation(
-            package=_package(judged),
+            package=_package(_Judged(case, self._policy.decide(case, findings))),
             index=facts.index,
             answer=facts.answer or facts.trusted_answer or Answer(Outcome.UNKNOWN),
             rank=facts.rank,
             evidence_for=tuple(evidence.evidence_for(case)),
             evidence_against=(
-                *(finding.message for finding in judge(case)),
+                *(each.message for each in findings if each.rule not in OFF_BY_DEFAULT),
                 *evidence.evidence_against(case),
             ),
             now=case.now,
@@ -127,17 +147,51 @@ class Engine:
             resembled=self.answer(resembles.target).project if resembles else None,
         )
 
-    def _judge(self, groups: Mapping[Name, tuple[Reference, ...]]) -> dict[Name, _Judged]:
-        now = time.time()
-        judged = {}
-        for name, facts in self._gatherer.gather(groups).items():
-            case = Case(facts, groups[name], self._settings.thresholds, now, self._installing)
-            judged[name] = _Judged(case, self._policy.decide(case, judge(case)))
+    def _judge(
+        self, groups: Groups, context: Sequence[Reference], own: Collection[Name] = ()
+    ) -> dict[Name, _Judged]:
+        judged = {name: self._decide(case) for name, case in self._cases(groups, own).items()}
+        suspects = [
+            each.case
+            for each in judged.values()
+            if each.case.as_public().project and any(map(_may_turn, each.decision.findings))
+        ]
+        if suspects:
+            for name, case in self._inquire(suspects, groups, context).items():
+                judged[name] = self._decide(case)
         return judged
 
-    def _excuse_unlistable(
-        self, groups: dict[Name, tuple[Reference, ...]], context: Sequence[Reference]
-    ) -> dict[Name, tuple[Reference, ...]]:
+    def _decide(self, case: Case) -> _Judged:
+        return _Judged(case, self._policy.decide(case, judge(case)))
+
+    def _cases(self, groups: Groups, own: Collection[Name]) -> dict[Name, Case]:
+        gathered, settings, now = self._gatherer.gather(groups), self._settings, time.time()
+        return {
+            name: Case(
+                facts,
+                groups[name],
+                settings.thresholds,
+                now,
+                installing=self._installing,
+                own=name in own,
+                trusted_owners=settings.trusted_owners,
+            )
+            for name, facts in gathered.items()
+        }
+
+    def _inquire(
+        self, suspects: Sequence[Case], groups: Groups, context: Sequence[Reference]
+    ) -> dict[Name, Case]:
+        inquirer = Inquirer(self._gatherer, self._settings.thresholds, time.time())
+        found = inquirer.inquire([case.facts for case in suspects], groups, context)
+        return {
+            case.facts.name: replace(
+                case, facts=replace(case.facts, inquiry=found[case.facts.name])
+            )
+            for case in suspects
+        }
+
+    def _excuse_unlistable(self, groups: Groups, context: Sequence[Reference]) -> Groups:
         """Excuse the unknown imports that a declared project with no wheel may provide."""
         candidates = {
             name for group in groups.values() for each in group for name in each.possible_providers
@@ -148,7 +202,7 @@ class Engine:
         declared |= {name: groups[name] for name in candidates & groups.keys()}
         unlistable = {
             name
-            for name, judged in self._judge(declared).items()
+            for name, judged in self._judge(declared, context).items()
             if judged.verdict is not Level.BLOCK and not _has_wheel(judged.case)
         }
 
@@ -160,6 +214,11 @@ class Engine:
             return replace(reference, excuse=why)
 
         return {name: tuple(map(excuse, group)) for name, group in groups.items()}
+
+
+def _may_turn(finding: Finding) -> bool:
+    """Whether more evidence could clear the finding, or make it worse."""
+    return finding.rule in AGE_AND_NAME_RULES or finding.rule == "dependency-confusion"
 
 
 def _has_wheel(case: Case) -> bool:

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from slopguard.model import Finding, Level, Name, Outcome, Problem, Project, Reference
 from slopguard.phrases import day_of, listed
+from slopguard.rulebook import OFF_BY_DEFAULT
 from slopguard.rules.case import Case
 from slopguard.settings import Approval, Settings
 from slopguard.versions import pinned_version, satisfies
@@ -39,7 +40,8 @@ class Policy:
         references = {each.location: each for each in case.references}
         kept, used, ignored = [], {}, 0
         for finding in findings:
-            level = self._settings.levels.get(finding.rule, finding.level)
+            usual = None if finding.rule in OFF_BY_DEFAULT else finding.level
+            level = self._settings.levels.get(finding.rule, usual)
             if level is None or level is Level.PASS:
                 continue
             open_at = []
@@ -122,6 +124,12 @@ def _lapse(approval: Approval, case: Case) -> str | None:
         return None
     if approval.absent:
         return "the name did not exist when it was approved, and has been registered since"
+    # One written by hand does not say which project was looked at.
+    knows_the_project = approval.first_upload or approval.owners is not None
+    if not (knows_the_project or "was-absent" in approval.rules) and (
+        case.facts.past.missing_at is not None and project.releases
+    ):
+        return "it records no project, and the name was seen missing before it was registered"
     return _change_of_hands(approval, project)
 
 

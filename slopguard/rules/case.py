@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from slopguard.model import DAY, Facts, Finding, Level, Project, Reference, Release
@@ -21,6 +21,9 @@ class Case:
     now: float
     installing: bool = False
     """An installer is about to contact the indexes that the references name."""
+    own: bool = False
+    """A manifest of the scanned tree defines a project of this name."""
+    trusted_owners: tuple[str, ...] = ()
 
     @cached_property
     def indexed(self) -> tuple[Reference, ...]:
@@ -65,6 +68,10 @@ class Case:
             and project.upload_weeks <= self.thresholds.thin_weeks
             and len(project.owners or ("unknown",)) <= self.thresholds.thin_owners
         )
+
+    def as_public(self) -> Case:
+        """The case of the public project that has a private name."""
+        return replace(self, facts=replace(self.facts, private=False))
 
     def younger_than(self, days: float) -> bool:
         return self.age_days is not None and self.age_days < days

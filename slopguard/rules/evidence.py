@@ -32,6 +32,11 @@ def caveats(case: Case) -> Iterator[str]:
         yield f"private: found on {facts.trusted_index}"
     elif facts.private and facts.trusted_answer is None:
         yield "private: matches `private`, and was not looked up"
+    if case.project and facts.rank is None:
+        yield from (f"vouched for: {vouch.reason}" for vouch in vouches(case)[:1] if vouch.firm)
+    unread = [version for version, metadata in facts.metadata.items() if metadata is None]
+    if unread:
+        yield f"its extras were not checked: {facts.index} gave none for {listed(unread)}"
     if case.project and case.project.details_error:
         yield f"its owners could not be read: {case.project.details_error}"
 
@@ -40,7 +45,7 @@ def evidence_for(case: Case) -> Iterator[str]:
     project = case.project
     if project is None:
         return
-    yield from vouches(case)
+    yield from (vouch.reason for vouch in vouches(case))
     if project.first_upload is not None and not case.younger_than(case.thresholds.young_days):
         yield f"it was first uploaded {ago(project.first_upload, case.now)}"
 
@@ -51,6 +56,11 @@ def evidence_against(case: Case) -> Iterator[str]:
     if project is None or vouches(case):
         return
     yield "nobody vouches for it"
+    if case.facts.borrowed and not case.younger_than(case.thresholds.young_days):
+        yield f"its name is built from that of {case.facts.borrowed.target}"
+    for relative in case.facts.inquiry.relatives:
+        if relative.owners is not None and project.owners is not None:
+            yield f"it shares no owner with {relative.name}"
     if project.owners and len(project.owners) == 1 and not project.organisation:
         yield f"it has {count(1, 'owner')} and no organisation"
     if project.latest and not project.latest.repository:

@@ -17,11 +17,11 @@ def existence(case: Case) -> Iterator[Finding]:
         yield case.finding("quarantined", Level.BLOCK, message)
     elif _failed(facts.answer) and not facts.private:
         if facts.rank is None:
-            yield _unreachable(case, facts.index, facts.answer)
+            yield _unreachable(case, facts.answer)
     elif case.project or (facts.trusted_project and facts.trusted_project.releases):
         yield from _versions(case)
     elif _failed(facts.trusted_answer):
-        yield _unreachable(case, facts.trusted_index, facts.trusted_answer)
+        yield _unreachable(case, facts.trusted_answer)
     elif facts.trusted_answer or not facts.private:
         yield from _missing(case, registered=bool(project or facts.trusted_project))
 
@@ -41,10 +41,10 @@ def _failed(answer: Answer | None) -> bool:
 
 
 def _unreachable(
-    case: Case, index: str, answer: Answer | None, where: Iterable[Reference] | None = None
+    case: Case, answer: Answer | None, where: Iterable[Reference] | None = None
 ) -> Finding:
     reason = answer.reason if answer and answer.reason else "no answer"
-    message = f"{case.facts.name} could not be checked on {index}: {reason}"
+    message = f"{case.facts.name} could not be checked: {reason}"
     return case.finding("unreachable", Level.UNVERIFIED, message, where)
 
 
@@ -98,9 +98,9 @@ def _versions(case: Case) -> Iterator[Finding]:
         )
         # An old page cannot prove that a version does not exist.
         if answer and answer.reason:
-            yield _unreachable(case, index, answer, references)
+            yield _unreachable(case, answer, references)
         elif _failed(facts.trusted_answer):
-            yield _unreachable(case, facts.trusted_index, facts.trusted_answer, references)
+            yield _unreachable(case, facts.trusted_answer, references)
         elif answer and answer.project:
             message = (
                 f"no release of {facts.name} on {index} satisfies {specifier}; "

@@ -8,6 +8,7 @@ from slopguard.settings import Thresholds
 
 ORDINARY = "quillwort-ferns"
 LOOKALIKE = "reqeusts"
+BORROWED = "fastapi-quillwort"
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,9 @@ LOOKALIKE = "reqeusts"
         (ORDINARY, 364, True, {"young-project": "warn", "thin": "block"}),
         (ORDINARY, 366, False, {}),
         (ORDINARY, 366, True, {"thin": "warn"}),
+        (BORROWED, 20, False, {"new-project": "block", "borrowed-name": "block"}),
+        (BORROWED, 200, False, {"young-project": "warn", "borrowed-name": "block"}),
+        (BORROWED, 900, False, {}),
         (LOOKALIKE, 20, False, {"new-project": "block", "lookalike": "block"}),
         (LOOKALIKE, 200, False, {"young-project": "warn", "lookalike": "block"}),
         (LOOKALIKE, 900, False, {"lookalike": "warn"}),
@@ -81,6 +85,7 @@ def test_rank_is_void_if_every_file_is_later_than_the_ranking(register, check):
         ("requests", {}),
         (ORDINARY, {"age-unknown": "warn"}),
         (LOOKALIKE, {"lookalike": "unverified"}),
+        (BORROWED, {"borrowed-name": "unverified"}),
     ],
 )
 def test_an_index_without_dates(make_index, levels, how, name, expected):

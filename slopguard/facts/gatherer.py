@@ -1,0 +1,180 @@
+"""Gathers what the indexes, the stores and the bundled data know, for the rules to judge."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from slopguard.data.listings import Listings
+from slopguard.index.discovery import Index, discover
+from slopguard.index.lookups import Lookups
+from slopguard.model import (
+    DAY,
+    Answer,
+    Facts,
+    Metadata,
+    Name,
+    Outcome,
+    Past,
+    Project,
+    Reference,
+    normalise,
+)
+from slopguard.names.catalogue import catalogue
+from slopguard.names.wrong_name import find_wrong_name
+from slopguard.settings import Settings
+from slopguard.sources import comes_from_index
+from slopguard.store.history import History
+from slopguard.store.sightings import observe
+from slopguard.versions import chosen_release
+
+Progress = Callable[[int, int], None]
+Groups = Mapping[Name, Sequence[Reference]]
+
+_RECHECK_SECONDS = 60
+_MOST_TELLING = (Outcome.FOUND, Outcome.UNKNOWN, Outcome.ABSENT)
+
+
+class Gatherer:
+    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+        self._settings = settings
+        self._private = [normalise(pattern) for pattern in settings.private]
+        self.indexes = discover(settings)
+        self.listings = Listings(settings)
+        self._lookups = Lookups(settings, progress)
+        self._history = History()
+
+    def close(self) -> None:
+        self._lookups.close()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._lookups.warnings, *self._history.warnings]
+
+    def is_private(self, name: Name) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._private)
+
+    def ask_reference(self, names: Iterable[Name]) -> dict[Name, Answer]:
+        return self._lookups.projects(self.indexes.reference, filter(self._may_ask, names))
+
+    def metadata(
+        self, projects: Mapping[Name, Project], releases: Iterable[tuple[Name, str]]
+    ) -> dict[tuple[Name, str], Metadata | None]:
+        known: dict[tuple[Name, str], Metadata | None] = {}
+        wanted = []
+        for name, version in releases:
+            latest = projects[name].latest
+            if latest and latest.version == version:
+                known[name, version] = latest
+            else:
+                wanted.append((name, version))
+        return known | self._lookups.metadata(self.indexes.reference, wanted)
+
+    def gather(self, groups: Groups) -> dict[Name, Facts]:
+        indexed = {name: each for name, each in groups.items() if any(map(comes_from_index, each))}
+        reference = self.indexes.reference
+        answers = self._ask(reference, {n: each for n, each in indexed.items() if self._may_ask(n)})
+        trusted = self._ask_trusted(indexed)
+        pasts = observe(self._history, reference.url, answers)
+        extras = self._metadata_for_extras(indexed, answers)
+        ranked_at = catalogue().ranked_at
+        gathered = {}
+        for name, references in groups.items():
+            index, trusted_answer = trusted.get(name, (None, None))
+            facts = Facts(
+                name=name,
+                index=reference.label,
+                answer=answers.get(name),
+                rank=catalogue().rank(name),
+                ranked_at=ranked_at,
+                private=self.is_private(name),
+                trusted_index=index.label if index else "",
+                trusted_answer=trusted_answer,
+                untrusted=self._untrusted(references),
+                wrong_name=find_wrong_name(name),
+                malware=self.listings.malware(name),
+                denials=self.listings.denials(name),
+                past=pasts.get(name, Past()),
+                metadata=extras.get(name, {}),
+            )
+            gathered[name] = with_resemblances(facts) if self._name_matters(facts) else facts
+        return gathered
+
+    def _may_ask(self, name: Name) -> bool:
+        return self._settings.check_confusion or not self.is_private(name)
+
+    def _ask(self, index: Index, groups: Groups) -> dict[Name, Answer]:
+        answers = self._lookups.projects(index, groups)
+        # The version that is wanted may be newer than the cached page.
+        outdated = [
+            name
+            for name, answer in answers.items()
+            if answer.project and not answer.reason and not _serves(answer, groups[name])
+        ]
+        if outdated:
+            answers |= self._lookups.projects(index, outdated, max_age=_RECHECK_SECONDS)
+        return answers
+
+    def _ask_trusted(self, groups: Groups) -> dict[Name, tuple[Index, Answer]]:
+        heard: dict[Name, list[tuple[Index, Answer]]] = {}
+        for index in self.indexes.trusted:
+            # The reference index is listed as trusted where it also holds the private names.
+            also_reference = index.url == self.indexes.reference.url
+            asked = {n: e for n, e in groups.items() if not also_reference or self.is_private(n)}
+            for name, answer in self._ask(index, asked).items():
+                heard.setdefault(name, []).append((index, answer))
+        return {
+            name: min(
+                answers,
+                key=lambda each: (
+                    not _serves(each[1], groups[name]),
+                    _MOST_TELLING.index(each[1].outcome),
+                ),
+            )
+            for name, answers in heard.items()
+        }
+
+    def _metadata_for_extras(
+        self, groups: Groups, answers: Mapping[Name, Answer]
+    ) -> dict[Name, dict[str, Metadata | None]]:
+        projects = {name: answer.project for name, answer in answers.items() if answer.project}
+        releases = {
+            (name, release.version)
+            for name, project in projects.items()
+            for each in groups[name]
+            if each.extras and (release := chosen_release(project, each.specifier))
+        }
+        found: dict[Name, dict[str, Metadata | None]] = {}
+        for (name, version), metadata in self.metadata(projects, releases).items():
+            found.setdefault(name, {})[version] = metadata
+        return found
+
+    def _untrusted(self, references: Sequence[Reference]) -> frozenset[str]:
+        addresses = {each.url for each in references if each.url}
+        addresses.update(index for each in references for index in each.indexes)
+        return frozenset(each for each in addresses if not self.indexes.knows(each))
+
+    def _name_matters(self, facts: Facts) -> bool:
+        """Comparing names is the dearest step, and no old ranked project's verdict needs it."""
+        if facts.answer is None or facts.answer.outcome is Outcome.ABSENT:
+            return False
+        born = facts.project.first_upload if facts.project else None
+        young_days = self._settings.thresholds.young_days
+        return facts.rank is None or (born is not None and time.time() - born < young_days * DAY)
+
+
+def with_resemblances(facts: Facts) -> Facts:
+    from slopguard.names.borrowed import find_borrowed
+    from slopguard.names.lookalike import find_lookalike
+
+    return replace(facts, lookalike=find_lookalike(facts.name), borrowed=find_borrowed(facts.name))
+
+
+def _serves(answer: Answer | None, references: Sequence[Reference]) -> bool:
+    """Whether the index has a release for every one of the references."""
+    if answer is None or answer.project is None:
+        return False
+    specifiers = {each.specifier for each in references}
+    return all(chosen_release(answer.project, specifier) for specifier in specifiers)

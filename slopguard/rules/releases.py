@@ -1,0 +1,70 @@
+"""The release that would be installed, and the project's upkeep."""
+
+from collections.abc import Iterator, Sequence
+
+from slopguard.model import DAY, Finding, Level, Reference, Release, normalise
+from slopguard.phrases import ago, listed
+from slopguard.rules.case import Case
+from slopguard.versions import pinned_version
+
+
+def releases(case: Case) -> Iterator[Finding]:
+    name = case.facts.name
+    for specifier, references in case.by_specifier.items():
+        release = case.chosen[specifier]
+        if release is None:
+            continue
+        if release.yanked:
+            message = f"{name} {release.version} is yanked, and no other release matches"
+            yield case.finding("yanked", Level.WARN, message, references)
+        # A release can gain files for two weeks, and the newest may be the one installed.
+        uploaded = release.last_upload
+        if uploaded is not None and case.now - uploaded < case.thresholds.fresh_days * DAY:
+            message = (
+                f"{name} {release.version} has a file uploaded {ago(uploaded, case.now)}, "
+                "too recently for anybody to have looked at it"
+            )
+            yield case.finding("fresh-release", Level.WARN, message, references)
+        yield from _extras(case, release, references)
+
+
+def _extras(case: Case, release: Release, references: Sequence[Reference]) -> Iterator[Finding]:
+    metadata = case.facts.metadata.get(release.version)
+    if metadata is None or metadata.extras is None:
+        return
+    offered = f"it has {listed(metadata.extras, most=12)}" if metadata.extras else "it has none"
+    for reference in references:
+        unknown = [extra for extra in reference.extras if normalise(extra) not in metadata.extras]
+        if unknown:
+            message = (
+                f"{case.facts.name} {release.version} has no extra {listed(unknown)}; {offered}"
+            )
+            yield case.finding("unknown-extra", Level.WARN, message, [reference])
+
+
+def unmaintained(case: Case) -> Iterator[Finding]:
+    project = case.project
+    if project is None:
+        return
+    if project.status in ("archived", "deprecated"):
+        message = f"{project.name} is {project.status}: its owners expect no more releases"
+        yield case.finding("unmaintained", Level.WARN, message)
+    elif (
+        case.facts.rank is None
+        and project.last_upload is not None
+        and case.now - project.last_upload >= case.thresholds.unmaintained_days * DAY
+    ):
+        message = f"{project.name} is unranked, and its last upload was "
+        yield case.finding("unmaintained", Level.WARN, message + ago(project.last_upload, case.now))
+
+
+def unpinned(case: Case) -> Iterator[Finding]:
+    loose = [
+        each
+        for each in case.indexed
+        if each.location.kind != "import"
+        and each.declares
+        and each.url is None
+        and not any(map(pinned_version, each.specifier.split(",")))
+    ]
+    yield case.finding("unpinned", Level.WARN, f"{case.facts.name} is not pinned with ==", loose)

@@ -1,0 +1,70 @@
+import pytest
+
+PRIVATE = "acme-billing"
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("cv2", "opencv-python"), ("sklearn", "scikit-learn"), ("huggingface-cli", "huggingface-hub")],
+)
+@pytest.mark.parametrize("registered", [False, True])
+def test_a_known_mix_up_is_blocked_at_any_age(index, check, name, meant, registered):
+    if registered:
+        index.add_established(name)
+    (package,) = check(name).packages
+    assert ("wrong-name", "block") in {(each.rule, each.level) for each in package.findings}
+    assert package.suggestions[0] == meant
+
+
+@pytest.mark.parametrize(("age", "level"), [(200, "block"), (900, "warn")])
+def test_a_standard_library_name(register, levels, age, level):
+    register("colorsys", age)
+    assert levels("colorsys")["wrong-name"] == level
+
+
+def test_a_ranked_backport_passes(index, levels):
+    index.add_established("dataclasses")
+    assert levels("dataclasses") == {}
+
+
+def test_a_mix_up_is_blocked_in_an_outage_despite_its_rank(levels):
+    assert levels("sklearn", offline=True)["wrong-name"] == "block"
+
+
+@pytest.fixture
+def private(make_index):
+    return make_index(dates=False, json_api=False)
+
+
+@pytest.mark.parametrize(("age", "level"), [(200, "block"), (900, "warn")])
+def test_a_private_name_that_is_also_public(private, register, levels, age, level):
+    private.add(PRIVATE, "0.4")
+    register(PRIVATE, age)
+    assert levels(PRIVATE, trusted_indexes=(private.url,))["dependency-confusion"] == level
+
+
+def test_copying_a_private_version_number_does_not_pass_for_a_mirror(index, private, levels):
+    private.add(PRIVATE, "0.4", modules=["acme_secret"])
+    index.add(PRIVATE, "0.4", age_days=200, owners=["mallory", "eve"])
+    assert levels(PRIVATE, trusted_indexes=(private.url,))["dependency-confusion"] == "block"
+
+
+def test_a_mirror_among_the_trusted_indexes_is_no_confusion(index, private, levels):
+    for each in (index, private):
+        each.add_established(PRIVATE)
+    assert levels(PRIVATE, trusted_indexes=(private.url,)) == {}
+
+
+def test_a_pin_that_only_the_private_index_has_reports_the_collision(index, private, levels):
+    private.add(PRIVATE, "7.0")
+    index.add_established(PRIVATE)
+    found = levels(f"{PRIVATE}==7.0", trusted_indexes=(private.url,))
+    assert found == {"dependency-confusion": "warn"}
+
+
+def test_private_patterns_are_compared_only_on_request(index, register, levels):
+    register(PRIVATE, 20)
+    assert levels(PRIVATE, private=("acme-*",)) == {}
+    assert index.requests == []
+    found = levels(PRIVATE, private=("acme-*",), check_confusion=True)
+    assert found == {"dependency-confusion": "block"}
