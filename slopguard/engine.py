@@ -102,7 +102,7 @@ class Engine:
         judged = self._judge(self._excuse_unlistable(groups, context), context, own)
         listings = self._gatherer.listings
         return Report(
-            packages=tuple(_package(judged[name]) for name in sorted(judged)),
+            packages=tuple(self._package(judged[name], judged) for name in sorted(judged)),
             problems=self._policy.weigh([*problems, *listings.problems()]),
             notes=(
                 *_run_notes(judged.values()),
@@ -133,7 +133,7 @@ class Engine:
         # A popular name resembles others by chance, and is no suspect.
         resembles = None if vouches(case) and facts.rank else facts.lookalike or facts.borrowed
         return Explanation(
-            package=_package(_Judged(case, self._policy.decide(case, findings))),
+            package=self._package(_Judged(case, self._policy.decide(case, findings)), {}),
             index=facts.index,
             answer=facts.answer or facts.trusted_answer or Answer(Outcome.UNKNOWN),
             rank=facts.rank,
@@ -191,6 +191,26 @@ class Engine:
             for case in suspects
         }
 
+    def _package(self, judged: _Judged, run: Mapping[Name, _Judged]) -> Package:
+        case, decision = judged
+        locations = {each.location for each in case.references}
+        return Package(
+            name=case.facts.name,
+            verdict=judged.verdict,
+            findings=decision.findings,
+            suggestions=tuple(name for name in _guesses(judged) if self._is_sound(name, run)),
+            locations=tuple(sorted(locations, key=lambda at: (at.path, at.line, at.column))),
+            notes=(*decision.notes, *evidence.caveats(case)),
+        )
+
+    def _is_sound(self, name: Name, run: Mapping[Name, _Judged]) -> bool:
+        """A suggestion is ranked; this asks whether anything already known speaks against it."""
+        listings = self._gatherer.listings
+        if any(not each.specifiers for each in (*listings.malware(name), *listings.denials(name))):
+            return False
+        known = run.get(name)
+        return known is None or not (known.verdict is Level.BLOCK and _doubts_the_name(known))
+
     def _excuse_unlistable(self, groups: Groups, context: Sequence[Reference]) -> Groups:
         """Excuse the unknown imports that a declared project with no wheel may provide."""
         candidates = {
@@ -225,21 +245,12 @@ def _has_wheel(case: Case) -> bool:
     return any(release and release.has_wheel for release in case.chosen.values())
 
 
-def _package(judged: _Judged) -> Package:
-    case, decision = judged
-    locations = {each.location for each in case.references}
-    return Package(
-        name=case.facts.name,
-        verdict=judged.verdict,
-        findings=decision.findings,
-        suggestions=_suggestions(judged),
-        locations=tuple(sorted(locations, key=lambda at: (at.path, at.line, at.column))),
-        notes=(*decision.notes, *evidence.caveats(case)),
-    )
+def _doubts_the_name(judged: _Judged) -> bool:
+    return any(finding.rule in _DOUBTS_THE_NAME for finding in judged.decision.findings)
 
 
-def _suggestions(judged: _Judged) -> tuple[Name, ...]:
-    if not any(finding.rule in _DOUBTS_THE_NAME for finding in judged.decision.findings):
+def _guesses(judged: _Judged) -> tuple[Name, ...]:
+    if not _doubts_the_name(judged):
         return ()
     from slopguard.names.suggestions import suggest
 

@@ -38,7 +38,8 @@ class Policy:
             return Decision((), (), 0, approved=False)
         approvals, notes = self._approvals_in_force(case)
         references = {each.location: each for each in case.references}
-        kept, used, ignored = [], {}, 0
+        kept, ignored = [], 0
+        used: dict[str, None] = {}
         for finding in findings:
             usual = None if finding.rule in OFF_BY_DEFAULT else finding.level
             level = self._settings.levels.get(finding.rule, usual)

@@ -20,6 +20,17 @@ _STEPS = {
     "quarantined": "remove it; if it was ever installed, treat that machine as compromised",
     "lookalike": "check the spelling against the project's own documentation; if you mean this "
     "one, " + _ALLOW,
+    "wrong-name": "install the project that the message names; the standard library needs none",
+    "was-absent": "remove it, and check whether anything installed it; if it is yours, " + _ALLOW,
+    "malicious": "remove it; if it was ever installed, treat that machine as compromised",
+    "denied": "use another project, or ask whoever keeps the deny list",
+    "dependency-confusion": "install it from the private index alone, and list it under `private`",
+    "owner-changed": "look for the project's own announcement, and read the releases made since",
+    "unknown-extra": "correct or remove the extra",
+    "yanked": "choose a release that is not yanked; `slopguard explain {name}` lists them",
+    "fresh-release": "pin the release before it, or wait a few days",
+    "unmaintained": "look for its successor; to keep it, " + _ALLOW,
+    "unpinned": "pin it with ==",
     "unknown-version": "choose a release that exists; `slopguard explain {name}` lists them",
     "foreign-source": "check the source yourself; if you trust it, " + _ALLOW,
     "age-unknown": "use an index that gives upload dates (`--index-url`), or review it and "

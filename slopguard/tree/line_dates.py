@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from slopguard.model import Location, Reference, normalise
+from slopguard.model import Location, Reference
 from slopguard.tree.git import read_git
 
 _MOST_LINES = 4
@@ -60,20 +60,23 @@ def _as_text(line: bytes) -> str:
 
 def _since(log: bytes, reference: Reference) -> float | None:
     """Go back through the line's changes, such as version bumps, while it asks for the name."""
-    name = normalise(reference.module.partition(".")[0]) if reference.module else reference.name
-    asks = re.compile(rf"(?<![\w/-]){re.escape(name)}(?![\w/-])")
+    asks = _request_for(reference)
     since = None
     _, *parts = _COMMIT.split(log)
     for time, patch in zip(parts[::2], parts[1::2], strict=True):
         hunk = patch.partition(b"\n@@")[2].split(b"\n")[1:]
-        added = [_as_text(line[1:]).partition("#")[0] for line in hunk if line[:1] in (b"+", b" ")]
-        # A link or a path named something else: the project before it was published.
-        if not any(asks.search(normalise(line)) and not _is_link(line, name) for line in added):
+        lines = (_as_text(line[1:]) for line in hunk if line[:1] in (b"+", b" "))
+        if not any(asks.search(line) for line in lines if not line.startswith("#")):
             break
         since = float(time)
     return since
 
 
-def _is_link(line: str, name: str) -> bool:
-    after = normalise(line).partition(name)[2]
-    return re.match(r"(?:\[[^\]]*\])?\s*(?:@|=\s*\{.*\b(?:git|path|url)\b)", after) is not None
+def _request_for(reference: Reference) -> re.Pattern[str]:
+    if reference.module:
+        top = re.escape(reference.module.partition(".")[0])
+        return re.compile(rf"(?<![\w.]){top}(?!\w)")
+    name = reference.name.replace("-", "[-_.]++")
+    # A link or a path named something else: the project before it was published.
+    link = r"""(?:\[[^\]]{0,200}\])?\s*+(?:@|=\s*+\{.{0,200}\b(?:git|path|url)\b)"""
+    return re.compile(rf"(?<![\w./-])(?<!egg=){name}(?![\w./-])(?!{link})", re.IGNORECASE)

@@ -57,7 +57,7 @@ def test_a_release_newer_than_the_cached_page_is_found(index, levels, monkeypatc
     index.add_established(NAME)
     assert levels(NAME) == {}
     index.add(NAME, "2.0", age_days=5)
-    monkeypatch.setattr("slopguard.facts._RECHECK_SECONDS", 0)
+    monkeypatch.setattr("slopguard.facts.gatherer._RECHECK_SECONDS", 0)
     assert levels(f"{NAME}==2.0") == {}
 
 
@@ -160,3 +160,10 @@ def test_a_link_to_a_release_file_is_judged_as_that_project(register, levels):
     register(NAME, 20)
     found = levels(f"{NAME} @ https://files.test/quillwort_ferns-1.0.tar.gz")
     assert found == {"new-project": "block", "foreign-source": "warn"}
+
+
+def test_a_project_that_the_run_itself_blocks_is_not_suggested(index, check):
+    index.add_established("requests")
+    index.set_status("requests", "quarantined")
+    slip, _ = check("reqeusts", "requests").packages
+    assert "requests" not in slip.suggestions
