@@ -12,7 +12,7 @@ OLD_PIP := 23.2.1
 run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
-test: lint $(VENV)/.wheelhouse
+test: lint $(VENV)/.dev $(VENV)/.wheelhouse
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
