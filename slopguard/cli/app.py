@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking
+from slopguard.cli import allow, cache, checking, data
 
 # Plain help and errors: rich takes longer to load than a cached scan takes to run.
 app = typer.Typer(
@@ -49,4 +49,5 @@ app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
 )(pip)
 app.command()(allow.allow)
+app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")

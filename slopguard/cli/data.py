@@ -1,0 +1,77 @@
+"""The data commands."""
+
+from typing import Annotated
+
+import typer
+
+from slopguard.cli.output import deliver, say
+from slopguard.config import values
+from slopguard.config.loading import load_settings
+from slopguard.errors import EXIT_UNVERIFIED, UsageError
+from slopguard.phrases import count, day_of
+from slopguard.safety import printable
+
+app = typer.Typer(
+    help="Refresh or inspect download ranks, malware records and deny lists.", no_args_is_help=True
+)
+
+
+@app.command()
+def update(
+    kinds: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ranks|malware|deny-lists]...", help="By default, all."),
+    ] = None,
+    ranks_url: Annotated[
+        str | None, typer.Option(metavar="URL|FILE", help="Where to get the download ranks.")
+    ] = None,
+    malware_url: Annotated[
+        str | None, typer.Option(metavar="URL|FILE", help="Where to get the zip of OSV records.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Accept data that is much smaller, or older.")
+    ] = False,
+) -> None:
+    """Fetch the data. A source that fails keeps its old data."""
+    from slopguard.data.sources import Unusable, label
+    from slopguard.data.update import KINDS, feeds, refresh
+    from slopguard.names.catalogue import catalogue
+    from slopguard.store.datasets import RANKS
+
+    for kind in kinds or ():
+        if kind not in KINDS:
+            raise UsageError(values.unknown("kind of data", kind, KINDS))
+    settings = load_settings(ranks_url=ranks_url, malware_url=malware_url)
+    chosen = [feed for feed in feeds(settings) if feed.kind in (kinds or KINDS)]
+    if not chosen:
+        say("No deny list is named by address, so there is nothing to fetch.")
+    failed = False
+    for feed in chosen:
+        try:
+            about = refresh(feed, settings, force=force)
+        except Unusable as fault:
+            say(f"{feed.kind}: not updated: {label(feed.source)} {fault}")
+            failed = True
+            continue
+        line = f"{feed.kind}: {count(about.size, 'name')} as of {day_of(about.dated)}"
+        unused = feed.kind == RANKS and about.dated <= catalogue().bundled_at
+        say(f"{line}, from {about.source}" + ("; the bundled ranks stay in use" if unused else ""))
+    if failed:
+        raise typer.Exit(EXIT_UNVERIFIED)
+
+
+@app.command()
+def info() -> None:
+    """Show what data is in use, and how old it is."""
+    from slopguard.data.status import statuses
+    from slopguard.store.datasets import folder
+
+    found = list(statuses(load_settings()))
+    rows = [("path", str(folder()))]
+    for status in found:
+        rows += [(status.title, status.state), ("  source", status.source)]
+        rows += [("  problem", fault) for fault in status.faults]
+    text = "".join(f"{title:<10} {printable(value)}\n" for title, value in rows)
+    deliver(lambda stream: stream.write(text))
+    if any(status.faults for status in found):
+        raise typer.Exit(EXIT_UNVERIFIED)

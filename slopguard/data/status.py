@@ -1,0 +1,71 @@
+"""What data is in use, how old it is, and what is wrong with it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from slopguard.data import denylists
+from slopguard.data.listings import LISTS_STALE_DAYS, RANKS_STALE_DAYS
+from slopguard.data.sources import is_address, label
+from slopguard.model import DAY
+from slopguard.names.catalogue import catalogue
+from slopguard.phrases import ago, count, day_of
+from slopguard.settings import Settings
+from slopguard.store.datasets import MALWARE, RANKS, About, Dataset, Unreadable
+
+
+class Status(NamedTuple):
+    title: str
+    source: str
+    """Where the next update, or the next run, reads it."""
+    state: str
+    faults: tuple[str, ...] = ()
+
+
+def statuses(settings: Settings) -> Iterator[Status]:
+    yield _ranks(settings)
+    try:
+        about = Dataset(MALWARE).about()
+        state = _stored(about, LISTS_STALE_DAYS) if about else "never fetched"
+        yield Status(MALWARE, label(settings.malware_url), state)
+    except Unreadable as fault:
+        yield Status(MALWARE, label(settings.malware_url), "unreadable", (str(fault),))
+    for source in dict.fromkeys(denial.source for denial in settings.deny):
+        names = {denial.name for denial in settings.deny if denial.source == source}
+        yield Status("deny", source, count(len(names), "name"))
+    yield from map(_deny_list, dict.fromkeys(settings.deny_lists))
+
+
+def _ranks(settings: Settings) -> Status:
+    known = catalogue()
+    about = Dataset(RANKS).about() if known.ranked_at > known.bundled_at else None
+    if about:
+        state = _stored(about, RANKS_STALE_DAYS)
+    else:
+        state = f"{_dated(len(known.ranked()), known.ranked_at, RANKS_STALE_DAYS)}, bundled"
+    faults = (f"the refreshed ranks cannot be read: {known.ranks_fault}",)
+    return Status(RANKS, label(settings.ranks_url), state, faults if known.ranks_fault else ())
+
+
+def _deny_list(source: str) -> Status:
+    denials, problems = denylists.load(source)
+    state = count(len({denial.name for denial in denials}), "name")
+    if is_address(source) and not problems and (about := denylists.stored_copy(source).about()):
+        state = _stored(about, LISTS_STALE_DAYS)
+    faults = tuple(
+        f"line {each.line}, column {each.column}: {each.message}" if each.line else each.message
+        for each in problems
+    )
+    return Status("deny list", label(source), state, faults)
+
+
+def _stored(about: About, stale_days: int) -> str:
+    fetched = f"fetched {ago(about.fetched_at, time.time())} from {about.source}"
+    return f"{_dated(about.size, about.dated, stale_days)}, {fetched}"
+
+
+def _dated(size: int, dated: float, stale_days: int) -> str:
+    stale = " (stale)" if time.time() - dated > stale_days * DAY else ""
+    return f"{count(size, 'name')} as of {day_of(dated)}{stale}"
