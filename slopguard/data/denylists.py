@@ -67,6 +67,8 @@ def decode(data: bytes) -> str:
     text, fault = decode_toml(data)  # By byte-order mark, with no coding line.
     if fault:
         raise Unusable(f"cannot be read: {fault}")
+    if not text.strip():  # What a failed export leaves.
+        raise Unusable("is empty; if that is meant, put a comment in it")
     return text
 
 

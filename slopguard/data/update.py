@@ -127,8 +127,6 @@ def _malware(path: Path) -> Content:
 
 def _deny_list(path: Path) -> Content:
     text = denylists.decode(path.read_bytes())
-    if not text.strip():
-        raise Unusable("is empty")
     denials, problems = denylists.parse(text, "")
     if problems:
         first = problems[0]

@@ -52,9 +52,13 @@ def test_a_bad_line_is_placed_and_costs_only_itself(project, line, column):
     assert found.denials("first") and found.denials("last")
 
 
-def test_a_missing_list_is_a_problem(project):
+def test_a_missing_or_empty_list_is_a_problem(project):
     [problem] = listings().problems()
     assert problem.path == "deny.txt" and "cannot be read" in problem.message
+    (project / "deny.txt").write_text("")
+    assert "is empty" in listings().problems()[0].message
+    (project / "deny.txt").write_text("# None yet")
+    assert listings().problems() == ()
 
 
 @pytest.mark.parametrize(
