@@ -20,11 +20,16 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(known)}")
     parser.add_argument("--rounds", type=int, default=15, help="timed runs of each command")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="see docs/accuracy.md")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.data and not (options.data / "eval").is_dir():
+        parser.error(f"{options.data} has no folder eval")
+    if "verdicts" in options.names and not options.data:
+        parser.error("verdicts needs --data")
 
     print(
         f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, "
@@ -35,7 +40,7 @@ def main():
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {module.__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder, FakeIndex() as index:
-            for figure in module.run(Bench(Path(folder), index, options.rounds)):
+            for figure in module.run(Bench(Path(folder), index, options.rounds, options.data)):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed
     return int(missed)

@@ -34,6 +34,13 @@ class Figure:
     unit: str
     limit: float | None = None
     detail: str = ""
+    at_least: bool = False
+
+    @classmethod
+    def share(cls, label, hits, limit=None, *, at_least=False):
+        hits = [bool(hit) for hit in hits]
+        detail = f"{sum(hits):,} of {len(hits):,}"
+        return cls(label, 100 * sum(hits) / len(hits), "%", limit, detail, at_least)
 
     @classmethod
     def ratio(cls, label, cost, yardstick, limit=None):
@@ -42,7 +49,9 @@ class Figure:
 
     @property
     def missed(self):
-        return self.limit is not None and self.value > self.limit
+        if self.limit is None:
+            return False
+        return self.value < self.limit if self.at_least else self.value > self.limit
 
     def __str__(self):
         outcome = "MISSED" if self.missed else "met"
@@ -53,7 +62,8 @@ class Figure:
 
 
 class Bench:
-    def __init__(self, folder, index, rounds):
+    def __init__(self, folder, index, rounds, data=None):
+        self.data = data
         self.index = index
         self.rounds = rounds
         self.project = folder / "project"

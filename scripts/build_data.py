@@ -30,6 +30,7 @@ FAMILY_SIZE = 3  # This many projects named `x-...` ship `x`: they may share it 
 MOST_PROVIDERS = 4
 MOST_MODULES = 12
 ALIAS_RANK = 1000
+PRESUMED_RANK = 5000
 PAGE_LINES = 400
 
 AFFIX_WORDS = frozenset(
@@ -217,6 +218,20 @@ def add_top_level(module: str, sources: Sources, has_own: set[str], tables: Tabl
             tables.claimants[path] = [project]
 
 
+def presumed_modules(sources: Sources, tables: Tables) -> Iterator[tuple[str, str]]:
+    """A top project that the source tables lack is what an import of its own name means.
+
+    It may have other modules too, so it still gets no list of them.
+    """
+    taken = tables.providers.keys() | sources.generic | sources.namespaces
+    for project, rank in sources.ranks.items():
+        module = project.replace("-", "_")
+        is_stubs = project.startswith("types-") or project.endswith("-stubs")
+        is_unlisted = rank <= PRESUMED_RANK and not tables.modules.get(project) and not is_stubs
+        if is_unlisted and module.isidentifier() and module not in taken and not is_stdlib(module):
+            yield module, project
+
+
 def build_tables(sources: Sources) -> Tables:
     tables = Tables()
     has_own = {
@@ -237,6 +252,8 @@ def build_tables(sources: Sources) -> Tables:
             # Whoever declares `llama-index` has not thereby declared each of its plug-ins.
             if module not in sources.namespaces:
                 tables.modules[project].add(module)
+    for module, project in list(presumed_modules(sources, tables)):
+        tables.providers[module] = [project]
     return tables
 
 

@@ -12,23 +12,24 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 from slopguard.model import Name, Resemblance
+from slopguard.names.borrowed import parts
 from slopguard.names.catalogue import squash
 from slopguard.names.slips import Slip, slips_between
-from slopguard.names.targets import DIGITS, Target, Targets, bundled_targets
+from slopguard.names.targets import ANY_RANK, DIGITS, Reach, Target, Targets, bundled_targets
+from slopguard.names.words import FILLER, PLAIN
 
-Reach = dict[int, int]
-"""The fewest letters, to the worst rank."""
-
-_ANY = 1_000_000
-_UNMISTAKABLE: Reach = {4: 1000, 5: 5000, 6: _ANY}
-_LIKELY: Reach = {4: 100, 5: 2000, 6: 10_000, 7: _ANY}
-_POSSIBLE: Reach = {5: 500, 6: 5000, 7: _ANY}
-_UNLIKELY: Reach = {5: 300, 6: 3000, 7: 10_000, 9: _ANY}
-_FIRST_LETTER: Reach = {5: 300, 6: 1000, 8: 3000, 11: _ANY}
-_TWO_SLIPS: Reach = {7: 50, 8: 400, 9: 1000, 10: 2500, 12: 5000}
-_TWO_LIKELY_SLIPS: Reach = {6: 100, 7: 500, 8: 2000, 10: 5000, 12: _ANY}
-_AFFIXED: Reach = {3: 100, 4: 1000, 5: 3000, 6: 5000, 8: _ANY}
+_UNMISTAKABLE: Reach = {3: 100, 4: 5000, 5: ANY_RANK}
+_LIKELY: Reach = {4: 500, 5: 3000, 6: ANY_RANK}
+_POSSIBLE: Reach = {4: 50, 5: 1000, 6: 5000, 7: ANY_RANK}
+_UNLIKELY: Reach = {5: 300, 6: 3000, 7: 10_000, 9: ANY_RANK}
+_FIRST_LETTER: Reach = {5: 300, 6: 1000, 8: 3000, 11: ANY_RANK}
+_TWO_SLIPS: Reach = {7: 200, 8: 700, 9: 2000, 10: 5000}
+_TWO_LIKELY_SLIPS: Reach = {6: 100, 7: 500, 8: 2000, 10: 5000, 12: ANY_RANK}
+_AFFIXED: Reach = {3: 100, 4: 1000, 5: 3000, 6: 5000, 8: ANY_RANK}
 _EDITION: Reach = {4: 300, 5: 1500, 7: 5000}
+_PADDED: Reach = {5: 100, 7: 500}
+_JOINED: Reach = {5: 300}
+_SLIP_AND_WORDS: Reach = {7: 100, 8: 500, 10: 1500}
 _CUT: Reach = {8: 200, 10: 1000}
 
 _SLIP_REACH = {
@@ -89,10 +90,14 @@ def lookalikes(name: Name, targets: Targets | None = None) -> list[Resemblance]:
     if not _SHORTEST_NAME <= len(spelling) <= _LONGEST_NAME:
         return []
     targets = targets or bundled_targets()
-    own_rank = targets.ranks.get(name, _ANY)
+    own_rank = targets.ranks.get(name, ANY_RANK)
     likenesses = [
         likeness
-        for likeness in (*_disguises(name, targets), *_slips(name, targets))
+        for likeness in (
+            *_disguises(name, targets),
+            *_slips(name, targets),
+            *_paddings(name, targets),
+        )
         if likeness.target.rank < own_rank and _within_reach(name, likeness, targets)
     ]
     # One more change is worth a target that ranks thirty times better.
@@ -113,14 +118,12 @@ def lookalikes(name: Name, targets: Targets | None = None) -> list[Resemblance]:
 
 def _within_reach(name: Name, likeness: Likeness, targets: Targets) -> bool:
     target = likeness.target
-    letters = len(target.spelling)
+    discount = 0
     if likeness.edits:
-        letters -= 1 if target.is_nickname else _family_discount(name, target.name, targets)
+        discount += 1 if target.is_nickname else _family_discount(name, target.name, targets)
     if likeness.edits > 1:
-        letters -= _filler_discount(name, target)
-    return any(
-        letters >= fewest and target.rank <= worst for fewest, worst in likeness.reach.items()
-    )
+        discount += _filler_discount(name, target)
+    return target.is_within(likeness.reach, discount)
 
 
 def _family_discount(name: Name, target: Name, targets: Targets) -> int:
@@ -276,6 +279,28 @@ def _slips(name: Name, targets: Targets) -> Iterator[Likeness]:
             for target in targets.near(stem, 1):
                 if target.spelling != stem and not _is_sibling(name, target.name):
                     yield Likeness(2, target, "a slip, and an affix added", _TWO_SLIPS)
+
+
+def _paddings(name: Name, targets: Targets) -> Iterator[Likeness]:
+    """A very popular name with additions that, unlike an add-on's, say nothing of their own."""
+    for target, before, after in parts(name, targets):
+        rest = before + after
+        if FILLER.issuperset(rest) or _EDITION_WORD.fullmatch(rest[-1]):
+            yield Likeness(2, target, "padded with empty words", _PADDED)
+        elif len(name) - len(target.name) <= _SHORTEST_MOVED and "-" not in name:
+            yield Likeness(2, target, "a few letters added", _PADDED)
+        elif not before and targets.family_size(f"{target.name}-") < _FAMILY:
+            other = targets.spelt("".join(after))
+            if other and other.is_within(_JOINED):
+                yield Likeness(2, target, f"joined to {other.name}", _JOINED)
+    # A family's own name misspelt, as in `matplotilb-extras`.
+    word, separator, _ = name.partition("-")
+    if separator and len(word) > _SHORTEST_NAME + 1 and word not in PLAIN:
+        if targets.spelt(word) or targets.family(word):
+            return
+        for target in targets.near(word, 1):
+            if word[0] == target.spelling[0] and not target.spelling.startswith(word):
+                yield Likeness(2, target, "a slip, and words added", _SLIP_AND_WORDS)
 
 
 def _is_sibling(name: Name, target: Name) -> bool:

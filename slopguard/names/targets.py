@@ -12,6 +12,10 @@ from slopguard.model import Name
 from slopguard.names.catalogue import catalogue, squash
 
 DIGITS = "0123456789"
+ANY_RANK = 1_000_000
+
+Reach = dict[int, int]
+"""How obscure a target may be for a kind of likeness: the fewest letters, to the worst rank."""
 
 _NICKNAMED = 1000  # Only the best-known projects are known by anything but their full names.
 _SHORTEST_NICKNAME = 5
@@ -27,6 +31,10 @@ class Target(NamedTuple):
     def is_nickname(self) -> bool:
         return self.spelling != squash(self.name)
 
+    def is_within(self, reach: Reach, discount: int = 0) -> bool:
+        letters = len(self.spelling) - discount
+        return any(letters >= fewest and self.rank <= worst for fewest, worst in reach.items())
+
 
 class Targets:
     """`ranks` runs from the most popular; `aliases` pairs import names with their projects."""
@@ -34,10 +42,11 @@ class Targets:
     def __init__(self, ranks: Mapping[Name, int], aliases: Iterable[tuple[str, Name]] = ()) -> None:
         self.ranks = ranks
         # Whole-text operations: a loop over the names would cost a short scan several times more.
-        self._text = "\n" + "\n".join(ranks)
+        self._text = "\n" + "\n".join(ranks) + "\n"
         spellings = self._text.replace("-", "").split()
         self._names = dict(zip(reversed(spellings), reversed(list(ranks)), strict=True))
-        for nickname, name in (*aliases, *_unversioned(ranks)):
+        self._aliases = {squash(module): name for module, name in aliases if name in ranks}
+        for nickname, name in (*self._aliases.items(), *_unversioned(ranks)):
             spelling = squash(nickname)
             if len(spelling) >= _SHORTEST_NICKNAME and name in ranks:
                 holder = self._names.get(spelling)
@@ -49,6 +58,11 @@ class Targets:
 
     def spelt(self, spelling: str) -> Target | None:
         name = self._names.get(spelling)
+        return Target(name, self.ranks[name], spelling) if name else None
+
+    def known_as(self, spelling: str) -> Target | None:
+        """As `spelt`, but also by import names too short to have recognisable slips."""
+        name = self._aliases.get(spelling) or self._names.get(spelling)
         return Target(name, self.ranks[name], spelling) if name else None
 
     def near(self, spelling: str, edits: int) -> Iterator[Target]:
@@ -70,6 +84,13 @@ class Targets:
     def family_size(self, prefix: str) -> int:
         """How many ranked names start so."""
         return self._text.count(f"\n{prefix}")
+
+    def containing(self, letters: str) -> Iterator[Name]:
+        """The ranked names that hold these letters, the most popular first."""
+        text, end = self._text, 0
+        while letters and (at := text.find(letters, end)) >= 0:
+            end = text.index("\n", at + 1)
+            yield Name(text[text.rindex("\n", 0, at + 1) + 1 : end])
 
     def family(self, word: str) -> list[Name]:
         """The ranked names with this first word and more, the most popular first."""

@@ -13,7 +13,7 @@ def find_wrong_name(name: Name) -> WrongName | None:
     if meant := MIX_UPS.get(name):
         return WrongName("mix-up", meant)
     if meant := NAMESAKES.get(name):
-        return WrongName("import", meant)
+        return WrongName("namesake", meant)
     data = catalogue()
     rank = data.rank(name)
     # A ranked project with a standard module's name is a backport.
@@ -21,7 +21,7 @@ def find_wrong_name(name: Name) -> WrongName | None:
         return WrongName("standard-library", None)
     if name in ALIASES:
         return None
-    if rank is None and (meant := COMMANDS.get(name)):
+    if meant := COMMANDS.get(name):
         return WrongName("command", meant)
     providers = [each for each in data.importable_as(name) if normalise(each.module) == name]
     if not providers or any(each.project == name for each in providers):

@@ -56,6 +56,10 @@ TARGETS = Targets(RANKS, [("pictura", "plain-imaging")])
         ("marmal", "marmalade", "cut short"),
         ("py-marmalode", "marmalade", "affix"),
         ("marmelade", "marmalade", "similar"),
+        ("kettle-sdk", "kettle", "empty words"),
+        ("marmaladexyz", "marmalade", "few letters"),
+        ("marmalade-kettle", "marmalade", "joined to kettle"),
+        ("marmaldae-whistle", "marmalade", "words added"),
     ],
 )
 def test_each_kind_of_likeness_is_found_and_described(name, target, how):

@@ -1,0 +1,86 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slopguard.model import normalise
+from slopguard.names.borrowed import find_borrowed
+from slopguard.names.catalogue import catalogue
+from slopguard.names.relatives import relatives
+from slopguard.names.targets import Targets
+
+NAMES = """marmalade kettle harbor-light plain-imaging schema heron-graphql reef-core reef-disk
+reef-mail python-a python-b python-c zed-a zed-b zed-c"""
+RANKS = {name: rank for rank, name in enumerate(NAMES.split(), 1)}
+RANKS |= {"otter": 9000, "kettle-spout": 9001, "wren": 14_000, "wren-song": 8000}
+TARGETS = Targets(RANKS, [("pix", "plain-imaging")])
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "how"),
+    [
+        ("kettle-whistle", "kettle", "other words"),
+        ("quiet-kettle", "kettle", "other words"),
+        ("quiet-harbor-light-map", "harbor-light", "other words"),
+        ("kettlewhistle", "kettle", "other words"),
+        ("quietmarmalade", "marmalade", "other words"),
+        ("ottertools", "otter", "other words"),
+        ("kettle-marmalade", "kettle", "joined to marmalade"),
+        ("kettlemarmalade", "kettle", "joined to marmalade"),
+        ("pix-whistle", "plain-imaging", "other name pix"),
+        ("heron-whistle", "heron-graphql", "first word"),
+        ("pyheron", "heron-graphql", "first word"),
+        ("reef-whistle", "reef-core", "starts 3 ranked names"),
+        ("reeftools", "reef-core", "starts 3 ranked names"),
+        ("kettle-spout", "kettle", "other words"),
+    ],
+)
+def test_each_kind_of_borrowing_is_found_and_described(name, target, how):
+    found = find_borrowed(name, TARGETS)
+    assert (found.target, found.rank) == (target, RANKS[target])
+    assert how in found.how
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("kettle", id="itself"),
+        pytest.param("schema-whistle", id="an everyday word"),
+        pytest.param("python-whistle", id="the language"),
+        pytest.param("spotterly", id="letters inside another word"),
+        pytest.param("kettled", id="an ending"),
+        pytest.param("wren-song", id="more popular than its part"),
+        pytest.param("reef-core", id="the head of its family"),
+        pytest.param("ab-" * 50_000, id="enormous"),
+    ],
+)
+def test_what_is_not_borrowed(name):
+    assert find_borrowed(name, TARGETS) is None
+
+
+@settings(deadline=None)
+@given(st.lists(st.sampled_from(["py", "reef", "core", "2", "-", "kettle", "é"])))
+def test_no_name_borrows_itself_or_breaks_the_search(pieces):
+    name = normalise("".join(pieces))
+    found = find_borrowed(name, TARGETS)
+    assert found is None or found.target != name
+
+
+@pytest.mark.parametrize(
+    ("name", "relative"),
+    [
+        ("ruamel-yaml-clibz", "ruamel-yaml-clib"),
+        ("flask-quillfeather", "flask"),
+        ("cv2", "opencv-python"),
+        ("azure-mgmt-quillfeather", "azure-mgmt-core"),
+    ],
+)
+def test_relatives_are_few_and_established(name, relative):
+    found = relatives(name)
+    assert relative in found
+    assert name not in found
+    assert len(found) <= 5
+    assert all(catalogue().rank(each) <= 5000 for each in found)
+
+
+def test_an_original_name_has_no_relatives():
+    assert relatives("quillfeather-orbit") == ()
