@@ -42,6 +42,7 @@ from tests.support.isolation import isolated_environment
 SAMPLE = 5000
 SEEDS = (2026, 2027, 2028)
 TOP = 1000
+ESTABLISHED = 5000
 # The age in days of each release.
 NEW = (20, 18, 15, 12, 8, 5)
 THIN = (120,)
@@ -86,7 +87,7 @@ def lookalikes(bench, squats, samples):
 def with_rank_hidden():
     """Each name as an unranked one, which may resemble any ranked name but itself."""
     ranks = dict(catalogue().ranked())
-    later = [name for name, rank in ranks.items() if rank > 5000]
+    later = [name for name, rank in ranks.items() if rank > ESTABLISHED]
     # Hiding a twentieth at a time spares building the targets anew for every name.
     for start in range(20):
         hidden = set(later[start::20])
@@ -189,7 +190,7 @@ def import_names(folder):
     """From the source tables, not the catalogue: the one module of a top project, if it differs."""
     ranks, modules = catalogue().ranked(), {}
     for module, project, _ in rows(folder / "data/import-names.tsv.gz"):
-        if ranks.get(normalise(project), TOP + 1) <= TOP:
+        if ranks.get(normalise(project), ESTABLISHED + 1) <= ESTABLISHED:
             modules.setdefault(normalise(project), set()).add(normalise(module))
     meant = {}
     for project, (module, *others) in modules.items():

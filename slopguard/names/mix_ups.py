@@ -67,6 +67,7 @@ openhands-ai openhands
 pymongo mongodb
 python-telegram-bot telegram-bot
 qdrant-client qdrant
+ruamel-yaml ruamel
 """)
 """A real project may hold these, and some people do mean it."""
 
