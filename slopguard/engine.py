@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -25,7 +25,7 @@ from slopguard.model import (
     Report,
     worst,
 )
-from slopguard.phrases import count, listed
+from slopguard.phrases import listed
 from slopguard.policy import Decision, Policy
 from slopguard.rulebook import AGE_AND_NAME_RULES, OFF_BY_DEFAULT
 from slopguard.rules import evidence
@@ -50,6 +50,8 @@ _DOUBTS_THE_NAME = (AGE_AND_NAME_RULES - {"age-unknown"}) | {
 
 class _Judged(NamedTuple):
     case: Case
+    raised: list[Finding]
+    """Before the policy: quieting one finding must not keep a graver one from being sought."""
     decision: Decision
 
     @property
@@ -65,7 +67,7 @@ class Engine:
     ) -> None:
         self._settings = settings
         self._installing = installing
-        self._gatherer = Gatherer(settings, progress)
+        self._gatherer = Gatherer(settings, progress, installing)
         self._policy = Policy(settings)
 
     def __enter__(self) -> Self:
@@ -105,7 +107,7 @@ class Engine:
             packages=tuple(self._package(judged[name], judged) for name in sorted(judged)),
             problems=self._policy.weigh([*problems, *listings.problems()]),
             notes=(
-                *_run_notes(judged.values()),
+                *evidence.run_notes([(each.case, each.verdict) for each in judged.values()]),
                 *self._gatherer.warnings,
                 *(listings.notes() if judged else ()),
             ),
@@ -119,6 +121,11 @@ class Engine:
         ask = self._gatherer.ask_reference
         threading.Thread(target=ask, args=(list(names),), daemon=True).start()
 
+    def refresh(self, name: Name) -> None:
+        """Drop the cached answer, on a sign that the project has changed."""
+        if not self.is_private(name):
+            self._gatherer.refresh(self.indexes.reference, [name])
+
     def answer(self, name: Name) -> Answer:
         """The reference index's word on the name. A private name is not asked about."""
         return self._gatherer.ask_reference([name]).get(name, Answer(Outcome.ABSENT))
@@ -129,17 +136,17 @@ class Engine:
         case = replace(case, facts=with_resemblances(case.facts))
         if case.project:
             case = self._inquire([case], groups, ())[name]
-        findings, facts = judge(case), case.facts
+        judged, facts = self._decide(case), case.facts
         # A popular name resembles others by chance, and is no suspect.
         resembles = None if vouches(case) and facts.rank else facts.lookalike or facts.borrowed
         return Explanation(
-            package=self._package(_Judged(case, self._policy.decide(case, findings)), {}),
+            package=self._package(judged, {}),
             index=facts.index,
             answer=facts.answer or facts.trusted_answer or Answer(Outcome.UNKNOWN),
             rank=facts.rank,
             evidence_for=tuple(evidence.evidence_for(case)),
             evidence_against=(
-                *(each.message for each in findings if each.rule not in OFF_BY_DEFAULT),
+                *(each.message for each in judged.raised if each.rule not in OFF_BY_DEFAULT),
                 *evidence.evidence_against(case),
             ),
             now=case.now,
@@ -154,7 +161,7 @@ class Engine:
         suspects = [
             each.case
             for each in judged.values()
-            if each.case.as_public().project and any(map(_may_turn, each.decision.findings))
+            if each.case.as_public().project and any(map(_may_turn, each.raised))
         ]
         if suspects:
             for name, case in self._inquire(suspects, groups, context).items():
@@ -162,7 +169,8 @@ class Engine:
         return judged
 
     def _decide(self, case: Case) -> _Judged:
-        return _Judged(case, self._policy.decide(case, judge(case)))
+        raised = judge(case)
+        return _Judged(case, raised, self._policy.decide(case, raised))
 
     def _cases(self, groups: Groups, own: Collection[Name]) -> dict[Name, Case]:
         gathered, settings, now = self._gatherer.gather(groups), self._settings, time.time()
@@ -192,7 +200,7 @@ class Engine:
         }
 
     def _package(self, judged: _Judged, run: Mapping[Name, _Judged]) -> Package:
-        case, decision = judged
+        case, _, decision = judged
         locations = {each.location for each in case.references}
         return Package(
             name=case.facts.name,
@@ -256,26 +264,3 @@ def _guesses(judged: _Judged) -> tuple[Name, ...]:
 
     module = next((each.module for each in judged.case.references if each.guessed), None)
     return suggest(judged.case.facts.name, module)
-
-
-def _run_notes(judged: Collection[_Judged]) -> Iterator[str]:
-    on_rank = sorted(
-        each.case.facts.name
-        for each in judged
-        if each.verdict is Level.PASS and evidence.passes_on_rank_alone(each.case)
-    )
-    if on_rank:
-        yield (
-            f"{count(len(on_rank), 'ranked project')} passed on the bundled data alone, "
-            f"with no answer from the index: {listed(on_rank)}"
-        )
-    old = sorted(
-        each.case.facts.name
-        for each in judged
-        if (answer := each.case.facts.answer) and answer.reason and answer.checked_at is not None
-    )
-    if old:
-        yield (
-            f"Old cached answers stood in for {count(len(old), 'project')}, "
-            f"with no answer from the index: {listed(old)}"
-        )

@@ -98,6 +98,7 @@ class Problem:
     level: Level = Level.UNVERIFIED
     column: int = 1
     text: str = ""
+    rule: str = "unreadable"
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +166,8 @@ class Metadata:
     """Normalised; None where the index does not say."""
     summary: str = ""
     repository: str = ""
+    malware_record: str = ""
+    """The id of one that the index itself holds against this release."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,6 +273,8 @@ class Inquiry:
     relatives: tuple[Project, ...] = ()
     """Established projects that the name resembles or is named after."""
     requirers: tuple[Requirer, ...] = ()
+    unanswered: tuple[Name, ...] = ()
+    """Relatives whose owners the index failed to give."""
     committed: tuple[float, Location] | None = None
     """The earliest date that git gives for a line with the name."""
 

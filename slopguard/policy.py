@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from slopguard.model import Finding, Level, Name, Outcome, Problem, Project, Reference
+from slopguard.model import Finding, Level, Location, Name, Outcome, Problem, Project, Reference
 from slopguard.phrases import day_of, listed
 from slopguard.rulebook import OFF_BY_DEFAULT
 from slopguard.rules.case import Case
@@ -40,6 +40,7 @@ class Policy:
         references = {each.location: each for each in case.references}
         kept, ignored = [], 0
         used: dict[str, None] = {}
+        unconfirmed: dict[str, dict[Location, None]] = {}
         for finding in findings:
             usual = None if finding.rule in OFF_BY_DEFAULT else finding.level
             level = self._settings.levels.get(finding.rule, usual)
@@ -52,17 +53,24 @@ class Policy:
                 )
                 if cover:
                     used[f"approved: {cover.reason}"] = None
+                    if "unreachable" not in cover.rules and (doubt := _doubt(cover, case)):
+                        unconfirmed.setdefault(doubt, {})[reference.location] = None
                 elif not case.installing and _is_ignored(finding, reference):
                     ignored += 1
                 else:
                     open_at.append(reference.location)
             if open_at:
                 kept.append(replace(finding, level=self._harden(level), locations=tuple(open_at)))
+        for doubt, places in unconfirmed.items():
+            message = f"the approval of {case.facts.name} could not be confirmed: {doubt}"
+            level = self._settings.levels.get("unreachable") or Level.UNVERIFIED
+            kept.append(Finding("unreachable", self._harden(level), message, tuple(places)))
         kept.sort(key=lambda finding: -finding.level.severity)
         return Decision(tuple(kept), (*used, *notes), ignored, approved=bool(used))
 
     def weigh(self, problems: Iterable[Problem]) -> tuple[Problem, ...]:
-        hardened = {replace(each, level=self._harden(each.level)) for each in problems}
+        levels = ((each, self._settings.levels.get(each.rule, each.level)) for each in problems)
+        hardened = {replace(each, level=self._harden(level)) for each, level in levels if level}
         return tuple(sorted(hardened, key=lambda p: (p.path, p.line, p.column, p.message)))
 
     def _harden(self, level: Level) -> Level:
@@ -117,6 +125,17 @@ def _is_outage(case: Case) -> bool:
     return case.facts.answer is not None and case.facts.answer.outcome is Outcome.UNKNOWN
 
 
+def _doubt(approval: Approval, case: Case) -> str | None:
+    """Why it cannot be told whether the name has changed hands."""
+    answer, project = case.facts.answer, case.project
+    if project and approval.owners is not None:
+        return project.details_error
+    # An old miss will do for a scan, but an installer asks the index itself.
+    if case.installing and answer and answer.outcome is Outcome.ABSENT:
+        return answer.reason
+    return None
+
+
 def _lapse(approval: Approval, case: Case) -> str | None:
     if approval.expires and day_of(case.now) > approval.expires:
         return f"it expired on {approval.expires}"
@@ -128,7 +147,9 @@ def _lapse(approval: Approval, case: Case) -> str | None:
     # One written by hand does not say which project was looked at.
     knows_the_project = approval.first_upload or approval.owners is not None
     if not (knows_the_project or "was-absent" in approval.rules) and (
-        case.facts.past.missing_at is not None and project.releases
+        case.facts.past.missing_at is not None
+        and project.releases
+        and (case.age_days is None or case.younger_than(case.thresholds.young_days))
     ):
         return "it records no project, and the name was seen missing before it was registered"
     return _change_of_hands(approval, project)

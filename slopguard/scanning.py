@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slopguard.engine import Engine
 from slopguard.imports.inventory import take_inventory
-from slopguard.model import Report
+from slopguard.model import Problem, Report
 from slopguard.settings import Settings
 from slopguard.tree.files import real_path
 from slopguard.tree.includes import follow
@@ -47,5 +47,9 @@ def check(
     if reading.includes:
         folder = real_path(Path.cwd())
         reading = follow(reading, folder, within=find_root(folder), environ={})
+    paths = [
+        Problem(path, 0, "this is a path, not a name; give a project's folder to `slopguard scan`")
+        for path in reading.local_paths
+    ]
     with Engine(settings, progress=progress) as engine:
-        return engine.check(reading.references, reading.problems)
+        return engine.check(reading.references, [*reading.problems, *paths])

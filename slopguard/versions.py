@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from slopguard.model import Project, Release
+from slopguard.model import Listing, Project, Release
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 _PIN = re.compile(r"===?\s*([^\s,*]+)")
 _LOCAL_PART = re.compile(r"\+[A-Za-z0-9._-]+")
+_NAMES_PRERELEASE = re.compile(r"(?<!!)[=<>]\s*+[\d.!]++[-_]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
 _FINAL = re.compile(r"(?:\d+!)?\d+(?:\.\d+)*(?:\.post\d+)?(?:\+.*)?")
 
 
@@ -35,6 +36,10 @@ def satisfies(version: str, specifier: str) -> bool:
         return False
 
 
+def covers(listing: Listing, version: str) -> bool:
+    return any(satisfies(version, specifier) for specifier in listing.specifiers or ("",))
+
+
 def chosen_release(project: Project, specifier: str) -> Release | None:
     """What an installer would take: the highest match, by preference final and not yanked."""
     pin = pinned_version(specifier)
@@ -42,11 +47,12 @@ def chosen_release(project: Project, specifier: str) -> Release | None:
         for release in reversed(project.releases):
             if release.version == pin:
                 return release
+    any_kind = _NAMES_PRERELEASE.search(specifier)
     prerelease = yanked = None
     for release in _matches(project, specifier):
         if release.yanked:
             yanked = yanked or release
-        elif _FINAL.fullmatch(release.version):
+        elif any_kind or _FINAL.fullmatch(release.version):
             return release
         else:
             prerelease = prerelease or release

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ssl
 import time
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -11,9 +10,9 @@ import httpx
 
 from slopguard import __version__
 from slopguard.data.sources import Unusable, check_size
-from slopguard.errors import UsageError
 from slopguard.index.network import Network, load_network, netrc_credentials
-from slopguard.index.transport import _failure, origin
+from slopguard.index.replies import NoAnswer
+from slopguard.index.transport import failure, origin, transport_for
 
 MAX_SECONDS = 15 * 60
 MAX_REDIRECTS = 5
@@ -43,7 +42,7 @@ def download(address: str, target: Path, *, limit: int, silence: float) -> None:
                 raise Unusable("redirected to an insecure address")
             url = onward
     except httpx.TransportError as error:
-        raise Unusable(str(_failure(error))) from None
+        raise Unusable(str(failure(error))) from None
     except (httpx.InvalidURL, ValueError):
         raise Unusable("has, or redirected to, an address that is not valid") from None
     raise Unusable("redirected too many times")
@@ -57,22 +56,10 @@ def _credentials(address: str, host: str) -> tuple[str, str] | None:
 
 
 def _client(network: Network, url: httpx.URL, silence: float) -> httpx.Client:
-    scheme, host, port = origin(url)
     try:
-        plain = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context = network.ssl_context(host, port) if scheme == "https" else plain
-        proxy = None
-        if address := network.proxy_for(scheme, host, port):
-            via = origin(httpx.URL(address))
-            tls = network.ssl_context(*via[1:]) if via[0] == "https" else None
-            proxy = httpx.Proxy(address, ssl_context=tls)
-        transport = httpx.HTTPTransport(verify=context, proxy=proxy)
-    except UsageError as error:
-        raise Unusable(f"was not asked: {error}") from None
-    except ImportError:
-        raise Unusable("was not asked: a SOCKS proxy needs httpx[socks] installed") from None
-    except (ValueError, httpx.InvalidURL):
-        raise Unusable("was not asked: the proxy's address is not valid") from None
+        transport = transport_for(network, url)
+    except NoAnswer as error:
+        raise Unusable(str(error)) from None
     return httpx.Client(transport=transport, headers=_HEADERS, timeout=silence, trust_env=False)
 
 

@@ -33,13 +33,16 @@ from slopguard.versions import chosen_release
 Progress = Callable[[int, int], None]
 Groups = Mapping[Name, Sequence[Reference]]
 
-_RECHECK_SECONDS = 60
+# As long as PyPI itself lets a page be reused.
+_INSTALL_MAX_AGE = 600
 _MOST_TELLING = (Outcome.FOUND, Outcome.UNKNOWN, Outcome.ABSENT)
 
 
 class Gatherer:
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(self, settings: Settings, progress: Progress | None, installing: bool) -> None:
         self._settings = settings
+        self._installing = installing
+        self._started = time.time()
         self._private = [normalise(pattern) for pattern in settings.private]
         self.indexes = discover(settings)
         self.listings = Listings(settings)
@@ -76,7 +79,7 @@ class Gatherer:
         indexed = {name: each for name, each in groups.items() if any(map(comes_from_index, each))}
         reference = self.indexes.reference
         answers = self._ask(reference, {n: each for n, each in indexed.items() if self._may_ask(n)})
-        trusted = self._ask_trusted(indexed)
+        trusted = self._ask_trusted(indexed, answers)
         pasts = observe(self._history, reference.url, answers)
         extras = self._metadata_for_extras(indexed, answers)
         ranked_at = catalogue().ranked_at
@@ -107,17 +110,27 @@ class Gatherer:
 
     def _ask(self, index: Index, groups: Groups) -> dict[Name, Answer]:
         answers = self._lookups.projects(index, groups)
-        # The version that is wanted may be newer than the cached page.
+        confirmed = {name: each for name, each in answers.items() if not each.reason}
+        # The version that is wanted may be newer than the cached page, and so, when an installer
+        # is about to ask, may the whole project.
         outdated = [
             name
-            for name, answer in answers.items()
-            if answer.project and not answer.reason and not _serves(answer, groups[name])
+            for name, answer in confirmed.items()
+            if (answer.project or self._installing) and not _serves(answer, groups[name])
         ]
-        if outdated:
-            answers |= self._lookups.projects(index, outdated, max_age=_RECHECK_SECONDS)
+        answers |= self.refresh(index, outdated)
+        if self._installing:
+            unranked = [name for name in confirmed if catalogue().rank(name) is None]
+            answers |= self._lookups.projects(index, unranked, max_age=_INSTALL_MAX_AGE)
         return answers
 
-    def _ask_trusted(self, groups: Groups) -> dict[Name, tuple[Index, Answer]]:
+    def refresh(self, index: Index, names: Iterable[Name]) -> dict[Name, Answer]:
+        """Answers that the index has given during this run."""
+        return self._lookups.projects(index, names, max_age=time.time() - self._started)
+
+    def _ask_trusted(
+        self, groups: Groups, public: Mapping[Name, Answer]
+    ) -> dict[Name, tuple[Index, Answer]]:
         heard: dict[Name, list[tuple[Index, Answer]]] = {}
         for index in self.indexes.trusted:
             # The reference index is listed as trusted where it also holds the private names.
@@ -125,6 +138,14 @@ class Gatherer:
             asked = {n: e for n, e in groups.items() if not also_reference or self.is_private(n)}
             for name, answer in self._ask(index, asked).items():
                 heard.setdefault(name, []).append((index, answer))
+        lacking = [name for name, each in groups.items() if not _serves(public.get(name), each)]
+        for url in self.indexes.find_links if lacking else ():
+            if url.startswith("file:"):
+                from slopguard.index.local import read_links
+
+                folder = Index(url, "your find-links")
+                for name, project in read_links(url, lacking).items():
+                    heard.setdefault(name, []).append((folder, Answer(Outcome.FOUND, project)))
         return {
             name: min(
                 answers,

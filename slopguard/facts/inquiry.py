@@ -8,10 +8,12 @@ from itertools import chain
 from slopguard.facts.gatherer import Gatherer
 from slopguard.model import (
     DAY,
+    Answer,
     Facts,
     Inquiry,
     Location,
     Name,
+    Outcome,
     Project,
     Reference,
     Release,
@@ -20,7 +22,7 @@ from slopguard.model import (
 from slopguard.names.catalogue import catalogue
 from slopguard.settings import Thresholds
 from slopguard.sources import comes_from_index
-from slopguard.versions import chosen_release
+from slopguard.versions import chosen_release, covers
 
 
 class Inquirer:
@@ -44,21 +46,31 @@ class Inquirer:
             specifiers.setdefault(each.name, set()).add(each.specifier)
         for name in chain.from_iterable(kin.values()):
             specifiers.setdefault(name, set()).add("")
-        established = self._established(specifiers)
+        answers = self._gatherer.ask_reference(filter(self._is_top_ranked, specifiers))
+        established = self._established(answers.values())
+        failed = {
+            name
+            for name, answer in answers.items()
+            if answer.outcome is Outcome.UNKNOWN
+            or (answer.project and answer.project.details_error)
+        }
         requirers = self._requirers(established, specifiers)
         return {
             facts.name: Inquiry(
                 relatives=tuple(established[n] for n in kin[facts.name] if n in established),
                 requirers=tuple(requirers.get(facts.name, ())),
+                unanswered=tuple(name for name in kin[facts.name] if name in failed),
                 committed=self._committed(facts, references[facts.name]),
             )
             for facts in suspects
         }
 
-    def _established(self, names: Iterable[Name]) -> dict[Name, Project]:
-        data, limits = catalogue(), self._limits
-        top = [n for n in names if (rank := data.rank(n)) and rank <= limits.established_rank]
-        projects = (answer.project for answer in self._gatherer.ask_reference(top).values())
+    def _is_top_ranked(self, name: Name) -> bool:
+        rank = catalogue().rank(name)
+        return rank is not None and rank <= self._limits.established_rank
+
+    def _established(self, answers: Iterable[Answer]) -> dict[Name, Project]:
+        projects = (answer.project for answer in answers)
         return {
             project.name: project
             for project in projects
@@ -67,7 +79,7 @@ class Inquirer:
             and (
                 # Rank alone vouches on an index without dates.
                 project.first_upload is None
-                or self._now - project.first_upload > limits.young_days * DAY
+                or self._now - project.first_upload > self._limits.young_days * DAY
             )
         }
 
@@ -79,7 +91,7 @@ class Inquirer:
             (name, release.version): release.first_upload
             for name, project in established.items()
             for release in self._releases_in_use(project, specifiers[name])
-            if release.first_upload is not None
+            if release.first_upload is not None and self._is_sound(name, release)
         }
         found: dict[Name, list[Requirer]] = {}
         for (name, version), metadata in self._gatherer.metadata(established, releases).items():
@@ -88,6 +100,14 @@ class Inquirer:
                     requirer = Requirer(name, version, releases[name, version])
                     found.setdefault(required, []).append(requirer)
         return found
+
+    def _is_sound(self, name: Name, release: Release) -> bool:
+        """A hijacked release is how an attacker's dependency gets required."""
+        listings = self._gatherer.listings
+        return not release.yanked and not any(
+            covers(listing, release.version)
+            for listing in (*listings.malware(name), *listings.denials(name))
+        )
 
     def _releases_in_use(self, project: Project, specifiers: set[str]) -> list[Release]:
         chosen = [release for each in specifiers if (release := chosen_release(project, each))]

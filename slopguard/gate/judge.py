@@ -32,6 +32,8 @@ class Judge:
 
     def saw_page(self, url: str, content_type: str, body: bytes) -> None:
         if project := self._links.learn(url, content_type, body):
+            if b"quarantined" in body:
+                self._engine.refresh(project)
             self._engine.prefetch([project])
 
     def saw_redirect(self, url: str, location: str) -> None:

@@ -27,17 +27,18 @@ def parse_details(name: Name, body: bytes) -> Details:
         info = typed(page["info"], dict)
         if normalise(typed(info["name"], str)) != name:
             raise NoAnswer("sent the details of another project")
+        metadata = _metadata(info, typed(page.get("vulnerabilities") or [], list))
         if page.get("ownership") is None:
-            return Details(metadata=_metadata(info))
+            return Details(metadata=metadata)
         ownership = typed(page["ownership"], dict)
         users = {typed(role["user"], str) for role in typed(ownership.get("roles") or [], list)}
         organisation = typed(ownership.get("organization") or "", str)
-        return Details(tuple(sorted(users)), organisation or None, _metadata(info))
+        return Details(tuple(sorted(users)), organisation or None, metadata)
     except (ValueError, TypeError, KeyError, RecursionError):
         raise NoAnswer("sent details that are cut off or malformed") from None
 
 
-def _metadata(info: dict[str, Any]) -> Metadata:
+def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:
     lines = typed(info.get("requires_dist") or [], list)
     names = (found[1] for line in lines if (found := _LEADING_NAME.match(line)))
     extras = info.get("provides_extra")
@@ -52,4 +53,12 @@ def _metadata(info: dict[str, Any]) -> Metadata:
         None if extras is None else tuple(map(normalise, typed(extras, list))),
         typed(info.get("summary") or "", str)[:_MAX_TEXT],
         typed(next(filter(None, addresses), ""), str)[:_MAX_TEXT],
+        next(filter(None, map(_malware_record, advisories)), ""),
     )
+
+
+def _malware_record(advisory: Any) -> str | None:
+    if typed(advisory, dict).get("withdrawn"):
+        return None
+    names = (advisory.get("id"), *typed(advisory.get("aliases") or [], list))
+    return next((name for name in names if re.fullmatch(r"MAL-[\d-]{1,20}", str(name))), None)

@@ -1,7 +1,10 @@
 """An index that is a folder: a subfolder for each project, with an index.html or just files."""
 
 import os
+import re
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -9,12 +12,11 @@ from urllib.request import url2pathname
 from slopguard.index.discovery import Index
 from slopguard.index.pages import File, build_project, parse_page
 from slopguard.index.replies import NoAnswer
-from slopguard.model import Name, Project
+from slopguard.model import Name, Project, normalise
 
 
 def read_project(index: Index, name: Name) -> Project | None:
-    parts = urlsplit(index.url)
-    root = Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))
+    root = _folder(index.url)
     try:
         if not root.is_dir():
             raise NoAnswer("is not a folder")
@@ -25,3 +27,23 @@ def read_project(index: Index, name: Name) -> Project | None:
         return build_project(name, map(File, os.listdir(root / name)), "active", time.time())
     except OSError as error:
         raise NoAnswer(f"cannot be read ({error.strerror})") from None
+
+
+def read_links(url: str, names: Iterable[Name]) -> dict[Name, Project]:
+    """The projects that a find-links folder has files of."""
+    try:
+        files = {normalise(entry): File(entry) for entry in os.listdir(_folder(url))}
+    except OSError:  # pip passes over it too.
+        return {}
+    found = {}
+    for name in names:
+        own = [file for key, file in files.items() if re.match(rf"{re.escape(name)}-\d", key)]
+        with suppress(NoAnswer):
+            if own and (project := build_project(name, own, "active", time.time())).releases:
+                found[name] = project
+    return found
+
+
+def _folder(url: str) -> Path:
+    parts = urlsplit(url)
+    return Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))

@@ -79,7 +79,14 @@ def _dump(value: object) -> bytes:
 def _flat(data: Metadata | None) -> list[object] | None:
     if data is None:
         return None
-    return [data.version, data.requires, data.extras, data.summary, data.repository]
+    return [
+        data.version,
+        data.requires,
+        data.extras,
+        data.summary,
+        data.repository,
+        data.malware_record,
+    ]
 
 
 def _metadata(flat: list[Any] | None) -> Metadata | None:

@@ -77,7 +77,7 @@ class Transport:
             return self._exchange(lane, httpx.Request(method, url, headers=headers), deadline)
         except httpx.TransportError as error:
             _left(deadline)
-            raise _failure(error) from None
+            raise failure(error) from None
         finally:
             timer.cancel()
             if self._closed:
@@ -108,26 +108,10 @@ class Transport:
         return Reply(response.status_code, str(request.url), response.headers, content)
 
     def _route(self, lane: _Lane, url: httpx.URL) -> httpx.HTTPTransport:
-        scheme, host, port = key = origin(url)
-        if key in lane.transports:
-            return lane.transports[key]
-        try:
+        key = origin(url)
+        if key not in lane.transports:
             with self._setup:
-                # Loading the authorities is slow, and plain HTTP has no use for them.
-                plain = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                context = self._network.ssl_context(host, port) if scheme == "https" else plain
-                proxy = None
-                if address := self._network.proxy_for(scheme, host, port):
-                    via = origin(httpx.URL(address))
-                    tls = self._network.ssl_context(*via[1:]) if via[0] == "https" else None
-                    proxy = httpx.Proxy(address, ssl_context=tls)
-                lane.transports[key] = httpx.HTTPTransport(verify=context, proxy=proxy)
-        except UsageError as error:
-            raise NoAnswer(f"was not asked: {error}") from None
-        except ImportError:
-            raise NoAnswer("was not asked: a SOCKS proxy needs httpx[socks] installed") from None
-        except (ValueError, httpx.InvalidURL):
-            raise NoAnswer("was not asked: the proxy's address is not valid") from None
+                lane.transports[key] = transport_for(self._network, url)
         return lane.transports[key]
 
 
@@ -163,7 +147,28 @@ def _decoded(body: bytearray, encoding: str) -> bytes:
     raise NoAnswer("sent a reply that cannot be decompressed")
 
 
-def _failure(error: httpx.TransportError) -> NoAnswer:
+def transport_for(network: Network, url: httpx.URL) -> httpx.HTTPTransport:
+    """With the user's proxy and authorities for that host. Raises NoAnswer."""
+    scheme, host, port = origin(url)
+    try:
+        # Loading the authorities is slow, and plain HTTP has no use for them.
+        plain = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = network.ssl_context(host, port) if scheme == "https" else plain
+        proxy = None
+        if address := network.proxy_for(scheme, host, port):
+            via = origin(httpx.URL(address))
+            tls = network.ssl_context(*via[1:]) if via[0] == "https" else None
+            proxy = httpx.Proxy(address, ssl_context=tls)
+        return httpx.HTTPTransport(verify=context, proxy=proxy)
+    except UsageError as error:
+        raise NoAnswer(f"was not asked: {error}") from None
+    except ImportError:
+        raise NoAnswer("was not asked: a SOCKS proxy needs httpx[socks] installed") from None
+    except (ValueError, httpx.InvalidURL):
+        raise NoAnswer("was not asked: the proxy's address is not valid") from None
+
+
+def failure(error: httpx.TransportError) -> NoAnswer:
     """In our own words: the library's may quote what the server sent."""
     if isinstance(error, httpx.TimeoutException):
         connected = not isinstance(error, httpx.ConnectTimeout)

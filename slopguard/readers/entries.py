@@ -142,7 +142,7 @@ def _add_address(entry: Entry, url: str) -> None:
         shown = "this address" if entry.expanded else quoted(url)
         message = f"{shown} is a foreign source that names no project; it was not checked"
         if not entry.ignores & {"*", "foreign-source"}:
-            entry.problem(message, level=Level.WARN)
+            entry.source.problem(entry.offset_of(0), message, Level.WARN, "foreign-source")
 
 
 def _label_of(url: str) -> Requirement | None:

@@ -61,13 +61,20 @@ class Source:
         self._start, self._end = start, end if end >= 0 else len(text)
         self._line = text[start : self._end][:MAX_LINE_LENGTH]
 
-    def problem(self, offset: int | None, message: str, level: Level = Level.UNVERIFIED) -> None:
+    def problem(
+        self,
+        offset: int | None,
+        message: str,
+        level: Level = Level.UNVERIFIED,
+        rule: str = "unreadable",
+    ) -> None:
         """An offset of None stands for the whole file."""
         if offset is None:
-            self.problems.append(Problem(self.path, 0, message, level))
+            self.problems.append(Problem(self.path, 0, message, level, rule=rule))
         else:
             at = self.locate(offset, 0, "requirement")
-            self.problems.append(Problem(self.path, at.line, message, level, at.column, at.text))
+            problem = Problem(self.path, at.line, message, level, at.column, at.text, rule)
+            self.problems.append(problem)
 
     def part(self, start: int, end: int) -> "Source":
         """Whole lines of this text, to be read alone and handed to `absorb`."""

@@ -11,6 +11,7 @@ _ALLOW = '`slopguard allow {name} --reason "..."`'
 _DECIDE = "if you trust it, " + _ALLOW
 _REVIEW = "review it with `slopguard explain {name}`; " + _DECIDE
 
+_DECISIVE = ("malicious", "denied", "wrong-name")
 _STEPS = {
     "not-found": "correct or remove the name; if it is your team's own, add its index to "
     "`trusted-indexes` in the user-level slopguard.toml",
@@ -41,7 +42,10 @@ _STEPS = {
 
 def next_step(findings: Sequence[Finding], name: Name, *, explained: bool = False) -> str:
     """Of the worst findings, one with advice of its own decides."""
-    rule = max(findings, key=lambda found: (found.level.severity, found.rule in _STEPS)).rule
+    rule = max(
+        findings,
+        key=lambda found: (found.level.severity, found.rule in _DECISIVE, found.rule in _STEPS),
+    ).rule
     if rule == "unknown-import" and (lists := lists_holding(name)):
         others = f" (or {', '.join(lists[1:])})" if lists[1:] else ""
         return (

@@ -99,7 +99,7 @@ def _source(at: Location | Problem, length: int, level: Level, pen: Pen) -> Iter
 
 
 def _problem(problem: Problem, pen: Pen) -> Iterator[str]:
-    yield _heading(problem.level, "unreadable", problem.message, pen)
+    yield _heading(problem.level, problem.rule, problem.message, pen)
     yield from _source(problem, 1, problem.level, pen)
     if problem.level is not Level.WARN:
         yield _aside("next", "mend this; it was not checked", _margin(problem.line), pen)

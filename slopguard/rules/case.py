@@ -60,6 +60,12 @@ class Case:
             for specifier in {each.specifier for each in self.indexed}
         }
 
+    def candidate_versions(self, specifier: str) -> list[str]:
+        """What an installer would take from each index that has the name."""
+        projects = filter(None, (self.project, self.facts.trusted_project))
+        releases = filter(None, (chosen_release(project, specifier) for project in projects))
+        return list(dict.fromkeys(release.version for release in releases))
+
     @property
     def is_thin(self) -> bool:
         project = self.project

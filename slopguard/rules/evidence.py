@@ -1,24 +1,79 @@
 """What is known about a name, in plain words, whether or not it raises a finding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from slopguard.model import Outcome
+from slopguard.model import Level, Outcome
 from slopguard.phrases import ago, count, listed
 from slopguard.rules.case import Case
 from slopguard.rules.vouching import vouches
+from slopguard.safety import redact
 
 
-def passes_on_rank_alone(case: Case) -> bool:
+def _passes_on_rank_alone(case: Case) -> bool:
     facts = case.facts
     failed = facts.answer is not None and facts.answer.outcome is Outcome.UNKNOWN
     return failed and facts.rank is not None and not facts.private
 
 
+def _is_unseen(case: Case) -> bool:
+    facts = case.facts
+    return facts.private and facts.trusted_answer is None and facts.answer is None
+
+
+def run_notes(verdicts: Sequence[tuple[Case, Level]]) -> Iterator[str]:
+    """The caveats that the summary must not leave out."""
+    on_rank = sorted(
+        case.facts.name
+        for case, verdict in verdicts
+        if verdict is Level.PASS and _passes_on_rank_alone(case)
+    )
+    if on_rank:
+        yield (
+            f"{count(len(on_rank), 'ranked project')} passed on the bundled data alone, "
+            f"with no answer from the index: {listed(on_rank)}"
+        )
+    found = [case.facts for case, _ in verdicts if case.project]
+    old = sorted(
+        case.facts.name
+        for case, _ in verdicts
+        if (answer := case.facts.answer) and answer.reason and answer.checked_at is not None
+    )
+    if old:
+        yield (
+            f"Old cached answers stood in for {count(len(old), 'project')}, "
+            f"with no answer from the index: {listed(old)}"
+        )
+    passed = [case for case, verdict in verdicts if verdict is Level.PASS]
+    if unseen := sorted(case.facts.name for case in passed if _is_unseen(case)):
+        yield f"Passed as `private`, with no look-up: {listed(unseen)}"
+    if guessed := sorted(case.facts.name for case in passed if _guessed_imports(case)):
+        yield f"Undeclared, and only guessed from an import's name: {listed(guessed)}"
+    if partial := sorted(c.facts.name for c in passed if c.project and c.project.details_error):
+        yield f"Owners and extras could not be read for {listed(partial)}"
+    answers = (facts.trusted_answer for facts in found)
+    faults = {each.reason for each in answers if each and each.outcome is Outcome.UNKNOWN}
+    if faults:
+        yield f"Dependency confusion was not checked: {listed(sorted(map(str, faults)), most=2)}"
+    named = {
+        redact(index)
+        for case, _ in verdicts
+        if case.project and not case.installing
+        for reference in case.indexed
+        for index in case.untrusted_indexes(reference)
+    }
+    if named:
+        yield f"An installer may take packages from {listed(sorted(named))}, which was not checked"
+
+
+def _guessed_imports(case: Case) -> list[str]:
+    modules = {each.module for each in case.indexed if each.guessed and each.module}
+    return sorted(modules) if case.project else []
+
+
 def caveats(case: Case) -> Iterator[str]:
     """What a reader of the verdict should know about how it was reached."""
     facts = case.facts
-    guesses = sorted({each.module for each in case.indexed if each.guessed and each.module})
-    if guesses and case.project:
+    if guesses := _guessed_imports(case):
         yield (
             f"it is a guess that {facts.name} provides the import {listed(guesses)}: "
             "a matching name proves nothing"
@@ -26,14 +81,16 @@ def caveats(case: Case) -> Iterator[str]:
     for answer in (facts.answer, facts.trusted_answer):
         if answer and answer.reason and answer.checked_at is not None:
             yield f"judged on an answer from {ago(answer.checked_at, case.now)}: {answer.reason}"
-    if facts.answer and passes_on_rank_alone(case):
+    if facts.answer and _passes_on_rank_alone(case):
         yield f"judged on its download rank alone: {facts.answer.reason}"
     if facts.trusted_project and not case.project:
         yield f"private: found on {facts.trusted_index}"
-    elif facts.private and facts.trusted_answer is None:
+    elif _is_unseen(case):
         yield "private: matches `private`, and was not looked up"
     if case.project and facts.rank is None:
         yield from (f"vouched for: {vouch.reason}" for vouch in vouches(case)[:1] if vouch.firm)
+    if facts.inquiry.unanswered and not vouches(case):
+        yield f"whether {listed(facts.inquiry.unanswered)} vouches for it could not be checked"
     unread = [version for version, metadata in facts.metadata.items() if metadata is None]
     if unread:
         yield f"its extras were not checked: {facts.index} gave none for {listed(unread)}"

@@ -10,8 +10,10 @@ from slopguard.rules.vouching import by_owner, vouches
 
 def wrong_name(case: Case) -> Iterator[Finding]:
     facts, wrong = case.facts, case.facts.wrong_name
-    if wrong is None or facts.private or (facts.trusted_project and not case.project):
+    if wrong is None or facts.private:
         return
+    if facts.trusted_project and facts.answer and facts.answer.outcome is Outcome.ABSENT:
+        return  # The team's own.
     level = Level.BLOCK if wrong.kind == "mix-up" else _level_by_standing(case)
     if level is not None:
         # An import is spelt as it must be; the mistake is in asking an index for that name.
@@ -63,35 +65,43 @@ def _named(holders: Holders) -> str:
 def dependency_confusion(case: Case) -> Iterator[Finding]:
     facts = case.facts
     public, private = facts.project, facts.trusted_project
-    if not (public and public.releases):
-        return
-    if not (facts.private or (private and private.releases)):
+    if facts.private and facts.answer and facts.answer.outcome is Outcome.UNKNOWN:
+        message = f"{facts.name} could not be checked for a public namesake: {facts.answer.reason}"
+        yield case.finding("unreachable", Level.UNVERIFIED, message)
+    if not (public and public.releases and (facts.private or (private and private.releases))):
         return
     as_public = case.as_public()
     suspect = not vouches(as_public) and as_public.younger_than(case.thresholds.young_days)
-    if private and not facts.private and _is_copy(private, public, exact=suspect):
-        return
+    level = Level.BLOCK if suspect else Level.WARN
+    if private and not facts.private:
+        if _is_mirror(private, public):
+            return
+        if _is_rebuild(private, public, ranked=facts.rank is not None):
+            if not suspect:
+                return
+            level = Level.WARN
     home = f"is on {facts.trusted_index}" if private else "matches `private`"
     message = (
         f"{facts.name} {home}, but {facts.index} has a project of that name too, which an "
         f"installer may prefer: {track_record(public, case.now)}"
     )
-    yield case.finding("dependency-confusion", Level.BLOCK if suspect else Level.WARN, message)
+    yield case.finding("dependency-confusion", level, message)
 
 
-def _is_copy(private: Project, public: Project, *, exact: bool) -> bool:
-    """Whether the private index only mirrors or rebuilds the public project.
+def _is_mirror(private: Project, public: Project) -> bool:
+    """Every private release must be the public one: an attacker can upload a file that leaked."""
+    published = {release.version: set(release.digests.split()) for release in public.releases}
+    return all(
+        not published.get(release.version, set()).isdisjoint(release.digests.split())
+        for release in private.releases
+    )
 
-    An attacker can copy a private project's version numbers, and any file that has leaked, so
-    for a suspect every private release must be the public one.
-    """
-    published = {release.version: release.digests.split() for release in public.releases}
-    shared = same = 0
-    for release in private.releases:
-        version, _, local = release.version.partition("+")
-        if (theirs := published.get(version)) is not None:
-            ours = release.digests.split()
-            shared += 1
-            same += bool(set(ours) & set(theirs) or (not exact and (local or not ours)))
-    total = len(private.releases)
-    return same == total or (not exact and shared >= 3 and 2 * shared >= total)
+
+def _is_rebuild(private: Project, public: Project, *, ranked: bool) -> bool:
+    """Other files for the same versions, as on an index of wheels for one platform."""
+    ours = {release.version.partition("+")[0] for release in private.releases}
+    shared = ours & {release.version for release in public.releases}
+    if ranked:
+        return 2 * len(shared) >= len(ours)
+    # Anybody can copy version numbers, but an attacker needs a higher one to be preferred.
+    return len(shared) >= 3 and 2 * len(shared) >= len(ours) and public.releases[-1].version in ours

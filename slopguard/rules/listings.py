@@ -5,17 +5,27 @@ from collections.abc import Iterator
 from slopguard.model import Finding, Level, Listing, Reference
 from slopguard.phrases import listed
 from slopguard.rules.case import Case
-from slopguard.versions import pinned_version, satisfies
+from slopguard.versions import covers, pinned_version, satisfies
 
 
 def malicious(case: Case) -> Iterator[Finding]:
     facts = case.facts
-    # The records are of the public index. A team's own project may well share a name with
-    # one, since that is how dependency confusion works.
-    if facts.private or (facts.trusted_project and not case.project):
+    # A team's own project may share a name with a record, since that is how dependency confusion
+    # works. But a trusted index may as well be a proxy that kept the malware.
+    if facts.private and facts.trusted_project:
         return
-    for listing in facts.malware:
-        yield from _findings(case, "malicious", listing, "is reported as malware", case.indexed)
+    charge = "is reported as malware"
+    if facts.trusted_project and not case.project:
+        charge += " (if this one is your own, list it under `private`)"
+    releases = (case.project.latest if case.project else None, *facts.metadata.values())
+    known = {listing.source for listing in facts.malware}
+    by_the_index = dict.fromkeys(
+        Listing(each.malware_record, (f"=={each.version}",))
+        for each in releases
+        if each and each.malware_record and each.malware_record not in known
+    )
+    for listing in (*facts.malware, *by_the_index):
+        yield from _findings(case, "malicious", listing, charge, case.indexed)
 
 
 def denied(case: Case) -> Iterator[Finding]:
@@ -33,14 +43,14 @@ def _findings(
         return
     by_version: dict[str | None, list[Reference]] = {}
     for reference in references:
-        release = case.chosen.get(reference.specifier)
-        version = release.version if release else pinned_version(reference.specifier)
-        by_version.setdefault(version, []).append(reference)
+        candidates: list[str | None] = [*case.candidate_versions(reference.specifier)]
+        for candidate in candidates or [pinned_version(reference.specifier)]:
+            by_version.setdefault(candidate, []).append(reference)
     for version, where in by_version.items():
         if version is not None:
-            if any(satisfies(version, specifier) for specifier in listing.specifiers):
+            if covers(listing, version):
                 yield case.finding(rule, Level.BLOCK, f"{name} {version} {charge} {source}", where)
-        elif case.project is None:
+        elif not (case.project or case.facts.trusted_project):
             versions = listed([specifier.removeprefix("==") for specifier in listing.specifiers])
             message = f"{name} {versions} {charge} {source}, and the version to be used is unknown"
             exposed = [each for each in where if _may_take(each, listing)]

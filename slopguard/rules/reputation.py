@@ -91,7 +91,7 @@ def _name(case: Case, project: Project) -> Iterator[Finding]:
 
 
 def _undated(case: Case) -> Iterator[Finding]:
-    why = f"{case.facts.index} gives no upload dates"
+    why = f"{case.facts.index} gives no upload dates, or `index-dates` is false"
     suspicions = list(_name_of_unknown_age(case, why))
     message = f"the age of {case.facts.name} is unknown: {why}"
     yield from suspicions or [case.finding("age-unknown", Level.WARN, message)]

@@ -38,7 +38,9 @@ def _by_rank(case: Case) -> Vouch | None:
     if rank_is_void(case):
         # Nightly builds prune their releases. The look that counts is one from before the
         # pruning: a second look at whoever took the name over would match the first.
-        if facts.past.held_since is not None and facts.past.held_since <= facts.ranked_at:
+        held_since = facts.past.held_since
+        owners_read = case.project is not None and case.project.owners is not None
+        if owners_read and held_since is not None and held_since <= facts.ranked_at:
             return Vouch(f"{reason} and has the same owners, but its old files are gone", False)
         return None
     if case.younger_than(limits.ranked_min_days):

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.distributions import Distribution
+
 NAME = "quillwort-ferns"
 ELSEWHERE = "https://user:secret@wheels.test/simple"
 
@@ -53,11 +55,10 @@ def test_a_finding_stands_only_where_it_applies(index, check):
     assert [at.line for at in package.findings[0].locations] == [2]
 
 
-def test_a_release_newer_than_the_cached_page_is_found(index, levels, monkeypatch):
+def test_a_release_newer_than_the_cached_page_is_found(index, levels):
     index.add_established(NAME)
     assert levels(NAME) == {}
     index.add(NAME, "2.0", age_days=5)
-    monkeypatch.setattr("slopguard.facts.gatherer._RECHECK_SECONDS", 0)
     assert levels(f"{NAME}==2.0") == {}
 
 
@@ -167,3 +168,26 @@ def test_a_project_that_the_run_itself_blocks_is_not_suggested(index, check):
     index.set_status("requests", "quarantined")
     slip, _ = check("reqeusts", "requests").packages
     assert "requests" not in slip.suggestions
+
+
+def test_a_wheel_in_the_users_find_links_is_private(levels, tmp_path, monkeypatch):
+    Distribution(NAME, "1.0").write(tmp_path)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    assert (levels(NAME), levels("quillwort")) == ({}, {"not-found": "block"})
+
+
+def test_an_index_that_a_file_names_is_mentioned_even_if_all_passes(index, check, mention):
+    index.add_established(NAME)
+    report = check(mention(NAME, indexes=(ELSEWHERE,)))
+    assert report.verdict == "pass"
+    assert any("wheels.test" in note and "secret" not in note for note in report.notes)
+
+
+def test_an_install_does_not_rely_on_a_cached_miss(index, levels, mention):
+    assert levels(NAME) == {"not-found": "block"}
+    index.add(NAME, age_days=0.1)
+    assert "was-absent" in levels(mention(NAME, indexes=(ELSEWHERE,)), installing=True)
+
+
+def test_a_path_is_no_name_to_pass(run):
+    assert run("check", "ferns.whl").code == 3

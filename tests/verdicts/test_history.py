@@ -156,3 +156,9 @@ def test_a_newer_history_is_left_untouched(check):
     before = path.read_bytes()
     assert any("newer slopguard" in note for note in check("quillwort-moss").notes)
     assert path.read_bytes() == before
+
+
+def test_quieting_a_milder_rule_does_not_hide_it(register, run):
+    register(NAME, 200)
+    commit("requirements.txt", f"{NAME}  # slopguard: ignore[young-project]\n", 300)
+    assert scanned(run) == {"was-absent"}

@@ -68,3 +68,25 @@ def test_private_patterns_are_compared_only_on_request(index, register, levels):
     assert index.requests == []
     found = levels(PRIVATE, private=("acme-*",), check_confusion=True)
     assert found == {"dependency-confusion": "block"}
+
+
+@pytest.mark.parametrize(
+    ("higher", "expected"), [(True, {"dependency-confusion": "warn"}), (False, {})]
+)
+def test_a_rebuild_has_the_same_versions_and_an_attack_a_higher_one(
+    index, private, levels, higher, expected
+):
+    private.add_established(PRIVATE, modules=["rebuilt"])
+    index.add_established(PRIVATE)
+    if higher:
+        index.add(PRIVATE, "99.0", age_days=50)
+    assert levels(PRIVATE, trusted_indexes=(private.url,)) == expected
+
+
+def test_a_comparison_that_could_not_be_made_is_reported(index, private, check):
+    index.add_established(PRIVATE)
+    private.fail(401)
+    notes = check(PRIVATE, trusted_indexes=(private.url,)).notes
+    assert any(note.startswith("Dependency confusion was not checked") for note in notes)
+    index.fail(403)
+    assert check("acme-x", private=("acme-*",), check_confusion=True).verdict == "unverified"

@@ -88,3 +88,16 @@ def test_quarantine_is_covered_only_by_name(index, check, mention):
 
 def test_an_approval_does_not_hide_an_outage(check):
     assert check(NAME, offline=True, approvals=approved()).verdict == "unverified"
+
+
+def test_an_approval_is_unconfirmed_while_the_owners_cannot_be_read(index, register, levels):
+    register(NAME, 20, owners=["mallory"])
+    index.fail(403, path="/pypi/")
+    assert levels(NAME, approvals=approved(owners=("ann",))) == {"unreachable": "unverified"}
+
+
+def test_an_old_miss_does_not_confirm_an_approval_for_an_install(levels):
+    options = {"approvals": approved(absent=True), "cache_hours": 0}
+    assert levels(NAME, installing=True, **options) == {}
+    assert levels(NAME, offline=True, **options) == {}
+    assert levels(NAME, offline=True, installing=True, **options) == {"unreachable": "unverified"}
