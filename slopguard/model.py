@@ -60,6 +60,8 @@ class Location:
     length: int = 0
     text: str = ""
     """The source line, raw: a report must redact it and make it printable."""
+    cell: int | None = None
+    """In a notebook, the cell, counted from 1; `line` and `column` are then within it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,7 @@ class Problem:
     column: int = 1
     text: str = ""
     rule: str = "unreadable"
+    cell: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

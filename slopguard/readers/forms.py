@@ -1,56 +1,51 @@
-"""The table of formats, and the choice among them.
-
-A format is an entry in FORMS and a module of the same name with the functions of `Reader`.
-"""
+"""The table of formats, and the choice among them."""
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 from types import MappingProxyType
-from typing import NamedTuple, Protocol, cast
+from typing import cast
 
 from slopguard.model import Problem, Reading
-from slopguard.readers.decoding import Decoded, decode_requirements
+from slopguard.readers import documents, manifests
+from slopguard.readers.decoding import decode_requirements
+from slopguard.readers.form import Form, Reader
 from slopguard.readers.limits import MAX_FILE_BYTES
 from slopguard.readers.source import Source
 
-
-class Reader(Protocol):
-    def decode(self, data: bytes) -> Decoded: ...
-
-    def recognises(self, text: str) -> bool:
-        """Whether text with no telling file name is in this format."""
-
-    def read(self, source: Source, environ: Mapping[str, str]) -> None:
-        """Add what the text holds to `source`."""
-
-
-class Form(NamedTuple):
-    file_name: re.Pattern[str]
-    """Matches all of "folder/name", in lower case."""
-    manifest: bool
-    fence_labels: tuple[str, ...]
-
-
-_REQUIREMENTS_NAMES = re.compile(
-    r"""(?: .*/ (?=.*(?:requirements|constraints|(?<![a-z])reqs(?![a-z])))
-          | _?(?:requirements|constraints|reqs)(?:\.d)?/ (?!readme|licen[cs]e|manifest\.in)
-        ) .* \.(?:txt|in|pip)""",
-    re.VERBOSE,
+_REQUIREMENTS_NAMES = (
+    r"(?:.*/(?=.*(?:requirements|constraints|(?<![a-z])reqs(?![a-z])))"
+    r"|_?(?:requirements|constraints|reqs)(?:\.d)?/(?!readme|licen[cs]e|manifest\.in))"
+    r".*\.(?:txt|in|pip)"
 )
 
-# In the order in which they are tried on text of unknown form.
+# The first whose name matches is taken, so setup.py comes before other Python files.
 FORMS = {
-    "pyproject": Form(re.compile(r".*/pyproject\.toml"), True, ("toml",)),
-    "python": Form(re.compile(r".*\.py[iw]?"), False, ("python", "python3", "py", "pycon")),
-    "requirements": Form(_REQUIREMENTS_NAMES, True, ("requirements", "pip-requirements")),
+    **manifests.FORMS,
+    "pyproject": Form("pyproject", r".*/pyproject\.toml", True, ("toml",)),
+    "python": Form("python", r".*\.py[iw]?", False, ("python", "python3", "py", "pycon")),
+    "requirements": Form(
+        "requirements", _REQUIREMENTS_NAMES, True, ("requirements", "pip-requirements")
+    ),
+    **documents.FORMS,
 }
 
 
 def form_of(path: str) -> str | None:
     """The format that a file's name implies; None if it is not picked up from a folder."""
     tail = "/".join(f"/{path}".replace("\\", "/").lower().rsplit("/", 2)[-2:])
-    return next((name for name, form in FORMS.items() if form.file_name.fullmatch(tail)), None)
+    found = _file_names().fullmatch(tail)
+    return _NAMES[int(found.lastgroup[1:])] if found and found.lastgroup else None
+
+
+_NAMES = tuple(FORMS)
+
+
+@cache
+def _file_names() -> re.Pattern[str]:
+    forms = enumerate(FORMS.values())
+    return re.compile("|".join(f"(?P<f{number}>{form.file_name})" for number, form in forms))
 
 
 def is_manifest(form: str | None) -> bool:
@@ -64,7 +59,7 @@ def reader_for(form: str) -> Reader:
     if form not in _loaded:
         if form not in FORMS:
             raise ValueError(f"no such form: {form!r}")
-        _loaded[form] = cast(Reader, import_module(f"slopguard.readers.{form}"))
+        _loaded[form] = cast(Reader, import_module(f"slopguard.readers.{FORMS[form].module}"))
     return _loaded[form]
 
 

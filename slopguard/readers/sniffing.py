@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from slopguard.readers import pyproject, python, requirements
 from slopguard.readers.forms import FORMS, reader_for
 from slopguard.readers.python_lexer import Lexer
 from slopguard.readers.source import Source
@@ -31,7 +32,8 @@ def read_unknown(source: Source, environ: Mapping[str, str]) -> None:
 
 
 def _sniff(text: str) -> str | None:
-    return next((form for form in FORMS if reader_for(form).recognises(text)), None)
+    readers = {"pyproject": pyproject, "python": python, "requirements": requirements}
+    return next((form for form, reader in readers.items() if reader.recognises(text)), None)
 
 
 def _is_fenced(text: str) -> bool:
