@@ -123,6 +123,10 @@ class Include:
     target: str
     location: Location
     constraint: bool = False
+    optional: bool = False
+    """Named by a command in a document, which may run anywhere: no problem if it is not found."""
+    folder: str = ""
+    """Where that command's `cd` or WORKDIR leads, as written."""
 
 
 @dataclass(frozen=True, slots=True)
