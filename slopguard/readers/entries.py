@@ -43,6 +43,21 @@ class Entry(NamedTuple):
     expanded: bool = False
     """`text` holds values from the environment, so no message may quote it."""
 
+    @classmethod
+    def aligned(cls, source: Source, text: str, start: int, end: int) -> "Entry":
+        """For a value written in that span, perhaps with escapes, folds or indentation."""
+        if source.text.startswith(text, start):
+            return cls(source, text, lambda at: start + at)
+        offsets = [start]
+        for character in text:
+            found = -1 if character.isspace() else source.text.find(character, start, end)
+            offsets[-1:] = [start if found < 0 else found] * 2
+            if found >= 0:
+                start = found + 1
+            elif not character.isspace():
+                end = start  # It was escaped. Searching on could take quadratic time.
+        return cls(source, text, lambda at: offsets[min(at, len(text))])
+
     def piece(self, text: str) -> "Entry":
         """The entry for a value that was cut or unquoted from this one."""
         start = self.text.rfind(text) if self.text.endswith(text) else self.text.find(text)

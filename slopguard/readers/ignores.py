@@ -39,3 +39,11 @@ def _nearest(rule: str) -> str:
     from difflib import get_close_matches
 
     return get_close_matches(rule[:40].lower(), RULES, n=1, cutoff=0)[0]
+
+
+def ignores_after(source: Source, offset: int) -> frozenset[str]:
+    """Those of a `#` comment that ends the line, not far after `offset`."""
+    rest = source.text[offset : offset + 1000].partition("\n")[0]
+    if "slopguard" in rest and (comment := re.search(r"(?:^|[\s,\])}])#", rest)):
+        return read_ignores(source, offset + comment.end() - 1, offset + len(rest))
+    return NO_IGNORES

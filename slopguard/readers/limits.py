@@ -6,7 +6,8 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 # Python source has no such limit, since long lines of data cost nothing to skip.
 MAX_LINE_LENGTH = 100_000
 
-MAX_TOML_DEPTH = 100
+# Of TOML, YAML and JSON, and of the variables that setup.py goes through.
+MAX_DEPTH = 100
 
 # Further problems in the same file are counted. Its references are all still read.
 MAX_PROBLEMS = 50

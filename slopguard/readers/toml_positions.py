@@ -9,7 +9,7 @@ import tomllib
 from contextlib import suppress
 from typing import Any
 
-from slopguard.readers.limits import MAX_TOML_DEPTH
+from slopguard.readers.limits import MAX_DEPTH
 
 KeyPath = tuple[str | int, ...]
 
@@ -20,7 +20,7 @@ _KEY_PART = re.compile(_PART)
 _KEY = re.compile(rf"({_DOTTED})[ \t]*+=(?!=)")
 _HEADER = re.compile(rf"\[(\[)?[ \t]*+({_DOTTED})[ \t]*+(?:\]\]?|$)", re.MULTILINE)
 # Even unfinished, such a key would cost both this scan and tomllib quadratic time.
-_ENDLESS_KEY = re.compile(rf"\[{{0,2}}(?:[ \t]*+(?:{_PART})[ \t]*+\.){{{MAX_TOML_DEPTH}}}")
+_ENDLESS_KEY = re.compile(rf"\[{{0,2}}(?:[ \t]*+(?:{_PART})[ \t]*+\.){{{MAX_DEPTH}}}")
 _NOT_AN_ARRAY = re.compile(r"\[\[?(?!(?:true|false|inf|nan)\b)[A-Za-z]")
 _SPACE = re.compile(r"\s*+")
 _TOKEN = re.compile(
@@ -33,7 +33,7 @@ _STRING_UNIT = re.compile(r"\\(?:[ \t]*+\n\s*+|u.{4}|U.{8}|x..|.)|[\s\S]")
 
 class TooDeep(ValueError):
     def __init__(self, offset: int) -> None:
-        super().__init__(f"it is nested over the limit of {MAX_TOML_DEPTH} levels")
+        super().__init__(f"it is nested over the limit of {MAX_DEPTH} levels")
         self.offset = offset
 
 
@@ -129,7 +129,7 @@ class TomlPositions:
             if path in self._table_counts:
                 path = (*path, self._table_counts[path])
             path = (*path, _string(part[0]) if part[0][0] in "\"'" else part[0])
-            if len(path) > MAX_TOML_DEPTH:
+            if len(path) > MAX_DEPTH:
                 raise TooDeep(part.start())
             self.keys.setdefault(path, part.start())
         return path
@@ -144,7 +144,7 @@ class TomlPositions:
             del self._open[-1:]
         elif first != "," and (path := self._value_path()) is not None:
             self.values[path] = token.span()
-            if len(path) > MAX_TOML_DEPTH:
+            if len(path) > MAX_DEPTH:
                 raise TooDeep(at)
             if first in "[{":
                 self._open.append((path, 0 if first == "[" else None))

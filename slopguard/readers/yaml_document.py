@@ -1,0 +1,174 @@
+"""YAML and JSON as a tree whose nodes know where they stand. Every scalar is a string.
+
+A broken text gives one positioned problem, and the tree as far as it could be built.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from slopguard.model import Kind, Level
+from slopguard.readers.entries import Entry
+from slopguard.readers.ignores import ignores_after
+from slopguard.readers.limits import MAX_DEPTH
+from slopguard.readers.pep508 import odd_character
+from slopguard.readers.source import Source, quoted
+
+_TOO_DEEP = f"it is nested over the limit of {MAX_DEPTH} levels"
+_PROPERTIES = re.compile(r"(?:[&!]\S*+\s++)*+")
+_JSON_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//.*+|/\*[\s\S]*?(?:\*/|\Z)|[\[\]{}]|[\w.+-]++')
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """An alias is the very node of its anchor, so a walk must not visit one twice."""
+
+    shape: Literal["scalar", "list", "map"]
+    start: int = 0
+    """Of a scalar, this is its opening quote or its `|`, if it has one."""
+    end: int = 0
+    text: str = ""
+    items: list["Node"] = field(default_factory=list)
+    """Of a list only."""
+    pairs: list[tuple["Node", "Node"]] = field(default_factory=list)
+    """Of a map only; `<<` merges are left to `get`."""
+
+    def get(self, key: str) -> "Node":
+        """The value; if there is none, an empty scalar."""
+        pending, seen = [self], {self}
+        for node in pending:
+            for name, value in reversed(node.pairs):
+                if name.text == key:
+                    return value
+                if name.text == "<<" and len(seen) < MAX_DEPTH:
+                    merged = [each for each in value.items or [value] if each not in seen]
+                    seen.update(merged)
+                    pending += merged
+        return Node("scalar", self.start, self.start)
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and every item and value under it, once each, in the text's order."""
+        pending, seen = [self], set()
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                yield node
+                pending += reversed(node.items or [value for _, value in node.pairs])
+
+    def entry(self, source: Source, kind: Kind = "requirement") -> Entry:
+        start = self.start + source.text.startswith(("'", '"'), self.start)
+        if source.text.startswith(("|", ">"), self.start):
+            start = source.text.find("\n", start, self.end) + 1 or start
+        entry = Entry.aligned(source, self.text, start, self.end)
+        return entry._replace(kind=kind, ignores=ignores_after(source, self.end))
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.root = Node("list")
+        self._open = [self.root]
+        self._key: Node | None = None
+        self._keys: list[Node | None] = []
+
+    def add(self, node: Node, *, opens: bool = False) -> None:
+        parent = self._open[-1]
+        if parent.shape == "list":
+            parent.items.append(node)
+        elif self._key is None:
+            self._key = node
+        else:
+            parent.pairs.append((self._key, node))
+            self._key = None
+        if opens:
+            if len(self._open) > MAX_DEPTH:
+                raise RecursionError(_TOO_DEEP)
+            self._open.append(node)
+            self._keys.append(self._key)
+            self._key = None
+
+    def close(self, end: int) -> None:
+        if self._keys:
+            self._open.pop().end = end
+            self._key = self._keys.pop()
+
+    def result(self) -> Node:
+        """Several documents come as one list."""
+        return self.root.items[0] if len(self.root.items) == 1 else self.root
+
+
+def load_yaml(source: Source, level: Level | None = Level.UNVERIFIED) -> Node:
+    """With a `level` of None, a broken text is no problem."""
+    import yaml
+
+    builder = _Builder()
+    anchors: dict[str, Node] = {}
+    text = _CONTROL.sub("?", source.text)
+    at = 0
+    event: Any
+    try:
+        for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            at, end = event.start_mark.index, event.end_mark.index
+            if isinstance(event, yaml.AliasEvent):
+                builder.add(anchors.get(event.anchor or "") or Node("scalar", at, at))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                builder.close(end)
+            elif isinstance(event, yaml.NodeEvent):
+                if isinstance(event, yaml.ScalarEvent):
+                    properties = _PROPERTIES.match(text, at, end)
+                    node = Node("scalar", properties.end() if properties else at, end, event.value)
+                else:
+                    is_map = isinstance(event, yaml.MappingStartEvent)
+                    node = Node("map" if is_map else "list", at, end)
+                builder.add(node, opens=node.shape != "scalar")
+                anchors[event.anchor or ""] = node
+    except yaml.MarkedYAMLError as error:
+        at = error.problem_mark.index if error.problem_mark else at
+        _report(source, "YAML", at, error.problem or "", level)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        _report(source, "YAML", at, str(error), level)
+    return builder.result()
+
+
+def load_json(source: Source, level: Level | None = Level.UNVERIFIED) -> Node:
+    """Comments and trailing commas are read past; a `level` of None also forgives them."""
+    builder = _Builder()
+    at = 0
+    try:
+        for token in _JSON_TOKEN.finditer(source.text):
+            word, (at, end) = token[0], token.span()
+            if word in ("{", "["):
+                builder.add(Node("map" if word == "{" else "list", at, end), opens=True)
+            elif word in ("}", "]"):
+                builder.close(end)
+            elif word[0] != "/":
+                builder.add(Node("scalar", at, end, _json_scalar(word)))
+        if level:
+            json.loads(source.text, parse_int=str)
+    except json.JSONDecodeError as error:
+        _report(source, "JSON", error.pos, error.msg.removesuffix(" at"), level)
+    except RecursionError:
+        _report(source, "JSON", at, _TOO_DEEP, level)
+    return builder.result()
+
+
+def _json_scalar(word: str) -> str:
+    """A string that was cut off is empty, as half a name would be a false alarm."""
+    if word[0] != '"':
+        return word
+    if "\\" not in word:
+        return word[1:-1] if word.endswith('"') else ""
+    try:
+        return str(json.loads(word, strict=False))
+    except ValueError:
+        return ""
+
+
+def _report(source: Source, language: str, at: int, reason: str, level: Level | None) -> None:
+    if level:
+        at = min(at, len(source.text.rstrip()))
+        odd = odd_character(source.text[at : at + 1].strip("\n"))
+        shown = odd or quoted(reason[:1].lower() + reason[1:], limit=200)[1:-1]
+        source.problem(at, f"invalid {language}, so some entries may be unchecked: {shown}", level)
