@@ -12,7 +12,7 @@ OLD_PIP := 23.2.1
 run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
-test: lint $(VENV)/.dev $(VENV)/.wheelhouse
+test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
@@ -33,6 +33,11 @@ $(VENV)/.runtime: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.runtime
 	$(PIP) install --group dev
+	touch $@
+
+$(VENV)/.installers: $(VENV)/.runtime
+	test -x $(VENV)/installers/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/installers
+	$(PIP) --python $(VENV)/installers/bin/python install --group installers
 	touch $@
 
 # All that the tests install, so that they need no index.

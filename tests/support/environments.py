@@ -18,6 +18,7 @@ from tests.support.distributions import normalise
 from tests.support.isolation import SITE
 
 WHEELHOUSE = Path(sys.prefix, "wheelhouse")
+INSTALLERS = Path(sys.prefix, "installers", "bin")  # Poetry, PDM and pipx.
 FROM_WHEELHOUSE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELHOUSE.as_uri()}
 PIP_SCRIPT = """\
 #!{python}
