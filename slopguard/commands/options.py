@@ -23,11 +23,19 @@ class Option(NamedTuple):
     known: bool = True
     lacks_value: bool = False
 
+    @property
+    def may_take_next(self) -> bool:
+        return not self.known and self.value is None
+
 
 class Grammar:
     """One option a word, its spellings joined by commas: `--requirement,-r=` takes a value."""
 
-    def __init__(self, table: str) -> None:
+    def __init__(
+        self, table: str, *, abbreviations: bool = True, short_equals: bool = False
+    ) -> None:
+        self._abbreviations = abbreviations
+        self._short_equals = short_equals  # `-p=3.12` means 3.12, except to optparse
         self._spellings: dict[str, tuple[str, bool]] = {}
         for entry in table.split():
             spellings = entry.rstrip("=").split(",")
@@ -52,9 +60,9 @@ class Grammar:
         spelling, equals, attached = word.text.partition("=")
         # An abbreviation that is ambiguous today may be clear to an older release, which lacks
         # the later entries. The first match is the one that such a release would take.
-        entry = self._spellings.get(spelling) or next(
-            (entry for known, entry in self._spellings.items() if known.startswith(spelling)), None
-        )
+        entry = self._spellings.get(spelling)
+        if entry is None and self._abbreviations:
+            entry = next((e for s, e in self._spellings.items() if s.startswith(spelling)), None)
         value = Word(attached, word.position, len(spelling) + 1) if equals else None
         if entry is None:
             return Option(spelling, word.position, value, known=False)
@@ -71,8 +79,11 @@ class Grammar:
                 return
             name, takes_value = entry
             if takes_value:
+                start = end + (self._short_equals and word.text.startswith("=", end))
                 attached = word.text[end:]
-                value = Word(attached, word.position, end) if attached else next(rest, None)
+                value = (
+                    Word(word.text[start:], word.position, start) if attached else next(rest, None)
+                )
                 yield Option(name, word.position, value, lacks_value=value is None)
                 return
             yield Option(name, word.position)

@@ -100,4 +100,4 @@ def _find_subcommand(args: Sequence[str]) -> Word | None:
 
 
 def _may_take_next(item: Option | Word) -> bool:
-    return isinstance(item, Option) and not item.known and item.value is None
+    return isinstance(item, Option) and item.may_take_next

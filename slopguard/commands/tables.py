@@ -1,0 +1,233 @@
+"""The installers' options, printed by tests/commands/real_options.py.
+
+Each key lists the subcommands that have those options; "" is the installer itself.
+"""
+
+OPTIONS = {
+    "uv": {
+        ",pip install,pip sync,pip compile,add,remove,run,sync,lock,build,expor"
+        "t,tree,venv,tool install,tool run,tool upgrade": """
+            --allow-insecure-host= --cache-dir= --color= --config-file= --directory= --help,-h
+            --managed-python --no-cache,-n --no-managed-python --no-progress --no-python-downloads
+            --offline --project= --quiet,-q --system-certs --verbose,-v
+        """,
+        ",pip install,add,remove,run,sync,lock,build,export,tree,venv,tool inst"
+        "all,tool run,tool upgrade": """
+            --no-config
+        """,
+        "": "--version,-V",
+        "pip install,pip sync,pip compile,run,sync,export": "--all-extras",
+        "pip install,pip sync": """
+            --break-system-packages --no-break-system-packages --prefix= --strict --target,-t=
+        """,
+        "pip install,pip sync,pip compile,build,tool install,tool run": """
+            --build-constraints,-b=
+        """,
+        "pip install,pip sync,pip compile": "--cert= --no-binary= --only-binary= --system",
+        "pip install,pip sync,sync,lock": "--check --dry-run",
+        "pip install,pip sync,add,remove,run,sync,tool install,tool run,tool upgrade": """
+            --compile-bytecode --reinstall --reinstall-package=
+        """,
+        "pip install,pip sync,pip compile,add,remove,run,sync,lock,build,export"
+        ",tree,tool install,tool run,tool upgrade": """
+            --config-setting,-C= --no-build --no-build-isolation --no-sources
+            --no-sources-package= --require-build-hashes
+        """,
+        "pip install,pip sync,pip compile,add,remove,run,sync,lock,build,export"
+        ",tree,tool install,tool run": """
+            --config-settings-package=
+        """,
+        "pip install,pip sync,pip compile,add,tool install,tool run": "--constraints,-c=",
+        "pip install,pip sync,pip compile,add,remove,run,sync,lock,build,export"
+        ",tree,venv,tool install,tool run,tool upgrade": """
+            --default-index= --exclude-newer-package= --exclude-newer= --extra-index-url=
+            --find-links,-f= --index-strategy= --index-url,-i= --index= --keyring-provider=
+            --link-mode= --no-index --python,-p=
+        """,
+        "pip install": "--editable,-e= --user",
+        "pip install,run": "--exact",
+        "pip install,pip compile,tool install": "--excludes=",
+        "pip install,pip sync,pip compile,add,run,sync,export": "--extra=",
+        "pip install,pip compile,add,remove,run,sync,lock,build,export,tree,too"
+        "l install,tool run,tool upgrade": """
+            --fork-strategy= --no-build-isolation-package= --prerelease-package= --prerelease=
+            --resolution=
+        """,
+        "pip install,pip sync,pip compile,add,remove,run,sync,export,tree": "--group=",
+        "pip install,pip compile": "--no-deps",
+        "pip install,run,sync,export": "--no-editable --no-editable-package=",
+        "pip install,pip sync,build": "--no-verify-hashes --require-hashes",
+        "pip install,pip sync,sync": "--output-format=",
+        "pip install,pip compile,tool install,tool run": "--overrides=",
+        "pip install,pip sync,pip compile,run,sync,tree,tool install,tool run,tool upgrade": """
+            --python-platform=
+        """,
+        "pip install,pip sync,pip compile,tree": "--python-version=",
+        "pip install,pip sync,pip compile,add,remove,run,sync,lock,build,export"
+        ",venv,tool install,tool run": """
+            --refresh --refresh-package=
+        """,
+        "pip install,add": "--requirements,-r=",
+        "pip install,pip sync,pip compile,tool install,tool run": "--torch-backend=",
+        "pip install,pip compile,add,remove,run,sync,lock,build,export,tree,too"
+        "l install,tool run": """
+            --upgrade,-U --upgrade-group= --upgrade-package,-P=
+        """,
+        "pip sync": "--allow-empty-requirements --no-allow-empty-requirements",
+        "pip compile": """
+            --annotation-style= --custom-compile-command= --emit-build-options
+            --emit-index-annotation --generate-hashes --no-strip-extras --no-strip-markers
+        """,
+        "pip compile,export": """
+            --emit-find-links --emit-index-url --no-annotate --no-emit-package= --no-header
+            --output-file,-o=
+        """,
+        "pip compile,export,tree": "--format=",
+        "pip compile,tree": "--universal",
+        "add,remove,run,sync": "--active",
+        "add": """
+            --bounds= --branch= --editable --marker,-m= --no-workspace --raw --rev= --tag=
+            --workspace
+        """,
+        "add,remove": "--dev --optional=",
+        "add,remove,run,sync,export,tree": "--frozen --locked",
+        "add,tool install,tool run": "--lfs",
+        "add,remove,run,sync,lock,build,export,tree,tool install,tool run,tool upgrade": """
+            --no-binary --no-binary-package= --no-build-package= --no-require-build-hashes
+        """,
+        "add,sync": """
+            --no-install-local --no-install-package= --no-install-project --no-install-workspace
+        """,
+        "add,remove,run": "--no-sync",
+        "add,remove,run,sync,build,export,tree": "--package=",
+        "add,remove,sync,lock,export,tree": "--script=",
+        "run,sync,export,tree": """
+            --all-groups --no-default-groups --no-dev --no-group= --only-dev --only-group=
+        """,
+        "run,sync,build,export": "--all-packages",
+        "run,tool run": "--env-file= --isolated --no-env-file",
+        "run": "--gui-script --module,-m --script,-s",
+        "run,sync,export": "--no-extra=",
+        "run,venv": "--no-project",
+        "run,tool install,tool run": "--with,-w= --with-editable= --with-requirements=",
+        "sync": "--inexact",
+        "lock": "--check-exists",
+        "build": """
+            --clear --force-pep517 --no-build-logs --no-create-gitignore --out-dir,-o= --sdist
+            --wheel
+        """,
+        "export": "--no-emit-local --no-emit-project --no-emit-workspace --no-hashes",
+        "export,tree": "--prune=",
+        "tree": "--depth,-d= --invert --no-dedupe --outdated --show-sizes",
+        "venv": """
+            --allow-existing --clear,-c --prompt= --relocatable --seed --system-site-packages
+        """,
+        "venv,tool install": "--force",
+        "tool install": "--editable,-e --with-executables-from=",
+        "tool run": "--from=",
+        "tool upgrade": "--all --config-setting-package=",
+    },
+    "poetry": {
+        "": """
+            --ansi --directory,-C= --help,-h --no-ansi --no-cache --no-interaction,-n --no-plugins
+            --project,-P= --quiet,-q --verbose,-v --version,-V
+        """,
+        "add,self add": "--allow-prereleases --editable,-e --source=",
+        "add,remove": "--dev,-D --group,-G=",
+        "add,install,sync,update,remove,self add": "--dry-run",
+        "add,install,sync,self add": "--extras,-E=",
+        "add,update,remove": "--lock",
+        "add": "--markers= --optional= --platform= --python=",
+        "install,sync": """
+            --all-extras --all-groups --compile --no-directory --no-root --only-root
+        """,
+        "install,sync,update": "--only= --with= --without=",
+        "install,update": "--sync",
+        "lock": "--regenerate",
+        "build": """
+            --clean --config-settings,-c= --format,-f= --local-version,-l= --output,-o=
+        """,
+    },
+    "pdm": {
+        "": """
+            --config,-c= --ignore-python,-I --no-cache --non-interactive,-n --pep582= --version,-V
+        """,
+        ",add,install,sync,update,lock,remove,build,run,self add": """
+            --help,-h --quiet,-q --verbose,-v
+        """,
+        "add,install,sync,update,lock,remove,build": "--config-setting,-C= --no-isolation",
+        "add,install,sync,update,lock,remove": "--dev,-d --lockfile,-L=",
+        "add,install,sync,remove": "--dry-run",
+        "add": "--editable,-e=",
+        "add,install,sync,update,remove": "--fail-fast,-x --no-editable --no-self",
+        "add,install,update,remove": "--frozen-lockfile,--no-lock",
+        "add,install,sync,update,lock,remove,run": "--global,-g",
+        "add,remove": "--group,-G=",
+        "add,update,remove": "--no-sync",
+        "add,install,update,lock,remove": "--override=",
+        "add,update": """
+            --pre,--prerelease --save-compatible --save-exact --save-minimum
+            --save-safe-compatible --save-wildcard --stable --unconstrained,-u --update-all
+            --update-eager
+        """,
+        "add,install,sync,update,lock,remove,build,run": "--project,-p= --skip,-k=",
+        "add,update,lock": "--update-reuse --update-reuse-installed",
+        "add,install,sync,update,remove,run": "--venv=",
+        "install,lock": "--check",
+        "install,sync,update,lock": """
+            --group,--with,-G= --no-default --prod,--production --without=
+        """,
+        "install": "--plugins",
+        "sync": "--clean --only-keep,--clean-unselected --reinstall,-r",
+        "update": "--dry-run,--outdated --top,-t",
+        "lock": """
+            --append --exclude-newer-override= --exclude-newer= --implementation=
+            --no-cross-platform --no-static-urls --platform= --python= --refresh --static-urls
+            --strategy,-S=
+        """,
+        "build": "--dest,-d= --no-clean --no-sdist --no-wheel",
+        "run": """
+            --env-file= --env= --json,-j --list,-l --recreate --site-packages,-s --working-dir=
+        """,
+        "self add": "--pip-args=",
+    },
+    "pipx": {
+        ",install,run,inject,runpip,upgrade,upgrade-all,reinstall": "--help,-h",
+        "": "--version",
+        "install": "--app= --lock= --preinstall= --suffix= --upgrade,-U --upgrade-strategy=",
+        "install,run,inject,upgrade,upgrade-all,reinstall": "--backend=",
+        "install,run,inject,upgrade,upgrade-all": """
+            --cooldown= --editable,-e --index-url,-i= --pip-args= --system-site-packages
+        """,
+        "install,run,upgrade,reinstall": "--fetch-missing-python --fetch-python= --python=",
+        "install,inject,upgrade,upgrade-all": "--force,-f",
+        "install,run,inject,runpip,upgrade,upgrade-all,reinstall": """
+            --global --quiet,-q --skip-maintenance --verbose,-v
+        """,
+        "install,inject": "--include-deps --include-resources-from=",
+        "install,inject,upgrade,upgrade-all,reinstall": "--output=",
+        "run": """
+            --no-cache --no-path-check --path --pypackages --python-args= --refresh --spec=
+            --with=
+        """,
+        "inject": "--include-apps --requirement,-r= --with-suffix",
+        "upgrade,upgrade-all": "--include-injected",
+        "upgrade": "--install",
+        "upgrade-all": "--skip=",
+        "reinstall": "--assume-no-preinstalls",
+    },
+    "pipenv": {
+        "": "--bare --envs --man --py --rm --support --venv --version --where",
+        ",install": """
+            --clear --no-site-packages --pypi-mirror= --python= --quiet,-q --site-packages
+            --verbose,-v
+        """,
+        ",install,run": "--help,-h",
+        "install": """
+            --all --categories= --config-settings= --deploy --dev,-d --editable,-e=
+            --extra-pip-args= --extras= --ignore-pipfile --index,-i= --pre --requirements,-r=
+            --resolver= --skip-lock
+        """,
+        "install,run": "--system",
+    },
+}
