@@ -21,6 +21,8 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(known)}")
     parser.add_argument("--rounds", type=int, default=15, help="timed runs of each command")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="see docs/accuracy.md")
+    parser.add_argument("--checkouts", type=Path, metavar="FOLDER", help="for repositories")
+    parser.add_argument("--source", type=Path, metavar="FOLDER", help="Django's, for first_scan")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
@@ -40,7 +42,9 @@ def main():
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {module.__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder, FakeIndex() as index:
-            for figure in module.run(Bench(Path(folder), index, options.rounds, options.data)):
+            bench = Bench(Path(folder), index, options.rounds, options.data)
+            bench.checkouts, bench.source = options.checkouts, options.source
+            for figure in module.run(bench):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed
     return int(missed)

@@ -64,6 +64,7 @@ class Figure:
 class Bench:
     def __init__(self, folder, index, rounds, data=None):
         self.data = data
+        self.checkouts = self.source = None
         self.index = index
         self.rounds = rounds
         self.project = folder / "project"
