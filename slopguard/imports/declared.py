@@ -1,19 +1,24 @@
 """Which of the projects that some manifests declare provides a module."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from slopguard.model import Name, normalise
-from slopguard.names.catalogue import Provider, catalogue
+from slopguard.names.catalogue import Provider, catalogue, squash
 from slopguard.tree.project import Document
 
 _EMPTY_WORDS = frozenset({"", "py", "python", "python3"})
+_API_VERSION = re.compile(r"_v\d\w*$")
 
 
 class Declared:
     def __init__(self, manifests: Iterable[Document]) -> None:
         """Earlier manifests win."""
         references = (each for manifest in manifests for each in manifest.reading.references)
-        names = dict.fromkeys(reference.name for reference in references if reference.declares)
+        # What people asked for comes before what a lock adds to it.
+        ordered = sorted(references, key=lambda reference: reference.location.kind == "lock")
+        names = dict.fromkeys(reference.name for reference in ordered if reference.declares)
+        self._by_spelling = {squash(name): name for name in names}
         self._position = {name: position for position, name in enumerate(names)}
         self._by_module: dict[str, list[Name]] = {}
         self._unlisted: list[Name] = []
@@ -40,6 +45,15 @@ class Declared:
                 matches.append(name)
             if matches:
                 return min(matches, key=self._position.__getitem__)
+        return self._spelt_like(parts, shortest) if shortest > 1 else None
+
+    def _spelt_like(self, parts: Sequence[str], shortest: int) -> Name | None:
+        """In a namespace: google.cloud.security.privateca_v1 is google-cloud-private-ca."""
+        words = [_API_VERSION.sub("", part) for part in parts]
+        namespace, rest = words[: shortest - 1], words[shortest - 1 :]
+        for chosen in (rest[:3], rest[:2], rest[:1], rest[1:2]):
+            if chosen and (name := self._by_spelling.get(squash("".join(namespace + chosen)))):
+                return name
         return None
 
     def sharing_a_word(self, module: str) -> list[Name]:

@@ -1,21 +1,23 @@
-"""Which modules are the project's own. Only names are looked at, never contents."""
+"""Which modules are the project's own."""
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from slopguard.imports.built import extensions_in, modules_from
 from slopguard.model import Name, normalise
 from slopguard.tree.files import UnreadableError
 from slopguard.tree.project import Document, ProjectTree
-from slopguard.tree.walk import folders_up, is_package
+from slopguard.tree.walk import Source, folders_up, is_package
 
-_MODULE_SUFFIXES = (".py", ".pyi", ".pyw", ".pyx", ".so", ".pyd")
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 _MAX_NAMESPACE_FOLDERS = 200
+_RUN_FIRST = frozenset({"conftest.py", "__init__.py", "manage.py", "main.py"})
 
 
 class Local(IntEnum):
@@ -47,22 +49,47 @@ class FirstParty:
         self._contents: dict[Path, _Contents] = {}
         self._packages: dict[Path, bool] = {}
         self._code: dict[Path, bool] = {}
+        self._manifest_roots: dict[tuple[Path, ...], ImportRoots] = {}
+        self._edits: dict[Path, list[Path]] = {}
 
     def roots_near(self, folder: Path, added: Sequence[str]) -> ImportRoots:
         """For a file in `folder` that itself puts the `added` folders on the path."""
         root = self._tree.root
-        declared = self._roots_of(self._tree.manifests_above(folder))
+        manifests = self._tree.manifests_above(folder)
+        same = tuple(manifest.real for manifest in manifests)
+        if same not in self._manifest_roots:
+            self._manifest_roots[same] = self._roots_of(manifests)
+        declared = self._manifest_roots[same]
         certain = [root, root / "src", *declared.certain, *self._fenced(folder, added)]
         # A module of a package may be run as a script, but mostly is not.
         probable = [folder]
-        if not self._is_package(folder):
+        if not self.is_package(folder):
             certain.append(folder)
         for above in folders_up(folder, root):
-            if self._is_package(above):
-                probable += self._parent_of_top_package(above)
+            # A relative path starts from wherever the program is run.
+            probable += self._fenced(above, added)
+            probable += self._added_by_set_up(above)
+            if self.is_package(above):
+                if above == root:
+                    probable += self._parent_of_top_package(above)
             elif "manage" in self._list(above).modules:  # Django's entry point
                 certain.append(above)
+            else:
+                probable.append(above)
         return ImportRoots(_unique(certain), _unique(probable), declared.projects)
+
+    def _added_by_set_up(self, folder: Path) -> list[Path]:
+        """What the files that run before the others in a folder put on the path."""
+        if folder not in self._edits:
+            self._edits[folder] = []
+            for name in _RUN_FIRST.intersection(self._tree.files.names_in(folder)):
+                with suppress(UnreadableError):
+                    added = self._tree.load(Source(folder / name, "python")).reading.import_roots
+                    self._edits[folder] += self._fenced(folder, added)
+        return self._edits[folder]
+
+    def has(self, folder: Path, module: str) -> bool:
+        return self._find_under(folder, [module]) is Local.YES
 
     @cached_property
     def roots_elsewhere(self) -> ImportRoots:
@@ -93,7 +120,7 @@ class FirstParty:
             if part not in contents.folders:
                 break
             folder /= part
-            if self._is_package(folder):
+            if self.is_package(folder):
                 return Local.YES
         return Local.NAMESPACE if folder != root and self._holds_code(root / parts[0]) else Local.NO
 
@@ -112,6 +139,7 @@ class FirstParty:
                 roots += [owner.folder, owner.folder / "src"]
                 roots += self._fenced(owner.folder, owner.reading.import_roots)
                 projects.update(owner.reading.own_projects)
+                projects.update(map(normalise, extensions_in(owner.folder, self._tree.files)))
         return ImportRoots(_unique(roots), (), frozenset(projects))
 
     def _fenced(self, base: Path, paths: Iterable[str]) -> list[Path]:
@@ -125,14 +153,14 @@ class FirstParty:
 
     def _parent_of_top_package(self, package: Path) -> list[Path]:
         # Without git or a manifest, the root may itself lie inside a package.
-        while package != package.parent and self._is_package(package):
+        while package != package.parent and self.is_package(package):
             package = package.parent
         return [package]
 
     def _is_in_package(self, folder: Path) -> bool:
-        return any(map(self._is_package, folders_up(folder, self._tree.root)[1:-1]))
+        return any(map(self.is_package, folders_up(folder, self._tree.root)[1:-1]))
 
-    def _is_package(self, folder: Path) -> bool:
+    def is_package(self, folder: Path) -> bool:
         if folder not in self._packages:
             self._packages[folder] = is_package(folder)
         return self._packages[folder]
@@ -141,7 +169,7 @@ class FirstParty:
         """A docker/ or redis/ folder of settings files is no module."""
         if top not in self._code:
             levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
-            self._code[top] = any(_modules_from(name) for _, _, names in levels for name in names)
+            self._code[top] = any(modules_from(name) for _, _, names in levels for name in names)
         return self._code[top]
 
     def _list(self, folder: Path) -> _Contents:
@@ -151,19 +179,10 @@ class FirstParty:
             except OSError:
                 names = []
             self._contents[folder] = _Contents(
-                frozenset(module for name in names for module in _modules_from(name)),
+                frozenset(module for name in names for module in modules_from(name)),
                 frozenset(n for n in names if n.isidentifier() and os.path.isdir(folder / n)),
             )
         return self._contents[folder]
-
-
-def _modules_from(file_name: str) -> tuple[str, ...]:
-    stem, _, suffix = file_name.partition(".")
-    if suffix == "proto":
-        return (f"{stem}_pb2", f"{stem}_pb2_grpc")
-    # Only compiled modules have a tag in the middle: fast.cpython-312-darwin.so
-    is_module = f".{suffix}" in _MODULE_SUFFIXES or file_name.endswith((".so", ".pyd"))
-    return (stem,) if is_module else ()
 
 
 def _plain_path(written: str) -> str:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from slopguard.imports.clues import Clues
 from slopguard.imports.declared import Declared
 from slopguard.imports.first_party import FirstParty, ImportRoots, Local
 from slopguard.imports.known import Known, known_about, parts_of
@@ -23,12 +24,14 @@ class _Attribution:
     module: str
     guessed: bool = False
     possible_providers: tuple[Name, ...] = ()
+    excuse: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class _Surroundings:
     """What the files of one folder share."""
 
+    folder: Path
     roots: ImportRoots
     declared: Declared
     resolved: dict[tuple[str, str | None], _Attribution | None]
@@ -41,22 +44,25 @@ class Resolver:
         self._tree = tree
         self._settings = settings
         self._first_party = FirstParty(tree)
-        self._surroundings: dict[tuple[Path, tuple[str, ...]], _Surroundings] = {}
+        self._clues = Clues(tree, self._first_party)
+        self._surroundings: dict[tuple[Path, tuple[str, ...], Path | None], _Surroundings] = {}
         self._declared: dict[tuple[Path, ...], Declared] = {}
 
     def references(self, document: Document) -> Iterator[Reference]:
+        around = None
         for statement in document.reading.imports:
             top = statement.module.partition(".")[0]
             if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
                 continue
-            for found in self._attribute(statement, self._around(document)):
+            around = around or self._around(document)
+            for found in self._attribute(statement, around):
                 yield Reference(
                     found.project,
                     statement.location,
                     ignores=statement.ignores,
                     module=found.module,
                     guessed=found.guessed,
-                    excuse=statement.excuse,
+                    excuse=statement.excuse or found.excuse,
                     possible_providers=found.possible_providers,
                 )
 
@@ -111,26 +117,29 @@ class Resolver:
             known.module,
             guessed=True,
             possible_providers=tuple(dict.fromkeys(possible)),
+            excuse=self._clues.excuse(own_name, around.folder),
         )
 
     def _stands(self, local: Local, known: Known) -> bool:
-        """Whether a local match holds. A doubtful one never hides a well-known project."""
+        """Whether a local match holds. A doubtful one never hides a ranked project."""
         if local in (Local.YES, Local.NO):
             return local is Local.YES
         if local is Local.NAMESPACE and known.shortest > 1:
             return False
-        limit = self._settings.thresholds.established_rank
-        return not any(p.rank is not None and p.rank <= limit for p in known.providers)
+        return all(provider.rank is None for provider in known.providers)
 
     def _around(self, document: Document) -> _Surroundings:
-        key = (document.folder, document.reading.import_roots)
+        # A script, a notebook or an answer may declare projects for itself.
+        own = [document] if document.reading.references else []
+        folder, added = document.folder, document.reading.import_roots
+        key = (folder, added, document.real if own else None)
         if key not in self._surroundings:
-            manifests = self._tree.manifests_above(document.folder)
+            manifests = own + self._tree.manifests_above(folder)
             same = tuple(manifest.real for manifest in manifests)
             if same not in self._declared:
                 self._declared[same] = Declared(manifests)
-            roots = self._first_party.roots_near(*key)
-            self._surroundings[key] = _Surroundings(roots, self._declared[same], {})
+            roots = self._first_party.roots_near(folder, added)
+            self._surroundings[key] = _Surroundings(folder, roots, self._declared[same], {})
         return self._surroundings[key]
 
     @cached_property

@@ -82,6 +82,12 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     if "\x1b" in text:
         text = _without_colours(source)
     statements, regions = _find(text)
+    if "import_module(" in text or "__import__(" in text:
+        _add_imports_by_string(text, statements, regions)
+    if "sys.path" in text or "site.addsitedir" in text:
+        from slopguard.readers.python_calls import path_edits
+
+        source.import_roots += path_edits(text)
     excused: dict[int, str | None] = {}
     for start, offsets in regions.items():
         from slopguard.readers.python_guards import excuses
@@ -95,6 +101,18 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             location = source.locate(start, end - start, "import")
             module = _spelling(text[start:end])
             source.imports.append(Import(module, location, statement.names, excuse, ignores))
+
+
+def _add_imports_by_string(
+    text: str, statements: list[_Statement], regions: dict[int, list[int]]
+) -> None:
+    from slopguard.readers.python_calls import imports_by_string
+
+    calls = [_Statement(at, end, [(s, end)], (), True) for at, s, end in imports_by_string(text)]
+    if calls:
+        regions[0] = sorted([*regions.get(0, ()), *(call.start for call in calls)])
+        statements += calls
+        statements.sort()
 
 
 def _without_colours(source: Source) -> str:

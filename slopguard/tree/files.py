@@ -68,6 +68,12 @@ class Files:
         self._within = real_path(within) if within else None
         self._environ = environ
         self._readings: dict[tuple[Path, str | None], Reading] = {}
+        self._folders: dict[Path, Path] = {}
+        self._names: dict[Path, list[str]] = {}
+
+    @property
+    def fence(self) -> Path | None:
+        return self._within
 
     def locate(self, path: Path) -> Path:
         """Resolve a path, or raise UnreadableError if it is beyond the fence."""
@@ -77,12 +83,31 @@ class Files:
         if self._within and path.drive.lower() != self._within.drive.lower():
             raise UnreadableError(OUTSIDE)
         try:
-            real = real_path(path)
+            real = self._resolve(path)
         except (ValueError, OSError) as error:
             raise UnreadableError("it is not a valid path") from error
         if self._within and not is_inside(real, self._within):
             raise UnreadableError(OUTSIDE)
         return real
+
+    def _resolve(self, path: Path) -> Path:
+        """Resolving costs a system call for each part, and most files share their folder."""
+        if path.name in ("", "..") or os.name == "nt" or os.path.islink(path):
+            return real_path(path)
+        folder = path.parent
+        if folder not in self._folders:
+            self._folders[folder] = real_path(folder)
+        real = self._folders[folder]
+        return path if real == folder else real / path.name
+
+    def names_in(self, folder: Path) -> list[str]:
+        """Empty if the folder cannot be listed."""
+        if folder not in self._names:
+            try:
+                self._names[folder] = sorted(os.listdir(self.locate(folder)))
+            except (OSError, UnreadableError):
+                self._names[folder] = []
+        return self._names[folder]
 
     def read(self, real: Path, form: str | None) -> Reading:
         """Read a file that `locate` gave. Its includes are not followed."""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,6 +47,8 @@ class Inclusion:
         for include in reading.includes:
             try:
                 self._include(include, base, chain)
+            except NotThereError:
+                continue
             except UnreadableError as error:
                 at = include.location
                 message = f"cannot read {redact(include.target)}: {error}"
@@ -53,7 +56,7 @@ class Inclusion:
                 self._parts.append(Reading(problems=(problem,)))
 
     def _include(self, include: Include, base: Path, chain: tuple[Path | None, ...]) -> None:
-        path = base / _as_path(include.target)
+        path = self._find(include, base) if include.optional else base / _as_path(include.target)
         real = self._files.locate(path)
         if real in chain:
             raise UnreadableError("the includes form a cycle, which pip refuses")
@@ -72,6 +75,20 @@ class Inclusion:
         if include.constraint:
             reading = replace(reading, local_paths=())
         self._visit(reading, folder, (*chain, real))
+
+    def _find(self, include: Include, base: Path) -> Path:
+        """A command in a document runs in that file's folder, or else at the project's root."""
+        for start in filter(None, (base, self._files.fence)):
+            for folder in (start / include.folder, start):
+                with suppress(UnreadableError):
+                    path = folder / _as_path(include.target)
+                    if os.path.lexists(self._files.locate(path)):
+                        return path
+        raise NotThereError
+
+
+class NotThereError(UnreadableError):
+    """An optional include was not found. One that is there must be readable."""
 
 
 def _as_path(target: str) -> str:

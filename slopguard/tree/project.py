@@ -1,6 +1,6 @@
 """One project's tree as context: its manifests, found near a file first and elsewhere on demand."""
 
-import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,13 +10,14 @@ from pathlib import Path
 from slopguard import readers
 from slopguard.model import Reading
 from slopguard.settings import Settings
-from slopguard.tree.files import Files, UnreadableError, real_path
+from slopguard.tree.files import Files, UnreadableError, read_regular_file, real_path
 from slopguard.tree.includes import Inclusion
 from slopguard.tree.patterns import exclusions
 from slopguard.tree.root import is_shared_folder
 from slopguard.tree.walk import Listing, Source, folders_up, form_in, is_excluded, walk
 
 _REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
+_MARKUP = re.compile(rb"^(?:={4,}+\r?$|\.\. [\w:-]++ )", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,7 @@ class ProjectTree:
         self._excluded = exclusions(base, settings.exclude) if root.is_relative_to(base) else ()
         self._listings: dict[Path, Listing] = {}
         self._manifests: dict[Path, list[Document]] = {}
+        self._above: dict[Path, list[Document]] = {}
 
     def excludes(self, path: Path) -> bool:
         return is_excluded(path, self.root, self._excluded)
@@ -51,7 +53,17 @@ class ProjectTree:
     def load(self, source: Source) -> Document:
         """Raises UnreadableError."""
         real = self.files.locate(source.path)
-        return self.complete(self.files.read(real, source.form), source.path.parent, real)
+        form = source.form
+        if form == "requirements" and self._is_manual_page(real):
+            form = readers.form_of("page.rst")
+            if form is None:
+                return self.complete(Reading(), source.path.parent, real)
+        return self.complete(self.files.read(real, form), source.path.parent, real)
+
+    def _is_manual_page(self, real: Path) -> bool:
+        """Sphinx pages may end in .txt, and be about constraints. pip would refuse one."""
+        in_docs = not {"doc", "docs"}.isdisjoint(real.parts[len(self.root.parts) :])
+        return in_docs and _MARKUP.search(read_regular_file(real)) is not None
 
     def complete(self, reading: Reading, folder: Path, real: Path) -> Document:
         inclusion = Inclusion(self.files)
@@ -73,18 +85,25 @@ class ProjectTree:
 
     def manifests_above(self, folder: Path) -> list[Document]:
         """From this folder up to the root, nearest first."""
-        return [m for above in folders_up(folder, self.root) for m in self.manifests_in(above)]
+        if folder not in self._above:
+            folders = folders_up(folder, self.root)
+            self._above[folder] = [m for above in folders for m in self.manifests_in(above)]
+        return self._above[folder]
 
     @property
     def is_listed(self) -> bool:
         return self.root in self._listings
 
     @cached_property
-    def all_sources(self) -> list[Source]:
+    def listing(self) -> Listing:
         """Lists the whole tree: the one costly question."""
         if is_shared_folder(self.root) and not self.is_listed:
-            return []  # A loose file in $HOME does not make that a project.
-        return self.walk(self.root).sources
+            return Listing()  # A loose file in $HOME does not make that a project.
+        return self.walk(self.root)
+
+    @property
+    def all_sources(self) -> list[Source]:
+        return self.listing.sources
 
     @cached_property
     def all_manifests(self) -> list[Document]:
@@ -99,22 +118,16 @@ class ProjectTree:
         return folder.parent if is_grouped else folder
 
     def _manifest_sources(self, folder: Path) -> Iterator[Source]:
-        names = self._names_in(folder)
+        names = self.files.names_in(folder)
         places = {folder: names}
         for name in names:
             if name in _REQUIREMENTS_FOLDERS:
-                places[folder / name] = self._names_in(folder / name)
+                places[folder / name] = self.files.names_in(folder / name)
         for place, names in places.items():
             for name in names:
                 form = form_in(place, name)
                 if readers.is_manifest(form) and not self.excludes(place / name):
                     yield Source(place / name, form)
-
-    def _names_in(self, folder: Path) -> list[str]:
-        try:
-            return sorted(os.listdir(self.files.locate(folder)))
-        except (OSError, UnreadableError):
-            return []
 
 
 def _silence_constraints(documents: list[Document]) -> list[Document]:

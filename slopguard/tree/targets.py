@@ -13,7 +13,7 @@ from slopguard.settings import Settings
 from slopguard.tree.files import UnreadableError, cause, display, read_limited, real_path
 from slopguard.tree.project import Document, ProjectTree
 from slopguard.tree.root import find_root
-from slopguard.tree.walk import Source, form_in
+from slopguard.tree.walk import Source, form_in, form_of_script
 
 STDIN = "<stdin>"
 
@@ -47,7 +47,8 @@ def select(paths: Sequence[str], settings: Settings, stdin: bytes | None) -> lis
             elif selection.tree.excludes(place):
                 selection.excluded += 1
             else:
-                sources.append(Source(place, form_in(place.parent, place.name)))
+                form = form_in(place.parent, place.name) or form_of_script(place)
+                sources.append(Source(place, form))
         _read_sources(sources, selection)
         selections.append(selection)
     return selections
