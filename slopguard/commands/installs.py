@@ -90,6 +90,8 @@ VARIABLES = (*_PIP_VARIABLES, *_UV_VARIABLES)
 
 _INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*(?:@.*)?")
 _INDEX_NAME = re.compile(r"[\w.-]+=")
+# One long setting is read again for every command after it.
+_MAX_SETTING, _MAX_VALUES = 4096, 32
 _STANDARD_INPUT = ("-", "/dev/stdin")
 
 _Found = list[tuple[str, Token]]
@@ -120,7 +122,10 @@ def parse_argv(
         return None
     for variable, role in _VARIABLES.get(installer, {}).items():
         if environment and variable in environment:
-            found += [(role, value) for value in environment[variable].split()]
+            found += [
+                (role, value)
+                for value in environment[variable].cut(0, _MAX_SETTING).split()[:_MAX_VALUES]
+            ]
     folders = command.values("directory")
     folder = folders[-1].text if folders else ""
     install = Install(installer, command.subcommand, tokens[0], no_index=command.has("no-index"))
@@ -186,7 +191,8 @@ def _filled(install: Install, found: _Found) -> Install:
     after_operator = False
     for role, word in found:
         # The pieces of an unquoted `name >= 1.0`.
-        is_version = after_operator or word.text.lstrip("<")[:1] in ("", ">", "=", "!")
+        is_version = word.text.lstrip("<")[:1] in ("", ">", "=", "!")
+        is_version |= after_operator and word.text[:1].isdigit()
         after_operator = word.text in ("==", ">=", "<=", "~=", "!=")
         if role == _NAMES and (is_version or after_operator):
             continue

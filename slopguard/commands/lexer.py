@@ -49,6 +49,7 @@ class Lexer:
         self._depth = 0
         self._here_documents: list[Redirect] = []
         self._lines: dict[str, list[int]] | None = None
+        self._last_comment_end = source.text.rfind("#>")
         self._unclosed = False
         self.too_deep: Token | None = None
 
@@ -92,8 +93,8 @@ class Lexer:
     def _skip_comment(self, closer: str) -> bool:
         text = self._text
         if self._dialect == "powershell" and text.startswith("<#", self._at):
-            end = text.find("#>", self._at)
-            self._at = len(text) if end < 0 else end + 2
+            closed = self._at < self._last_comment_end
+            self._at = text.index("#>", self._at) + 2 if closed else self._at + 1
             return True
         if text[self._at] != "#" or (self._dialect == "cmd" and not self._prose):
             return False
@@ -173,9 +174,11 @@ class Lexer:
                 parts.append(self._substitution(2, ")", quoted=True))
             elif char in "<>" and self._at > start and text[self._at + 1 : self._at + 2].isdigit():
                 parts.append(self._take(self._at + 1))  # name<2, which its author left unquoted
-            elif char in " \t\r\n;&|()<>" or char == closer:
-                break
-            elif char in "{}" and self._dialect == "powershell":
+            elif (
+                char in " \t\r\n;&|()<>"
+                or char == closer
+                or (char in "{}" and self._dialect == "powershell")
+            ):
                 break
             elif char == self._escape:
                 self._escaped(parts)

@@ -17,7 +17,7 @@ _NAMED_VARIABLE = re.compile(
 
 def program_name(text: str) -> str:
     """`pip` for `/usr/bin/pip3.12`, `Scripts\\PIP.EXE` and `$PIP`."""
-    name = text[-200:].lower().replace("\\", "/").rpartition("/")[2]
+    name = text[-200:].lstrip("@").lower().replace("\\", "/").rpartition("/")[2]
     if name.endswith((".exe", ".cmd", ".bat", ".pyz")):
         name = name[:-4]
     if match := _VERSIONED.fullmatch(name) or _NAMED_VARIABLE.fullmatch(name):
@@ -32,7 +32,11 @@ def find_installer(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None
     name = program_name(words[0].text)
     if name in INSTALLERS:
         return name, words[1:]
-    if name in ("python", "ipython") or name.startswith(("$", "{", "%", "`", "<")):
+    if (
+        name in ("python", "ipython")
+        or name.startswith(("$", "{", "%", "`", "<"))
+        or name.endswith(("}", ")"))
+    ):
         return _find_module(words)
     return None
 

@@ -9,10 +9,13 @@ from slopguard.commands.tokens import Token
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u202f\u2011", "''\"\"  -")
 _PROMPT = re.compile(
     r"^[ \t]*+(?:\([\w .-]{1,40}\) ?)?"
-    r"(?:[\w.-]{1,40}@[\w.:~/ -]{1,100}[$#] |(?:PS ?)?[A-Z]:\\[^>\n]{0,100}>|PS>|>{1,3} |[$%\u276f] )",
+    r"(?:[\w.-]{1,40}@[\w.:~/ -]{1,100}[$#] |(?:PS ?)?[A-Z]:\\[^>\n]{0,100}>"
+    r"|PS>|>{1,3} |[$%\u276f] )",
     re.MULTILINE,
 )
-_LONG_DASH = re.compile(r"(?<= )[\u2013\u2014](?=[A-Za-z])")
+_LONG_DASH = re.compile(r"(?<= )[\u2013\u2014](?=[A-Za-z-])")
+# Editors turn `--` into one long dash, which leaves no room to put both back.
+_DASHED_FLAG = re.compile(r"(?<= )[\u2013\u2014](?:upgrade|user|quiet|pre|dev|no-[a-z-]+)(?![\w-])")
 _ENGLISH = re.compile(
     "a|an|the|and|or|to|for|from|in|into|is|it|its|if|of|on|as|at|by|with|without|will|would|"
     "should|can|does|this|that|these|those|them|then|which|when|your|you|are|was|not|using|via|"
@@ -28,8 +31,12 @@ _PLACEHOLDER = re.compile(
 
 def tidy(text: str) -> str:
     """Plain quotes and blanks, and no prompts. Every character keeps its offset."""
-    text = _LONG_DASH.sub("-", text.translate(_TYPOGRAPHY))
-    return _PROMPT.sub(lambda prompt: " " * len(prompt[0]), text)
+    text = _DASHED_FLAG.sub(_blank, text.translate(_TYPOGRAPHY))
+    return _PROMPT.sub(_blank, _LONG_DASH.sub("-", text))
+
+
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])
 
 
 def without_prompt(words: list[list[Part]]) -> list[list[Part]]:

@@ -48,7 +48,7 @@ class Walker:
     def __init__(self, size: int, prose: bool = False) -> None:
         self.commands: list[Command] = []
         self._prose = prose
-        self._variables = Variables(budget=100_000 + 20 * size)
+        self._variables = Variables(budget=50_000 + 4 * size)
         self._dialect: Dialect = "posix"
         self._folder: str | None = ""
         self._pushed: list[str | None] = []
@@ -103,7 +103,7 @@ class Walker:
             assignments |= self._assign(word, lasting=declares or count == len(words))
         for name in VARIABLES:
             if known := [value for value in self._variables.get(name) if value]:
-                assignments.setdefault(name, join(known[-1], " "))
+                assignments.setdefault(name, known[-1][0])
         output = None
         alternatives = self._variables.expand(words[count:])
         for expanded in alternatives:
@@ -173,7 +173,17 @@ class Walker:
             values: list[Value] = [
                 (each[2],) if each and not _has_substitution(each[2]) else None for each in found
             ]
-            self._variables.set(name, values, certain=not self._branches and not appends)
+            if appends and len(values) > 1:
+                values = [None]
+            elif appends:
+                values = [
+                    (join([*old, *new]),)
+                    if old and len(old) == 1 and new and self._variables.spend(len(old[0].text))
+                    else None
+                    for old in self._variables.get(name)
+                    for new in values
+                ]
+            self._variables.set(name, values, certain=not self._branches)
         return {name: first}
 
     def run(self, command: Command) -> Token | None:
@@ -303,7 +313,7 @@ def _is_switch(text: str) -> bool:
 
 
 def _has_substitution(value: Token) -> bool:
-    return any(mark in value.text for mark in ("$(", "`", "{{"))
+    return any(mark in value.text for mark in ("$(", "`", "{{", ":-"))
 
 
 def _with_newlines(text: Token) -> Token:
