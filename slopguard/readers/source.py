@@ -25,8 +25,9 @@ def quoted(text: str, limit: int = 80) -> str:
 class Source:
     """Lines end at LF, CRLF or CR, as in an editor; `text` has LF for all three."""
 
-    def __init__(self, path: str, text: str, first_line: int = 1) -> None:
+    def __init__(self, path: str, text: str, first_line: int = 1, cell: int | None = None) -> None:
         self.path = path
+        self.cell = cell
         self.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
         self.references: list[Reference] = []
         self.imports: list[Import] = []
@@ -48,7 +49,7 @@ class Source:
         column = offset - self._start + 1
         if offset + length > self._end:
             length = self._end - offset
-        return Location(self.path, self._number, column, kind, length, self._line)
+        return Location(self.path, self._number, column, kind, length, self._line, self.cell)
 
     def _move_to(self, offset: int) -> None:
         text = self.text
@@ -73,12 +74,13 @@ class Source:
             self.problems.append(Problem(self.path, 0, message, level, rule=rule))
         else:
             at = self.locate(offset, 0, "requirement")
-            problem = Problem(self.path, at.line, message, level, at.column, at.text, rule)
+            problem = Problem(self.path, at.line, message, level, at.column, at.text, rule, at.cell)
             self.problems.append(problem)
 
     def part(self, start: int, end: int) -> "Source":
         """Whole lines of this text, to be read alone and handed to `absorb`."""
-        return Source(self.path, self.text[start:end], self.locate(start, 0, "requirement").line)
+        line = self.locate(start, 0, "requirement").line
+        return Source(self.path, self.text[start:end], line, self.cell)
 
     def absorb(self, part: "Source") -> None:
         self.references += part.references
@@ -91,7 +93,7 @@ class Source:
         self.import_roots += part.import_roots
 
     def reading(self) -> Reading:
-        problems = sorted(self.problems, key=lambda problem: (problem.line, problem.column))
+        problems = sorted(self.problems, key=lambda p: (p.cell or 0, p.line, p.column))
         if rest := problems[MAX_PROBLEMS:]:
             message = f"{len(rest)} more problems, from this line on, are not listed"
             level = worst(problem.level for problem in rest)

@@ -15,13 +15,16 @@ SCHEMA = 1
 
 def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
     verdicts = [package.verdict for package in report.packages]
-    problems = sorted(report.problems, key=lambda p: (p.path, p.line, p.column, p.message))
+    problems = sorted(
+        report.problems, key=lambda p: (p.path, p.cell or 0, p.line, p.column, p.message)
+    )
     document = {
         "verdict": report.verdict,
         "packages": [_package(p) for p in sorted(report.packages, key=lambda p: p.name)],
         "problems": [
             {
                 "path": p.path,
+                **_cell(p.cell),
                 "line": p.line,
                 "column": p.column,
                 "level": p.level,
@@ -98,8 +101,15 @@ def _package(package: Package) -> dict[str, Any]:
 
 
 def _locations(locations: Iterable[Location]) -> list[dict[str, Any]]:
-    places = sorted({(at.path, at.line, at.column, at.kind) for at in locations})
-    return [dict(zip(("path", "line", "column", "kind"), at, strict=True)) for at in places]
+    places = sorted({(at.path, at.cell or 0, at.line, at.column, at.kind) for at in locations})
+    return [
+        {"path": path, **_cell(cell), "line": line, "column": column, "kind": kind}
+        for path, cell, line, column, kind in places
+    ]
+
+
+def _cell(number: int | None) -> dict[str, int]:
+    return {"cell": number} if number else {}
 
 
 def _project(project: Project | None) -> dict[str, Any] | None:

@@ -24,7 +24,7 @@ _OUTCOMES = {
 
 def write_text(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
     pen = Pen.of(stream)
-    for problem in sorted(report.problems, key=lambda p: (p.path, p.line, p.column)):
+    for problem in sorted(report.problems, key=lambda p: (p.path, p.cell or 0, p.line, p.column)):
         _write(stream, pen, [*_problem(problem, pen), ""])
     write_findings(report.packages, stream, fold=not verbose)
     if verbose:
@@ -62,16 +62,19 @@ def _shown(package: Package) -> list[Finding]:
 def _places(package: Package, finding: Finding) -> list[Location]:
     """Declarations first: that is where a name gets corrected."""
     places = dict.fromkeys(finding.locations or package.locations)
-    return sorted(places, key=lambda at: (at.kind == "import", at.path, at.line, at.column))
+    return sorted(
+        places, key=lambda at: (at.kind == "import", at.path, at.cell or 0, at.line, at.column)
+    )
 
 
-def _order(package: Package) -> tuple[list[tuple[str, int, int]], str]:
+def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
     first = _places(package, _shown(package)[0])[:1]
-    return [(at.path, at.line, at.column) for at in first], package.name
+    return [(at.path, at.cell or 0, at.line, at.column) for at in first], package.name
 
 
-def _position(path: str, line: int, column: int) -> str:
-    return clean(path) + (f":{line}:{column}" if line else "")
+def _position(at: Location | Problem) -> str:
+    cell = f":cell {at.cell}" if at.cell else ""
+    return clean(at.path) + cell + (f":{at.line}:{at.column}" if at.line else "")
 
 
 def _heading(level: Level, rule: str, message: str, pen: Pen) -> str:
@@ -89,7 +92,7 @@ def _margin(line: int) -> str:
 
 def _source(at: Location | Problem, length: int, level: Level, pen: Pen) -> Iterator[str]:
     margin = _margin(at.line)
-    yield f"{margin}{pen.paint('-->', BLUE)} {_position(at.path, at.line, at.column)}"
+    yield f"{margin}{pen.paint('-->', BLUE)} {_position(at)}"
     if at.text.strip():
         shown = excerpt(at.text, at.column, length, pen.fit)
         number = str(at.line or "").rjust(len(margin))
@@ -118,7 +121,7 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
         if places:
             margin = _margin(places[0].line)
             yield from _source(places[0], places[0].length, group[0].level, pen)
-        if others := [_position(at.path, at.line, at.column) for at in places[1:]]:
+        if others := [_position(at) for at in places[1:]]:
             yield _aside("also at", _some(others, _PLACES_SHOWN), margin, pen)
     for note in package.notes:
         yield _aside("note", note, margin, pen)

@@ -13,7 +13,7 @@ from slopguard.readers import form_of, is_manifest, read
         ),
         ("pyproject", "pyproject.toml a/b/pyproject.toml"),
         ("python", "a.py requirements/a.pyi requirements.py"),
-        (None, "notes.txt MANIFEST.in requirements/README.txt requirements.md freqs.txt a.pyc"),
+        (None, "notes.txt MANIFEST.in requirements/README.txt freqs.txt a.pyc"),
     ],
 )
 def test_form_by_name(form, paths):
@@ -48,13 +48,9 @@ def test_sniffing(text, expected):
     "text",
     [
         "",
-        "You could use a library for that.",
-        "pip install foo",
         '{"dependencies": ["foo"]}',
         "import x from 'y'",
         "\x89PNG\0",
-        "```js\nlet x\n```",
-        "```python\nx = 1\n```\n```sh\npip install foo\n```",
     ],
 )
 def test_what_cannot_be_told_is_unverified(text):

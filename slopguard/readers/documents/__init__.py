@@ -1,5 +1,48 @@
 """Files that hold install commands or examples among other things."""
 
+import re
+
 from slopguard.readers.form import Form
 
-FORMS: dict[str, Form] = {}
+_CI = (
+    r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"
+    r"|.*/(?:action|.*\.?gitlab-ci|\.?azure-pipelines.*|\.travis|\.?appveyor|bitbucket-pipelines"
+    r"|\.drone|\.readthedocs|buildspec)\.ya?ml"
+)
+_MCP = (
+    r".*/(?:(?:.*[._-])?mcp(?:[._-](?:config|settings|servers))?|claude_desktop_config"
+    r"|gemini-extension|opencode)\.jsonc?"
+    r"|\.(?:claude|gemini|vscode|zed)/settings(?:\.local)?\.json|\.codex/config\.toml"
+)
+
+FORMS = {
+    "notebook": Form("documents.notebook", r".*\.ipynb"),
+    "markdown": Form(
+        "documents.markdown",
+        r".*\.(?:md|mdx|mdc|markdown|qmd)|.*/(?:\.(?:cursor|windsurf|cline)rules|llms\.txt)",
+    ),
+    "rest": Form("documents.rest", r".*\.(?:rst|rest)"),
+    "shell": Form("documents.shell", r".*\.(?:sh|bash|zsh|ksh|ps1|psm1|bat|cmd)"),
+    "workflow": Form("documents.workflow", _CI),
+    "dockerfile": Form(
+        "documents.dockerfile",
+        r".*/(?:.*\.)?(?:docker|container)file(?:[._-](?!.*dockerignore).*)?",
+        fence_labels=("dockerfile", "docker", "containerfile"),
+    ),
+    "makefile": Form(
+        "documents.makefile", r".*/(?:gnu)?makefile|.*\.mk", fence_labels=("makefile", "make")
+    ),
+    "mcp": Form("documents.mcp", _MCP),
+    "answer": Form("documents.answer", r"(?!)"),  # No name implies it.
+}
+
+_DOCUMENTATION = (
+    r"(?:.*/)?(?:(?:docs?|documentation|wiki|skills|\.[\w-]++)/.*|(?:readme|change|history|news"
+    r"|contributing|install|agents|claude|gemini|skill|index|usage|security)[^/]*+)"
+)
+
+
+def form_when_named(path: str) -> str:
+    """For a Markdown file given by itself: a project's documentation, or a saved answer."""
+    found = re.fullmatch(_DOCUMENTATION, path.replace("\\", "/").lower())
+    return "markdown" if found else "answer"

@@ -1,0 +1,159 @@
+"""Reads one code block of a document, by its label, its heading or its looks."""
+
+import re
+from dataclasses import replace
+
+from slopguard.readers import pyproject, python
+from slopguard.readers.documents import mcp, prose, shell
+from slopguard.readers.documents.blocks import Block
+from slopguard.readers.documents.excerpt import Excerpt, substitute
+from slopguard.readers.documents.install_lines import INSTALLER, read_script
+from slopguard.readers.forms import FORMS, form_of, is_manifest, reader_for
+from slopguard.readers.source import Source
+
+FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]++")
+
+_SHELLS = frozenset(
+    {"sh", "bash", "zsh", "fish", "shell", "console", "terminal", "shell-session", "shellsession"}
+    | {"sh-session", "shell-script", "shellscript", "commandline", "cli", "bash-session"}
+)
+_PYTHONS = ("python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3", "pyi")
+_UNTELLING = ("", "text", "txt", "plaintext", "plain", "pip", "none", "default", "code")
+_SETTINGS = ("toml", "ini", "cfg", "yaml", "yml", "json", "jsonc", "json5")
+_DOCKERFILE = re.compile(r"^(?:FROM|RUN) \S", re.MULTILINE)
+_WORKFLOW = re.compile(r"^[ \t]*+(?:- )?(?:run|script|steps):", re.MULTILINE)
+_CONDA = re.compile(r"^[ \t]*+- pip:", re.MULTILINE)
+_PIPFILE = re.compile(r"^\[(?:dev-)?packages\]", re.MULTILINE)
+_PYTHON_PROMPT = re.compile(r"^[ \t]*+(?:>>>|\.\.\.:?|In \[\d++\]:)(?: |$)", re.MULTILINE)
+_REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*+(?:\[[\w, .-]*+\])? *+(?:([=~<>!]=|[<>]) *+\d.*+)?")
+_LISTS_PACKAGES = re.compile(r"(?i)\b(?:requirements|dependencies|packages)\W*+$")
+_COMMENT = re.compile(r"(?<!\S)#.*+")
+
+
+def read_block(block: Block, *, answer: bool) -> None:
+    source, label = block.source, block.label or ""
+    if not source.text.strip():
+        return
+    form = _manifest_form(block, answer)
+    if form:
+        read_as(form, source)
+    elif label in _PYTHONS or label.endswith(".py"):
+        _read_python(source, answer)
+    elif label in _SHELLS or shell.dialect_of(label) != "posix":
+        _read_shell(source, label, answer)
+    elif label in _UNTELLING:
+        _read_unlabelled(source, answer)
+    elif (form := _labelled(label) or form_of(label)) and not is_manifest(form):
+        read_as(form, source)
+    if label in ("json", "jsonc", "json5", "toml"):
+        mcp.read(source, {})
+
+
+def read_as(form: str, source: Source) -> None:
+    """Add what a file inside a document refers to. It defines nothing outside itself."""
+    if form in ("markdown", "rest", "notebook", "answer"):
+        return
+    part = Excerpt(source, [(source.text, 0)])
+    reader_for(form).read(part, {})
+    source.references += part.references
+    source.imports += part.imports
+    source.problems += part.problems
+    source.includes += [replace(include, optional=True) for include in part.includes]
+
+
+def _labelled(label: str) -> str | None:
+    if label in ("yaml", "yml"):
+        return "workflow"
+    return next((name for name, form in FORMS.items() if label in form.fence_labels), None)
+
+
+def _manifest_form(block: Block, answer: bool) -> str | None:
+    text, label = block.source.text, block.label or ""
+    first = text.lstrip().partition("\n")[0][:200]
+    titles = [first] if first.startswith("#") else []
+    names = [
+        name.rstrip(".") for t in (*titles, block.heading) for name in FILE_NAME.findall(t)[::-1]
+    ]
+    for form in filter(None, map(form_of, names)):
+        if is_manifest(form) and _fits(form, label, text):
+            return form
+    if label in ("requirements", "pip-requirements"):
+        return "requirements"
+    if label in ("toml", *_UNTELLING):
+        if pyproject.recognises(text):
+            return "pyproject"
+        if _PIPFILE.search(text):
+            return form_of("Pipfile")
+    if label in ("yaml", "yml", *_UNTELLING) and _CONDA.search(text):
+        return form_of("environment.yml")
+    if label in _PYTHONS and "install_requires" in text and "setup(" in text:
+        return form_of("setup.py")
+    if answer and label in _UNTELLING:
+        entries = [_REQUIREMENT.fullmatch(line) for line in _entries(text)]
+        pinned = any(entry and entry[1] for entry in entries)
+        if all(entries) and (pinned or label == "pip" or _LISTS_PACKAGES.search(block.heading)):
+            return "requirements"
+    return None
+
+
+def _entries(text: str) -> list[str]:
+    lines = (line.strip() for line in _COMMENT.sub("", text).split("\n"))
+    return [line for line in lines if line and not line.startswith("-")]
+
+
+def _fits(form: str, label: str, text: str) -> bool:
+    """A heading may name a file and yet be followed by the command that uses it."""
+    if form == "requirements":
+        entries = _entries(text)
+        typical = sum(bool(_REQUIREMENT.fullmatch(line)) or "://" in line for line in entries)
+        commands = any(" " in line and INSTALLER.match(line) for line in entries if "=" not in line)
+        return label not in ("json", "yaml", "yml") and not commands and 2 * typical > len(entries)
+    if form == form_of("setup.py"):
+        return "setup(" in text
+    if label in _SETTINGS:
+        return (form == "pyproject") <= (label == "toml") and not _WORKFLOW.search(text)
+    return label in _UNTELLING and text.lstrip().startswith(("[", "name:"))
+
+
+def _read_python(source: Source, answer: bool) -> None:
+    code = source
+    if ">>>" in source.text or "In [" in source.text:
+        code = substitute(source, _PYTHON_PROMPT, lambda _: "")
+    python.read(code, {})
+    if code is not source:
+        source.absorb(code)
+    if answer:
+        # "Install it with: pip install x", in a comment or an error message, is advice too.
+        prose.read_prose(source, sentences=True)
+
+
+def _read_shell(source: Source, label: str, answer: bool) -> None:
+    if ">>> " in source.text:
+        prose.read_whole_imports(source)
+    if not INSTALLER.search(source.text):
+        return
+    typed = shell.without_prompts(source, root_prompts=label == "console")
+    read_script(typed, shell.dialect_of(label), prose=True)
+    source.absorb(typed)
+    if answer:
+        comments = Excerpt(
+            source, ((f"{c[0]}\n", c.start()) for c in _COMMENT.finditer(source.text))
+        )
+        prose.read_prose(comments, sentences=True)
+        source.absorb(comments)
+
+
+def _read_unlabelled(source: Source, answer: bool) -> None:
+    text = source.text
+    if _DOCKERFILE.search(text):
+        read_as("dockerfile", source)
+    elif _WORKFLOW.search(text):
+        read_as("workflow", source)
+    elif '"command"' in text:
+        mcp.read(source, {})
+    else:
+        prose.read_whole_imports(source)
+        if source.imports and answer:
+            prose.read_prose(source, sentences=True)
+        else:
+            _read_shell(source, "", answer)

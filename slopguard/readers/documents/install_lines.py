@@ -1,0 +1,107 @@
+"""Turns the install commands of a shell text into references and includes."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from slopguard.model import Include, Level
+from slopguard.readers.ignores import NO_IGNORES, read_ignores
+from slopguard.readers.source import Source
+
+if TYPE_CHECKING:
+    from slopguard.commands.installs import Install
+    from slopguard.commands.tokens import Token
+
+INSTALLER = re.compile(r"pip(?:x|env)?(?![a-z])|uvx?(?![a-z])|poetry|pdm|PIP(?![A-Z])")
+"""Text without a match holds no install command, and the parser is not even loaded for it."""
+
+INDEX_VARIABLE = re.compile(r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS)|UV_(?:DEFAULT_)?INDEX")
+
+
+def may_name_packages(text: str) -> bool:
+    words = ("import", "pip", "uv", "poetry", "pdm", "require", "dependenc")
+    return any(word in text for word in words)
+
+
+def read_script(
+    source: Source,
+    dialect: Literal["posix", "powershell", "cmd"] = "posix",
+    *,
+    prose: bool = False,
+    indexes: Sequence[str] = (),
+    folder: str = "",
+) -> None:
+    """`indexes` and `folder` are what the file around the script sets for it."""
+    if not INSTALLER.search(source.text):
+        return
+    from slopguard.commands.script import find_installs
+
+    for install in find_installs(source.text, dialect, prose=prose):
+        if install.too_complex:
+            level = Level.WARN if prose else Level.UNVERIFIED
+            source.problem(
+                install.program.start, "this command is too deeply nested to read", level
+            )
+            continue
+        _add_requirements(source, install, prose, indexes)
+        where = posixpath.join(folder, install.folder) if install.folder else folder
+        for constraint, files in enumerate((install.requirement_files, install.constraint_files)):
+            for file in files:
+                at = source.locate(file.start, file.end - file.start, "command")
+                source.includes.append(Include(file.text, at, bool(constraint), True, where))
+
+
+def _add_requirements(source: Source, install: Install, prose: bool, around: Sequence[str]) -> None:
+    from dataclasses import replace
+
+    from slopguard.readers.documents.words import SENTENCE_WORDS
+    from slopguard.readers.entries import Entry, add_pip_style
+
+    indexes = tuple(dict.fromkeys([*around, *(index.text for index in install.indexes)]))
+    words = [(word, False) for word in install.requirements]
+    for word, editable in words + [(word, True) for word in install.editables]:
+        if prose and word.text.lower() in SENTENCE_WORDS:
+            break
+        if not word.text:
+            continue
+        # What pip could not parse, it would not install; so faults here are not kept.
+        found = _Findings(source)
+        ignores = _ignores(source, word)
+        add_pip_style(
+            Entry(found, word.text, _Offsets(word), "command", ignores), editable=editable
+        )
+        if install.no_index and not any("://" in index for index in indexes):
+            continue  # It comes from a local folder of wheels.
+        if not (prose and any(problem.rule == "unreadable" for problem in found.problems)):
+            source.references += [replace(each, indexes=indexes) for each in found.references]
+        if not prose:
+            source.problems += [each for each in found.problems if each.rule == "foreign-source"]
+
+
+class _Offsets:
+    def __init__(self, word: Token) -> None:
+        self._offsets = word.offsets
+
+    def __call__(self, at: int) -> int:
+        return self._offsets[min(at, len(self._offsets) - 1)]
+
+
+class _Findings(Source):
+    """Collects apart from a source, with that source's positions."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.path, "")
+        self.locate = source.locate  # type: ignore[method-assign]
+
+
+def _ignores(source: Source, word: Token) -> frozenset[str]:
+    at = source.locate(word.start, 0, "command")
+    if "slopguard:" not in at.text:
+        return NO_IGNORES
+    line = Source(at.path, at.text.replace("<!--", "   #"), at.line, at.cell)
+    rules = read_ignores(line, 0, len(line.text))
+    source.problems += [each for each in line.problems if each not in source.problems[-5:]]
+    return rules

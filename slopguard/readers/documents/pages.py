@@ -1,0 +1,84 @@
+"""What documentation and chat answers have in common: prose with examples in it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from slopguard.readers.documents.blocks import Block
+from slopguard.readers.documents.examples import FILE_NAME, read_block
+from slopguard.readers.documents.excerpt import Excerpt
+from slopguard.readers.documents.prose import read_prose, read_whole_imports
+from slopguard.readers.documents.words import is_placeholder, is_placeholder_module
+from slopguard.readers.source import Source
+
+EXAMPLE = "the import is in an example"
+
+# One character for one, so that columns hold.
+_TYPOGRAPHY = str.maketrans(
+    "\u00a0\u202f\u2009\u2003\u2002\u3000\u201c\u201d\u201e\u2018\u2019\u2011\u2010\u2212",
+    '      """\'\'---',
+)
+_INVISIBLE = re.compile(r"[\u200b\u2060\ufeff\u00ad]|(?<= )[\u2013\u2014](?=[a-zA-Z])")
+_TREE_FOLDER = re.compile(r"(?:[\u251c\u2514]\u2500*+|[|`+]--) *+(\w++)/|^[ \t]*+(\w++)/ *+$", re.M)
+_TITLE = re.compile(
+    r"^[\s#*`_>\d.)(-]*+(?:(?:file(?:name)?|create|in|save as)\b[\s:*`]*+)?([\w./-]+\.py)\b"
+    r"|[\u251c\u2514|`+][\u2500-]++ *+([\w./-]+\.py)\b",
+    re.IGNORECASE,
+)
+_SAVED = re.compile(r"(?i)\b(?:save|create|put|called|named|file)\b")
+
+
+def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, answer: bool) -> None:
+    page = _as_typed(source)
+    found = Source(source.path, "")
+    names = [line for line in page.text.split("\n") if ".py" in line and len(line) < 400]
+    defined = {module for line in names for module in _files_defined(line)}
+    defined.update(name for pair in _TREE_FOLDER.findall(page.text) for name in pair)
+    for block in split(page):
+        if block.label is None:
+            read_prose(block.source, sentences=answer)
+            read_whole_imports(block.source, indented=not answer)
+        else:
+            read_block(block, answer=answer)
+            if block.source.text.strip():
+                defined.update(modules_in(block.heading))
+        found.absorb(block.source)
+    source.references += [r for r in dict.fromkeys(found.references) if not is_placeholder(r.name)]
+    source.includes += dict.fromkeys(found.includes)
+    for statement in dict.fromkeys(found.imports):
+        module = statement.module
+        if module.partition(".")[0] not in defined and not is_placeholder_module(module):
+            excuse = statement.excuse or (None if answer else EXAMPLE)
+            source.imports.append(replace(statement, excuse=excuse))
+    if answer:
+        source.problems += dict.fromkeys(found.problems)
+
+
+def modules_in(text: str) -> Iterator[str]:
+    """The top-level names under which the Python files in a text could be imported."""
+    for name in FILE_NAME.findall(text):
+        path = name.rstrip(".")
+        if path.endswith(".py") and not path.startswith("/") and "site-packages" not in path:
+            yield from path.removesuffix(".py").split("/")
+
+
+def _files_defined(line: str) -> Iterator[str]:
+    if title := _TITLE.search(line):
+        yield from modules_in(title[1] or title[2])
+    elif _SAVED.search(line) and 'File "' not in line:
+        yield from modules_in(line)
+
+
+def _as_typed(source: Source) -> Source:
+    """Undo what a chat window or a word processor did to the code."""
+    if source.text.isascii():
+        return source
+    text = source.text.translate(_TYPOGRAPHY)
+    pieces = []
+    at = 0
+    for found in _INVISIBLE.finditer(text):
+        pieces.append((text[at : found.start()], at))
+        at = found.end()
+        if found[0] in "\u2013\u2014":
+            pieces.append(("--" if text[at + 1 : at + 2].isalpha() else "-", found.start()))
+    return Excerpt(source, [*pieces, (text[at:], at)])

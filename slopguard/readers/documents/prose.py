@@ -1,0 +1,87 @@
+"""Install commands and imports among sentences, comments and messages."""
+
+import re
+
+from slopguard.readers import python
+from slopguard.readers.documents.excerpt import Excerpt, Piece, cut
+from slopguard.readers.documents.install_lines import INSTALLER, read_script
+from slopguard.readers.source import Source
+
+_PROGRAM = (
+    r"(?:pip[\d.]*+ ++(?:-\S++ ++){0,3}install"
+    r"|(?:python[\d.]*+|py)(?: -[\d.]++)? -m (?:pip|pipx|uv)"
+    r"|uv (?:pip|add|tool|run)|pipx (?:install|run|inject)|(?:poetry|pdm) add|pipenv install)\b"
+)
+_MENTION = re.compile(rf"(?<![\w./-])(?:{_PROGRAM}|(?<=`)uvx )")
+_BARE_LINE = re.compile(
+    r"^[ \t]*+(?:[-*+\u2022] ++|\d++[.)] ++)?(?:\*\*)?(?:\(\w++\) )?(?:[$%>] ++|[!%])?"
+    rf"((?:cd \S++ && )?(?:sudo (?:-\w )?|[A-Z_]++=\S++ )*+"
+    rf"(?:{_PROGRAM}|uvx(?= (?:-|\S++ *+$| *+\S++ -))))",
+    re.MULTILINE,
+)
+_INLINE = re.compile(r"(?<!`)(`{1,3}+)(?:[$!%] ?)?((?:[^`\n]|\n(?![ \t]*+\n)){1,1000}+)\1")
+_HTML_CODE = re.compile(r"<(code|pre|kbd)>(?:\$ )?([^<]{1,1000}+)</\1>")
+# What a command can be made of when no quotes or fence say where it ends.
+_REST = re.compile(
+    r"""(?:\\\n|(?<=[ =])"[^"\n]{1,200}+"|(?<=[ =])'[^'\n]{1,200}+'|\[[\w, .-]*+\]"""
+    r"""|[.,:!](?=[\w=/\[])|(?<= )\.\.?|[\w \t=<>~@/+$&{}-]|(?<=\.)\*|\.(?=\*)|(?<=\S)#){0,2000}+"""
+)
+_DOTTED = r"[^\W\d][\w.]*+"
+_ALIASED = rf"{_DOTTED}(?: ++as ++\w++)?"
+_WHOLE_IMPORT = re.compile(
+    rf"([\s>]*+)(?:\.\.\. ++)?(?:import ++{_ALIASED}(?:, *+{_ALIASED})*+(?<!\.)"
+    rf"|from ++{_DOTTED} ++import *+(?:\*|\(.*+|{_ALIASED}(?:, *+{_ALIASED})*+(?<!\.),? *+\\?))"
+    r"\s*+(?:#.*+|; *+\w.*+)?"
+)
+
+
+def read_prose(source: Source, *, sentences: bool) -> None:
+    """Inline code and lines that are a command; with `sentences`, commands anywhere."""
+    text = source.text
+    if not INSTALLER.search(text):
+        return
+    outside = list(text)
+    for pattern in (_INLINE, _HTML_CODE):
+        for code in pattern.finditer(text):
+            outside[code.start() : code.end()] = "`" * len(code[0])
+            if INSTALLER.search(code[2]):
+                _read(source, (code[2].replace("\n", " "), code.start(2)))
+    text = "".join(outside)
+    starts = [line.start(1) for line in _BARE_LINE.finditer(text) if sentences or _apart(line)]
+    if sentences:
+        starts += [mention.start() for mention in _MENTION.finditer(text)]
+    end = 0
+    for start in sorted(starts):
+        if start >= end and (rest := _REST.match(text, start)):
+            # A second command may follow within the same sentence.
+            again = _MENTION.search(text, start + 1, rest.end())
+            while again and not text.endswith((" or ", " then ", " and "), 0, again.start()):
+                again = _MENTION.search(text, again.end(), rest.end())
+            end = again.start() if again else rest.end()
+            _read(source, (text[start:end], start))
+
+
+def _apart(line: re.Match[str]) -> bool:
+    """False where a wrapped sentence merely happens to start a line with the command."""
+    before = line.string[max(line.start() - 200, 0) : line.start()][:-1].rpartition("\n")[2]
+    marked = line.start(1) > line.start()
+    return marked or not before[-1:].isalpha() or INSTALLER.search(before) is not None
+
+
+def _read(source: Source, piece: Piece) -> None:
+    command = Excerpt(source, [piece])
+    read_script(command, prose=True)
+    source.absorb(command)
+
+
+def read_whole_imports(source: Source, *, indented: bool = False) -> None:
+    """Where the language is not known, only a line that is an import and nothing else counts."""
+    if "import" not in source.text:
+        return
+    code = cut(source, 0, len(source.text))
+    python.read(code, {})
+    for statement in code.imports:
+        whole = _WHOLE_IMPORT.fullmatch(statement.location.text)
+        if whole and (len(whole[1].expandtabs(4)) >= 4 or not indented):
+            source.imports.append(statement)
+    source.references += code.references if not indented else ()
