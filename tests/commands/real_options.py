@@ -2,6 +2,7 @@
 with uv's path as argument, it prints slopguard/commands/tables.py."""
 
 import argparse
+import functools
 import re
 import subprocess
 import sys
@@ -24,7 +25,17 @@ def entry(spellings, takes_value):
 def uv_options(uv, subcommand):
     text = subprocess.check_output([uv, *subcommand.split(), "--help"], text=True)
     found = re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)( <)?", text, re.MULTILINE)
-    return {entry(filter(None, [long, short]), bool(value)) for short, long, value in found}
+    listed = {entry(filter(None, [long, short]), bool(value)) for short, long, value in found}
+    # The help leaves out options that uv accepts. Its completion script has them.
+    label = "uv" + "".join(f"__(?:subcmd__)?{word}" for word in subcommand.split())
+    block = re.search(rf'\n +{label}\)\n +opts="([^"]*)"(.*?)esac', completions(uv), re.DOTALL)
+    hidden = set(re.findall(r"--[\w-]+", block[1])) - {long for _, long, _ in found}
+    return listed | {entry([long], f" {long})" in block[2]) for long in hidden}
+
+
+@functools.cache
+def completions(uv):
+    return subprocess.check_output([uv, "generate-shell-completion", "bash"], text=True)
 
 
 def poetry_options(subcommand):

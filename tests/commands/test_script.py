@@ -30,6 +30,9 @@ INSTALL_X = r"""
     uv run --with x -m pytest --with y
     uv run pip install x
     uv tool install x
+    uv tool install --from x command
+    uv pip install --build-isolation x
+    uv run --editable --with x tool
     uv tool upgrade x
     uv tool run x y
     uvx -p 3.12 x@latest --from y
