@@ -1,16 +1,10 @@
 - id: slopguard
   name: slopguard
   description: Stops invented and squatted Python packages
-  entry: slopguard scan
+  entry: slopguard scan --known-formats
   # So that a file whose name starts with a dash is not taken for an option.
   args: [--]
   language: python
-  files: |
-    (?xi)
-      \.py[iw]?$
-    | (^|/)pyproject\.toml$
-    | (^|/)(?=[^/]*(requirements|constraints|(?<![a-z])reqs(?![a-z])))[^/]*\.(txt|in|pip)$
-    | (^|/)_?(requirements|constraints|reqs)(\.d)?/(?!readme|licen[cs]e|manifest\.in)[^/]*\.(txt|in|pip)$
   stages: [pre-commit, pre-merge-commit, pre-push, manual]
   minimum_pre_commit_version: 3.2.0
   # One process asks about each name once, and prints one report.

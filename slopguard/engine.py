@@ -207,7 +207,9 @@ class Engine:
             verdict=judged.verdict,
             findings=decision.findings,
             suggestions=tuple(name for name in _guesses(judged) if self._is_sound(name, run)),
-            locations=tuple(sorted(locations, key=lambda at: (at.path, at.line, at.column))),
+            locations=tuple(
+                sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
+            ),
             notes=(*decision.notes, *evidence.caveats(case)),
         )
 

@@ -71,7 +71,9 @@ class Policy:
     def weigh(self, problems: Iterable[Problem]) -> tuple[Problem, ...]:
         levels = ((each, self._settings.levels.get(each.rule, each.level)) for each in problems)
         hardened = {replace(each, level=self._harden(level)) for each, level in levels if level}
-        return tuple(sorted(hardened, key=lambda p: (p.path, p.line, p.column, p.message)))
+        return tuple(
+            sorted(hardened, key=lambda p: (p.path, p.cell or 0, p.line, p.column, p.message))
+        )
 
     def _harden(self, level: Level) -> Level:
         return Level.BLOCK if level is Level.WARN and self._settings.strict else level

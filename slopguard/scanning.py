@@ -11,6 +11,7 @@ from slopguard.settings import Settings
 from slopguard.tree.files import real_path
 from slopguard.tree.includes import follow
 from slopguard.tree.root import find_root
+from slopguard.tree.walk import form_in, form_of_script
 
 Progress = Callable[[int, int], None]
 
@@ -36,6 +37,16 @@ def scan(
         note = f"{files} not checked, because of the exclude setting."
         report = replace(report, notes=(*report.notes, note))
     return report
+
+
+def of_known_format(paths: Sequence[str]) -> list[str]:
+    """Leave out the files that a folder scan would not read, and submodules' folders."""
+    places = ((given, Path(given).absolute()) for given in paths)
+    return [
+        given
+        for given, path in places
+        if not path.is_dir() and (form_in(path.parent, path.name) or form_of_script(path))
+    ]
 
 
 def check(

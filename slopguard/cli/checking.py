@@ -18,6 +18,9 @@ def scan(
     strict: options.Strict = False,
     index_url: options.IndexUrl = None,
     verbose: options.Verbose = False,
+    known_formats: Annotated[
+        bool, typer.Option("--known-formats", help="Skip files that a folder scan would not read.")
+    ] = False,
 ) -> None:
     """Check the requirements and imports of files and folders."""
     code = verdicts.scan(
@@ -28,6 +31,7 @@ def scan(
         strict=strict,
         index_url=index_url,
         verbose=verbose,
+        known_formats=known_formats,
     )
     raise typer.Exit(code)
 

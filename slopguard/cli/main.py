@@ -48,8 +48,8 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments[:1] in (["scan"], ["check"]):
         from slopguard.cli import shortcut, verdicts
 
-        parsed = shortcut.parse(arguments[1:])
-        if parsed and (arguments[0] == "scan" or parsed[0]):
+        parsed = shortcut.parse(arguments[0], arguments[1:])
+        if parsed:
             command = verdicts.scan if arguments[0] == "scan" else verdicts.check
             return command(parsed[0], **parsed[1])
 

@@ -13,7 +13,7 @@ _SWITCHES = {"--offline": "offline", "--strict": "strict", "--verbose": "verbose
 _VALUED = {"--format": "form", "--index-url": "index_url", "--output": "output", "-o": "output"}
 
 
-def parse(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]] | None:
+def parse(command: str, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]] | None:
     """The operands and the options, or None if the form is not an everyday one."""
     operands: list[str] = []
     options: dict[str, Any] = {}
@@ -26,8 +26,10 @@ def parse(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]] | None:
             operands.append(word)
         elif word in _SWITCHES:
             options[_SWITCHES[word]] = True
+        elif word == "--known-formats" and command == "scan":
+            options["known_formats"] = True
         elif flag in _VALUED and (value := value if equals else next(words, "")):
             options[_VALUED[flag]] = Path(value) if _VALUED[flag] == "output" else value
         else:
             return None
-    return operands, options
+    return (operands, options) if operands or command == "scan" else None

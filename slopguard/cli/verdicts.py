@@ -10,7 +10,7 @@ from slopguard.cli.output import deliver
 from slopguard.cli.progress import progress_bar
 from slopguard.config.loading import load_settings, start_for
 from slopguard.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.model import Level, Name
+from slopguard.model import Level, Name, Report
 from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS, writer_for
 
 _EXIT_CODES = {Level.BLOCK: EXIT_BLOCKED, Level.UNVERIFIED: EXIT_UNVERIFIED}
@@ -29,16 +29,25 @@ def scan(
     strict: bool = False,
     index_url: str | None = None,
     verbose: bool = False,
+    known_formats: bool = False,
 ) -> int:
     from slopguard import scanning
 
     write = writer_for(form, REPORT_FORMATS)
     targets = paths or ["."]
+    if known_formats:
+        targets = scanning.of_known_format(targets)
+        if not targets and form == "text" and output is None:
+            return EXIT_OK  # A hook stays quiet about a commit of other files.
     start = start_for(targets)
     settings = load_settings(start, index_url=index_url, offline=offline, strict=strict)
     stdin = _read_stdin() if "-" in targets else None
     with progress_bar() as progress:
-        report = scanning.scan(targets, settings, stdin=stdin, progress=progress)
+        report = (
+            scanning.scan(targets, settings, stdin=stdin, progress=progress)
+            if targets
+            else Report(files=0)
+        )
     deliver(lambda stream: write(report, stream, verbose=verbose), output)
     return exit_code(report.verdict)
 

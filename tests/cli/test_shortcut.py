@@ -20,10 +20,10 @@ def test_the_shortcut_reads_arguments_as_typer_does(monkeypatch, command, argume
     monkeypatch.setattr(verdicts, command, lambda *given, **options: calls.append((given, options)))
     with pytest.raises(SystemExit):
         app([command, *arguments])
-    operands, options = shortcut.parse(arguments)
+    operands, options = shortcut.parse(command, arguments)
     assert calls == [((operands,), defaults | options)]
 
 
 @pytest.mark.parametrize("arguments", [["-h"], ["--format"], ["--strict=1"], ["--form", "json"]])
 def test_other_forms_are_left_to_typer(arguments):
-    assert shortcut.parse(arguments) is None
+    assert shortcut.parse("scan", arguments) is None

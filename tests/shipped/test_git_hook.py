@@ -4,9 +4,7 @@ import shutil
 import sysconfig
 
 import pytest
-import yaml
 
-from slopguard.readers import form_of
 from tests.support.commands import git
 from tests.support.isolation import CHECKOUT
 
@@ -93,7 +91,6 @@ def test_slopguard_is_needed_only_when_there_is_something_to_check(repository, i
     repository.commit_unchecked({"old.py": ""})
     git("config", "slopguard.path", "missing/slopguard")
     git("rm", "old.py")
-    repository.stage({"README.md": "import invented\n"})
     assert repository.commit().code == 0
 
     repository.stage({"app.py": "import os\n"})
@@ -105,21 +102,10 @@ def test_slopguard_is_needed_only_when_there_is_something_to_check(repository, i
     assert repository.commit().code == 0
 
 
-def test_both_hooks_pick_the_files_that_a_folder_scan_picks(repository, home):
-    names = [
-        *("a.py", "x/a.pyi", "a.pyw", "a.pyc", "notes.txt", "MANIFEST.in", "other.toml"),
-        *("pyproject.toml", "x/pyproject.toml", "not-pyproject.toml", "requirements.md"),
-        *("requirements.txt", "x/requirements-dev.in", "dev_requirements.txt", "constraints.txt"),
-        *("requirements/base.txt", "x/requirements/dev.in", "requirements/README.md"),
-        *("y/Requirements.txt", "reqs.txt", "dev-reqs.pip", "a_reqs_b.in", "prereqs.txt"),
-        *("_reqs/a.txt", "constraints.d/a.in", "reqs/README.txt", "reqs/deeper/a.txt"),
-    ]
-    recorder = home / "recorder"
-    recorder.write_text('#!/bin/sh\nshift 2\nprintf "%s\\n" "$@"\nexit 1\n')
-    recorder.chmod(0o755)
-    repository.stage(dict.fromkeys(names, ""))
-    [manifest] = yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text())
-
-    expected = set(filter(form_of, names))
-    assert set(repository.commit(env={"SLOPGUARD": recorder}).err.split()) == expected
-    assert {name for name in names if re.search(manifest["files"], name)} == expected
+def test_only_files_of_known_formats_are_read(repository, index):
+    repository.stage({"notes.txt": "invented-notes\n", "logo.png": "\0"})
+    quiet = repository.commit()
+    assert (quiet.code, quiet.err) == (0, "")
+    repository.stage({"Dockerfile": "RUN pip install invented-tool\n", "more.txt": "invented-x\n"})
+    assert repository.commit().code == 1
+    assert index.asked() == {"invented-tool"}
