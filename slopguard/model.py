@@ -88,6 +88,8 @@ class Reference:
     """Why an unknown import here only warns, as a clause: "the import is optional"."""
     possible_providers: tuple[Name, ...] = ()
     """Declared projects with no bundled import entry that share a word with `module`."""
+    file_hosts: tuple[str, ...] = ()
+    """Where a lock has its files, as "https://host", other than on the stated index's host."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +147,12 @@ class Reading:
     """The projects that this manifest defines."""
     import_roots: tuple[str, ...] = ()
     """Folders, relative to this file's, that it puts on the import path."""
+    local_projects: tuple[Name, ...] = ()
+    """The names that it takes from a path or from its workspace."""
+    workspace_members: tuple[str, ...] = ()
+    """Patterns for folders, relative to this file's; one that starts with "!" excludes."""
+    workspace_sources: tuple[Reference, ...] = ()
+    """The addresses and indexes that members inherit; the name "*" stands for all others."""
 
 
 # What an index says

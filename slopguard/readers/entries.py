@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from slopguard.model import Kind, Level, Reference, is_valid_name, normalise
+from slopguard.model import Include, Kind, Level, Reference, is_valid_name, normalise
 from slopguard.readers import pep508
 from slopguard.readers.ignores import NO_IGNORES
 from slopguard.readers.limits import MAX_LINE_LENGTH
@@ -25,7 +25,7 @@ _NAME_AT = re.compile(r"[\w.-]++\s*+(?:\[[^\]]*+\]\s*+)?@")
 _ROOTED_PATH = re.compile(r"\.\.?(?:$|[/\\])|\.\w|~?[/\\](?!/)|[A-Za-z]:[/\\]")
 _RELATIVE_PATH = re.compile(r"\w[^\s=<>#$/\\]*+(?:[/\\][^=<>]*+)?")
 # The last two are how Hatch and PDM write the project's folder.
-_LOCAL_ADDRESS = re.compile(
+LOCAL_ADDRESS = re.compile(
     r"file:(?!//(?!/|localhost/|\.|\$\{))|\.|/(?!/)|\{root:|\$\{PROJECT_ROOT\}", re.IGNORECASE
 )
 _EGG = re.compile(r"([\w.-]++)(?:\[([\w.,-]*+)\])?")
@@ -68,7 +68,7 @@ class Entry(NamedTuple):
 
     def refer(self, requirement: Requirement, at: int = 0) -> None:
         name, specifier, extras, url = requirement
-        if url and _LOCAL_ADDRESS.match(url):
+        if url and LOCAL_ADDRESS.match(url):
             self.source.local_paths.append(url)
             return
         start = self.offset_of(at)
@@ -79,6 +79,11 @@ class Entry(NamedTuple):
         self.source.references.append(
             Reference(normalise(name), location, specifier, extras, url, ignores=self.ignores)
         )
+
+    def include(self) -> None:
+        """The text is the path of a requirements file."""
+        location = self.source.locate(self.offset_of(0), len(self.text), self.kind)
+        self.source.includes.append(Include(self.text, location))
 
     def reject(self, fault: Invalid, what: str = "requirement") -> None:
         reason = "it is not valid once its variables are expanded" if self.expanded else fault
@@ -149,7 +154,7 @@ def _report(entry: Entry, fault: Invalid) -> None:
 
 
 def _add_address(entry: Entry, url: str) -> None:
-    if _LOCAL_ADDRESS.match(url):
+    if LOCAL_ADDRESS.match(url):
         entry.source.local_paths.append(url)
     elif label := _label_of(url):
         entry.refer(label, max(url.rfind(label.name), 0))

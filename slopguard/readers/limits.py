@@ -11,3 +11,6 @@ MAX_DEPTH = 100
 
 # Further problems in the same file are counted. Its references are all still read.
 MAX_PROBLEMS = 50
+
+# Expressions and strings that are gone through to tell what setup.py requires.
+MAX_SETUP_STEPS = 500_000

@@ -3,9 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
-from slopguard.model import Include, is_valid_name, normalise
+from slopguard.model import is_valid_name, normalise
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.entries import add_standard
 from slopguard.readers.python_lexer import Lexer
@@ -18,6 +19,8 @@ decode = decode_toml
 _TELLING_TABLE = re.compile(
     r"^[ \t]*+\[(?:project[\].]|build-system\]|dependency-groups\]|tool\.[\w.-]++\])", re.MULTILINE
 )
+# In this order: the sources that a tool names govern what was read before.
+_TOOLS = {"pdm": "pdm", "poetry": "poetry", "uv": "uv", "hatch": "hatch", "tox": "tox"}
 
 
 def recognises(text: str) -> bool:
@@ -27,18 +30,18 @@ def recognises(text: str) -> bool:
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
     document = TomlDocument(source)
-    known_problems = len(source.problems)
-    name = document.get(("project", "name"), str) or document.peek("tool", "poetry", "name")
-    if isinstance(name, str) and is_valid_name(name):
-        source.own_projects.append(normalise(name))
-    for path in _requirement_paths(document):
-        if entry := document.entry(path):
-            add_standard(entry)
-    _read_dynamic_files(document)
-    _report_poetry_tables(document)
-    source.import_roots += _import_roots(document)
-    if document.broken:  # Whatever else looks wrong may only follow from the first mistake.
-        del source.problems[known_problems:]
+    with document.reading():
+        name = document.get(("project", "name"), str) or document.peek("tool", "poetry", "name")
+        if isinstance(name, str) and is_valid_name(name):
+            source.own_projects.append(normalise(name))
+        for path in _requirement_paths(document):
+            if entry := document.entry(path):
+                add_standard(entry)
+        _read_dynamic_files(document)
+        for tool, module in _TOOLS.items():
+            if document.peek("tool", tool) is not None:
+                import_module(f"slopguard.readers.manifests.{module}").read_tables(document)
+        source.import_roots += _import_roots(document)
     source.references[:] = sorted(
         (each for each in source.references if each.url or each.name not in source.own_projects),
         key=lambda each: (each.location.line, each.location.column),
@@ -52,6 +55,9 @@ def _requirement_paths(document: TomlDocument) -> Iterator[KeyPath]:
         yield from document.items(("project", "dependencies"))
         for extra in document.children(("project", "optional-dependencies")):
             yield from document.items(extra)
+    flit = ("tool", "flit", "metadata")
+    for table in [(*flit, "requires"), *document.children((*flit, "requires-extra"))]:
+        yield from document.items(table)
     for group in document.children(("dependency-groups",)):
         for item in document.items(group):
             # Every group is read anyway, so one that is included needs no following.
@@ -66,17 +72,7 @@ def _read_dynamic_files(document: TomlDocument) -> None:
         files = (*table, "file")
         for path in [files] if isinstance(document.peek(*files), str) else document.items(files):
             if entry := document.entry(path):
-                at = document.source.locate(entry.offset_of(0), len(entry.text), "requirement")
-                document.source.includes.append(Include(entry.text, at))
-
-
-def _report_poetry_tables(document: TomlDocument) -> None:
-    poetry = ("tool", "poetry")
-    groups = [(*group, "dependencies") for group in document.children((*poetry, "group"))]
-    for table in [(*poetry, "dependencies"), (*poetry, "dev-dependencies"), *groups]:
-        if any(key[-1] != "python" for key in document.children(table)):
-            document.problem(table, "is in Poetry's own format, which is not read")
-            return
+                entry.include()
 
 
 def _import_roots(document: TomlDocument) -> Iterator[str]:

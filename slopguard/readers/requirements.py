@@ -37,7 +37,7 @@ def recognises(text: str) -> bool:
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
-    lines = _LineReader()
+    lines = LineReader()
     for entry in logical_lines(source, environ):
         lines.read(entry)
     if indexes := tuple(dict.fromkeys(source.indexes)):
@@ -62,7 +62,7 @@ def read_arguments(
     return source.reading()
 
 
-class _LineReader:
+class LineReader:
     @cached_property
     def _parser(self) -> OptionParser:
         from slopguard.readers.pip_options import OptionParser

@@ -37,6 +37,9 @@ class Source:
         self.local_paths: list[str] = []
         self.own_projects: list[Name] = []
         self.import_roots: list[str] = []
+        self.local_projects: list[Name] = []
+        self.workspace_members: list[str] = []
+        self.workspace_sources: list[Reference] = []
         # The line last asked for. Readers mostly move forwards, so no table of lines is built.
         self._number = first_line
         self._start = 0
@@ -107,4 +110,7 @@ class Source:
             local_paths=tuple(self.local_paths),
             own_projects=tuple(dict.fromkeys(self.own_projects)),
             import_roots=tuple(dict.fromkeys(self.import_roots)),
+            local_projects=tuple(self.local_projects),
+            workspace_members=tuple(self.workspace_members),
+            workspace_sources=tuple(self.workspace_sources),
         )

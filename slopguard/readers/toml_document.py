@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from slopguard.readers.entries import Entry
@@ -25,19 +26,21 @@ _TYPE_NAMES = {
 
 
 class TomlDocument:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, text: str | None = None) -> None:
+        """`text` stands in for the source's, offset for offset."""
+        text = source.text if text is None else text
         self.source = source
         self.broken = True
         self._data: dict[str, Any] = {}
         self.positions = TomlPositions("")
         try:
-            self.positions = TomlPositions(source.text)
-            self._data = tomllib.loads(source.text)
+            self.positions = TomlPositions(text)
+            self._data = tomllib.loads(text)
             self.broken = False
         except TooDeep as error:
             source.problem(error.offset, f"cannot read this TOML: {error}")
         except (ValueError, RecursionError) as error:
-            self._report(str(error))
+            self._report(text, str(error))
             self._data = self.positions.salvage()
         self._ignores = {
             source.locate(start, 0, "requirement").line: read_ignores(source, start, end)
@@ -45,8 +48,7 @@ class TomlDocument:
             if source.text.find("slopguard", start, end) >= 0
         }
 
-    def _report(self, error: str) -> None:
-        text = self.source.text
+    def _report(self, text: str, error: str) -> None:
         offset = len(text.rstrip())
         position = _POSITION.search(error)
         if position and position[1]:
@@ -92,13 +94,36 @@ class TomlDocument:
         text = self.get(path, str)
         if text is None:
             return None
-        ignores = NO_IGNORES
-        if self._ignores:
-            line = self.source.locate(self.positions.offset(path), 0, "requirement").line
-            ignores = self._ignores.get(line, NO_IGNORES)
-        return Entry(
-            self.source, text, lambda at: self.positions.offset_in_string(path, at), ignores=ignores
-        )
+        entry = Entry(self.source, text, lambda at: self.positions.offset_in_string(path, at))
+        return entry._replace(ignores=self._ignores_at(self.positions.offset(path)))
+
+    def key(self, path: KeyPath) -> Entry:
+        """The last key of the path, where a table is keyed by project name."""
+        start = self.positions.keys.get(path, self.positions.offset(path))
+        start += self.source.text.startswith(("'", '"'), start)
+        ignores = self._ignores_at(start)
+        return Entry(self.source, str(path[-1]), lambda at: start + at, ignores=ignores)
+
+    def _ignores_at(self, offset: int) -> frozenset[str]:
+        if not self._ignores:
+            return NO_IGNORES
+        return self._ignores.get(self.source.locate(offset, 0, "requirement").line, NO_IGNORES)
+
+    def entries(self, path: KeyPath) -> Iterator[Entry]:
+        """Of an array of strings."""
+        return filter(None, map(self.entry, self.items(path)))
+
+    def tables(self, path: KeyPath) -> list[dict[str, Any]]:
+        """Of an array of tables."""
+        return [table for item in self.items(path) if (table := self.get(item, dict))]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """In a broken file, whatever else looks wrong may only follow from the first mistake."""
+        known = len(self.source.problems)
+        yield
+        if self.broken:
+            del self.source.problems[known:]
 
     def problem(self, path: KeyPath, predicate: str) -> None:
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)

@@ -97,8 +97,6 @@ def test_import_roots(settings):
 def test_dependencies_kept_elsewhere_are_no_silent_pass():
     dynamic = reading('[tool.setuptools.dynamic]\ndependencies = {file = "deps.txt"}')
     assert [include.target for include in dynamic.includes] == ["deps.txt"]
-    (problem,) = reading('[tool.poetry.dependencies]\nfoo = "^1"').problems
-    assert "Poetry" in problem.message
 
 
 def test_locator_agrees_with_tomllib():

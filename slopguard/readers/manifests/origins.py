@@ -1,0 +1,112 @@
+"""Where a named dependency comes from, for the formats that say so apart from its name."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from slopguard.model import Name, Reference, is_valid_name
+from slopguard.readers import pep508
+from slopguard.readers.entries import LOCAL_ADDRESS, Entry
+from slopguard.readers.source import Source, quoted
+
+_PLAIN_PIN = re.compile(r"==\d++(?:\.\d++)*+")
+_VERSION_CONTROL = ("git", "hg", "svn", "bzr")
+
+
+class Origin(NamedTuple):
+    indexes: tuple[str, ...] = ()
+    url: str | None = None
+    path: str | None = None
+    """Set if it is local; empty for a workspace member, whose folder is not stated."""
+
+
+def text_of(table: Any, *keys: str) -> str:
+    """The first of these keys that holds a string."""
+    if not isinstance(table, dict):
+        return ""
+    return next((table[key] for key in keys if isinstance(table.get(key), str)), "")
+
+
+def strings(value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, list) else [value]
+    return tuple(each for each in values if isinstance(each, str))
+
+
+def address(url: str, system: str = "") -> Origin:
+    if LOCAL_ADDRESS.match(url):
+        return Origin(path=url)
+    return Origin(url=f"{system}+{url}" if system and not url.startswith(f"{system}+") else url)
+
+
+def direct_origin(table: Any) -> Origin | None:
+    """From the keys that nearly all tools share. None if it comes from an index."""
+    for system in _VERSION_CONTROL:
+        if url := text_of(table, system):
+            return address(url, system)
+    if place := text_of(table, "url", "file", "path", "directory", "editable", "virtual"):
+        return address(place) if "://" in place else Origin(path=place)
+    return None
+
+
+def add_named(
+    name: Entry, specifier: str, origin: Origin, extras: Iterable[str] = ()
+) -> Reference | None:
+    """Record a dependency whose name, version and origin were given separately."""
+    source = name.source
+    if origin.path is not None:
+        source.local_paths += filter(None, [origin.path])
+        return None
+    if not is_valid_name(name.text):
+        odd = pep508.odd_character(name.text)
+        name.problem(f"{quoted(name.text)} is not a project's name" + (f": {odd}" if odd else ""))
+        return None
+    if origin.url:
+        specifier = ""
+    elif specifier and not _PLAIN_PIN.fullmatch(specifier):
+        try:
+            if specifier.lstrip()[:1] not in tuple("<>=!~"):
+                raise pep508.Invalid("no operator", 0)
+            specifier = pep508.parse(f"x{specifier}").specifier
+        except pep508.Invalid:
+            name.problem(f"cannot read the version {quoted(specifier)}; only the name was checked")
+            specifier = ""
+    name.refer(pep508.Requirement(name.text, specifier, tuple(sorted(extras)), origin.url))
+    if origin.indexes:
+        source.references[-1] = replace(source.references[-1], indexes=origin.indexes)
+    return source.references[-1]
+
+
+def redirect(
+    source: Source, origins: Mapping[Name, Sequence[Origin]], indexes: tuple[str, ...] = ()
+) -> None:
+    """Give each reference so far the origins stated for its name, or else the general indexes."""
+    references = []
+    for each in source.references:
+        for origin in [Origin()] if each.url else origins.get(each.name) or [Origin(indexes)]:
+            if origin.path is not None:
+                source.local_paths += filter(None, [origin.path])
+            else:
+                named = tuple(dict.fromkeys(each.indexes + origin.indexes))
+                references.append(replace(each, url=each.url or origin.url, indexes=named))
+    source.references[:] = dict.fromkeys(references)
+
+
+@contextmanager
+def undeclared(source: Source) -> Iterator[None]:
+    """What is read meanwhile is checked, but provides no import."""
+    first, paths = len(source.references), len(source.local_paths)
+    yield
+    source.references[first:] = [replace(r, declares=False) for r in source.references[first:]]
+    del source.local_paths[paths:]
+
+
+@contextmanager
+def one_install(source: Source) -> Iterator[None]:
+    """The index options among the lines read meanwhile govern those lines and no others."""
+    first, options = len(source.references), len(source.indexes)
+    yield
+    if indexes := tuple(dict.fromkeys(source.indexes[options:])):
+        source.references[first:] = [replace(r, indexes=indexes) for r in source.references[first:]]
+    del source.indexes[options:]

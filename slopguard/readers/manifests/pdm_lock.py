@@ -1,0 +1,23 @@
+"""pdm.lock."""
+
+from collections.abc import Mapping
+
+from slopguard.readers.decoding import decode_toml
+from slopguard.readers.manifests.locked import (
+    add_locked,
+    check_version,
+    file_urls,
+    open_lock,
+    packages,
+)
+from slopguard.readers.manifests.origins import Origin, direct_origin
+from slopguard.readers.source import Source
+
+decode = decode_toml
+
+
+def read(source: Source, environ: Mapping[str, str]) -> None:
+    with open_lock(source) as document:
+        check_version(document, ("metadata", "lock_version"), [2, 3, 4])
+        for path, table in packages(document, "package"):
+            add_locked(document, path, direct_origin(table) or Origin(), file_urls(table, "files"))

@@ -1,0 +1,38 @@
+"""poetry.lock."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from slopguard.readers.decoding import decode_toml
+from slopguard.readers.manifests.locked import (
+    add_locked,
+    check_version,
+    file_urls,
+    open_lock,
+    packages,
+)
+from slopguard.readers.manifests.origins import Origin, address, text_of
+from slopguard.readers.source import Source
+
+decode = decode_toml
+
+
+def read(source: Source, environ: Mapping[str, str]) -> None:
+    with open_lock(source) as document:
+        version = ("metadata", "lock-version")
+        # The oldest locks state none.
+        if document.peek(*version) or not document.peek("metadata", "content-hash"):
+            check_version(document, version, [1, 2])
+        for path, table in packages(document, "package"):
+            add_locked(document, path, _origin(table.get("source")), file_urls(table, "files"))
+
+
+def _origin(stated: Any) -> Origin:
+    kind, url = text_of(stated, "type"), text_of(stated, "url")
+    if not url:
+        return Origin()
+    if kind in ("directory", "file"):
+        return Origin(path=url)
+    if kind in ("legacy", ""):
+        return Origin((url,))
+    return address(url, "" if kind == "url" else kind)

@@ -1,0 +1,25 @@
+"""uv.lock, and a script's lock."""
+
+from collections.abc import Mapping
+
+from slopguard.readers.decoding import decode_toml
+from slopguard.readers.manifests.locked import (
+    add_locked,
+    check_version,
+    file_urls,
+    open_lock,
+    packages,
+)
+from slopguard.readers.manifests.origins import Origin, direct_origin, strings, text_of
+from slopguard.readers.source import Source
+
+decode = decode_toml
+
+
+def read(source: Source, environ: Mapping[str, str]) -> None:
+    with open_lock(source) as document:
+        check_version(document, ("version",), [1])
+        for path, table in packages(document, "package"):
+            stated = table.get("source")
+            origin = direct_origin(stated) or Origin(strings(text_of(stated, "registry") or None))
+            add_locked(document, path, origin, file_urls(table, "sdist", "wheels"))

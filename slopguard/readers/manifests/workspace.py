@@ -1,0 +1,33 @@
+"""A uv workspace's root lends its sources and indexes to the members."""
+
+import posixpath
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from slopguard.model import Reading, Reference
+
+
+def inherit(member: Reading, root: Reading, folder: str) -> Reading:
+    """`folder` is the member's, relative to the root's. One that is no member is unchanged."""
+    globs = root.workspace_members
+    if not any(_matches(folder, glob) for glob in globs) or any(
+        _matches(folder, glob[1:]) for glob in globs if glob.startswith("!")
+    ):
+        return member
+    sources: dict[str, list[Reference]] = {}
+    for source in root.workspace_sources:
+        sources.setdefault(source.name, []).append(source)
+    local = set(root.local_projects)
+    references = []
+    for each in member.references:
+        if each.url or each.indexes:
+            references.append(each)
+        elif each.name not in local:
+            origins = sources.get(each.name) or sources.get("*") or [each]
+            references += (replace(each, url=it.url, indexes=it.indexes) for it in origins)
+    return replace(member, references=tuple(references))
+
+
+def _matches(folder: str, glob: str) -> bool:
+    glob = posixpath.normpath(glob)
+    return fnmatchcase(folder, glob) and ("**" in glob or glob.count("/") == folder.count("/"))
