@@ -14,6 +14,8 @@ _SIGNS = {
     "mcp": r'\A\s*+\{(?=[\s\S]*"command"\s*+:)(?=[\s\S]*"(?:mcpServers|servers|args)")',
     "shell": r"\A#!.*\b(?:ba|z|k|da)?sh\b",
     "dockerfile": r"\A(?:[ \t]*+(?:#.*+|ARG .*+)?\n)*+FROM \S++(?: \S++){0,3} *+$",
+    "conda": r"\A(?:(?:#.*+)?\n)*+(?:name|channels|dependencies):(?=[\s\S]*^ *+- pip:)",
+    "pipfile": r"^\[(?:dev-)?packages\]$",
     "workflow": r"^(?:jobs|steps|stages|runs): *+$",
 }
 _COMMAND = re.compile(r"\b(?:pip[\d.x]*+|pipenv) ++install\b|\b(?:uv|poetry|pdm) add\b|^uvx ", re.M)

@@ -125,6 +125,16 @@ def _read_python(source: Source, answer: bool) -> None:
     if answer:
         # "Install it with: pip install x", in a comment or an error message, is advice too.
         prose.read_prose(source, sentences=True)
+    else:
+        _read_comments(source, sentences=False)
+
+
+def _read_comments(source: Source, *, sentences: bool) -> None:
+    if INSTALLER.search(source.text):
+        found = _COMMENT.finditer(source.text)
+        comments = Excerpt(source, ((f"{each[0][1:]}\n", each.start() + 1) for each in found))
+        prose.read_prose(comments, sentences=sentences)
+        source.absorb(comments)
 
 
 def _read_shell(source: Source, label: str, answer: bool) -> None:
@@ -136,11 +146,7 @@ def _read_shell(source: Source, label: str, answer: bool) -> None:
     read_script(typed, shell.dialect_of(label), prose=True)
     source.absorb(typed)
     if answer:
-        comments = Excerpt(
-            source, ((f"{c[0]}\n", c.start()) for c in _COMMENT.finditer(source.text))
-        )
-        prose.read_prose(comments, sentences=True)
-        source.absorb(comments)
+        _read_comments(source, sentences=True)
 
 
 def _read_unlabelled(source: Source, answer: bool) -> None:

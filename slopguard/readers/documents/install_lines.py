@@ -20,6 +20,8 @@ INSTALLER = re.compile(r"pip(?:x|env)?(?![a-z])|uvx?(?![a-z])|poetry|pdm|PIP(?![
 
 INDEX_VARIABLE = re.compile(r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS)|UV_(?:DEFAULT_)?INDEX")
 
+_VERSIONED = re.compile(r"[\w.-]++(?:\[[^\]]*+\])?(?:[=<>~!]=|[=<>]\d)")
+
 
 def may_name_packages(text: str) -> bool:
     words = ("import", "pip", "uv", "poetry", "pdm", "require", "dependenc")
@@ -65,7 +67,7 @@ def _add_requirements(source: Source, install: Install, prose: bool, around: Seq
     for word, editable in words + [(word, True) for word in install.editables]:
         if prose and word.text.lower() in SENTENCE_WORDS:
             break
-        if not word.text:
+        if not word.text or (prose and word.text.replace(".", "").isdigit()):
             continue
         # What pip could not parse, it would not install; so faults here are not kept.
         found = _Findings(source)
@@ -75,7 +77,8 @@ def _add_requirements(source: Source, install: Install, prose: bool, around: Seq
         )
         if install.no_index and not any("://" in index for index in indexes):
             continue  # It comes from a local folder of wheels.
-        if not (prose and any(problem.rule == "unreadable" for problem in found.problems)):
+        faulty = any(problem.rule == "unreadable" for problem in found.problems)
+        if not (prose and faulty) or _VERSIONED.match(word.text):
             source.references += [replace(each, indexes=indexes) for each in found.references]
         if not prose:
             source.problems += [each for each in found.problems if each.rule == "foreign-source"]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from slopguard.readers.documents.blocks import Block
-from slopguard.readers.documents.examples import FILE_NAME, read_block
+from slopguard.readers.documents.examples import FILE_NAME, read_as, read_block
 from slopguard.readers.documents.excerpt import Excerpt
-from slopguard.readers.documents.prose import read_prose, read_whole_imports
+from slopguard.readers.documents.prose import loose_requirements, read_prose, read_whole_imports
 from slopguard.readers.documents.words import is_placeholder, is_placeholder_module
 from slopguard.readers.source import Source
 
@@ -18,7 +18,9 @@ _TYPOGRAPHY = str.maketrans(
     "\u00a0\u202f\u2009\u2003\u2002\u3000\u201c\u201d\u201e\u2018\u2019\u2011\u2010\u2212",
     '      """\'\'---',
 )
-_INVISIBLE = re.compile(r"[\u200b\u2060\ufeff\u00ad]|(?<= )[\u2013\u2014](?=[a-zA-Z])")
+_INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*+m|[\0\u200b\u2060\ufeff\u00ad]|(?<= )[\u2013\u2014](?=[a-zA-Z])"
+)
 _TREE_FOLDER = re.compile(r"(?:[\u251c\u2514]\u2500*+|[|`+]--) *+(\w++)/|^[ \t]*+(\w++)/ *+$", re.M)
 _TITLE = re.compile(
     r"^[\s#*`_>\d.)(-]*+(?:(?:file(?:name)?|create|in|save as)\b[\s:*`]*+)?([\w./-]+\.py)\b"
@@ -38,12 +40,20 @@ def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, ans
         if block.label is None:
             read_prose(block.source, sentences=answer)
             read_whole_imports(block.source, indented=not answer)
+            if answer:
+                listed = Excerpt(block.source, loose_requirements(block.source))
+                read_as("requirements", listed)
+                found.absorb(listed)
         else:
             read_block(block, answer=answer)
             if block.source.text.strip():
                 defined.update(modules_in(block.heading))
         found.absorb(block.source)
-    source.references += [r for r in dict.fromkeys(found.references) if not is_placeholder(r.name)]
+    source.references += [
+        reference
+        for reference in dict.fromkeys(found.references)
+        if not is_placeholder(reference.name, documentation=not answer)
+    ]
     source.includes += dict.fromkeys(found.includes)
     for statement in dict.fromkeys(found.imports):
         module = statement.module
@@ -71,7 +81,7 @@ def _files_defined(line: str) -> Iterator[str]:
 
 def _as_typed(source: Source) -> Source:
     """Undo what a chat window or a word processor did to the code."""
-    if source.text.isascii():
+    if source.text.isascii() and "\x1b" not in source.text and "\0" not in source.text:
         return source
     text = source.text.translate(_TYPOGRAPHY)
     pieces = []

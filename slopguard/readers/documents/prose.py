@@ -1,9 +1,10 @@
 """Install commands and imports among sentences, comments and messages."""
 
 import re
+from collections.abc import Iterator
 
 from slopguard.readers import python
-from slopguard.readers.documents.excerpt import Excerpt, Piece, cut
+from slopguard.readers.documents.excerpt import Excerpt, Piece, cut, lines_of
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
 from slopguard.readers.source import Source
 
@@ -26,6 +27,15 @@ _REST = re.compile(
     r"""(?:\\\n|(?<=[ =])"[^"\n]{1,200}+"|(?<=[ =])'[^'\n]{1,200}+'|\[[\w, .-]*+\]"""
     r"""|[.,:!](?=[\w=/\[])|(?<= )\.\.?|[\w \t=<>~@/+$&{}-]|(?<=\.)\*|\.(?=\*)|(?<=\S)#){0,2000}+"""
 )
+_ARTICLE = re.compile(
+    r"(?i)\b(?:an?|the|your|every|each|no)"
+    r"(?: (?:clear|helpful|friendly|explicit|exact|usual|above|previous|same))? \Z"
+)
+_LISTED = re.compile(
+    r"[ \t]*+(?:[-*] )?([A-Za-z][\w.-]++(?<!\.)(?:\[[\w,-]++\])?((?:==|>=|~=)\d[\w.*,<>=!~]*+)?)"
+    r"\s*+(?:#.*+\n)?"
+)
+_INTRODUCTION = re.compile(r"(?i)requirements[\w-]{0,20}\.txt\W{0,9}\Z")
 _DOTTED = r"[^\W\d][\w.]*+"
 _ALIASED = rf"{_DOTTED}(?: ++as ++\w++)?"
 _WHOLE_IMPORT = re.compile(
@@ -49,7 +59,7 @@ def read_prose(source: Source, *, sentences: bool) -> None:
     text = "".join(outside)
     starts = [line.start(1) for line in _BARE_LINE.finditer(text) if sentences or _apart(line)]
     if sentences:
-        starts += [mention.start() for mention in _MENTION.finditer(text)]
+        starts += [found.start() for found in _MENTION.finditer(text) if not _is_noun(found)]
     end = 0
     for start in sorted(starts):
         if start >= end and (rest := _REST.match(text, start)):
@@ -59,6 +69,12 @@ def read_prose(source: Source, *, sentences: bool) -> None:
                 again = _MENTION.search(text, again.end(), rest.end())
             end = again.start() if again else rest.end()
             _read(source, (text[start:end], start))
+
+
+def _is_noun(mention: re.Match[str]) -> bool:
+    """As in "it prints a helpful pip install hint"."""
+    start = mention.start()
+    return _ARTICLE.search(mention.string, max(start - 30, 0), start) is not None
 
 
 def _apart(line: re.Match[str]) -> bool:
@@ -72,6 +88,20 @@ def _read(source: Source, piece: Piece) -> None:
     command = Excerpt(source, [piece])
     read_script(command, prose=True)
     source.absorb(command)
+
+
+def loose_requirements(source: Source) -> Iterator[Piece]:
+    """With no fence: pinned lines, and the list under a line that ends in requirements.txt."""
+    introduced = started = False
+    for text, start in lines_of(source):
+        entry = _LISTED.fullmatch(text)
+        if _INTRODUCTION.search(text.rstrip()[-100:]):
+            introduced, started = not INSTALLER.search(text), False
+        elif entry and (entry[2] or introduced):
+            started = True
+            yield f"{entry[1]}\n", start + entry.start(1)
+        elif started or not text.isspace():
+            introduced = False
 
 
 def read_whole_imports(source: Source, *, indented: bool = False) -> None:
