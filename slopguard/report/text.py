@@ -166,7 +166,7 @@ def _summary(report: Report, pen: Pen) -> str:
         if report.files is None:
             return "nothing to check: no package was named"
         if report.files == 0:
-            return "nothing to scan: no requirements, pyproject.toml or Python files were found"
+            return "nothing to scan: no manifests, Python files, scripts or documents were found"
     verdicts = Counter(package.verdict for package in report.packages)
     counts = [f"{verdicts[level]} {word}" for level, word in _OUTCOMES.items() if verdicts[level]]
     scope = counted(len(report.packages), "package") if counts else "no third-party packages"
