@@ -45,7 +45,8 @@ _NAMES = tuple(FORMS)
 @cache
 def _file_names() -> re.Pattern[str]:
     forms = enumerate(FORMS.values())
-    return re.compile("|".join(f"(?P<f{number}>{form.file_name})" for number, form in forms))
+    choices = "|".join(f"(?P<f{number}>{form.file_name})" for number, form in forms)
+    return re.compile(choices, re.DOTALL)  # A file name may hold a line break.
 
 
 def is_manifest(form: str | None) -> bool:
