@@ -17,6 +17,7 @@ from slopguard.readers.pep508 import odd_character
 from slopguard.readers.source import Source, quoted
 
 _TOO_DEEP = f"it is nested over the limit of {MAX_DEPTH} levels"
+_TAB = "it holds a tab; indent with spaces"
 _PROPERTIES = re.compile(r"(?:[&!]\S*+\s++)*+")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//.*+|/\*[\s\S]*?(?:\*/|\Z)|[\[\]{}]|[\w.+-]++')
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -169,6 +170,9 @@ def _json_scalar(word: str) -> str:
 def _report(source: Source, language: str, at: int, reason: str, level: Level | None) -> None:
     if level:
         at = min(at, len(source.text.rstrip()))
-        odd = odd_character(source.text[at : at + 1].strip("\n"))
+        # A no-break space after a key only trips the parser on the next line.
+        before = "".join(source.text[max(at - 200, 0) : at].split("\n")[-2:])
+        character = "\xa0" if "\xa0" in before else source.text[at : at + 1].strip("\n")
+        odd = _TAB if character == "\t" else odd_character(character)
         shown = odd or quoted(reason[:1].lower() + reason[1:], limit=200)[1:-1]
         source.problem(at, f"invalid {language}, so some entries may be unchecked: {shown}", level)

@@ -32,7 +32,8 @@ SAMPLES = {
     '[[packages]]\nname = "me"\ndirectory.path = "."\n[[packages]]\nname = "beta" IGNORE\n',
     "setup.cfg": "[metadata]\nname = me\n[options]\ninstall_requires = alpha==1.0; os_name=='nt'\n"
     "[options.extras_require]\nall =\n\tme[x]\n\tbeta IGNORE\n",
-    "setup.py": 'print "x"\né = ["alpha==1.0"]\né.append("beta") IGNORE\nsetup(install_requires=é)\n',
+    "setup.py": 'print "x"\né = ["alpha==1.0"]\né.append("beta") IGNORE\n'
+    "setup(install_requires=é)\n",
     "tox.ini": "[base]\ndeps = py3{11,12}-!x: alpha==1.0\n[testenv]\ndeps =\n  {[base]deps}\n"
     "  -e {toxinidir}/x\n  beta IGNORE\n",
     "tox.toml": '[env_run_base]\ndeps = ["alpha==1.0",\n"beta", IGNORE\n]\n',
@@ -71,10 +72,10 @@ def test_names_versions_positions_and_comments(path, newline):
 
 
 @pytest.mark.parametrize("path", SAMPLES)
-def test_a_file_cut_anywhere_gives_at_most_one_message(path):
+def test_a_file_cut_anywhere_gives_one_message_about_its_syntax(path):
     for end in range(len(SAMPLES[path])):
         problems = reading(path, SAMPLES[path][:end]).problems
-        assert sum(each.level is Level.UNVERIFIED for each in problems) <= 1
+        assert len(problems) == 1 or not any("invalid" in each.message for each in problems)
 
 
 @pytest.mark.parametrize(
@@ -155,3 +156,11 @@ setup(install_requires=load("base"), **options)""",
 def test_what_setup_py_leaves_unread_is_said(text, level, recovered):
     found = reading("setup.py", text)
     assert ([each.level for each in found.problems], names(found)) == ([level], recovered)
+
+
+@pytest.mark.parametrize(("mistake", "cause"), [("a:\xa0b\nc: d", "U+00A0"), ("a:\n\tb: c", "tab")])
+def test_broken_yaml_names_the_cause_and_keeps_what_came_before(mistake, cause):
+    found = reading("environment.yml", f"dependencies:\n- pip: [alpha]\nname: x\n{mistake}")
+    (problem,) = found.problems
+    assert cause in problem.message
+    assert names(found) == ["alpha"]

@@ -1,5 +1,6 @@
 """environment.yml. Only its pip list names projects of a Python index."""
 
+import re
 from collections.abc import Mapping
 
 from slopguard.readers.decoding import decode_toml
@@ -10,9 +11,11 @@ from slopguard.readers.yaml_document import load_yaml
 
 decode = decode_toml
 
+_PIP_KEY = re.compile(r"""\bpip["']?\s*+:""")
+
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
-    if "pip" not in source.text:  # Files of this name also configure other things.
+    if not _PIP_KEY.search(source.text):  # Files of this name also configure other things.
         return
     known = len(source.problems)
     root = load_yaml(source)
