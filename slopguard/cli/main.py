@@ -9,7 +9,7 @@ from typing import NoReturn
 from slopguard.cli.output import say, silence_stdout
 from slopguard.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
 
-INSTALLERS = ("pip",)
+INSTALLERS = ("pip", "uv", "uvx", "poetry", "pdm", "pipx", "python")
 _EXIT_BROKEN_PIPE = 141
 
 

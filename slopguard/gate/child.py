@@ -4,11 +4,12 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slopguard.errors import UsageError
+from slopguard.gate.installer import Step
 
 _PROXY_VARIABLES = {"http_proxy", "https_proxy", "all_proxy", "no_proxy"}
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -63,10 +64,21 @@ def ending_signals_interrupt() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def run(argv: Sequence[str], variables: Mapping[str, str], on_interrupt: Callable[[], None]) -> int:
+def overlaid(environ: Mapping[str, str], own: Mapping[str, str | None]) -> dict[str, str]:
+    # Installers read their variables in any letter case.
+    replaced = {name.upper() for name in own}
+    kept = {name: value for name, value in environ.items() if name.upper() not in replaced}
+    return kept | {name: value for name, value in own.items() if value is not None}
+
+
+def run(step: Step, environ: Mapping[str, str], on_interrupt: Callable[[], None]) -> int:
+    argv, variables = step.argv, overlaid(environ, step.variables)
+    withheld = subprocess.DEVNULL if step.preparing else None
     try:
         # Open descriptors stay open: `-r <(command)` names one.
-        child = subprocess.Popen(argv, env=variables, close_fds=False)
+        child = subprocess.Popen(
+            argv, env=variables, stdin=withheld, stdout=withheld, close_fds=False
+        )
     except OSError as error:
         raise UsageError(f"cannot run {argv[0]}: {error.strerror}") from error
     try:

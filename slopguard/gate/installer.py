@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from slopguard.index.network import Network
 from slopguard.model import Name, Problem, Reference
@@ -27,33 +29,56 @@ class Wanted:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A file that the installer would take from the guarded cache without any request."""
+    """A release that the installer could take from the guarded cache without any request."""
 
-    path: Path
     name: Name
     version: str
+    private: bool = False
+    """It was admitted under a `private` pattern, so it came from no public index."""
 
 
-class Plan(Protocol):
+class Step(NamedTuple):
+    argv: Sequence[str]
+    variables: Mapping[str, str | None]
+    """The installer's own. Each replaces the user's in any letter case; None only removes."""
+    preparing: bool = False
+    """Standard input and output are withheld: they belong to the user's program."""
+
+
+class Plan(ABC):
     """One command, read."""
 
     wanted: Wanted
     network: Network
     """How the installer would reach the network unguarded."""
-    lookup_variables: dict[str, str]
+    lookup_variables: Mapping[str, str] = {}
     """Variables that make slopguard's own look-ups follow the command's network flags."""
+    restorable: tuple[Path, ...] = ()
+    """Files that are put back, or removed if new, after a refusal or an interruption."""
+    cache: Path | None = None
+    """The guarded cache. A ledger of what is admitted to it is kept beside it."""
 
-    def ledger(self) -> list[Entry]: ...
+    @abstractmethod
+    def steps(self, proxy: str, bundle: Path) -> Iterable[Step]:
+        """What to run behind the proxy, with no way round it, until one fails or is refused."""
 
-    def launch(self, proxy: str, bundle: Path) -> tuple[list[str], dict[str, str]]:
-        """The arguments, and the installer's own variables, that leave no way round the proxy."""
+    def afterwards(self) -> Step | None:
+        """What replaces this process after clean steps, in the user's own environment."""
+        return None
+
+    def evict(self, entries: Sequence[Entry]) -> None:
+        """Remove these from the cache. OSError or SubprocessError refuses the install."""
+        if self.cache and self.cache.exists():
+            shutil.rmtree(self.cache)
 
 
 class Installer(Protocol):
-    def locate(self, environ: Mapping[str, str]) -> list[str]: ...
+    """`name` is the one invoked: a module may serve two."""
 
-    def fetches(self, args: Sequence[str]) -> bool: ...
+    def locate(self, name: str, environ: Mapping[str, str]) -> list[str]: ...
+
+    def fetches(self, name: str, args: Sequence[str]) -> bool: ...
 
     def plan(
-        self, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+        self, name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
     ) -> Plan: ...

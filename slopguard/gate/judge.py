@@ -9,6 +9,7 @@ from urllib.parse import urljoin, urlsplit
 
 from slopguard.gate.filenames import Claim, claims_of, file_name, is_archive
 from slopguard.gate.installer import Entry, Wanted
+from slopguard.gate.ledger import Ledger
 from slopguard.gate.links import Link, Links, index_of
 from slopguard.index.discovery import canonical, is_pypi_host
 from slopguard.model import Finding, Level, Location, Name, Package, Reference, Report
@@ -17,24 +18,27 @@ if TYPE_CHECKING:
     from slopguard.engine import Engine
 
 REFUSED = (Level.BLOCK, Level.UNVERIFIED)
+_CACHE = "<guarded cache>"
 
 
 class Judge:
     """Thread-safe: the proxy calls it from every connection."""
 
-    def __init__(self, engine: Engine, wanted: Wanted) -> None:
+    def __init__(self, engine: Engine, wanted: Wanted, ledger: Ledger) -> None:
         self.reports: list[Report] = []
         self._engine = engine
         self._wanted = wanted
+        self._ledger = ledger
         self._links = Links()
         self._lock = threading.Lock()
         self._admitted: dict[Reference, None] = {}
 
-    def saw_page(self, url: str, content_type: str, body: bytes) -> None:
+    def saw_page(self, url: str, content_type: str, body: bytes) -> Name | None:
         if project := self._links.learn(url, content_type, body):
             if b"quarantined" in body:
                 self._engine.refresh(project)
             self._engine.prefetch([project])
+        return project
 
     def saw_redirect(self, url: str, location: str) -> None:
         for link in self._links.to(url):
@@ -58,24 +62,40 @@ class Judge:
             report = self._engine.check(fresh, context=context)
         else:
             return None
+        if report.verdict not in REFUSED:
+            # Before the file passes: a run that is killed must leave nothing unrecorded.
+            self._ledger.add(
+                Entry(r.name, r.specifier.removeprefix("=="), self._engine.is_private(r.name))
+                for r in fresh
+                if r.url is None
+            )
+        return self._settle(report, fresh)
+
+    @property
+    def has_refused(self) -> bool:
+        return any(report.verdict in REFUSED for report in self.reports)
+
+    def page_refusal(self, project: Name) -> str | None:
+        """A cached release causes no request for a file, so it is judged when its page passes."""
+        held = [
+            _reference(Claim(entry.name, entry.version), _CACHE, self._wanted.indexes)
+            for entry in self._ledger.held(project)
+        ]
+        with self._lock:
+            context = tuple(self._admitted)
+        return self._settle(self._engine.check(held, context=context), held) if held else None
+
+    def _settle(self, report: Report, references: Sequence[Reference]) -> str | None:
         with self._lock:
             self.reports.append(report)
             if report.verdict not in REFUSED:
-                self._admitted.update(dict.fromkeys(fresh))
+                self._admitted.update(dict.fromkeys(references))
                 return None
-        refused = next(package for package in report.packages if package.verdict in REFUSED)
+        refused = next((p for p in report.packages if p.verdict in REFUSED), None)
+        if refused is None:
+            return "slopguard could not check everything"
         rules = ", ".join(f.rule for f in refused.findings if f.level in REFUSED)
         return f"slopguard refused {refused.name} ({rules})"
-
-    def stale(self, ledger: Sequence[Entry]) -> list[Entry]:
-        """The cached files that this run would not admit."""
-        references = [
-            _reference(Claim(e.name, e.version), e.path.name, self._wanted.indexes) for e in ledger
-        ]
-        packages = self._engine.check(references).packages if references else ()
-        admitted = {package.name for package in packages if package.verdict is Level.PASS}
-        # Which index a private project's file came from is known only when it is asked for.
-        return [e for e in ledger if e.name not in admitted or self._engine.is_private(e.name)]
 
     def _identify(self, url: str, served_as: str) -> list[Reference]:
         name = served_as or file_name(url)
@@ -113,6 +133,15 @@ class Judge:
         mirror = indexes.reference.url
         listed_there = mirror in (canonical(index_of(page)) for page in pages)
         return listed_there and bool(trusted) and mirror not in trusted
+
+
+def stale(entries: Sequence[Entry], wanted: Wanted, engine: Engine) -> list[Entry]:
+    """The cached releases that this engine would not admit."""
+    references = [_reference(Claim(e.name, e.version), _CACHE, wanted.indexes) for e in entries]
+    refused = {p.name for p in engine.check(references).packages if p.verdict in REFUSED}
+    # One admitted before its name was declared private may have come from a public index.
+    refused |= {e.name for e in entries if engine.is_private(e.name) and not e.private}
+    return [entry for entry in entries if entry.name in refused]
 
 
 def _on_pypi(url: str) -> bool:

@@ -67,7 +67,9 @@ class Relay:
             # Read whole: its links must be known before the installer can ask for one.
             raw = b"".join(response.iter_raw())
             text = httpx.Response(200, headers=response.headers, content=raw).content
-            self._judge.saw_page(url, response.headers["content-type"], text)
+            project = self._judge.saw_page(url, response.headers["content-type"], text)
+            if project and (reason := self._judge.page_refusal(project)):
+                return plain_reply(403, reason)
             body = iter([raw])
         reason_phrase = response.extensions.get("reason_phrase", b"")
         return Reply(response.status_code, reason_phrase, _reply_headers(response, is_file), body)

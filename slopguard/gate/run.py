@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -13,29 +13,41 @@ from slopguard.errors import EXIT_INTERRUPTED, UsageError
 if TYPE_CHECKING:
     from slopguard.gate.installer import Installer
 
-INSTALLERS = {"pip": "slopguard.gate.pip"}
+INSTALLERS = {
+    "pip": "slopguard.gate.pip",
+    "uv": "slopguard.gate.uv",
+    "uvx": "slopguard.gate.uv",
+    "poetry": "slopguard.gate.poetry",
+    "pdm": "slopguard.gate.pdm",
+    "pipx": "slopguard.gate.pipx",
+    "python": "slopguard.gate.python",
+}
 
 
 def guard(installer: str, args: Sequence[str]) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
     tool: Installer = import_module(INSTALLERS[installer])
-    program = tool.locate(os.environ)
-    if not tool.fetches(args):
-        return _pass_through([*program, *args])
+    program = tool.locate(installer, os.environ)
+    if not tool.fetches(installer, args):
+        return pass_through([*program, *args], os.environ)
     try:
         from slopguard.gate.session import run_guarded
 
-        return run_guarded(tool, program, list(args))
+        return run_guarded(tool, installer, program, list(args))
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
 
 
-def _pass_through(argv: list[str]) -> int:
+def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     try:
         if sys.platform == "win32":  # There, exec returns to the shell at once.
             import subprocess
 
-            return subprocess.call(argv)
-        os.execv(argv[0], argv)
+            return subprocess.call(argv, env=environ)
+        import signal
+
+        # Python ignores it, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execve(argv[0], list(argv), environ)
     except OSError as error:
         raise UsageError(f"cannot run {argv[0]}: {error.strerror}") from error

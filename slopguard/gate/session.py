@@ -1,9 +1,11 @@
 """One guarded command: check first, run behind the proxy, then report."""
 
 import os
+import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -12,22 +14,28 @@ from slopguard.engine import Engine
 from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED
 from slopguard.gate import child
 from slopguard.gate.dialogue import Dialogue
-from slopguard.gate.installer import Installer, Plan
-from slopguard.gate.judge import REFUSED, Judge
+from slopguard.gate.installer import Installer, Plan, Step
+from slopguard.gate.judge import REFUSED, Judge, stale
+from slopguard.gate.ledger import Ledger
+from slopguard.gate.run import pass_through
+from slopguard.gate.snapshot import Snapshot
 from slopguard.index.network import Network
-from slopguard.model import Level, worst
+from slopguard.model import Level
+from slopguard.settings import Settings
 
 
-def run_guarded(tool: Installer, program: Sequence[str], args: list[str]) -> int:
+def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[str]) -> int:
     preload = threading.Thread(target=import_module, args=("slopguard.gate.proxy",))
     preload.start()
     original = dict(os.environ)
     dialogue = Dialogue()
+    code = None
     with child.ending_signals_interrupt():
-        while (
-            code := _attempt(tool.plan(program, args, original), args, original, dialogue)
-        ) is None:
-            pass
+        while code is None:
+            plan = tool.plan(name, program, args, original)
+            code = _attempt(plan, args, original, dialogue)
+    if code == 0 and (last := plan.afterwards()):
+        return pass_through(last.argv, child.overlaid(original, last.variables))
     return code
 
 
@@ -47,13 +55,18 @@ def _attempt(
             if not dialogue.accepts_warnings(first):
                 dialogue.say("stopped; nothing was fetched")
                 return EXIT_BLOCKED
-            judge = Judge(engine, wanted)
-            for entry in judge.stale(plan.ledger()):
-                entry.path.unlink(missing_ok=True)
-            code = _run_behind_proxy(plan, judge, original, dialogue)
-            dialogue.show(reports := list(judge.reports))
-            if worst(report.verdict for report in reports) not in REFUSED:
-                return code
+            try:
+                ledger = _purged_ledger(plan, settings)
+            except (OSError, subprocess.SubprocessError) as error:
+                dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
+                return EXIT_UNVERIFIED
+            judge = Judge(engine, wanted, ledger)
+            with Snapshot(plan.restorable, dialogue.say) as snapshot:
+                code = _run_behind_proxy(plan, judge, original, dialogue)
+                dialogue.show(reports := list(judge.reports))
+                if not judge.has_refused:
+                    snapshot.discard()
+                    return code
         blocked = [p for report in reports for p in report.packages if p.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
         if may_ask and dialogue.settle(blocked[0], args, wanted, engine, settings):
@@ -65,6 +78,18 @@ def _attempt(
     return EXIT_UNVERIFIED
 
 
+def _purged_ledger(plan: Plan, settings: Settings) -> Ledger:
+    ledger = Ledger(plan.cache)
+    if entries := ledger.entries():
+        # From what is already known: the cache may hold thousands that this run never needs.
+        with Engine(replace(settings, offline=True), installing=True) as engine:
+            refused = stale(entries, plan.wanted, engine)
+        if refused:
+            plan.evict(refused)
+            ledger.remove(refused)
+    return ledger
+
+
 def _run_behind_proxy(
     plan: Plan, judge: Judge, original: Mapping[str, str], dialogue: Dialogue
 ) -> int:
@@ -74,14 +99,16 @@ def _run_behind_proxy(
 
     relay = Relay(judge, Upstream(plan.network))
     proxy = Proxy(relay.answer)
+    code = 0
     try:
         with tempfile.TemporaryDirectory(prefix="slopguard-") as folder:
             bundle = Path(folder, "bundle.pem")
             bundle.write_bytes(b"\n".join([proxy.certificate, *_roots(plan.network)]))
-            argv, own = plan.launch(proxy.url, bundle)
-            # Installers read their variables in any letter case.
-            kept = {name: value for name, value in original.items() if name.upper() not in own}
-            code = child.run(argv, child.environment(kept, proxy.url, bundle) | own, proxy.close)
+            environ = child.environment(original, proxy.url, bundle)
+            for step in plan.steps(proxy.url, bundle):
+                code = child.run(Step(*step), environ, proxy.close)
+                if code or judge.has_refused or relay.failures or proxy.failures:
+                    break
     finally:
         proxy.close()
     for host, trouble in relay.troubles.items() if code else ():

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SCRIPTS, _SUFFIX = ("Scripts", ".exe") if sys.platform == "win32" else ("bin", "")
 
 
-def locate(environ: Mapping[str, str]) -> list[str]:
+def locate(name: str, environ: Mapping[str, str]) -> list[str]:
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if prefix := environ.get(variable):
             return _in_environment(prefix, variable)
@@ -26,12 +26,14 @@ def locate(environ: Mapping[str, str]) -> list[str]:
     raise UsageError("found no pip: activate a virtual environment, or put pip on PATH")
 
 
-def fetches(args: Sequence[str]) -> bool:
+def fetches(name: str, args: Sequence[str]) -> bool:
     command = parse(args)
     return command is not None and not command.has("help")
 
 
-def plan(program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]) -> Plan:
+def plan(
+    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+) -> Plan:
     from slopguard.gate.pip.planning import PipPlan
 
     return PipPlan(program, args, environ)

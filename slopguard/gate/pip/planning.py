@@ -7,7 +7,7 @@ from pathlib import Path
 from slopguard.commands.pip import parse
 from slopguard.errors import UsageError
 from slopguard.gate.filenames import claims_of
-from slopguard.gate.installer import Entry
+from slopguard.gate.installer import Entry, Plan, Step
 from slopguard.gate.pip.wants import Wants
 from slopguard.index.installer_config import pip_options
 from slopguard.index.network import load_network
@@ -16,7 +16,7 @@ from slopguard.store.paths import cache_dir
 _NETWORK_OPTIONS = ("proxy", "cert", "client-cert")
 
 
-class PipPlan:
+class PipPlan(Plan):
     def __init__(
         self, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
     ) -> None:
@@ -52,13 +52,16 @@ class PipPlan:
         chosen = options.get("cache-dir")
         self._cache = (Path(chosen).expanduser() if chosen else cache_dir()).absolute()
         self._cache /= "slopguard-pip"
+        self.cache = self._cache
 
-    def ledger(self) -> list[Entry]:
-        """The wheels that pip built. All else in its cache is asked for again at each use."""
-        wheels = (self._cache / "wheels").rglob("*.whl")
-        return [Entry(path, *claim) for path in wheels for claim in claims_of(path.name)]
+    def evict(self, entries: Sequence[Entry]) -> None:
+        """Only the wheels that pip built: all else in its cache is asked for again at each use."""
+        names = {entry.name for entry in entries}
+        for path in list((self._cache / "wheels").rglob("*.whl")):
+            if any(claim.name in names for claim in claims_of(path.name)):
+                path.unlink(missing_ok=True)
 
-    def launch(self, proxy: str, bundle: Path) -> tuple[list[str], dict[str, str]]:
+    def steps(self, proxy: str, bundle: Path) -> list[Step]:
         # Flags beat the user's and survive --isolated; variables reach the pips that builds start.
         cache = "--no-cache-dir" if self._uncached else f"--cache-dir={self._cache}"
         flags = [f"--proxy={proxy}", f"--cert={bundle}", cache]
@@ -68,7 +71,7 @@ class PipPlan:
             "PIP_CERT": str(bundle),
             "PIP_CACHE_DIR": str(self._cache),
         }
-        return [*self._program, *self._args[:end], *flags, *self._args[end:]], variables
+        return [Step([*self._program, *self._args[:end], *flags, *self._args[end:]], variables)]
 
 
 def _is_on(value: str) -> bool:

@@ -1,0 +1,46 @@
+"""The releases admitted into one guarded cache."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from slopguard.gate.installer import Entry
+from slopguard.model import Name, is_valid_name
+
+
+class Ledger:
+    """An empty file for each release, so that runs at the same time need no lock."""
+
+    def __init__(self, cache: Path | None) -> None:
+        # Not inside the cache, where an installer's pruning would remove it alone.
+        self._folder = cache.with_name(cache.name + ".ledger") if cache else None
+        self._at_start: dict[Name, set[Entry]] = {}
+        if self._folder is None:
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for filename in os.listdir(self._folder):
+            name, *rest = filename.split("@")
+            if len(rest) == 2 and is_valid_name(name):
+                entry = Entry(Name(name), rest[0], rest[1] == "private")
+                self._at_start.setdefault(entry.name, set()).add(entry)
+
+    def entries(self) -> list[Entry]:
+        return [entry for held in self._at_start.values() for entry in held]
+
+    def held(self, name: Name) -> list[Entry]:
+        """What earlier runs admitted of this project."""
+        return list(self._at_start.get(name, ()))
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for path in self._paths(entries):
+            path.touch()
+
+    def remove(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self._at_start.get(entry.name, set()).discard(entry)
+            for path in self._paths([entry]):
+                path.unlink(missing_ok=True)
+
+    def _paths(self, entries: Iterable[Entry]) -> list[Path]:
+        names = (f"{e.name}@{e.version}@{'private' if e.private else 'public'}" for e in entries)
+        return [self._folder / name for name in names] if self._folder else []
