@@ -24,10 +24,10 @@ INSTALLERS = {
 }
 
 
-def guard(installer: str, args: Sequence[str]) -> int:
+def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = None) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
     tool: Installer = import_module(INSTALLERS[installer])
-    program = tool.locate(installer, os.environ)
+    program = program or tool.locate(installer, os.environ)
     if not tool.fetches(installer, args):
         return pass_through([*program, *args], os.environ)
     try:
