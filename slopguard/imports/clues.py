@@ -1,4 +1,4 @@
-"""Signs, in the tree, that an import which nothing provides was not made up.
+"""Signs that an import which nothing provides was not made up.
 
 A clue turns the block into a warning. The project of that name is judged all the same.
 """
@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from slopguard.config.allowlists import lists_holding
 from slopguard.imports.built import modules_from
 from slopguard.imports.first_party import FirstParty
 from slopguard.model import Name, normalise
@@ -28,6 +29,8 @@ class Clues:
         self._first_party = first_party
 
     def excuse(self, module: str, folder: Path) -> str | None:
+        if hosts := lists_holding(module):
+            return f"it is a module that the host supplies ({', '.join(hosts)})"
         if "." in module:  # In a namespace, the last part alone says nothing.
             return None
         if _SPACY_MODEL.fullmatch(module):
@@ -39,6 +42,8 @@ class Clues:
                 return f"the one in {display(above)} may be meant, but is not on the import path"
         if path := self._checkouts.get(normalise(module)):
             return f"{display(path)} names a git repository that may provide it"
+        if module.endswith(("_pb2", "_pb2_grpc")):
+            return "it is named like a module that protoc generates"
         return None
 
     @cached_property

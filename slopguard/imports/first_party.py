@@ -138,7 +138,7 @@ class FirstParty:
             for owner in owners:
                 roots += [owner.folder, owner.folder / "src"]
                 roots += self._fenced(owner.folder, owner.reading.import_roots)
-                projects.update(owner.reading.own_projects)
+                projects.update(owner.reading.own_projects, owner.reading.local_projects)
                 projects.update(map(normalise, extensions_in(owner.folder, self._tree.files)))
         return ImportRoots(_unique(roots), (), frozenset(projects))
 

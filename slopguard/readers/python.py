@@ -38,6 +38,8 @@ _NAMES = re.compile(
 _NAME = re.compile(r"#.*|\bas[\s\\]++\w++|(\w++|\*)")
 _CLEAN_END = re.compile(r"[^\S\n]*+(?:$|#|;[^\S\n]*+\w)", re.MULTILINE)
 _COMMENT = re.compile(r"""(?:[^"'#\n]++|"[^"\n]*+"|'[^'\n]*+')*+(#.*+)?""")
+_INSTALLERS = ("pip", "uv", "poetry", "pdm")
+_INSTALLER = re.compile(r"(?:pip(?:x|env)?|uvx?|poetry|pdm)(?![a-z])")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _GAPS = re.compile(r"[\s\\]+")
 _LOOKS_LIKE_CODE = re.compile(
@@ -101,6 +103,20 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             location = source.locate(start, end - start, "import")
             module = _spelling(text[start:end])
             source.imports.append(Import(module, location, statement.names, excuse, ignores))
+    _read_requests(source)
+
+
+def _read_requests(source: Source) -> None:
+    """What the file asks to have installed. Few do, so the readers are loaded on a sign of it."""
+    text = source.text
+    if "/// script" in text:
+        from slopguard.readers.manifests.script import read_script_block
+
+        read_script_block(source)
+    if any(word in text for word in _INSTALLERS) and _INSTALLER.search(text):
+        from slopguard.readers.documents.in_python import read_commands
+
+        read_commands(source)
 
 
 def _add_imports_by_string(

@@ -58,7 +58,20 @@ class ProjectTree:
             form = readers.form_of("page.rst")
             if form is None:
                 return self.complete(Reading(), source.path.parent, real)
-        return self.complete(self.files.read(real, form), source.path.parent, real)
+        reading = self.files.read(real, form)
+        if form == "pyproject":
+            reading = self._as_workspace_member(reading, source.path.parent)
+        return self.complete(reading, source.path.parent, real)
+
+    def _as_workspace_member(self, reading: Reading, folder: Path) -> Reading:
+        for above in folders_up(folder, self.root)[1:]:
+            with suppress(UnreadableError):
+                outer = self.files.read(self.files.locate(above / "pyproject.toml"), "pyproject")
+                if outer.workspace_members:
+                    from slopguard.readers.manifests.workspace import inherit
+
+                    return inherit(reading, outer, folder.relative_to(above).as_posix())
+        return reading
 
     def _is_manual_page(self, real: Path) -> bool:
         """Sphinx pages may end in .txt, and be about constraints. pip would refuse one."""

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from slopguard import readers
 from slopguard.errors import UsageError
-from slopguard.model import Problem
+from slopguard.model import Level, Problem
+from slopguard.readers.documents import form_when_named
 from slopguard.settings import Settings
 from slopguard.tree.files import UnreadableError, cause, display, read_limited, real_path
 from slopguard.tree.project import Document, ProjectTree
@@ -36,6 +37,7 @@ def select(paths: Sequence[str], settings: Settings, stdin: bytes | None) -> lis
     for root, members in _group_by_root(places).items():
         selection = Selection(ProjectTree(root, settings))
         sources: list[Source] = []
+        named: list[Source] = []
         for given in members:
             place = places[given]
             if place is None:
@@ -48,8 +50,9 @@ def select(paths: Sequence[str], settings: Settings, stdin: bytes | None) -> lis
                 selection.excluded += 1
             else:
                 form = form_in(place.parent, place.name) or form_of_script(place)
-                sources.append(Source(place, form))
-        _read_sources(sources, selection)
+                named.append(Source(place, form))
+        named = _tell_answers(named, root)
+        _read_sources(sources + named, set(named), selection)
         selections.append(selection)
     return selections
 
@@ -105,7 +108,24 @@ def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
     selection.documents.append(selection.tree.complete(reading, folder, folder / name))
 
 
-def _read_sources(sources: list[Source], selection: Selection) -> None:
+def _tell_answers(named: list[Source], root: Path) -> list[Source]:
+    """A Markdown file that is named, and is not the project's documentation, is a saved answer."""
+    pages = {
+        name: source
+        for source in named
+        if source.form == "markdown" and source.path.is_relative_to(root)
+        if form_when_named(name := source.path.relative_to(root).as_posix()) == "answer"
+    }
+    if pages and os.path.exists(root / ".git"):
+        from slopguard.tree.git import read_git
+
+        for tracked in os.fsdecode(read_git(root, "ls-files", "-z") or b"").split("\0"):
+            pages.pop(tracked, None)
+    answers = set(pages.values())
+    return [each._replace(form="answer") if each in answers else each for each in named]
+
+
+def _read_sources(sources: list[Source], named: set[Source], selection: Selection) -> None:
     included: set[Path] = set()
     # Unknown names come last: one that is also included is known to hold requirements.
     for source in sorted(dict.fromkeys(sources), key=lambda source: source.form is None):
@@ -115,7 +135,9 @@ def _read_sources(sources: list[Source], selection: Selection) -> None:
             document = selection.tree.load(source)
         except UnreadableError as error:
             message = f"cannot read this file: {error}"
-            selection.problems.append(Problem(display(source.path), 0, message))
+            is_prose = source.form in ("markdown", "rest") and source not in named
+            level = Level.WARN if is_prose else Level.UNVERIFIED
+            selection.problems.append(Problem(display(source.path), 0, message, level))
         else:
             selection.documents.append(document)
             included |= document.required | document.constraints

@@ -94,6 +94,8 @@ def test_test_roots_and_built_modules(module, at, files):
         ("zzown", {"requirements.txt": "git+https://git.test/a/ZZown.git@v1/x"}, "git repository"),
         ("zzown", {".gitmodules": "\turl = git@git.test:a/zzown.git\n"}, "git repository"),
         ("en_core_web_sm", [], "spaCy model"),
+        ("zzown_pb2_grpc", [], "protoc"),
+        ("kaggle_secrets", [], "the host supplies (kaggle)"),
     ],
 )
 def test_a_clue_excuses_only_its_own_import_which_is_still_judged(module, files, clue):
