@@ -8,6 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from slopguard.data.listings import Listings
+from slopguard.facts.addresses import Addresses
 from slopguard.index.discovery import Index, discover
 from slopguard.index.lookups import Lookups
 from slopguard.model import (
@@ -83,6 +84,7 @@ class Gatherer:
         pasts = observe(self._history, reference.url, answers)
         extras = self._metadata_for_extras(indexed, answers)
         ranked_at = catalogue().ranked_at
+        addresses = Addresses(self.indexes, (each for group in groups.values() for each in group))
         gathered = {}
         for name, references in groups.items():
             index, trusted_answer = trusted.get(name, (None, None))
@@ -95,7 +97,7 @@ class Gatherer:
                 private=self.is_private(name),
                 trusted_index=index.label if index else "",
                 trusted_answer=trusted_answer,
-                untrusted=self._untrusted(references),
+                untrusted=addresses.untrusted(references),
                 wrong_name=find_wrong_name(name),
                 malware=self.listings.malware(name),
                 denials=self.listings.denials(name),
@@ -171,11 +173,6 @@ class Gatherer:
         for (name, version), metadata in self.metadata(projects, releases).items():
             found.setdefault(name, {})[version] = metadata
         return found
-
-    def _untrusted(self, references: Sequence[Reference]) -> frozenset[str]:
-        addresses = {each.url for each in references if each.url}
-        addresses.update(index for each in references for index in each.indexes)
-        return frozenset(each for each in addresses if not self.indexes.knows(each))
 
     def _name_matters(self, facts: Facts) -> bool:
         """Comparing names is the dearest step, and no old ranked project's verdict needs it."""

@@ -82,7 +82,7 @@ def is_pypi_host(host: str) -> bool:
     """Whether this is PyPI's index host, one beneath it, or its file host."""
     host = host.lower().rstrip(".")
     own = urlsplit(pypi_url()).hostname
-    return host == own or host.endswith(f".{own}") or host == _pypi_file_host()
+    return host == own or host.endswith(f".{own}") or host == pypi_file_host()
 
 
 @cache
@@ -96,7 +96,7 @@ def pypi_url() -> str:
 
 
 @cache
-def _pypi_file_host() -> str | None:
+def pypi_file_host() -> str | None:
     return _from_source("pip", "_internal/models/index.py", r'file_storage_domain="([\w.-]+)"')
 
 

@@ -34,6 +34,9 @@ def foreign_source(case: Case) -> Iterator[Finding]:
                 "and what is there was not checked"
             )
             yield case.finding("foreign-source", Level.WARN, message, [reference])
+        elif hosts := [host for host in reference.file_hosts if host in case.facts.untrusted]:
+            message = f"the lock takes {case.facts.name} from {listed(hosts)}, not from its index"
+            yield case.finding("foreign-source", Level.WARN, message, [reference])
 
 
 def _failed(answer: Answer | None) -> bool:

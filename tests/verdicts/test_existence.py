@@ -191,3 +191,14 @@ def test_an_install_does_not_rely_on_a_cached_miss(index, levels, mention):
 
 def test_a_path_is_no_name_to_pass(run):
     assert run("check", "ferns.whl").code == 3
+
+
+def test_a_lock_entry_whose_files_are_on_an_odd_host(index, check, mention):
+    hosts = {"flask": "https://cdn.test", "numpy": "https://cdn.test", "rich": "https://odd.test"}
+    for name in hosts:
+        index.add_established(name)
+    entries = [
+        mention(name, path="uv.lock", kind="lock", indexes=(index.url,), file_hosts=(host,))
+        for name, host in hosts.items()
+    ]
+    assert [package.verdict for package in check(*entries).packages] == ["pass", "pass", "warn"]
