@@ -29,10 +29,9 @@ class Clues:
         self._first_party = first_party
 
     def excuse(self, module: str, folder: Path) -> str | None:
-        if hosts := lists_holding(module):
-            return f"it is a module that the host supplies ({', '.join(hosts)})"
         if "." in module:  # In a namespace, the last part alone says nothing.
-            return None
+            hosts = lists_holding(module)
+            return f"it is a module that the host supplies ({', '.join(hosts)})" if hosts else None
         if _SPACY_MODEL.fullmatch(module):
             return "it is named like a spaCy model, and those are not on the index"
         if path := self._loose_modules.get(module):

@@ -95,7 +95,6 @@ def test_test_roots_and_built_modules(module, at, files):
         ("zzown", {".gitmodules": "\turl = git@git.test:a/zzown.git\n"}, "git repository"),
         ("en_core_web_sm", [], "spaCy model"),
         ("zzown_pb2_grpc", [], "protoc"),
-        ("kaggle_secrets", [], "the host supplies (kaggle)"),
     ],
 )
 def test_a_clue_excuses_only_its_own_import_which_is_still_judged(module, files, clue):
@@ -142,3 +141,9 @@ def test_what_git_tracks_is_scanned_though_ignored():
     found = inventory(exclude=("skip.py",))
     assert paths(found) == {"lib/a.py", "gen_b.py"}
     assert (set(imported(found)), found.problems) == ({"zzinvented"}, [])
+
+
+def test_a_hosts_module_needs_its_allowlist_unless_in_a_vendors_namespace():
+    found = resolve("import kaggle_secrets, google.colab", [], "app/x.py")
+    assert found["kaggle-secrets"].excuse is None
+    assert "the host supplies (colab)" in found["google-colab"].excuse

@@ -164,3 +164,8 @@ def test_broken_yaml_names_the_cause_and_keeps_what_came_before(mistake, cause):
     (problem,) = found.problems
     assert cause in problem.message
     assert names(found) == ["alpha"]
+
+
+def test_the_interpreter_in_a_table_of_dependencies_is_no_project():
+    text = b"from setuptools import setup\nsetup(install_requires=['python>=3.10', 'python-x'])\n"
+    assert [each.name for each in read("setup.py", text).references] == ["python-x"]

@@ -34,11 +34,12 @@ def test_make_run_asks_only_about_real_dependencies(run, index):
     declared = [
         *manifest["build-system"]["requires"],
         *manifest["project"]["dependencies"],
-        *manifest["dependency-groups"]["dev"],
+        *(each for group in manifest["dependency-groups"].values() for each in group),
     ]
     names = {normalise(Requirement(text).name) for text in declared}
     for name in names:
         index.add_established(name, "9999")
+    index.add("hishel", "1.4.0", age_days=300)
     recipe = execute("make", "--dry-run", "--no-print-directory", "run", cwd=CHECKOUT, check=True)
     _, *arguments = recipe.out.splitlines()[-1].split()
     result = run(*arguments, cwd=CHECKOUT)

@@ -107,6 +107,9 @@ class _Setup:
             if value in self._done:
                 continue
             self._done.add(value)
+            # A table of dependencies, read whole, often has the one for `python_requires` too.
+            if re.match(r"python\s*+[<>=~!]", value.text):
+                continue
             file = value.text.rpartition(f"{GAP}/")[2]
             if value.kind == "file" and GAP not in file:
                 self._entry(value)._replace(text=file).include()
