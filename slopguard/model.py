@@ -88,6 +88,8 @@ class Reference:
     """Why an unknown import here only warns, as a clause: "the import is optional"."""
     possible_providers: tuple[Name, ...] = ()
     """Declared projects with no bundled import entry that share a word with `module`."""
+    marker: str = field(default="", compare=False)
+    """The environment marker, as written."""
     file_hosts: tuple[str, ...] = ()
     """Where a lock has its files, as "https://host", other than on the stated index's host."""
 

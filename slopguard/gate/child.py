@@ -43,7 +43,9 @@ def _git_route(original: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     asked = subprocess.run([git, "config", "http.proxy"], capture_output=True, env=original)
     own = os.fsdecode(asked.stdout).strip()
     exempt = first("no_proxy").replace(",", " ").split()
-    proxy = "" if "*" in exempt else own or first("https_proxy", "http_proxy", "all_proxy")
+    if asked.returncode:  # Set but empty means no proxy, as an outer guarded run may have said.
+        own = first("https_proxy", "http_proxy", "all_proxy")
+    proxy = "" if "*" in exempt else own
     yield "http.proxy", proxy
     for host in (entry.lstrip("*.") for entry in exempt if proxy):
         for scheme in ("http", "https"):

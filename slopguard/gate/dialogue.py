@@ -40,8 +40,11 @@ class Dialogue:
                     write_text(Report(tuple(packages), problems), sys.stderr)
                 else:
                     write_findings(packages, sys.stderr)
-            for note in report.notes:
-                self.say(note)
+
+    def remark(self, notes: Iterable[str]) -> None:
+        """One line for a whole run, however many checks it made."""
+        if line := "; ".join(dict.fromkeys(note.rstrip(".") for note in notes)):
+            self.say(line)
 
     def accepts_warnings(self, report: Report) -> bool:
         for package in report.packages if self.at_terminal else ():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from slopguard.gate.shelf import Shelf
 from slopguard.index.network import Network
 from slopguard.model import Name, Problem, Reference
 
@@ -25,6 +27,10 @@ class Wanted:
     arguments: Mapping[Name, tuple[int, ...]] = field(default_factory=dict)
     """The positions of the arguments that start with each name."""
     notes: tuple[str, ...] = ()
+    shelf: Shelf | None = None
+    """Local files that are not among the references, but that a downloaded one may require."""
+    toolchain: re.Pattern[str] | None = None
+    """File names of what the installer fetches for itself, by address: Python, say."""
 
 
 @dataclass(frozen=True, slots=True)

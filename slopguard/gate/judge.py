@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
@@ -11,6 +12,7 @@ from slopguard.gate.filenames import Claim, claims_of, file_name, is_archive
 from slopguard.gate.installer import Entry, Wanted
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.links import Link, Links, index_of
+from slopguard.gate.shelf import Needs
 from slopguard.index.discovery import canonical, is_pypi_host
 from slopguard.model import Finding, Level, Location, Name, Package, Reference, Report
 
@@ -26,10 +28,13 @@ class Judge:
 
     def __init__(self, engine: Engine, wanted: Wanted, ledger: Ledger) -> None:
         self.reports: list[Report] = []
+        self.asked_too_early = False
+        """A file was requested before its reply showed what it is."""
         self._engine = engine
         self._wanted = wanted
         self._ledger = ledger
         self._links = Links()
+        self._toolchain: set[str] = set()
         self._lock = threading.Lock()
         self._admitted: dict[Reference, None] = {}
 
@@ -41,6 +46,8 @@ class Judge:
         return project
 
     def saw_redirect(self, url: str, location: str) -> None:
+        if self._is_toolchain(url):
+            self._toolchain.add(urljoin(url, location))
         for link in self._links.to(url):
             self._links.add(urljoin(url, location), link)
 
@@ -52,9 +59,10 @@ class Judge:
 
     def refusal(self, url: str, served_as: str = "") -> str | None:
         """Why this file may not pass. `served_as` is the name that a reply gives it."""
+        if self._is_toolchain(url, served_as):
+            return None
         references = self._identify(url, served_as)
-        with self._lock:
-            context = tuple(self._admitted)
+        context = self.admitted()
         fresh = [reference for reference in references if reference not in context]
         if leaked := [r for r in references if self._is_leak(r.name, url)]:
             report = Report(tuple(map(_private_from_pypi, leaked)))
@@ -81,9 +89,38 @@ class Judge:
             _reference(Claim(entry.name, entry.version), _CACHE, self._wanted.indexes)
             for entry in self._ledger.held(project)
         ]
+        context = self.admitted()
+        if not held or set(held).issubset(context):
+            return None
+        report = self._engine.check(held, context=context)
+        if report.verdict in REFUSED:
+            # A release that has left the page cannot be chosen, and is no reason to refuse.
+            unpinned = _reference(Claim(project, ""), _CACHE, self._wanted.indexes)
+            report, held = self._engine.check([unpinned], context=context), []
+        return self._settle(report, held)
+
+    @property
+    def watches_local_files(self) -> bool:
+        return bool(self._wanted.shelf)
+
+    def local_refusal(self, needs: Needs) -> str | None:
+        """The installer takes a local file unasked, so what requires it is refused in its place."""
+        shelf, indexes = self._wanted.shelf, self._wanted.indexes
+        if not shelf or not (reached := shelf.reach(needs)):
+            return None
+        reached = [replace(r, indexes=r.indexes + indexes) for r in reached]
+        context = self.admitted()
+        if not (reason := self._settle(self._engine.check(reached, context=context), [])):
+            shelf.settle(reached)
+        return reason
+
+    def admitted(self) -> list[Reference]:
         with self._lock:
-            context = tuple(self._admitted)
-        return self._settle(self._engine.check(held, context=context), held) if held else None
+            return list(self._admitted)
+
+    def fetched_any(self, names: Collection[Name]) -> bool:
+        passed = (r.name for r in self.admitted() if r.location.path != _CACHE)
+        return self.asked_too_early or any(name in names for name in passed)
 
     def _settle(self, report: Report, references: Sequence[Reference]) -> str | None:
         with self._lock:
@@ -96,6 +133,14 @@ class Judge:
             return "slopguard could not check everything"
         rules = ", ".join(f.rule for f in refused.findings if f.level in REFUSED)
         return f"slopguard refused {refused.name} ({rules})"
+
+    def _is_toolchain(self, url: str, served_as: str = "") -> bool:
+        pattern = self._wanted.toolchain
+        if pattern is None or self._links.to(url):
+            return False
+        if served_as or url not in self._toolchain:
+            return pattern.fullmatch(served_as or file_name(url)) is not None
+        return not claims_of(name := file_name(url)) or pattern.fullmatch(name) is not None
 
     def _identify(self, url: str, served_as: str) -> list[Reference]:
         name = served_as or file_name(url)

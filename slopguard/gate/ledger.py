@@ -1,6 +1,7 @@
 """The releases admitted into one guarded cache."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,6 +18,9 @@ class Ledger:
         self._at_start: dict[Name, set[Entry]] = {}
         if self._folder is None:
             return
+        # In this order: another run makes the ledger first, and fills the cache afterwards.
+        if cache and cache.is_dir() and os.listdir(cache) and not self._folder.exists():
+            shutil.rmtree(cache)  # Nothing says what it holds.
         self._folder.mkdir(parents=True, exist_ok=True)
         for filename in os.listdir(self._folder):
             name, *rest = filename.split("@")

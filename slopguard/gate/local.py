@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from slopguard.gate.filenames import Claim, claims_of, file_name
-from slopguard.gate.links import read_links
+from slopguard.gate.filenames import Claim, claims_of
 from slopguard.model import Location, Name, Reference, normalise
 
 _LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:\[([^\]]*)\])?")
@@ -23,25 +22,10 @@ def local_path(address: str) -> Path | None:
 
 
 def archive_references(path: Path) -> list[Reference]:
-    return _references(claims_of(path.name), path)
+    return references_to(claims_of(path.name), path)
 
 
-def listed_references(source: Path, *, is_index: bool) -> Iterator[Reference]:
-    """Every local file that a find-links folder or page, or a `file://` index, offers."""
-    if not source.is_dir():
-        files = [source] if source.is_file() else []
-    else:
-        files = sorted(source.glob("*/index.html") if is_index else source.iterdir())
-    for file in files:
-        if file.suffix.lower() not in (".html", ".htm"):
-            yield from archive_references(file)
-            continue
-        for link in read_links(file.absolute().as_uri(), "text/html", file.read_bytes()):
-            if link.url.lower().startswith("file:"):
-                yield from _references(link.claims(), file.parent / file_name(link.url))
-
-
-def _references(claims: Iterable[Claim], path: Path) -> list[Reference]:
+def references_to(claims: Iterable[Claim], path: Path) -> list[Reference]:
     location = Location(str(path), 0, 1, "command")
     return [Reference(c.name, location, c.specifier, indexes=(str(path.parent),)) for c in claims]
 

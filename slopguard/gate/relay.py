@@ -12,11 +12,13 @@ import httpx
 from slopguard.gate.filenames import is_archive
 from slopguard.gate.judge import Judge
 from slopguard.gate.proxy import BrokenReplyError, Headers, Reply, Request, plain_reply
+from slopguard.gate.shelf import needs_in
 from slopguard.gate.upstream import Upstream
 from slopguard.safety import printable, redact
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}
 _HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
+_IDENTIFYING = (b"host", b"authorization", b"user-agent")
 _ARCHIVE_TYPES = ("application/zip", "application/x-gzip", "application/gzip", "application/x-tar")
 
 
@@ -53,6 +55,8 @@ class Relay:
         is_file = self._judge.is_file(url)
         if is_file and (reason := self._judge.refusal(url)):
             return plain_reply(403, reason)
+        if is_file and (reason := self._local_refusal(request)):
+            return plain_reply(403, reason)
         response = self._send(request)
         opened.append(response)
         if location := response.headers.get("location"):
@@ -60,6 +64,9 @@ class Relay:
         served_as = _served_as(response)
         if served_as or (not is_file and _has_archive_type(response)):
             if reason := self._judge.refusal(url, served_as):
+                self._judge.asked_too_early = True
+                return plain_reply(403, reason)
+            if not is_file and (reason := self._judge.local_refusal(None)):
                 return plain_reply(403, reason)
             is_file = True
         body = _stream(response)
@@ -73,6 +80,18 @@ class Relay:
             body = iter([raw])
         reason_phrase = response.extensions.get("reason_phrase", b"")
         return Reply(response.status_code, reason_phrase, _reply_headers(response, is_file), body)
+
+    def _local_refusal(self, request: Request) -> str | None:
+        if not self._judge.watches_local_files:
+            return None
+        needs = None
+        parts = urlsplit(request.url)
+        if (path := parts.path.removesuffix(".metadata")).endswith(".whl"):
+            url = parts._replace(path=path + ".metadata").geturl()
+            headers = [(k, v) for k, v in request.headers if k.lower() in _IDENTIFYING]
+            with closing(self._send(Request("GET", url, headers, iter(())))) as response:
+                needs = needs_in(response.read()) if response.status_code == 200 else None
+        return self._judge.local_refusal(needs)
 
     def _send(self, request: Request) -> httpx.Response:
         headers = httpx.Headers(_without(request.headers, _HOP_BY_HOP))

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -17,14 +18,19 @@ from slopguard.gate.dialogue import Dialogue
 from slopguard.gate.installer import Installer, Plan, Step
 from slopguard.gate.judge import REFUSED, Judge, stale
 from slopguard.gate.ledger import Ledger
+from slopguard.gate.markers import is_sure
 from slopguard.gate.run import pass_through
 from slopguard.gate.snapshot import Snapshot
 from slopguard.index.network import Network
 from slopguard.model import Level
 from slopguard.settings import Settings
 
+ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
+
 
 def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[str]) -> int:
+    # httpx would load rich, click and pygments for a command line of its own. It does without.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     preload = threading.Thread(target=import_module, args=("slopguard.gate.proxy",))
     preload.start()
     original = dict(os.environ)
@@ -43,39 +49,52 @@ def _attempt(
     plan: Plan, args: list[str], original: Mapping[str, str], dialogue: Dialogue
 ) -> int | None:
     """The exit code, or None if the user has changed something and wants another attempt."""
-    settings = load_settings()
-    wanted = plan.wanted
+    # A build runs in a folder of its own, but under the project's approvals.
+    outer = original.get(ROOT_VARIABLE)
+    settings = load_settings(Path(outer) if outer else None)
+    wanted, judge, code = plan.wanted, None, None
+    named = list(filter(is_sure, wanted.references))
     os.environ.update(plan.lookup_variables)
     with Engine(settings, installing=True) as engine:
         for note in wanted.notes:
             dialogue.say(note)
-        first = engine.check(wanted.references, wanted.problems, own=wanted.own)
+        first = engine.check(named, wanted.problems, own=wanted.own)
         dialogue.show(reports := [first])
         if first.verdict not in REFUSED:
             if not dialogue.accepts_warnings(first):
                 dialogue.say("stopped; nothing was fetched")
                 return EXIT_BLOCKED
             try:
-                ledger = _purged_ledger(plan, settings)
+                judge = Judge(engine, wanted, _purged_ledger(plan, settings))
             except (OSError, subprocess.SubprocessError) as error:
                 dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
-            judge = Judge(engine, wanted, ledger)
             with Snapshot(plan.restorable, dialogue.say) as snapshot:
-                code = _run_behind_proxy(plan, judge, original, dialogue)
+                environ = {**original, ROOT_VARIABLE: str(settings.root)}
+                code = _run_behind_proxy(plan, judge, environ, dialogue)
                 dialogue.show(reports := list(judge.reports))
                 if not judge.has_refused:
                     snapshot.discard()
-                    return code
+        notes = {note: None for report in (first, *reports) for note in report.notes}
+        if judge and not judge.has_refused:
+            if len(notes) > 1:  # Each check has spoken of its own projects.
+                notes = dict.fromkeys(engine.check(named + judge.admitted()).notes)
+            dialogue.remark(() if outer else notes)
+            return code
+        dialogue.remark(first.notes)
         blocked = [p for report in reports for p in report.packages if p.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
         if may_ask and dialogue.settle(blocked[0], args, wanted, engine, settings):
             return None
-    if any(report.verdict is Level.BLOCK for report in reports):
-        dialogue.say("refused: no file of a blocked project was fetched")
-        return EXIT_BLOCKED
-    dialogue.say("refused: not everything could be checked")
-    return EXIT_UNVERIFIED
+    outcome = EXIT_BLOCKED
+    if not any(report.verdict is Level.BLOCK for report in reports):
+        outcome, why = EXIT_UNVERIFIED, "not everything could be checked"
+    elif judge and judge.fetched_any({package.name for package in blocked}):
+        why = "the blocked files were withheld from the installer"
+    else:
+        why = "no file of a blocked project was fetched"
+    dialogue.say(f"refused: {why}" + ("; the installer did the rest" if code == 0 else ""))
+    return outcome
 
 
 def _purged_ledger(plan: Plan, settings: Settings) -> Ledger:

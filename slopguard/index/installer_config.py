@@ -39,9 +39,9 @@ def sources() -> list[Source]:
     in_force = {option: value for option, value in files.items() if option not in variables}
     return [
         *_pip_sources(variables, "pip's environment variables"),
-        *_uv_variable_sources(),
+        *uv_variable_sources(),
         *_pip_sources(in_force, "pip's configuration"),
-        *(source for path in _uv_files() for source in _uv_file_sources(path)),
+        *(source for path in uv_files() for source in _uv_file_sources(path)),
     ]
 
 
@@ -119,7 +119,7 @@ def _pip_sources(options: dict[str, str], origin: str) -> Iterator[Source]:
             yield Source(address, role, origin)
 
 
-def _uv_variable_sources() -> Iterator[Source]:
+def uv_variable_sources() -> Iterator[Source]:
     for variable, role, separator in (
         ("UV_DEFAULT_INDEX", "main", None),
         ("UV_INDEX_URL", "main", None),
@@ -134,7 +134,7 @@ def _uv_variable_sources() -> Iterator[Source]:
                 yield Source(entry.strip(), role, variable)
 
 
-def _uv_files() -> list[Path]:
+def uv_files() -> list[Path]:
     """Strongest first."""
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         return [Path(chosen)]
@@ -158,14 +158,14 @@ def _uv_file_sources(path: Path) -> list[Source]:
 
     try:
         table = tomllib.loads(text)
-        return [*_uv_table_sources(table, path), *_uv_table_sources(table.get("pip", {}), path)]
+        return [*uv_table_sources(table, path), *uv_table_sources(table.get("pip", {}), path)]
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: uv's configuration is not valid TOML: {error}") from None
     except (AttributeError, KeyError, TypeError):
         raise UsageError(f"{path}: an index setting does not have the form uv expects") from None
 
 
-def _uv_table_sources(table: dict[str, Any], path: Path) -> Iterator[Source]:
+def uv_table_sources(table: dict[str, Any], path: Path) -> Iterator[Source]:
     def source(address: str, role: str, name: str = "") -> Source:
         located = address if "://" in address else str(path.absolute().parent / address)
         return Source(located.strip(), role, str(path), name.strip())

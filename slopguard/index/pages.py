@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import pypi_simple
 from packaging.version import Version
 
 from slopguard.index.replies import NoAnswer
@@ -32,8 +31,13 @@ _EARLIEST = datetime(2002, 1, 1, tzinfo=UTC).timestamp()
 _ANOTHER_PROJECT = "sent the page of another project"
 _NO_PROJECT_PAGE = "sent a page that is no project's, perhaps a login page"
 
-# A newer minor version is compatible by definition.
-warnings.filterwarnings("ignore", category=pypi_simple.UnexpectedRepoVersionWarning)
+# What follows the name in an ordinary file's. Most pages hold no other, and need no pypi_simple,
+# which takes a quarter of a second to load.
+_ORDINARY = re.compile(
+    r"-(\d++(?:\.\d++)*+(?:(?:a|b|rc)\d++)?(?:\.post\d++)?(?:\.dev\d++)?)"
+    r"(?:\.tar\.gz|\.zip|(?P<tags>-[a-z][\w.]*+-\w++-[\w.]+\.whl))",
+    re.ASCII,
+)
 
 
 class File(NamedTuple):
@@ -55,8 +59,6 @@ def parse_page(name: Name, content_type: str, body: bytes, now: float) -> Projec
             return _from_json(name, json.loads(body), now)
         if media_type in _HTML_TYPES:
             return _from_html(name, body, now)
-    except pypi_simple.UnsupportedRepoVersionError:
-        raise NoAnswer("speaks a newer version of the Simple API") from None
     except (ValueError, TypeError, KeyError, RecursionError, AssertionError):
         raise NoAnswer("sent a page that is cut off or malformed") from None
     raise NoAnswer("sent neither JSON nor HTML")
@@ -100,7 +102,14 @@ def _from_html(name: Name, body: bytes, now: float) -> Project:
     heading = _HEADING.search(lowered)
     if heading and normalise(heading[1].decode()) != name:
         raise NoAnswer(_ANOTHER_PROJECT)
-    page = pypi_simple.RepositoryPage.from_html(body.decode(errors="replace"))
+    import pypi_simple
+
+    # A newer minor version is compatible by definition.
+    warnings.filterwarnings("ignore", category=pypi_simple.UnexpectedRepoVersionWarning)
+    try:
+        page = pypi_simple.RepositoryPage.from_html(body.decode(errors="replace"))
+    except pypi_simple.UnsupportedRepoVersionError:
+        raise NoAnswer("speaks a newer version of the Simple API") from None
     files = []
     for link in page.links:
         address, _, fragment = link.url.partition("#")
@@ -160,6 +169,11 @@ def _identify(filename: str, name: Name) -> tuple[Name, str] | None:
     # pypi_simple's patterns backtrack badly on long runs of hyphens.
     if len(filename) > 400 or filename.count("-") > name.count("-") + 12:
         return None
+    spelling, ordinary = filename[: len(name)], _ORDINARY.fullmatch(filename, len(name))
+    if ordinary and normalise(spelling) == name and not (ordinary["tags"] and "-" in spelling):
+        return name, ordinary[1]
+    import pypi_simple
+
     try:
         project, version, _ = pypi_simple.parse_filename(filename, name)
     except pypi_simple.UnparsableFilenameError:

@@ -76,8 +76,18 @@ class Entry(NamedTuple):
         if self.expanded and (variable := VARIABLE.match(self.source.text, start)):
             length = len(variable[0])
         location = self.source.locate(start, length, self.kind)
+        marker = self.text.rpartition(url)[2] if url else self.text
+        marker = marker.partition(";")[2].strip()
         self.source.references.append(
-            Reference(normalise(name), location, specifier, extras, url, ignores=self.ignores)
+            Reference(
+                normalise(name),
+                location,
+                specifier,
+                extras,
+                url,
+                ignores=self.ignores,
+                marker=marker,
+            )
         )
 
     def include(self) -> None:

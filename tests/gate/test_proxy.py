@@ -7,6 +7,7 @@ from slopguard.config.loading import load_settings
 from slopguard.engine import Engine
 from slopguard.gate.installer import Wanted
 from slopguard.gate.judge import Judge
+from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
 from slopguard.gate.upstream import Upstream
@@ -20,7 +21,7 @@ def open_gate(index):
 
         def open_gate(**network):
             engine = stack.enter_context(Engine(load_settings(), installing=True))
-            relay = Relay(Judge(engine, Wanted()), Upstream(Network(**network)))
+            relay = Relay(Judge(engine, Wanted(), Ledger(None)), Upstream(Network(**network)))
             proxy = stack.enter_context(contextlib.closing(Proxy(relay.answer)))
             client = stack.enter_context(httpx.Client(proxy=proxy.url, follow_redirects=True))
             return client, proxy, relay

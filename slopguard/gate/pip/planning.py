@@ -1,5 +1,6 @@
 """One pip command: its settings, its guarded cache, and how to start it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from slopguard.gate.installer import Entry, Plan, Step
 from slopguard.gate.pip.wants import Wants
 from slopguard.index.installer_config import pip_options
 from slopguard.index.network import load_network
+from slopguard.model import Name, normalise
 from slopguard.store.paths import cache_dir
 
 _NETWORK_OPTIONS = ("proxy", "cert", "client-cert")
@@ -33,7 +35,11 @@ class PipPlan(Plan):
             command.subcommand, isolated=command.has("isolated"), prefix=prefix
         )
         wants = Wants(command, configured, environ)
-        self.wanted = wants.read()
+        # Inside the user's own folder, if any: CI may keep that between jobs.
+        chosen = (configured | flags).get("cache-dir")
+        self._cache = (Path(chosen).expanduser() if chosen else cache_dir()).absolute()
+        self.cache = self._cache = self._cache / "slopguard-pip"
+        self.wanted = wants.read(lambda: self._held(prefix, environ))
 
         options = configured | flags | {"trusted-host": " ".join(wants.trusted_hosts)}
         self.network = load_network(options)
@@ -48,17 +54,22 @@ class PipPlan(Plan):
         self._uncached = command.has("no-cache-dir") or (
             "no-cache-dir" in configured and "cache-dir" not in flags
         )
-        # Inside the user's own folder, if any: CI may keep that between jobs.
-        chosen = options.get("cache-dir")
-        self._cache = (Path(chosen).expanduser() if chosen else cache_dir()).absolute()
-        self._cache /= "slopguard-pip"
-        self.cache = self._cache
+
+    def _built(self) -> list[tuple[Name, Path]]:
+        wheels = (self._cache / "wheels").rglob("*.whl")
+        return [(claim.name, path) for path in wheels for claim in claims_of(path.name)]
+
+    def _held(self, prefix: Path, environ: Mapping[str, str]) -> list[tuple[Name, Path]] | None:
+        if self._command.subcommand != "install" or self._command.has("ignore-installed"):
+            return self._built()
+        installed = _installed(prefix, environ)
+        return None if installed is None else self._built() + installed
 
     def evict(self, entries: Sequence[Entry]) -> None:
         """Only the wheels that pip built: all else in its cache is asked for again at each use."""
         names = {entry.name for entry in entries}
-        for path in list((self._cache / "wheels").rglob("*.whl")):
-            if any(claim.name in names for claim in claims_of(path.name)):
+        for name, path in self._built():
+            if name in names:
                 path.unlink(missing_ok=True)
 
     def steps(self, proxy: str, bundle: Path) -> list[Step]:
@@ -72,6 +83,20 @@ class PipPlan(Plan):
             "PIP_CACHE_DIR": str(self._cache),
         }
         return [Step([*self._program, *self._args[:end], *flags, *self._args[end:]], variables)]
+
+
+def _installed(prefix: Path, environ: Mapping[str, str]) -> list[tuple[Name, Path]] | None:
+    """None unless it is a virtual environment that sees no other's packages."""
+    try:
+        settings = (prefix / "pyvenv.cfg").read_bytes().lower().replace(b" ", b"")
+    except OSError:
+        return None
+    if b"include-system-site-packages=false" not in settings:
+        return None
+    folders = [*prefix.glob("lib/*/site-packages"), prefix / "Lib/site-packages"]
+    folders += map(Path, filter(None, environ.get("PYTHONPATH", "").split(os.pathsep)))
+    records = (path for folder in folders for path in folder.glob("*.*-info"))
+    return [(normalise(path.stem.partition("-")[0]), path) for path in records]
 
 
 def _is_on(value: str) -> bool:

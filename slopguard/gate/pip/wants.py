@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from slopguard import readers
 from slopguard.commands.pip import INDEX_OPTIONS, PipCommand, parse
 from slopguard.gate import local
 from slopguard.gate.installer import Wanted
+from slopguard.gate.shelf import Needs, Shelf, needs_of
 from slopguard.model import Include, Location, Name, Problem, Reading, Reference
 from slopguard.readers.requirements import read_arguments
 from slopguard.safety import redact
@@ -25,6 +26,7 @@ class Wants:
     def __init__(
         self, command: PipCommand, configured: Mapping[str, str], environ: Mapping[str, str]
     ) -> None:
+        self._indirect: list[Needs] = []
         self._command = command
         self._configured = configured
         self._environ = environ
@@ -36,7 +38,8 @@ class Wants:
         self._visited: set[str] = set()
         self.trusted_hosts = self._values("trusted-host")
 
-    def read(self) -> Wanted:
+    def read(self, held: Callable[[], Iterable[tuple[Name, Path]] | None] = lambda: None) -> Wanted:
+        """`held` gives what pip uses without a request, or None if that cannot be told."""
         words = self._command.requirements
         named = read_arguments([word.text for word in words], kind="command")
         self._absorb(named)
@@ -54,10 +57,12 @@ class Wants:
                 source = read_regular_file(Path(script)).decode("utf-8-sig", "replace")
                 self._require(local.script_requirements(source), script)
         indexes = tuple(dict.fromkeys(self._indexes))
+        shelf = Shelf()
         for folder in filter(None, map(local.local_path, indexes)):
             with self._reading(str(folder)):
-                self._references += local.listed_references(folder, is_index=False)
-                self._references += local.listed_references(folder, is_index=True)
+                shelf.add(folder)
+        if shelf:
+            self._reach_into(shelf, held())
         references = (
             replace(r, indexes=tuple(dict.fromkeys(r.indexes + indexes)), ignores=frozenset())
             for r in self._references
@@ -69,7 +74,17 @@ class Wants:
             position = words[each.location.line - 1].position
             arguments[each.name] = (*arguments.get(each.name, ()), position)
         problems, own, notes = tuple(self._problems), tuple(self._own), tuple(self._notes)
-        return Wanted(tuple(references), problems, indexes, own, arguments, notes)
+        return Wanted(tuple(references), problems, indexes, own, arguments, notes, shelf)
+
+    def _reach_into(self, shelf: Shelf, held: Iterable[tuple[Name, Path]] | None) -> None:
+        for name, path in held or ():
+            shelf.add_held(name, path)
+        unseen = any(r.url for r in self._references) or self._problems or self._notes
+        names = [reference.name for reference in self._references if reference.declares]
+        names += [name for needs in self._indirect for name in needs or ()]
+        known = held is not None and not unseen and None not in self._indirect
+        self._references += (reached := shelf.reach(names if known else None))
+        shelf.settle(reached)  # If the first check does not admit them, nothing runs.
 
     def _values(self, *names: str) -> list[str]:
         configured = [value for name in names for value in self._configured.get(name, "").split()]
@@ -129,6 +144,7 @@ class Wants:
     def _read_local(self, written: str) -> None:
         if (path := local.local_path(written)) is None:
             return
+        self._indirect.append(needs_of(path))
         manifest = path / "pyproject.toml"
         if not manifest.is_file():
             self._references += [] if path.is_dir() else local.archive_references(path)
