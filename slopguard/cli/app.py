@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking, data
+from slopguard.cli import allow, cache, checking, data, setup
 
 # Plain help and errors: rich takes longer to load than a cached scan takes to run.
 app = typer.Typer(
@@ -34,20 +34,25 @@ def _slopguard(
     """Stop invented and squatted Python packages at commit and at install."""
 
 
-def pip(context: typer.Context) -> None:
-    """Run pip, guarded; every later argument is pip's."""
-    from slopguard.gate.run import guard
+def _add_installer(name: str, summary: str) -> None:
+    def run(context: typer.Context) -> None:
+        from slopguard.gate.run import guard
 
-    raise typer.Exit(guard("pip", context.args))
+        raise typer.Exit(guard(name, context.args))
+
+    settings = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(name, help=summary, add_help_option=False, context_settings=settings)(run)
 
 
 app.command()(checking.scan)
 app.command()(checking.check)
 app.command()(checking.explain)
-app.command(
-    add_help_option=False,
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-)(pip)
+for _name in ("pip", "uv", "uvx", "poetry", "pdm", "pipx"):
+    _add_installer(_name, f"Run {_name}, guarded; every later argument is {_name}'s.")
+_add_installer("python", "Run python, with `-m pip` guarded.")
 app.command()(allow.allow)
+app.command()(setup.init)
+app.add_typer(setup.shims_app, name="shims")
+app.command()(setup.doctor)
 app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")

@@ -1,0 +1,61 @@
+"""`python -m pip` as an `Installer`. Any other use of python fetches nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from slopguard.errors import UsageError
+from slopguard.gate import pip
+from slopguard.gate.programs import find_program
+
+if TYPE_CHECKING:
+    from slopguard.gate.installer import Plan
+
+
+def locate(name: str, environ: Mapping[str, str]) -> list[str]:
+    try:
+        return [find_program(name, environ)]
+    except UsageError:
+        return [find_program("python3", environ)]
+
+
+def fetches(name: str, args: Sequence[str]) -> bool:
+    start = _pip_starts(args)
+    return start is not None and pip.fetches("pip", args[start:])
+
+
+def plan(
+    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+) -> Plan:
+    from dataclasses import replace
+
+    start = _pip_starts(args)
+    assert start is not None
+    made = pip.plan("pip", [*program, *args[:start]], args[start:], environ)
+    # A name that the user corrects is replaced in the whole command line, not in pip's part.
+    shifted = {
+        project: tuple(start + position for position in positions)
+        for project, positions in made.wanted.arguments.items()
+    }
+    made.wanted = replace(made.wanted, arguments=shifted)
+    return made
+
+
+def _pip_starts(args: Sequence[str]) -> int | None:
+    """Where pip's own arguments begin, if pip is the module that python would run."""
+    words = enumerate(args, 1)
+    for after, word in words:
+        if word == "--check-hash-based-pycs":
+            next(words, None)
+            continue
+        if word == "-" or word.startswith("--") or not word.startswith("-"):
+            return None
+        letters = word[1:]
+        place = next((i for i, letter in enumerate(letters) if letter in "cmWX"), None)
+        if place is None:
+            continue
+        end, value = (after, letters[place + 1 :]) if letters[place + 1 :] else next(words, (0, ""))
+        if letters[place] in "cm":
+            return end if letters[place] == "m" and value in ("pip", "pip.__main__") else None
+    return None
