@@ -1,15 +1,17 @@
 """Guarded installs of 30 wheels from an index 30 ms away, against the installers alone."""
 
+import shutil
 import sys
 
 import trustme
 
 from benchmarks._harness import MAXRSS_BYTES, Figure
+from slopguard.names.catalogue import catalogue
 from tests.support.environments import Venv
 from tests.support.index import FakeIndex
 
-NAMES = [f"ledgerkit-part{number}" for number in range(30)]
-NAMED = NAMES[:10]  # Each requires two of the others.
+# Only a name without a download rank is compared with the popular ones, which takes time.
+UNRANKED = [f"ledgerkit-part{number}" for number in range(30)]
 LARGE = 200_000_000
 # The peak that a parent is told of includes the installer's.
 OWN_PEAK = """\
@@ -27,8 +29,9 @@ def run(bench):
     ca.cert_pem.write_to_path(folder / "ca.pem")
     venv = Venv(folder.parent / "venv")
     with FakeIndex(ca=ca, latency=0.03) as index:
-        for number, name in enumerate(NAMES):
-            index.add_established(name, requires=NAMES[10 + number :: 10] if name in NAMED else ())
+        ranks = catalogue().ranked()
+        popular = _publish(index, sorted(ranks, key=ranks.get)[:30])
+        install = _publish(index, UNRANKED)
         bench.environment |= index.env | {
             "VIRTUAL_ENV": str(venv.path),
             "UV_DEFAULT_INDEX": index.url,
@@ -40,14 +43,15 @@ def run(bench):
         }
         bench.environment.pop("UV_OFFLINE")
         pip = str(venv.bin / "pip")
-        install = ["install", "--target", "out", *NAMED]
 
         guarded, plain = _compare(bench, pip, ["slopguard", "pip"], install, "out caches")
         yield Figure.ratio("pip, cold caches", guarded, plain, limit=1.25)
         guarded, plain = _compare(bench, pip, ["slopguard", "pip"], install, "out")
         yield Figure.ratio("pip, warm caches", guarded, plain)
-        warm = _compare(bench, "uv", ["slopguard", "uv"], ["pip", *install], "out")
-        yield _slower("uv, warm caches", *warm, limit=500)
+        for label, arguments in ("popular", popular), ("unranked", install):
+            shutil.rmtree(folder / "caches")
+            warm = _compare(bench, "uv", ["slopguard", "uv"], ["pip", *arguments], "out")
+            yield _slower(f"uv, warm, {label} projects", *warm, limit=500)
         passed = bench.compare((["slopguard", "uv", "--version"], 0), (["uv", "--version"], 0))
         yield _slower("a pass-through command", *passed, limit=50)
 
@@ -56,6 +60,13 @@ def run(bench):
         bench.once([sys.executable, "-c", OWN_PEAK, "peak", *download])
         peak = int((folder / "peak").read_text()) * MAXRSS_BYTES / 1e6
         yield Figure("slopguard's peak memory, 200 MB wheel", peak, "MB", limit=120)
+
+
+def _publish(index, names):
+    """Ten are named, and each requires two of the others."""
+    for number, name in enumerate(names):
+        index.add_established(name, requires=names[10 + number :: 10] if number < 10 else ())
+    return ["install", "--target", "out", *names[:10]]
 
 
 def _compare(bench, plain, guarded, arguments, removed):

@@ -126,6 +126,10 @@ class Engine:
         if not self.is_private(name):
             self._gatherer.refresh(self.indexes.reference, [name])
 
+    def is_unchanged(self, name: Name) -> bool:
+        """Whether what was cached before this run is still fresh, and all that a check needs."""
+        return self._gatherer.is_unchanged(name)
+
     def answer(self, name: Name) -> Answer:
         """The reference index's word on the name. A private name is not asked about."""
         return self._gatherer.ask_reference([name]).get(name, Answer(Outcome.ABSENT))

@@ -126,6 +126,12 @@ class Gatherer:
             answers |= self._lookups.projects(index, unranked, max_age=_INSTALL_MAX_AGE)
         return answers
 
+    def is_unchanged(self, name: Name) -> bool:
+        if self.indexes.trusted or not self._may_ask(name):
+            return False
+        answer = self._ask(self.indexes.reference, {name: ()})[name]
+        return not answer.reason and (answer.checked_at or self._started) < self._started
+
     def refresh(self, index: Index, names: Iterable[Name]) -> dict[Name, Answer]:
         """Answers that the index has given during this run."""
         return self._lookups.projects(index, names, max_age=time.time() - self._started)

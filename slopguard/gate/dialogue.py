@@ -22,6 +22,7 @@ class Dialogue:
     def __init__(self) -> None:
         self.at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
         self._said: set[object] = set()
+        self._foreign: list[str] = []
         self._accepted: set[Name] = set()
 
     def say(self, message: str) -> None:
@@ -31,7 +32,9 @@ class Dialogue:
     def show(self, reports: Iterable[Report]) -> None:
         for report in reports:
             problems = tuple(filter(self._is_new, report.problems))
+            self._foreign += [each.text for each in problems if each.rule == "foreign-source"]
             packages = [p for p in report.packages if p.verdict is not Level.PASS]
+            packages = [p for p in packages if not self._is_reported_address(p)]
             packages = [p for p in packages if self._is_new(_gist(p))]
             if problems or packages:
                 from slopguard.report.text import write_findings, write_text
@@ -85,6 +88,10 @@ class Dialogue:
             return False
         self.say(f"approved {package.name} in {path}")
         return True
+
+    def _is_reported_address(self, package: Package) -> bool:
+        nameless = package.verdict is Level.WARN and not is_valid_name(package.name)
+        return nameless and any(package.name in line for line in self._foreign)
 
     def _is_new(self, what: object) -> bool:
         is_new = what not in self._said

@@ -44,6 +44,14 @@ def claims_of(filename: str) -> list[Claim]:
     return [Claim(normalise(name), _version(rest.partition("-")[0].replace("_", "-")))]
 
 
+def release_of(url: str) -> Claim | None:
+    """For a release's page in the JSON API, which Poetry reads in place of a file."""
+    match unquote(urlsplit(url).path).rstrip("/").split("/")[-4:]:
+        case ["pypi", name, version, "json"] if is_valid_name(name):
+            return Claim(normalise(name), _version(version))
+    return None
+
+
 def claim_for(project: Name, filename: str) -> Claim | None:
     """The release of `project` that a file name or an `#egg=` value stands for, if any."""
     candidates = claims_of(filename)

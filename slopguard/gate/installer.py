@@ -63,6 +63,8 @@ class Plan(ABC):
     """Files that are put back, or removed if new, after a refusal or an interruption."""
     cache: Path | None = None
     """The guarded cache. A ledger of what is admitted to it is kept beside it."""
+    evicts_downloads = False
+    """`evict` removes downloaded files too, so that they need not be asked for at each use."""
 
     @abstractmethod
     def steps(self, proxy: str, bundle: Path) -> Iterable[Step]:

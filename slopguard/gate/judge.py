@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
-from slopguard.gate.filenames import Claim, claims_of, file_name, is_archive
+from slopguard.gate.filenames import Claim, claims_of, file_name, is_archive, release_of
 from slopguard.gate.installer import Entry, Wanted
 from slopguard.gate.ledger import Ledger
-from slopguard.gate.links import Link, Links, index_of
+from slopguard.gate.links import Link, Links, index_of, project_of
 from slopguard.gate.shelf import Needs
 from slopguard.index.discovery import canonical, is_pypi_host
 from slopguard.model import Finding, Level, Location, Name, Package, Reference, Report
@@ -42,7 +42,8 @@ class Judge:
         if project := self._links.learn(url, content_type, body):
             if b"quarantined" in body:
                 self._engine.refresh(project)
-            self._engine.prefetch([project])
+            if not self._ledger.held(project):  # Else `page_refusal` looks it up at once.
+                self._engine.prefetch([project])
         return project
 
     def saw_redirect(self, url: str, location: str) -> None:
@@ -53,9 +54,15 @@ class Judge:
 
     def is_file(self, url: str) -> bool:
         name = file_name(url)
+        if release_of(url):
+            return True
         if urlsplit(url).path.endswith("/") and not claims_of(name):
             return False  # The page of a project with a name like `backports.lzma.tar`.
         return is_archive(name) or any(link.claims() for link in self._links.to(url))
+
+    def is_listed(self, url: str) -> bool:
+        """Then the installer has it by way of a page, where the ledger's entry is judged again."""
+        return any(c.name == project_of(k.page) for k in self._links.to(url) for c in k.claims())
 
     def refusal(self, url: str, served_as: str = "") -> str | None:
         """Why this file may not pass. `served_as` is the name that a reply gives it."""
@@ -85,6 +92,8 @@ class Judge:
 
     def page_refusal(self, project: Name) -> str | None:
         """A cached release causes no request for a file, so it is judged when its page passes."""
+        if project in self._ledger.passed and self._engine.is_unchanged(project):
+            return None
         held = [
             _reference(Claim(entry.name, entry.version), _CACHE, self._wanted.indexes)
             for entry in self._ledger.held(project)
@@ -143,6 +152,9 @@ class Judge:
         return not claims_of(name := file_name(url)) or pattern.fullmatch(name) is not None
 
     def _identify(self, url: str, served_as: str) -> list[Reference]:
+        if not served_as and (claim := release_of(url)):
+            source = () if _on_pypi(url) else (urljoin(url, "../../../simple/"),)
+            return [_reference(claim, f"{claim.name} {claim.version}", source)]
         name = served_as or file_name(url)
         links = self._links.to(url)
         references = [reference for link in links for reference in self._listed(link)]
@@ -180,10 +192,13 @@ class Judge:
         return listed_there and bool(trusted) and mirror not in trusted
 
 
-def stale(entries: Sequence[Entry], wanted: Wanted, engine: Engine) -> list[Entry]:
-    """The cached releases that this engine would not admit."""
+def review(ledger: Ledger, wanted: Wanted, engine: Engine) -> list[Entry]:
+    """Marks the projects that pass, and returns the releases that would not be admitted."""
+    entries = ledger.entries()
     references = [_reference(Claim(e.name, e.version), _CACHE, wanted.indexes) for e in entries]
-    refused = {p.name for p in engine.check(references).packages if p.verdict in REFUSED}
+    packages = engine.check(references).packages
+    ledger.passed = {package.name for package in packages if package.verdict is Level.PASS}
+    refused = {package.name for package in packages if package.verdict in REFUSED}
     # One admitted before its name was declared private may have come from a public index.
     refused |= {e.name for e in entries if engine.is_private(e.name) and not e.private}
     return [entry for entry in entries if entry.name in refused]

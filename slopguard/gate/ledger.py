@@ -15,6 +15,8 @@ class Ledger:
     def __init__(self, cache: Path | None) -> None:
         # Not inside the cache, where an installer's pruning would remove it alone.
         self._folder = cache.with_name(cache.name + ".ledger") if cache else None
+        self.passed: set[Name] = set()
+        """The projects whose entries were found sound at the start of this run."""
         self._at_start: dict[Name, set[Entry]] = {}
         if self._folder is None:
             return

@@ -23,11 +23,12 @@ _ARCHIVE_TYPES = ("application/zip", "application/x-gzip", "application/gzip", "
 
 
 class Relay:
-    def __init__(self, judge: Judge, upstream: Upstream) -> None:
+    def __init__(self, judge: Judge, upstream: Upstream, *, files_keep: bool = False) -> None:
         self.troubles: dict[str, str] = {}
         """By host, why it could not be reached."""
         self.failures: list[Exception] = []
         self._judge = judge
+        self._files_keep = files_keep
         self._upstream = upstream
 
     @contextmanager
@@ -79,7 +80,9 @@ class Relay:
                 return plain_reply(403, reason)
             body = iter([raw])
         reason_phrase = response.extensions.get("reason_phrase", b"")
-        return Reply(response.status_code, reason_phrase, _reply_headers(response, is_file), body)
+        keeps = self._files_keep and self._judge.is_listed(url)
+        headers = _reply_headers(response, is_file, keeps)
+        return Reply(response.status_code, reason_phrase, headers, body)
 
     def _local_refusal(self, request: Request) -> str | None:
         if not self._judge.watches_local_files:
@@ -104,8 +107,8 @@ class Relay:
         )
 
 
-def _reply_headers(response: httpx.Response, is_file: bool) -> Headers:
-    """A file may be cached, but each use must ask again. A page or redirect must pass in full."""
+def _reply_headers(response: httpx.Response, is_file: bool, keeps: bool) -> Headers:
+    """A file may be cached, but unless it `keeps`, each use must ask. Pages must pass in full."""
     storable = (
         is_file
         and response.status_code in (200, 304)
@@ -114,6 +117,8 @@ def _reply_headers(response: httpx.Response, is_file: bool) -> Headers:
     dropped = _HOP_BY_HOP | {b"cache-control", b"expires", b"transfer-encoding"}
     if "transfer-encoding" in response.headers:
         dropped |= {b"content-length"}
+    if storable and keeps:
+        return _without(response.headers.raw, dropped - {b"cache-control", b"expires"})
     policy = b"max-age=0, must-revalidate" if storable else b"no-store"
     return [*_without(response.headers.raw, dropped), (b"Cache-Control", policy)]
 

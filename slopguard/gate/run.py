@@ -30,12 +30,18 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
     program = program or tool.locate(installer, os.environ)
     if not tool.fetches(installer, args):
         return pass_through([*program, *args], os.environ)
+    import gc
+
+    # Most objects are made by imports and live to the end. Searching them for cycles is waste.
+    gc.set_threshold(100_000)
     try:
         from slopguard.gate.session import run_guarded
 
         return run_guarded(tool, installer, program, list(args))
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
+    finally:
+        gc.freeze()
 
 
 def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:

@@ -6,17 +6,18 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from slopguard.config.loading import load_settings
 from slopguard.engine import Engine
-from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED
+from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.gate import child
 from slopguard.gate.dialogue import Dialogue
 from slopguard.gate.installer import Installer, Plan, Step
-from slopguard.gate.judge import REFUSED, Judge, stale
+from slopguard.gate.judge import REFUSED, Judge, review
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.markers import is_sure
 from slopguard.gate.run import pass_through
@@ -55,6 +56,7 @@ def _attempt(
     wanted, judge, code = plan.wanted, None, None
     named = list(filter(is_sure, wanted.references))
     os.environ.update(plan.lookup_variables)
+    threading.Thread(target=_load_authorities, args=(plan.network,)).start()
     with Engine(settings, installing=True) as engine:
         for note in wanted.notes:
             dialogue.say(note)
@@ -97,12 +99,18 @@ def _attempt(
     return outcome
 
 
+def _load_authorities(network: Network) -> None:
+    """OpenSSL does this beside the first check. A fault is reported where they are needed."""
+    with suppress(UsageError):
+        network.ssl_context("", 443)
+
+
 def _purged_ledger(plan: Plan, settings: Settings) -> Ledger:
     ledger = Ledger(plan.cache)
-    if entries := ledger.entries():
+    if ledger.entries():
         # From what is already known: the cache may hold thousands that this run never needs.
         with Engine(replace(settings, offline=True), installing=True) as engine:
-            refused = stale(entries, plan.wanted, engine)
+            refused = review(ledger, plan.wanted, engine)
         if refused:
             plan.evict(refused)
             ledger.remove(refused)
@@ -116,7 +124,7 @@ def _run_behind_proxy(
     from slopguard.gate.relay import Relay
     from slopguard.gate.upstream import Upstream
 
-    relay = Relay(judge, Upstream(plan.network))
+    relay = Relay(judge, Upstream(plan.network), files_keep=plan.evicts_downloads)
     proxy = Proxy(relay.answer)
     code = 0
     try:
