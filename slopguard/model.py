@@ -14,6 +14,8 @@ Name = NewType("Name", str)
 """A normalised project name."""
 
 Kind = Literal["requirement", "lock", "import", "command"]
+Change = Literal["new", "registered", "quarantined", "new-owners", "unchanged", "resolved"]
+"""How something differs from the last pass of `watch`."""
 
 _SEPARATORS = re.compile(r"[-_.]+")
 _VALID_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,254}[A-Za-z0-9])?")
@@ -106,6 +108,8 @@ class Problem:
     text: str = ""
     rule: str = "unreadable"
     cell: int | None = None
+    target: str | None = None
+    change: Change | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,6 +310,7 @@ class Finding:
     message: str
     locations: tuple[Location, ...] = ()
     """The mentions that it applies to."""
+    change: Change | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -317,6 +322,20 @@ class Package:
     locations: tuple[Location, ...] = ()
     notes: tuple[str, ...] = ()
     """What qualifies the verdict: an approval, a guess, an old answer."""
+    target: str | None = None
+    """In a pass of `watch`, the repository; paths are then relative to it."""
+    change: Change | None = None
+    resolved: tuple[Finding, ...] = ()
+    """Findings of the last pass that are gone."""
+
+
+class Totals(NamedTuple):
+    """How many findings were open after one pass of `watch`."""
+
+    time: float
+    block: int
+    unverified: int
+    warn: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -331,6 +350,11 @@ class Report:
     """Packages with a finding that an approval covers."""
     files: int | None = None
     """How many files were read; None if names were given directly."""
+    baselined: int = 0
+    """Findings that a baseline accepts."""
+    targets: tuple[str, ...] = ()
+    passes: tuple[Totals, ...] = ()
+    """For `watch`, oldest first, this one included."""
 
     @property
     def verdict(self) -> Level:
