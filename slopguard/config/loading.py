@@ -38,7 +38,9 @@ def load_settings(
     malware_url: str | None = None,
     offline: bool = False,
     strict: bool = False,
+    project: bool = True,
 ) -> Settings:
+    """With `project` false, the project's own file is not even opened."""
     folder = Path(os.path.abspath(start or _working_folder()))
     if not os.path.isdir(folder):
         folder = folder.parent
@@ -49,8 +51,8 @@ def load_settings(
     merged: dict[str, Any] = {}
     if os.path.exists(user_path()):
         _add_file(merged, read_file(user_path()), schema.user_settings, within=None)
-    if project := find_project_file(folder, root):
-        _add_file(merged, project, schema.project_settings, within=root)
+    if project and (own := find_project_file(folder, root)):
+        _add_file(merged, own, schema.project_settings, within=root)
     for variable, (field, convert) in _ENVIRONMENT.items():
         if value := os.environ.get(variable, "").strip():
             merged[field] = _converted(variable, convert, value)
