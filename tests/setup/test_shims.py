@@ -73,6 +73,24 @@ def test_a_wrapper_that_finds_the_shim_again(
     assert not blocked.downloads("stand-in")
 
 
+@pytest.mark.parametrize(("name", "fetched"), [("ordinary", True), ("stand-in", False)])
+def test_a_call_from_inside_a_guarded_build(venv, blocked, tmp_path, name, fetched):
+    blocked.add_established("ordinary")
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    (project / "backend.py").write_text(
+        "import subprocess\n"
+        f"code = subprocess.call(['pip', 'download', '{name}'])\n"
+        "raise SystemExit(f'the inner pip gave {code}')\n"
+    )
+    done = execute("pip", "install", "--no-build-isolation", "./project")
+    assert f"the inner pip gave {0 if fetched else 1}" in done.err, done
+    assert bool(list(project.glob("*.whl"))) == bool(blocked.downloads(name)) == fetched
+
+
 def test_an_endless_loop_is_cut(shim_folder, prepend, script, tmp_path):
     prepend(shim_folder, script(tmp_path / "loop" / "pip", 'exec pip "$@" -q').parent)
     done = execute("pip", "--version")
