@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
-from slopguard.model import Explanation, Level, Location, Package, Project, Report
+from slopguard.model import Explanation, Finding, Level, Location, Package, Problem, Project, Report
+from slopguard.report.changes import is_pass
 from slopguard.report.style import clean
 
 SCHEMA = 1
@@ -16,11 +17,13 @@ SCHEMA = 1
 def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
     verdicts = [package.verdict for package in report.packages]
     problems = sorted(
-        report.problems, key=lambda p: (p.path, p.cell or 0, p.line, p.column, p.message)
+        report.problems,
+        key=lambda p: (p.target or "", p.path, p.cell or 0, p.line, p.column, p.message),
     )
-    document = {
+    packages = sorted(report.packages, key=lambda p: (p.target or "", p.name))
+    document: dict[str, Any] = {
         "verdict": report.verdict,
-        "packages": [_package(p) for p in sorted(report.packages, key=lambda p: p.name)],
+        "packages": [_package(p) for p in packages],
         "problems": [
             {
                 "path": p.path,
@@ -28,7 +31,9 @@ def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None
                 "line": p.line,
                 "column": p.column,
                 "level": p.level,
+                "rule": p.rule,
                 "message": p.message,
+                **_of_a_pass(p),
             }
             for p in problems
         ],
@@ -40,8 +45,12 @@ def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None
             "problems": len(problems),
             "ignored": report.ignored,
             "approved": report.approved,
+            "baselined": report.baselined,
         },
     }
+    if is_pass(report):
+        document["targets"] = report.targets
+        document["passes"] = [one._asdict() | {"time": _time(one.time)} for one in report.passes]
     _dump(document, stream)
 
 
@@ -81,23 +90,33 @@ def _cleaned(value: Any) -> Any:
 
 
 def _package(package: Package) -> dict[str, Any]:
-    findings = sorted(package.findings, key=lambda f: (-f.level.severity, f.rule, f.message))
     return {
         "name": package.name,
         "verdict": package.verdict,
+        **_of_a_pass(package),
         "suggestions": package.suggestions,
-        "findings": [
-            {
-                "rule": f.rule,
-                "level": f.level,
-                "message": f.message,
-                "locations": _locations(f.locations),
-            }
-            for f in findings
-        ],
+        "findings": _findings(package.findings),
+        **({"resolved": _findings(package.resolved)} if package.target else {}),
         "locations": _locations(package.locations),
         "notes": package.notes,
     }
+
+
+def _of_a_pass(item: Package | Problem) -> dict[str, str | None]:
+    return {"target": item.target, "change": item.change} if item.target or item.change else {}
+
+
+def _findings(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    return [
+        {
+            "rule": f.rule,
+            "level": f.level,
+            "message": f.message,
+            **({"change": f.change} if f.change else {}),
+            "locations": _locations(f.locations),
+        }
+        for f in sorted(findings, key=lambda f: (-f.level.severity, f.rule, f.message))
+    ]
 
 
 def _locations(locations: Iterable[Location]) -> list[dict[str, Any]]:

@@ -2,43 +2,84 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from slopguard.model import Finding, Level, Location, Package, Problem, Report
+from slopguard.report import wording
 from slopguard.report.advice import next_step
+from slopguard.report.changes import WORDS, is_news, is_open, is_pass
 from slopguard.report.excerpt import excerpt
-from slopguard.report.style import BLUE, BOLD, LEVEL_COLOURS, Pen, clean, counted
+from slopguard.report.style import BLUE, BOLD, LEVEL_COLOURS, Pen, clean
 
 _FOLD_FROM = 3
 _PLACES_SHOWN = 3
 _NAMES_SHOWN = 12
-_OUTCOMES = {
-    Level.BLOCK: "blocked",
-    Level.UNVERIFIED: "unverified",
-    Level.WARN: "with warnings",
-    Level.PASS: "passed",
-}
 
 
 def write_text(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
     pen = Pen.of(stream)
-    for problem in sorted(report.problems, key=lambda p: (p.path, p.cell or 0, p.line, p.column)):
-        _write(stream, pen, [*_problem(problem, pen), ""])
-    write_findings(report.packages, stream, fold=not verbose)
-    if verbose:
-        _write(stream, pen, _passes(report.packages, pen))
+    if is_pass(report):
+        _write_changes(report, stream, pen, verbose)
+    else:
+        _write_problems(report.problems, stream, pen)
+        write_findings(report.packages, stream, fold=not verbose)
+        if verbose:
+            _write(stream, pen, _passes(report.packages, pen))
     _write(stream, pen, [f"{pen.paint('note', BOLD)}: {clean(note)}" for note in report.notes])
-    _write(stream, pen, [_summary(report, pen)])
+    summary = wording.summary(report)
+    if not wording.nothing_to_do(report) and not is_pass(report):
+        summary = f"{pen.paint(report.verdict, LEVEL_COLOURS[report.verdict])}: {summary}"
+    _write(stream, pen, [summary])
+
+
+def _write_changes(report: Report, stream: TextIO, pen: Pen, verbose: bool) -> None:
+    """A target that was not read is shown every time: its silence would look like good news."""
+    packages: dict[str, list[Package]] = defaultdict(list)
+    problems: dict[str, list[Problem]] = defaultdict(list)
+    for package in report.packages:
+        if is_news(package) or package.resolved or (verbose and wording.shown(package)):
+            packages[package.target or ""].append(package)
+    for problem in report.problems:
+        whole_target = problem.path in ("", ".", problem.target)
+        if problem.change != "unchanged" or whole_target or verbose:
+            problems[problem.target or ""].append(problem)
+    for target in sorted(packages.keys() | problems.keys()):
+        if target:
+            _write(stream, pen, [pen.paint(f"== {clean(target)}", BOLD), ""])
+        _write_problems(filter(is_open, problems[target]), stream, pen)
+        flagged = (package for package in packages[target] if verbose or is_news(package))
+        write_findings(flagged, stream, fold=not verbose)
+        if lines := list(_without_findings(packages[target], problems[target], pen)):
+            _write(stream, pen, [*lines, ""])
+
+
+def _without_findings(
+    packages: Iterable[Package], problems: Iterable[Problem], pen: Pen
+) -> Iterator[str]:
+    resolved = pen.paint("resolved", LEVEL_COLOURS[Level.PASS])
+    for package in sorted(packages, key=lambda package: package.name):
+        if package.change and is_news(package) and not wording.shown(package):
+            yield f"{pen.paint(WORDS[package.change], BOLD)}: {clean(package.name)}, which passes"
+        if rules := ", ".join(sorted({finding.rule for finding in package.resolved})):
+            yield f"{resolved}: {clean(f'{package.name} ({rules})')}"
+    for problem in problems:
+        if not is_open(problem):
+            yield f"{resolved}: {wording.position(problem)} ({clean(problem.rule)})"
+
+
+def _write_problems(problems: Iterable[Problem], stream: TextIO, pen: Pen) -> None:
+    for problem in sorted(problems, key=lambda p: (p.path, p.cell or 0, p.line, p.column)):
+        _write(stream, pen, [*_problem(problem, pen), ""])
 
 
 def write_findings(packages: Iterable[Package], stream: TextIO, *, fold: bool = True) -> None:
     pen = Pen.of(stream)
-    flagged = sorted((package for package in packages if _shown(package)), key=_order)
+    flagged = sorted((package for package in packages if wording.shown(package)), key=_order)
     alike: dict[tuple[Level, str], list[Package]] = defaultdict(list)
     for package in flagged:
-        first, *rest = _shown(package)
+        first, *rest = wording.shown(package)
         if fold and first.rule == "unreachable" and not rest and not package.suggestions:
             alike[first.level, _predicate(package, first)].append(package)
     groups = [group for group in alike.values() if len(group) >= _FOLD_FROM]
@@ -54,27 +95,9 @@ def _write(stream: TextIO, pen: Pen, lines: Iterable[str]) -> None:
     stream.write(pen.fit("".join(f"{line}\n" for line in lines)))
 
 
-def _shown(package: Package) -> list[Finding]:
-    findings = [finding for finding in package.findings if finding.level is not Level.PASS]
-    return sorted(findings, key=lambda finding: -finding.level.severity)
-
-
-def _places(package: Package, finding: Finding) -> list[Location]:
-    """Declarations first: that is where a name gets corrected."""
-    places = dict.fromkeys(finding.locations or package.locations)
-    return sorted(
-        places, key=lambda at: (at.kind == "import", at.path, at.cell or 0, at.line, at.column)
-    )
-
-
 def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
-    first = _places(package, _shown(package)[0])[:1]
+    first = wording.places(package, wording.shown(package)[0])[:1]
     return [(at.path, at.cell or 0, at.line, at.column) for at in first], package.name
-
-
-def _position(at: Location | Problem) -> str:
-    cell = f":cell {at.cell}" if at.cell else ""
-    return clean(at.path) + cell + (f":{at.line}:{at.column}" if at.line else "")
 
 
 def _heading(level: Level, rule: str, message: str, pen: Pen) -> str:
@@ -92,7 +115,7 @@ def _margin(line: int) -> str:
 
 def _source(at: Location | Problem, length: int, level: Level, pen: Pen) -> Iterator[str]:
     margin = _margin(at.line)
-    yield f"{margin}{pen.paint('-->', BLUE)} {_position(at)}"
+    yield f"{margin}{pen.paint('-->', BLUE)} {wording.position(at)}"
     if at.text.strip():
         shown = excerpt(at.text, at.column, length, pen.fit)
         number = str(at.line or "").rjust(len(margin))
@@ -105,34 +128,31 @@ def _problem(problem: Problem, pen: Pen) -> Iterator[str]:
     yield _heading(problem.level, problem.rule, problem.message, pen)
     yield from _source(problem, 1, problem.level, pen)
     if problem.level is not Level.WARN:
-        yield _aside("next", "mend this; it was not checked", _margin(problem.line), pen)
+        yield _aside("next", wording.MEND, _margin(problem.line), pen)
 
 
 def _package(package: Package, pen: Pen) -> Iterator[str]:
-    findings = _shown(package)
+    findings = wording.shown(package)
     # Findings about the same places share one excerpt.
     by_places: dict[tuple[Location, ...], list[Finding]] = defaultdict(list)
     for finding in findings:
-        by_places[tuple(_places(package, finding))].append(finding)
+        by_places[tuple(wording.places(package, finding))].append(finding)
     margin = _margin(0)
     for places, group in by_places.items():
         for finding in group:
-            yield _heading(finding.level, finding.rule, _about(package, finding), pen)
+            yield _heading(finding.level, finding.rule, wording.about(package, finding), pen)
         if places:
             margin = _margin(places[0].line)
             yield from _source(places[0], places[0].length, group[0].level, pen)
-        if others := [_position(at) for at in places[1:]]:
-            yield _aside("also at", _some(others, _PLACES_SHOWN), margin, pen)
+        if others := [wording.position(at) for at in places[1:]]:
+            yield _aside("also at", wording.some(others, _PLACES_SHOWN), margin, pen)
+    if package.change:
+        yield _aside("change", WORDS[package.change], margin, pen)
     for note in package.notes:
         yield _aside("note", note, margin, pen)
     if package.suggestions:
-        yield _aside("guess", f"did you mean {' or '.join(package.suggestions[:3])}?", margin, pen)
+        yield _aside("guess", wording.guess(package), margin, pen)
     yield _aside("next", next_step(findings, package.name), margin, pen)
-
-
-def _about(package: Package, finding: Finding) -> str:
-    words = (word.strip("`'\",:;.()") for word in finding.message.split())
-    return finding.message if package.name in words else f"{package.name}: {finding.message}"
 
 
 def _predicate(package: Package, finding: Finding) -> str:
@@ -140,18 +160,13 @@ def _predicate(package: Package, finding: Finding) -> str:
 
 
 def _folded(group: Sequence[Package], pen: Pen) -> Iterator[str]:
-    finding = _shown(group[0])[0]
+    finding = wording.shown(group[0])[0]
     names = sorted(package.name for package in group)
     margin = _margin(0)
     message = f"{len(names)} packages {_predicate(group[0], finding)}"
     yield _heading(finding.level, finding.rule, message, pen)
-    yield _aside("names", _some(names, _NAMES_SHOWN), margin, pen)
+    yield _aside("names", wording.some(names, _NAMES_SHOWN), margin, pen)
     yield _aside("next", next_step([finding], names[0]), margin, pen)
-
-
-def _some(items: Sequence[str], limit: int) -> str:
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
 
 
 def _passes(packages: Iterable[Package], pen: Pen) -> Iterator[str]:
@@ -159,24 +174,3 @@ def _passes(packages: Iterable[Package], pen: Pen) -> Iterator[str]:
         if package.verdict is Level.PASS:
             notes = f" ({'; '.join(package.notes)})" if package.notes else ""
             yield f"{pen.paint('pass', LEVEL_COLOURS[Level.PASS])}: {clean(package.name + notes)}"
-
-
-def _summary(report: Report, pen: Pen) -> str:
-    if not report.packages and not report.problems:
-        if report.files is None:
-            return "nothing to check: no package was named"
-        if report.files == 0:
-            return "nothing to scan: no manifests, Python files, scripts or documents were found"
-    verdicts = Counter(package.verdict for package in report.packages)
-    counts = [f"{verdicts[level]} {word}" for level, word in _OUTCOMES.items() if verdicts[level]]
-    scope = counted(len(report.packages), "package") if counts else "no third-party packages"
-    if report.files is not None:
-        scope += f" in {counted(report.files, 'file')}"
-    parts = [f"{scope}: {', '.join(counts)}" if counts else scope]
-    if report.problems:
-        parts.append(f"{counted(len(report.problems), 'place')} could not be read")
-    if report.approved:
-        parts.append(f"{report.approved} approved")
-    if report.ignored:
-        parts.append(f"{counted(report.ignored, 'finding')} ignored by comments")
-    return f"{pen.paint(report.verdict, LEVEL_COLOURS[report.verdict])}: {'; '.join(parts)}"

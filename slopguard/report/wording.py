@@ -1,0 +1,81 @@
+"""The order and the sentences that all formats share. Nothing here is escaped."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from slopguard.model import Finding, Level, Location, Package, Problem, Report
+from slopguard.report.changes import is_pass, summarise_pass
+from slopguard.report.style import clean, counted
+
+MEND = "mend this; it was not checked"
+OUTCOMES = {
+    Level.BLOCK: "blocked",
+    Level.UNVERIFIED: "unverified",
+    Level.WARN: "with warnings",
+    Level.PASS: "passed",
+}
+
+
+def shown(package: Package) -> list[Finding]:
+    findings = [finding for finding in package.findings if finding.level is not Level.PASS]
+    return sorted(findings, key=lambda finding: -finding.level.severity)
+
+
+def places(package: Package, finding: Finding) -> list[Location]:
+    """Declarations first: that is where a name gets corrected."""
+    distinct = dict.fromkeys(finding.locations or package.locations)
+    return sorted(
+        distinct, key=lambda at: (at.kind == "import", at.path, at.cell or 0, at.line, at.column)
+    )
+
+
+def position(at: Location | Problem) -> str:
+    cell = f":cell {at.cell}" if at.cell else ""
+    return clean(at.path) + cell + (f":{at.line}:{at.column}" if at.line else "")
+
+
+def about(package: Package, finding: Finding) -> str:
+    words = (word.strip("`'\",:;.()") for word in finding.message.split())
+    return finding.message if package.name in words else f"{package.name}: {finding.message}"
+
+
+def guess(package: Package) -> str:
+    return f"did you mean {' or '.join(package.suggestions[:3])}?" if package.suggestions else ""
+
+
+def some(items: Sequence[str], limit: int) -> str:
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
+def nothing_to_do(report: Report) -> str:
+    if report.packages or report.problems or report.files or is_pass(report):
+        return ""
+    if report.files is None:
+        return "nothing to check: no package was named"
+    return "nothing to scan: no manifests, Python files, scripts or documents were found"
+
+
+def summary(report: Report) -> str:
+    parts = [summarise_pass(report)] if is_pass(report) else _scan_summary(report)
+    if report.approved:
+        parts.append(f"{report.approved} approved")
+    if report.ignored:
+        parts.append(f"{counted(report.ignored, 'finding')} ignored by comments")
+    if report.baselined:
+        parts.append(f"{counted(report.baselined, 'finding')} accepted by the baseline")
+    return nothing_to_do(report) or "; ".join(parts)
+
+
+def _scan_summary(report: Report) -> list[str]:
+    verdicts = Counter(package.verdict for package in report.packages)
+    counts = [f"{verdicts[level]} {word}" for level, word in OUTCOMES.items() if verdicts[level]]
+    scope = counted(len(report.packages), "package") if counts else "no third-party packages"
+    if report.files is not None:
+        scope += f" in {counted(report.files, 'file')}"
+    parts = [f"{scope}: {', '.join(counts)}" if counts else scope]
+    if report.problems:
+        parts.append(f"{counted(len(report.problems), 'place')} could not be read")
+    return parts
