@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking, data, setup
+from slopguard.cli import allow, cache, checking, data, fix, setup
 
 # Plain help and errors: rich takes longer to load than a cached scan takes to run.
 app = typer.Typer(
@@ -51,6 +51,7 @@ for _name in ("pip", "uv", "uvx", "poetry", "pdm", "pipx"):
     _add_installer(_name, f"Run {_name}, guarded; every later argument is {_name}'s.")
 _add_installer("python", "Run python, with `-m pip` guarded.")
 app.command()(allow.allow)
+app.command()(fix.fix)
 app.command()(setup.init)
 app.add_typer(setup.shims_app, name="shims")
 app.command()(setup.doctor)

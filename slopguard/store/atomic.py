@@ -1,0 +1,33 @@
+"""Replaces a user's file whole, or not at all."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from slopguard.errors import UsageError
+
+
+def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> None:
+    """Keeps the file's mode and owner, and any link that leads to it. Raises UsageError."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open(draft, "xb") as file:
+            # Before the content, which may be secret.
+            if target.exists():
+                shutil.copymode(target, draft)
+                with suppress(OSError, AttributeError):
+                    os.chown(draft, target.stat().st_uid, target.stat().st_gid)
+            if mode is not None:
+                draft.chmod(mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
