@@ -65,6 +65,8 @@ class Plan(ABC):
     """The guarded cache. A ledger of what is admitted to it is kept beside it."""
     evicts_downloads = False
     """`evict` removes downloaded files too, so that they need not be asked for at each use."""
+    resolves_offline = False
+    """`afterwards` has only the cache, so pages are stored too. They still pass at each use."""
 
     @abstractmethod
     def steps(self, proxy: str, bundle: Path) -> Iterable[Step]:

@@ -18,17 +18,26 @@ from slopguard.safety import printable, redact
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}
 _HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
+_CONDITIONS = {b"if-none-match", b"if-modified-since"}
 _IDENTIFYING = (b"host", b"authorization", b"user-agent")
 _ARCHIVE_TYPES = ("application/zip", "application/x-gzip", "application/gzip", "application/x-tar")
 
 
 class Relay:
-    def __init__(self, judge: Judge, upstream: Upstream, *, files_keep: bool = False) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        upstream: Upstream,
+        *,
+        files_keep: bool = False,
+        stores_all: bool = False,
+    ) -> None:
         self.troubles: dict[str, str] = {}
         """By host, why it could not be reached."""
         self.failures: list[Exception] = []
         self._judge = judge
         self._files_keep = files_keep
+        self._stores_all = stores_all
         self._upstream = upstream
 
     @contextmanager
@@ -58,6 +67,10 @@ class Relay:
             return plain_reply(403, reason)
         if is_file and (reason := self._local_refusal(request)):
             return plain_reply(403, reason)
+        if not is_file:  # A stored page must pass in full, or its links would be unknown.
+            request = Request(
+                request.method, url, _without(request.headers, _CONDITIONS), request.body
+            )
         response = self._send(request)
         opened.append(response)
         if location := response.headers.get("location"):
@@ -81,7 +94,7 @@ class Relay:
             body = iter([raw])
         reason_phrase = response.extensions.get("reason_phrase", b"")
         keeps = self._files_keep and self._judge.is_listed(url)
-        headers = _reply_headers(response, is_file, keeps)
+        headers = _reply_headers(response, is_file, keeps, self._stores_all)
         return Reply(response.status_code, reason_phrase, headers, body)
 
     def _local_refusal(self, request: Request) -> str | None:
@@ -107,7 +120,9 @@ class Relay:
         )
 
 
-def _reply_headers(response: httpx.Response, is_file: bool, keeps: bool) -> Headers:
+def _reply_headers(
+    response: httpx.Response, is_file: bool, keeps: bool, stores_all: bool
+) -> Headers:
     """A file may be cached, but unless it `keeps`, each use must ask. Pages must pass in full."""
     storable = (
         is_file
@@ -119,6 +134,7 @@ def _reply_headers(response: httpx.Response, is_file: bool, keeps: bool) -> Head
         dropped |= {b"content-length"}
     if storable and keeps:
         return _without(response.headers.raw, dropped - {b"cache-control", b"expires"})
+    storable |= stores_all and response.status_code in (200, 304)
     policy = b"max-age=0, must-revalidate" if storable else b"no-store"
     return [*_without(response.headers.raw, dropped), (b"Cache-Control", policy)]
 

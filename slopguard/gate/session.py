@@ -124,7 +124,12 @@ def _run_behind_proxy(
     from slopguard.gate.relay import Relay
     from slopguard.gate.upstream import Upstream
 
-    relay = Relay(judge, Upstream(plan.network), files_keep=plan.evicts_downloads)
+    relay = Relay(
+        judge,
+        Upstream(plan.network),
+        files_keep=plan.evicts_downloads,
+        stores_all=plan.resolves_offline,
+    )
     proxy = Proxy(relay.answer)
     code = 0
     try:

@@ -42,8 +42,9 @@ class Shelf:
 
     def reach(self, needs: Needs) -> list[Reference]:
         """The files that these projects lead to."""
-        pending, seen = list(self._files if needs is None else needs), set()
+        seen: set[Name] = set()
         with self._lock:
+            pending = list(self._files if needs is None else needs)
             while pending and not seen.issuperset(self._files):
                 if (name := pending.pop()) not in seen:
                     seen.add(name)

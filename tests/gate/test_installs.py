@@ -74,22 +74,6 @@ def test_flags_cannot_bypass_the_proxy(index, make_venv, run, marker, dead_url, 
     assert "block[new-project]" in result.err
 
 
-@pytest.mark.parametrize("setting", ["NO_PROXY", "https_proxy", "pip.conf"])
-def test_the_users_route_cannot_bypass_the_proxy(make_index, pip, marker, tmp_path, setting):
-    index = make_index(default=True, tls=True)
-    publish(index, marker)
-    # Each leaves the user a working route to the index.
-    (tmp_path / "pip.conf").write_text("[install]\nproxy =\nno-proxy-env = true\n")
-    env = {
-        "NO_PROXY": {"NO_PROXY": "127.0.0.1"},
-        "https_proxy": {"https_proxy": ""},
-        "pip.conf": {"PIP_CONFIG_FILE": "pip.conf"},
-    }[setting]
-    result = pip("install", "needs-it", env=env)
-    assert (result.code, index.downloads(SQUAT)) == (1, []), str(result)
-    assert "block[new-project]" in result.err
-
-
 def test_the_guarded_cache_does_not_outlive_an_approval(make_index, pip, run, tmp_path):
     index = make_index(default=True, tls=True)
     index.add(SQUAT, age_days=2, sdist=True)

@@ -78,6 +78,25 @@ def test_a_corporate_proxy_and_authority(make_index, corporate, run, venv, home)
     assert_secret_kept(result, home)
 
 
+@pytest.mark.parametrize("setting", ["NO_PROXY", "https_proxy", "pip.conf", "--proxy"])
+def test_the_users_route_is_no_way_round(make_index, corporate, run, venv, tmp_path, setting):
+    index = make_index(default=True, tls=True)
+    corporate.ports.add(index.port)
+    index.add("zorblat-kit", age_days=2)
+    index.add_established("needs-it", requires=["zorblat-kit"])
+    (tmp_path / "pip.conf").write_text(f"[install]\nproxy = {corporate.url}\n")
+    env = {
+        "NO_PROXY": {"HTTPS_PROXY": corporate.url, "NO_PROXY": "127.0.0.1"},
+        "https_proxy": {"https_proxy": corporate.url},
+        "pip.conf": {"PIP_CONFIG_FILE": "pip.conf"},
+    }.get(setting, {})
+    flags = [] if env else ["--proxy", corporate.url]
+    result = run("pip", "install", *flags, "needs-it", env=venv.env | env)
+    assert (result.code, index.downloads("zorblat-kit")) == (1, []), str(result)
+    assert "block[new-project]" in result.err
+    assert len(corporate.tunnels) == (0 if setting == "NO_PROXY" else index.connections)
+
+
 def test_a_mirror_without_dates(make_index, run, venv):
     index = make_index(default=True, html=True, dates=False, json_api=False)
     index.add("requests", requires=["flask", "click"])
