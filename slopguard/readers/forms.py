@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from types import MappingProxyType
 from typing import cast
@@ -19,6 +19,7 @@ _REQUIREMENTS_NAMES = (
     r"|_?(?:requirements|constraints|reqs)(?:\.d)?/(?!readme|licen[cs]e|manifest\.in))"
     r".*\.(?:txt|in|pip)"
 )
+_JINJA = re.compile(r"\{[{%#]")
 
 # The first whose name matches is taken, so setup.py comes before other Python files.
 FORMS = {
@@ -90,4 +91,9 @@ def read(
         from slopguard.readers.sniffing import read_unknown
 
         read_unknown(source, environ)
+    if form and is_manifest(form) and _JINJA.search(source.text):
+        from slopguard.readers.jinja import reread
+
+        again = partial(reader_for(form).read, environ=environ)
+        return reread(source, again, by_line=form == "requirements") or source.reading()
     return source.reading()

@@ -21,6 +21,7 @@ _TELLING_TABLE = re.compile(
 )
 # In this order: the sources that a tool names govern what was read before.
 _TOOLS = {"pdm": "pdm", "poetry": "poetry", "uv": "uv", "hatch": "hatch", "tox": "tox"}
+_TASK_RUNNERS = ("hatch", "pdm", "cibuildwheel", "poe", "taskipy", "rye")
 
 
 def recognises(text: str) -> bool:
@@ -41,6 +42,11 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         for tool, module in _TOOLS.items():
             if document.peek("tool", tool) is not None:
                 import_module(f"slopguard.readers.manifests.{module}").read_tables(document)
+        if runners := [tool for tool in _TASK_RUNNERS if document.peek("tool", tool)]:
+            from slopguard.readers.manifests.tasks import read_tasks
+
+            for tool in runners:
+                read_tasks(document, ("tool", tool))
         source.import_roots += _import_roots(document)
     source.references[:] = sorted(
         (each for each in source.references if each.url or each.name not in source.own_projects),
@@ -55,6 +61,7 @@ def _requirement_paths(document: TomlDocument) -> Iterator[KeyPath]:
         yield from document.items(("project", "dependencies"))
         for extra in document.children(("project", "optional-dependencies")):
             yield from document.items(extra)
+    yield from document.items(("tool", "rye", "dev-dependencies"))
     flit = ("tool", "flit", "metadata")
     for table in [(*flit, "requires"), *document.children((*flit, "requires-extra"))]:
         yield from document.items(table)

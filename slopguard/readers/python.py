@@ -113,7 +113,8 @@ def _read_requests(source: Source) -> None:
         from slopguard.readers.manifests.script import read_script_block
 
         read_script_block(source)
-    if any(word in text for word in _INSTALLERS) and _INSTALLER.search(text):
+    names_installer = any(word in text for word in _INSTALLERS) and _INSTALLER.search(text)
+    if names_installer or "session.install(" in text:
         from slopguard.readers.documents.in_python import read_commands
 
         read_commands(source)

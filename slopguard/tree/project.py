@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from slopguard import readers
-from slopguard.model import Reading
+from slopguard.model import Name, Reading
 from slopguard.settings import Settings
 from slopguard.tree.files import Files, UnreadableError, read_regular_file, real_path
 from slopguard.tree.includes import Inclusion
@@ -17,6 +17,7 @@ from slopguard.tree.root import is_shared_folder
 from slopguard.tree.walk import Listing, Source, folders_up, form_in, is_excluded, walk
 
 _REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
+_BUILD_FILES = {"pyproject.toml": "pyproject", "setup.cfg": "setup-cfg", "setup.py": "setup-py"}
 _MARKUP = re.compile(rb"^(?:={4,}+\r?$|\.\. [\w:-]++ )", re.MULTILINE)
 
 
@@ -61,7 +62,21 @@ class ProjectTree:
         reading = self.files.read(real, form)
         if form == "pyproject":
             reading = self._as_workspace_member(reading, source.path.parent)
+        if form in _BUILD_FILES.values():
+            reading = self._without_own_extras(reading, source.path.parent)
         return self.complete(reading, source.path.parent, real)
+
+    def _without_own_extras(self, reading: Reading, folder: Path) -> Reading:
+        """One build file may name the project, and another ask for `project[extra]`."""
+        if reading.own_projects or not reading.references:
+            return reading
+        own: set[Name] = set()
+        for name in _BUILD_FILES.keys() & self.files.names_in(folder):
+            with suppress(UnreadableError):
+                sibling = self.files.read(self.files.locate(folder / name), _BUILD_FILES[name])
+                own.update(sibling.own_projects)
+        kept = (each for each in reading.references if each.url or each.name not in own)
+        return replace(reading, references=tuple(kept))
 
     def _as_workspace_member(self, reading: Reading, folder: Path) -> Reading:
         for above in folders_up(folder, self.root)[1:]:

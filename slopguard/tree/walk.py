@@ -192,5 +192,14 @@ def _is_output(folder: Path) -> bool:
     if folder.name in _TOOL_FOLDERS or folder.name.endswith((".egg-info", ".dist-info")):
         return True
     return folder.name in _OUTPUT_UNLESS_PACKAGE and not (
-        is_package(folder) or is_package(folder.parent)
+        is_package(folder) or is_package(folder.parent) or _holds_recipes(folder)
     )
+
+
+def _holds_recipes(folder: Path) -> bool:
+    """A build/ folder may be where the build is described, not where its output goes."""
+    try:
+        names = os.listdir(folder) if folder.name == "build" else []
+    except OSError:
+        return False
+    return any(form_in(folder, name) in ("dockerfile", "shell", "requirements") for name in names)

@@ -75,3 +75,13 @@ def test_scan_and_check_reach_the_engine(index):
     assert "exclude" in report.notes[-1]
     assert "y" not in index.asked()
     assert check(["flask", "zzmissing>=1"], settings).verdict is Level.BLOCK
+
+
+def test_an_extra_of_the_project_that_a_sibling_file_names_is_no_reference():
+    repository(
+        {
+            "setup.py": 'setup(name="zzown")',
+            "setup.cfg": "[options.extras_require]\nall =\n  zzown[a]\n  zzother\n",
+        }
+    )
+    assert names(inventory()) == {"zzother"}

@@ -169,3 +169,8 @@ def test_files_saved_in_other_ways_are_read():
     )
     found = inventory()
     assert (names(found), found.problems) == ({"flask", "numpy", "requests"}, [])
+
+
+def test_a_build_folder_of_recipes_is_no_output():
+    repository({"build/Dockerfile": "RUN pip install zzaa", "a/build/lib/x.py": "import zzbb"})
+    assert names(inventory()) == {"zzaa"}

@@ -7,7 +7,7 @@ from slopguard.readers.form import Form
 _CI = (
     r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"
     r"|.*/(?:action|.*\.?gitlab-ci|\.?azure-pipelines.*|\.travis|\.?appveyor|bitbucket-pipelines"
-    r"|\.drone|\.readthedocs|buildspec)\.ya?ml"
+    r"|\.drone|\.readthedocs|buildspec|(?:docker-)?compose(?:[.-].*)?|taskfile)\.ya?ml"
 )
 _MCP = (
     r".*/(?:(?:.*[._-])?mcp(?:[._-](?:config|settings|servers))?|claude_desktop_config"

@@ -17,6 +17,8 @@ _HERE = re.compile(r"""(?<!<)<<-?(["']?)([A-Za-z_]\w*+)\1""")
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _EXEC_FORM = re.compile(r'\[\s*+"')
 _SETTING = re.compile(r"""(?<!\S)(\w++)(?:=| ++)("[^"]*+"|'[^']*+'|\S*+)""")
+_WHOLE_WORD_VARIABLE = re.compile(r'(?<![^\s"])\$\{?(\w++)\}?(?![^\s"])')
+_MAX_VALUE = 2_000
 _FED_TO_SHELL = re.compile(r"\s*+(?:(?:/\S*/)?(?:ba|z)?sh(?: -\w++)*+)?\s*+")
 
 
@@ -27,6 +29,7 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     indexes: dict[str, str] = {}
     stages: dict[str, tuple[str, dict[str, str]]] = {}
     stage = ""
+    variables: dict[str, list[Piece]] = {}
     for name, arguments in _instructions(source):
         if name == "from":
             stages[stage] = folder, indexes
@@ -36,7 +39,10 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         elif name == "workdir":
             folder = posixpath.join(folder, arguments.text.strip().strip('"'))
         elif name in ("env", "arg"):
-            for key, value in _SETTING.findall(arguments.text):
+            for setting in _SETTING.finditer(arguments.text):
+                key, value = setting.groups()
+                written = _pieces(source, arguments, *setting.span(2))[:_MAX_VALUE]
+                variables[key] = [(f"{key}=", 0), *written, ("\n", 0)]
                 if INDEX_VARIABLE.fullmatch(key):
                     indexes[key] = value.strip("\"'")
         elif name in ("run", "cmd", "entrypoint"):
@@ -44,11 +50,21 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             if _EXEC_FORM.match(arguments.text):
                 strings = _STRING.finditer(arguments.text)
                 script = Excerpt(arguments, command_line((s[1], s.start(1)) for s in strings))
+            elif INSTALLER.search(script.text):
+                used = dict.fromkeys(_WHOLE_WORD_VARIABLE.findall(script.text))
+                if settings := [piece for key in used for piece in variables.get(key, ())]:
+                    script = Excerpt(
+                        source, settings + _pieces(source, script, 0, len(script.text))
+                    )
             read_script(script, indexes=" ".join(indexes.values()).split(), folder=folder)
             source.absorb(script)
 
 
-def _instructions(source: Source) -> Iterator[tuple[str, Source]]:
+def _pieces(source: Source, part: Excerpt, start: int, end: int) -> list[Piece]:
+    return [(part.text[at], part.offset_in(source, at)) for at in range(start, end)]
+
+
+def _instructions(source: Source) -> Iterator[tuple[str, Excerpt]]:
     escape = "`" if _ESCAPE.search(source.text, 0, 200) else "\\"
     lines = lines_of(source)
     pieces: list[Piece] = []
@@ -65,7 +81,7 @@ def _instructions(source: Source) -> Iterator[tuple[str, Source]]:
 
 def _instruction(
     source: Source, pieces: list[Piece], lines: Iterator[Piece]
-) -> Iterator[tuple[str, Source]]:
+) -> Iterator[tuple[str, Excerpt]]:
     """Takes the instruction's here-documents from `lines`."""
     text = "".join(text for text, _ in pieces)
     if (head := _INSTRUCTION.match(text)) is None:

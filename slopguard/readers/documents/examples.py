@@ -6,6 +6,7 @@ from dataclasses import replace
 from slopguard.readers import pyproject, python
 from slopguard.readers.documents import mcp, prose, shell
 from slopguard.readers.documents.blocks import Block
+from slopguard.readers.documents.embedded import embedded_files
 from slopguard.readers.documents.excerpt import Excerpt, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
 from slopguard.readers.forms import FORMS, form_of, is_manifest, reader_for
@@ -17,8 +18,8 @@ _SHELLS = frozenset(
     {"sh", "bash", "zsh", "fish", "shell", "console", "terminal", "shell-session", "shellsession"}
     | {"sh-session", "shell-script", "shellscript", "commandline", "cli", "bash-session"}
 )
-_PYTHONS = ("python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3", "pyi")
-_UNTELLING = ("", "text", "txt", "plaintext", "plain", "pip", "none", "default", "code")
+PYTHONS = ("python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3", "pyi")
+UNTELLING = ("", "text", "txt", "plaintext", "plain", "pip", "none", "default", "code")
 _SETTINGS = ("toml", "ini", "cfg", "yaml", "yml", "json", "jsonc", "json5")
 _DOCKERFILE = re.compile(r"^(?:FROM|RUN) \S", re.MULTILINE)
 _WORKFLOW = re.compile(r"^[ \t]*+(?:- )?(?:run|script|steps):", re.MULTILINE)
@@ -27,6 +28,8 @@ _PIPFILE = re.compile(r"^\[(?:dev-)?packages\]", re.MULTILINE)
 _PYTHON_PROMPT = re.compile(r"^[ \t]*+(?:>>>|\.\.\.:?|In \[\d++\]:)(?: |$)", re.MULTILINE)
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*+(?:\[[\w, .-]*+\])? *+(?:([=~<>!]=|[<>]) *+\d.*+)?")
 _LISTS_PACKAGES = re.compile(r"(?i)\b(?:requirements|dependencies|packages)\W*+$")
+_DIFF_MARGIN = re.compile(r"^(?:(?:-|\+\+\+|@@|diff |index ).*+|\+ ?(?=\S)|[+ ])", re.MULTILINE)
+_BARE_DEPENDENCIES = re.compile(r"(?:\s++|#.*+)*+dependencies *+= *+\[")
 _COMMENT = re.compile(r"(?<!\S)#.*+")
 
 
@@ -34,14 +37,21 @@ def read_block(block: Block, *, answer: bool) -> None:
     source, label = block.source, block.label or ""
     if not source.text.strip():
         return
-    form = _manifest_form(block, answer)
-    if form:
+    if label in ("diff", "patch"):
+        added = substitute(source, _DIFF_MARGIN, lambda _: "")
+        read_block(Block(added, "", block.heading), answer=answer)
+        source.absorb(added)
+    elif form := _manifest_form(block, answer):
         read_as(form, source)
-    elif label in _PYTHONS or label.endswith(".py"):
+    elif answer and label in ("toml", *UNTELLING) and _BARE_DEPENDENCIES.match(source.text):
+        table = Excerpt(source, [("[project]\n", 0), (source.text, 0)])
+        read_as("pyproject", table)
+        source.absorb(table)
+    elif label in PYTHONS or label.endswith(".py"):
         _read_python(source, answer)
     elif label in _SHELLS or shell.dialect_of(label) != "posix":
         _read_shell(source, label, answer)
-    elif label in _UNTELLING:
+    elif label in UNTELLING:
         _read_unlabelled(source, answer)
     elif (form := _labelled(label) or form_of(label)) and not is_manifest(form):
         read_as(form, source)
@@ -79,16 +89,16 @@ def _manifest_form(block: Block, answer: bool) -> str | None:
             return form
     if label in ("requirements", "pip-requirements"):
         return "requirements"
-    if label in ("toml", *_UNTELLING):
+    if label in ("toml", *UNTELLING):
         if pyproject.recognises(text):
             return "pyproject"
         if _PIPFILE.search(text):
             return form_of("Pipfile")
-    if label in ("yaml", "yml", *_UNTELLING) and _CONDA.search(text):
+    if label in ("yaml", "yml", *UNTELLING) and _CONDA.search(text):
         return form_of("environment.yml")
-    if label in _PYTHONS and "install_requires" in text and "setup(" in text:
+    if label in PYTHONS and "install_requires" in text and "setup(" in text:
         return form_of("setup.py")
-    if answer and label in _UNTELLING:
+    if answer and label in UNTELLING:
         entries = [_REQUIREMENT.fullmatch(line) for line in _entries(text)]
         pinned = any(entry and entry[1] for entry in entries)
         if all(entries) and (pinned or label == "pip" or _LISTS_PACKAGES.search(block.heading)):
@@ -112,7 +122,7 @@ def _fits(form: str, label: str, text: str) -> bool:
         return "setup(" in text
     if label in _SETTINGS:
         return (form == "pyproject") <= (label == "toml") and not _WORKFLOW.search(text)
-    return label in _UNTELLING and text.lstrip().startswith(("[", "name:"))
+    return label in UNTELLING and text.lstrip().startswith(("[", "name:"))
 
 
 def _read_python(source: Source, answer: bool) -> None:
@@ -140,6 +150,10 @@ def _read_comments(source: Source, *, sentences: bool) -> None:
 def _read_shell(source: Source, label: str, answer: bool) -> None:
     if ">>> " in source.text:
         prose.read_whole_imports(source)
+    if answer:
+        for form, written in embedded_files(source):
+            read_as(form, written)
+            source.absorb(written)
     if not INSTALLER.search(source.text):
         return
     typed = shell.without_prompts(source, root_prompts=label == "console")

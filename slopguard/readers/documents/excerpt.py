@@ -26,9 +26,16 @@ class Excerpt(Source):
         self._starts = [0, *accumulate(len(text) for text, _ in kept[:-1])]
 
     def locate(self, offset: int, length: int, kind: Kind) -> Location:
+        return self._whole.locate(self.offset_in(self._whole, offset), length, kind)
+
+    def offset_in(self, outer: Source, offset: int) -> int:
+        """`outer` is what this was taken from, directly or through other excerpts."""
+        whole = self._whole
         piece = bisect_right(self._starts, offset) - 1
-        origin = self._origins[piece] + offset - self._starts[piece]
-        return self._whole.locate(min(origin, len(self._whole.text)), length, kind)
+        origin = min(self._origins[piece] + offset - self._starts[piece], len(whole.text))
+        if whole is not outer and isinstance(whole, Excerpt):
+            return whole.offset_in(outer, origin)
+        return origin
 
     def part(self, start: int, end: int) -> Source:
         return cut(self, start, end)

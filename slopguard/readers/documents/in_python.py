@@ -16,6 +16,7 @@ _MAGIC = (
 _CALL = (
     r"(?<![\w.])(?:(?:subprocess|sp)\.\w++|os\.(?:system|popen)|(?:asyncio\.)?create_subprocess_\w++"
     r"|run|call|check_call|check_output|Popen|system|get_ipython\(\)\.(?:system|getoutput)"
+    r"|(?P<nox>session\.(?:install|run(?:_install|_always)?))"
     r"|(?P<pip>pip\.(?:_internal\.)?main)|(?P<magic>get_ipython\(\)\.run_line_magic))"
     r"\(\s*+(?:args *+= *+)?(?:shlex\.split\(\s*+)?(?P<list>[\[(])?"
 )
@@ -29,7 +30,7 @@ _MAX_CALL = 5_000
 
 def read_commands(source: Source, lexer: Lexer | None = None) -> None:
     text = source.text
-    if not INSTALLER.search(text):
+    if not INSTALLER.search(text) and "session.install(" not in text:
         return
     lexer = lexer or Lexer(text)
     end = 0
@@ -53,11 +54,14 @@ def _field(found: re.Match[str]) -> str:
 def _command(call: re.Match[str], arguments: list[list[Piece]]) -> list[Piece]:
     if call["magic"]:
         return [piece for argument in arguments[:2] for piece in (*argument, (" ", call.end()))]
-    if not call["list"] and "subprocess_exec" not in call[0]:
+    if not (call["list"] or call["nox"]) and "subprocess_exec" not in call[0]:
         return arguments[0] if arguments else []
     words = [("".join(text for text, _ in each), each[0][1]) for each in arguments if each]
     words = [(_FIELD.sub(_field, text), start) for text, start in words]
-    return list(command_line([("pip", call.start()), *words] if call["pip"] else words))
+    implied = ["pip"] if call["pip"] else []
+    if call["nox"] == "session.install":
+        implied = ["pip", "install"]
+    return list(command_line([*((word, call.start()) for word in implied), *words]))
 
 
 def _arguments(text: str, start: int) -> tuple[list[list[Piece]], int]:
@@ -76,6 +80,8 @@ def _arguments(text: str, start: int) -> tuple[list[list[Piece]], int]:
             depth += 1
         elif depth or token[1] or word == "+":
             continue
+        elif word == "=":  # A keyword argument is no word of the command.
+            arguments[-1], formatting = [], True
         elif word == ",":
             arguments.append([])
             formatting = False

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from slopguard.commands.installs import Install
     from slopguard.commands.tokens import Token
 
-INSTALLER = re.compile(r"pip(?:x|env)?(?![a-z])|uvx?(?![a-z])|poetry|pdm|PIP(?![A-Z])")
+INSTALLER = re.compile(
+    r"pip(?:x|env)?(?![a-z])|uvx?(?![a-z])|poetry|pdm"
+    # Spelt out, since ignoring case would slow the search of every file.
+    r"|Pip(?:x|env)?(?![a-zA-Z])|Uvx?\b|Poetry|Pdm|PIP(?:X|ENV)?(?![A-Z])|UVX?(?![A-Z])|POETRY|PDM"
+)
 """Text without a match holds no install command, and the parser is not even loaded for it."""
 
 INDEX_VARIABLE = re.compile(r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS)|UV_(?:DEFAULT_)?INDEX")
@@ -25,7 +29,7 @@ _VERSIONED = re.compile(r"[\w.-]++(?:\[[^\]]*+\])?(?:[=<>~!]=|[=<>]\d)")
 
 def may_name_packages(text: str) -> bool:
     words = ("import", "pip", "uv", "poetry", "pdm", "require", "dependenc")
-    return any(word in text for word in words)
+    return any(map(text.lower().__contains__, words))
 
 
 def read_script(
@@ -41,7 +45,7 @@ def read_script(
         return
     from slopguard.commands.script import find_installs
 
-    for install in find_installs(source.text, dialect, prose=prose):
+    for install in find_installs(source.text.replace("\u00a0", " "), dialect, prose=prose):
         if install.too_complex:
             level = Level.WARN if prose else Level.UNVERIFIED
             source.problem(
@@ -69,7 +73,6 @@ def _add_requirements(source: Source, install: Install, prose: bool, around: Seq
             break
         if not word.text or (prose and word.text.replace(".", "").isdigit()):
             continue
-        # What pip could not parse, it would not install; so faults here are not kept.
         found = _Findings(source)
         ignores = _ignores(source, word)
         add_pip_style(
@@ -81,7 +84,9 @@ def _add_requirements(source: Source, install: Install, prose: bool, around: Seq
         if not (prose and faulty) or _VERSIONED.match(word.text):
             source.references += [replace(each, indexes=indexes) for each in found.references]
         if not prose:
-            source.problems += [each for each in found.problems if each.rule == "foreign-source"]
+            # What pip cannot parse it does not install, so a fault here only warns.
+            kept = (each for each in found.problems if not ignores & {"*", each.rule})
+            source.problems += [replace(each, level=Level.WARN) for each in kept]
 
 
 class _Offsets:

@@ -9,10 +9,10 @@ from slopguard.model import Level
 from slopguard.readers import python
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents import in_python, markdown, shell
+from slopguard.readers.documents.defined import modules_in
 from slopguard.readers.documents.examples import read_as
 from slopguard.readers.documents.excerpt import cut
 from slopguard.readers.documents.install_lines import read_script
-from slopguard.readers.documents.pages import modules_in
 from slopguard.readers.documents.words import is_placeholder
 from slopguard.readers.forms import form_of
 from slopguard.readers.source import Source

@@ -1,11 +1,12 @@
 """What documentation and chat answers have in common: prose with examples in it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from slopguard.readers.documents.blocks import Block
-from slopguard.readers.documents.examples import FILE_NAME, read_as, read_block
+from slopguard.readers.documents.defined import DefinedModules
+from slopguard.readers.documents.examples import read_as, read_block
 from slopguard.readers.documents.excerpt import Excerpt
 from slopguard.readers.documents.prose import loose_requirements, read_prose, read_whole_imports
 from slopguard.readers.documents.words import is_placeholder, is_placeholder_module
@@ -21,21 +22,12 @@ _TYPOGRAPHY = str.maketrans(
 _INVISIBLE = re.compile(
     r"\x1b\[[0-9;]*+m|[\0\u200b\u2060\ufeff\u00ad]|(?<= )[\u2013\u2014](?=[a-zA-Z])"
 )
-_TREE_FOLDER = re.compile(r"(?:[\u251c\u2514]\u2500*+|[|`+]--) *+(\w++)/|^[ \t]*+(\w++)/ *+$", re.M)
-_TITLE = re.compile(
-    r"^[\s#*`_>\d.)(-]*+(?:(?:file(?:name)?|create|in|save as)\b[\s:*`]*+)?([\w./-]+\.py)\b"
-    r"|[\u251c\u2514|`+][\u2500-]++ *+([\w./-]+\.py)\b",
-    re.IGNORECASE,
-)
-_SAVED = re.compile(r"(?i)\b(?:save|create|put|called|named|file)\b")
 
 
 def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, answer: bool) -> None:
     page = _as_typed(source)
     found = Source(source.path, "")
-    names = [line for line in page.text.split("\n") if ".py" in line and len(line) < 400]
-    defined = {module for line in names for module in _files_defined(line)}
-    defined.update(name for pair in _TREE_FOLDER.findall(page.text) for name in pair)
+    defined = DefinedModules(page.text)
     for block in split(page):
         if block.label is None:
             read_prose(block.source, sentences=answer)
@@ -46,8 +38,7 @@ def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, ans
                 found.absorb(listed)
         else:
             read_block(block, answer=answer)
-            if block.source.text.strip():
-                defined.update(modules_in(block.heading))
+            defined.add_block(block)
         found.absorb(block.source)
     source.references += [
         reference
@@ -55,28 +46,14 @@ def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, ans
         if not is_placeholder(reference.name, documentation=not answer)
     ]
     source.includes += dict.fromkeys(found.includes)
+    own = defined.names()
     for statement in dict.fromkeys(found.imports):
         module = statement.module
-        if module.partition(".")[0] not in defined and not is_placeholder_module(module):
+        if module.partition(".")[0] not in own and not is_placeholder_module(module):
             excuse = statement.excuse or (None if answer else EXAMPLE)
             source.imports.append(replace(statement, excuse=excuse))
     if answer:
         source.problems += dict.fromkeys(found.problems)
-
-
-def modules_in(text: str) -> Iterator[str]:
-    """The top-level names under which the Python files in a text could be imported."""
-    for name in FILE_NAME.findall(text):
-        path = name.rstrip(".")
-        if path.endswith(".py") and not path.startswith("/") and "site-packages" not in path:
-            yield from path.removesuffix(".py").split("/")
-
-
-def _files_defined(line: str) -> Iterator[str]:
-    if title := _TITLE.search(line):
-        yield from modules_in(title[1] or title[2])
-    elif _SAVED.search(line) and 'File "' not in line:
-        yield from modules_in(line)
 
 
 def _as_typed(source: Source) -> Source:

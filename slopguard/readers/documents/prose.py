@@ -39,7 +39,7 @@ _INTRODUCTION = re.compile(r"(?i)requirements[\w-]{0,20}\.txt\W{0,9}\Z")
 _DOTTED = r"[^\W\d][\w.]*+"
 _ALIASED = rf"{_DOTTED}(?: ++as ++\w++)?"
 _WHOLE_IMPORT = re.compile(
-    rf"([\s>]*+)(?:\.\.\. ++)?(?:import ++{_ALIASED}(?:, *+{_ALIASED})*+(?<!\.)"
+    rf"([\s>+]*+)(?:\.\.\. ++)?(?:import ++{_ALIASED}(?:, *+{_ALIASED})*+(?<!\.)"
     rf"|from ++{_DOTTED} ++import *+(?:\*|\(.*+|{_ALIASED}(?:, *+{_ALIASED})*+(?<!\.),? *+\\?))"
     r"\s*+(?:#.*+|; *+\w.*+)?"
 )

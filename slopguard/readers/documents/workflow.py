@@ -14,7 +14,7 @@ from slopguard.readers.yaml_document import Node, load_yaml
 decode = decode_toml
 
 _SCRIPT_KEY = re.compile(
-    r"run|bash|pwsh|powershell|cmd|commands?|inlineScript|install|(?:build|test)_script"
+    r"run|bash|pwsh|powershell|cmds?|commands?|inlineScript|install|(?:build|test)_script"
     r"|(?:before_|after_)?script|before_(?:install|deploy)|after_(?:success|failure)"
     r"|(?:pre|post)_(?:install|build|create_environment)|\.[\w-]++"
 )

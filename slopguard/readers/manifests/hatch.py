@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install, text_of
+from slopguard.readers.manifests.tasks import read_tasks
 from slopguard.readers.manifests.templates import add_template
 from slopguard.readers.requirements import LineReader
 from slopguard.readers.source import Source
@@ -21,6 +22,7 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     document = TomlDocument(source)
     with document.reading():
         read_tables(document, ())
+        read_tasks(document, ())
 
 
 def read_tables(document: TomlDocument, hatch: KeyPath = ("tool", "hatch")) -> None:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 
 from slopguard.readers.decoding import decode_toml
+from slopguard.readers.documents.excerpt import Piece
 from slopguard.readers.entries import Entry
 from slopguard.readers.manifests.ini import Sections, cut, read_ini, split
 from slopguard.readers.manifests.origins import one_install, undeclared
+from slopguard.readers.manifests.tasks import characters, read_arguments, read_task
 from slopguard.readers.manifests.templates import add_template
 from slopguard.readers.requirements import LineReader
 from slopguard.readers.source import Source
@@ -17,6 +19,9 @@ decode = decode_toml
 
 # `py3{11,12}-!lint, docs: `, or tox 3's `:index-name:`. The colon of an address is neither.
 _CONDITION = re.compile(r"(?:(?:[\w.!, -]|\{[\w.!, -]*+\})++:(?![/\\])|:\w++:)\s*+")
+_COMMANDS = ("commands_pre", "commands", "commands_post")
+# Stricter, since a command has spaces and colons of its own.
+_COMMAND_CONDITION = re.compile(r"(?:[\w.!{}-]|, ?)++ ?:\s++")
 _REFERENCE = re.compile(r"\{\[([^\]{}]++)\]([\w-]++)\}")
 _INDEX_VARIABLE = re.compile(r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS)\s*+=\s*+(\S++)")
 
@@ -44,6 +49,15 @@ def read_sections(source: Source, sections: Sections) -> None:
                     add_template(line, reader)
                 for line in section.get("setenv", []) + section.get("set_env", []):
                     source.indexes += _INDEX_VARIABLE.findall(line.text)
+                for key in _COMMANDS:
+                    read_task(source, _script(section.get(key, [])))
+
+
+def _script(lines: list[Entry]) -> Iterator[Piece]:
+    for line in lines:
+        condition = _COMMAND_CONDITION.match(line.text)
+        yield from characters(cut(line, condition.end() if condition else 0))
+        yield "\n", line.offset_of(len(line.text))
 
 
 def _lines(
@@ -79,6 +93,11 @@ def read_tables(document: TomlDocument, tox: KeyPath = ("tool", "tox")) -> None:
                 if line := document.entry(item):
                     for each in split(line, "\n"):
                         add_template(each, reader)
+            for key in _COMMANDS:
+                if isinstance(document.peek(*environment, key), list):
+                    for command in document.items((*environment, key)):
+                        if isinstance(document.peek(*command), list):
+                            read_arguments(document, command)
     legacy = (*tox, "legacy_tox_ini")
     if isinstance(document.peek(*legacy), str):
         start, end = document.positions.values[legacy]
