@@ -1,0 +1,1 @@
+"""What Poetry, PDM and pipx share."""

@@ -1,0 +1,1 @@
+"""Put on the PYTHONPATH of an installer, so it holds nothing else."""

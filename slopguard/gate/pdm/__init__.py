@@ -1,0 +1,69 @@
+"""PDM as an `Installer`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from slopguard.commands.invocation import Invocation, parse
+from slopguard.gate.managed import nested
+from slopguard.gate.programs import find_program
+
+if TYPE_CHECKING:
+    from slopguard.gate.installer import Plan
+
+_FETCHING = {"add", "install", "sync", "update", "lock", "remove", "build", "show", "import"}
+_FETCHING |= {"export", "self add", "self update"}
+_PASSIVE = {"", "cache", "completion", "config", "fix", "info", "init", "new", "outdated"}
+_PASSIVE |= {"python", "py", "search", "use", "venv", "self", "plugin", "list", "publish"}
+
+
+def locate(name: str, environ: Mapping[str, str]) -> list[str]:
+    return [find_program(name, environ)]
+
+
+def fetches(name: str, args: Sequence[str]) -> bool:
+    command = parse("pdm", args)
+    if not is_run(command):
+        asked = {"list": "--resolve", "publish": "--no-build"}.get(command.subcommand, "")
+        given = any(len(arg) > 4 and asked.startswith(arg) for arg in args)
+        if command.has("help", "version"):
+            return False
+        if asked:
+            return given == (command.subcommand == "list")
+        return command.subcommand in _FETCHING
+    from slopguard.gate.pdm.project import Project
+
+    project = Project(command, os.environ)
+    return _starts_installer(project.tasks, command, args) or bool(project.inline_scripts())
+
+
+def plan(
+    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+) -> Plan:
+    from slopguard.gate.managed.planning import Deferred
+    from slopguard.gate.pdm.planning import PdmPlan
+    from slopguard.gate.pdm.project import Project
+
+    command = parse("pdm", args)
+    project = Project(command, environ)
+    if command.program and _starts_installer(project.tasks, command, args):
+        start = command.program.position
+        return Deferred([*program, *args[:start], *nested.through_gate(args[start:])])
+    if not is_run(command):
+        project.add_default_options(args)
+    return PdmPlan(program, args, project)
+
+
+def is_run(command: Invocation) -> bool:
+    """`pdm NAME` runs the project's task of that name."""
+    built_in = command.subcommand in _FETCHING or command.subcommand.split(" ")[0] in _PASSIVE
+    return not built_in
+
+
+def _starts_installer(
+    tasks: Mapping[str, object], command: Invocation, args: Sequence[str]
+) -> bool:
+    word = command.program
+    return word is not None and word.text not in tasks and nested.is_install(args[word.position :])

@@ -1,0 +1,165 @@
+"""One pipx command: the arguments that it gives to pip or uv, and its run environments."""
+
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+
+from slopguard.commands import pip
+from slopguard.commands.invocation import parse
+from slopguard.config.loading import load_settings
+from slopguard.engine import Engine
+from slopguard.errors import UsageError
+from slopguard.gate.installer import Entry, Step, Wanted
+from slopguard.gate.judge import review
+from slopguard.gate.ledger import Ledger
+from slopguard.gate.managed import nested, wants
+from slopguard.gate.managed.handover import Handover
+from slopguard.gate.managed.planning import (
+    ManagedPlan,
+    holds,
+    refuse_pip_arguments,
+)
+from slopguard.gate.manifests import wanted_from_files
+from slopguard.gate.programs import is_shim, on_path
+from slopguard.gate.uv.configuration import refuse_proxy_settings
+from slopguard.index.installer_config import pip_options
+from slopguard.index.network import load_network
+from slopguard.model import normalise
+
+
+class PipxPlan(ManagedPlan):
+    def __init__(
+        self, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+    ) -> None:
+        configured = pip_options()
+        self._argv, self._environ = [*program, *args], environ
+        self._command = command = parse("pipx", args)
+        runs = command.subcommand == "run"
+        super().__init__("pipx-run" if runs else "pipx", configured.get("cache-dir"))
+        self._handover = Handover("pipx", environ) if runs else None
+        given = [part for word in command.values("pip-args") for part in _split(word.text)]
+        arguments = wants.as_pip_arguments("pipx", args)
+        if command.subcommand == "runpip" and command.program:
+            given = list(args[command.program.position + 1 :])
+            arguments = given[1:] if given[0] in ("install", "download", "wheel") else []
+        elif command.subcommand == "upgrade" and command.has("install"):
+            arguments = [word.text for word in command.operands]
+        refuse_pip_arguments(given, "pip's arguments")
+        for path, recorded in self._recorded_arguments():
+            refuse_pip_arguments(recorded, str(path))
+            given += recorded
+        backends = [
+            environ.get("PIPX_DEFAULT_BACKEND"),
+            *(w.text for w in command.values("backend")),
+        ]
+        if backends[-1] != "pip" or self._existing():
+            refuse_proxy_settings(Path.cwd())
+        reader = wants.pip_wants(arguments, environ, **configured)
+        named = wants.located(reader.read(), [*command.operands, *filter(None, [command.program])])
+        self.wanted = wants.combined(named, self._script())
+        parsed = pip.parse(["install", *given])
+        hosts = [word.text for word in parsed.values("trusted-host")] if parsed else []
+        trusted = " ".join([*reader.trusted_hosts, *hosts])
+        self.network = load_network(configured | {"trusted-host": trusted})
+        if runs:
+            self._refresh_verdicts()
+
+    def steps(self, proxy: str, bundle: Path) -> Iterator[Step]:
+        variables = self.backend_variables(proxy, bundle)
+        if self._handover is None:
+            yield Step(self._argv, variables)
+            return
+        # The cache of run environments has no setting of its own: it is in pipx's home.
+        home = "PIPX_GLOBAL_HOME" if self._command.has("global") else "PIPX_HOME"
+        shared = self._environ.get("PIPX_SHARED_LIBS") or str(self._home() / "shared")
+        variables |= {home: str(self.cache / "run"), "PIPX_SHARED_LIBS": shared}
+        yield from self._handover.watch(Step(self._argv, variables), bundle.parent)
+
+    def afterwards(self) -> Step | None:
+        program = self._handover.program if self._handover else None
+        if program is None or not _is_uv(program.argv):
+            return program
+        # This back end has fetched nothing yet: it leaves all that to `uv run`.
+        variables = dict(program.variables)
+        if all(map(is_shim, on_path("uv", self._environ))):  # It came with pipx.
+            folders = (self._environ.get("PATH", os.defpath), os.path.dirname(program.argv[0]))
+            variables["PATH"] = os.pathsep.join(folders)
+        return Step(nested.through_gate(["uv", *program.argv[1:]]), variables)
+
+    def evict(self, entries: Sequence[Entry]) -> None:
+        super().evict(entries)
+        for environment in (self.cache / "run" / ".cache").glob("*/"):
+            if any(holds(site, entries) for site in list(environment.rglob("site-packages"))):
+                shutil.rmtree(environment)
+
+    def _refresh_verdicts(self) -> None:
+        """The session evicts by what is known, and a reused environment causes no request."""
+        try:
+            ledger = Ledger(self.cache)
+        except OSError:  # The session meets it too, and refuses with the reason.
+            return
+        if ledger.entries():
+            with Engine(load_settings(), installing=True) as engine:
+                review(ledger, self.wanted, engine)
+
+    def _home(self) -> Path:
+        if self._command.has("global"):
+            return Path(self._environ.get("PIPX_GLOBAL_HOME") or "/opt/pipx").expanduser()
+        if chosen := self._environ.get("PIPX_HOME"):
+            return Path(chosen).expanduser()
+        older = [Path.home() / ".local/pipx", *([Path.home() / "pipx"] if os.name == "nt" else [])]
+        return next(filter(Path.exists, older), user_data_path("pipx"))
+
+    def _existing(self) -> list[Path]:
+        """The records of the environments that this command changes."""
+        action = self._command.subcommand
+        if action in ("run", "runpip", "install-all", "upgrade-shared"):
+            return []
+        records = sorted(self._home().glob("venvs/*/pipx_metadata.json"))
+        if action.endswith("-all") or action in ("repair", "manifest"):
+            return records
+        names = wants.names_in(word.text for word in self._command.operands)
+        return [path for path in records if normalise(path.parent.name) in names]
+
+    def _recorded_arguments(self) -> Iterator[tuple[Path, list[str]]]:
+        paths = self._existing()
+        if self._command.subcommand == "install-all":
+            words = (*self._command.operands, *self._command.doubtful)
+            paths += [Path(word.text) for word in words if os.path.isfile(word.text)]
+        for path in paths:
+            try:
+                record = json.loads(path.read_bytes())
+            except (OSError, ValueError):  # Then pipx takes no arguments from it either.
+                continue
+            yield from ((path, arguments) for arguments in _pip_arguments(record))
+
+    def _script(self) -> Wanted:
+        word = self._command.program
+        if not self._handover or not word or self._command.has("spec"):
+            return Wanted()
+        scripts = [Path(word.text)] if os.path.isfile(word.text) else []
+        return wanted_from_files(scripts, self._environ, form="python")
+
+
+def _is_uv(argv: Sequence[str]) -> bool:
+    return Path(argv[0]).stem == "uv" and argv[1:2] in (["tool"], ["run"])
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text, posix=os.name != "nt")
+    except ValueError as error:
+        raise UsageError(f"cannot read pipx's --pip-args: {error}") from None
+
+
+def _pip_arguments(record: Any) -> Iterator[list[str]]:
+    for key, value in record.items() if isinstance(record, dict) else ():
+        if key == "pip_args" and isinstance(value, list):
+            yield [str(each) for each in value]
+        yield from _pip_arguments(value)

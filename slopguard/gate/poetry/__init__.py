@@ -1,0 +1,76 @@
+"""Poetry as an `Installer`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from slopguard.commands.invocation import Invocation, parse
+from slopguard.gate.managed import nested
+from slopguard.gate.programs import find_program
+
+if TYPE_CHECKING:
+    from slopguard.gate.installer import Plan
+
+_OF_ITSELF = ("add", "install", "sync", "update", "lock", "remove")
+# `export`, `bundle` and `up` come from well-known plugins.
+_OF_PROJECT = (*_OF_ITSELF, "build", "init", "new", "export", "bundle", "up")
+_ONLY_WITH = {"publish": ("--build",), "show": ("--latest", "--outdated", "-l", "-o")}
+_GLOBAL_OPTIONS = ("--directory", "--project")
+
+
+def locate(name: str, environ: Mapping[str, str]) -> list[str]:
+    return [find_program(name, environ)]
+
+
+def fetches(name: str, args: Sequence[str]) -> bool:
+    command = read(args)
+    if command.has("help", "version"):
+        return False
+    if command.subcommand == "run":
+        return command.program is not None and nested.is_install(args[command.program.position :])
+    words = [*command.subcommand.split(), *(word.text for word in command.operands), "", ""]
+    first, second = words[:2]
+    if first == "self":
+        return _abbreviates(second, _OF_ITSELF) or _asks(command, second)
+    if first == "debug":
+        return _abbreviates(second, ("resolve",))
+    return _asks(command, first) or _abbreviates(first, _OF_PROJECT)
+
+
+def plan(
+    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+) -> Plan:
+    from slopguard.gate.managed.planning import Deferred
+    from slopguard.gate.poetry.planning import PoetryPlan
+
+    command = read(args)
+    if command.program:
+        start = command.program.position
+        return Deferred([*program, *args[:start], *nested.through_gate(args[start:])])
+    return PoetryPlan(program, args, command, environ)
+
+
+def read(args: Sequence[str]) -> Invocation:
+    return parse("poetry", spelled_out(args))
+
+
+def spelled_out(args: Sequence[str]) -> list[str]:
+    """Poetry takes abbreviations of its global options, and of no others."""
+    words = []
+    for arg in args:
+        start, equals, value = arg.partition("=")
+        full = (each for each in _GLOBAL_OPTIONS if len(start) > 3 and each.startswith(start))
+        words.append(next(full, start) + equals + value)
+    return words
+
+
+def _abbreviates(word: str, commands: Sequence[str]) -> bool:
+    """Some releases take `poetry inst`."""
+    return bool(word) and any(command.startswith(word) for command in commands)
+
+
+def _asks(command: Invocation, subcommand: str) -> bool:
+    # Of a cluster such as `-To`, only the first unknown letter is read.
+    clustered = subcommand == "show" and command.has("-T", "-t", "-a")
+    return clustered or command.has(*_ONLY_WITH.get(subcommand, ()))
