@@ -1,12 +1,11 @@
 """Reads and replaces the user's text files without altering a byte that is not meant."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from slopguard.errors import UsageError
+from slopguard.store.atomic import write_atomically
 
 
 def read_text(path: Path) -> str | None:
@@ -18,21 +17,7 @@ def read_text(path: Path) -> str | None:
 
 
 def write_text(path: Path, text: str, mode: int | None = None) -> None:
-    """All or nothing. A link stays a link, and an existing file keeps its mode."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    with reporting(path, "written"):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(exist_ok=False)
-        try:
-            if target.exists():
-                shutil.copymode(target, draft)
-            if mode is not None:
-                draft.chmod(mode)
-            draft.write_bytes(text.encode(errors="surrogateescape"))
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+    write_atomically(path, text.encode(errors="surrogateescape"), mode=mode)
 
 
 def line_end(text: str) -> str:

@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from platformdirs import user_data_path
+
 from slopguard.errors import EXIT_BLOCKED
 from slopguard.gate.programs import is_shim, on_path
 from slopguard.setup.canary import CANARY, CARRIER, HOST, CanaryIndex, serving
@@ -83,6 +85,8 @@ def prove(name: str) -> Check:
     control = _attempt(program, name, deny=False)
     cure = f"see that `{name} --version` works, run `slopguard shims install`, and try again"
     if control.code != 0 or not control.fetched_canary:
+        if name == "pipx":
+            cure = "pipx needs its shared pip for the attempt: run `pipx upgrade-shared`"
         return Check(State.UNPROVEN, name, f"the control failed ({control.ending})", cure)
     if denied.code != EXIT_BLOCKED or f"block[denied]: {CANARY}" not in denied.output:
         return Check(State.UNPROVEN, name, f"no block was reported ({denied.ending})", cure)
@@ -102,6 +106,8 @@ def _attempt(program: str, name: str, *, deny: bool) -> _Attempt:
     with scratch as folder, serving() as index:
         try:
             work, variables = _prepare(Path(folder), index, deny=deny)
+            if name == "pipx":
+                _lend_shared_pip(Path(variables["PIPX_HOME"], "shared"))
             done = subprocess.run(
                 [program, *_ARGUMENTS[installer_of(name)], CARRIER],
                 cwd=work,
@@ -161,6 +167,17 @@ def _prepare(scratch: Path, index: CanaryIndex, *, deny: bool) -> tuple[Path, di
         "PDM_CHECK_UPDATE": "false",
         "PDM_CONFIG_FILE": str(scratch / "pdm.toml"),
     }
+
+
+def _lend_shared_pip(copy: Path) -> None:
+    """Without uv, pipx would fetch a pip of its own, which the canary's index does not have."""
+    homes = [Path.home() / ".local" / "pipx", Path.home() / "pipx", user_data_path("pipx")]
+    if chosen := os.environ.get("PIPX_HOME"):
+        homes = [Path(chosen)]
+    places = [os.environ.get("PIPX_SHARED_LIBS"), *(home / "shared" for home in homes)]
+    if shared := next(filter(os.path.isdir, map(os.path.expanduser, filter(None, places))), None):
+        # With new dates, so that pipx sees no reason to upgrade it.
+        shutil.copytree(shared, copy, symlinks=True, copy_function=shutil.copy)
 
 
 def _is_proxy(name: str) -> bool:

@@ -54,6 +54,14 @@ def test_the_other_installers(name, uv, tools, shim_folder, prepend):
     assert proof.state is State.OK, proof
 
 
+def test_pipx_without_uv(tools, shim_folder, prepend, make_venv, monkeypatch):
+    monkeypatch.setenv("PIPX_SHARED_LIBS", str(make_venv().path))
+    (tools / "pipx").symlink_to(INSTALLERS / "pipx")
+    prepend(shim_folder)
+    proof = prove("pipx")
+    assert proof.state is State.OK, proof
+
+
 def test_an_overtaken_shim(uv, tools, shim_folder, prepend, run):
     prepend(tools, shim_folder)
     done = run("doctor", "--offline", "uv")
