@@ -1,0 +1,56 @@
+"""uv and uvx as an `Installer`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from slopguard.commands.invocation import parse
+from slopguard.gate.programs import find_program
+
+if TYPE_CHECKING:
+    from slopguard.gate.installer import Plan
+
+# Any other subcommand is guarded, so that one which a later uv adds is too.
+_HARMLESS = {
+    *("auth", "cache", "generate-shell-completion", "help", "init", "publish", "python", "self"),
+    *("pip", "pip check", "pip freeze", "pip list", "pip ls", "pip show", "pip tree"),
+    *("pip uninstall", "tool", "tool dir", "tool list", "tool ls", "tool uninstall"),
+    "tool update-shell",
+}
+
+
+def locate(name: str, environ: Mapping[str, str]) -> list[str]:
+    return [find_program(name, environ)]
+
+
+def fetches(name: str, args: Sequence[str]) -> bool:
+    command = parse(name, args)
+    unsure = [option.position for option in command.options if option.may_take_next]
+    if (unsure and (command.doubtful or command.operands)) and (
+        command.subcommand in ("run", "tool run")
+        or not set(command.subcommand.split() or [""]).issubset(args[: unsure[0]])
+    ):
+        return True  # An unknown option may have hidden the subcommand or the program.
+    if command.has("help", "generate-shell-completion"):
+        return False
+    match command.subcommand, [word.text for word in command.operands]:
+        case ("venv" | "virtualenv" | "v", _):
+            return command.has("seed") or bool(os.environ.get("UV_VENV_SEED"))
+        case ("version", values):
+            return bool(values) or any(arg.startswith("--bump") for arg in args)
+        case ("workspace", ["dir" | "list", *_]) | ("", _):
+            return False
+    return command.subcommand not in _HARMLESS
+
+
+def plan(
+    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+) -> Plan:
+    from slopguard.gate.uv.command import Command
+    from slopguard.gate.uv.planning import UvPlan
+    from slopguard.gate.uv.running import RunPlan
+
+    command = Command(name, program, args, environ)
+    return RunPlan(command) if command.parsed.program else UvPlan(command)
