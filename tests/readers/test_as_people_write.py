@@ -12,6 +12,8 @@ COMMANDS = [
     (".mcp.json", '{"a": {"command": "C:\\\\A B\\\\UVX.EXE", "args": ["aa"]}}', "aa"),
     (".mcp.json", '{"a": {"command": "Pipx", "args": ["run", "aa"]}}', "aa"),
     ("pyproject.toml", '[tool.rye]\ndev-dependencies = ["aa"]', "aa"),
+    ("action.yml", "{% if x %}\n- run: >\n    pip install\n    aa\n  name: no", "aa"),
+    (".mcp.json", '{"a": {"command": " uvx ", "args": [" aa"]}}', "aa"),
     ("a.bat", "Pip install aa", "aa"),
     ("Dockerfile", 'ARG A="aa bb"\nENV C=cc D=no\nRUN pip install $A \\\n "${C}" $E', "aa bb cc"),
     ("hatch.toml", '[envs.a]\npost-install-commands = ["pip install aa"]', "aa"),

@@ -34,7 +34,8 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         elif group and token[4]:
             values = tables[-1][token[group]] = []
         elif group in (1, 2):
-            values.append((token[group].replace("\\\\", "/"), token.start(group)))
+            text = token[group].lstrip()
+            values.append((text.rstrip().replace("\\\\", "/"), token.end(group) - len(text)))
     for table in tables:
         _launch(source, table)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from slopguard.readers.decoding import decode_toml
-from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, aligned, cut, substitute
+from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, aligned, cut, substitute
 from slopguard.readers.documents.install_lines import INDEX_VARIABLE, INSTALLER, read_script
 from slopguard.readers.documents.shell import dialect_of
 from slopguard.readers.source import Source
@@ -22,6 +22,7 @@ _TEMPLATE = re.compile(r"\$?\{\{[^{}\n]*+\}\}|<< ?(?:parameters|pipeline)\.[\w.-
 _LINE = re.compile(
     rf"^[ \t]*+(?:- ++)?(?:(?:{_SCRIPT_KEY.pattern}): ++)?((?:\\\n|[^\n])++)", re.MULTILINE
 )
+_FOLDED = re.compile(r"(?<=:)[^\S\n]++>[+-]? *+\n(([ \t]++).*+(?:\n\2.*+)*+)")
 
 
 class _Setting(NamedTuple):
@@ -58,9 +59,10 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     root = load_yaml(trial)
     if trial.problems:
         # Templated or cut-off YAML: its lines still show what would run.
-        for line in _LINE.finditer(source.text):
+        lines = substitute(source, _FOLDED, _on_one_line)
+        for line in _LINE.finditer(lines.text):
             if INSTALLER.search(line[1]):
-                _run(source, cut(source, *line.span(1)), _Setting())
+                _run(source, cut(lines, *line.span(1)), _Setting())
         return
     pending, seen = [(root, "", _Setting())], set()
     while pending:
@@ -76,6 +78,10 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         if is_script and INSTALLER.search(node.text):
             script = Excerpt(source, aligned(source, node.text, node.start, node.end))
             _run(source, script, setting._replace(shell=setting.shell or key))
+
+
+def _on_one_line(folded: re.Match[str]) -> Piece:
+    return "\n" + folded[1].replace("\n", " "), folded.start(1) - 1
 
 
 def _run(source: Source, raw: Source, setting: _Setting) -> None:
