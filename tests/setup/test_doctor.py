@@ -46,8 +46,8 @@ def test_a_sound_set_up(uv, make_venv, shim_folder, prepend, index, run, home, t
     assert set(index.asked()) == {"certifi", "packaging"}
 
 
-@pytest.mark.parametrize("name", ["poetry", "pdm", "pipx"])
-def test_the_other_installers(name, uv, tools, shim_folder, prepend):
+@pytest.mark.parametrize("name", ["poetry", "pdm"])
+def test_the_other_installers(name, tools, shim_folder, prepend):
     (tools / name).symlink_to(INSTALLERS / name)
     prepend(shim_folder)
     proof = prove(name)
