@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 from slopguard.facts.gatherer import Gatherer, Progress, with_resemblances
 from slopguard.facts.inquiry import Inquirer
 from slopguard.index.discovery import Indexes
+from slopguard.index.shared import LookupsView
 from slopguard.model import (
     Answer,
     Explanation,
@@ -63,11 +64,16 @@ class Engine:
     """Safe to share between threads. `installing` is for the gate, where comments do not count."""
 
     def __init__(
-        self, settings: Settings, *, progress: Progress | None = None, installing: bool = False
+        self,
+        settings: Settings,
+        *,
+        progress: Progress | None = None,
+        installing: bool = False,
+        lookups: LookupsView | None = None,
     ) -> None:
         self._settings = settings
         self._installing = installing
-        self._gatherer = Gatherer(settings, progress, installing)
+        self._gatherer = Gatherer(settings, progress, installing, lookups)
         self._policy = Policy(settings)
 
     def __enter__(self) -> Self:

@@ -65,6 +65,7 @@ class Settings:
     trusted_owners: tuple[str, ...] = ()
     ranks_url: str = field(default=RANKS_URL, repr=False)
     malware_url: str = field(default=MALWARE_URL, repr=False)
+    webhook_url: str | None = field(default=None, repr=False)
 
     index_dates: bool = True
     private: tuple[str, ...] = ()
@@ -88,6 +89,8 @@ class Settings:
     """Overrides by rule; None turns a rule off."""
     thresholds: Thresholds = Thresholds()
     approvals: tuple[Approval, ...] = ()
+    baseline: Path | None = None
+    """Read by `scan` alone."""
     deny: tuple[Denial, ...] = ()
     deny_lists: tuple[str, ...] = field(default=(), repr=False)
     """Absolute paths and, from the user-level file only, addresses."""

@@ -47,6 +47,7 @@ USER_ONLY_KEYS: dict[str, Converter] = {
     "trusted-owners": list_of(values.text),
     "ranks-url": data.source,
     "malware-url": data.source,
+    "webhook-url": values.address,
 }
 
 KEYS: dict[str, Converter] = {
@@ -66,6 +67,7 @@ KEYS: dict[str, Converter] = {
     "rules": _levels,
     "thresholds": table_of({f.name.replace("_", "-"): values.count for f in fields(Thresholds)}),
     "allow": list_of(approval),
+    "baseline": values.text,
     "deny": list_of(data.denial),
     "deny-lists": list_of(data.source),
 }

@@ -11,6 +11,7 @@ from slopguard.data.listings import Listings
 from slopguard.facts.addresses import Addresses
 from slopguard.index.discovery import Index, discover
 from slopguard.index.lookups import Lookups
+from slopguard.index.shared import LookupsView
 from slopguard.model import (
     DAY,
     Answer,
@@ -40,14 +41,20 @@ _MOST_TELLING = (Outcome.FOUND, Outcome.UNKNOWN, Outcome.ABSENT)
 
 
 class Gatherer:
-    def __init__(self, settings: Settings, progress: Progress | None, installing: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress | None,
+        installing: bool,
+        lookups: LookupsView | None = None,
+    ) -> None:
         self._settings = settings
         self._installing = installing
         self._started = time.time()
         self._private = [normalise(pattern) for pattern in settings.private]
         self.indexes = discover(settings)
         self.listings = Listings(settings)
-        self._lookups = Lookups(settings, progress)
+        self._lookups = lookups or Lookups(settings, progress)
         self._history = History()
 
     def close(self) -> None:

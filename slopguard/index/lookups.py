@@ -260,10 +260,10 @@ class Lookups:
     def _answer(self, record: Record, reason: str | None = None) -> Answer:
         if record.project is None:
             return Answer(Outcome.ABSENT, None, record.checked_at, reason)
-        project = record.project if self._settings.index_dates else _undated(record.project)
+        project = record.project if self._settings.index_dates else undated(record.project)
         return Answer(Outcome.FOUND, project, record.checked_at, reason)
 
 
-def _undated(project: Project) -> Project:
+def undated(project: Project) -> Project:
     releases = tuple(one._replace(first_upload=None, last_upload=None) for one in project.releases)
     return replace(project, releases=releases, first_upload=None, last_upload=None, upload_weeks=0)

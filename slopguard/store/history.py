@@ -33,6 +33,10 @@ def _format_1(database: Database) -> None:
         "changed_at": float,
     }
     database.table("holders").create(holders, pk=key)
+    watched = {"index_url": str, "target": str, "named_at": float, "state": str}
+    database.table("watched").create(watched, pk=("index_url", "target"))
+    database.table("passes").create({"time": float, "block": int, "unverified": int, "warn": int})
+    database.table("outbox").create({"rank": int, "text": str, "changes": int})
 
 
 # Step n takes a file from format n - 1 to n. A released step never changes.
