@@ -52,6 +52,10 @@ def next_step(findings: Sequence[Finding], name: Name, *, explained: bool = Fals
             "if a host program supplies this module, add "
             f'`allowlists = ["{lists[0]}"]`{others} to slopguard.toml'
         )
+    return advice_on(rule, name, explained=explained)
+
+
+def advice_on(rule: str, name: str = "NAME", *, explained: bool = False) -> str:
     step = _STEPS.get(rule, _DECIDE if explained else _REVIEW)
     # People paste these commands into a shell.
     return step.format(name=name if is_valid_name(name) else "NAME")

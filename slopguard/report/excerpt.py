@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
+from slopguard.report.style import disarm
 from slopguard.safety import printable, redact
 
 _MAX_CHARACTERS = 100
@@ -18,11 +19,13 @@ class Excerpt(NamedTuple):
     indent: int
     marked: int
     """Like `indent`, in terminal cells."""
+    parts: tuple[str, str, str]
+    """The line before, at and after the mark."""
 
 
 def excerpt(text: str, column: int, length: int, fit: Callable[[str], str] = str) -> Excerpt:
     # Redact before clipping: half an address is no longer recognised.
-    line = fit(printable(redact(text.rstrip("\r\n"), keep_width=True))).rstrip()
+    line = fit(disarm(printable(redact(text.rstrip("\r\n"), keep_width=True)))).rstrip()
     start = min(max(column - 1, 0), len(line))
     end = start + min(length, _MAX_MARKED)
     before, name, after = line[:start].lstrip(), line[start:end], line[end:]
@@ -33,7 +36,9 @@ def excerpt(text: str, column: int, length: int, fit: Callable[[str], str] = str
     keep = room - len(before)
     if len(after) > keep:
         after = after[: keep - len(_CUT)] + _CUT
-    return Excerpt(before + name + after, _cells(before), max(_cells(name), 1))
+    return Excerpt(
+        before + name + after, _cells(before), max(_cells(name), 1), (before, name, after)
+    )
 
 
 def _cells(text: str) -> int:

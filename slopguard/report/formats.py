@@ -12,6 +12,10 @@ from slopguard.errors import UsageError
 REPORT_FORMATS = {
     "text": "slopguard.report.text:write_text",
     "json": "slopguard.report.json:write_json",
+    "sarif": "slopguard.report.sarif:write_sarif",
+    "github": "slopguard.report.github:write_annotations",
+    "markdown": "slopguard.report.markdown:write_markdown",
+    "html": "slopguard.report.html:write_html",
 }
 EXPLANATION_FORMATS = {
     "text": "slopguard.report.explanation:write_explanation",
@@ -21,6 +25,7 @@ EXPLANATION_FORMATS = {
 
 def writer_for(word: str, formats: Mapping[str, str]) -> Callable[..., None]:
     if word not in formats:
-        raise UsageError(f"--format: expected {' or '.join(formats)}, found {shown(word)}")
+        *others, last = formats
+        raise UsageError(f"--format: expected {', '.join(others)} or {last}, found {shown(word)}")
     writer: Callable[..., None] = resolve_name(formats[word])
     return writer

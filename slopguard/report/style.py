@@ -19,7 +19,18 @@ LEVEL_COLOURS = {
 
 
 def clean(text: str) -> str:
-    return printable(redact(text))
+    return disarm(printable(redact(text)))
+
+
+def disarm(text: str) -> str:
+    """CI runners obey these anywhere in a line of the log. The width stays."""
+    return text.replace("##[", "##\ufffd").replace("##vso[", "##vso\ufffd")
+
+
+def clipped(text: str, limit: int = 600) -> str:
+    """Cleaned first: half an address is no longer recognised."""
+    text = clean(text)
+    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,0 +1,103 @@
+"""A report as one list, what needs action first. Text here is raw: each format escapes it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from slopguard.model import Change, Level, Location, Package, Problem, Report
+from slopguard.report import wording
+from slopguard.report.advice import next_step
+from slopguard.report.changes import WORDS, is_news, is_open
+
+_URGENCY = {change: place for place, change in enumerate((*WORDS, None))}
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    level: Level
+    rule: str
+    message: str
+    places: tuple[Location | Problem, ...]
+    change: Change | None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One package of one target, or one problem. Its level is pass if nothing of it is open."""
+
+    subject: str
+    target: str
+    change: Change | None
+    level: Level
+    points: tuple[Point, ...]
+    notes: tuple[str, ...] = ()
+    guess: str = ""
+    step: str = ""
+    is_package: bool = True
+
+    @property
+    def places(self) -> list[Location | Problem]:
+        return list(dict.fromkeys(at for point in self.points for at in point.places))
+
+    @property
+    def status(self) -> str:
+        return "resolved" if self.change == "resolved" else self.level.value
+
+
+def entries(report: Report) -> list[Entry]:
+    found = [entry for package in report.packages for entry in _of_package(package)]
+    found += map(_of_problem, report.problems)
+    return sorted(found, key=lambda e: (-e.level.severity, _URGENCY[e.change], e.target, e.subject))
+
+
+def by_target(ordered: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """Each target stands where its most urgent entry does."""
+    groups: dict[str, list[Entry]] = defaultdict(list)
+    for entry in ordered:
+        groups[entry.target].append(entry)
+    return groups
+
+
+def worth_telling(entry: Entry) -> bool:
+    """A target that was not read is told on every pass: its silence would look like good news."""
+    unread = not entry.is_package and entry.subject in ("", ".", entry.target)
+    return entry.change != "unchanged" or unread
+
+
+def _of_package(package: Package) -> Iterator[Entry]:
+    target = package.target or ""
+    if findings := wording.shown(package):
+        points = tuple(
+            Point(
+                finding.level,
+                finding.rule,
+                wording.about(package, finding),
+                tuple(wording.places(package, finding)),
+                finding.change,
+            )
+            for finding in findings
+        )
+        change = "unchanged" if package.change == "resolved" else package.change
+        guess, step = wording.guess(package), next_step(findings, package.name)
+        yield Entry(
+            package.name, target, change, points[0].level, points, package.notes, guess, step
+        )
+    elif is_news(package):
+        point = Point(Level.PASS, "", f"{package.name} passes", package.locations, package.change)
+        yield Entry(package.name, target, package.change, Level.PASS, (point,), package.notes)
+    if package.resolved:
+        points = tuple(
+            Point(Level.PASS, gone.rule, f"was: {gone.message}", (), "resolved")
+            for gone in package.resolved
+        )
+        yield Entry(package.name, target, "resolved", Level.PASS, points)
+
+
+def _of_problem(problem: Problem) -> Entry:
+    level = problem.level if is_open(problem) else Level.PASS
+    point = Point(level, problem.rule, problem.message, (problem,), problem.change)
+    step = "" if level in (Level.WARN, Level.PASS) else wording.MEND
+    target = problem.target or ""
+    return Entry(problem.path, target, problem.change, level, (point,), step=step, is_package=False)

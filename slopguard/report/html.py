@@ -1,0 +1,106 @@
+"""One self-contained page. Its parts are in page/."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections import Counter
+from importlib.resources import files
+from typing import TextIO
+
+from slopguard import __version__
+from slopguard.model import Level, Location, Problem, Report
+from slopguard.report import wording
+from slopguard.report.changes import WORDS, is_pass
+from slopguard.report.chart import chart, moment
+from slopguard.report.entries import Entry, by_target, entries
+from slopguard.report.excerpt import excerpt
+from slopguard.report.style import clean, clipped, counted
+from slopguard.rulebook import RULES
+
+_LABELS = {
+    "block": "Blocked",
+    "unverified": "Unverified",
+    "warn": "Warning",
+    "resolved": "Resolved",
+    "pass": "Passes",
+}
+_OPENED = 3
+_FIRST = 5
+
+
+def write_html(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
+    import jinja2
+
+    # Every value is cleaned on its way out, and then escaped, unless it is our own markup.
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=lambda value: clipped(value, 2000) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(position=wording.position, source=_source, spans=_spans)
+    environment.filters.update(counted=counted, tally=_tally, number="{:,}".format)
+    style, script = _part("style.css"), _part("filters.js")
+    found = entries(report)
+    groups = by_target(found)
+    urgent = [entry for entry in found if entry.level is not Level.PASS]
+    page = environment.from_string(_part("report.html")).render(
+        style=style,
+        script=script,
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+        version=__version__,
+        report=report,
+        is_pass=is_pass(report),
+        headline=_headline(report, urgent),
+        summary=wording.summary(report),
+        when=moment(report.passes[-1].time) if report.passes else "",
+        entries=found,
+        groups=groups,
+        anchors={entry: f"finding-{number}" for number, entry in enumerate(found, 1)},
+        first=urgent[:_FIRST] if len(groups) > 1 and len(urgent) > _FIRST else [],
+        opened=urgent[:_OPENED],
+        quiet=[target for target in report.targets if target not in groups],
+        passed=[] if is_pass(report) else [p for p in report.packages if p.verdict is Level.PASS],
+        rules=sorted({point.rule for entry in found for point in entry.points if point.rule}),
+        chart=chart(report.passes) if report.passes else None,
+        labels=_LABELS,
+        changes=WORDS,
+        meanings=RULES,
+    )
+    # Plain ASCII reads the same whatever encoding the stream has.
+    stream.write(page.encode("ascii", "xmlcharrefreplace").decode() + "\n")
+
+
+def _headline(report: Report, urgent: list[Entry]) -> str:
+    if not urgent:
+        return "Nothing was checked" if wording.nothing_to_do(report) else "Nothing needs action"
+    level = urgent[0].level
+    number = sum(entry.level is level for entry in urgent)
+    if level is Level.WARN:
+        return f"{number:,} to review, nothing blocked"
+    return f"{number:,} {'blocked' if level is Level.BLOCK else 'could not be checked'}"
+
+
+def _tally(found: list[Entry]) -> dict[str, int]:
+    counts = Counter(entry.status for entry in found)
+    return {status: counts[status] for status in _LABELS if counts[status]}
+
+
+def _source(at: Location | Problem) -> tuple[str, str, str]:
+    return excerpt(at.text, at.column, at.length if isinstance(at, Location) else 1).parts
+
+
+def _spans(text: str) -> list[str]:
+    """Every second part stood between backticks."""
+    return clean(text).split("`")
+
+
+def _part(name: str) -> str:
+    return files("slopguard.report").joinpath("page", name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

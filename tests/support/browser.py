@@ -1,0 +1,92 @@
+"""Headless Chromium, driven through its DevTools protocol."""
+
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import time
+
+from websockets.sync.client import connect
+
+from tests.support.tools import require
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--remote-debugging-port=0",
+]
+
+
+@contextlib.contextmanager
+def chromium(profile):
+    program = require("chromium", "chromium-browser", "google-chrome")
+    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [program, *FLAGS, *as_root, f"--user-data-dir={profile}", "about:blank"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            address = _address(profile / "DevToolsActivePort", process)
+            with connect(address, proxy=None, max_size=None, open_timeout=60) as socket:
+                yield Tab(socket)
+        finally:
+            process.terminate()
+
+
+def _address(file, process):
+    for _ in range(1200):
+        assert process.poll() is None, "Chromium did not start"
+        if file.exists() and len(parts := file.read_text().split()) == 2:
+            return f"ws://127.0.0.1:{parts[0]}{parts[1]}"
+        time.sleep(0.05)
+    raise TimeoutError("Chromium opened no debugging port")
+
+
+class Tab:
+    def __init__(self, socket):
+        self.socket, self.numbers, self.session, self.events = socket, itertools.count(1), {}, []
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", **target, flatten=True)
+        for domain in ("Page", "Network", "Log", "Runtime"):
+            self.call(f"{domain}.enable")
+
+    def call(self, method, **params):
+        number = next(self.numbers)
+        request = {"id": number, "method": method, "params": params, **self.session}
+        self.socket.send(json.dumps(request))
+        while (reply := self._receive()).get("id") != number:
+            pass
+        assert "error" not in reply, reply
+        return reply["result"]
+
+    def _receive(self):
+        self.events.append(json.loads(self.socket.recv(timeout=120)))
+        return self.events[-1]
+
+    def seen(self, method):
+        return [event["params"] for event in self.events if event.get("method") == method]
+
+    def open(self, file, *, width=1280, height=900, scheme="light", scripts=True):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", **size)
+        self.call("Emulation.setScriptExecutionDisabled", value=not scripts)
+        preference = {"name": "prefers-color-scheme", "value": scheme}
+        self.call("Emulation.setEmulatedMedia", features=[preference])
+        self.events.clear()
+        self.call("Page.navigate", url=file.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self._receive()
+
+    def value(self, expression):
+        reply = self.call(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
+        assert "exceptionDetails" not in reply, reply
+        return reply["result"].get("value")
