@@ -14,7 +14,16 @@ from slopguard.gate.ledger import Ledger
 from slopguard.gate.links import Link, Links, index_of, project_of
 from slopguard.gate.shelf import Needs
 from slopguard.index.discovery import canonical, is_pypi_host
-from slopguard.model import Finding, Level, Location, Name, Package, Reference, Report
+from slopguard.model import (
+    Finding,
+    Level,
+    Location,
+    Name,
+    Package,
+    Reference,
+    Report,
+    is_valid_name,
+)
 
 if TYPE_CHECKING:
     from slopguard.engine import Engine
@@ -37,6 +46,13 @@ class Judge:
         self._toolchain: set[str] = set()
         self._lock = threading.Lock()
         self._admitted: dict[Reference, None] = {}
+
+    def expect_page(self, url: str) -> None:
+        """Look a project up while its page travels, if the same index is told the name anyway."""
+        if canonical(index_of(url)) == self._engine.indexes.reference.url:
+            project = project_of(url)
+            if is_valid_name(project) and not self._ledger.held(project):
+                self._engine.prefetch([project])
 
     def saw_page(self, url: str, content_type: str, body: bytes) -> Name | None:
         if project := self._links.learn(url, content_type, body):

@@ -68,6 +68,7 @@ class Relay:
         if is_file and (reason := self._local_refusal(request)):
             return plain_reply(403, reason)
         if not is_file:  # A stored page must pass in full, or its links would be unknown.
+            self._judge.expect_page(url)
             request = Request(
                 request.method, url, _without(request.headers, _CONDITIONS), request.body
             )
