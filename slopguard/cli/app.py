@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking, data, fix, setup
+from slopguard.cli import allow, cache, checking, data, fix, mcp, setup, watch
 
 # Plain help and errors: rich takes longer to load than a cached scan takes to run.
 app = typer.Typer(
@@ -47,11 +47,13 @@ def _add_installer(name: str, summary: str) -> None:
 app.command()(checking.scan)
 app.command()(checking.check)
 app.command()(checking.explain)
+app.command()(watch.watch)
 for _name in ("pip", "uv", "uvx", "poetry", "pdm", "pipx"):
     _add_installer(_name, f"Run {_name}, guarded; every later argument is {_name}'s.")
 _add_installer("python", "Run python, with `-m pip` guarded.")
 app.command()(allow.allow)
 app.command()(fix.fix)
+app.command()(mcp.mcp)
 app.command()(setup.init)
 app.add_typer(setup.shims_app, name="shims")
 app.command()(setup.doctor)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from slopguard.model import DAY, Finding, Level, Reference, Release, normalise
+from slopguard.model import DAY, Finding, Level, Reference, Release, is_valid_name, normalise
 from slopguard.phrases import ago, listed
 from slopguard.rules.case import Case
 from slopguard.versions import pinned_version
+
+_LONGEST_EXTRA = 24
 
 
 def releases(case: Case) -> Iterator[Finding]:
@@ -32,7 +34,11 @@ def _extras(case: Case, release: Release, references: Sequence[Reference]) -> It
     metadata = case.facts.metadata.get(release.version)
     if metadata is None or metadata.extras is None:
         return
-    offered = f"it has {listed(metadata.extras, most=12)}" if metadata.extras else "it has none"
+    # The uploader wrote these, and a model may read the message: a name, but no sentence.
+    names = [
+        each for each in metadata.extras if is_valid_name(each) and len(each) <= _LONGEST_EXTRA
+    ]
+    offered = f"it has {listed(names, most=12)}" if names else "it has none to offer"
     for reference in references:
         unknown = [extra for extra in reference.extras if normalise(extra) not in metadata.extras]
         if unknown:

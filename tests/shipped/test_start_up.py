@@ -34,6 +34,7 @@ def test_make_run_asks_only_about_real_dependencies(run, index):
     declared = [
         *manifest["build-system"]["requires"],
         *manifest["project"]["dependencies"],
+        *manifest["project"]["optional-dependencies"]["mcp"],
         *(each for group in manifest["dependency-groups"].values() for each in group),
     ]
     names = {normalise(Requirement(text).name) for text in declared}

@@ -1,0 +1,69 @@
+"""Answers to a model's questions about names. They hold no text that a project's uploader wrote."""
+
+from __future__ import annotations
+
+import keyword
+from typing import Any, Literal
+
+from slopguard import scanning
+from slopguard.config.loading import load_settings
+from slopguard.engine import Engine
+from slopguard.errors import UsageError
+from slopguard.imports.inventory import take_inventory
+from slopguard.model import Level, Package
+from slopguard.names.catalogue import catalogue
+from slopguard.names.search import search
+from slopguard.names.stdlib import is_stdlib
+
+_MOST_FOUND = 8
+_LONGEST_MODULE = 300
+
+ImportKind = Literal["standard-library", "local", "namespace", "project", "guess", "unknown"]
+
+
+def resolve_import(name: str) -> dict[str, Any]:
+    module = name.strip()
+    parts = module.split(".")
+    if len(module) > _LONGEST_MODULE or not all(
+        part.isidentifier() and not keyword.iskeyword(part) for part in parts
+    ):
+        raise UsageError("expected a module's name, such as cv2 or google.cloud.storage")
+    found: dict[str, Any] = {
+        "module": module,
+        "kind": "standard-library",
+        "project": None,
+        "suggestions": [],
+    }
+    if is_stdlib(parts[0]):
+        return found
+    settings = load_settings()
+    inventory = take_inventory(["-"], settings, stdin=f"import {module}\n".encode())
+    if not inventory.references:
+        found["kind"] = "namespace" if catalogue().is_namespace(module) else "local"
+        return found
+    with Engine(settings) as engine:
+        package = scanning.judge(inventory, engine).packages[0]
+    found["suggestions"] = list(package.suggestions)
+    if any(finding.rule == "unknown-import" for finding in package.findings):
+        found["kind"] = "unknown"
+    else:
+        found["kind"] = "guess" if inventory.references[0].guessed else "project"
+        found["project"] = _candidate(package)
+    return found
+
+
+def find_package(query: str) -> dict[str, Any]:
+    names = search(query, _MOST_FOUND)
+    packages = {each.name: each for each in scanning.check(names, load_settings()).packages}
+    # A rank may be older than a deletion or a quarantine.
+    sound = (packages[name] for name in names if packages[name].verdict is not Level.BLOCK)
+    return {"query": query, "projects": [_candidate(package) for package in sound]}
+
+
+def _candidate(package: Package) -> dict[str, Any]:
+    return {
+        "name": package.name,
+        "rank": catalogue().rank(package.name),
+        "verdict": package.verdict.value,
+        "rules": list(dict.fromkeys(finding.rule for finding in package.findings)),
+    }

@@ -1,0 +1,136 @@
+"""The MCP server: read-only tools over standard input and output."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel, ConfigDict, Field
+
+from slopguard import __version__, api
+from slopguard.agents import lookups
+from slopguard.errors import UsageError
+from slopguard.report.style import clean
+
+Verdict = Literal["pass", "warn", "unverified", "block"]
+
+_INSTRUCTIONS = (
+    "Check every Python package before you install, require or import it. On `block`, use a "
+    "suggested project or ask the user; never try variants of the name. `unverified` means that "
+    "it could not be checked, not that it is safe."
+)
+# A tool that changes nothing of the user's, but asks the package index.
+_READ_ONLY = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=True)
+
+
+class _Open(BaseModel):
+    """The JSON report may gain keys, so a type names those to rely on and keeps the rest."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Finding(_Open):
+    rule: str
+    level: Verdict
+    message: str
+
+
+class Location(_Open):
+    path: str
+    line: int
+    column: int
+    kind: str
+
+
+class Package(_Open):
+    name: str
+    verdict: Verdict
+    suggestions: list[str]
+    findings: list[Finding]
+    locations: list[Location]
+
+
+class Problem(_Open):
+    path: str
+    line: int
+    level: Verdict
+    message: str
+
+
+class Report(_Open):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    version: int = Field(alias="schema")
+    verdict: Verdict
+    packages: list[Package]
+    problems: list[Problem]
+
+
+class Candidate(BaseModel):
+    name: str
+    rank: int | None = Field(description="By downloads; null if not among the top 15,000.")
+    verdict: Verdict
+    rules: list[str]
+
+
+class Resolution(BaseModel):
+    module: str
+    kind: lookups.ImportKind = Field(
+        description="`guess`: a project has the import's name, which proves nothing. "
+        "`unknown`: nothing provides it, so install nothing. `namespace`: ask about a submodule."
+    )
+    project: Candidate | None
+    suggestions: list[str]
+
+
+class Found(BaseModel):
+    query: str
+    projects: list[Candidate]
+
+
+def check_packages(
+    requirements: Annotated[list[str], Field(description='As for pip: "requests>=2".')],
+) -> Report:
+    """Check Python packages before installing them: existence, age, owners, look-alike names."""
+    with _plain_errors():
+        return Report.model_validate(api.to_dict(api.check(requirements)))
+
+
+def scan_code(
+    text: Annotated[str, Field(description="Python, requirements, commands or a whole answer.")],
+) -> Report:
+    """Check every package that a text imports, requires or installs. Nothing in it is run."""
+    with _plain_errors():
+        return Report.model_validate(api.to_dict(api.scan_text(text)))
+
+
+def resolve_import(name: Annotated[str, Field(description="A module, such as cv2.")]) -> Resolution:
+    """Find the project that provides an import. Use this instead of installing a module's name."""
+    with _plain_errors():
+        return Resolution.model_validate(lookups.resolve_import(name))
+
+
+def find_package(query: Annotated[str, Field(description="Words of a project's name.")]) -> Found:
+    """Search the names of the 15,000 most downloaded projects, best first."""
+    with _plain_errors():
+        return Found.model_validate(lookups.find_package(query))
+
+
+def serve() -> None:
+    server = MCPServer(
+        "slopguard", version=__version__, instructions=_INSTRUCTIONS, log_level="WARNING"
+    )
+    for tool in (check_packages, scan_code, resolve_import, find_package):
+        server.tool(annotations=_READ_ONLY)(tool)
+    server.run()
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """The SDK hides the text of any other exception from the client."""
+    try:
+        yield
+    except UsageError as error:
+        raise ToolError(clean(str(error))) from None

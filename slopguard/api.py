@@ -1,0 +1,61 @@
+"""The Python API. Each call reads the settings afresh, and shares no state with another."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from slopguard import scanning
+from slopguard.config.loading import load_settings, start_for
+from slopguard.model import Report
+from slopguard.report.json import write_json
+
+
+def check(
+    requirements: str | Iterable[str],
+    *,
+    offline: bool = False,
+    strict: bool = False,
+    index_url: str | None = None,
+) -> Report:
+    """Judge requirements, each as pip would take it: `"requests>=2"`."""
+    wanted = [requirements] if isinstance(requirements, str) else list(requirements)
+    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    return scanning.check(wanted, settings)
+
+
+def scan(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = ".",
+    *,
+    offline: bool = False,
+    strict: bool = False,
+    index_url: str | None = None,
+) -> Report:
+    """Judge the packages that files and folders name."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    targets = [os.fspath(path) for path in given]
+    settings = load_settings(
+        start_for(targets), index_url=index_url, offline=offline, strict=strict
+    )
+    # An empty list, as from a glob that matched nothing, does not mean the working folder.
+    return scanning.scan(targets, settings) if targets else Report(files=0)
+
+
+def scan_text(
+    text: str, *, offline: bool = False, strict: bool = False, index_url: str | None = None
+) -> Report:
+    """Judge the packages in code, requirements or a whole chat answer."""
+    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    # The mark outranks any `coding:` line, which cannot apply to text that is already decoded.
+    return scanning.scan(["-"], settings, stdin=text.encode("utf-8-sig", "replace"))
+
+
+def to_dict(report: Report) -> dict[str, Any]:
+    """The report as `--format json` gives it."""
+    stream = io.StringIO()
+    write_json(report, stream)
+    document: dict[str, Any] = json.loads(stream.getvalue())
+    return document
