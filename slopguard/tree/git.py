@@ -8,14 +8,14 @@ import subprocess
 from pathlib import Path
 
 # A repository's own configuration can name programs to run and hosts to fetch objects from.
-_HARMLESS = (
+HARMLESS = (
     "core.fsmonitor=false",
     f"core.hooksPath={os.devnull}",
     "log.showSignature=false",
     "core.quotePath=false",
 )
 # Set inside a git hook, these would point every command at the hook's repository.
-_OF_THE_CALLER = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+OF_THE_CALLER = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 
 
 def read_git(folder: Path, *arguments: str, timeout: float = 10.0) -> bytes | None:
@@ -24,9 +24,9 @@ def read_git(folder: Path, *arguments: str, timeout: float = 10.0) -> bytes | No
     # On Windows the working folder, which may be the scanned one, is searched first.
     if program is None or not os.path.isabs(program):
         return None
-    environment = {key: value for key, value in os.environ.items() if key not in _OF_THE_CALLER}
+    environment = {key: value for key, value in os.environ.items() if key not in OF_THE_CALLER}
     environment |= {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
-    options = [word for setting in _HARMLESS for word in ("-c", setting)]
+    options = [word for setting in HARMLESS for word in ("-c", setting)]
     try:
         return subprocess.run(
             [program, "--no-pager", "--literal-pathspecs", *options, *arguments],

@@ -1,0 +1,167 @@
+"""What `watch` keeps between passes: each target's open findings, the totals and the outbox."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from slopguard.errors import UsageError
+from slopguard.model import DAY, Finding, Level, Location, Name, Problem, Totals
+from slopguard.safety import redact
+from slopguard.store.history import History
+
+PASSES_KEPT = 500
+FORGET_AFTER_DAYS = 400
+_TURN_SECONDS = 3600
+
+
+class OpenFinding(NamedTuple):
+    finding: Finding
+    seen: int
+    """The last reading of the target that had it."""
+    missing: bool
+    """The index did not have the name."""
+    holders: str
+
+
+class OpenProblem(NamedTuple):
+    problem: Problem
+    since: int
+    """The first reading of the target that had it."""
+
+
+@dataclass
+class TargetState:
+    readings: int = 0
+    findings: dict[Name, dict[str, OpenFinding]] = field(default_factory=dict)
+    """By name, then by rule."""
+    problems: dict[str, OpenProblem] = field(default_factory=dict)
+
+
+class Alert(NamedTuple):
+    rank: int
+    """Lowest is most urgent."""
+    text: str
+    changes: int = 1
+
+
+@dataclass
+class Memory:
+    states: dict[str, TargetState] = field(default_factory=dict)
+    totals: Sequence[Totals] = ()
+    outbox: Sequence[Alert] = ()
+
+
+def recall(history: History, index_url: str, targets: Iterable[str]) -> Memory:
+    def load(connection: sqlite3.Connection) -> Memory:
+        states = {}
+        query = "SELECT state FROM watched WHERE index_url = ? AND target = ?"
+        for target in targets:
+            if row := connection.execute(query, (index_url, target)).fetchone():
+                # A damaged state makes the target's findings new, which loses no alert.
+                with suppress(ValueError, TypeError):
+                    states[target] = _decode(row[0])
+        totals = connection.execute(
+            "SELECT time, block, unverified, warn FROM passes ORDER BY rowid"
+        )
+        outbox = connection.execute("SELECT rank, text, changes FROM outbox ORDER BY rowid")
+        return Memory(states, [Totals(*row) for row in totals], [Alert(*row) for row in outbox])
+
+    return history.read(load) or Memory()
+
+
+def record(
+    history: History,
+    index_url: str,
+    states: Mapping[str, TargetState],
+    totals: Totals,
+    outbox: Sequence[Alert],
+) -> None:
+    """All or nothing."""
+
+    def save(connection: sqlite3.Connection) -> None:
+        connection.executemany(
+            "INSERT OR REPLACE INTO watched (index_url, target, named_at, state)"
+            " VALUES (?, ?, ?, ?)",
+            ((index_url, target, totals.time, _encode(each)) for target, each in states.items()),
+        )
+        forgotten = totals.time - FORGET_AFTER_DAYS * DAY
+        connection.execute("DELETE FROM watched WHERE named_at < ?", (forgotten,))
+        connection.execute(
+            "INSERT INTO passes (time, block, unverified, warn) VALUES (?, ?, ?, ?)", totals
+        )
+        connection.execute(
+            "DELETE FROM passes WHERE rowid <= (SELECT max(rowid) FROM passes) - ?", (PASSES_KEPT,)
+        )
+        connection.execute("DELETE FROM outbox")
+        connection.executemany("INSERT INTO outbox (rank, text, changes) VALUES (?, ?, ?)", outbox)
+
+    history.write(save)
+
+
+@contextmanager
+def taking_turns(history: History, say: Callable[[str], None]) -> Iterator[None]:
+    """One pass at a time. SQLite's lock works on every platform, and dies with its process."""
+    path = history.path.with_name("watch.lock")
+    with ExitStack() as held:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = held.enter_context(closing(sqlite3.connect(path, timeout=0.2)))
+            if not _acquire(lock):
+                say("waiting for another pass to end")
+                deadline = time.monotonic() + _TURN_SECONDS
+                while not _acquire(lock):
+                    if time.monotonic() > deadline:
+                        raise UsageError(f"another pass has held {path} for an hour")
+        except (OSError, sqlite3.Error) as error:
+            say(f"warning: {path} cannot be locked ({error}), so passes may overlap")
+        yield
+
+
+def _acquire(lock: sqlite3.Connection) -> bool:
+    try:
+        lock.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+            raise
+        return False
+    return True
+
+
+def _encode(state: TargetState) -> str:
+    """Source lines are left out: they may hold secrets."""
+    findings = [
+        (
+            *(name, rule, finding.level, redact(finding.message)),
+            [(at.path, at.line, at.column, at.kind, at.cell) for at in finding.locations],
+            *(seen, missing, holders),
+        )
+        for name, rules in state.findings.items()
+        for rule, (finding, seen, missing, holders) in rules.items()
+    ]
+    problems = [
+        (key, each.path, each.line, redact(each.message), each.level, each.rule, each.cell, since)
+        for key, (each, since) in state.problems.items()
+    ]
+    return json.dumps([state.readings, findings, problems], separators=(",", ":"))
+
+
+def _decode(stored: str) -> TargetState:
+    readings, findings, problems = json.loads(stored)
+    state = TargetState(readings)
+    for name, rule, level, message, places, seen, missing, holders in findings:
+        locations = tuple(
+            Location(path, line, column, kind, cell=cell)
+            for path, line, column, kind, cell in places
+        )
+        finding = Finding(rule, Level(level), message, locations)
+        state.findings.setdefault(name, {})[rule] = OpenFinding(finding, seen, missing, holders)
+    for key, path, line, message, level, rule, cell, since in problems:
+        problem = Problem(path, line, message, Level(level), rule=rule, cell=cell)
+        state.problems[key] = OpenProblem(problem, since)
+    return state
