@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from slopguard.model import Change, Finding, Level, Package, Problem, Report
 from slopguard.report.style import counted
 
+UNREADABLE_TARGET = "unreadable-target"
+
 # The most urgent first.
 WORDS: Mapping[Change, str] = {
     "registered": "now registered",

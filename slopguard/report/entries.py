@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from slopguard.model import Change, Level, Location, Package, Problem, Report
 from slopguard.report import wording
 from slopguard.report.advice import next_step
-from slopguard.report.changes import WORDS, is_news, is_open
+from slopguard.report.changes import UNREADABLE_TARGET, WORDS, is_news, is_open
 
 _URGENCY = {change: place for place, change in enumerate((*WORDS, None))}
 
@@ -42,6 +42,10 @@ class Entry:
         return list(dict.fromkeys(at for point in self.points for at in point.places))
 
     @property
+    def is_whole_target(self) -> bool:
+        return any(point.rule == UNREADABLE_TARGET for point in self.points)
+
+    @property
     def status(self) -> str:
         return "resolved" if self.change == "resolved" else self.level.value
 
@@ -62,8 +66,7 @@ def by_target(ordered: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def worth_telling(entry: Entry) -> bool:
     """A target that was not read is told on every pass: its silence would look like good news."""
-    unread = not entry.is_package and entry.subject in ("", ".", entry.target)
-    return entry.change != "unchanged" or unread
+    return entry.change != "unchanged" or entry.is_whole_target
 
 
 def _of_package(package: Package) -> Iterator[Entry]:
@@ -100,4 +103,5 @@ def _of_problem(problem: Problem) -> Entry:
     point = Point(level, problem.rule, problem.message, (problem,), problem.change)
     step = "" if level in (Level.WARN, Level.PASS) else wording.MEND
     target = problem.target or ""
-    return Entry(problem.path, target, problem.change, level, (point,), step=step, is_package=False)
+    subject = "whole repository" if problem.rule == UNREADABLE_TARGET else problem.path
+    return Entry(subject, target, problem.change, level, (point,), step=step, is_package=False)

@@ -27,6 +27,7 @@ _LABELS = {
 }
 _OPENED = 3
 _FIRST = 5
+_UNFOLDED = 8
 
 
 def write_html(report: Report, stream: TextIO, *, verbose: bool = False) -> None:
@@ -41,7 +42,7 @@ def write_html(report: Report, stream: TextIO, *, verbose: bool = False) -> None
         lstrip_blocks=True,
     )
     environment.filters.update(position=wording.position, source=_source, spans=_spans)
-    environment.filters.update(counted=counted, tally=_tally, number="{:,}".format)
+    environment.filters.update(clean=clean, counted=counted, tally=_tally, number="{:,}".format)
     style, script = _part("style.css"), _part("filters.js")
     found = entries(report)
     groups = by_target(found)
@@ -61,6 +62,8 @@ def write_html(report: Report, stream: TextIO, *, verbose: bool = False) -> None
         groups=groups,
         anchors={entry: f"finding-{number}" for number, entry in enumerate(found, 1)},
         first=urgent[:_FIRST] if len(groups) > 1 and len(urgent) > _FIRST else [],
+        # One repository's long tail must not bury the next one's blocks.
+        fewest_unfolded=_UNFOLDED if len(groups) > 1 else len(found),
         opened=urgent[:_OPENED],
         quiet=[target for target in report.targets if target not in groups],
         passed=[] if is_pass(report) else [p for p in report.packages if p.verdict is Level.PASS],

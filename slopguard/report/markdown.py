@@ -38,7 +38,7 @@ def write_markdown(report: Report, stream: TextIO, *, verbose: bool = False) -> 
         body += [_heading(target)] * bool(target)
         body.append("".join(f"{items[entry]}\n" for entry in group))
     if left_out := len(set(told)) - len(items):
-        body.append(f"**{left_out} more, no more urgent, are left out.** HTML and JSON hold all.\n")
+        body.append(f"**{left_out} more are left out**; the most urgent are above.\n")
     stream.write(Pen.of(stream).fit("\n".join(head + body + notes)))
 
 
@@ -52,7 +52,7 @@ def _item(entry: Entry) -> Iterator[str]:
     for point in entry.points:
         level = f" ({point.level})" if point.level not in (entry.level, Level.PASS) else ""
         yield f"  - {_code(point.rule or 'pass')}{level}: {_prose(point.message)}"
-    if places := entry.places:
+    if (places := entry.places) and not entry.is_whole_target:
         more = f" and {len(places) - 3} more" if places[3:] else ""
         yield f"  - At: {', '.join(_code(wording.position(at)) for at in places[:3])}{more}"
     asides = [("Note", note) for note in entry.notes]

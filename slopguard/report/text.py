@@ -9,7 +9,7 @@ from typing import TextIO
 from slopguard.model import Finding, Level, Location, Package, Problem, Report
 from slopguard.report import wording
 from slopguard.report.advice import next_step
-from slopguard.report.changes import WORDS, is_news, is_open, is_pass
+from slopguard.report.changes import UNREADABLE_TARGET, WORDS, is_news, is_open, is_pass
 from slopguard.report.excerpt import excerpt
 from slopguard.report.style import BLUE, BOLD, LEVEL_COLOURS, Pen, clean
 
@@ -42,8 +42,7 @@ def _write_changes(report: Report, stream: TextIO, pen: Pen, verbose: bool) -> N
         if is_news(package) or package.resolved or (verbose and wording.shown(package)):
             packages[package.target or ""].append(package)
     for problem in report.problems:
-        whole_target = problem.path in ("", ".", problem.target)
-        if problem.change != "unchanged" or whole_target or verbose:
+        if problem.change != "unchanged" or problem.rule == UNREADABLE_TARGET or verbose:
             problems[problem.target or ""].append(problem)
     for target in sorted(packages.keys() | problems.keys()):
         if target:

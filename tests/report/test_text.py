@@ -27,8 +27,8 @@ def test_a_finding_shows_its_place_without_secrets_or_control_codes():
 
 
 def test_the_underline_follows_wide_characters_tabs_and_clipping():
-    assert excerpt("\t漢字\tabc", 5, 3) == ("漢字 abc", 5, 3)
-    line, indent, marked = excerpt("x" * 500 + "name" + "y" * 500, 501, 4)
+    assert excerpt("\t漢字\tabc", 5, 3)[:3] == ("漢字 abc", 5, 3)
+    line, indent, marked, _ = excerpt("x" * 500 + "name" + "y" * 500, 501, 4)
     assert (len(line), line[indent : indent + marked]) == (100, "name")
 
 

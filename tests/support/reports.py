@@ -58,7 +58,14 @@ def a_pass(standing):
     packages.append(
         Package("acme-gone", Level.PASS, target=targets[7], change="resolved", resolved=gone)
     )
-    unread = Problem(".", 0, "could not be fetched", target=targets[40], change="unchanged")
+    unread = Problem(
+        ".",
+        0,
+        "could not be fetched",
+        rule="unreadable-target",
+        target=targets[40],
+        change="unchanged",
+    )
     passes = tuple(
         Totals(1.8e9 + day * DAY, standing * (40 - day) // 60, day % 7 * standing // 40, standing)
         for day in range(30)

@@ -7,27 +7,29 @@ if (form) {
       entry,
       text: `${title} ${entry.textContent}`.toLowerCase(),
     }));
-    return { node, rows };
+    return { node, title, rows, more: node.querySelector(".more") };
   });
   const entries = groups.flatMap(({ rows }) => rows.map(({ entry }) => entry));
   const expand = document.getElementById("expand");
   const chosen = (name) => form.elements[name]?.value ?? "";
 
   const apply = () => {
-    const [status, rule, change] = ["status", "rule", "change"].map(chosen);
+    const [status, rule, change, target] = ["status", "rule", "change", "target"].map(chosen);
     const words = chosen("words").toLowerCase().split(/\s+/);
     const matches = ({ entry: { dataset }, text }) =>
       (!status || dataset.status === status) &&
       (!rule || dataset.rules.split(" ").includes(rule)) &&
       (!change || (change === "any" ? dataset.change !== "unchanged" : dataset.change === change)) &&
       words.every((word) => text.includes(word));
-    for (const { node, rows } of groups) {
-      for (const row of rows) row.entry.hidden = !matches(row);
+    const filtering = Boolean(status || rule || change || target || words.join(""));
+    for (const { node, title, rows, more } of groups) {
+      for (const row of rows) row.entry.hidden = !matches(row) || (target !== "" && title !== target);
+      if (more) more.open = more.firstElementChild.hidden = filtering;
       node.hidden = rows.every(({ entry }) => entry.hidden);
     }
     const shown = entries.filter((entry) => !entry.hidden).length;
     document.getElementById("count").textContent =
-      `Showing ${shown.toLocaleString("en")} of ${entries.length.toLocaleString("en")}`;
+      `${shown.toLocaleString("en")} of ${entries.length.toLocaleString("en")} match`;
     document.getElementById("no-match").hidden = shown > 0;
   };
 
@@ -38,6 +40,7 @@ if (form) {
   expand.addEventListener("click", () => {
     const open = expand.textContent === "Expand all";
     for (const entry of entries) entry.open = open;
+    for (const { more } of groups) if (more) more.open = open || more.firstElementChild.hidden;
     expand.textContent = open ? "Collapse all" : "Expand all";
   });
   for (const link of document.querySelectorAll(".first a")) {
