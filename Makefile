@@ -3,9 +3,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 WHEELHOUSE := $(VENV)/wheelhouse
+TOOLS := $(VENV)/tools
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 OLD_PIP := 23.2.1
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench tools
 .NOTPARALLEL:
 
 # Only these two paths: the tests and docs hold invented names, which no live index should see.
@@ -13,7 +15,7 @@ run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
 test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -23,6 +25,15 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev $(VENV)/.wheelhouse
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# What pip cannot install. Without these, their tests are skipped; with CI=true they fail.
+tools: $(VENV)/.runtime
+	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+	    { $(AS_ROOT) apt-get update -qq && \
+	      $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive \
+	          apt-get install -qq --yes --no-install-recommends chromium fonts-dejavu-core; }
+	test -x $(TOOLS)/bin/actionlint || command -v actionlint || \
+	    micromamba create --quiet --yes --prefix $(abspath $(TOOLS)) --channel conda-forge actionlint
 
 # pip reads dependency groups from 25.1 on.
 $(VENV)/.runtime: pyproject.toml
