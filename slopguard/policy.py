@@ -154,10 +154,10 @@ def _lapse(approval: Approval, case: Case) -> str | None:
         and (case.age_days is None or case.younger_than(case.thresholds.young_days))
     ):
         return "it records no project, and the name was seen missing before it was registered"
-    return _change_of_hands(approval, project)
+    return change_of_hands(approval, project)
 
 
-def _change_of_hands(approval: Approval, project: Project) -> str | None:
+def change_of_hands(approval: Approval, project: Project) -> str | None:
     same_hands = False
     if approval.owners is not None and project.owners is not None:
         if project.organisation != approval.organisation:

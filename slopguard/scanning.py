@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.engine import Engine
-from slopguard.imports.inventory import take_inventory
+from slopguard.imports.inventory import Inventory, take_inventory
 from slopguard.model import Problem, Report
 from slopguard.settings import Settings
 from slopguard.tree.files import real_path
@@ -25,13 +25,17 @@ def scan(
 ) -> Report:
     found = take_inventory(paths, settings, stdin=stdin)
     with Engine(settings, progress=progress) as engine:
-        report = engine.check(
-            found.references,
-            found.problems,
-            context=found.context,
-            own=found.own,
-            files=len(found.files),
-        )
+        return judge(found, engine)
+
+
+def judge(found: Inventory, engine: Engine) -> Report:
+    report = engine.check(
+        found.references,
+        found.problems,
+        context=found.context,
+        own=found.own,
+        files=len(found.files),
+    )
     if found.excluded:
         files = "1 file was" if found.excluded == 1 else f"{found.excluded} files were"
         note = f"{files} not checked, because of the exclude setting."

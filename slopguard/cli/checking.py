@@ -1,5 +1,6 @@
 """The arguments of scan, check and explain."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,25 @@ def scan(
     known_formats: Annotated[
         bool, typer.Option("--known-formats", help="Skip files that a folder scan would not read.")
     ] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="REV", help="Report only what was added since REV.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Accept the findings that FILE lists.")
+    ] = None,
+    write_baseline: Annotated[
+        bool, typer.Option("--write-baseline", help="Accept today's findings from now on.")
+    ] = False,
+    policy_from: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="Take settings, ignore comments and baseline from REV."),
+    ] = None,
+    no_config: Annotated[
+        bool,
+        typer.Option(
+            "--no-config", help="Disregard the project's settings, comments and baseline."
+        ),
+    ] = False,
 ) -> None:
     """Check the requirements and imports of files and folders."""
     code = verdicts.scan(
@@ -32,6 +52,11 @@ def scan(
         index_url=index_url,
         verbose=verbose,
         known_formats=known_formats,
+        since=since,
+        baseline=baseline,
+        write_baseline=write_baseline,
+        policy_from=policy_from,
+        no_config=no_config,
     )
     raise typer.Exit(code)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from slopguard.adoption.options import Options
 from slopguard.cli.output import deliver
 from slopguard.cli.progress import progress_bar
 from slopguard.config.loading import load_settings, start_for
@@ -30,6 +32,11 @@ def scan(
     index_url: str | None = None,
     verbose: bool = False,
     known_formats: bool = False,
+    since: str | None = None,
+    baseline: Path | None = None,
+    write_baseline: bool = False,
+    policy_from: str | None = None,
+    no_config: bool = False,
 ) -> int:
     from slopguard import scanning
 
@@ -39,15 +46,21 @@ def scan(
         targets = scanning.of_known_format(targets)
         if not targets and form == "text" and output is None:
             return EXIT_OK  # A hook stays quiet about a commit of other files.
-    start = start_for(targets)
-    settings = load_settings(start, index_url=index_url, offline=offline, strict=strict)
+    options = Options(since, baseline, write_baseline, policy_from, no_config)
+    load = partial(
+        load_settings, index_url=index_url, offline=offline, strict=strict, project=not no_config
+    )
+    settings = load(start_for(targets)) if options == Options() else None
     stdin = _read_stdin() if "-" in targets else None
     with progress_bar() as progress:
-        report = (
-            scanning.scan(targets, settings, stdin=stdin, progress=progress)
-            if targets
-            else Report(files=0)
-        )
+        if not targets:
+            report = Report(files=0)
+        elif settings and not options.baseline_file(settings):
+            report = scanning.scan(targets, settings, stdin=stdin, progress=progress)
+        else:
+            from slopguard.adoption import run
+
+            report = run.scan(targets, options, load, stdin=stdin, progress=progress)
     deliver(lambda stream: write(report, stream, verbose=verbose), output)
     return exit_code(report.verdict)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from slopguard.config import allowlists, data, schema, values
-from slopguard.config.files import SettingsFile, find_project_file, read_file, user_path
+from slopguard.config.files import SettingsFile, find_project_file, is_inside, read_file, user_path
 from slopguard.errors import UsageError
 from slopguard.settings import Settings, Thresholds
 from slopguard.tree.root import find_root
@@ -97,9 +97,18 @@ def _add_file(
 ) -> None:
     found = file.convert(keys)
     data.locate(found, file, within)
+    if "baseline" in found:
+        found["baseline"] = _baseline_path(found["baseline"], file, within)
     for place, entry in enumerate(found.pop("allowlists", ())):
         _merge(merged, allowlists.include(entry, place, file, within))
     _merge(merged, found)
+
+
+def _baseline_path(entry: str, file: SettingsFile, within: Path | None) -> Path:
+    path = file.path.parent / entry
+    if "\0" in entry or (within is not None and not is_inside(path, within)):
+        raise file.error(f"{values.shown(entry)} lies outside the project", ("baseline",))
+    return path
 
 
 def _merge(merged: dict[str, Any], layer: Mapping[str, Any]) -> None:

@@ -22,6 +22,7 @@ class Inventory:
     context: list[Reference] = field(default_factory=list)
     own: set[Name] = field(default_factory=set)
     files: set[Path] = field(default_factory=set)
+    included: set[Path] = field(default_factory=set)
     excluded: int = 0
 
 
@@ -61,6 +62,7 @@ def _add(selection: Selection, settings: Settings, found: Inventory) -> None:
     for document in documents:
         found.problems += document.reading.problems
         found.files |= {document.real, *document.required, *document.constraints}
+        found.included |= document.required
     for document in (*documents, *manifests):
         found.own.update(document.reading.own_projects)
 

@@ -203,3 +203,7 @@ def _holds_recipes(folder: Path) -> bool:
     except OSError:
         return False
     return any(form_in(folder, name) in ("dockerfile", "shell", "requirements") for name in names)
+
+
+def is_never_walked(folder: Path) -> bool:
+    return _is_output(folder) or _is_environment(folder)
