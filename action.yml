@@ -1,0 +1,120 @@
+name: slopguard
+description: Stops invented and squatted Python packages. Annotates the files and writes a job summary.
+
+inputs:
+  paths:
+    description: Files and folders to scan, one a line.
+    default: .
+  base:
+    description: >-
+      Report only what was added since this commit, and take settings, approvals and the baseline
+      from it. Empty scans everything, with the checkout's own settings.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+  baseline:
+    description: A baseline file, if it is not the one that the settings name.
+    default: ""
+  strict:
+    description: Turn warnings into blocks (true or false).
+    default: "false"
+  sarif:
+    description: Also write SARIF, named by the output sarif-file (true or false).
+    default: "false"
+  update-data:
+    description: Fetch download ranks and malware records first (true or false).
+    default: "false"
+  index-url:
+    description: The Simple API address to ask.
+    default: ""
+  python-version:
+    description: The Python that runs slopguard. The job's own Python is left as it is.
+    default: "3.13"
+
+outputs:
+  exit-code:
+    description: 0 nothing blocked, 1 blocked, 2 bad usage, 3 something could not be checked.
+    value: ${{ steps.scan.outputs.exit-code }}
+  sarif-file:
+    description: The SARIF file's path, if one was written.
+    value: ${{ steps.scan.outputs.sarif-file }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: ${{ inputs.python-version }}
+        update-environment: false
+
+    - id: install
+      name: Install slopguard
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        # Without -I, a venv.py or pip.py in the scanned checkout would run.
+        folder=$(mktemp -d "$RUNNER_TEMP/slopguard.XXXXXX")
+        "$PYTHON" -I -m venv --without-pip "$folder"
+        python=$folder/bin/python
+        [ -x "$python" ] || python=$folder/Scripts/python.exe
+        "$PYTHON" -I -m pip --python "$python" --quiet --disable-pip-version-check \
+          install --no-compile "$GITHUB_ACTION_PATH"
+        echo "python=$python" >>"$GITHUB_OUTPUT"
+
+    - id: scan
+      name: Scan
+      shell: bash
+      env:
+        PYTHON: ${{ steps.install.outputs.python }}
+        INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_BASE: ${{ inputs.base }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_STRICT: ${{ inputs.strict }}
+        INPUT_SARIF: ${{ inputs.sarif }}
+        INPUT_UPDATE_DATA: ${{ inputs.update-data }}
+        INPUT_INDEX_URL: ${{ inputs.index-url }}
+      run: |
+        slopguard() { "$PYTHON" -I -X utf8 -m slopguard "$@"; }
+        finish() { echo "exit-code=$1" >>"$GITHUB_OUTPUT"; exit "$1"; }
+
+        for switch in "$INPUT_STRICT" "$INPUT_SARIF" "$INPUT_UPDATE_DATA"; do
+          if [ "$switch" != true ] && [ "$switch" != false ]; then
+            echo "::error title=slopguard::strict, sarif and update-data must be true or false"
+            finish 2
+          fi
+        done
+
+        arguments=()
+        [ -z "$INPUT_INDEX_URL" ] || export SLOPGUARD_INDEX_URL="$INPUT_INDEX_URL"
+        [ -z "$INPUT_BASE" ] || arguments+=("--since=$INPUT_BASE" "--policy-from=$INPUT_BASE")
+        [ -z "$INPUT_BASELINE" ] || arguments+=("--baseline=$INPUT_BASELINE")
+        [ "$INPUT_STRICT" = false ] || arguments+=(--strict)
+        arguments+=(--)
+        while IFS= read -r path; do
+          [ -z "$path" ] || arguments+=("$path")
+        done <<<"$INPUT_PATHS"
+
+        if [ "$INPUT_UPDATE_DATA" = true ] && ! slopguard data update; then
+          echo "::warning title=slopguard::The data could not be updated; older data is used."
+        fi
+
+        # Each format is a run, the later ones from the cache. The worst verdict counts.
+        verdict=0
+        report() {
+          local code=0
+          slopguard scan "$@" "${arguments[@]}" || code=$?
+          case $code in
+            0) ;;
+            1) verdict=1 ;;
+            3) [ "$verdict" = 1 ] || verdict=3 ;;
+            *) finish "$code" ;;
+          esac
+        }
+        report --format github
+        report --format markdown >>"$GITHUB_STEP_SUMMARY"
+        if [ "$INPUT_SARIF" = true ]; then
+          sarif=$(mktemp -d "$RUNNER_TEMP/slopguard.XXXXXX")/slopguard.sarif
+          report --format sarif --output "$sarif"
+          echo "sarif-file=$sarif" >>"$GITHUB_OUTPUT"
+        fi
+        finish "$verdict"

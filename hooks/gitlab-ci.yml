@@ -1,0 +1,34 @@
+# Add to .gitlab-ci.yml, and replace YOUR-HOST, YOUR-GROUP and COMMIT. See docs/ci.md.
+.slopguard:
+  image: python:3.13
+  variables:
+    GIT_DEPTH: "0" # For the base commit, and for the dates of lines.
+  before_script:
+    - pip install "git+https://YOUR-HOST/YOUR-GROUP/slopguard@COMMIT"
+
+slopguard:
+  extends: .slopguard
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - base=$CI_MERGE_REQUEST_DIFF_BASE_SHA
+    - slopguard scan --since "$base" --policy-from "$base"
+
+# For a pipeline schedule. List the repositories in targets.txt, one a line.
+slopguard-watch:
+  extends: .slopguard
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  resource_group: slopguard-watch
+  variables:
+    SLOPGUARD_HOME: $CI_PROJECT_DIR/.slopguard
+  cache:
+    key: slopguard-history
+    paths: [".slopguard/history.db*"]
+    when: always # A pass that finds something fails, and is the one to remember.
+  script:
+    - slopguard data update || echo "The data could not be updated."
+    - slopguard watch targets.txt --format html --output slopguard.html
+  artifacts:
+    paths: [slopguard.html]
+    when: always
