@@ -20,15 +20,10 @@ class SharedLookups:
         self, settings: Settings, progress: Callable[[int, int], None] | None = None
     ) -> None:
         self._started = time.time()
-        self._settings = replace(settings, index_dates=True, cache_miss_minutes=0)
-        self.public = Lookups(self._settings, progress)
-        self._private: Lookups | None = None
-
-    @property
-    def private(self) -> Lookups:
+        settings = replace(settings, index_dates=True, cache_miss_minutes=0)
+        self.public = Lookups(settings, progress)
+        self.private = Lookups(replace(settings, private=("*",)))
         """For names that must not follow a redirect to the public index."""
-        self._private = self._private or Lookups(replace(self._settings, private=("*",)))
-        return self._private
 
     @property
     def age(self) -> float:
@@ -36,8 +31,7 @@ class SharedLookups:
 
     def close(self) -> None:
         self.public.close()
-        if self._private:
-            self._private.close()
+        self.private.close()
 
 
 class LookupsView:
@@ -50,6 +44,8 @@ class LookupsView:
         self.warnings = shared.public.warnings
         self.heard: dict[Name, dict[str, Answer]] = {}
         """By name, then by the index's address."""
+        self.undescribed: set[Name] = set()
+        """Names with a release whose metadata was asked for in vain."""
 
     def is_private(self, name: Name) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._patterns)
@@ -75,7 +71,9 @@ class LookupsView:
     def metadata(
         self, index: Index, releases: Iterable[tuple[Name, str]]
     ) -> dict[tuple[Name, str], Metadata | None]:
-        return self._shared.public.metadata(index, releases)
+        found = self._shared.public.metadata(index, releases)
+        self.undescribed.update(name for (name, _), each in found.items() if each is None)
+        return found
 
     def close(self) -> None:
         """The shared look-ups outlive a view."""

@@ -26,6 +26,10 @@ class Standing(NamedTuple):
     holders: str = ""
     doubtful: bool = False
     """Some answer failed, or is an old one: a finding that is gone may only be hidden."""
+    extras_unread: bool = False
+
+    def may_hide(self, rule: str) -> bool:
+        return self.doubtful or (self.extras_unread and rule == "unknown-extra")
 
 
 class Comparison(NamedTuple):
@@ -94,7 +98,7 @@ def _compare_package(
                 still_open[rule] = now._replace(missing=old.missing or now.missing)
             if not now.holders:
                 still_open[rule] = still_open[rule]._replace(holders=old.holders)
-        elif standing.doubtful or (old.seen < unreadable_since and not registered):
+        elif standing.may_hide(rule) or (old.seen < unreadable_since and not registered):
             still_open[rule], held = old._replace(missing=old.missing and not registered), True
             findings.append(replace(old.finding, change="unchanged"))
         elif now is None:

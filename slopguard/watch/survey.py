@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,17 +115,22 @@ class Survey:
         return _Read(folder, settings, found if trusted else without_comments(found))
 
     def _ask(self, readings: Sequence[_Read], flagged: Collection[Name]) -> None:
-        names: set[Name] = set()
+        public: set[Name] = set()
+        private: set[Name] = set()
         for _, settings, found in readings:
             is_private = LookupsView(self._lookups, settings).is_private
-            indexed = {each.name for each in found.references if comes_from_index(each)}
-            names.update(name for name in indexed if not is_private(name))
-        fresh = names.intersection(flagged)
-        for index in (self._indexes.reference, *self._indexes.trusted):
-            for part, afresh in ((sorted(fresh), True), (sorted(names - fresh), False)):
+            for name in {each.name for each in found.references if comes_from_index(each)}:
+                (private if is_private(name) else public).add(name)
+        trusted = self._indexes.trusted
+        for lookups, names, indexes in (
+            (self._lookups.public, public, (self._indexes.reference, *trusted)),
+            (self._lookups.private, private, trusted),
+        ):
+            for index, afresh in product(indexes, (True, False)):
+                part = sorted(name for name in names if (name in flagged) == afresh)
                 for start in range(0, len(part), _BATCH):
                     age = self._lookups.age if afresh else None
-                    self._lookups.public.projects(index, part[start : start + _BATCH], max_age=age)
+                    lookups.projects(index, part[start : start + _BATCH], max_age=age)
 
     def _judge(self, read: _Read, is_clone: bool) -> Judged:
         folder, settings, found = read
@@ -137,11 +143,11 @@ class Survey:
         heard = {each.name: view.heard.get(each.name, {}) for each in report.packages}
         return Judged(
             _Rebase(folder).report(report),
-            {name: self._standing(answers) for name, answers in heard.items()},
+            {name: self._standing(heard[name], name in view.undescribed) for name in heard},
             {name for name, answers in heard.items() if any(a.reason for a in answers.values())},
         )
 
-    def _standing(self, answers: Mapping[str, Answer]) -> Standing:
+    def _standing(self, answers: Mapping[str, Answer], extras_unread: bool) -> Standing:
         answer = answers.get(self._indexes.reference.url, Answer(Outcome.UNKNOWN))
         project = answer.project
         holders = ""
@@ -151,6 +157,7 @@ class Survey:
             found=project is not None and not answer.reason,
             missing=answer.outcome is Outcome.ABSENT,
             holders=holders,
+            extras_unread=extras_unread,
             doubtful=any(
                 each.reason or (each.project and each.project.details_error)
                 for each in answers.values()

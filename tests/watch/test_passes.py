@@ -163,6 +163,27 @@ def test_trouble_resolves_nothing(index, folder, watch, home, trouble, monkeypat
     assert (result.code, changes) == (0, ["unchanged"])
 
 
+def test_unread_extras_resolve_nothing(index, folder, watch, home, monkeypatch):
+    monkeypatch.setattr("slopguard.index.client.FIRST_PAUSE", 0)
+    index.add_established(NAME)
+    index.add(NAME, "0.5", age_days=500, extras=["fast"])
+    app = folder("app", f"{NAME}[nope]==0.5\n")
+    assert watch(app).rules(NAME) == {"unknown-extra"}
+    (home / "slopguard/cache.db").unlink()
+    index.fail(503, path="/0.5/")
+    result = watch(app)
+    assert (result.changes, result.rules(NAME)) == ({}, {"unknown-extra"})
+
+
+def test_private_names_go_to_the_trusted_index_together(index, make_index, folder, watch, home):
+    own = make_index(latency=0.1)
+    (home / "slopguard").mkdir()
+    (home / "slopguard/slopguard.toml").write_text(f'trusted-indexes = ["{own.url}"]\n')
+    watch(*(folder(f"app{n}", f"acme-{n}\n", slopguard='private = ["acme-*"]') for n in range(4)))
+    assert (index.asked(), len(own.asked())) == (set(), 4)
+    assert own.peak_in_flight > 2
+
+
 def test_an_old_unreadable_line_does_not_keep_a_finding_open(folder, watch):
     watch(folder("app", f"{NAME}\nnot a requirement\n"))
     assert watch(folder("app", "not a requirement\n")).changes == {NAME: "resolved"}
