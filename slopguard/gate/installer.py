@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -13,6 +13,8 @@ from typing import NamedTuple, Protocol
 from slopguard.gate.shelf import Shelf
 from slopguard.index.network import Network
 from slopguard.model import Name, Problem, Reference
+
+REMOVE_TOGETHER = "locking again needs what remains: remove every blocked project in one command"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Wanted:
     notes: tuple[str, ...] = ()
     shelf: Shelf | None = None
     """Local files that are not among the references, but that a downloaded one may require."""
+    locked: frozenset[Name] = frozenset()
+    """All the projects of its locks, needed or not."""
     toolchain: re.Pattern[str] | None = None
     """File names of what the installer fetches for itself, by address: Python, say."""
 
@@ -66,7 +70,9 @@ class Plan(ABC):
     evicts_downloads = False
     """`evict` removes downloaded files too, so that they need not be asked for at each use."""
     resolves_offline = False
-    """`afterwards` has only the cache, so pages are stored too. They still pass at each use."""
+    """It can resolve from the cache alone, so pages are stored too. Online, they still pass."""
+    advice = ""
+    """The way on, should the proxy refuse a file."""
 
     @abstractmethod
     def steps(self, proxy: str, bundle: Path) -> Iterable[Step]:
@@ -75,6 +81,14 @@ class Plan(ABC):
     def afterwards(self) -> Step | None:
         """What replaces this process after clean steps, in the user's own environment."""
         return None
+
+    def remarks(self, code: int) -> Iterable[str]:
+        """What the user must know of how the steps went, when nothing was refused."""
+        return ()
+
+    def unasked(self, cached: Set[Name]) -> Set[Name]:
+        """Which of the cached projects the installer may use without any request."""
+        return cached & {*self.wanted.locked, *(each.name for each in self.wanted.references)}
 
     def evict(self, entries: Sequence[Entry]) -> None:
         """Remove these from the cache. OSError or SubprocessError refuses the install."""

@@ -39,6 +39,8 @@ class Judge:
         self.reports: list[Report] = []
         self.asked_too_early = False
         """A file was requested before its reply showed what it is."""
+        self.quarantined: set[Name] = set()
+        """Asked for, but with no file to refuse: the installer fails, or goes round them."""
         self._engine = engine
         self._wanted = wanted
         self._ledger = ledger
@@ -49,18 +51,24 @@ class Judge:
 
     def expect_page(self, url: str) -> None:
         """Look a project up while its page travels, if the same index is told the name anyway."""
-        if canonical(index_of(url)) == self._engine.indexes.reference.url:
-            project = project_of(url)
-            if is_valid_name(project) and not self._ledger.held(project):
-                self._engine.prefetch([project])
+        if (project := self._on_reference(url)) and not self._ledger.held(project):
+            self._engine.prefetch([project])
 
     def saw_page(self, url: str, content_type: str, body: bytes) -> Name | None:
-        if project := self._links.learn(url, content_type, body):
-            if b"quarantined" in body:
-                self._engine.refresh(project)
-            if not self._ledger.held(project):  # Else `page_refusal` looks it up at once.
-                self._engine.prefetch([project])
+        project = self._links.learn(url, content_type, body)
+        # A quarantined project's page usually lists no file.
+        if b"quarantined" in body and (named := project or self._on_reference(url)):
+            self._engine.refresh(named)
+            found = None if project else self._engine.answer(named).project
+            if found and found.status == "quarantined":
+                self.quarantined.add(named)
+        if project and not self._ledger.held(project):  # Else `page_refusal` looks it up at once.
+            self._engine.prefetch([project])
         return project
+
+    def _on_reference(self, page: str) -> Name | None:
+        there = canonical(index_of(page)) == self._engine.indexes.reference.url
+        return project if there and is_valid_name(project := project_of(page)) else None
 
     def saw_redirect(self, url: str, location: str) -> None:
         if self._is_toolchain(url):
@@ -208,12 +216,12 @@ class Judge:
         return listed_there and bool(trusted) and mirror not in trusted
 
 
-def review(ledger: Ledger, wanted: Wanted, engine: Engine) -> list[Entry]:
+def review(ledger: Ledger, names: Iterable[Name], wanted: Wanted, engine: Engine) -> list[Entry]:
     """Marks the projects that pass, and returns the releases that would not be admitted."""
-    entries = ledger.entries()
+    entries = [entry for name in names for entry in ledger.held(name)]
     references = [_reference(Claim(e.name, e.version), _CACHE, wanted.indexes) for e in entries]
     packages = engine.check(references).packages
-    ledger.passed = {package.name for package in packages if package.verdict is Level.PASS}
+    ledger.passed |= {package.name for package in packages if package.verdict is Level.PASS}
     refused = {package.name for package in packages if package.verdict in REFUSED}
     # One admitted before its name was declared private may have come from a public index.
     refused |= {e.name for e in entries if engine.is_private(e.name) and not e.private}

@@ -30,8 +30,8 @@ class Ledger:
                 entry = Entry(Name(name), rest[0], rest[1] == "private")
                 self._at_start.setdefault(entry.name, set()).add(entry)
 
-    def entries(self) -> list[Entry]:
-        return [entry for held in self._at_start.values() for entry in held]
+    def names(self) -> set[Name]:
+        return {name for name, held in self._at_start.items() if held}
 
     def held(self, name: Name) -> list[Entry]:
         """What earlier runs admitted of this project."""

@@ -81,6 +81,19 @@ def script_requirements(source: str) -> list[str]:
     return list(tomllib.loads("\n".join(block[:closed])).get("dependencies", []))
 
 
+def installed_in(environment: Path) -> set[Name]:
+    layouts = ("lib/*/site-packages/*.*-info", "Lib/site-packages/*.*-info")
+    records = (path for layout in layouts for path in environment.glob(layout))
+    return {normalise(record.stem.partition("-")[0]) for record in records}
+
+
+def locked_names(lock: dict[str, Any]) -> frozenset[Name]:
+    """uv's, Poetry's and PDM's locks have `package`, and pylock.toml has `packages`."""
+    listed = lock.get("package", lock.get("packages"))
+    packages = listed if isinstance(listed, list) else []
+    return frozenset(normalise(str(p.get("name"))) for p in packages if isinstance(p, dict))
+
+
 def locked_requirements(document: Mapping[str, Any], folder: Path) -> Iterator[str]:
     """A pylock.toml as requirements. Files at an address are also judged by the proxy."""
     for package in document.get("packages", []):

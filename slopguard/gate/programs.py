@@ -9,6 +9,14 @@ from collections.abc import Iterator, Mapping
 from slopguard.errors import UsageError
 
 SHIM_MARK = "slopguard-shim-v1"
+SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
+
+
+def installer_of(program: str) -> str:
+    """`env/bin/pip3.12` is pip."""
+    name = os.path.basename(program).removesuffix(".exe")
+    stem = name.rstrip("0123456789.")
+    return stem if stem in ("pip", "python") else name
 
 
 def find_program(name: str, environ: Mapping[str, str]) -> str:
@@ -22,8 +30,10 @@ def on_path(name: str, environ: Mapping[str, str]) -> Iterator[str]:
     """Every program of that name, shims included, in the order in which a shell looks."""
     endings = [""]
     if sys.platform == "win32":
-        endings = environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
-    for folder in environ.get("PATH", os.defpath).split(os.pathsep):
+        known = environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+        endings = endings if name.lower().endswith(tuple(known)) else known
+    folders = [""] if os.path.dirname(name) else environ.get("PATH", os.defpath).split(os.pathsep)
+    for folder in folders:
         for ending in endings:
             path = os.path.join(folder, name + ending)
             if os.path.isfile(path) and os.access(path, os.X_OK):

@@ -67,7 +67,7 @@ def _attempt(
                 dialogue.say("stopped; nothing was fetched")
                 return EXIT_BLOCKED
             try:
-                judge = Judge(engine, wanted, _purged_ledger(plan, settings))
+                judge = Judge(engine, wanted, _purged_ledger(plan, engine, settings))
             except (OSError, subprocess.SubprocessError) as error:
                 dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
@@ -83,7 +83,7 @@ def _attempt(
                 notes = dict.fromkeys(engine.check(named + judge.admitted()).notes)
             dialogue.remark(() if outer else notes)
             return code
-        dialogue.remark(first.notes)
+        dialogue.remark(() if outer else first.notes)
         blocked = [p for report in reports for p in report.packages if p.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
         if may_ask and dialogue.settle(blocked[0], args, wanted, engine, settings):
@@ -96,6 +96,8 @@ def _attempt(
     else:
         why = "no file of a blocked project was fetched"
     dialogue.say(f"refused: {why}" + ("; the installer did the rest" if code == 0 else ""))
+    if judge and outcome == EXIT_BLOCKED and plan.advice:
+        dialogue.say(plan.advice)
     return outcome
 
 
@@ -105,15 +107,18 @@ def _load_authorities(network: Network) -> None:
         network.ssl_context("", 443)
 
 
-def _purged_ledger(plan: Plan, settings: Settings) -> Ledger:
+def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
     ledger = Ledger(plan.cache)
-    if ledger.entries():
+    cached = ledger.names()
+    unasked = plan.unasked(cached)
+    refused = review(ledger, unasked, plan.wanted, engine) if unasked else []
+    if others := cached - unasked:
         # From what is already known: the cache may hold thousands that this run never needs.
-        with Engine(replace(settings, offline=True), installing=True) as engine:
-            refused = review(ledger, plan.wanted, engine)
-        if refused:
-            plan.evict(refused)
-            ledger.remove(refused)
+        with Engine(replace(settings, offline=True), installing=True) as offline:
+            refused += review(ledger, others, plan.wanted, offline)
+    if refused:
+        plan.evict(refused)
+        ledger.remove(refused)
     return ledger
 
 
@@ -141,8 +146,15 @@ def _run_behind_proxy(
                 code = child.run(Step(*step), environ, proxy.close)
                 if code or judge.has_refused or relay.failures or proxy.failures:
                     break
+            for remark in () if judge.has_refused else plan.remarks(code):
+                dialogue.say(remark)
     finally:
         proxy.close()
+    for name in sorted(judge.quarantined):
+        dialogue.say(
+            f"the installer asked for {name}, which the index has quarantined as suspected "
+            f"malware, and got none of its files: see `slopguard explain {name}`"
+        )
     for host, trouble in relay.troubles.items() if code else ():
         dialogue.say(f"could not reach {host}: {trouble}")
     if failures := relay.failures + proxy.failures:

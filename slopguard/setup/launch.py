@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from zlib import crc32
 
 from slopguard.errors import UsageError
-from slopguard.gate.programs import is_shim, on_path
+from slopguard.gate.programs import installer_of, is_shim, on_path
 from slopguard.gate.run import guard, pass_through
 
 DISABLE = "SLOPGUARD_DISABLE"
@@ -21,10 +21,6 @@ _ADDED_BY_THE_GATE = ("--proxy=", "--cert=", "--cache-dir=", "--no-cache-dir")
 
 class NotFound(UsageError):
     """There is no program behind the shim."""
-
-
-def installer_of(name: str) -> str:
-    return "pip" if name.startswith("pip3") else name
 
 
 def launch(name: str, args: Sequence[str]) -> int:
@@ -65,4 +61,4 @@ def _is_the_installer(path: str, name: str) -> bool:
         return False
     if head.startswith(b"#!"):
         return f"\nfrom {installer_of(name)}.".encode() in head
-    return os.path.basename(os.path.realpath(path)).removesuffix(".exe") == name
+    return installer_of(os.path.realpath(path)) == installer_of(name)

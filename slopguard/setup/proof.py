@@ -18,10 +18,10 @@ from typing import NamedTuple
 from platformdirs import user_data_path
 
 from slopguard.errors import EXIT_BLOCKED
-from slopguard.gate.programs import is_shim, on_path
+from slopguard.gate.programs import installer_of, is_shim, on_path
 from slopguard.setup.canary import CANARY, CARRIER, HOST, CanaryIndex, serving
 from slopguard.setup.checks import Check, State
-from slopguard.setup.launch import DISABLE, installer_of
+from slopguard.setup.launch import DISABLE
 
 _SECONDS = 180
 _ARGUMENTS = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.errors import UsageError
-from slopguard.gate.programs import SHIM_MARK, is_shim, on_path
+from slopguard.gate.programs import SHIM_CODE, SHIM_MARK, is_shim, on_path
 from slopguard.setup.checks import Check, State
 from slopguard.setup.files import line_end, read_text, reporting, write_text
 from slopguard.setup.launch import DISABLE
@@ -48,7 +48,6 @@ echo {name}: {gone} 1>&2
 echo {cure} "%~f0" 1>&2
 exit /b 127
 """
-_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
 
 
 class Edit(NamedTuple):
@@ -71,7 +70,7 @@ def bin_folder() -> Path:
 def shim_files(name: str, *, windows: bool = sys.platform == "win32") -> dict[str, str]:
     """Texts by file name. Windows gets the sh form too, for Git Bash."""
     paths = {"python": sys.executable, "entry": str(Path(__file__).parents[1] / "cli" / "shim.py")}
-    words = {"mark": SHIM_MARK, "code": _CODE, "name": name, "gone": _GONE, "cure": _CURE}
+    words = {"mark": SHIM_MARK, "code": SHIM_CODE, "name": name, "gone": _GONE, "cure": _CURE}
     files = {name: _POSIX.format(**words, **{k: shlex.quote(v) for k, v in paths.items()})}
     if windows:
         text = _WINDOWS.format(**words, **{k: v.replace("%", "%%") for k, v in paths.items()})

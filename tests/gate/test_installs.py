@@ -6,6 +6,8 @@ import threading
 
 import pytest
 
+from slopguard.gate.pip import locate
+from slopguard.gate.programs import SHIM_MARK
 from tests.support.distributions import Distribution
 from tests.support.server import Response
 
@@ -148,6 +150,13 @@ def test_other_subcommands_and_no_pip(pip, venv, run, make_venv):
     assert pip("--version").out == venv.pip("--version").out
     result = run("pip", "list", env=make_venv(None).env)
     assert result.code == 2 and "has no pip" in result.err
+
+
+def test_a_shim_is_not_taken_for_pip(venv, tmp_path):
+    shim = tmp_path / "pip"
+    shim.write_text(f"#!/bin/sh\n# {SHIM_MARK}\n")
+    shim.chmod(0o755)
+    assert locate("pip", {"PATH": f"{tmp_path}{os.pathsep}{venv.bin}"}) == [str(venv.bin / "pip")]
 
 
 def start(venv, *args, **options):

@@ -77,12 +77,23 @@ def test_run_keeps_the_gate_from_the_program_and_forgets_what_is_blocked(bench, 
     usual = seen(bench.plain("run", "needs-turncoat"), but=varying)
     assert seen(bench.guarded("run", "needs-turncoat"), but=varying) == usual
     bench.forget()
-    assert seen(bench.guarded("run", "needs-turncoat"))
+    assert seen(again := bench.guarded("run", "needs-turncoat"))
+    assert "could not take" not in again.err
     assert not bench.index.downloads(TURNCOAT)
     bench.quarantine(TURNCOAT)
     result = bench.guarded("run", "needs-turncoat")
     assert (result.code, result.out) == (1, ""), str(result)
     assert not bench.index.downloads(TURNCOAT)
+
+
+def test_a_program_that_ran_behind_the_proxy_is_reported(bench, tmp_path):
+    launcher = tmp_path / "programs/pipx"
+    launcher.unlink()
+    launcher.write_text(f'#!/bin/sh\nexec {INSTALLERS / "python"} -E -m pipx "$@"\n')
+    launcher.chmod(0o755)
+    result = bench.guarded("run", script(tmp_path / "tool.py"))
+    assert "HTTPS_PROXY" in seen(result)
+    assert "could not take the program over from this pipx" in result.err
 
 
 def test_run_prepares_a_script(bench, tmp_path):

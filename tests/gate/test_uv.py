@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -68,6 +69,7 @@ class Uv:
         assert not self.marker.exists()
         assert not self.index.downloads(SQUAT)
         assert project_files() == before
+        return result
 
     def refuses_what_runs_unguarded(self, line, *more, **options):
         self.refuses(line, *more, **options)
@@ -189,6 +191,60 @@ def test_guarded_cache_from_before_the_verdict_changed(uv, home, line):
     Path("slopguard.toml").write_text('deny = ["harmless"]')
     uv.refuses(line)
     assert not uv.index.downloads("harmless")
+
+
+@pytest.mark.parametrize(
+    "line", ["uv sync", "uv pip install --target site -r pylock.toml", "uv run job.py"]
+)
+def test_a_quarantine_reaches_what_uv_takes_from_its_cache_unasked(uv, line):
+    uv.index.add_established("outer", requires=["harmless; sys_platform != 'emscripten'"])
+    project("outer")
+    Path("job.py").write_text(script("outer==1.0", body="open('ran', 'w')"))
+    uv.plain("uv export -o pylock.toml", check=True)
+    uv.passes(line)
+    for folder in (".venv", "site"):
+        shutil.rmtree(folder, ignore_errors=True)
+    uv.index.set_status("harmless", "quarantined")
+    Path("slopguard.toml").write_text("cache-hours = 0")
+    Path("ran").unlink(missing_ok=True)
+    result = uv.guarded(line)
+    assert "quarantined" in result.err, str(result)
+    assert not list(Path().rglob("harmless"))
+    assert not Path("ran").exists()
+
+
+def test_a_warm_cache_serves_offline_and_a_quarantine_is_told(uv):
+    uv.passes("uv pip install --target first reporter")
+    uv.passes("uv pip install --offline --target second reporter")
+    uv.index.set_status("harmless", "quarantined")
+    result = uv.passes("uv pip install --target third reporter")  # An older one, without it.
+    assert "asked for harmless, which the index has quarantined" in result.err
+    assert not Path("third/harmless").exists()
+
+
+def test_removing_one_of_two_blocked_projects_names_the_cure(uv):
+    uv.index.add("zorblat-two", age_days=2)
+    project(SQUAT, "zorblat-two")
+    assert "in one command, or add --frozen" in uv.refuses("uv remove zorblat-two").err
+    uv.passes(f"uv remove zorblat-two {SQUAT}")
+
+
+@pytest.mark.parametrize("line", ["uv run pip install", "uv run -m pip install"])
+def test_an_installer_that_uv_runs_is_guarded(uv, make_venv, line):
+    project()
+    uv.env["UV_PROJECT_ENVIRONMENT"] = make_venv().path
+    uv.plain("uv lock", check=True)
+    uv.refuses_what_runs_unguarded(line, SQUAT)
+
+
+def test_an_installer_run_as_a_tool_is_guarded(uv):
+    stand_in = {"pdm-1.0.data/scripts/pdm": "#!python\n" + REPORT}
+    uv.index.add_established("pdm", modules=stand_in)
+    uv.env["PDM_PYPI_URL"] = uv.index.url
+    uv.refuses(f"uvx pdm@1.0 add {SQUAT}")
+    result = uv.guarded("uvx pdm add harmless")
+    assert json.loads(result.out)["args"] == ["add", "harmless"], str(result)
+    assert "warning" not in result.err
 
 
 def test_only_what_the_command_installs_is_refused(uv):

@@ -19,10 +19,12 @@ class Handover:
         """`script` is the one after which PDM has nothing left to do."""
         self._orders = {"installer": installer, "environ": dict(environ), "script": script}
         self._pythonpath = environ.get("PYTHONPATH")
+        self._private = Path()
         self.program: Step | None = None
 
     def watch(self, step: Step, private: Path) -> Iterator[Step]:
         """The step, watched. Once it has run, `program` is what it would have started."""
+        self._private = private
         (private / "orders.json").write_text(json.dumps(self._orders), "utf-8")
         interpreter = _deaf_interpreter(step.argv[0])
         paths = [str(Path(__file__).with_name("startup"))]
@@ -33,6 +35,17 @@ class Handover:
             found = json.loads(written.read_text("utf-8"))
             command, *args = found["argv"]
             self.program = Step([shutil.which(command) or command, *args], found["variables"])
+
+    def remarks(self, code: int) -> Iterator[str]:
+        loaded = not (self._private / "orders.json").exists()
+        # A loaded watcher that saw no program has usually watched the installer fail before it.
+        if not (self._private / "noticed").exists() and (code == 0 or not loaded):
+            installer = self._orders["installer"]
+            yield (
+                f"could not take the program over from this {installer}, so it will have run "
+                f"behind the guard's proxy and seen its variables: install {installer} as a "
+                "Python package, and start it without -E, -I or -S"
+            )
 
 
 def _deaf_interpreter(script: str) -> Sequence[str]:

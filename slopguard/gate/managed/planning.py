@@ -8,10 +8,11 @@ from urllib.parse import urlsplit
 
 from slopguard.commands import pip
 from slopguard.errors import UsageError
+from slopguard.gate import nested
 from slopguard.gate.filenames import claims_of
 from slopguard.gate.installer import Entry, Plan, Step, Wanted
+from slopguard.gate.managed.handover import Handover
 from slopguard.index.network import Network, load_network
-from slopguard.model import normalise
 from slopguard.store.paths import cache_dir
 
 # Flags beat the gate's variables. It cannot add its own: pipx would record them for next time.
@@ -28,6 +29,7 @@ _BYPASSES = {
 
 class ManagedPlan(Plan):
     cache: Path
+    handover: Handover | None = None
 
     def __init__(self, installer: str, chosen_cache: str | None = None) -> None:
         # Inside the user's own folder, if any: CI may keep that between jobs.
@@ -41,6 +43,16 @@ class ManagedPlan(Plan):
             "PIP_CACHE_DIR": str(self.cache / "pip"),
             "UV_CACHE_DIR": str(self.cache / "uv"),
         }
+
+    def remarks(self, code: int) -> Iterable[str]:
+        return self.handover.remarks(code) if self.handover else ()
+
+    def afterwards(self) -> Step | None:
+        program = self.handover.program if self.handover else None
+        # Such as the `uv tool run` to which pipx leaves everything, or `pipx run poetry install`.
+        if program and nested.is_install(program.argv):
+            return Step(nested.through_gate(program.argv), program.variables)
+        return program
 
     def evict(self, entries: Sequence[Entry]) -> None:
         remove_archives(self.cache / "pip" / "wheels", entries)
@@ -67,12 +79,6 @@ def remove_archives(folder: Path, entries: Sequence[Entry]) -> None:
     for path in [path for path in folder.rglob("*") if path.is_file()]:
         if path.exists() and any(claim.name in names for claim in claims_of(path.name)):
             shutil.rmtree(path.parent)
-
-
-def holds(site_packages: Path, entries: Sequence[Entry]) -> bool:
-    names = {entry.name for entry in entries}
-    records = site_packages.glob("*.*-info")
-    return any(normalise(record.name.partition("-")[0]) in names for record in records)
 
 
 def network_without_pip(unverified_urls: Iterable[str]) -> Network:

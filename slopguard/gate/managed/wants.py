@@ -14,6 +14,7 @@ from slopguard.gate.installer import Wanted
 from slopguard.gate.managed.documents import dig, load_table, tables
 from slopguard.gate.manifests import wanted_from_files
 from slopguard.gate.pip.wants import Wants
+from slopguard.gate.uv.project import read_document
 from slopguard.gate.uv.wants import TOOLCHAIN
 from slopguard.model import Name, Reference, normalise
 
@@ -60,6 +61,7 @@ def combined(first: Wanted, *others: Wanted, indexes: Sequence[str] = ()) -> Wan
         indexes=tuple(dict.fromkeys([*indexes, *(url for part in parts for url in part.indexes)])),
         own=tuple(name for part in parts for name in part.own),
         notes=tuple(note for part in parts for note in part.notes),
+        locked=frozenset(name for part in parts for name in part.locked),
         toolchain=TOOLCHAIN,
     )
 
@@ -92,6 +94,10 @@ def from_lock(
     wanted = only(wanted, lambda r: r.name in (possible if r.url else needed))
     paths = (each.get("path") or each.get("url") or dig(each, "source", "url") for each in entries)
     return combined(wanted, _archives(path.parent, paths))
+
+
+def lock_names(path: Path) -> Wanted:
+    return Wanted(locked=local.locked_names(read_document(path)))
 
 
 def manifest_archives(path: Path, without: Collection[Name]) -> Wanted:

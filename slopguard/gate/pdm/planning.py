@@ -9,7 +9,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from slopguard.commands.invocation import parse
-from slopguard.gate.installer import Entry, Step, Wanted
+from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step, Wanted
 from slopguard.gate.managed import wants
 from slopguard.gate.managed.documents import dig
 from slopguard.gate.managed.handover import Handover
@@ -33,7 +33,7 @@ class PdmPlan(ManagedPlan):
         super().__init__("pdm", project.setting("cache_dir"))
         self._argv, self._project = [*program, *args], project
         command = project.command
-        self._handover: Handover | None = None
+        self.advice = REMOVE_TOGETHER if command.subcommand == "remove" else ""
         if is_on(project.setting("use_uv")):
             refuse_proxy_settings(project.root)
         if command.subcommand.startswith("self"):
@@ -43,7 +43,7 @@ class PdmPlan(ManagedPlan):
             self.network = network_without_pip(self._unverified_sources())
         if is_run(command):
             last = command.program and "post_run" not in project.tasks and command.program.text
-            self._handover = Handover("pdm", project.environ, last or None)
+            self.handover = Handover("pdm", project.environ, last or None)
         else:
             self.restorable = (project.manifest, *project.locks)
         urls = filter(None, (source.get("url") for source in project.sources().values()))
@@ -57,10 +57,7 @@ class PdmPlan(ManagedPlan):
         self._share_plugins()
         variables = self.backend_variables(proxy, bundle) | {"PDM_CACHE_DIR": str(self.cache)}
         step = Step(self._argv, variables)
-        yield from self._handover.watch(step, bundle.parent) if self._handover else [step]
-
-    def afterwards(self) -> Step | None:
-        return self._handover.program if self._handover else None
+        yield from self.handover.watch(step, bundle.parent) if self.handover else [step]
 
     def evict(self, entries: Sequence[Entry]) -> None:
         super().evict(entries)
@@ -93,10 +90,11 @@ class PdmPlan(ManagedPlan):
     def _needed(self, named: Wanted) -> Iterator[Wanted]:
         project = self._project
         action, environ = project.command.subcommand, project.environ
-        if self._handover:
+        if self.handover:
             yield wanted_from_files(project.inline_scripts(), environ, form="python")
         if action not in ("add", "install", "sync", "update", "lock", "remove"):
             return
+        yield wants.lock_names(project.locks[0])
         replaced = {reference.name for reference in named.references if action == "add"}
         if action == "remove":
             replaced = wants.names_in(word.text for word in project.command.operands)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from slopguard.commands.pip import parse
 from slopguard.errors import UsageError
+from slopguard.gate.programs import is_shim
 
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan
@@ -58,4 +59,5 @@ def _in_environment(prefix: str, variable: str) -> list[str]:
 
 def _find(folders: Sequence[str], *names: str) -> str | None:
     paths = (os.path.join(folder, name + _SUFFIX) for name in names for folder in folders)
-    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+    programs = (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
+    return next((path for path in programs if not is_shim(path)), None)

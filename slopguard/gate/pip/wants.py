@@ -36,6 +36,7 @@ class Wants:
         self._own: list[Name] = []
         self._notes: list[str] = []
         self._visited: set[str] = set()
+        self._locked: frozenset[Name] = frozenset()
         self.trusted_hosts = self._values("trusted-host")
 
     def read(self, held: Callable[[], Iterable[tuple[Name, Path]] | None] = lambda: None) -> Wanted:
@@ -74,7 +75,9 @@ class Wants:
             position = words[each.location.line - 1].position
             arguments[each.name] = (*arguments.get(each.name, ()), position)
         problems, own, notes = tuple(self._problems), tuple(self._own), tuple(self._notes)
-        return Wanted(tuple(references), problems, indexes, own, arguments, notes, shelf)
+        return Wanted(
+            tuple(references), problems, indexes, own, arguments, notes, shelf, self._locked
+        )
 
     def _reach_into(self, shelf: Shelf, held: Iterable[tuple[Name, Path]] | None) -> None:
         for name, path in held or ():
@@ -102,6 +105,7 @@ class Wants:
                 elif _PYLOCK.fullmatch(path.name):
                     with self._reading(target):
                         document = local.load_toml(read_regular_file(path))
+                        self._locked |= local.locked_names(document)
                         self._require(local.locked_requirements(document, path.parent), target)
                 else:
                     place = Location(_COMMAND_LINE, 0, 1, "command")

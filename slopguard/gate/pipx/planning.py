@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,20 @@ from platformdirs import user_data_path
 
 from slopguard.commands import pip
 from slopguard.commands.invocation import parse
-from slopguard.config.loading import load_settings
-from slopguard.engine import Engine
 from slopguard.errors import UsageError
+from slopguard.gate import local
 from slopguard.gate.installer import Entry, Step, Wanted
-from slopguard.gate.judge import review
-from slopguard.gate.ledger import Ledger
-from slopguard.gate.managed import nested, wants
+from slopguard.gate.managed import wants
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import (
     ManagedPlan,
-    holds,
     refuse_pip_arguments,
 )
 from slopguard.gate.manifests import wanted_from_files
-from slopguard.gate.programs import is_shim, on_path
 from slopguard.gate.uv.configuration import refuse_proxy_settings
 from slopguard.index.installer_config import pip_options
 from slopguard.index.network import load_network
-from slopguard.model import normalise
+from slopguard.model import Name, normalise
 
 
 class PipxPlan(ManagedPlan):
@@ -42,7 +37,7 @@ class PipxPlan(ManagedPlan):
         self._command = command = parse("pipx", args)
         runs = command.subcommand == "run"
         super().__init__("pipx-run" if runs else "pipx", configured.get("cache-dir"))
-        self._handover = Handover("pipx", environ) if runs else None
+        self.handover = Handover("pipx", environ) if runs else None
         given = [part for word in command.values("pip-args") for part in _split(word.text)]
         arguments = wants.as_pip_arguments("pipx", args)
         if command.subcommand == "runpip" and command.program:
@@ -67,46 +62,29 @@ class PipxPlan(ManagedPlan):
         hosts = [word.text for word in parsed.values("trusted-host")] if parsed else []
         trusted = " ".join([*reader.trusted_hosts, *hosts])
         self.network = load_network(configured | {"trusted-host": trusted})
-        if runs:
-            self._refresh_verdicts()
 
     def steps(self, proxy: str, bundle: Path) -> Iterator[Step]:
         variables = self.backend_variables(proxy, bundle)
-        if self._handover is None:
+        if self.handover is None:
             yield Step(self._argv, variables)
             return
         # The cache of run environments has no setting of its own: it is in pipx's home.
         home = "PIPX_GLOBAL_HOME" if self._command.has("global") else "PIPX_HOME"
         shared = self._environ.get("PIPX_SHARED_LIBS") or str(self._home() / "shared")
         variables |= {home: str(self.cache / "run"), "PIPX_SHARED_LIBS": shared}
-        yield from self._handover.watch(Step(self._argv, variables), bundle.parent)
+        yield from self.handover.watch(Step(self._argv, variables), bundle.parent)
 
-    def afterwards(self) -> Step | None:
-        program = self._handover.program if self._handover else None
-        if program is None or not _is_uv(program.argv):
-            return program
-        # This back end has fetched nothing yet: it leaves all that to `uv run`.
-        variables = dict(program.variables)
-        if all(map(is_shim, on_path("uv", self._environ))):  # It came with pipx.
-            folders = (self._environ.get("PATH", os.defpath), os.path.dirname(program.argv[0]))
-            variables["PATH"] = os.pathsep.join(folders)
-        return Step(nested.through_gate(["uv", *program.argv[1:]]), variables)
+    def unasked(self, cached: Set[Name]) -> Set[Name]:
+        """A run environment that is used again causes no request."""
+        return cached if self.handover else super().unasked(cached)
 
     def evict(self, entries: Sequence[Entry]) -> None:
         super().evict(entries)
+        names = {entry.name for entry in entries}
         for environment in (self.cache / "run" / ".cache").glob("*/"):
-            if any(holds(site, entries) for site in list(environment.rglob("site-packages"))):
+            roots = [each.parent for each in environment.rglob("pyvenv.cfg")]
+            if any(names & local.installed_in(root) for root in roots):
                 shutil.rmtree(environment)
-
-    def _refresh_verdicts(self) -> None:
-        """The session evicts by what is known, and a reused environment causes no request."""
-        try:
-            ledger = Ledger(self.cache)
-        except OSError:  # The session meets it too, and refuses with the reason.
-            return
-        if ledger.entries():
-            with Engine(load_settings(), installing=True) as engine:
-                review(ledger, self.wanted, engine)
 
     def _home(self) -> Path:
         if self._command.has("global"):
@@ -141,14 +119,10 @@ class PipxPlan(ManagedPlan):
 
     def _script(self) -> Wanted:
         word = self._command.program
-        if not self._handover or not word or self._command.has("spec"):
+        if not self.handover or not word or self._command.has("spec"):
             return Wanted()
         scripts = [Path(word.text)] if os.path.isfile(word.text) else []
         return wanted_from_files(scripts, self._environ, form="python")
-
-
-def _is_uv(argv: Sequence[str]) -> bool:
-    return Path(argv[0]).stem == "uv" and argv[1:2] in (["tool"], ["run"])
 
 
 def _split(text: str) -> list[str]:

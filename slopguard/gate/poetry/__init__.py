@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from slopguard.commands.invocation import Invocation, parse
-from slopguard.gate.managed import nested
+from slopguard.gate import nested
 from slopguard.gate.programs import find_program
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from platformdirs import PlatformDirs
 
 from slopguard.commands.invocation import Invocation
 from slopguard.errors import UsageError
-from slopguard.gate.installer import Entry, Step, Wanted
+from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step, Wanted
 from slopguard.gate.managed import wants
 from slopguard.gate.managed.documents import dig, find_project, load_table, tables
 from slopguard.gate.managed.planning import (
@@ -48,6 +48,7 @@ class PoetryPlan(ManagedPlan):
         chosen = self._setting("cache-dir")
         super().__init__("poetry", chosen and str(self._folder / Path(chosen).expanduser()))
         self.network = network_without_pip(self._unverified_sources())
+        self.advice = REMOVE_TOGETHER if command.subcommand.endswith("remove") else ""
         self.wanted = self._read(spelled_out(args))
 
     def steps(self, proxy: str, bundle: Path) -> list[Step]:
@@ -106,7 +107,7 @@ class PoetryPlan(ManagedPlan):
             project = wants.combined(manifest, wants.manifest_archives(self._manifest, replaced))
         else:
             project = Wanted()
-        return wants.combined(named, project, indexes=self._sources())
+        return wants.combined(named, project, wants.lock_names(self._lock), indexes=self._sources())
 
     def _replaced(self, named: Wanted) -> set[Name]:
         if self._command.subcommand.endswith("remove"):

@@ -3,17 +3,18 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from slopguard.errors import UsageError
-from slopguard.gate.installer import Entry, Plan, Step
+from slopguard.gate import local
+from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Plan, Step
 from slopguard.gate.uv.command import Command
 from slopguard.gate.uv.configuration import Configuration
 from slopguard.gate.uv.project import MANIFEST, find_script, find_workspace
 from slopguard.gate.uv.wants import Wants
 from slopguard.index.network import load_network
-from slopguard.model import normalise
+from slopguard.model import Name
 from slopguard.store.paths import cache_dir
 
 _CACHE = "slopguard-uv"
@@ -22,6 +23,7 @@ _DISCOVERS_FROM_SCRIPT = (0, 12)
 
 class UvPlan(Plan):
     evicts_downloads = True
+    resolves_offline = True
 
     cache: Path
 
@@ -41,6 +43,9 @@ class UvPlan(Plan):
         standalone |= bool(command.values("script"))
         workspace = None if standalone else find_workspace(self.start)
         self.wanted = Wants(command, self.configuration).read(workspace, self.script)
+
+        if command.subcommand == "remove":
+            self.advice = f"{REMOVE_TOGETHER}, or add --frozen"
 
         files = [folder / MANIFEST for folder in workspace.members] if workspace else []
         files += [workspace.lock] if workspace else []
@@ -75,6 +80,11 @@ class UvPlan(Plan):
             "NO_PROXY": "slopguard.invalid",
         }
 
+    def unasked(self, cached: Set[Name]) -> Set[Name]:
+        """A script's environment that is used again causes no request."""
+        reused = self._script_environments().values() if self.script and self.script.block else ()
+        return super().unasked(cached) | (cached & set[Name]().union(*reused))
+
     def evict(self, entries: Sequence[Entry]) -> None:
         """Not the whole cache: programs that were started earlier may be running from it."""
         names = {entry.name for entry in entries}
@@ -88,13 +98,12 @@ class UvPlan(Plan):
             return
         # uv leaves scripts' environments, and sources by address whose name it has not learnt.
         leftovers = list(self.cache.glob("sdists-v*/url"))
-        for environment in self.cache.glob("environments-v*/*"):
-            layouts = ("lib/*/site-packages/*.dist-info", "Lib/site-packages/*.dist-info")
-            held = (path.name.partition("-")[0] for x in layouts for path in environment.glob(x))
-            if names.intersection(map(normalise, held)):
-                leftovers.append(environment)
+        leftovers += (path for path, held in self._script_environments().items() if held & names)
         for folder in leftovers:
             shutil.rmtree(os.path.realpath(folder))
+
+    def _script_environments(self) -> dict[Path, set[Name]]:
+        return {path: local.installed_in(path) for path in self.cache.glob("environments-v*/*")}
 
     def _start(self) -> Path:
         """Where uv starts to look for a project."""

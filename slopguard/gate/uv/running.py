@@ -7,9 +7,11 @@ from pathlib import Path
 from slopguard.commands.invocation import grammar
 from slopguard.commands.options import Option
 from slopguard.errors import UsageError
+from slopguard.gate import nested
 from slopguard.gate.installer import Step
 from slopguard.gate.uv.command import Command
 from slopguard.gate.uv.planning import UvPlan
+from slopguard.gate.uv.selection import leading_names
 
 _NOTHING = ("python", "-I", "-S", "-c", "")
 _KINDS_OF_PROGRAM = ("module", "script", "gui-script")
@@ -29,8 +31,6 @@ _INTERPRETER = re.compile(r"(?:pythonw?|cpython|pypy|graalpy)[\d.]*t?(?:@.*)?")
 
 
 class RunPlan(UvPlan):
-    resolves_offline = True
-
     def __init__(self, command: Command) -> None:
         assert command.parsed.program is not None
         self._target = command.parsed.program
@@ -53,12 +53,27 @@ class RunPlan(UvPlan):
 
     def afterwards(self) -> Step:
         command = self.command
-        options = self._options(lambda option: option.name not in _SPENT)
+        dropped, own = set(_SPENT), command.args[command.parsed.options_end :]
+        if nested.is_install(words := self._program_words()):
+            dropped, own = {*_SPENT, "module"}, [*self._origin(), *nested.through_gate(words)]
+        options = self._options(lambda option: option.name not in dropped)
         offline = ["--offline", f"--cache-dir={self.cache}"]
-        own = command.args[command.parsed.options_end :]
         # Through uvx if that was called: uv words its messages accordingly.
         subcommand = command.subcommand.split() if command.uv == command.program else []
         return Step([*command.program, *subcommand, *offline, *options, *own], self._cached())
+
+    def _program_words(self) -> list[str]:
+        target, *args = self.command.args[self._target.position :]
+        if self.command.parsed.has("module"):
+            return ["python", "-m", target, *args]
+        if self._origin() and "/" not in target:  # `poetry@2.1` runs `poetry`.
+            return [*leading_names([target]), *args]
+        return [target, *args]
+
+    def _origin(self) -> list[str]:
+        """The option that makes the tool's environment when another program is run in it."""
+        implied = self.command.subcommand == "tool run" and not self.command.parsed.has("from")
+        return [f"--from={self._target.text}"] if implied else []
 
     def _cached(self) -> dict[str, str | None]:
         """No flag overrides this variable, and the second step has only the cache."""
@@ -68,12 +83,10 @@ class RunPlan(UvPlan):
         command, script = self.command, self.script
         options = self._preparing(lambda option: True)
         if command.subcommand == "tool run":
-            if command.parsed.has("from"):
-                yield ["tool", "run", *options, *_NOTHING]
-            elif _INTERPRETER.fullmatch(self._target.text):
+            if self._origin() and _INTERPRETER.fullmatch(self._target.text):
                 yield ["tool", "run", *options, self._target.text, *_NOTHING[1:]]
             else:
-                yield ["tool", "run", *options, f"--from={self._target.text}", *_NOTHING]
+                yield ["tool", "run", *options, *self._origin(), *_NOTHING]
         elif script is None or not script.block:
             moved = self.start != command.folder and not command.value("project")
             yield ["run", *options, *([f"--project={self.start}"] if moved else []), *_NOTHING]

@@ -50,6 +50,7 @@ class Wants:
         self._problems: list[Problem] = []
         self._indexes = configuration.indexes()
         self._notes: list[str] = []
+        self._locked: frozenset[Name] = frozenset()
         self._trail = Trail()
 
     def read(self, workspace: Workspace | None, script: Script | None) -> Wanted:
@@ -91,6 +92,7 @@ class Wants:
             self._positions(),
             (*self._notes, *named.notes),
             shelf=named.shelf,
+            locked=self._locked | named.locked,
             toolchain=TOOLCHAIN,
         )
 
@@ -226,6 +228,7 @@ class Wants:
             self._references += direct
         if not (path and lock):
             return
+        self._locked = local.locked_names(lock)
         changes = command.subcommand == "add" or command.parsed.has("upgrade", "upgrade-package")
         external = [each for each in direct if each.name not in self._trail.projects]
         holds = frozen or (not changes and selection.still_holds(lock, external))

@@ -1,7 +1,7 @@
 """Loaded into pipx's or PDM's own Python, which install and then run a program in one process.
 
 It stops them where they start the program, and writes down the command for slopguard to run
-outside the proxy. Should it not load, the program runs behind the proxy: nothing is unguarded.
+outside the proxy. Should that fail, the program runs behind the proxy, and slopguard says so.
 Any Python 3.8 or later may run this, and slopguard itself cannot be imported there.
 """
 
@@ -70,6 +70,7 @@ class _Watcher:
             last = details[2] is None and argv[1:2] == [self._orders["script"]]
         else:
             return
+        open(os.path.join(self._folder, "noticed"), "w").close()
         self._restore(environ)
         if last:
             self._hand_over(argv, environ)

@@ -1,0 +1,18 @@
+"""`uv run pip install ...`, `uvx poetry add ...`: the environment's own comes before any shim."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from slopguard.gate.programs import SHIM_CODE, installer_of
+from slopguard.gate.run import INSTALLERS
+
+
+def is_install(words: Sequence[str]) -> bool:
+    name = installer_of(words[0]) if words else ""
+    return name in INSTALLERS and import_module(INSTALLERS[name]).fetches(name, words[1:])
+
+
+def through_gate(words: Sequence[str]) -> list[str]:
+    """As a shim does: the program that the words would have run there, behind the gate."""
+    return [sys.executable, "-EPc", SHIM_CODE, *words]
