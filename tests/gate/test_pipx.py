@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from slopguard.gate import pipx
-from tests.gate.managed import SQUAT, TURNCOAT, Bench, script, seen
+from tests.gate.managed import SQUAT, TURNCOAT, Bench, app, script, seen
 from tests.support.environments import INSTALLERS
 
 
@@ -84,6 +84,11 @@ def test_run_keeps_the_gate_from_the_program_and_forgets_what_is_blocked(bench, 
     result = bench.guarded("run", "needs-turncoat")
     assert (result.code, result.out) == (1, ""), str(result)
     assert not bench.index.downloads(TURNCOAT)
+
+
+def test_an_installer_that_pipx_runs_is_guarded(bench):
+    bench.index.add_established("pdm", modules=app("pdm"))
+    assert not bench.blocked("run", "pdm", "add", SQUAT).out
 
 
 def test_a_program_that_ran_behind_the_proxy_is_reported(bench, tmp_path):
