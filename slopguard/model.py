@@ -67,6 +67,24 @@ class Location:
 
 
 @dataclass(frozen=True, slots=True)
+class Use:
+    """A dotted path that code reaches through an import."""
+
+    path: tuple[str, ...]
+    modules: int
+    """How many leading parts must be modules."""
+    start: int
+    """The first part that is this use's own; the import statement answers for those before."""
+    location: Location
+    through: str | None = None
+    """The name in `from module import ...` that selects the project."""
+    ignores: frozenset[str] = frozenset()
+    excuse: str | None = None
+    unread: bool = False
+    """Stands for the uses in code that does not parse."""
+
+
+@dataclass(frozen=True, slots=True)
 class Reference:
     """One mention of a third-party project."""
 
@@ -90,10 +108,16 @@ class Reference:
     """Why an unknown import here only warns, as a clause: "the import is optional"."""
     possible_providers: tuple[Name, ...] = ()
     """Declared projects with no bundled import entry that share a word with `module`."""
+    sought: tuple[str, ...] = ()
+    """For a guess, `module` with each name taken from it, which may be a submodule."""
+    doubt: str | None = None
+    """For a guess, why a wheel that may provide `module` could not be read."""
     marker: str = field(default="", compare=False)
     """The environment marker, as written."""
     file_hosts: tuple[str, ...] = ()
     """Where a lock has its files, as "https://host", other than on the stated index's host."""
+    use: Use | None = None
+    """Under `deep`: this is no mention of the project, but something taken from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +146,8 @@ class Import:
     """What `from module import ...` takes."""
     excuse: str | None = None
     ignores: frozenset[str] = frozenset()
+    uses: tuple[Use, ...] = ()
+    """Read only under `deep`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -300,6 +326,38 @@ class Inquiry:
     """The earliest date that git gives for a line with the name."""
 
 
+# What a wheel shows
+
+
+@dataclass(frozen=True, slots=True)
+class Absence:
+    """A module or name that a release is proved to lack."""
+
+    version: str
+    module: str
+    name: str
+    is_module: bool
+    nearest: str | None = None
+    home: str | None = None
+    """Another module of the wheel, which has it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """How the uses fared under `deep`."""
+
+    present: int = 0
+    absent: int = 0
+    unchecked: int = 0
+    """Of a project that is blocked or unverified, or whose wheel could not be fetched."""
+    doubts: tuple[tuple[str, int], ...] = ()
+    """The reasons for "cannot tell", with their counts, commonest first."""
+
+    @property
+    def cannot_tell(self) -> int:
+        return sum(count for _, count in self.doubts)
+
+
 # What was decided
 
 
@@ -355,6 +413,7 @@ class Report:
     targets: tuple[str, ...] = ()
     passes: tuple[Totals, ...] = ()
     """For `watch`, oldest first, this one included."""
+    deep: Coverage | None = None
 
     @property
     def verdict(self) -> Level:

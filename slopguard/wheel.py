@@ -7,10 +7,12 @@ from typing import Protocol
 class WheelError(Exception):
     """The wheel cannot tell. The message names the file and the cause."""
 
-    def __init__(self, message: str, *, passing: bool = False) -> None:
+    def __init__(self, message: str, *, passing: bool = False, is_refusal: bool = False) -> None:
         super().__init__(message)
         self.passing = passing
         """A network fault, or being offline: another try may succeed."""
+        self.is_refusal = is_refusal
+        """There is a wheel, but it is damaged, hostile, too large or not served."""
 
 
 class Wheel(Protocol):
@@ -27,7 +29,7 @@ class Wheel(Protocol):
 
     @property
     def import_names(self) -> tuple[str, ...] | None:
-        """Its `Import-Name` fields (PEP 794); None without any. Raises WheelError."""
+        """Its `Import-Name` fields (PEP 794); None without any."""
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Those of the paths that it has. Ask for many at once. Raises WheelError."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -12,6 +12,7 @@ from slopguard.facts.addresses import Addresses
 from slopguard.index.discovery import Index, discover
 from slopguard.index.lookups import Lookups
 from slopguard.index.shared import LookupsView
+from slopguard.index.wheels.shelf import Wanted
 from slopguard.model import (
     DAY,
     Answer,
@@ -31,6 +32,7 @@ from slopguard.sources import comes_from_index
 from slopguard.store.history import History
 from slopguard.store.sightings import observe
 from slopguard.versions import chosen_release
+from slopguard.wheel import Wheel, WheelError
 
 Progress = Callable[[int, int], None]
 Groups = Mapping[Name, Sequence[Reference]]
@@ -56,6 +58,7 @@ class Gatherer:
         self.listings = Listings(settings)
         self._lookups = lookups or Lookups(settings, progress)
         self._history = History()
+        self._trusted_sources: dict[Name, Index] = {}
 
     def close(self) -> None:
         self._lookups.close()
@@ -83,11 +86,21 @@ class Gatherer:
                 wanted.append((name, version))
         return known | self._lookups.metadata(self.indexes.reference, wanted)
 
+    def wheels(
+        self, wanted: Collection[Wanted], seconds: float
+    ) -> dict[Wanted, Wheel | WheelError]:
+        return self._lookups.wheels(wanted, seconds)
+
+    def trusted_source(self, name: Name) -> Index | None:
+        """The index that gave the gathered `trusted_answer`."""
+        return self._trusted_sources.get(name)
+
     def gather(self, groups: Groups) -> dict[Name, Facts]:
         indexed = {name: each for name, each in groups.items() if any(map(comes_from_index, each))}
         reference = self.indexes.reference
         answers = self._ask(reference, {n: each for n, each in indexed.items() if self._may_ask(n)})
         trusted = self._ask_trusted(indexed, answers)
+        self._trusted_sources.update({name: index for name, (index, _) in trusted.items()})
         pasts = observe(self._history, reference.url, answers)
         extras = self._metadata_for_extras(indexed, answers)
         ranked_at = catalogue().ranked_at

@@ -58,11 +58,11 @@ class Declared:
 
     def sharing_a_word(self, module: str) -> list[Name]:
         """Of the projects whose modules are not known."""
-        words = _words(module)
-        return [name for name in self._unlisted if words & _words(name)]
+        words = words_of(module)
+        return [name for name in self._unlisted if words & words_of(name)]
 
 
-def _words(spelling: str) -> set[str]:
+def words_of(spelling: str) -> set[str]:
     words = set(normalise(spelling).split("-"))
     bare = {word.removeprefix("py").removesuffix("py").rstrip("0123456789") for word in words}
     return (words | {word for word in bare if len(word) > 2}) - _EMPTY_WORDS

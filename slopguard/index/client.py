@@ -57,6 +57,7 @@ class Client:
         *,
         method: str = "GET",
         stop_at: Callable[[str], bool] = lambda url: False,
+        limit: int | None = None,
     ) -> Reply:
         """Raises NoAnswer. A redirect that `stop_at` accepts is returned, not followed.
 
@@ -68,7 +69,7 @@ class Client:
         for attempt in range(ATTEMPTS):
             self._wait(health, resume, deadline)
             try:
-                reply = self._follow(index, method, base + path, headers, deadline, stop_at)
+                reply = self._follow(index, method, base + path, headers, deadline, stop_at, limit)
             except Interrupted as error:
                 failure = error
             else:
@@ -110,6 +111,7 @@ class Client:
         headers: Mapping[str, str],
         deadline: float,
         stop_at: Callable[[str], bool],
+        limit: int | None,
     ) -> Reply:
         try:
             url = httpx.URL(address)
@@ -118,7 +120,7 @@ class Client:
                 if credentials := self.credentials(index, url):
                     token = base64.b64encode(":".join(credentials).encode()).decode()
                     sent["Authorization"] = f"Basic {token}"
-                reply = self._transport.send(method, url, sent, deadline)
+                reply = self._transport.send(method, url, sent, deadline, limit)
                 if reply.status not in _REDIRECTS or "location" not in reply.headers:
                     return reply
                 target = url.join(reply.headers["location"]).copy_with(userinfo=b"")

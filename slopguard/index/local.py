@@ -6,17 +6,17 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
 from slopguard.index.discovery import Index
-from slopguard.index.pages import File, build_project, parse_page
+from slopguard.index.pages import File, build_project, parse_page, read_page
 from slopguard.index.replies import NoAnswer
 from slopguard.model import Name, Project, normalise
 
 
 def read_project(index: Index, name: Name) -> Project | None:
-    root = _folder(index.url)
+    root = path_of(index.url)
     try:
         if not root.is_dir():
             raise NoAnswer("is not a folder")
@@ -29,10 +29,24 @@ def read_project(index: Index, name: Name) -> Project | None:
         raise NoAnswer(f"cannot be read ({error.strerror})") from None
 
 
+def read_files(index: Index, name: Name) -> tuple[str, list[File]]:
+    """The address of the project's folder, or of a find-links folder, and the files there."""
+    root = path_of(index.url)
+    try:
+        folder = root / name if (root / name).is_dir() else root
+        if folder != root and (page := folder / "index.html").is_file():
+            files = read_page(name, "text/html", page.read_bytes(), time.time())[1]
+        else:
+            files = [File(entry, url=quote(os.fsencode(entry))) for entry in os.listdir(folder)]
+    except OSError as error:
+        raise NoAnswer(f"cannot be read ({error.strerror})") from None
+    return f"{folder.absolute().as_uri()}/", files
+
+
 def read_links(url: str, names: Iterable[Name]) -> dict[Name, Project]:
     """The projects that a find-links folder has files of."""
     try:
-        files = {normalise(entry): File(entry) for entry in os.listdir(_folder(url))}
+        files = {normalise(entry): File(entry) for entry in os.listdir(path_of(url))}
     except OSError:  # pip passes over it too.
         return {}
     found = {}
@@ -44,6 +58,6 @@ def read_links(url: str, names: Iterable[Name]) -> dict[Name, Project]:
     return found
 
 
-def _folder(url: str) -> Path:
+def path_of(url: str) -> Path:
     parts = urlsplit(url)
     return Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))

@@ -15,9 +15,11 @@ from slopguard.index import records
 from slopguard.index.discovery import Index
 from slopguard.index.records import Record
 from slopguard.index.replies import NoAnswer
+from slopguard.index.wheels.shelf import Shelf, Wanted
 from slopguard.model import Answer, Metadata, Name, Outcome, Project, is_valid_name
 from slopguard.settings import Settings
 from slopguard.store.cache import Cache, Entry
+from slopguard.wheel import Wheel, WheelError
 
 if TYPE_CHECKING:
     from slopguard.index.client import Client
@@ -85,6 +87,7 @@ class Lookups:
         self.warnings = self._cache.warnings
         self._projects: _Once[Name, Answer] = _Once(_ABANDONED)
         self._metadata: _Once[tuple[Name, str], Metadata | None] = _Once(None)
+        self._shelf = Shelf(settings, self._cache, self._remote)
         self._client: Client | None = None
         self._remotes: dict[str, Remote] = {}
         self._json_apis: dict[str, bool | None] = {}
@@ -114,6 +117,11 @@ class Lookups:
     ) -> dict[tuple[Name, str], Metadata | None]:
         """None where the index does not say, or could not be asked."""
         return self._metadata.get(index, releases, self._find_metadata)
+
+    def wheels(
+        self, wanted: Collection[Wanted], seconds: float
+    ) -> dict[Wanted, Wheel | WheelError]:
+        return self._shelf.wheels(wanted, seconds)
 
     def close(self) -> None:
         self._save()

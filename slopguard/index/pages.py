@@ -45,6 +45,8 @@ class File(NamedTuple):
     uploaded: str | None = None
     yanked: bool = False
     sha256: str = ""
+    url: str = ""
+    """As the page gives it, perhaps relative."""
 
 
 class _Dated(NamedTuple):
@@ -53,6 +55,10 @@ class _Dated(NamedTuple):
 
 
 def parse_page(name: Name, content_type: str, body: bytes, now: float) -> Project:
+    return read_page(name, content_type, body, now)[0]
+
+
+def read_page(name: Name, content_type: str, body: bytes, now: float) -> tuple[Project, list[File]]:
     media_type = content_type.partition(";")[0].strip().lower()
     try:
         if media_type in _JSON_TYPES:
@@ -70,7 +76,7 @@ def typed(value: Any, *kinds: type) -> Any:
     return value
 
 
-def _from_json(name: Name, page: Any, now: float) -> Project:
+def _from_json(name: Name, page: Any, now: float) -> tuple[Project, list[File]]:
     # pypi_simple's models reject pages that installers accept (no hashes, null `yanked`, a new
     # status, relative provenance), and turn a number into a date.
     meta = typed(typed(page, dict).get("meta", {}), dict)
@@ -87,13 +93,14 @@ def _from_json(name: Name, page: Any, now: float) -> Project:
             typed(file.get("upload-time") or "", str),
             typed(file.get("yanked"), bool, str, type(None)) not in (False, None),
             typed(typed(file.get("hashes") or {}, dict).get("sha256") or "", str),
+            url if isinstance(url := file.get("url"), str) else "",
         )
         for file in typed(page["files"], list)
     ]
-    return build_project(name, files, typed(status, str), now)
+    return build_project(name, files, typed(status, str), now), files
 
 
-def _from_html(name: Name, body: bytes, now: float) -> Project:
+def _from_html(name: Name, body: bytes, now: float) -> tuple[Project, list[File]]:
     lowered = body.lower()
     if b"<" not in body or lowered.lstrip().startswith((b"{", b"[")):
         raise NoAnswer(_NO_PROJECT_PAGE)
@@ -121,6 +128,7 @@ def _from_html(name: Name, body: bytes, now: float) -> Project:
                 link.get_str_attrib("data-upload-time"),
                 "data-yanked" in link.attrs,
                 fragment.removeprefix("sha256="),
+                address,
             )
         )
     project = build_project(name, files, page.pypi_meta.get("project-status", ["active"])[0], now)
@@ -128,7 +136,7 @@ def _from_html(name: Name, body: bytes, now: float) -> Project:
     says_so = heading or "project-status" in page.pypi_meta
     if not (project.releases or says_so or (page.repository_version and not page.links)):
         raise NoAnswer(_NO_PROJECT_PAGE)
-    return project
+    return project, files
 
 
 def build_project(name: Name, files: Iterable[File], status: str, now: float) -> Project:

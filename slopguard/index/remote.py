@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from urllib.parse import quote, urlsplit
@@ -86,6 +87,23 @@ class Remote:
         if metadata is None or not _same_version(metadata.version, version):
             raise NoAnswer("sent the details of another release")
         return metadata
+
+    def files(self, name: Name, deadline: float) -> tuple[str, list[pages.File]]:
+        """The address of the project's page, and what it lists. Raises NoAnswer."""
+        reply = self._get(name, self.index.url, f"{name}/", {"Accept": pages.ACCEPT}, deadline)
+        if reply.status == 200:
+            content_type = reply.headers.get("content-type", "")
+            return reply.url, pages.read_page(name, content_type, reply.body, time.time())[1]
+        if self._means_absent(name, reply, deadline):
+            return reply.url, []
+        raise refusal(reply.status)
+
+    def file(self, url: str, headers: Mapping[str, str], limit: int, deadline: float) -> Reply:
+        """Only for an address that `files` gave. Raises NoAnswer."""
+        parts = urlsplit(url)
+        host = f"{parts.scheme}://{parts.netloc}"
+        sent = {**headers, "Accept-Encoding": "identity"}
+        return self._client.request(self.index, host, url[len(host) :], sent, deadline, limit=limit)
 
     def _details(
         self,

@@ -11,6 +11,10 @@ class NoAnswer(Exception):
     """The message goes after the index's label, and quotes nothing that the server sent."""
 
 
+class TooLarge(NoAnswer):
+    pass
+
+
 class Reply(NamedTuple):
     status: int
     url: str

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from slopguard.index.discovery import Index
 from slopguard.index.lookups import Lookups, undated
+from slopguard.index.wheels.shelf import Wanted
 from slopguard.model import Answer, Metadata, Name, normalise
 from slopguard.settings import Settings
+from slopguard.wheel import Wheel, WheelError
 
 
 class SharedLookups:
@@ -74,6 +76,13 @@ class LookupsView:
         found = self._shared.public.metadata(index, releases)
         self.undescribed.update(name for (name, _), each in found.items() if each is None)
         return found
+
+    def wheels(
+        self, wanted: Collection[Wanted], seconds: float
+    ) -> dict[Wanted, Wheel | WheelError]:
+        private = {each for each in wanted if self.is_private(each.name)}
+        found = self._shared.public.wheels(set(wanted) - private, seconds)
+        return found | self._shared.private.wheels(private, seconds)
 
     def close(self) -> None:
         """The shared look-ups outlive a view."""

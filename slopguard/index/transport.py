@@ -16,7 +16,7 @@ import httpx
 
 from slopguard.errors import UsageError
 from slopguard.index.network import Network
-from slopguard.index.replies import MAX_IN_FLIGHT, TOO_SLOW, NoAnswer, Reply
+from slopguard.index.replies import MAX_IN_FLIGHT, TOO_SLOW, NoAnswer, Reply, TooLarge
 
 MAX_BYTES = 64 * 2**20
 CONNECT_SECONDS = 5.0
@@ -65,7 +65,14 @@ class Transport:
         for lane in self._lanes:
             self._idle.put(lane)
 
-    def send(self, method: str, url: httpx.URL, headers: dict[str, str], deadline: float) -> Reply:
+    def send(
+        self,
+        method: str,
+        url: httpx.URL,
+        headers: dict[str, str],
+        deadline: float,
+        limit: int | None = None,
+    ) -> Reply:
         try:
             lane = self._idle.get(timeout=_left(deadline))
         except queue.Empty:
@@ -74,7 +81,8 @@ class Transport:
         timer.daemon = True
         try:
             timer.start()
-            return self._exchange(lane, httpx.Request(method, url, headers=headers), deadline)
+            request = httpx.Request(method, url, headers=headers)
+            return self._exchange(lane, request, deadline, limit or MAX_BYTES)
         except httpx.TransportError as error:
             _left(deadline)
             raise failure(error) from None
@@ -92,19 +100,24 @@ class Transport:
             while True:
                 _release(self._idle.get_nowait())
 
-    def _exchange(self, lane: _Lane, request: httpx.Request, deadline: float) -> Reply:
+    def _exchange(self, lane: _Lane, request: httpx.Request, deadline: float, limit: int) -> Reply:
         transport = self._route(lane, request.url)
         left = _left(deadline)
         timeout = httpx.Timeout(min(SILENCE_SECONDS, left), connect=min(CONNECT_SECONDS, left))
         request.extensions = {"timeout": timeout.as_dict(), "trace": lane.trace}
         with closing(transport.handle_request(request)) as response:
+            served = (200, 206) if "range" in request.headers else (200,)
+            wanted = response.status_code in served and request.method != "HEAD"
+            stated = response.headers.get("content-length", "")
+            if wanted and stated.isdecimal():
+                _check_size(int(stated[:20]), limit)
             body = bytearray()
             for chunk in response.iter_raw():
                 body += chunk
-                _check_size(body)
+                _check_size(len(body), limit if wanted else MAX_BYTES)
         _left(deadline)  # A reply that ends when the connection does may have been cut.
-        wanted = response.status_code == 200 and request.method != "HEAD"
-        content = _decoded(body, response.headers.get("content-encoding", "")) if wanted else b""
+        encoding = response.headers.get("content-encoding", "")
+        content = _decoded(body, encoding, limit) if wanted else b""
         return Reply(response.status_code, str(request.url), response.headers, content)
 
     def _route(self, lane: _Lane, url: httpx.URL) -> httpx.HTTPTransport:
@@ -130,18 +143,18 @@ def _left(deadline: float) -> float:
     return left
 
 
-def _check_size(body: bytes | bytearray) -> None:
-    if len(body) > MAX_BYTES:
-        raise NoAnswer(f"sent a reply of more than {MAX_BYTES // 2**20} MB")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"sent a reply of more than {limit // 2**20} MB")
 
 
-def _decoded(body: bytearray, encoding: str) -> bytes:
+def _decoded(body: bytearray, encoding: str, limit: int) -> bytes:
     if encoding.lower() in ("", "identity"):
         return bytes(body)
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     with suppress(zlib.error):
-        content = inflater.decompress(body, MAX_BYTES + 1)
-        _check_size(content)
+        content = inflater.decompress(body, limit + 1)
+        _check_size(len(content), limit)
         if inflater.eof and not inflater.unused_data:
             return content
     raise NoAnswer("sent a reply that cannot be decompressed")

@@ -73,15 +73,18 @@ def _missing(case: Case, *, registered: bool) -> Iterator[Finding]:
 
 
 def _unknown_imports(case: Case, lack: str, imports: Sequence[Reference]) -> Iterator[Finding]:
-    groups: dict[tuple[str, str | None], list[Reference]] = {}
-    for reference in imports:
-        groups.setdefault((reference.module or reference.name, reference.excuse), []).append(
-            reference
-        )
-    for (module, excuse), references in groups.items():
+    groups: dict[tuple[str, str | None, str | None], list[Reference]] = {}
+    for each in imports:
+        groups.setdefault((each.module or each.name, each.excuse, each.doubt), []).append(each)
+    for (module, excuse, doubt), references in groups.items():
         message = f"nothing is known to provide the import {module}, and {case.facts.name} {lack}"
         if excuse:
             yield case.finding("unknown-import", Level.WARN, f"{message}; {excuse}", references)
+        elif doubt:
+            message = (
+                f"whether a declared project provides the import {module} is not known: {doubt}"
+            )
+            yield case.finding("unreachable", Level.UNVERIFIED, message, references)
         else:
             yield case.finding("unknown-import", Level.BLOCK, message, references)
 
