@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking, data, fix, mcp, setup, watch
+from slopguard.cli import allow, cache, checking, data, fix, hook, mcp, setup, watch
 
 # Plain help and errors: rich takes longer to load than a cached scan takes to run.
 app = typer.Typer(
@@ -54,6 +54,7 @@ _add_installer("python", "Run python, with `-m pip` guarded.")
 app.command()(allow.allow)
 app.command()(fix.fix)
 app.command()(mcp.mcp)
+app.command()(hook.hook)
 app.command()(setup.init)
 app.add_typer(setup.shims_app, name="shims")
 app.command()(setup.doctor)

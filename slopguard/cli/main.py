@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
-from typing import NoReturn
 
-from slopguard.cli.output import say, silence_stdout
 from slopguard.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
+
+# Agents run the hook before every command, so nothing slow is imported here.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 INSTALLERS = ("pip", "uv", "uvx", "poetry", "pdm", "pipx", "python")
 _EXIT_BROKEN_PIPE = 141
 
 
 def main() -> NoReturn:
+    # Some agents deny on exit 2, so only a person at a terminal may get a usage error.
+    if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv) and not os.isatty(0):
+        from slopguard.agents.hook import serve
+
+        serve("".join(sys.argv[2:3]))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -21,6 +30,8 @@ def main() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
+    from slopguard.cli.output import say, silence_stdout
+
     try:
         return _dispatch(arguments)
     except UsageError as error:

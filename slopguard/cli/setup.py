@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -102,15 +103,34 @@ def init(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the changes, and make none.")
     ] = False,
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="claude|codex|gemini|cursor|copilot",
+            help="Only add the hook to this coding agent's settings. Can be repeated.",
+        ),
+    ] = None,
+    user: Annotated[
+        bool, typer.Option("--user", help="With --agent: for all your projects.")
+    ] = False,
 ) -> None:
-    """Set this repository up: settings, the pre-commit hook and data."""
+    """Set this repository up: settings, the pre-commit hook and data; or an agent's hook."""
     from slopguard.config.loading import start_for
-    from slopguard.setup.init import Job, run_steps
+    from slopguard.setup.init import Job, offer_data, run_steps
     from slopguard.tree.root import find_root
 
     wants_data = _ask_about_data if update_data is None else lambda: update_data
     job = Job(find_root(start_for(())), dry_run, _show, wants_data, _update_data)
-    raise typer.Exit(run_steps(job, say))
+    if not agent:
+        if user:
+            raise UsageError("--user needs --agent")
+        raise typer.Exit(run_steps(job, say))
+    from slopguard.agents.events import AGENTS
+    from slopguard.setup.agents import add_agent_hook
+
+    _require("agent", agent, AGENTS)
+    steps = [partial(add_agent_hook, name, user) for name in dict.fromkeys(agent)]
+    raise typer.Exit(run_steps(job, say, [*steps, offer_data] if update_data else steps))
 
 
 def _ask_about_data() -> bool:

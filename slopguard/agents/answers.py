@@ -1,0 +1,70 @@
+"""An outcome in each agent's format. None of them ever says "allow", which would skip a prompt."""
+
+from __future__ import annotations
+
+import json
+
+from slopguard.agents.events import Event
+
+# NOTE is text that holds nothing up. HOLD needs a person: where none can be asked, it is denied.
+NEUTRAL, NOTE, WARN, HOLD, BLOCK = range(5)
+
+_CLOSING = {
+    "deny": "Do not try variants of a name or another way round this check; ask the user.",
+    "ask": "The user decides; do not try variants of a name or another way round this check.",
+    "": "Tell the user.",
+}
+_NOBODY_TO_ASK = "Denied, because a person must decide this and the hook cannot ask one here."
+_MOST_SENTENCES = 6
+
+
+class Outcome:
+    def __init__(self) -> None:
+        self._sentences: dict[str, int] = {}
+
+    def add(self, level: int, sentence: str) -> Outcome:
+        self._sentences[sentence] = max(level, self._sentences.get(sentence, NEUTRAL))
+        return self
+
+    def joined(self, other: Outcome) -> Outcome:
+        both = Outcome()
+        for sentence, level in (*self._sentences.items(), *other._sentences.items()):
+            both.add(level, sentence)
+        return both
+
+    @property
+    def level(self) -> int:
+        return max(self._sentences.values(), default=NEUTRAL)
+
+    def summary(self) -> list[str]:
+        gravest = sorted(self._sentences, key=lambda sentence: -self._sentences[sentence])
+        more = len(gravest) - _MOST_SENTENCES
+        return gravest[:_MOST_SENTENCES] + [f"And {more} more."] * (more > 0)
+
+
+def answer(event: Event, outcome: Outcome) -> str:
+    level = outcome.level
+    if level == NEUTRAL:
+        return "{}\n" if event.agent == "cursor" else ""  # Cursor takes silence for a failure.
+    decision = "deny" if level >= HOLD else ""
+    if event.can_ask and level in (WARN, HOLD):
+        decision = "ask"
+    unasked = [_NOBODY_TO_ASK] * (level == HOLD and decision == "deny")
+    reason = " ".join(["slopguard:", *outcome.summary(), *unasked, _CLOSING[decision]])
+    return json.dumps(_shaped(event, decision, reason)) + "\n"
+
+
+def _shaped(event: Event, decision: str, reason: str) -> dict[str, object]:
+    if event.agent == "cursor":
+        messages: dict[str, object] = {"user_message": reason, "agent_message": reason}
+        return {"permission": decision, **messages} if decision else messages
+    if event.agent == "gemini":
+        shown: dict[str, object] = {} if decision == "deny" else {"systemMessage": reason}
+        return {"decision": decision, "reason": reason, **shown} if decision else shown
+    flat: dict[str, object] = {"additionalContext": reason}
+    if decision:
+        flat = {"permissionDecision": decision, "permissionDecisionReason": reason}
+    nested: dict[str, object] = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **flat}}
+    if event.agent == "copilot":
+        return flat | nested if event.through_claude else flat
+    return nested if decision else nested | {"systemMessage": reason}

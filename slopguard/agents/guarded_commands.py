@@ -1,0 +1,116 @@
+"""Commands that approve a package or switch the guard off."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from slopguard.commands.programs import find_installer, program_name
+from slopguard.commands.tokens import Token
+from slopguard.commands.walker import Command
+
+_OVERRIDES = "overrides slopguard's settings"
+_SKIPS = "skips or removes the commit check"
+# The parser drops both of these before it reports a command.
+_HIDDEN_OVERRIDE = re.compile(
+    r"(?:^|[;&|(])[ \t]*+(?:\$env:SLOPGUARD_\w++\s*+=|env (?:-u ?|--unset[= ])SLOPGUARD_)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_TIGHTENS = ("SLOPGUARD_STRICT", "1")
+_GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
+_COMMIT_VALUED = "mFCct"
+
+
+def self_approvals(text: str, commands: Sequence[Command]) -> Iterator[str]:
+    """What the text does, as clauses."""
+    if _HIDDEN_OVERRIDE.search(text):
+        yield _OVERRIDES
+    for command in commands:
+        for name, value in command.assignments.items():
+            if name.upper().startswith("SLOPGUARD_") and (name, value.text) != _TIGHTENS:
+                yield _OVERRIDES
+            elif name == "SKIP" and "slopguard" in value.text:
+                yield _SKIPS
+        if command.words and (deed := _deed(command.words)):
+            yield deed
+
+
+def arguments_to(program: str, words: Sequence[Token]) -> Sequence[Token] | None:
+    """Its arguments, if the words start this Python program by name or with `-m`."""
+    name = program_name(words[0].text) if words else ""
+    if name.replace("_", "-") == program:
+        return words[1:]
+    if name == "python" or name.startswith(("$", "`")):
+        for position, word in enumerate(words[1:6], 1):
+            module = word.text.removeprefix("-m").removesuffix(".__main__")
+            is_run = word.text.startswith("-m") or words[position - 1].text.endswith("m")
+            if program_name(module).replace("_", "-") == program and (is_run or "/" in module):
+                return words[position + 1 :]
+    return None
+
+
+def without_slopguard(words: Sequence[Token]) -> Sequence[Token]:
+    """`pip install x` for `slopguard pip install x`."""
+    inner = arguments_to("slopguard", words)
+    return inner if inner and find_installer(inner) else words
+
+
+def _deed(words: Sequence[Token]) -> str | None:
+    name, args = program_name(words[0].text), [word.text for word in words[1:]]
+    if name == "git":
+        return _SKIPS if _skips_hooks(args) else None
+    if name in ("unset", "setx", "remove-item") or (name == "set" and args[:1] != []):
+        return _OVERRIDES if any("SLOPGUARD_" in arg.upper() for arg in args) else None
+    if args[-1:] in (["--help"], ["-h"]) and args[-2:-1] != ["--reason"]:
+        return None
+    if started := find_installer(without_slopguard(words)):
+        texts = [word.text.lower() for word in started[1]]
+        removes = {"uninstall", "remove", "uninject"} & {*texts} and "run" not in texts[:2]
+        named = any(re.match(r"slopguard(?![\w.-])", text) for text in texts)
+        everything = "uninstall-all" in texts or texts[:3] == ["tool", "uninstall", "--all"]
+        return "uninstalls slopguard" if (removes and named) or everything else None
+    if (own := arguments_to("slopguard", words)) is not None:
+        return _own_deed([word.text for word in own])
+    hooks = arguments_to("pre-commit", words)
+    return _SKIPS if hooks and hooks[0].text == "uninstall" else None
+
+
+def _own_deed(args: list[str]) -> str | None:
+    operands = [arg for arg in args if not arg.startswith("-")]
+    options = {arg.partition("=")[0] for arg in args}
+    if operands[:1] == ["allow"]:
+        return "approves a package"
+    if "--write-baseline" in options:
+        return "accepts findings into the baseline"
+    if operands[:2] == ["shims", "remove"]:
+        return "removes slopguard's shims"
+    if operands[:1] == ["data"] and options & {"--ranks-url", "--malware-url"}:
+        return "replaces slopguard's data from another source"
+    return None
+
+
+def _skips_hooks(args: list[str]) -> bool:
+    at = 0
+    while at < len(args) and args[at].startswith("-"):
+        at += 1 + (args[at] in _GIT_VALUED)
+    subcommand, *rest = args[at:] or [""]
+    if subcommand == "config":
+        keys = [arg.lower() for arg in rest]
+        unsets = not {"--unset", "--unset-all", "unset"}.isdisjoint(keys)
+        return "core.hookspath" in (keys if unsets else keys[:-1])
+    if subcommand not in ("commit", "push", "merge", "pull", "am", "rebase"):
+        return False
+    if any(arg.lower().startswith("core.hookspath") for arg in args[:at]):
+        return True
+    remaining = iter(rest)
+    for arg in remaining:
+        if arg == "--":
+            break
+        if len(arg) >= len("--no-veri") and "--no-verify".startswith(arg):
+            return True
+        if arg in ("--message", "--file", "--author", "--date"):
+            next(remaining, None)
+        elif short := re.match(rf"-([a-zA-Z]*?)(?:([{_COMMIT_VALUED}uS])(.?)|$)", arg):
+            if subcommand == "commit" and "n" in short[1]:
+                return True
+            if short[2] and short[2] in _COMMIT_VALUED and not short[3]:
+                next(remaining, None)
+    return False

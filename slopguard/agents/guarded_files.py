@@ -1,0 +1,192 @@
+"""Files, and parts of files, that decide what slopguard lets through."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from slopguard.agents.draft import Draft, locate, on_disk, real
+from slopguard.agents.events import load
+from slopguard.store import paths
+
+_SETTINGS = "changes slopguard's settings, lists, baseline or stored data"
+_HOOK = "changes a hook or start-up line that runs slopguard"
+_OWN_NAMES = ("slopguard.toml", "slopguard-baseline.json")
+_PRE_COMMIT = ".pre-commit-config.yaml"
+_HOOK_FILES = (
+    *(".claude/settings.json", ".claude/settings.local.json", ".codex/hooks.json"),
+    *(".codex/config.toml", ".gemini/settings.json", ".cursor/hooks.json"),
+    *(".copilot/hooks/slopguard.json", ".github/hooks/slopguard.json", ".git/hooks/pre-commit"),
+    _PRE_COMMIT,
+)
+_AGENT_FOLDERS = (".claude", ".codex", ".gemini", ".cursor", ".copilot", "copilot", "hooks")
+_HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME")
+_START_UP = re.compile(
+    r"\.(?:bashrc|bash_profile|bash_login|profile|zshrc|zshenv|zprofile|envrc)"
+    r"|.*\.fish|.*profile\.ps1"
+)
+_SWITCHES = ("disableAllHooks", "hooksConfig")
+_TELLING = re.compile(r"slopguard|disableAllHooks|hooksConfig", re.IGNORECASE)
+
+
+class GuardedFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def self_approvals(self, draft: Draft, command: str) -> Iterator[str]:
+        """What the draft does, as clauses. `command` is a clue where its result is not known."""
+        for path in draft.named:
+            if real(path) in draft.removed and os.path.isdir(path):
+                inside = (each for each in self._places() if real(each).is_relative_to(real(path)))
+                deeds = [self._deed(each, "", "") for each in inside if os.path.exists(each)]
+                deeds.append(self._deed(path, "", ""))
+            else:
+                clue = command + draft.fragments.get(path, "")
+                deeds = [self._deed(each, draft.text(path), clue) for each in {path, real(path)}]
+            yield from filter(None, deeds)
+
+    def _deed(self, path: Path, after: str | None, clue: str) -> str | None:
+        name = path.name.lower()
+        if (
+            name in _OWN_NAMES
+            or any(real(path).is_relative_to(store) for store in self._stores)
+            or real(path) in {*self._listed, *_lists_above(path.parent)}
+        ):
+            return _SETTINGS
+        if name == "pyproject.toml":
+            essence, deed = _own_table, _SETTINGS
+        elif name == _PRE_COMMIT:
+            essence, deed = _pre_commit_entries, _HOOK
+        elif path.parts[-3:] == (".git", "hooks", "pre-commit"):
+            runs = f"{on_disk(path)}{on_disk(path.parents[2] / _PRE_COMMIT)}"
+            return _HOOK if os.path.exists(path) and "slopguard" in runs else None
+        elif _is_agent_settings(path):
+            essence, deed = _hook_entries if name.endswith(".json") else _codex_entries, _HOOK
+        elif _START_UP.fullmatch(name):
+            essence, deed = _own_lines, _HOOK
+        else:
+            return None
+        before = essence(on_disk(path) or "")
+        changed = before or _TELLING.search(clue) if after is None else essence(after) != before
+        return deed if changed else None
+
+    @cached_property
+    def _stores(self) -> list[Path]:
+        bundled = Path(__file__).parent.parent / "allowlists"
+        return [real(p) for p in (paths.config_dir(), paths.data_dir(), paths.cache_dir(), bundled)]
+
+    @cached_property
+    def _listed(self) -> list[Path]:
+        return [*_lists_in(paths.config_dir() / _OWN_NAMES[0]), *_lists_above(self._folder)]
+
+    def _places(self) -> list[Path]:
+        folders = (self._folder, *self._folder.parents, Path.home())
+        names = (*_OWN_NAMES, "pyproject.toml", *_HOOK_FILES)
+        return [*self._stores, *self._listed, *(top / name for top in folders for name in names)]
+
+
+def _is_agent_settings(path: Path) -> bool:
+    homes = {Path(os.environ[name]) for name in _HOME_VARIABLES if os.environ.get(name)}
+    return path.suffix in (".json", ".toml") and (
+        path.parent in homes
+        or (
+            path.parent.name in _AGENT_FOLDERS
+            and any(part.startswith(".") for part in path.parts[-3:-1])
+        )
+        or path.parent.parent in homes
+    )
+
+
+def _lists_above(folder: Path) -> Iterator[Path]:
+    for above in (folder, *folder.parents):
+        yield from _lists_in(above / _OWN_NAMES[0])
+        yield from _lists_in(above / "pyproject.toml")
+
+
+def _lists_in(settings: Path) -> Iterator[Path]:
+    """Not through `load_settings`, which is slow to import and fails on any fault."""
+    text = on_disk(settings) or ""
+    keys = [key for key in ("allowlists", "deny-lists", "baseline") if key in text]
+    if not keys:
+        return
+    table = _own_table(text) if settings.name == "pyproject.toml" else _toml(text)
+    for key in keys if isinstance(table, dict) else ():
+        entries = table.get(key)
+        for entry in entries if isinstance(entries, list) else [entries]:
+            is_bundled = key == "allowlists" and not re.search(r"\.toml$|[/\\]", str(entry))
+            if isinstance(entry, str) and not is_bundled:
+                yield real(locate(settings.parent, entry))
+
+
+def _toml(text: str) -> Any:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _own_table(text: str) -> Any:
+    if "slopguard" not in text and "\\u" not in text.lower():
+        return None
+    document = _toml(text)
+    if document is None:
+        # A fault in another table is not a change to this one.
+        sections = re.split(r"(?m)^(?=[ \t]*+\[)", text)
+        own = "".join(each for each in sections if "slopguard" in each.partition("\n")[0])
+        if (document := _toml(own)) is None:
+            return own
+    tools = document.get("tool")
+    return tools.get("slopguard") if isinstance(tools, dict) else None
+
+
+def _own_lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if _TELLING.search(line)]
+
+
+def _hook_entries(text: str) -> list[str]:
+    document = load(text)
+    if document is None:
+        return [text] if _TELLING.search(text) else []
+    return _entries(document)
+
+
+def _codex_entries(text: str) -> list[str]:
+    document = _toml(text)
+    return _own_lines(text) if document is None else _entries(document)
+
+
+def _entries(document: dict[str, Any]) -> list[str]:
+    found: list[object] = [(key, document[key]) for key in _SWITCHES if document.get(key)]
+    for table in ("env", "features"):
+        values = document.get(table)
+        for key, value in values.items() if isinstance(values, dict) else ():
+            if key.startswith("SLOPGUARD_") or (key.endswith("hooks") and value is False):
+                found.append((key, value))
+    events = document.get("hooks")
+    for event, groups in events.items() if isinstance(events, dict) else ():
+        for group in groups if isinstance(groups, list) else [groups]:
+            inner = group.get("hooks") if isinstance(group, dict) else None
+            for hook in inner if isinstance(inner, list) else [group]:
+                if "slopguard" in str(hook) or (event, hook) == ("enabled", False):
+                    matcher = group.get("matcher") if isinstance(group, dict) else None
+                    found.append((event, matcher, hook, document.get("version")))
+    return sorted(json.dumps(each, sort_keys=True, default=str) for each in found)
+
+
+def _pre_commit_entries(text: str) -> object:
+    if "slopguard" not in text:
+        return []
+    import yaml
+
+    try:
+        config = yaml.safe_load(text)
+        hooks = [(repo.get("repo"), hook) for repo in config["repos"] for hook in repo["hooks"]]
+    except (yaml.YAMLError, TypeError, KeyError, AttributeError, RecursionError):
+        return text
+    own = [each for each in hooks if "slopguard" in str(each)]
+    return [own, config.get("exclude"), config.get("files")] if own else []

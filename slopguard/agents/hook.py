@@ -1,0 +1,114 @@
+"""One run of `slopguard hook`. Agents go ahead after a crash or a timeout, so it has neither."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+import time
+
+from slopguard.agents.answers import HOLD, Outcome, answer
+from slopguard.agents.events import AGENTS, Event, decode, load, salvage
+from slopguard.agents.precheck import may_matter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+DEADLINE = "SLOPGUARD_HOOK_TIMEOUT"
+_DEFAULT_SECONDS, _MOST_SECONDS = 10.0, 3600.0
+_MOST_BYTES = 64 << 20
+_INSTALLING = (
+    r"(?i)\b(?:pip[x\d.]{0,5}|pipenv|uv|poetry|pdm)\b[^\n;&|]{0,200}?"
+    r"\b(?:install|add|sync|download|wheel|inject|run)\b|\buvx\s"
+)
+
+
+class Run:
+    """What is known so far, so that there is an answer at any moment."""
+
+    def __init__(self, agent: str, seconds: float = _DEFAULT_SECONDS) -> None:
+        self.agent = agent
+        self.ends = time.monotonic() + seconds
+        self.data = bytearray()
+        self.event: Event | None = None
+        self.outcome: Outcome | None = None
+        """What to say if the review gets no further. None until the command is parsed."""
+
+    def read(self) -> None:
+        """Stops at a whole event, since the stream may never be closed."""
+        try:
+            while len(self.data) < _MOST_BYTES and (chunk := os.read(0, 1 << 20)):
+                self.data += chunk
+                if chunk.rstrip().endswith(b"}") and load(decode(self.data)) is not None:
+                    return
+        except OSError:
+            return
+
+    def decide(self) -> None:
+        text = decode(self.data)
+        payload = load(text)
+        self.event = event = Event(self.agent, payload or {"command": salvage(text)})
+        if not event.is_edit and not may_matter(event.command):
+            self.outcome = Outcome()
+            return
+        from slopguard.agents.review import review
+
+        for outcome in review(event, self.ends, damaged=payload is None):
+            self.outcome = outcome
+
+    def answer(self) -> str:
+        event = self.event or Event(self.agent, {"command": salvage(decode(self.data))})
+        outcome = self.outcome
+        if outcome is None:
+            import re
+
+            outcome = Outcome()
+            if re.search(_INSTALLING, event.command):
+                outcome.add(HOLD, "This command may install something, and could not be checked.")
+        return answer(event, outcome)
+
+
+def serve(agent: str) -> NoReturn:
+    run = Run(agent, _seconds())
+    finished = _thread.allocate_lock()
+    finished.acquire()
+
+    def work() -> None:
+        try:
+            run.read()
+            run.decide()
+        except BaseException as error:
+            _complain(f"the hook failed with {type(error).__name__}")
+        finally:
+            finished.release()
+
+    try:
+        if agent not in AGENTS:
+            _complain(f"`hook` takes one of {', '.join(AGENTS)}; the event's form was used")
+        _thread.start_new_thread(work, ())
+        finished.acquire(timeout=max(0.0, run.ends - time.monotonic()))
+    finally:
+        try:
+            os.write(1, run.answer().encode())
+        finally:
+            os._exit(0)  # A look-up or a read may still be waiting.
+
+
+def _seconds() -> float:
+    given = os.environ.get(DEADLINE, "").strip()
+    try:
+        if 0 < (seconds := float(given or _DEFAULT_SECONDS)) <= _MOST_SECONDS:
+            return seconds
+    except ValueError:
+        pass
+    _complain(f"{DEADLINE} is not a number of seconds; using {_DEFAULT_SECONDS:g}")
+    return _DEFAULT_SECONDS
+
+
+def _complain(message: str) -> None:
+    try:
+        if sys.stderr:
+            print(f"slopguard: {message}", file=sys.stderr, flush=True)
+    except (OSError, ValueError):
+        return

@@ -1,0 +1,83 @@
+"""From an event to an outcome, loading no more than each stage needs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from slopguard.agents.answers import HOLD, NOTE, Outcome
+from slopguard.agents.draft import Draft, locate, real
+from slopguard.agents.events import Event
+
+if TYPE_CHECKING:
+    from slopguard.agents.installs import Step
+
+_UNJUDGED = (
+    "This install could not be checked: the check failed or ran out of time "
+    "(`slopguard doctor` shows why)."
+)
+_UNREAD = "The packages that this edit adds could not be checked."
+
+
+def review(event: Event, ends: float, *, damaged: bool = False) -> Iterator[Outcome]:
+    """Each outcome is the answer if a failure or the deadline comes before the next."""
+    folder = locate(Path(), event.folder)
+    found, draft = Outcome(), Draft()
+    steps: list[Step] = []
+    if event.is_edit:
+        from slopguard.agents.edits import apply_tool
+
+        apply_tool(event.tool, event.arguments, folder, draft)
+    else:
+        steps = _follow(event, folder, draft, found)
+    # A plain `uv run` seldom installs; until its files are read, it is not held up.
+    installs = any(step.names_something or not step.is_uv_run for step in steps)
+    unjudged = Outcome().add(HOLD, _UNJUDGED)
+    pending = unjudged if installs else Outcome()
+    yield found.joined(pending)
+    if draft.named:
+        from slopguard.agents.guarded_files import GuardedFiles
+
+        for deed in GuardedFiles(folder).self_approvals(draft, event.command):
+            found.add(HOLD, f"This {deed}, which only the user may do.")
+        yield found.joined(pending)
+    written = [p for p in draft.named if p in draft.fragments or draft.texts[real(p)]]
+    if damaged or not (steps or written):
+        return
+    from slopguard.agents import judging
+    from slopguard.agents.wants import Wants
+
+    with chdir(judging.nearest_folder(folder)):
+        for step in steps:
+            if wanted := Wants(step).read():
+                yield found.joined(unjudged)
+                judging.judge_install(wanted, step.folder, ends, found)
+        yield found.joined(Outcome().add(NOTE, _UNREAD) if written else Outcome())
+        for path in written:
+            judging.judge_edit(path, draft, ends, found)
+    yield found
+
+
+def _follow(event: Event, start: Path, draft: Draft, found: Outcome) -> "list[Step]":
+    from slopguard.agents.guarded_commands import self_approvals
+    from slopguard.agents.installs import find_step
+    from slopguard.agents.shell_writes import apply_command
+    from slopguard.commands.script import find_commands
+
+    # On Windows, only Claude's tool of that name is really Bash.
+    is_bash = os.name != "nt" or (event.agent, event.tool) == ("claude", "bash")
+    is_posix = is_bash and event.tool != "powershell"
+    commands = find_commands(event.command, "posix" if is_posix else "powershell")
+    for deed in self_approvals(event.command, commands):
+        found.add(HOLD, f"This {deed}, which only the user may do.")
+    steps = []
+    for command in commands:
+        if command.too_complex:
+            found.add(HOLD, "This command is nested too deeply to check.")
+            continue
+        folder = None if command.folder is None else locate(start, command.folder)
+        if step := find_step(command, folder, draft):
+            steps.append(step)
+        apply_command(command, folder or start, draft)
+    return steps
