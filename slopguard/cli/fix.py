@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
+from slopguard.adoption.options import Options
 from slopguard.cli import options
 from slopguard.cli.output import deliver, say
 from slopguard.cli.progress import progress_bar
@@ -33,7 +34,7 @@ def fix(
     index_url: options.IndexUrl = None,
 ) -> None:
     """Replace wrong names with the projects that were meant."""
-    from slopguard import scanning
+    from slopguard.adoption import run
     from slopguard.fix.planning import plan_fixes
 
     targets = paths or ["."]
@@ -50,7 +51,9 @@ def fix(
             written += len(edit.made)
     for each in plan.left:
         say(f"{_place(each.reference)}: left {each.reference.name}: {each.reason}")
-    report = scanning.scan(targets, settings) if written else plan.report
+    report = plan.report
+    if written or Options().baseline_file(settings):
+        report = run.scan(targets, Options(), lambda _: settings)
     summary = f"{count(written, 'name')} replaced" if plan.edits else "nothing to replace"
     if report.verdict is not Level.PASS:
         summary += f"; the verdict is {report.verdict}, and `slopguard scan` says why"

@@ -11,6 +11,7 @@ from slopguard.model import Level, Name, Package, Reference, Report, normalise
 from slopguard.names.catalogue import catalogue
 from slopguard.names.wrong_name import find_wrong_name
 
+LOCKED = "a lock is never edited: mend the manifest, then lock again"
 # There the name is also that of the program to start.
 _RUNS_IT = re.compile(r"\b(?:uvx|(?:pipx|tool)\s++run)\b|\.jsonc?\n")
 
@@ -41,7 +42,7 @@ def choose(
         name, certain = _meant(package)
         at = reference.location
         if at.kind == "lock":
-            yield Left(reference, "a lock is never edited: mend the manifest, then lock again")
+            yield Left(reference, LOCKED)
         elif at.kind == "import":
             yield Left(reference, f"an import needs its code rewritten; {name} may be meant")
         elif fault := _fault(replace(reference, name=name, ignores=frozenset()), engine):
