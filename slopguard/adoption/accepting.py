@@ -10,6 +10,7 @@ from slopguard import scanning
 from slopguard.adoption.baseline import Answers, Baseline, recorded
 from slopguard.adoption.baseline_file import Entry, read_baseline, write_baseline
 from slopguard.adoption.options import Options
+from slopguard.adoption.sameness import Sources
 from slopguard.adoption.snapshot import Snapshot
 from slopguard.engine import Engine
 from slopguard.errors import UsageError
@@ -55,9 +56,9 @@ def judge_with_baseline(
         names |= {each.name for each in report.packages if each.findings and write_to}
         answers = _answers(names, found, engine)
     if write_to:
-        entries = recorded(report, answers, entries, whole=whole)
+        entries = recorded(report, answers, Sources(found.references), entries, whole=whole)
         write_baseline(write_to, entries)
-    baseline = Baseline(entries, answers, settings, found.own)
+    baseline = Baseline(entries, answers, settings, found)
     notes = baseline.unneeded(report) if whole else ()
     if write_to:
         notes = (f"Wrote {count(len(entries), 'accepted finding')} to {display(write_to)}.",)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from slopguard.adoption.baseline_file import Entry
+from slopguard.adoption.sameness import EARLIER_STAGE, Sources
+from slopguard.imports.inventory import Inventory
 from slopguard.model import DAY, Answer, Finding, Level, Name, Outcome, Package, Report, worst
 from slopguard.phrases import day_of, listed
 from slopguard.policy import change_of_hands
-from slopguard.rulebook import AGE_AND_NAME_RULES
+from slopguard.rulebook import AGE_AND_NAME_RULES, DEEP_RULES
 from slopguard.settings import Approval, Settings
 
 NEVER_ACCEPTED = frozenset({"unreachable", "malicious", "quarantined"})
@@ -19,7 +21,9 @@ Answers = Mapping[Name, Answer]
 """No answer for a name that the reference index says nothing about: private, or from a VCS."""
 
 
-def recorded(report: Report, answers: Answers, old: Iterable[Entry], *, whole: bool) -> list[Entry]:
+def recorded(
+    report: Report, answers: Answers, sources: Sources, old: Iterable[Entry], *, whole: bool
+) -> list[Entry]:
     """Today's findings, and the old entries that this scan cannot speak for."""
     old = list(old)
     frozen = {name for name, answer in answers.items() if _doubt(answer)}
@@ -29,14 +33,23 @@ def recorded(report: Report, answers: Answers, old: Iterable[Entry], *, whole: b
     entries = {
         (each.name, each.rule): each
         for each in old
-        if each.name in frozen or not (whole or each.name in registered)
+        if each.name in frozen
+        or not (whole or each.name in registered)
+        or not _was_applied(each.rule, report)
     }
     for package in report.packages:
         for finding in sorted(package.findings, key=lambda each: each.level.severity):
             if package.name not in frozen and finding.rule not in NEVER_ACCEPTED:
-                entry = Entry(package.name, finding.rule, finding.level)
-                entries[package.name, finding.rule] = _tied(entry, answers.get(package.name))
+                key = package.name, finding.rule
+                addresses = set(sources.of(package.name, [finding]))
+                addresses.update(entries[key].sources if key in entries else ())
+                entry = Entry(*key, finding.level, sources=tuple(sorted(addresses)))
+                entries[key] = _tied(entry, answers.get(package.name))
     return list(entries.values())
+
+
+def _was_applied(rule: str, report: Report) -> bool:
+    return report.deep is not None or rule not in DEEP_RULES
 
 
 def _tied(entry: Entry, answer: Answer | None) -> Entry:
@@ -53,9 +66,10 @@ def _tied(entry: Entry, answer: Answer | None) -> Entry:
 
 class Baseline:
     def __init__(
-        self, entries: Iterable[Entry], answers: Answers, settings: Settings, own: Collection[Name]
+        self, entries: Iterable[Entry], answers: Answers, settings: Settings, found: Inventory
     ) -> None:
-        self._answers, self._settings, self._own = answers, settings, own
+        self._answers, self._settings, self._own = answers, settings, found.own
+        self._sources = Sources(found.references)
         self._entries: dict[Name, list[Entry]] = {}
         for entry in entries:
             self._entries.setdefault(entry.name, []).append(entry)
@@ -71,11 +85,13 @@ class Baseline:
     def unneeded(self, report: Report) -> tuple[str, ...]:
         """A note, given the report of a whole project before `apply`."""
         raised = {(each.name, f.rule) for each in report.packages for f in each.findings}
+        raised |= {(name, EARLIER_STAGE.get(rule, rule)) for name, rule in raised}
         spare = sorted(
             f"{name} ({entry.rule})"
             for name, entries in self._entries.items()
             for entry in entries
             if (name, entry.rule) not in raised
+            and _was_applied(entry.rule, report)
             and not _doubt(self._answers.get(name))
             and not _is_registered(entry, self._answers.get(name))
         )
@@ -87,7 +103,7 @@ class Baseline:
         if not entries:
             return package, 0
         lapse = self._lapse(package, entries)
-        kept = [f for f in package.findings if lapse or not any(_accepts(e, f) for e in entries)]
+        kept = [f for f in package.findings if lapse or not self._accepts(entries, f)]
         accepted = [each.rule for each in package.findings if each not in kept]
         notes = [f"in the baseline: {listed(sorted(set(accepted)))}"] if accepted else []
         added = lapse
@@ -109,6 +125,14 @@ class Baseline:
             suggestions=package.suggestions if kept else (),
             notes=(*package.notes, *notes),
         ), len(accepted)
+
+    def _accepts(self, entries: list[Entry], finding: Finding) -> bool:
+        return finding.rule not in NEVER_ACCEPTED and any(
+            entry.rule in (finding.rule, EARLIER_STAGE.get(finding.rule))
+            and finding.level.severity <= entry.level.severity
+            and set(self._sources.of(entry.name, [finding])).issubset(entry.sources)
+            for entry in entries
+        )
 
     def _lapse(self, package: Package, entries: list[Entry]) -> Finding | None:
         name, answer = package.name, self._answers.get(package.name)
@@ -137,14 +161,6 @@ class Baseline:
                 message = f"the baseline entry of {name} no longer holds: {change}"
                 return Finding("owner-changed", Level.WARN, message, package.locations)
         return None
-
-
-def _accepts(entry: Entry, finding: Finding) -> bool:
-    return (
-        entry.rule == finding.rule
-        and finding.rule not in NEVER_ACCEPTED
-        and finding.level.severity <= entry.level.severity
-    )
 
 
 def _is_registered(entry: Entry, answer: Answer | None) -> bool:

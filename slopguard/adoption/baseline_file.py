@@ -29,6 +29,8 @@ class Entry:
     first_upload: date | None = None
     owners: tuple[str, ...] | None = None
     organisation: str | None = None
+    sources: tuple[str, ...] = ()
+    """For `foreign-source`, the addresses that were accepted."""
 
 
 _level = values.one_of("level", ("warn", "unverified", "block"))
@@ -36,7 +38,7 @@ _entry = values.table_of(
     {key: schema.APPROVAL_KEYS[key] for key in ("absent", "first-upload", "owners", "organisation")}
     # Any text: an import may have a name that no project can, and a later release more rules.
     | {"name": lambda word: normalise(values.text(word)), "rule": values.text}
-    | {"level": lambda word: Level(_level(word))},
+    | {"level": lambda word: Level(_level(word)), "sources": values.list_of(values.text)},
     required=("name", "rule", "level"),
 )
 _document = values.table_of(
@@ -67,6 +69,16 @@ def read_baseline(path: Path, label: str) -> tuple[Entry, ...]:
         raise UsageError(": ".join((label, *place, str(fault)))) from None
 
 
+def is_place_for_baseline(word: str) -> bool:
+    """Whether a word after --write-baseline is the file to write, rather than one to scan."""
+    if not word.lower().endswith(".json") or os.path.isdir(word):
+        return False
+    try:
+        return not os.path.lexists(word) or read_baseline(Path(word), word) is not None
+    except UsageError:
+        return False
+
+
 def write_baseline(path: Path, entries: Iterable[Entry]) -> None:
     lines = [f"\n    {_line(each)}" for each in sorted(entries, key=lambda e: (e.name, e.rule))]
     text = f'{{\n  "version": {VERSION},\n  "accepted": [{",".join(lines)}\n  ]\n}}\n'
@@ -82,6 +94,7 @@ def _line(entry: Entry) -> str:
         "first-upload": entry.first_upload and entry.first_upload.isoformat(),
         "owners": entry.owners,
         "organisation": entry.organisation,
+        "sources": entry.sources or None,
     }
     return json.dumps({key: value for key, value in fields.items() if value is not None})
 

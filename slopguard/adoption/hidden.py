@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from slopguard import readers
 from slopguard.adoption.earlier import Earlier, fingerprint
 from slopguard.adoption.snapshot import IGNORE_FILE, Snapshot
 from slopguard.errors import UsageError
 from slopguard.imports.inventory import Inventory
 from slopguard.settings import Settings
-from slopguard.tree.files import real_path
+from slopguard.tree.files import UnreadableError, display, read_regular_file, real_path
 from slopguard.tree.git import read_git
 from slopguard.tree.patterns import Patterns, exclusions, ignore_file, leaves_out
 from slopguard.tree.walk import form_in, form_of_script, is_excluded, is_never_walked, walk
@@ -45,6 +47,45 @@ def hidden_files(
     missed = [path for path in tracked if not was_skipped_as_it_is(path)]
     missed += filter(is_missed, _newly_ignored(snapshot, excluded))
     return list(map(str, missed))
+
+
+def newly_reached(found: Inventory, earlier: Earlier, settings: Settings) -> list[str]:
+    """Excluded files that a change puts to use, by a path requirement or a link to a folder."""
+    snapshot, root = earlier.snapshot, earlier.snapshot.root
+    if not settings.exclude:
+        return []
+    tracked = _listed(root, "--cached")
+
+    def twin(path: Path) -> Path:
+        return snapshot.folder / path.relative_to(root)
+
+    links = (path for path in tracked if os.path.islink(path) and os.path.isdir(path))
+    linked = {real_path(path) for path in links if fingerprint(path) != fingerprint(twin(path))}
+    required = {
+        real_path(start / written)
+        for path in found.files.intersection(tracked)
+        if fingerprint(path) != fingerprint(twin(path))
+        for written in _local_paths(path) - _local_paths(twin(path))
+        for start in (path.parent, root)
+    }
+    excluded = exclusions(root, settings.exclude)
+    return [
+        str(path)
+        for path in tracked
+        if (path.parent in required or not linked.isdisjoint(path.parents))
+        and form_in(path.parent, path.name) not in (None, "python")
+        and os.path.isfile(path)
+        and is_excluded(path, root, excluded)
+    ]
+
+
+def _local_paths(path: Path) -> set[str]:
+    with suppress(UnreadableError):
+        if not os.path.islink(path):
+            form = form_in(path.parent, path.name) or "requirements"
+            reading = readers.read(display(path), read_regular_file(path), form=form)
+            return {each for each in reading.local_paths if "\0" not in each}
+    return set()
 
 
 def _newly_ignored(snapshot: Snapshot, excluded: tuple[Patterns, ...]) -> Iterator[Path]:

@@ -28,6 +28,8 @@ def resolve(root: Path, text: str, flag: str) -> Revision:
     shallow = read_git(root, "rev-parse", "--is-shallow-repository")
     if shallow is None:
         raise UsageError(f"{flag}: git is missing or cannot read {root}; `git status` says why")
+    if len(refs := _refs_called(root, text)) > 1:
+        raise UsageError(f"{flag}: {shown(text)} could be {' or '.join(refs)}; write it in full")
     verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
     named = _object_id(root, *verify, text)
     if commit := named and _object_id(root, *verify, f"{named}^{{commit}}"):
@@ -38,6 +40,16 @@ def resolve(root: Path, text: str, flag: str) -> Revision:
         f"{flag}: there is no commit {shown(text)}; check the spelling, or `git fetch` it "
         "(a remote's branch is written like origin/main)"
     )
+
+
+def _refs_called(root: Path, text: str) -> list[str]:
+    """Git prefers a tag or local branch called origin/main, and a change's author can name one."""
+    name = re.split(r"[~^]|@\{", text)[0]
+    if name == "HEAD" or name.startswith("refs/") or _OBJECT_ID.fullmatch(os.fsencode(name)):
+        return []
+    possible = [f"refs/{kind}/{name}" for kind in ("tags", "heads", "remotes")]
+    listing = read_git(root, "for-each-ref", "--format=%(refname)", *possible) or b""
+    return [ref for ref in os.fsdecode(listing).split("\n") if ref in possible]
 
 
 def fork_point(root: Path, revision: Revision) -> Revision | None:

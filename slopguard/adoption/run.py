@@ -12,7 +12,7 @@ from pathlib import Path
 from slopguard import scanning
 from slopguard.adoption import accepting, claims, comments, revisions, since
 from slopguard.adoption.earlier import Earlier, read_earlier
-from slopguard.adoption.hidden import hidden_files
+from slopguard.adoption.hidden import hidden_files, newly_reached
 from slopguard.adoption.options import Options
 from slopguard.adoption.snapshot import Snapshot, snapshot_of
 from slopguard.config.loading import start_for
@@ -122,6 +122,14 @@ def _under_policy(
 ) -> tuple[Inventory, list[Reference]]:
     if hidden := hidden_files(targets, found, trusted, settings):
         found = take_inventory([*targets, *hidden], settings, stdin=stdin)
+    if reached := newly_reached(found, trusted, settings):
+        more = take_inventory(reached, replace(settings, exclude=()))
+        found = replace(
+            found,
+            references=found.references + more.references,
+            problems=found.problems + more.problems,
+            files=found.files | more.files,
+        )
     found = comments.with_earlier_comments(found, trusted)
     return replace(found, own=found.own & trusted.found.own), claims.new_claims(found, trusted)
 

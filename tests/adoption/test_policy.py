@@ -1,6 +1,9 @@
 import json
+import os
 
 import pytest
+
+from tests.support.commands import git
 
 REQUIRES = "requirements.txt"
 WANTS = {REQUIRES: "zorblat\n"}
@@ -32,6 +35,13 @@ TRICKS = {
     "claim and import": ({}, {"a.py": "import zorblat\n", "pyproject.toml": CLAIM}),
     "claim and build": ({}, {"pyproject.toml": CLAIM + '[build-system]\nrequires = ["zorblat"]\n'}),
     "false environment": ({}, {"app/pyvenv.cfg": "", "app/requirements.txt": "zorblat\n"}),
+    "path into an excluded folder": (
+        {"slopguard.toml": 'exclude = ["samples"]\n'},
+        {
+            REQUIRES: "./samples\n",
+            "samples/pyproject.toml": '[project]\nname = "quuxlet"\ndependencies = ["zorblat"]\n',
+        },
+    ),
     "output folder": ({}, {"dist/requirements.txt": "zorblat\n"}),
 }
 ROUTES = APPROVALS | TRICKS
@@ -130,3 +140,24 @@ def test_no_config_keeps_the_users_settings(repo, scan, home):
     (home / "slopguard").mkdir()
     (home / "slopguard/slopguard.toml").write_text(ALLOW)
     assert scan("--no-config").code == 0
+
+
+def test_a_new_link_into_an_excluded_folder_is_followed(repo, scan):
+    repo.branch_from({"slopguard.toml": 'exclude = ["samples"]\n'})
+    repo.commit({"samples/requirements.txt": "zorblat\n"})
+    assert scan("--policy-from", "main").code == 0
+    os.symlink("samples", "app")
+    repo.commit({})
+    assert scan("--policy-from", "main", "--since", "main").flagged == {"zorblat"}
+    assert scan("--policy-from", "change").code == 0
+
+
+@pytest.mark.parametrize("kind", ["branch", "tag"])
+def test_a_change_cannot_take_the_name_of_the_base(repo, scan, kind):
+    repo.branch_from({})
+    git("update-ref", "refs/remotes/origin/main", "main")
+    repo.commit({REQUIRES: QUIET})
+    git(kind, "origin/main")
+    result = scan("--policy-from", "origin/main")
+    assert (result.code, "refs/remotes/origin/main" in result.err) == (2, True)
+    assert scan("--policy-from", "refs/remotes/origin/main").code == 1
