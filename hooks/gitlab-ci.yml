@@ -11,8 +11,9 @@ slopguard:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - base=$CI_MERGE_REQUEST_DIFF_BASE_SHA
-    - slopguard scan --since "$base" --policy-from "$base"
+    # The target's tip: a branch from an old commit must not bring back a withdrawn approval.
+    - git fetch --no-tags origin "refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - slopguard scan --since FETCH_HEAD --policy-from FETCH_HEAD
 
 # For a pipeline schedule. List the repositories in targets.txt, one a line.
 slopguard-watch:

@@ -96,6 +96,19 @@ def test_the_action_keeps_exit_codes_and_takes_inputs_as_text(step, index, dead_
     assert not Path("ran").exists()
 
 
+def test_the_gitlab_job_takes_its_policy_from_the_tip_of_the_target(index):
+    index.add("acme-squat", age_days=2)
+    git("init", "--quiet", "-b", "main")
+    old = commit({"slopguard.toml": '[[allow]]\nname = "acme-squat"\nreason = "withdrawn"\n'})
+    commit({"slopguard.toml": ""})
+    git("remote", "add", "origin", ".")
+    git("checkout", "--quiet", "--detach", old)
+    commit({"requirements.txt": "acme-squat\n"})
+    job = yaml.safe_load((HOOKS / "gitlab-ci.yml").read_text())["slopguard"]
+    done = bash("\n".join(job["script"]), {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"})
+    assert (done.code, "acme-squat" in done.out) == (1, True), done
+
+
 def test_the_workflows_pass_actionlint(tmp_path):
     actionlint = require("actionlint")
     git("init", "--quiet")
@@ -142,3 +155,12 @@ def test_a_scheduled_example_reports_even_if_the_update_fails(system, index, hom
     assert "acme-missing" in (report.read_text() if report else done.out), done
     assert done.code == (0 if system == "cron" else 1)
     assert (home / "slopguard" / "history.db").exists()
+
+
+def test_cron_mails_a_change_that_blocks_nothing_once(index, home):
+    index.add_established("acme-young", age_days=200)
+    (home / "app").mkdir()
+    (home / "app" / "requirements.txt").write_text("acme-young\n")
+    (home / "targets.txt").write_text("app\n")
+    first, second = (bash(scheduled_script("cron"), {}).out for _ in range(2))
+    assert "acme-young" in first and "1 repository" not in second
