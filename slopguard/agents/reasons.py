@@ -12,6 +12,8 @@ FAULTS = {
     "unknown-version": "has no release that matches the version asked for",
     "unknown-module": "has no such module",
     "unknown-name": "has no such name in that module",
+    "unreachable": "could not be checked with the package index",
+    "new-project": "was registered only recently and nobody vouches for it",
     "young-project": "is a young project that nobody vouches for",
     "thin": "has next to no history",
     "age-unknown": "is of unknown age",
