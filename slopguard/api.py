@@ -30,6 +30,7 @@ def check(
 def scan(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = ".",
     *,
+    deep: bool = False,
     offline: bool = False,
     strict: bool = False,
     index_url: str | None = None,
@@ -38,17 +39,22 @@ def scan(
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     targets = [os.fspath(path) for path in given]
     settings = load_settings(
-        start_for(targets), index_url=index_url, offline=offline, strict=strict
+        start_for(targets), index_url=index_url, offline=offline, strict=strict, deep=deep
     )
     # An empty list, as from a glob that matched nothing, does not mean the working folder.
     return scanning.scan(targets, settings) if targets else Report(files=0)
 
 
 def scan_text(
-    text: str, *, offline: bool = False, strict: bool = False, index_url: str | None = None
+    text: str,
+    *,
+    deep: bool = False,
+    offline: bool = False,
+    strict: bool = False,
+    index_url: str | None = None,
 ) -> Report:
     """Judge the packages in code, requirements or a whole chat answer."""
-    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    settings = load_settings(index_url=index_url, offline=offline, strict=strict, deep=deep)
     # The mark outranks any `coding:` line, which cannot apply to text that is already decoded.
     return scanning.scan(["-"], settings, stdin=text.encode("utf-8-sig", "replace"))
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Self
 
 from slopguard.facts.gatherer import Gatherer, Progress, with_resemblances
-from slopguard.facts.inquiry import Inquirer
 from slopguard.index.discovery import Indexes
 from slopguard.index.shared import LookupsView
+from slopguard.judging import Judge, Judged
 from slopguard.model import (
     Answer,
     Explanation,
-    Finding,
     Level,
     Location,
     Name,
@@ -24,19 +22,14 @@ from slopguard.model import (
     Problem,
     Reference,
     Report,
-    worst,
 )
-from slopguard.phrases import listed
-from slopguard.policy import Decision, Policy
+from slopguard.policy import Policy
 from slopguard.rulebook import AGE_AND_NAME_RULES, OFF_BY_DEFAULT
 from slopguard.rules import evidence
-from slopguard.rules.case import Case
-from slopguard.rules.judge import judge
 from slopguard.rules.vouching import vouches
 from slopguard.settings import Settings
 from slopguard.sources import group_by_name
-
-Groups = Mapping[Name, tuple[Reference, ...]]
+from slopguard.wheel import Wheel, WheelError
 
 # Findings that put the name itself in doubt, so that another project may have been meant.
 _DOUBTS_THE_NAME = (AGE_AND_NAME_RULES - {"age-unknown"}) | {
@@ -47,17 +40,6 @@ _DOUBTS_THE_NAME = (AGE_AND_NAME_RULES - {"age-unknown"}) | {
     "malicious",
     "denied",
 }
-
-
-class _Judged(NamedTuple):
-    case: Case
-    raised: list[Finding]
-    """Before the policy: quieting one finding must not keep a graver one from being sought."""
-    decision: Decision
-
-    @property
-    def verdict(self) -> Level:
-        return worst(finding.level for finding in self.decision.findings)
 
 
 class Engine:
@@ -72,9 +54,9 @@ class Engine:
         lookups: LookupsView | None = None,
     ) -> None:
         self._settings = settings
-        self._installing = installing
         self._gatherer = Gatherer(settings, progress, installing, lookups)
         self._policy = Policy(settings)
+        self._judge = Judge(settings, self._gatherer, self._policy, installing=installing)
 
     def __enter__(self) -> Self:
         return self
@@ -106,21 +88,58 @@ class Engine:
         `context` holds the run's other references, which are not reported, and `own` the
         projects that the scanned tree defines.
         """
-        groups = group_by_name(references, context)
-        judged = self._judge(self._excuse_unlistable(groups, context), context, own)
+        references, unsearched = self.settle(references, context, own)
+        mentions = [each for each in references if each.use is None]
+        judged = self._judge.names(group_by_name(mentions, context), context, own)
+        coverage = None
+        if self._settings.deep:
+            uses = [each for each in references if each.use]
+            coverage, doubts = self._judge.look_inside(uses, judged, [*mentions, *context], own)
+            unsearched += doubts
         listings = self._gatherer.listings
         return Report(
             packages=tuple(self._package(judged[name], judged) for name in sorted(judged)),
             problems=self._policy.weigh([*problems, *listings.problems()]),
             notes=(
                 *evidence.run_notes([(each.case, each.verdict) for each in judged.values()]),
+                *unsearched,
                 *self._gatherer.warnings,
                 *(listings.notes() if judged else ()),
             ),
             ignored=sum(each.decision.ignored for each in judged.values()),
             approved=sum(each.decision.approved for each in judged.values()),
             files=files,
+            deep=coverage,
         )
+
+    def settle(
+        self,
+        references: Iterable[Reference],
+        context: Sequence[Reference] = (),
+        own: Collection[Name] = (),
+    ) -> tuple[list[Reference], list[str]]:
+        """Move each guessed import under the declared project whose wheel has it.
+
+        Also returns a note on each wheel that was refused. `check` does this itself.
+        """
+        references = list(references)
+        if not any(each.guessed for each in references):
+            return references, []
+        from slopguard.facts.settling import Settler
+
+        run = [*references, *context]
+        settler = Settler(self._judge.provisions(run, own), run, self._settings.timeout)
+        return settler.settle(references), settler.notes
+
+    def wheels(
+        self,
+        references: Collection[Reference],
+        context: Sequence[Reference] = (),
+        own: Collection[Name] = (),
+    ) -> dict[Reference, Wheel | WheelError]:
+        """Of the version that each pins, locks or would get. None of a blocked project."""
+        provisions = self._judge.provisions([*references, *context], own)
+        return provisions.wheels(references, self._settings.timeout)
 
     def prefetch(self, names: Iterable[Name]) -> None:
         """Start looking the names up, so that a later `check` waits less."""
@@ -142,11 +161,11 @@ class Engine:
 
     def explain(self, name: Name) -> Explanation:
         groups = {name: (Reference(name, Location("<command line>", 1, 1, "requirement")),)}
-        case = self._cases(groups, ())[name]
+        case = self._judge.cases(groups, ())[name]
         case = replace(case, facts=with_resemblances(case.facts))
         if case.project:
-            case = self._inquire([case], groups, ())[name]
-        judged, facts = self._decide(case), case.facts
+            case = self._judge.inquire([case], groups, ())[name]
+        judged, facts = self._judge.decide(case), case.facts
         # A popular name resembles others by chance, and is no suspect.
         resembles = None if vouches(case) and facts.rank else facts.lookalike or facts.borrowed
         return Explanation(
@@ -164,52 +183,7 @@ class Engine:
             resembled=self.answer(resembles.target).project if resembles else None,
         )
 
-    def _judge(
-        self, groups: Groups, context: Sequence[Reference], own: Collection[Name] = ()
-    ) -> dict[Name, _Judged]:
-        judged = {name: self._decide(case) for name, case in self._cases(groups, own).items()}
-        suspects = [
-            each.case
-            for each in judged.values()
-            if each.case.as_public().project and any(map(_may_turn, each.raised))
-        ]
-        if suspects:
-            for name, case in self._inquire(suspects, groups, context).items():
-                judged[name] = self._decide(case)
-        return judged
-
-    def _decide(self, case: Case) -> _Judged:
-        raised = judge(case)
-        return _Judged(case, raised, self._policy.decide(case, raised))
-
-    def _cases(self, groups: Groups, own: Collection[Name]) -> dict[Name, Case]:
-        gathered, settings, now = self._gatherer.gather(groups), self._settings, time.time()
-        return {
-            name: Case(
-                facts,
-                groups[name],
-                settings.thresholds,
-                now,
-                installing=self._installing,
-                own=name in own,
-                trusted_owners=settings.trusted_owners,
-            )
-            for name, facts in gathered.items()
-        }
-
-    def _inquire(
-        self, suspects: Sequence[Case], groups: Groups, context: Sequence[Reference]
-    ) -> dict[Name, Case]:
-        inquirer = Inquirer(self._gatherer, self._settings.thresholds, time.time())
-        found = inquirer.inquire([case.facts for case in suspects], groups, context)
-        return {
-            case.facts.name: replace(
-                case, facts=replace(case.facts, inquiry=found[case.facts.name])
-            )
-            for case in suspects
-        }
-
-    def _package(self, judged: _Judged, run: Mapping[Name, _Judged]) -> Package:
+    def _package(self, judged: Judged, run: Mapping[Name, Judged]) -> Package:
         case, _, decision = judged
         locations = {each.location for each in case.references}
         return Package(
@@ -223,7 +197,7 @@ class Engine:
             notes=(*decision.notes, *evidence.caveats(case)),
         )
 
-    def _is_sound(self, name: Name, run: Mapping[Name, _Judged]) -> bool:
+    def _is_sound(self, name: Name, run: Mapping[Name, Judged]) -> bool:
         """A suggestion is ranked; this asks whether anything already known speaks against it."""
         listings = self._gatherer.listings
         if any(not each.specifiers for each in (*listings.malware(name), *listings.denials(name))):
@@ -231,45 +205,12 @@ class Engine:
         known = run.get(name)
         return known is None or not (known.verdict is Level.BLOCK and _doubts_the_name(known))
 
-    def _excuse_unlistable(self, groups: Groups, context: Sequence[Reference]) -> Groups:
-        """Excuse the unknown imports that a declared project with no wheel may provide."""
-        candidates = {
-            name for group in groups.values() for each in group for name in each.possible_providers
-        }
-        if not candidates:
-            return groups
-        declared = group_by_name((each for each in context if each.name in candidates), ())
-        declared |= {name: groups[name] for name in candidates & groups.keys()}
-        unlistable = {
-            name
-            for name, judged in self._judge(declared, context).items()
-            if judged.verdict is not Level.BLOCK and not _has_wheel(judged.case)
-        }
 
-        def excuse(reference: Reference) -> Reference:
-            providers = [name for name in reference.possible_providers if name in unlistable]
-            if reference.excuse or not providers:
-                return reference
-            why = f"{listed(providers)} may provide it, but has no wheel to tell"
-            return replace(reference, excuse=why)
-
-        return {name: tuple(map(excuse, group)) for name, group in groups.items()}
-
-
-def _may_turn(finding: Finding) -> bool:
-    """Whether more evidence could clear the finding, or make it worse."""
-    return finding.rule in AGE_AND_NAME_RULES or finding.rule == "dependency-confusion"
-
-
-def _has_wheel(case: Case) -> bool:
-    return any(release and release.has_wheel for release in case.chosen.values())
-
-
-def _doubts_the_name(judged: _Judged) -> bool:
+def _doubts_the_name(judged: Judged) -> bool:
     return any(finding.rule in _DOUBTS_THE_NAME for finding in judged.decision.findings)
 
 
-def _guesses(judged: _Judged) -> tuple[Name, ...]:
+def _guesses(judged: Judged) -> tuple[Name, ...]:
     if not _doubts_the_name(judged):
         return ()
     from slopguard.names.suggestions import suggest

@@ -5,6 +5,8 @@ RULES = {
     "unknown-import": "Nothing provides the import.",
     "no-files": "The name is registered, with nothing to install.",
     "unknown-version": "No release satisfies the specifier.",
+    "unknown-module": "The project has no such submodule.",
+    "unknown-name": "The module has no such name.",
     "unreachable": "The index gave no answer.",
     "new-project": "Nobody vouches for the project, and it is new.",
     "young-project": "Nobody vouches for the project, and it is young.",
@@ -28,6 +30,7 @@ RULES = {
 }
 
 OFF_BY_DEFAULT = frozenset({"unpinned"})
+DEEP_RULES = frozenset({"unknown-module", "unknown-name"})
 
 # What a vouch excuses, and what the gate asks about at a terminal.
 AGE_AND_NAME_RULES = frozenset(

@@ -73,6 +73,8 @@ class Settings:
     check_confusion: bool = False
     offline: bool = False
     strict: bool = False
+    deep: bool = False
+    """Check modules and names against the wheels. Set by a flag alone."""
     timeout: float = 30.0
     """Seconds for one batch of look-ups, retries included."""
     cache_hours: float = 6.0

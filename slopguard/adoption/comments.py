@@ -47,6 +47,7 @@ def _line_of(reference: Reference, path: str) -> object:
     return (
         (path, reference.location.kind, reference.name, reference.module, reference.excuse is None),
         (request_of(reference), frozenset(reference.extras), reference.declares),
+        reference.use and reference.use.path,
     )
 
 

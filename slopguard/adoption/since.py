@@ -17,11 +17,15 @@ from slopguard.tree.files import display
 
 def added(found: Inventory, earlier: Earlier, settings: Settings) -> Inventory:
     new = list(_new_references(found, earlier, settings))
-    reported = {(each.name, each.location) for each in new}
-    old = [each for each in found.references if (each.name, each.location) not in reported]
+    reported = {(each.name, each.location, each.use) for each in new}
+    old = [
+        each for each in found.references if (each.name, each.location, each.use) not in reported
+    ]
     return replace(
         found,
-        references=[each for each in found.references if (each.name, each.location) in reported],
+        references=[
+            each for each in found.references if (each.name, each.location, each.use) in reported
+        ],
         context=found.context + [r for r in old if r.declares and r.location.kind != "import"],
         problems=_new_problems(found, earlier),
     )
@@ -52,11 +56,14 @@ def _new_references(found: Inventory, earlier: Earlier, settings: Settings) -> I
 
 def _unplaced(reference: Reference) -> Reference:
     nowhere = replace(reference.location, path="", line=0, column=0, text="", cell=None)
-    return replace(reference, location=nowhere)
+    use = reference.use and replace(reference.use, location=nowhere)
+    return replace(reference, location=nowhere, use=use)
 
 
 def _covers(old: Reference, new: Reference) -> bool:
     """Whether the old reference already had every consequence that the new one has."""
+    if (old.use and old.use.path) != (new.use and new.use.path):
+        return False
     was, now = request_of(old), request_of(new)
     if (was.url, was.indexes) != (now.url, now.indexes) or not old.ignores <= new.ignores:
         return False

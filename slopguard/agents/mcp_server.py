@@ -100,10 +100,13 @@ def check_packages(
 
 def scan_code(
     text: Annotated[str, Field(description="Python, requirements, commands or a whole answer.")],
+    deep: Annotated[
+        bool, Field(description="Also check that the submodules and names it uses exist.")
+    ] = False,
 ) -> Report:
     """Check every package that a text imports, requires or installs. Nothing in it is run."""
     with _plain_errors():
-        return Report.model_validate(api.to_dict(api.scan_text(text)))
+        return Report.model_validate(api.to_dict(api.scan_text(text, deep=deep)))
 
 
 def resolve_import(name: Annotated[str, Field(description="A module, such as cv2.")]) -> Resolution:

@@ -19,6 +19,9 @@ def scan(
     strict: options.Strict = False,
     index_url: options.IndexUrl = None,
     verbose: options.Verbose = False,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Check submodules and names against the real wheels.")
+    ] = False,
     known_formats: Annotated[
         bool, typer.Option("--known-formats", help="Skip files that a folder scan would not read.")
     ] = False,
@@ -51,6 +54,7 @@ def scan(
         strict=strict,
         index_url=index_url,
         verbose=verbose,
+        deep=deep,
         known_formats=known_formats,
         since=since,
         baseline=baseline,

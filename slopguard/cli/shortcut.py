@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _SWITCHES = {"--offline": "offline", "--strict": "strict", "--verbose": "verbose", "-v": "verbose"}
+_SCAN_SWITCHES = {"--known-formats": "known_formats", "--deep": "deep"}
 _VALUED = {"--format": "form", "--index-url": "index_url", "--output": "output", "-o": "output"}
 
 
@@ -26,8 +27,8 @@ def parse(command: str, arguments: Sequence[str]) -> tuple[list[str], dict[str, 
             operands.append(word)
         elif word in _SWITCHES:
             options[_SWITCHES[word]] = True
-        elif word == "--known-formats" and command == "scan":
-            options["known_formats"] = True
+        elif word in _SCAN_SWITCHES and command == "scan":
+            options[_SCAN_SWITCHES[word]] = True
         elif flag in _VALUED and (value := value if equals else next(words, "")):
             options[_VALUED[flag]] = Path(value) if _VALUED[flag] == "output" else value
         else:

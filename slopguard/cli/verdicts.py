@@ -31,6 +31,7 @@ def scan(
     strict: bool = False,
     index_url: str | None = None,
     verbose: bool = False,
+    deep: bool = False,
     known_formats: bool = False,
     since: str | None = None,
     baseline: Path | None = None,
@@ -41,6 +42,11 @@ def scan(
     from slopguard import scanning
 
     write = writer_for(form, REPORT_FORMATS)
+    if write_baseline and baseline is None and paths:
+        from slopguard.adoption.baseline_file import is_place_for_baseline
+
+        if named := next(filter(is_place_for_baseline, paths), None):
+            baseline, paths = Path(named), [each for each in paths if each != named]
     targets = paths or ["."]
     if known_formats:
         targets = scanning.of_known_format(targets)
@@ -48,7 +54,12 @@ def scan(
             return EXIT_OK  # A hook stays quiet about a commit of other files.
     options = Options(since, baseline, write_baseline, policy_from, no_config)
     load = partial(
-        load_settings, index_url=index_url, offline=offline, strict=strict, project=not no_config
+        load_settings,
+        index_url=index_url,
+        offline=offline,
+        strict=strict,
+        deep=deep,
+        project=not no_config,
     )
     settings = load(start_for(targets)) if options == Options() else None
     stdin = _read_stdin() if "-" in targets else None

@@ -38,6 +38,7 @@ def load_settings(
     malware_url: str | None = None,
     offline: bool = False,
     strict: bool = False,
+    deep: bool = False,
     project: bool = True,
 ) -> Settings:
     """With `project` false, the project's own file is not even opened."""
@@ -62,7 +63,8 @@ def load_settings(
         merged["ranks_url"] = _converted("--ranks-url", data.source_from_here, ranks_url)
     if malware_url is not None:
         merged["malware_url"] = _converted("--malware-url", data.source_from_here, malware_url)
-    merged |= {flag: True for flag, on in (("offline", offline), ("strict", strict)) if on}
+    flags = {"offline": offline, "strict": strict, "deep": deep}
+    merged |= {flag: True for flag, on in flags.items() if on}
 
     merged["thresholds"] = Thresholds(**merged.get("thresholds", {}))
     return Settings(root=root, **{schema.FIELD_NAMES.get(k, k): v for k, v in merged.items()})

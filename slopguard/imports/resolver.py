@@ -1,7 +1,7 @@
 """Import -> standard library | first party | project, with nothing installed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ class _Attribution:
     guessed: bool = False
     possible_providers: tuple[Name, ...] = ()
     excuse: str | None = None
+    sought: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +65,27 @@ class Resolver:
                     guessed=found.guessed,
                     excuse=statement.excuse or found.excuse,
                     possible_providers=found.possible_providers,
+                    sought=found.sought,
+                )
+            yield from self._uses(statement, around)
+
+    def _uses(self, statement: Import, around: _Surroundings) -> Iterator[Reference]:
+        for use in statement.uses:
+            if found := around.resolved.get((statement.module, use.through)):
+                yield Reference(
+                    found.project,
+                    use.location,
+                    ignores=use.ignores,
+                    module=found.module,
+                    guessed=found.guessed,
+                    excuse=use.excuse,
+                    sought=found.sought,
+                    use=use,
                 )
 
     def _attribute(self, statement: Import, around: _Surroundings) -> list[_Attribution]:
         by_project: dict[Name, _Attribution] = {}
+        sought: dict[Name, list[str]] = {}
         # Any name taken from a module may be a submodule, and another project's.
         names: list[str | None] = [name for name in statement.names if name != "*"]
         for name in names or [None]:
@@ -76,7 +94,11 @@ class Resolver:
                 around.resolved[key] = self._resolve(statement.module, name, around)
             if found := around.resolved[key]:
                 by_project.setdefault(found.project, found)
-        return list(by_project.values())
+                sought.setdefault(found.project, []).extend(found.sought)
+        return [
+            replace(each, sought=tuple(sought[project])) if each.guessed else each
+            for project, each in by_project.items()
+        ]
 
     def _resolve(self, module: str, name: str | None, around: _Surroundings) -> _Attribution | None:
         """None where no third-party project is involved."""
@@ -118,6 +140,7 @@ class Resolver:
             guessed=True,
             possible_providers=tuple(dict.fromkeys(possible)),
             excuse=self._clues.excuse(own_name, around.folder),
+            sought=(".".join(parts),),
         )
 
     def _stands(self, local: Local, known: Known) -> bool:

@@ -71,6 +71,7 @@ def read(
     *,
     form: str | None = None,
     environ: Mapping[str, str] = MappingProxyType({}),
+    deep: bool = False,
 ) -> Reading:
     """Read one file. `path` is shown in locations and, unless `form` is given, picks the reader.
 
@@ -91,6 +92,10 @@ def read(
         from slopguard.readers.sniffing import read_unknown
 
         read_unknown(source, environ)
+    if deep and source.imports:
+        from slopguard.readers.python_uses import with_uses
+
+        source.imports = with_uses(source.imports, source.python)
     if form and is_manifest(form) and _JINJA.search(source.text):
         from slopguard.readers.jinja import reread
 

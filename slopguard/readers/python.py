@@ -79,6 +79,7 @@ def _parses(text: str) -> bool:
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
     text = source.text
+    source.is_python = True
     if (null := text.find("\0")) >= 0:
         source.problem(null, "this is a null byte: the file is damaged, or is not Python source")
     if "\x1b" in text:

@@ -40,6 +40,8 @@ class Source:
         self.local_projects: list[Name] = []
         self.workspace_members: list[str] = []
         self.workspace_sources: list[Reference] = []
+        self.is_python = False
+        self.python_parts: list[Source] = []
         # The line last asked for. Readers mostly move forwards, so no table of lines is built.
         self._number = first_line
         self._start = 0
@@ -85,7 +87,13 @@ class Source:
         line = self.locate(start, 0, "requirement").line
         return Source(self.path, self.text[start:end], line, self.cell)
 
+    @property
+    def python(self) -> list["Source"]:
+        """This text, or the parts of it, that were read as Python."""
+        return [self] if self.is_python else self.python_parts
+
     def absorb(self, part: "Source") -> None:
+        self.python_parts += part.python
         self.references += part.references
         self.imports += part.imports
         self.problems += part.problems

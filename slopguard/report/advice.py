@@ -33,6 +33,9 @@ _STEPS = {
     "unmaintained": "look for its successor; to keep it, " + _ALLOW,
     "unpinned": "pin it with ==",
     "unknown-version": "choose a release that exists; `slopguard explain {name}` lists them",
+    "unknown-module": "correct the import, or require a version or project that has the module",
+    "unknown-name": "correct the name, or require a version that has it; if it is made at run "
+    "time, add `# slopguard: ignore[unknown-name]`",
     "foreign-source": "check the source yourself; if you trust it, " + _ALLOW,
     "age-unknown": "use an index that gives upload dates (`--index-url`), or review it and "
     + _ALLOW,

@@ -48,6 +48,14 @@ def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None
             "baselined": report.baselined,
         },
     }
+    if deep := report.deep:
+        document["summary"]["deep"] = {
+            "present": deep.present,
+            "absent": deep.absent,
+            "cannot_tell": deep.cannot_tell,
+            "unchecked": deep.unchecked,
+            "reasons": dict(deep.doubts),
+        }
     if is_pass(report):
         document["targets"] = report.targets
         document["passes"] = [one._asdict() | {"time": _time(one.time)} for one in report.passes]

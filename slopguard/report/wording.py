@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from slopguard.model import Finding, Level, Location, Package, Problem, Report
+from slopguard.model import Coverage, Finding, Level, Location, Package, Problem, Report
 from slopguard.report.changes import is_pass, summarise_pass
 from slopguard.report.style import clean, counted
 
@@ -60,6 +60,8 @@ def nothing_to_do(report: Report) -> str:
 
 def summary(report: Report) -> str:
     parts = [summarise_pass(report)] if is_pass(report) else _scan_summary(report)
+    if report.deep:
+        parts.append(_deep_summary(report.deep))
     if report.approved:
         parts.append(f"{report.approved} approved")
     if report.ignored:
@@ -67,6 +69,12 @@ def summary(report: Report) -> str:
     if report.baselined:
         parts.append(f"{counted(report.baselined, 'finding')} accepted by the baseline")
     return nothing_to_do(report) or "; ".join(parts)
+
+
+def _deep_summary(deep: Coverage) -> str:
+    unchecked = f", {deep.unchecked} unchecked" if deep.unchecked else ""
+    counts = f"{deep.present} present, {deep.absent} absent, {deep.cannot_tell} cannot tell"
+    return f"modules and names: {counts}{unchecked}"
 
 
 def _scan_summary(report: Report) -> list[str]:

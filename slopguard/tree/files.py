@@ -64,7 +64,10 @@ def read_limited(file: BinaryIO) -> bytes:
 
 
 class Files:
-    def __init__(self, within: Path | None, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, within: Path | None, environ: Mapping[str, str], *, deep: bool = False
+    ) -> None:
+        self.deep = deep
         self._within = real_path(within) if within else None
         self._environ = environ
         self._readings: dict[tuple[Path, str | None], Reading] = {}
@@ -113,6 +116,8 @@ class Files:
         """Read a file that `locate` gave. Its includes are not followed."""
         if (real, form) not in self._readings:
             data = read_regular_file(real)
-            reading = readers.read(display(real), data, form=form, environ=self._environ)
+            reading = readers.read(
+                display(real), data, form=form, environ=self._environ, deep=self.deep
+            )
             self._readings[real, form] = reading
         return self._readings[real, form]

@@ -35,7 +35,7 @@ class Document:
 class ProjectTree:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.root = root
-        self.files = Files(root, environ={})
+        self.files = Files(root, environ={}, deep=settings.deep)
         # Patterns are written from the folder of the settings, and say nothing of other trees.
         base = real_path(settings.root)
         self._excluded = exclusions(base, settings.exclude) if root.is_relative_to(base) else ()

@@ -104,7 +104,7 @@ def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
         selection.problems.append(Problem(name, 0, f"cannot read this file: {why}"))
         return
     folder = real_path(Path.cwd())
-    reading = readers.read(name, data)
+    reading = readers.read(name, data, deep=selection.tree.files.deep)
     selection.documents.append(selection.tree.complete(reading, folder, folder / name))
 
 

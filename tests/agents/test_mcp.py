@@ -21,10 +21,12 @@ def converse(*calls):
 def test_the_reports_are_those_of_the_command_line(index, run):
     index.add_established("requests")
     text = "```sh\npip install requests reqeusts\n```\n"
-    tools, (checked, scanned) = converse(
+    tools, (checked, scanned, deep) = converse(
         ("check_packages", {"requirements": ["requests", "reqeusts"]}),
         ("scan_code", {"text": text}),
+        ("scan_code", {"text": "from requests import fetch", "deep": True}),
     )
+    assert deep.structured_content["packages"][0]["findings"][0]["rule"] == "unknown-name"
     assert checked.structured_content == run("check", "requests", "reqeusts", "--format=json").json
     assert scanned.structured_content == run("scan", "-", "--format=json", stdin=text).json
     assert scanned.structured_content["verdict"] == "block"

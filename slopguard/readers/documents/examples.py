@@ -67,6 +67,7 @@ def read_as(form: str, source: Source) -> None:
     reader_for(form).read(part, {})
     source.references += part.references
     source.imports += part.imports
+    source.python_parts += part.python
     source.problems += part.problems
     source.includes += [replace(include, optional=True) for include in part.includes]
 

@@ -46,6 +46,7 @@ def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, ans
         if not is_placeholder(reference.name, documentation=not answer)
     ]
     source.includes += dict.fromkeys(found.includes)
+    source.python_parts += found.python
     own = defined.names()
     for statement in dict.fromkeys(found.imports):
         module = statement.module

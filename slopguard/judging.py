@@ -1,0 +1,132 @@
+"""Gathers the facts on names, and puts them before the rules and the policy."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from slopguard.facts.gatherer import Gatherer
+from slopguard.facts.inquiry import Inquirer
+from slopguard.facts.provisions import Provisions
+from slopguard.model import (
+    Coverage,
+    Finding,
+    Level,
+    Name,
+    Reference,
+    worst,
+)
+from slopguard.policy import Decision, Policy
+from slopguard.rulebook import AGE_AND_NAME_RULES
+from slopguard.rules.case import Case
+from slopguard.rules.judge import judge
+from slopguard.settings import Settings
+from slopguard.sources import group_by_name
+
+Groups = Mapping[Name, tuple[Reference, ...]]
+
+
+class Judged(NamedTuple):
+    case: Case
+    raised: list[Finding]
+    """Before the policy: quieting one finding must not keep a graver one from being sought."""
+    decision: Decision
+
+    @property
+    def verdict(self) -> Level:
+        return worst(finding.level for finding in self.decision.findings)
+
+
+class Judge:
+    def __init__(
+        self, settings: Settings, gatherer: Gatherer, policy: Policy, *, installing: bool
+    ) -> None:
+        self._settings = settings
+        self._gatherer = gatherer
+        self._policy = policy
+        self._installing = installing
+
+    def provisions(self, run: Sequence[Reference], own: Collection[Name]) -> Provisions:
+        known = [each for each in run if not each.guessed]
+
+        def verdicts(groups: Groups) -> dict[Name, tuple[Case, Level]]:
+            judged = self.names(groups, known, own)
+            return {name: (each.case, each.verdict) for name, each in judged.items()}
+
+        return Provisions(self._gatherer, verdicts, known)
+
+    def names(
+        self, groups: Groups, context: Sequence[Reference], own: Collection[Name] = ()
+    ) -> dict[Name, Judged]:
+        judged = {name: self.decide(case) for name, case in self.cases(groups, own).items()}
+        suspects = [
+            each.case
+            for each in judged.values()
+            if each.case.as_public().project and any(map(_may_turn, each.raised))
+        ]
+        if suspects:
+            for name, case in self.inquire(suspects, groups, context).items():
+                judged[name] = self.decide(case)
+        return judged
+
+    def look_inside(
+        self,
+        uses: Sequence[Reference],
+        judged: dict[Name, Judged],
+        run: Sequence[Reference],
+        own: Collection[Name],
+    ) -> tuple[Coverage, list[str]]:
+        """Add to `judged` what the wheels prove absent. Returns the counts, and notes."""
+        from slopguard.deep.examination import Examiner
+        from slopguard.rules.contents import contents
+
+        declared = [each for each in run if each.declares and each.location.kind != "import"]
+        wheels = self.provisions(run, own).wheels
+        found = Examiner(lambda some: wheels(some, self._settings.timeout), declared).examine(uses)
+        flagged = group_by_name([*found.absences, *found.faults], run)
+        # Under --since, only the use may be new, and the project's other findings are not.
+        unreported = self.cases({n: g for n, g in flagged.items() if n not in judged}, own)
+        for name, group in flagged.items():
+            case, raised = judged[name][:2] if name in judged else (unreported[name], [])
+            case = replace(case, references=tuple(dict.fromkeys((*group, *case.references))))
+            raised = [*raised, *contents(name, found.absences, found.faults)]
+            judged[name] = Judged(case, raised, self._policy.decide(case, raised))
+        return found.coverage, list(found.notes)
+
+    def decide(self, case: Case) -> Judged:
+        raised = judge(case)
+        return Judged(case, raised, self._policy.decide(case, raised))
+
+    def cases(self, groups: Groups, own: Collection[Name]) -> dict[Name, Case]:
+        gathered, settings, now = self._gatherer.gather(groups), self._settings, time.time()
+        return {
+            name: Case(
+                facts,
+                groups[name],
+                settings.thresholds,
+                now,
+                installing=self._installing,
+                own=name in own,
+                trusted_owners=settings.trusted_owners,
+            )
+            for name, facts in gathered.items()
+        }
+
+    def inquire(
+        self, suspects: Sequence[Case], groups: Groups, context: Sequence[Reference]
+    ) -> dict[Name, Case]:
+        inquirer = Inquirer(self._gatherer, self._settings.thresholds, time.time())
+        found = inquirer.inquire([case.facts for case in suspects], groups, context)
+        return {
+            case.facts.name: replace(
+                case, facts=replace(case.facts, inquiry=found[case.facts.name])
+            )
+            for case in suspects
+        }
+
+
+def _may_turn(finding: Finding) -> bool:
+    """Whether more evidence could clear the finding, or make it worse."""
+    return finding.rule in AGE_AND_NAME_RULES or finding.rule == "dependency-confusion"

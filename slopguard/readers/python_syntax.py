@@ -1,0 +1,49 @@
+"""Syntax trees of untrusted source. Nothing here recurses, and nothing is compiled or run."""
+
+import ast
+import warnings
+
+# A tree takes up to 400 times the memory of its text.
+MAX_PARSED = 512 * 1024
+_MAX_WORDS = 24
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+
+
+def parse(text: str | bytes) -> ast.Module | None:
+    if len(text) > MAX_PARSED:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def dotted(node: ast.AST) -> tuple[str, ...]:
+    """The words of `a.b.c`; none for any other expression, or an absurdly long one."""
+    words = []
+    while isinstance(node, ast.Attribute) and len(words) < _MAX_WORDS:
+        words.append(node.attr)
+        node = node.value
+    return (node.id, *reversed(words)) if isinstance(node, ast.Name) else ()
+
+
+def last_word(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def bound_by(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
+            return [name]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return [node.name]
+        case ast.Import(names=names) | ast.ImportFrom(names=names):
+            return [each.asname or each.name.partition(".")[0] for each in names]
+        case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+            return [node.name] if node.name else []
+        case ast.MatchMapping(rest=str(name)):
+            return [name]
+    return []
