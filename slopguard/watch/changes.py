@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from slopguard.adoption.sameness import EARLIER_STAGE
 from slopguard.model import Change, Finding, Level, Name, Package, Problem, Report, worst
+from slopguard.report.changes import UNREADABLE_TARGET
 from slopguard.store.passes import OpenFinding, OpenProblem, TargetState
 
-UNREADABLE_TARGET = "unreadable-target"
 MOST_TELLING: tuple[Change, ...] = (
     *("quarantined", "registered", "new-owners"),
     *("new", "resolved", "unchanged"),
@@ -27,6 +28,12 @@ class Standing(NamedTuple):
     doubtful: bool = False
     """Some answer failed, or is an old one: a finding that is gone may only be hidden."""
     extras_unread: bool = False
+    sources: tuple[str, ...] = ()
+    """The addresses of its `foreign-source` findings."""
+
+    def holders_for(self, rule: str) -> str:
+        """Whose code a finding is about."""
+        return " ".join(self.sources) if rule == "foreign-source" else self.holders
 
     def may_hide(self, rule: str) -> bool:
         return self.doubtful or (self.extras_unread and rule == "unknown-extra")
@@ -81,13 +88,15 @@ def _compare_package(
     unreadable_since: int,
 ) -> tuple[Package, dict[str, OpenFinding]]:
     registered = standing.found and any(each.missing for each in before.values())
+    before = _aged(before, {finding.rule for finding in package.findings})
     still_open: dict[str, OpenFinding] = {}
     findings: list[Finding] = []
     for finding in _gravest_first(package.findings):
         change = _change(finding, before.get(finding.rule), standing, registered)
         findings.append(replace(finding, change=change))
+        holders = standing.holders_for(finding.rule)
         still_open.setdefault(
-            finding.rule, OpenFinding(finding, reading, standing.missing, standing.holders)
+            finding.rule, OpenFinding(finding, reading, standing.missing, holders)
         )
 
     resolved, held = [], False
@@ -118,6 +127,11 @@ def _compare_package(
     ), still_open
 
 
+def _aged(before: Mapping[str, OpenFinding], rules: set[str]) -> dict[str, OpenFinding]:
+    later = {earlier: rule for rule, earlier in EARLIER_STAGE.items() if rule in rules}
+    return {later.get(rule, rule): each for rule, each in before.items()}
+
+
 def _change(
     finding: Finding, old: OpenFinding | None, standing: Standing, registered: bool
 ) -> Change:
@@ -125,6 +139,8 @@ def _change(
     if finding.rule == "owner-changed":
         again = old is not None and standing.holders not in ("", old.holders)
         return "new-owners" if is_new or again else "unchanged"
+    if finding.rule == "foreign-source" and old:
+        is_new |= not set(standing.holders_for(finding.rule).split()) <= set(old.holders.split())
     if not is_new:
         return "unchanged"
     if finding.rule == "quarantined":

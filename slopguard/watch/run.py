@@ -12,6 +12,7 @@ from slopguard.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED
 from slopguard.index.discovery import discover
 from slopguard.model import Finding, Level, Name, Package, Problem, Report, Totals
 from slopguard.phrases import count, listed
+from slopguard.report.changes import UNREADABLE_TARGET
 from slopguard.settings import Settings
 from slopguard.store import passes
 from slopguard.store.history import History
@@ -37,12 +38,11 @@ def watch(
     targets, indexes, history = find_targets(words), discover(settings), History()
     with passes.taking_turns(history, say):
         memory = passes.recall(history, indexes.reference.url, [each.key for each in targets])
-        flagged = {name for state in memory.states.values() for name in state.findings}
         tally = _Tally()
         with progress_bar() as progress:
             clones = Clones(git_seconds, offline=settings.offline)
             survey = Survey(settings, indexes, configuration, clones, progress)
-            for target, result in survey.run(targets, flagged):
+            for target, result in survey.run(targets):
                 tally.add(target, memory.states.get(target.key, passes.TargetState()), result)
         report = tally.report(memory.totals)
         if deliver(report):
@@ -76,8 +76,7 @@ def _exit_code(report: Report, *, blind: bool) -> int:
     if Level.BLOCK in new:
         return EXIT_BLOCKED
     unread = any(
-        each.rule == changes.UNREADABLE_TARGET and each.change != "resolved"
-        for each in report.problems
+        each.rule == UNREADABLE_TARGET and each.change != "resolved" for each in report.problems
     )
     return EXIT_UNVERIFIED if blind or unread or Level.UNVERIFIED in new else EXIT_OK
 
@@ -106,7 +105,7 @@ class _Tally:
         else:
             report = result.report
             compared = changes.compare(before, report, result.standings)
-            self.unanswered |= result.unanswered
+            self.unanswered |= {name for name, each in result.standings.items() if each.doubtful}
             self._counts.update(
                 files=report.files or 0, ignored=report.ignored, approved=report.approved
             )

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.adoption.comments import without_comments
+from slopguard.adoption.sameness import Sources
 from slopguard.engine import Engine
 from slopguard.errors import UsageError
 from slopguard.imports.inventory import Inventory, take_inventory
@@ -36,7 +36,6 @@ class Judged(NamedTuple):
     report: Report
     """Its paths are relative to the target."""
     standings: dict[Name, Standing]
-    unanswered: set[Name]
 
 
 class Configuration(NamedTuple):
@@ -61,18 +60,17 @@ class Survey:
         clones: Clones,
         progress: Callable[[int, int], None] | None,
     ) -> None:
+        self._offline = settings.offline
         self._indexes = indexes
         self._configuration = configuration
         self._clones = clones
         self._lookups = SharedLookups(settings, progress)
 
-    def run(
-        self, targets: Sequence[Target], flagged: Collection[Name]
-    ) -> Iterator[tuple[Target, Judged | str]]:
-        """Each target with its report, or with why it has none. `flagged` names skip the cache."""
+    def run(self, targets: Sequence[Target]) -> Iterator[tuple[Target, Judged | str]]:
+        """Each target with its report, or with why it has none."""
         with closing(self._lookups):
             readings = self._read_all(targets)
-            self._ask([each for each in readings if isinstance(each, _Read)], flagged)
+            self._ask([each for each in readings if isinstance(each, _Read)])
             for target, read in zip(targets, readings, strict=True):
                 try:
                     judged = read if isinstance(read, str) else self._judge(read, not target.folder)
@@ -114,40 +112,51 @@ class Survey:
         found = take_inventory([str(folder)], settings)
         return _Read(folder, settings, found if trusted else without_comments(found))
 
-    def _ask(self, readings: Sequence[_Read], flagged: Collection[Name]) -> None:
+    def _ask(self, readings: Sequence[_Read], *, settled: bool = False) -> None:
+        """Cached answers are confirmed too: a quarantine must not wait for one to expire."""
         public: set[Name] = set()
         private: set[Name] = set()
         for _, settings, found in readings:
             is_private = LookupsView(self._lookups, settings).is_private
-            for name in {each.name for each in found.references if comes_from_index(each)}:
+            # A declared project's wheel may settle a guess, whose name is then nobody's business.
+            named = (each for each in found.references if settled or not each.guessed)
+            for name in {each.name for each in named if comes_from_index(each)}:
                 (private if is_private(name) else public).add(name)
         trusted = self._indexes.trusted
         for lookups, names, indexes in (
             (self._lookups.public, public, (self._indexes.reference, *trusted)),
             (self._lookups.private, private, trusted),
         ):
-            for index, afresh in product(indexes, (True, False)):
-                part = sorted(name for name in names if (name in flagged) == afresh)
-                for start in range(0, len(part), _BATCH):
-                    age = self._lookups.age if afresh else None
-                    lookups.projects(index, part[start : start + _BATCH], max_age=age)
+            ordered = sorted(names)
+            for index in indexes:
+                for start in range(0, len(ordered), _BATCH):
+                    age = None if self._offline else self._lookups.age
+                    lookups.projects(index, ordered[start : start + _BATCH], max_age=age)
 
     def _judge(self, read: _Read, is_clone: bool) -> Judged:
         folder, settings, found = read
         view = LookupsView(self._lookups, settings)
         with Engine(settings, lookups=view) as engine:
+            settled, _ = engine.settle(found.references, found.context, found.own)
+            guesses = [each for each in settled if each.guessed]
+            self._ask([read._replace(found=Inventory(guesses))], settled=True)
             report = judge(found, engine)
         if is_clone and os.path.lexists(folder / ".gitmodules"):
             note = "Submodules were not fetched: list them as targets."
             report = replace(report, notes=(*report.notes, note))
-        heard = {each.name: view.heard.get(each.name, {}) for each in report.packages}
-        return Judged(
-            _Rebase(folder).report(report),
-            {name: self._standing(heard[name], name in view.undescribed) for name in heard},
-            {name for name, answers in heard.items() if any(a.reason for a in answers.values())},
-        )
+        sources = Sources(found.references)
+        standings = {
+            each.name: self._standing(view.heard.get(each.name, {}))._replace(
+                extras_unread=each.name in view.undescribed,
+                sources=sources.of(each.name, each.findings),
+            )
+            for each in report.packages
+        }
+        for name in standings.keys() & {each.name for each in guesses if each.doubt}:
+            standings[name] = standings[name]._replace(doubtful=True)
+        return Judged(_Rebase(folder).report(report), standings)
 
-    def _standing(self, answers: Mapping[str, Answer], extras_unread: bool) -> Standing:
+    def _standing(self, answers: Mapping[str, Answer]) -> Standing:
         answer = answers.get(self._indexes.reference.url, Answer(Outcome.UNKNOWN))
         project = answer.project
         holders = ""
@@ -157,7 +166,6 @@ class Survey:
             found=project is not None and not answer.reason,
             missing=answer.outcome is Outcome.ABSENT,
             holders=holders,
-            extras_unread=extras_unread,
             doubtful=any(
                 each.reason or (each.project and each.project.details_error)
                 for each in answers.values()

@@ -18,7 +18,8 @@ _HOST = re.compile(r"\w[\w.-]*+|[0-9a-f:]++", re.ASCII)
 _USER = re.compile(r"\w[\w.+-]*+", re.ASCII)
 _SCP = re.compile(r"(?:([^@:/]++)@)?([^@:/]++):([\w~/.][^@:]*+)")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
-_EXPECTED = "expected https://, http://, ssh://, git://, file:// or user@host:path"
+_NO_LISTS = (".toml", ".lock", ".py", ".cfg", ".ipynb", ".json", "Pipfile")
+_EXPECTED = "expected https://, http://, ssh://, git://, file:/// or user@host:path"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,11 @@ def find_targets(words: Sequence[str]) -> list[Target]:
 
 
 def _listed(path: str) -> Iterator[Target]:
+    # Lists may have any name but those that only a manifest has.
+    if os.path.basename(path).startswith("requirements") or path.endswith(_NO_LISTS):
+        fault = "a file is read as a list of targets; give this one's folder, or `scan` it"
+        yield Target(path, os.path.realpath(path), fault=fault)
+        return
     try:
         data = read_regular_file(Path(path))
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -90,6 +96,8 @@ def _remote(word: str) -> Target:
     """Raises ValueError."""
     if printable(word) != word:
         raise ValueError
+    # As pip spells addresses; and git would take "file:/path" for a host called "file".
+    word = re.sub(r"^file:/(?!/)", "file:///", re.sub(r"^git\+(?=\w+://)", "", word))
     if "://" not in word:
         scp = _SCP.fullmatch(word)
         if not (scp and _USER.fullmatch(scp[1] or "git") and _HOST.fullmatch(scp[2])):

@@ -51,9 +51,7 @@ def test_text_shows_only_the_changes(folder, watch):
     assert NAME not in result.out
 
 
-def test_quarantine_new_owners_and_resolution(index, folder, watch, monkeypatch, home):
-    (home / "slopguard").mkdir()
-    (home / "slopguard/slopguard.toml").write_text("cache-hours = 0\n")
+def test_quarantine_new_owners_and_resolution(index, folder, watch):
     index.add_established(NAME)
     app = folder("app", f"{NAME}\n")
     assert watch(app).changes == {}
@@ -71,12 +69,54 @@ def test_quarantine_new_owners_and_resolution(index, folder, watch, monkeypatch,
     assert watch(app).json["packages"] == []
 
 
-def test_a_name_with_open_findings_skips_the_cache(index, folder, watch):
-    index.add(NAME)
+def test_every_answer_is_confirmed_unless_offline(index, folder, watch):
+    index.add_established("requests")
+    app = folder("app", "requests\n")
+    assert (watch(app).code, watch(app, "--offline").code) == (0, 0)
+    index.requests.clear()
+    index.set_status("requests", "quarantined")
+    assert watch(app).changes == {"requests": "quarantined"}
+    assert all(each.headers["If-None-Match"] for each in index.requests)
+
+
+@pytest.mark.parametrize("path", ["/simple/", "/json"])
+def test_a_cached_pass_does_not_hide_an_outage(index, folder, watch, monkeypatch, path):
+    monkeypatch.setattr("slopguard.index.client.FIRST_PAUSE", 0)
+    index.add_established(NAME)
     app = folder("app", f"{NAME}\n")
-    watch(app)
-    index.set_status(NAME, "quarantined")
-    assert watch(app).changes == {NAME: "quarantined"}
+    assert watch(app).code == 0
+    index.fail(503, path=path)
+    assert [watch(app).code for _ in range(2)] == [3, 3]
+    index.recover()
+    assert watch(app).code == 0
+
+
+def test_growing_older_is_no_news(index, folder, watch):
+    index.add(NAME, age_days=89)
+    app = folder("app", f"{NAME}\n")
+    assert "new-project" in watch(app).rules(NAME)
+    index.remove(NAME)
+    index.add(NAME, age_days=91)
+    result = watch(app)
+    assert "young-project" in result.rules(NAME)
+    assert (result.code, result.changes) == (0, {})
+
+
+def test_another_address_is_news_but_another_revision_is_not(folder, watch):
+    def changes(address):
+        return watch(folder("app", f"{NAME} @ git+https://{address}\n")).changes
+
+    assert changes("u:old@a.test/ours.git@v1") == {NAME: "new"}
+    assert changes("u:new@a.test/ours.git@v2") == {}
+    assert changes("a.test/theirs.git@v2") == {NAME: "new"}
+    assert changes("a.test/theirs.git@v2") == {}
+
+
+def test_a_manifest_is_no_list(folder, watch):
+    result = watch(folder("app", f"{NAME}\nflorp\n") + "/requirements.txt")
+    (problem,) = result.json["problems"]
+    assert result.code == 3
+    assert "give this one's folder" in problem["message"]
 
 
 def test_a_warning_that_becomes_a_block_is_new(index, folder, watch):
@@ -127,7 +167,7 @@ def test_spellings_and_absences_change_nothing(repository, folder, watch, monkey
     assert watch("app", "link", "targets.txt").json["targets"] == ["app"]
     assert watch(folder("other", "")).changes == {}
     folder("app", f"\n\n{NAME}\nnot a requirement\n")
-    for spelling in ("link", app.address, app.path):
+    for spelling in ("link", app.address, f"git+{app.address}", f"file:{app.path}", app.path):
         result = watch(spelling)
         assert (result.code, result.changes) == (0, {})
     monkeypatch.chdir(app.path)
