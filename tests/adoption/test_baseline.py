@@ -157,3 +157,33 @@ def test_a_baseline_edited_by_hand_is_read(scan, encoding):
     entry = {"name": "Zorb_Lat", "rule": "not-found", "level": "block"}
     DEFAULT.write_text(json.dumps({"accepted": [entry], "version": 1}), encoding)
     assert scan().code == 0
+
+
+def test_the_file_may_follow_write_baseline(scan):
+    for name in ("zorblat", "quuxlet"):
+        Path("requirements.txt").write_text(f"{name}\n")
+        assert scan("--write-baseline", "known.json").code == 0
+        assert name in Path("known.json").read_text()
+    assert (scan().code, scan("--baseline", "known.json").code) == (1, 0)
+
+
+def test_another_address_is_reported_but_another_revision_is_not(scan):
+    def flagged(address, *options):
+        Path("requirements.txt").write_text(f"zorblat @ git+https://{address}\n")
+        return scan(*options).flagged
+
+    assert not flagged("u:hush@a.test/ours.git@v1?token=hush", "--write-baseline")
+    assert "hush" not in Path("slopguard-baseline.json").read_text()
+    assert not flagged("a.test/ours.git@v2")
+    assert flagged("a.test/theirs.git@v1") == {"zorblat"}
+
+
+def test_growing_older_keeps_an_entry(scan, index):
+    index.add("zorblat-quux", age_days=50)
+    Path("requirements.txt").write_text("zorblat-quux\n")
+    assert scan("--write-baseline").code == 0
+    Path("slopguard.toml").write_text("[thresholds]\nnew-days = 30\n")
+    result = scan()
+    assert (result.code, result.flagged) == (0, set())
+    assert "young-project" in result.said
+    assert "No longer needed" not in result.said
