@@ -69,6 +69,10 @@ class Edit:
         local = {name for each in (later.reading, *manifests) for name in each.local_projects}
         references = [r for r in _newcomers(old, new) if r.url or r.name not in own | local]
         places = {each.location for each in references}
+        if any(each.guessed for each in references):
+            # As in a scan, the wheel of any declared project may provide the import.
+            others = (each.reading for each in tree.all_manifests if each.real != place)
+            manifests = [later.reading, *others, *manifests]
         known = {problem.message for problem in self._old.problems}
         return Wanted(
             references,

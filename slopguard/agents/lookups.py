@@ -42,12 +42,13 @@ def resolve_import(name: str) -> dict[str, Any]:
         found["kind"] = "namespace" if catalogue().is_namespace(module) else "local"
         return found
     with Engine(settings) as engine:
+        settled, _ = engine.settle(inventory.references, inventory.context, inventory.own)
         package = scanning.judge(inventory, engine).packages[0]
     found["suggestions"] = list(package.suggestions)
     if any(finding.rule == "unknown-import" for finding in package.findings):
         found["kind"] = "unknown"
     else:
-        found["kind"] = "guess" if inventory.references[0].guessed else "project"
+        found["kind"] = "guess" if settled[0].guessed else "project"
         found["project"] = _candidate(package)
     return found
 
