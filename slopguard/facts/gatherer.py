@@ -59,6 +59,7 @@ class Gatherer:
         self._lookups = lookups or Lookups(settings, progress)
         self._history = History()
         self._trusted_sources: dict[Name, Index] = {}
+        self._resembling: dict[Name, Facts] = {}
 
     def close(self) -> None:
         self._lookups.close()
@@ -124,8 +125,14 @@ class Gatherer:
                 past=pasts.get(name, Past()),
                 metadata=extras.get(name, {}),
             )
-            gathered[name] = with_resemblances(facts) if self._name_matters(facts) else facts
+            gathered[name] = self._compared(facts) if self._name_matters(facts) else facts
         return gathered
+
+    def _compared(self, facts: Facts) -> Facts:
+        """Once for a name, though an install judges it several times."""
+        if (known := self._resembling.get(facts.name)) is None:
+            known = self._resembling[facts.name] = with_resemblances(facts)
+        return replace(facts, lookalike=known.lookalike, borrowed=known.borrowed)
 
     def _may_ask(self, name: Name) -> bool:
         return self._settings.check_confusion or not self.is_private(name)
