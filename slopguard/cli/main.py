@@ -30,16 +30,18 @@ def main() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
-    from slopguard.cli.output import say, silence_stdout
-
     try:
         return _dispatch(arguments)
     except UsageError as error:
+        from slopguard.cli.output import say
+
         say(f"error: {error}")
         return EXIT_USAGE
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except BrokenPipeError:
+        from slopguard.cli.output import silence_stdout
+
         silence_stdout()
         return _EXIT_BROKEN_PIPE
     except Exception as error:
