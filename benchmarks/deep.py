@@ -160,22 +160,23 @@ def mutants_caught(bench, site, taken):
     mutable = [each for each in taken if each.name or "." in each.module]
     working = [t for t, error in zip(mutable, outcomes(site, mutable), strict=True) if not error]
     drawn = list(dict.fromkeys(mutate(chance.choice(working), chance) for _ in range(2 * MUTANTS)))
-    absent = [
-        each
-        for each, error in zip(drawn, outcomes(site, drawn), strict=True)
-        if error and error.startswith(("ImportError", "ModuleNotFoundError"))
-    ][:MUTANTS]
+    errors = dict(zip(drawn, map(str, outcomes(site, drawn)), strict=True))
+    failures = ("ImportError", "ModuleNotFoundError")
+    absent = [each for each in drawn if errors[each].startswith(failures)][:MUTANTS]
     assert len(absent) == MUTANTS
     bench.write({"mutants.py": "".join(f"{each}\n" for each in absent)})
     findings, counts = scan(bench, "mutants.py")
     lines = {location["line"] for _, _, location in findings}
     caught = [line in lines for line in range(1, MUTANTS + 1)]
     yield Figure.share("mutants caught", caught, 90, at_least=True)
-    missed = Counter(top_of(m.module) for m, hit in zip(absent, caught, strict=True) if not hit)
+    escaped = [each for each, hit in zip(absent, caught, strict=True) if not hit]
+    missed = Counter(top_of(each.module) for each in escaped)
     detail = ", ".join(f"{top} {count}" for top, count in missed.most_common())
     yield Figure("  missed, by package", missed.total(), "", detail=detail)
     reasons = ", ".join(counts["reasons"])
-    yield Figure("  their uses counted as cannot tell", counts["cannot_tell"], "", detail=reasons)
+    # In `from a.mutant import b`, both the module and the name are in doubt.
+    owed = sum(1 + bool(m.name and errors[m].startswith("ModuleNotFoundError")) for m in escaped)
+    yield Figure("  not counted as cannot tell", owed - counts["cannot_tell"], "", 0, reasons)
 
 
 def mutate(taken, chance):

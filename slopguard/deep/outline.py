@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -62,12 +63,13 @@ class _Reader:
         self._parents: dict[ast.AST, ast.AST] = {}
         self._targets: dict[str, set[str]] = {}
         self._defined: set[str] = set()
-        self._computed: set[str] = set()
+        self._computed: Counter[str] = Counter()
+        """For each name, how many mentions may put something unknown into it."""
         self._literals: dict[str, list[str]] = {}
         nodes = list(self._walk(tree))
         for node, at_top in nodes:
             self._bind(node, at_top)
-        self._computed.update(self._targets)
+        self._computed.update(self._targets.keys())
         for node, at_top in nodes:
             self._inspect(node, at_top)
         outline.defined = sorted(self._defined)
@@ -101,9 +103,9 @@ class _Reader:
             if (added := self._strings_put_into(node)) is not None:
                 self._literals.setdefault(node.id, []).extend(added)
             elif not self._is_only_read(node):
-                self._computed.add(node.id)
+                self._computed[node.id] += 1
         elif isinstance(node, ast.arg):
-            self._computed.add(node.arg)
+            self._computed[node.arg] += 1
         if isinstance(node, ast.Global):
             self._defined.update(node.names)
         elif at_top and isinstance(node, ast.Import | ast.ImportFrom):
@@ -170,7 +172,11 @@ class _Reader:
                 outline.hides_names = outline.hides_modules = LAZY
 
     def _names_put_into(self, scope: ast.Call) -> list[str] | None:
-        """For `globals().update({name: ... for name in LITERAL})`, whose keys are all in sight."""
+        """None, unless every key that is added to the module's dictionary is in sight."""
+        match self._parents[scope]:
+            case ast.Assign(targets=[ast.Name(id=alias)]) if self._computed[alias] == 1:
+                return []
+        # globals().update({name: ... for name in LITERALS})
         match self._parents.get(self._parents[scope]):
             case ast.Call(
                 func=ast.Attribute(attr="update"),

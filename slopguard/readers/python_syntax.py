@@ -1,10 +1,14 @@
 """Syntax trees of untrusted source. Nothing here recurses, and nothing is compiled or run."""
 
 import ast
+import re
 import warnings
+from itertools import islice
 
-# A tree takes up to 400 times the memory of its text.
 MAX_PARSED = 512 * 1024
+# A tree can take 2 kB for each of these.
+MAX_TOKENS = 100_000
+_TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
 _MAX_WORDS = 24
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
@@ -12,6 +16,10 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 def parse(text: str | bytes) -> ast.Module | None:
     if len(text) > MAX_PARSED:
         return None
+    if len(text) > MAX_TOKENS:
+        data = text if isinstance(text, bytes) else text.encode(errors="replace")
+        if any(islice(_TOKEN.finditer(data), MAX_TOKENS, None)):
+            return None
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
@@ -21,7 +29,7 @@ def parse(text: str | bytes) -> ast.Module | None:
 
 def dotted(node: ast.AST) -> tuple[str, ...]:
     """The words of `a.b.c`; none for any other expression, or an absurdly long one."""
-    words = []
+    words: list[str] = []
     while isinstance(node, ast.Attribute) and len(words) < _MAX_WORDS:
         words.append(node.attr)
         node = node.value

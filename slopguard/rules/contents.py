@@ -25,9 +25,9 @@ def contents(
 def _verdict(reference: Reference, absence: Absence) -> tuple[str, Level, str]:
     release, name = f"{reference.name} {absence.version}", absence.name[:100]
     if not absence.is_module:
-        hints = f"; it is in {absence.home}" if absence.home else ""
-        hints += f"; did you mean {absence.nearest}?" if absence.nearest else ""
-        return "unknown-name", Level.WARN, f"{release} has no {name} in {absence.module}{hints}"
+        hint = f"; did you mean {absence.nearest}?" if absence.nearest else ""
+        hint = f"; it is in {absence.home}" if absence.home else hint
+        return "unknown-name", Level.WARN, f"{release} has no {name} in {absence.module}{hint}"
     message = f"{release} has no module {absence.module}.{name}"
     if reference.excuse:
         message += f", but {reference.excuse}"

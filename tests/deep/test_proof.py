@@ -5,7 +5,7 @@ import pytest
 from slopguard import readers
 from slopguard.deep.examination import Examiner
 from slopguard.model import Name, Reference
-from slopguard.readers.python_syntax import MAX_PARSED
+from slopguard.readers.python_syntax import MAX_PARSED, MAX_TOKENS
 
 INIT = "acme/__init__.py"
 
@@ -56,6 +56,7 @@ def absent(code, files):
         {INIT: "from .a import *", "acme/a.py": "__all__ = names()\nreal = 1"},
         {INIT: "class real:\n fake = 1\ndef f(fake):\n fake = globals()['fake']"},
         {INIT: "N = []\nN.append('real')\nglobals().update({n: 1 for n in N})"},
+        {INIT: "real = locals()\nfor name in names:\n label(real[name])"},
         {INIT: "import logging\nreal = logging.getLogger(__name__)"},
         {"acme/__init__.pyi": "real: int", "acme/__init__.abi3.so": ""},
     ],
@@ -72,6 +73,7 @@ def test_finds_the_real_name_and_proves_the_other_absent(files):
         ({INIT: "__getattr__, __dir__, _ = lazy.attach_stub(a, b)"}, "module __getattr__"),
         ({INIT: "from .a import *", "acme/a.py": "globals()[n] = 1"}, "edited globals"),
         ({INIT: "N = ['a']\nN += more\nglobals().update({n: 1 for n in N})"}, "edited globals"),
+        ({INIT: "g = globals()\ng[name] = 1"}, "edited globals"),
         ({INIT: "fill(vars())"}, "edited globals"),
         ({INIT: "exec(text)"}, "edited globals"),
         ({INIT: "from . import a", "acme/a.py": "import acme\nacme.fake = 1"}, "edited globals"),
@@ -98,7 +100,8 @@ def test_cannot_tell_a_name(files, why):
         ({INIT: "", "acme.pth": "import hook"}, "import hook"),
         ({INIT: "def f(:"}, "module too large or unparsable"),
         ({INIT: "#" * (MAX_PARSED + 1)}, "module too large or unparsable"),
-        ({INIT: "x = " + "-" * 100_000 + "1"}, "module too large or unparsable"),
+        ({INIT: "a\n" * (MAX_TOKENS + 1)}, "module too large or unparsable"),
+        ({INIT: "x = " + "-" * 50_000 + "1"}, "module too large or unparsable"),
     ],
 )
 def test_cannot_tell_a_module(code, files, why):
