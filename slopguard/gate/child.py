@@ -73,7 +73,13 @@ def overlaid(environ: Mapping[str, str], own: Mapping[str, str | None]) -> dict[
     return kept | {name: value for name, value in own.items() if value is not None}
 
 
-def run(step: Step, environ: Mapping[str, str], on_interrupt: Callable[[], None]) -> int:
+def run(
+    step: Step,
+    environ: Mapping[str, str],
+    *,
+    meanwhile: Callable[[], None],
+    on_interrupt: Callable[[], None],
+) -> int:
     argv, variables = step.argv, overlaid(environ, step.variables)
     withheld = subprocess.DEVNULL if step.preparing else None
     try:
@@ -84,6 +90,7 @@ def run(step: Step, environ: Mapping[str, str], on_interrupt: Callable[[], None]
     except OSError as error:
         raise UsageError(f"cannot run {argv[0]}: {error.strerror}") from error
     try:
+        meanwhile()
         code = child.wait()
     except KeyboardInterrupt:
         on_interrupt()

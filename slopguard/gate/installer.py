@@ -71,6 +71,8 @@ class Plan(ABC):
     """`evict` removes downloaded files too, so that they need not be asked for at each use."""
     resolves_offline = False
     """It can resolve from the cache alone, so pages are stored too. Online, they still pass."""
+    takes_any_tag = False
+    """Its cache accepts a 304 whose ETag is new, so `freshness` may answer for the index."""
     advice = ""
     """The way on, should the proxy refuse a file."""
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 _CACHE = "<guarded cache>"
+_MOST_EXPECTED = 32
 
 
 class Judge:
@@ -53,6 +54,13 @@ class Judge:
         """Look a project up while its page travels, if the same index is told the name anyway."""
         if (project := self._on_reference(url)) and not self._ledger.held(project):
             self._engine.prefetch([project])
+
+    def expect_needs(self, url: str, names: Sequence[Name]) -> None:
+        """Look dependencies up before their pages are asked for, if that index has named them."""
+        if any(self._on_reference(link.page) for link in self._links.to(url)):
+            new = [n for n in names[:_MOST_EXPECTED] if not self._ledger.held(n)]
+            if public := [name for name in new if not self._engine.is_private(name)]:
+                self._engine.prefetch(public)
 
     def saw_page(self, url: str, content_type: str, body: bytes) -> Name | None:
         project = self._links.learn(url, content_type, body)

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from email.message import Message
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import httpx
-
+from slopguard.gate import freshness
 from slopguard.gate.filenames import is_archive
 from slopguard.gate.judge import Judge
 from slopguard.gate.proxy import BrokenReplyError, Headers, Reply, Request, plain_reply
-from slopguard.gate.shelf import needs_in
+from slopguard.gate.shelf import needs_in, sure_needs_in
 from slopguard.gate.upstream import Upstream
 from slopguard.safety import printable, redact
 
+if TYPE_CHECKING:
+    import httpx  # Loaded while the installer starts.
+
+_SHORT_METADATA = 1 << 20
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}
 _HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
 _CONDITIONS = {b"if-none-match", b"if-modified-since"}
@@ -31,6 +36,7 @@ class Relay:
         *,
         files_keep: bool = False,
         stores_all: bool = False,
+        stamps_files: bool = False,
     ) -> None:
         self.troubles: dict[str, str] = {}
         """By host, why it could not be reached."""
@@ -38,10 +44,13 @@ class Relay:
         self._judge = judge
         self._files_keep = files_keep
         self._stores_all = stores_all
+        self._stamps_files = stamps_files
         self._upstream = upstream
 
     @contextmanager
     def answer(self, request: Request) -> Iterator[Reply]:
+        import httpx
+
         opened: list[httpx.Response] = []
         host = urlsplit(request.url).hostname or ""
         try:
@@ -67,11 +76,13 @@ class Relay:
             return plain_reply(403, reason)
         if is_file and (reason := self._local_refusal(request)):
             return plain_reply(403, reason)
+        stamps = is_file and self._stamps_files
+        if stamps and (known := freshness.not_modified(request)):
+            return known
+        request = replace(request, headers=freshness.unstamped(request.headers))
         if not is_file:  # A stored page must pass in full, or its links would be unknown.
             self._judge.expect_page(url)
-            request = Request(
-                request.method, url, _without(request.headers, _CONDITIONS), request.body
-            )
+            request = replace(request, headers=_without(request.headers, _CONDITIONS))
         response = self._send(request)
         opened.append(response)
         if location := response.headers.get("location"):
@@ -87,15 +98,20 @@ class Relay:
         body = _stream(response)
         if not is_file and request.method == "GET" and _is_page(response):
             # Read whole: its links must be known before the installer can ask for one.
-            raw = b"".join(response.iter_raw())
-            text = httpx.Response(200, headers=response.headers, content=raw).content
+            raw, text = _read(response)
             project = self._judge.saw_page(url, response.headers["content-type"], text)
             if project and (reason := self._judge.page_refusal(project)):
                 return plain_reply(403, reason)
             body = iter([raw])
+        elif is_file and request.method == "GET" and _is_short_metadata(url, response):
+            raw, text = _read(response)
+            self._judge.expect_needs(url, sure_needs_in(text))
+            body = iter([raw])
         reason_phrase = response.extensions.get("reason_phrase", b"")
         keeps = self._files_keep and self._judge.is_listed(url)
         headers = _reply_headers(response, is_file, keeps, self._stores_all)
+        if stamps and not served_as:  # Such a name is judged from the reply, so it must come again.
+            headers = freshness.stamped(headers, response.headers.raw)
         return Reply(response.status_code, reason_phrase, headers, body)
 
     def _local_refusal(self, request: Request) -> str | None:
@@ -111,6 +127,8 @@ class Relay:
         return self._judge.local_refusal(needs)
 
     def _send(self, request: Request) -> httpx.Response:
+        import httpx
+
         headers = httpx.Headers(_without(request.headers, _HOP_BY_HOP))
         if set(headers.get_list("accept-encoding", split_commas=True)) - {"identity", "deflate"}:
             headers["accept-encoding"] = "gzip"  # What can be unpacked here without an extra.
@@ -136,7 +154,7 @@ def _reply_headers(
     if storable and keeps:
         return _without(response.headers.raw, dropped - {b"cache-control", b"expires"})
     storable |= stores_all and response.status_code in (200, 304)
-    policy = b"max-age=0, must-revalidate" if storable else b"no-store"
+    policy = freshness.REVALIDATE if storable else b"no-store"
     return [*_without(response.headers.raw, dropped), (b"Cache-Control", policy)]
 
 
@@ -144,7 +162,17 @@ def _without(headers: Headers, names: set[bytes]) -> Headers:
     return [(name, value) for name, value in headers if name.lower() not in names]
 
 
+def _read(response: httpx.Response) -> tuple[bytes, bytes]:
+    """The body as it was sent, and unpacked."""
+    import httpx
+
+    raw = b"".join(response.iter_raw())
+    return raw, httpx.Response(200, headers=response.headers, content=raw).content
+
+
 def _stream(response: httpx.Response) -> Iterator[bytes]:
+    import httpx
+
     try:
         with closing(response):
             yield from response.iter_raw()
@@ -161,6 +189,12 @@ def _served_as(response: httpx.Response) -> str:
 
 def _has_archive_type(response: httpx.Response) -> bool:
     return bool(response.headers.get("content-type", "").lower().startswith(_ARCHIVE_TYPES))
+
+
+def _is_short_metadata(url: str, response: httpx.Response) -> bool:
+    size = response.headers.get("content-length", "")
+    short = size.isdecimal() and int(size) <= _SHORT_METADATA
+    return short and response.status_code == 200 and urlsplit(url).path.endswith(".metadata")
 
 
 def _is_page(response: httpx.Response) -> bool:

@@ -107,6 +107,13 @@ def _load_authorities(network: Network) -> None:
         network.ssl_context("", 443)
 
 
+def _load_for_requests() -> None:
+    """While the installer starts. A fault is reported by the request that needs them."""
+    with suppress(Exception):
+        for module in ("httpx", "httpcore", "packaging.version"):
+            import_module(module)
+
+
 def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
     ledger = Ledger(plan.cache)
     cached = ledger.names()
@@ -134,6 +141,7 @@ def _run_behind_proxy(
         Upstream(plan.network),
         files_keep=plan.evicts_downloads,
         stores_all=plan.resolves_offline,
+        stamps_files=plan.takes_any_tag,
     )
     proxy = Proxy(relay.answer)
     code = 0
@@ -143,7 +151,9 @@ def _run_behind_proxy(
             bundle.write_bytes(b"\n".join([proxy.certificate, *_roots(plan.network)]))
             environ = child.environment(original, proxy.url, bundle)
             for step in plan.steps(proxy.url, bundle):
-                code = child.run(Step(*step), environ, proxy.close)
+                code = child.run(
+                    Step(*step), environ, meanwhile=_load_for_requests, on_interrupt=proxy.close
+                )
                 if code or judge.has_refused or relay.failures or proxy.failures:
                     break
             for remark in () if judge.has_refused else plan.remarks(code):

@@ -2,7 +2,6 @@
 
 import re
 import threading
-import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from slopguard.gate.local import local_path, references_to
 from slopguard.model import Name, Reference, normalise
 
 _REQUIRES = re.compile(rb"^Requires-Dist:\s*+([\w.-]++)", re.IGNORECASE | re.MULTILINE)
+_ALWAYS_REQUIRES = re.compile(rb"^Requires-Dist: *+([\w.-]++)[^;@\n]*+$", re.MULTILINE)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _LONGEST_METADATA = 1 << 24
 
@@ -76,7 +76,14 @@ def needs_in(metadata: bytes) -> Needs:
     return [normalise(name.decode()) for name in _REQUIRES.findall(metadata)]
 
 
+def sure_needs_in(metadata: bytes) -> list[Name]:
+    """Those without a marker or an address."""
+    return [normalise(name.decode()) for name in _ALWAYS_REQUIRES.findall(metadata)]
+
+
 def needs_of(path: Path) -> Needs:
+    import zipfile
+
     try:
         if path.suffix == ".dist-info":
             return needs_in((path / "METADATA").read_bytes())

@@ -1,13 +1,17 @@
 """The proxy's side towards the network, with the user's own proxy and certificates."""
 
-import threading
+from __future__ import annotations
 
-import httpx
+import threading
+from typing import TYPE_CHECKING
 
 from slopguard.index.network import Network
 
+if TYPE_CHECKING:
+    import httpx  # Loaded while the installer starts.
+
 # The installer's own time limits apply to reading: it hangs up when it has waited enough.
-_TIMEOUTS = httpx.Timeout(None, connect=30).as_dict()
+_TIMEOUTS = {"connect": 30}
 
 
 class Upstream:
@@ -26,6 +30,8 @@ class Upstream:
         return self._transports[origin].handle_request(request)
 
     def _transport(self, scheme: str, host: str, port: int) -> httpx.HTTPTransport:
+        import httpx
+
         address = self._network.proxy_for(scheme, host, port)
         try:
             proxy = httpx.Proxy(address) if address else None

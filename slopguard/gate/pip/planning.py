@@ -19,6 +19,8 @@ _NETWORK_OPTIONS = ("proxy", "cert", "client-cert")
 
 
 class PipPlan(Plan):
+    takes_any_tag = True
+
     def __init__(
         self, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
     ) -> None:

@@ -1,0 +1,44 @@
+"""Spares the index the questions that the installer asks only because of the gate.
+
+Each use of a cached file must be judged, so the installer is told to ask every time. Once the file
+is admitted, the answer is already known if the index called it immutable. The tag that the
+installer stores carries the end of that promise, so the gate itself keeps nothing.
+"""
+
+import re
+import time
+
+from slopguard.gate.proxy import Headers, Reply, Request
+
+REVALIDATE = b"max-age=0, must-revalidate"
+
+_STAMP = re.compile(rb'"slopguard-(\d{1,12})-')
+_MAX_AGE = re.compile(rb"\bmax-age=(\d{1,10})\b")
+_HOLDS_A_TAG = (b"if-none-match", b"if-match", b"if-range")
+
+
+def stamped(headers: Headers, from_index: Headers) -> Headers:
+    policy, age = _value(from_index, b"cache-control").lower(), _value(from_index, b"age") or b"0"
+    lifetime = _MAX_AGE.search(policy)
+    if not (lifetime and b"immutable" in policy and age.isdigit()) or b"no-" in policy:
+        return headers
+    stamp = b'"slopguard-%d-' % max(0, time.time() + int(lifetime[1]) - int(age[:12]))
+    return [(k, v.replace(b'"', stamp, 1) if k.lower() == b"etag" else v) for k, v in headers]
+
+
+def unstamped(headers: Headers) -> Headers:
+    return [(k, _STAMP.sub(b'"', v) if k.lower() in _HOLDS_A_TAG else v) for k, v in headers]
+
+
+def not_modified(request: Request) -> Reply | None:
+    """Only for a file that has been admitted."""
+    tag = _value(request.headers, b"if-none-match")
+    stamp = _STAMP.search(tag)
+    insists = _value(request.headers, b"cache-control")
+    if not stamp or insists or request.method != "GET" or int(stamp[1]) <= time.time():
+        return None
+    return Reply(304, b"Not Modified", [(b"ETag", tag), (b"Cache-Control", REVALIDATE)])
+
+
+def _value(headers: Headers, name: bytes) -> bytes:
+    return b", ".join(value for key, value in headers if key.lower() == name)
