@@ -143,8 +143,7 @@ class Engine:
 
     def prefetch(self, names: Iterable[Name]) -> None:
         """Start looking the names up, so that a later `check` waits less."""
-        ask = self._gatherer.ask_reference
-        threading.Thread(target=ask, args=(list(names),), daemon=True).start()
+        threading.Thread(target=self._gatherer.prepare, args=(list(names),), daemon=True).start()
 
     def refresh(self, name: Name) -> None:
         """Drop the cached answer, on a sign that the project has changed."""

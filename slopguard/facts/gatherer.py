@@ -74,6 +74,16 @@ class Gatherer:
     def ask_reference(self, names: Iterable[Name]) -> dict[Name, Answer]:
         return self._lookups.projects(self.indexes.reference, filter(self._may_ask, names))
 
+    def prepare(self, names: Iterable[Name]) -> None:
+        """The slow parts of `gather`, ahead of time. Absence is recorded only by a real check."""
+        found = {name: each for name, each in self.ask_reference(names).items() if each.project}
+        reference = self.indexes.reference
+        observe(self._history, reference.url, found)
+        for name, answer in found.items():
+            facts = Facts(name, reference.label, answer, rank=catalogue().rank(name))
+            if self._name_matters(facts):
+                self._compared(facts)
+
     def metadata(
         self, projects: Mapping[Name, Project], releases: Iterable[tuple[Name, str]]
     ) -> dict[tuple[Name, str], Metadata | None]:
