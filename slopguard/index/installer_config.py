@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slopguard.errors import UsageError
+from slopguard.store.paths import home_dir
 
 
 class Source(NamedTuple):
@@ -89,7 +90,7 @@ def _pip_files(isolated: bool, prefix: Path | None) -> Iterator[Path]:
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return
-    home = Path(os.path.expanduser("~"))
+    home = home_dir()
     name = "pip.conf"
     if sys.platform == "win32":
         name = "pip.ini"
@@ -140,7 +141,7 @@ def uv_files() -> list[Path]:
         return [Path(chosen)]
     if os.environ.get("UV_NO_CONFIG", "").lower() in {"1", "true", "yes", "on"}:
         return []
-    home = Path(os.path.expanduser("~"))
+    home = home_dir()
     if sys.platform == "win32":
         user = _folder("APPDATA", home)
         machine = [_folder("PROGRAMDATA", Path("C:/ProgramData"))]

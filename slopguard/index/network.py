@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from slopguard.errors import UsageError
 from slopguard.index.installer_config import pip_options
+from slopguard.store.paths import home_dir
 
 if TYPE_CHECKING:
     import ssl
@@ -69,7 +70,7 @@ def netrc_credentials(host: str, *, or_default: bool) -> tuple[str, str] | None:
     import netrc
 
     chosen = os.environ.get("NETRC")
-    for path in [chosen] if chosen else ["~/.netrc", "~/_netrc"]:
+    for path in [chosen] if chosen else [str(home_dir() / each) for each in (".netrc", "_netrc")]:
         try:
             hosts = netrc.netrc(os.path.expanduser(path)).hosts
         except (OSError, ValueError, netrc.NetrcParseError):

@@ -7,21 +7,29 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from slopguard.errors import UsageError
 from slopguard.model import DAY
+from slopguard.store import repair
 from slopguard.store.paths import cache_dir
 
+Result = TypeVar("Result")
+
+FORMAT = 1
 MAX_AGE = 30 * DAY
 
-# A new layout takes a new table, so that two installed versions can share the file.
 _TABLE = "entries_1"
-_COLUMNS = {"scope": str, "key": str, "kind": str, "stored_at": float, "crc": int, "value": bytes}
+_LAYOUT = (
+    f"CREATE TABLE {_TABLE} (scope TEXT, key TEXT, kind TEXT, stored_at REAL, crc INTEGER,"
+    " value BLOB, PRIMARY KEY (scope, key))",
+    f"CREATE INDEX by_age ON {_TABLE} (stored_at)",
+    f"PRAGMA user_version = {FORMAT}",
+)
 _LOCK_WAIT = 2.0
 _REST_AFTER_TROUBLE = 60.0
 _CLOCK_SLACK = 60.0
@@ -56,78 +64,79 @@ class Cache:
 
     def get(self, scope: str, keys: Iterable[str]) -> dict[str, Entry]:
         """The entries that are intact and under 30 days old."""
+        wanted = list(keys)
+        with self._lock:
+            if not wanted or time.monotonic() < self._no_reads_until:
+                return {}
+            try:
+                if os.path.exists(self.path):
+                    return self._use(lambda: self._read(scope, wanted))
+            except repair.TROUBLE as error:
+                self._rest(error)
+                self._no_reads_until = self._no_writes_until
+        return {}
+
+    def put(self, entries: Iterable[tuple[str, str, Entry]]) -> None:
+        """Store (scope, key, entry) triples, and drop what is too old to be of use."""
+        rows = [
+            (scope, key, kind, at, _crc(scope, key, value), value)
+            for scope, key, (value, at, kind) in entries
+        ]
+        with self._lock:
+            if not rows or time.monotonic() < self._no_writes_until:
+                return
+            try:
+                # Private projects' names end up here.
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._use(lambda: self._write(rows))
+            except repair.TROUBLE as error:
+                self._rest(error)
+
+    def _use(self, action: Callable[[], Result]) -> Result:
+        def damaged(error: Exception) -> bool:
+            return repair.is_damage(error) or repair.code_of(error) == sqlite3.SQLITE_ERROR
+
+        return repair.repairing(self.path, _LOCK_WAIT, action, damaged, self._start_afresh)
+
+    def _read(self, scope: str, keys: list[str]) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
         now = time.time()
         query = (
             f"SELECT value, stored_at, kind, crc FROM {_TABLE} WHERE scope = ? AND key = ?"
             " AND stored_at BETWEEN ? AND ? AND typeof(value) = 'blob'"
         )
-        with self._lock:
-            if time.monotonic() < self._no_reads_until or not os.path.exists(self.path):
-                return entries
-            try:
-                with closing(_connect(self.path)) as connection:
-                    for key in keys if _has_table(connection) else ():
-                        wanted = (scope, key, now - MAX_AGE, now + _CLOCK_SLACK)
-                        row = connection.execute(query, wanted).fetchone()
-                        if row and zlib.crc32(row[0]) == row[3]:
-                            entries[key] = Entry(*row[:3])
-            except (sqlite3.Error, UnicodeError) as error:
-                if not self._recover(error):
-                    self._no_reads_until = self._no_writes_until
+        with closing(repair.connect(self.path, _LOCK_WAIT, "rwc")) as connection:
+            connection.execute("BEGIN")
+            for key in keys if _has_table(connection, self.path) else ():
+                wanted = (scope, key, now - MAX_AGE, now + _CLOCK_SLACK)
+                row = connection.execute(query, wanted).fetchone()
+                if row and _crc(scope, key, row[0]) == row[3]:
+                    entries[key] = Entry(*row[:3])
         return entries
 
-    def put(self, entries: Iterable[tuple[str, str, Entry]]) -> None:
-        """Store (scope, key, entry) triples, and drop what is too old to be of use."""
-        rows = [
-            dict(zip(_COLUMNS, (scope, key, kind, at, zlib.crc32(value), value), strict=True))
-            for scope, key, (value, at, kind) in entries
-        ]
-        with self._lock:
-            for _ in range(2):
-                if not rows or time.monotonic() < self._no_writes_until:
-                    return
-                try:
-                    self._write(rows)
-                    return
-                except (sqlite3.Error, OSError, UnicodeError) as error:
-                    self._recover(error)
-
-    def _write(self, rows: list[dict[str, object]]) -> None:
-        from sqlite_utils import Database
-
-        # Private projects' names end up here.
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with closing(_connect(self.path, "rwc")) as connection:
-            table = Database(connection, execute_plugins=False).table(_TABLE)
+    def _write(self, rows: Sequence[tuple[object, ...]]) -> None:
+        with closing(repair.connect(self.path, _LOCK_WAIT, "rwc")) as connection:
             # Taking the write lock first makes concurrent runs queue; upgrading to it would fail.
             connection.execute("BEGIN IMMEDIATE")
-            if not _has_table(connection):
-                table.create(dict(_COLUMNS), pk=("scope", "key"), if_not_exists=True)
-                table.create_index(["stored_at"], if_not_exists=True)
-            table.insert_all(rows, replace=True)
-            table.delete_where("stored_at < ?", [time.time() - MAX_AGE])
+            for statement in () if _has_table(connection, self.path) else _LAYOUT:
+                connection.execute(statement)
+            connection.executemany(f"REPLACE INTO {_TABLE} VALUES (?, ?, ?, ?, ?, ?)", rows)
+            expired = time.time() - MAX_AGE
+            connection.execute(f"DELETE FROM {_TABLE} WHERE stored_at < ?", (expired,))
             connection.commit()
 
-    def _recover(self, error: Exception) -> bool:
-        """Warn, and remove the file if it is damaged. True if the cache can be used again."""
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-        removed = False
-        if code in damage or isinstance(error, UnicodeError):
-            with suppress(OSError):
-                _remove(self.path)
-                removed = True
-        if not removed:
-            self._no_writes_until = time.monotonic() + _REST_AFTER_TROUBLE
+    def _start_afresh(self) -> None:
+        repair.remove(self.path)
+        self._warn("was damaged, and starts afresh")
+
+    def _rest(self, error: Exception) -> None:
+        self._no_writes_until = time.monotonic() + _REST_AFTER_TROUBLE
+        cause = getattr(error, "strerror", None) or error
+        self._warn(f"cannot be used ({cause}); carrying on without it")
+
+    def _warn(self, what: str) -> None:
         if not self.warnings:
-            cause = getattr(error, "strerror", None) or error
-            self.warnings.append(
-                f"the cache {self.path} was damaged, and starts afresh"
-                if removed
-                else f"the cache {self.path} cannot be used ({cause}); carrying on without it"
-            )
-        return removed
+            self.warnings.append(f"the cache {self.path} {what}")
 
 
 def cache_info() -> CacheInfo:
@@ -137,14 +146,18 @@ def cache_info() -> CacheInfo:
     size = 0
     try:
         size = path.stat().st_size
-        with closing(_connect(path)) as connection:
-            if not _has_table(connection):
+        with (
+            repair.holding(path, _LOCK_WAIT),
+            closing(repair.connect(path, _LOCK_WAIT)) as connection,
+        ):
+            connection.execute("BEGIN")
+            if not _has_table(connection, path):
                 return CacheInfo(path, size)
             found, absent, oldest = connection.execute(
                 "SELECT total(kind = 'found'), total(kind = 'absent'), min(stored_at)"
                 f" FROM {_TABLE}"
             ).fetchone()
-    except (sqlite3.Error, OSError, UnicodeError) as error:
+    except repair.TROUBLE as error:
         return CacheInfo(path, size, problem=str(error))
     return CacheInfo(path, size, int(found), int(absent), oldest)
 
@@ -152,22 +165,20 @@ def cache_info() -> CacheInfo:
 def clear_cache() -> None:
     path = cache_dir() / "cache.db"
     try:
-        _remove(path)
-    except OSError as error:
-        raise UsageError(f"{path}: the cache cannot be removed: {error.strerror}") from None
+        if os.path.lexists(path):
+            with repair.holding(path, _LOCK_WAIT, alone=True):
+                repair.remove(path)
+    except (OSError, sqlite3.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"{path}: the cache cannot be removed: {cause}") from None
 
 
-def _connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
-    # Readers ask for "rw" too, so that they can roll back what a killed writer left.
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", _LOCK_WAIT, uri=True)
-
-
-def _has_table(connection: sqlite3.Connection) -> bool:
+def _has_table(connection: sqlite3.Connection, path: Path) -> bool:
+    repair.format_of(connection, path, FORMAT)
     query = "SELECT 1 FROM sqlite_master WHERE name = ?"
     return connection.execute(query, (_TABLE,)).fetchone() is not None
 
 
-def _remove(path: Path) -> None:
-    for suffix in ("-journal", ""):
-        with suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(f"{path}{suffix}")
+def _crc(scope: str, key: str, value: bytes) -> int:
+    """Of the key too: a damaged index can lead to another name's row."""
+    return zlib.crc32(value, zlib.crc32(f"{scope} {key}".encode(errors="replace")))

@@ -12,15 +12,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slopguard.model import DAY
+from slopguard.store import repair
 from slopguard.store.paths import data_dir
 
+FORMAT = 1
 RANKS = "ranks"
 MALWARE = "malware"
 WHOLE = ""
 """The key of a data set that is always read whole."""
 
-_LAYOUT = """
+_LAYOUT = f"""
 PRAGMA journal_mode = OFF;
+PRAGMA user_version = {FORMAT};
 CREATE TABLE about_1 (source TEXT, fetched_at REAL, dated REAL, size INTEGER);
 CREATE TABLE entries_1 (key TEXT PRIMARY KEY, value BLOB, crc INTEGER) WITHOUT ROWID;
 """
@@ -28,6 +31,10 @@ CREATE TABLE entries_1 (key TEXT PRIMARY KEY, value BLOB, crc INTEGER) WITHOUT R
 
 class Unreadable(Exception):
     """The file is there but cannot be used. The message is the cause."""
+
+
+class _TooNew(Unreadable):
+    pass
 
 
 class About(NamedTuple):
@@ -73,6 +80,11 @@ class Dataset:
 
     def replace(self, about: About, entries: Mapping[str, str]) -> None:
         """All or nothing. Raises OSError."""
+        with suppress(Unreadable):
+            try:
+                self.about()
+            except _TooNew as fault:
+                raise OSError(None, f"{self.path.name}: {fault}; upgrade, or delete it") from None
         values = ((key, entries[key].encode(errors="replace")) for key in sorted(entries))
         with scratch_file() as draft:
             try:
@@ -92,8 +104,11 @@ class Dataset:
         address = f"{self.path.as_uri()}?mode=ro&immutable=1"
         try:
             with closing(sqlite3.connect(address, uri=True)) as connection:
+                repair.format_of(connection, self.path, FORMAT)
                 return connection.execute(query, values).fetchone()
-        except (sqlite3.Error, UnicodeError) as error:
+        except repair.TooNew as error:
+            raise _TooNew(str(error)) from None
+        except repair.TROUBLE as error:
             raise Unreadable(str(error)) from None
 
 

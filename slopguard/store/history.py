@@ -6,11 +6,13 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from slopguard.store import repair
 from slopguard.store.paths import data_dir
 
 if TYPE_CHECKING:
@@ -44,10 +46,6 @@ _MIGRATIONS: tuple[Callable[[Database], None], ...] = (_format_1,)
 FORMAT = len(_MIGRATIONS)
 
 
-class _TooNew(Exception):
-    pass
-
-
 class History:
     """Thread-safe. Trouble with the file is reported in `warnings`, and the run goes on."""
 
@@ -60,79 +58,133 @@ class History:
     def read(self, query: Callable[[sqlite3.Connection], Result]) -> Result | None:
         """None if there is no history yet, or none that can be read."""
         with self._lock:
-            if not self._readable or not os.path.exists(self.path):
-                return None
             try:
-                with closing(self._connect("rw")) as connection:
-                    found = self._format_of(connection)
-                    if found in (0, FORMAT):
-                        return query(connection) if found else None
-                return self.write(query)
-            except (sqlite3.Error, OSError, UnicodeError, _TooNew) as error:
-                self._readable = self._recover(error, "read")
-                return None
+                if self._readable and self._exists():
+                    return self._use(query, writing=False)
+            except repair.TROUBLE as error:
+                self._readable = False
+                self._warn(error, "read")
+            return None
 
     def write(self, change: Callable[[sqlite3.Connection], Result]) -> Result | None:
         """Run `change` in one transaction. None if the file cannot be written."""
         with self._lock:
-            for _ in range(2):
-                if not (self._readable and self._writable):
-                    break
-                try:
-                    with self._transaction() as connection:
-                        return change(connection)
-                except (sqlite3.Error, OSError, UnicodeError, _TooNew) as error:
-                    self._writable = self._recover(error, "written")
+            if not (self._readable and self._writable):
+                return None
+            try:
+                if not self._exists():
+                    import sqlite_utils  # noqa: F401  Slow, so not while others wait for the lock.
+
+                    self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    with repair.holding(self.path, _LOCK_WAIT, alone=True):
+                        self._create()
+                return self._use(change, writing=True)
+            except repair.TROUBLE as error:
+                self._writable = False
+                self._warn(error, "written")
             return None
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with closing(self._connect("rwc")) as connection:
-            # Taking the write lock first makes concurrent runs queue, and migrate one at a time.
-            connection.execute("BEGIN IMMEDIATE")
-            if steps := _MIGRATIONS[self._format_of(connection) :]:
-                from sqlite_utils import Database
+    def _exists(self) -> bool:
+        try:
+            self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
 
-                database = Database(connection, execute_plugins=False)
-                for step in steps:
-                    step(database)
-                connection.execute(f"PRAGMA user_version = {FORMAT}")
-            yield connection
-            connection.commit()
+    def _use(self, work: Callable[[sqlite3.Connection], Result], *, writing: bool) -> Result:
+        def action() -> Result:
+            with closing(repair.connect(self.path, _LOCK_WAIT)) as connection:
+                found = self._begin(connection, writing)
+                try:
+                    _migrate(connection, found, FORMAT)
+                    result = work(connection)
+                except sqlite3.Error as error:
+                    connection.rollback()
+                    # A mistake in our own SQL has the same code, and must not cost the history.
+                    if repair.code_of(error) == sqlite3.SQLITE_ERROR:
+                        _check_tables(connection, found)
+                    raise
+                connection.commit()
+                return result
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        # Readers ask for "rw" too, so that they can roll back what a killed writer left.
-        return sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", _LOCK_WAIT, uri=True)
+        return repair.repairing(self.path, _LOCK_WAIT, action, repair.is_damage, self._set_aside)
 
-    def _format_of(self, connection: sqlite3.Connection) -> int:
-        found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if not 0 <= found <= FORMAT:
-            raise _TooNew(f"it has format {found}, from a newer slopguard, and was left untouched")
+    def _begin(self, connection: sqlite3.Connection, writing: bool) -> int:
+        # Taking the write lock first makes concurrent runs queue, and migrate one at a time.
+        connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        found = repair.format_of(connection, self.path, FORMAT)
+        if found == 0:
+            raise repair.Damaged("it is empty, or is no history")
+        if found < FORMAT and not writing:
+            connection.rollback()
+            return self._begin(connection, writing=True)
         return found
 
-    def _recover(self, error: Exception, action: str) -> bool:
-        """Report the trouble, and set a damaged file aside. True if a new one can be started."""
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(
-            error, UnicodeError
-        ):
-            aside = f"{self.path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-            try:
-                os.rename(self.path, aside)
-                if os.path.exists(f"{self.path}-journal"):
-                    os.rename(f"{self.path}-journal", f"{aside}-journal")
-            except OSError:
-                pass
-            else:
-                self.warnings.append(
-                    f"the history was damaged and is set aside as {aside}; names that were seen "
-                    "missing, and earlier owners, are no longer known"
-                )
-                return True
+    def _create(self) -> None:
+        """The file appears whole, so an empty one is known to have lost its contents."""
+        if self._exists():
+            return
+        target = Path(os.path.realpath(self.path))
+        draft = Path(f"{target}.new")
+        repair.remove(draft)
+        try:
+            with closing(repair.connect(draft, _LOCK_WAIT, "rwc")) as connection:
+                connection.executescript("PRAGMA journal_mode = OFF; BEGIN")
+                _migrate(connection, 0, FORMAT)
+                connection.commit()
+            Path(f"{target}-journal").unlink(missing_ok=True)  # Of a file that the user deleted.
+            os.replace(draft, target)
+        finally:
+            repair.remove(draft)
+
+    def _set_aside(self) -> None:
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        names = (f"{self.path}.damaged-{stamp}-{number}" for number in count(1))
+        aside = next(name for name in names if not os.path.lexists(name))
+        with suppress(FileNotFoundError):
+            os.rename(f"{self.path}-journal", f"{aside}-journal")
+        os.rename(self.path, aside)
+        self.warnings.append(
+            f"the history was damaged and is set aside as {aside}; names that were seen "
+            "missing, and earlier owners, are no longer known"
+        )
+        self._create()
+
+    def _warn(self, error: Exception, action: str) -> None:
         cause = getattr(error, "strerror", None) or error
         self.warnings.append(
             f"the history {self.path} cannot be {action} ({cause}), so a name that gets "
             "registered or changes hands may go unnoticed"
         )
-        return False
+
+
+def _migrate(connection: sqlite3.Connection, found: int, wanted: int) -> None:
+    """Inside the caller's transaction, which no step can end: all steps happen, or none."""
+    if found == wanted:
+        return
+    from sqlite_utils import Database
+
+    def forbid_commit(action: int, word: str | None, *_: str | None) -> int:
+        commits = action == sqlite3.SQLITE_TRANSACTION and word == "COMMIT"
+        return sqlite3.SQLITE_DENY if commits else sqlite3.SQLITE_OK
+
+    database = Database(connection, execute_plugins=False)
+    connection.set_authorizer(forbid_commit)
+    try:
+        for step in _MIGRATIONS[found:wanted]:
+            step(database)
+    finally:
+        connection.set_authorizer(None)
+    connection.execute(f"PRAGMA user_version = {wanted}")
+
+
+def _check_tables(connection: sqlite3.Connection, found: int) -> None:
+    query = (
+        "SELECT tables.name, columns.name FROM sqlite_master AS tables,"
+        " pragma_table_info(tables.name) AS columns WHERE tables.type = 'table'"
+    )
+    with closing(sqlite3.connect(":memory:")) as model:
+        model.execute("BEGIN")
+        _migrate(model, 0, found)
+        if not set(model.execute(query)) <= set(connection.execute(query)):
+            raise repair.Damaged("it lacks a table or a column")

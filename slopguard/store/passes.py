@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from slopguard.errors import UsageError
 from slopguard.model import DAY, Finding, Level, Location, Name, Problem, Totals
 from slopguard.safety import redact
 from slopguard.store.history import History
+from slopguard.store.repair import Damaged
 
 PASSES_KEPT = 500
 FORGET_AFTER_DAYS = 400
@@ -57,7 +58,7 @@ class Memory:
     outbox: Sequence[Alert] = ()
 
 
-def recall(history: History, index_url: str, targets: Iterable[str]) -> Memory:
+def recall(history: History, index_url: str, targets: Collection[str]) -> Memory:
     def load(connection: sqlite3.Connection) -> Memory:
         states = {}
         query = "SELECT state FROM watched WHERE index_url = ? AND target = ?"
@@ -66,13 +67,20 @@ def recall(history: History, index_url: str, targets: Iterable[str]) -> Memory:
                 # A damaged state makes the target's findings new, which loses no alert.
                 with suppress(ValueError, TypeError):
                     states[target] = _decode(row[0])
-        totals = connection.execute(
-            "SELECT time, block, unverified, warn FROM passes ORDER BY rowid"
-        )
-        outbox = connection.execute("SELECT rank, text, changes FROM outbox ORDER BY rowid")
-        return Memory(states, [Totals(*row) for row in totals], [Alert(*row) for row in outbox])
+        query = "SELECT time, block, unverified, warn FROM passes ORDER BY rowid"
+        totals = [Totals(*row) for row in _rows(connection, query, float, int, int, int)]
+        query = "SELECT rank, text, changes FROM outbox ORDER BY rowid"
+        outbox = [Alert(*row) for row in _rows(connection, query, int, str, int)]
+        return Memory(states, totals, outbox)
 
     return history.read(load) or Memory()
+
+
+def _rows(connection: sqlite3.Connection, query: str, *kinds: type) -> list[Any]:
+    rows = connection.execute(query).fetchall()
+    if any(tuple(map(type, row)) != kinds for row in rows):
+        raise Damaged("it holds a value of the wrong type")
+    return rows
 
 
 def record(

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.model import Answer, Holders, Name, Outcome, Past
 from slopguard.store.history import History
+from slopguard.store.repair import Damaged
 
 
 class _Sighting(NamedTuple):
@@ -65,6 +67,8 @@ def _load(
         holders, earlier, changed_at, held_since = connection.execute(
             f"SELECT holders, earlier_holders, changed_at, held_since FROM holders {where}", key
         ).fetchone() or (None, None, None, None)
+        if not all(isinstance(each, float | None) for each in (missing_at, changed_at, held_since)):
+            raise Damaged("it holds a time that is none")
         past = Past(missing_at, _decode(earlier), changed_at, held_since)
         sightings[name] = _Sighting(_decode(holders), past)
     return sightings
@@ -91,8 +95,8 @@ def _save(connection: sqlite3.Connection, index_url: str, name: Name, seen: _Sig
 def _decode(stored: str | None) -> Holders | None:
     if stored is None:
         return None
-    try:
+    with suppress(ValueError, TypeError):
         owners, organisation = json.loads(stored)
-        return Holders(tuple(owners), organisation)
-    except (ValueError, TypeError):
-        return None
+        if all(isinstance(each, str) for each in (*owners, organisation or "")):
+            return Holders(tuple(owners), organisation)
+    raise Damaged("it holds owners that cannot be read")
