@@ -48,12 +48,10 @@ class Network:
 
 def load_network(options: Mapping[str, str] | None = None) -> Network:
     """`options` are pip's, by long name; by default those of its configuration."""
-    from urllib.request import getproxies
-
     if options is None:
         options = pip_options()
     # As in pip, its own proxy setting replaces the environment's, exemptions included.
-    proxies = {"all": options["proxy"]} if options.get("proxy") else getproxies()
+    proxies = {"all": options["proxy"]} if options.get("proxy") else _system_proxies()
     bundles = (options.get("cert"), *map(os.environ.get, _CA_VARIABLES))
     client_cert = options.get("client-cert") or os.environ.get("SSL_CLIENT_CERT")
     trusted = f"{options.get('trusted-host', '')} {os.environ.get('UV_INSECURE_HOST', '')}"
@@ -64,6 +62,14 @@ def load_network(options: Mapping[str, str] | None = None) -> Network:
         client_cert=os.path.expanduser(client_cert) if client_cert else None,
         trusted_hosts=tuple(trusted.split()),
     )
+
+
+def _system_proxies() -> dict[str, str]:
+    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
+        return {}  # There is no other source, and urllib.request is slow to load.
+    from urllib.request import getproxies
+
+    return getproxies()
 
 
 def netrc_credentials(host: str, *, or_default: bool) -> tuple[str, str] | None:
