@@ -51,6 +51,13 @@ _WRAPPERS = {
     ),
     **dict.fromkeys(("conda run", "mamba run", "micromamba run"), _CONDA),
     **dict.fromkeys(("hatch run", "rye run", "pyenv exec", "asdf exec"), Wrapper()),
+    **dict.fromkeys(("unbuffer", "chronic", "eatmydata", "fakeroot", "winpty"), Wrapper()),
+    **dict.fromkeys(("proxychains", "proxychains4"), Wrapper("-f")),
+    **dict.fromkeys(("mise exec", "mise x"), Wrapper("-j --jobs", folder="-C --cd")),
+    "direnv exec": Wrapper(operands=1),
+    "dotenv run": Wrapper(),
+    "xvfb-run": Wrapper("-s --server-args -n -e -f"),
+    "strace": Wrapper("-o -e -s"),
     "pixi run": Wrapper("-e --environment --manifest-path"),
 }
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "$shell", "${shell}", "su", "runuser")
@@ -77,6 +84,8 @@ def unwrap(name: str, words: Sequence[Token]) -> Inner | None:
             attached, position = words[position], position + 1
         if option in wrapper.folder.split():
             folder = attached
+    if name.startswith("mise ") and words[position - 1].text != "--":  # Tools come first.
+        position = next((i + 1 for i, word in enumerate(words) if word.text == "--"), position)
     return Inner(words[position + wrapper.operands :], folder)
 
 
@@ -121,6 +130,11 @@ def script_of(
     if name in ("eval", "iex", "invoke-expression"):
         script = join(args, " ") if args else stdin
         return (script, dialect) if script else None
+    if name == "trap":
+        return (args[0], dialect) if len(args) > 1 and args[0].text[:1] != "-" else None
+    if name == "start-process":
+        given = [part for arg in args if not _is_start_option(arg) for part in arg.split(",")]
+        return (join(given, " "), dialect) if given else None
     if name in ("cmd", "powershell", "pwsh"):
         for position, arg in enumerate(args, 1):
             if arg.text.lower() in ("/c", "//c", "/k", "-c", "-command"):
@@ -130,6 +144,10 @@ def script_of(
         return None
     script = _shell_script(args, stdin, takes_user=name in ("su", "runuser"))
     return (script, "posix") if script else None
+
+
+def _is_start_option(arg: Token) -> bool:
+    return arg.text.lower() in ("-filepath", "-argumentlist", "-args", "-wait", "-nonewwindow")
 
 
 def _shell_script(args: Sequence[Token], stdin: Token | None, takes_user: bool) -> Token | None:
