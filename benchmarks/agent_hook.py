@@ -10,8 +10,9 @@ HEAVY = {"typer", "rich", "httpx", "sqlite_utils"}
 # The label, the command, the yardstick, the target, and what the answer must hold.
 CASES = [
     ("no install", "git status && pytest -q tests 2>&1 | tail -5", "python", 3, ""),
-    ("no install, but parsed", "pip list | grep flask", "python", None, ""),
-    ("no install, writes a file", "rm -rf build && pytest > log.txt", "python", None, ""),
+    ("no install, mentions pip", "pip list | grep flask", "python", 3, ""),
+    ("no install, writes a file", "rm -rf build && pytest > log.txt", "python", 3, ""),
+    ("no install, but parsed", 'pytest > "$(date +%s).txt"', "python", None, ""),
     ("cached install, passed", "pip install requests flask", "deptry", 1.5, ""),
     ("cached install, -r file", "cd app && pip install -r reqs.txt", "deptry", 1.5, ""),
     ("cached install, denied", "pip install reqeusts", "deptry", 1.5, '"deny"'),

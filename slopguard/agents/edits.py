@@ -10,6 +10,7 @@ from slopguard.agents.events import load, text_in
 
 _PATCH_START = "*** Begin Patch"
 _PATCH_HEADER = re.compile(r"^[ \t]*+\*\*\* (Add File|Update File|Delete File): (.*)\n", re.M)
+_DIFF_HEADER = re.compile(r"^--- ([^\t\n]++).*+\n\+\+\+ ([^\t\n]++).*+\n", re.M)
 _MOVE = "*** Move to: "
 
 
@@ -100,6 +101,22 @@ def apply_patch(patch: str, folder: Path, draft: Draft) -> None:
                 draft.origins[target] = path
                 if path in draft.fragments:
                     draft.fragments[target] = draft.fragments.pop(path)
+
+
+def apply_diff(diff: str, folder: Path, draft: Draft, *, reverse: bool = False) -> None:
+    """A unified diff, as `git apply` and `patch` take."""
+    parts = _DIFF_HEADER.split(diff.replace("\r\n", "\n"))
+    for old, new, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        written = (old if new == "/dev/null" else new).strip()
+        path = locate(folder, written[2:] if written.startswith(("a/", "b/")) else written)
+        lines = [line for line in body.split("\n") if line[:1] in ("", " ", "+", "-", "@")]
+        if reverse:
+            old, new = new, old
+            lines = [{"+": "-", "-": "+"}.get(line[:1], line[:1]) + line[1:] for line in lines]
+        if new == "/dev/null":
+            draft.remove(path)
+        else:
+            _update(path, ["@@" if line[:1] == "@" else line for line in lines], draft)
 
 
 def _update(path: Path, lines: list[str], draft: Draft) -> None:

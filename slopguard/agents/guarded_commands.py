@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from slopguard.agents.guarded_files import INDEX_SETTING, TRUSTS_INDEX
+from slopguard.agents.precheck import MOVERS, REMOVERS
 from slopguard.commands.programs import find_installer, program_name
 from slopguard.commands.tokens import Token
 from slopguard.commands.walker import Command
@@ -13,6 +15,9 @@ _SKIPS = "skips or removes the commit check"
 _HIDDEN_OVERRIDE = re.compile(
     r"(?:^|[;&|(])[ \t]*+(?:\$env:SLOPGUARD_\w++\s*+=|env (?:-u ?|--unset[= ])SLOPGUARD_)",
     re.IGNORECASE | re.MULTILINE,
+)
+_OWN_PROGRAM = re.compile(
+    r"(?:bin|Scripts)[/\\]slopguard(?:\.exe)?$|(?:which|command -v) slopguard[)`]$"
 )
 _TIGHTENS = ("SLOPGUARD_STRICT", "1")
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
@@ -59,10 +64,15 @@ def _deed(words: Sequence[Token]) -> str | None:
         return _SKIPS if _skips_hooks(args) else None
     if name in ("unset", "setx", "remove-item") or (name == "set" and args[:1] != []):
         return _OVERRIDES if any("SLOPGUARD_" in arg.upper() for arg in args) else None
+    if name in (*REMOVERS, *MOVERS) and any(map(_OWN_PROGRAM.search, args)):
+        return "uninstalls slopguard"
     if args[-1:] in (["--help"], ["-h"]) and args[-2:-1] != ["--reason"]:
         return None
     if started := find_installer(without_slopguard(words)):
         texts = [word.text.lower() for word in started[1]]
+        configures = started[0] == "pip" and {"config", "set"} <= {*texts}
+        if configures and any(map(INDEX_SETTING.search, texts)):
+            return TRUSTS_INDEX
         removes = {"uninstall", "remove", "uninject"} & {*texts} and "run" not in texts[:2]
         named = any(re.match(r"slopguard(?![\w.-])", text) for text in texts)
         everything = "uninstall-all" in texts or texts[:3] == ["tool", "uninstall", "--all"]

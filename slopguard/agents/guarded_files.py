@@ -10,10 +10,14 @@ from typing import Any
 
 from slopguard.agents.draft import Draft, locate, on_disk, real
 from slopguard.agents.events import load
+from slopguard.agents.precheck import LIST_KEYS
 from slopguard.store import paths
 
 _SETTINGS = "changes slopguard's settings, lists, baseline or stored data"
 _HOOK = "changes a hook or start-up line that runs slopguard"
+# slopguard trusts the indexes in the user's pip settings.
+TRUSTS_INDEX = "changes which package index is trusted"
+INDEX_SETTING = re.compile(r"index[-_]url|find[-_]links")
 _OWN_NAMES = ("slopguard.toml", "slopguard-baseline.json")
 _PRE_COMMIT = ".pre-commit-config.yaml"
 _HOOK_FILES = (
@@ -65,6 +69,8 @@ class GuardedFiles:
             return _HOOK if os.path.exists(path) and "slopguard" in runs else None
         elif _is_agent_settings(path):
             essence, deed = _hook_entries if name.endswith(".json") else _codex_entries, _HOOK
+        elif name in ("pip.conf", "pip.ini") or path.parts[-2:] == ("uv", "uv.toml"):
+            essence, deed = _index_lines, TRUSTS_INDEX
         elif _START_UP.fullmatch(name):
             essence, deed = _own_lines, _HOOK
         else:
@@ -109,7 +115,7 @@ def _lists_above(folder: Path) -> Iterator[Path]:
 def _lists_in(settings: Path) -> Iterator[Path]:
     """Not through `load_settings`, which is slow to import and fails on any fault."""
     text = on_disk(settings) or ""
-    keys = [key for key in ("allowlists", "deny-lists", "baseline") if key in text]
+    keys = [key for key in LIST_KEYS if key in text]
     if not keys:
         return
     table = _own_table(text) if settings.name == "pyproject.toml" else _toml(text)
@@ -146,6 +152,12 @@ def _own_table(text: str) -> Any:
 
 def _own_lines(text: str) -> list[str]:
     return [line.strip() for line in text.split("\n") if _TELLING.search(line)]
+
+
+def _index_lines(text: str) -> list[str]:
+    return [
+        line.strip() for line in text.split("\n") if "://" in line or INDEX_SETTING.search(line)
+    ]
 
 
 def _hook_entries(text: str) -> list[str]:

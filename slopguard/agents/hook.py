@@ -49,7 +49,7 @@ class Run:
         text = decode(self.data)
         payload = load(text)
         self.event = event = Event(self.agent, payload or {"command": salvage(text)})
-        if not event.is_edit and not may_matter(event.command):
+        if not event.is_edit and _is_harmless(event):
             self.outcome = Outcome()
             return
         from slopguard.agents.review import review
@@ -67,6 +67,17 @@ class Run:
             if re.search(_INSTALLING, event.command):
                 outcome.add(HOLD, "This command may install something, and could not be checked.")
         return answer(event, outcome)
+
+
+def _is_harmless(event: Event) -> bool:
+    if not may_matter(event.command):
+        return True
+    from slopguard.agents.everyday import is_everyday
+
+    try:
+        return event.tool != "powershell" and is_everyday(event.command, event.folder)
+    except (OSError, ValueError):
+        return False
 
 
 def serve(agent: str) -> NoReturn:

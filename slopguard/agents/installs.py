@@ -1,5 +1,6 @@
 """Finds the commands that fetch packages, with the files as they will be at that moment."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ from slopguard.agents.guarded_commands import without_slopguard
 from slopguard.commands import invocation, pip
 from slopguard.commands.installs import Install, parse_argv
 from slopguard.commands.operands import is_unknown
-from slopguard.commands.programs import find_installer
+from slopguard.commands.programs import find_installer, program_name
+from slopguard.commands.tokens import Token
 from slopguard.commands.walker import Command
 
 _PROJECT_WIDE = {
@@ -43,8 +45,17 @@ class Step(NamedTuple):
         return [word.text for word in self.parsed.values(*options)]
 
 
+def _as_installer(words: Sequence[Token]) -> Sequence[Token]:
+    """`uv pip sync` takes the same files and index options as `pip-sync`."""
+    if not words or program_name(words[0].text) != "pip-sync":
+        return words
+    named = any(word.text.endswith((".txt", ".in")) for word in words[1:])
+    texts = ["uv", "pip", "sync"] + ["requirements.txt"] * (not named)
+    return [*(Token.at(text, words[0].start) for text in texts), *words[1:]]
+
+
 def find_step(command: Command, folder: Path | None, draft: Draft) -> Step | None:
-    words = without_slopguard(command.words)
+    words = _as_installer(without_slopguard(command.words))
     if (started := find_installer(words)) is None:
         return None
     name, args = started[0], [word.text for word in started[1]]

@@ -9,13 +9,14 @@ _TELLING = (
     *("apply_patch", ">", "`"),
 )
 
+LIST_KEYS = ("allowlists", "deny-lists", "baseline")
 REMOVERS = ("rm", "unlink", "rmdir", "shred", "trash", "del", "rd", "ri", "remove-item")
 MOVERS = ("mv", "move", "ren", "move-item", "rename-item")
 COPIERS = ("cp", "ln", "install", "rsync", "copy", "copy-item")
-REWRITERS = ("truncate", "chmod", "sqlite3", "patch", "ed", "ex", "sponge")
+REWRITERS = ("truncate", "chmod", "sqlite3", "patch", "ed", "ex", "sponge", "vi", "vim", "nano")
 CMDLETS = ("set-content", "add-content", "clear-content", "out-file", "new-item")
 # These write only when an option says so.
-IN_PLACE = ("sed", "gsed", "perl", "ruby", "yq")
+IN_PLACE = ("sed", "gsed", "perl", "ruby", "yq", "awk", "gawk")
 DOWNLOADERS = ("curl", "wget", "sort")
 _WRITERS = frozenset(
     (*REMOVERS, *MOVERS, *COPIERS, *REWRITERS, *CMDLETS, "tee", "dd", "checkout", "restore")
@@ -40,6 +41,7 @@ def may_matter(command: str) -> bool:
     long = {word[:4] for word in words}
     return (
         not words.isdisjoint(_WRITERS)
+        or {"git", "apply"} <= words
         or ("commit" in words and "n" in letters)
         or (not words.isdisjoint(IN_PLACE) and ("i" in letters or "--in" in long))
         or (not words.isdisjoint(DOWNLOADERS) and ("o" in letters or "--ou" in long))

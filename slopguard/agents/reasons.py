@@ -4,7 +4,7 @@ from slopguard.agents.answers import BLOCK, HOLD, WARN, Outcome
 from slopguard.model import Level, Package, Report, is_valid_name
 
 _LEVELS = {Level.WARN: WARN, Level.UNVERIFIED: HOLD, Level.BLOCK: BLOCK}
-_LONGEST_NAME = 64
+_LONGEST_NAME, _MOST_WORDS = 64, 6
 FAULTS = {
     "not-found": "does not exist on the package index",
     "unknown-import": "is imported, but no project provides it (if it is yours, create it first)",
@@ -62,4 +62,5 @@ def about(package: Package) -> str:
 
 def _quoted(name: str) -> str:
     """A long name could spell out a sentence."""
-    return f"`{name}`" if is_valid_name(name) and len(name) <= _LONGEST_NAME else "A package"
+    is_short = len(name) <= _LONGEST_NAME and name.count("-") < _MOST_WORDS
+    return f"`{name}`" if is_valid_name(name) and is_short else "A package"

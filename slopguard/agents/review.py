@@ -12,6 +12,7 @@ from slopguard.agents.events import Event
 
 if TYPE_CHECKING:
     from slopguard.agents.installs import Step
+    from slopguard.commands.walker import Command
 
 _UNJUDGED = (
     "This install could not be checked: the check failed or ran out of time "
@@ -30,7 +31,10 @@ def review(event: Event, ends: float, *, damaged: bool = False) -> Iterator[Outc
 
         apply_tool(event.tool, event.arguments, folder, draft)
     else:
-        steps = _follow(event, folder, draft, found)
+        commands = _parse(event, found)
+        if found.level:
+            yield found.joined(Outcome())
+        steps = _follow(commands, folder, draft)
     # A plain `uv run` seldom installs; until its files are read, it is not held up.
     installs = any(step.names_something or not step.is_uv_run for step in steps)
     unjudged = Outcome().add(HOLD, _UNJUDGED)
@@ -59,10 +63,10 @@ def review(event: Event, ends: float, *, damaged: bool = False) -> Iterator[Outc
     yield found
 
 
-def _follow(event: Event, start: Path, draft: Draft, found: Outcome) -> "list[Step]":
+def _parse(event: Event, found: Outcome) -> "list[Command]":
+    """Notes what the text alone shows, before any file is touched."""
     from slopguard.agents.guarded_commands import self_approvals
-    from slopguard.agents.installs import find_step
-    from slopguard.agents.shell_writes import apply_command
+    from slopguard.agents.inline_code import starts_installer
     from slopguard.commands.script import find_commands
 
     # On Windows, only Claude's tool of that name is really Bash.
@@ -71,11 +75,19 @@ def _follow(event: Event, start: Path, draft: Draft, found: Outcome) -> "list[St
     commands = find_commands(event.command, "posix" if is_posix else "powershell")
     for deed in self_approvals(event.command, commands):
         found.add(HOLD, f"This {deed}, which only the user may do.")
+    if any(command.too_complex for command in commands):
+        found.add(HOLD, "This command is nested too deeply to check.")
+    if any(map(starts_installer, commands)):
+        found.add(HOLD, "This code starts an installer unchecked. Run the installer as a command.")
+    return [command for command in commands if not command.too_complex]
+
+
+def _follow(commands: "list[Command]", start: Path, draft: Draft) -> "list[Step]":
+    from slopguard.agents.installs import find_step
+    from slopguard.agents.shell_writes import apply_command
+
     steps = []
     for command in commands:
-        if command.too_complex:
-            found.add(HOLD, "This command is nested too deeply to check.")
-            continue
         folder = None if command.folder is None else locate(start, command.folder)
         if step := find_step(command, folder, draft):
             steps.append(step)

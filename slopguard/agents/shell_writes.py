@@ -3,12 +3,13 @@
 import os
 import re
 from glob import glob
-from itertools import pairwise
+from itertools import chain, filterfalse, pairwise
 from pathlib import Path
 
 from slopguard.agents import precheck
 from slopguard.agents.draft import Draft, locate
-from slopguard.agents.edits import apply_patch
+from slopguard.agents.edits import apply_diff, apply_patch
+from slopguard.agents.inline_code import own_files_written
 from slopguard.commands.programs import program_name
 from slopguard.commands.walker import Command
 
@@ -19,6 +20,9 @@ _SUBSTITUTION = re.compile(
     r"""s([/|#,@])(\^?(?:[\w ="'<>~!:-]|\.(?!\*)|\\[.\[\]])++(?:\.\*["']?)?\$?)"""
     r"\1([^\\&\n]*?)\1(g?)"
 )
+_INSPECTING = frozenset(("--check", "--stat", "--numstat", "--dry-run"))
+_OWN_NAME = re.compile(r"slopguard(?:\.toml|-baseline\.json)")
+_BRACES = re.compile(r"(?<!\$)\{([^{},]*+,[^{}]*+)\}")
 _EXPANSION = re.compile(r"\$[\w{(]|`")
 
 
@@ -33,8 +37,17 @@ def apply_command(command: Command, folder: Path, draft: Draft) -> None:
                 (draft.append if ">>" in operator else draft.write)(path, printed)
     if name == "git" and args[:1] == ["-C"] and len(args) > 2:
         folder, args = locate(folder, args[1]), args[2:]
-    if name == "git" and args[:1] in (["rm"], ["mv"], ["restore"], ["checkout"]):
+    if name == "git" and args[:1] in (["rm"], ["mv"], ["restore"], ["checkout"], ["apply"]):
         name, *args = args
+        if name == "restore" and {arg for arg in args if arg[:1] == "-"} - {"--"} == {"--staged"}:
+            return
+    for path in _paths(own_files_written(command), folder):
+        draft.write(path, None)
+    if name in ("apply", "patch") and _INSPECTING.isdisjoint(args):
+        inputs = [target.text for operator, target in command.redirections if operator == "<"]
+        files = _paths([*inputs, *(a for a in args if a.endswith((".patch", ".diff")))], folder)
+        for diff in [fed, *map(draft.text, files)]:
+            apply_diff(diff or "", folder, draft, reverse=bool({"-R", "--reverse"} & {*args}))
     if name == "apply_patch":
         apply_patch(fed or "".join(args), folder, draft)
     else:
@@ -43,9 +56,12 @@ def apply_command(command: Command, folder: Path, draft: Draft) -> None:
 
 def _apply_program(name: str, args: list[str], fed: str | None, folder: Path, draft: Draft) -> None:
     operands = [arg for arg in args if not arg.startswith("-")]
-    if name in precheck.REMOVERS:
-        for path in _paths(operands, folder):
+    if removed := _removed(name, args, operands):
+        for path in _paths(removed, folder):
             draft.remove(path)
+    elif name == "touch":  # An empty settings file hides those further up.
+        for path in filterfalse(draft.has, _paths(operands, folder)):
+            draft.write(path, "")
     elif name in precheck.MOVERS or name in precheck.COPIERS:
         paths = _paths(operands, folder)
         if len(paths) == 1 and operands[0].startswith("/dev/"):
@@ -63,6 +79,13 @@ def _apply_program(name: str, args: list[str], fed: str | None, folder: Path, dr
         for path in _paths(_overwritten(name, args, operands), folder):
             if not os.path.isdir(path):
                 draft.write(path, None)
+
+
+def _removed(name: str, args: list[str], operands: list[str]) -> list[str]:
+    if name == "find" and ("-delete" in args or {"-exec", "rm"} <= {*args}):
+        names = (value for key, value in pairwise(args) if key in ("-name", "-iname"))
+        return list(filter(_OWN_NAME.fullmatch, names))
+    return operands if name in precheck.REMOVERS else []
 
 
 def _overwritten(name: str, args: list[str], operands: list[str]) -> list[str]:
@@ -85,9 +108,16 @@ def _names_files(word: str, folder: Path, draft: Draft) -> bool:
     return any(map(draft.has, _paths([word], folder)))
 
 
+def _alternatives(word: str) -> list[str]:
+    """`a.txt` and `b.txt` for `{a,b}.txt`."""
+    if len(word) > 1024 or not (found := _BRACES.search(word)):
+        return [word]
+    return [word[: found.start()] + each + word[found.end() :] for each in found[1].split(",")]
+
+
 def _paths(words: list[str], folder: Path) -> list[Path]:
     paths = []
-    for word in words:
+    for word in chain.from_iterable(map(_alternatives, words)):
         word = os.path.expanduser(os.path.expandvars(re.sub(r"(?i)\$env:", "$", word)))
         word = word.replace("$PWD", ".").replace("\\", "/").replace("\0", "")
         if not word or word.startswith("/dev/") or word == "$null" or len(word) > 1024:

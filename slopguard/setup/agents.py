@@ -17,7 +17,7 @@ _SECONDS = 30
 # Cursor documents no neutral answer, so the hook sees only commands that may concern it.
 _CURSOR_COMMANDS = (
     r"[Pp][Ii][Pp]|[Uu][Vv]|[Pp]oetry|POETRY|pdm|PDM|slopguard|SLOPGUARD|commit|no-verify|hooks"
-    r"|requirements|import |\.toml|\.cursor|\.claude|>>|\b(rm|mv|cp|sed|tee)\b"
+    r"|requirements|import |\.toml|\.cursor|\.claude|>>|\b(rm|mv|cp|sed|tee|patch|apply)\b"
 )
 _PLACES = {
     "claude": (".claude", ".claude", "CLAUDE_CONFIG_DIR", "settings.json"),

@@ -203,7 +203,7 @@ def test_a_bug_holds_up_installs_only():
         "import slopguard.commands.script as s; s.find_commands = None\n"
         "from slopguard.agents.hook import serve; serve('codex')"
     )
-    for command, decision in ("pip install flask", "deny"), ("pip list", "neutral"):
+    for command, decision in ("pip install flask", "deny"), ("pip cache dir", "neutral"):
         given = json.dumps(event("codex", command)).encode()
         done = subprocess.run([sys.executable, "-c", script], input=given, capture_output=True)
         assert done.returncode == 0

@@ -1,0 +1,119 @@
+"""Clears plain commands that the precheck stops at, such as `pip list` and `pytest > log.txt`.
+
+It is only a short cut: whatever it does not know well goes to the parser.
+"""
+
+import os
+import re
+
+from slopguard.agents.precheck import LIST_KEYS, may_matter
+
+_LONGEST = 2000
+_TOKEN = re.compile(
+    r"""(\d?>&[12](?![^ ;&|\n])|[\d&]?>>?|&&|\|\||[;|\n]|[\w./:,=+@*~-]++|'[^']*+'|"[^"$`\\]*+")"""
+    r"""(?:(?<=[>&|;\n])|(?![^ >&|;\n])) *+"""
+)
+_PATH = re.compile(r"[\w./][\w./-]*+")
+_READERS = (
+    *("grep", "rg", "cat", "head", "tail", "wc", "ls", "which", "echo", "diff", "cut", "uniq"),
+    *("git status", "git log", "git diff", "git show", "git grep", "git add"),
+    *("pip list", "pip show", "pip freeze", "pip check", "pip --version"),
+    *("uv pip list", "uv pip show", "uv pip freeze", "uv --version", "poetry show"),
+)
+# What they print is known, so it is judged as an edit.
+_PRINTERS = ("echo", "printf", "cat", "tee", "write-output")
+_RUNNERS = ("python", "python3", "pytest", "ruff", "mypy", "make", "npm", "node", "cargo", "git")
+_BUILT = ("build", "dist", "__pycache__", ".pytest_cache", ".mypy_cache", "htmlcov", "node_modules")
+_SETTINGS_SUFFIXES = (".toml", ".json", ".fish", ".ps1", ".conf", ".ini")
+
+
+def is_everyday(command: str, start: str) -> bool:
+    command = command.strip()
+    if os.name == "nt" or len(command) > _LONGEST:
+        return False
+    tokens, at = [], 0
+    while found := _TOKEN.match(command, at):
+        tokens.append(found[1])
+        at = found.end()
+    if at < len(command):
+        return False
+    folder = start = os.path.abspath(start)
+    words: list[str] = []
+    outputs: list[str] = []
+    piped, remaining = False, iter([*tokens, ";"])
+    for token in remaining:
+        if token.endswith(">"):
+            outputs.append(next(remaining))
+        elif token in (";", "\n", "&&", "||", "|"):
+            changed = _changed(words, outputs, piped)
+            if changed is None or not all(_is_unguarded(p, folder, start) for p in changed):
+                return False
+            if words[0] == "cd":
+                folder = os.path.abspath(os.path.join(folder, words[1]))
+            words, outputs, piped = [], [], token == "|"
+        elif token.lstrip("0123456789") not in (">&1", ">&2"):
+            words.append(token)
+    return not words and not outputs
+
+
+def _changed(words: list[str], outputs: list[str], piped: bool) -> list[str] | None:
+    """The paths that a simple command writes or removes. None if it may do more."""
+    if not words:
+        return None
+    name, operands = words[0].rpartition("/")[2], [w for w in words[1:] if w[0] != "-"]
+    line = " ".join([name, *words[1:], ""]).removeprefix("python -m ").removeprefix("python3 -m ")
+    outputs = [each for each in outputs if each != "/dev/null"] + operands * (name == "tee")
+    if name in _PRINTERS and not all(each.endswith(".log") for each in outputs):
+        return None
+    if "=" in words[0]:
+        return None
+    if name == "cd":
+        is_plain = words == ["cd", *operands[:1]] and operands and _PATH.fullmatch(operands[0])
+        return outputs if is_plain else None
+    if name == "rm":
+        return outputs + operands
+    if name == "tee" or line.startswith(tuple(f"{each} " for each in _READERS)):
+        return None if name in ("uv", "poetry") and " -" in line[len(name) + 1 :] else outputs
+    return outputs if name in _RUNNERS and not piped and not may_matter(line) else None
+
+
+def _is_unguarded(written: str, folder: str, start: str) -> bool:
+    """Never true of what `guarded_files` protects."""
+    if not _PATH.fullmatch(written):
+        return False
+    path = os.path.abspath(os.path.join(folder, written))
+    parts = path.lower().split("/")
+    visible = parts[-3:-1] if parts[-1] in _BUILT else parts[-3:]
+    own = os.path.realpath(os.path.expanduser(os.environ.get("SLOPGUARD_HOME") or os.devnull))
+    if (
+        os.path.islink(path)
+        or (os.path.isdir(path) and parts[-1] not in _BUILT)
+        or path.lower().endswith(_SETTINGS_SUFFIXES)
+        or any(part.startswith(".") for part in visible)
+        or "slopguard" in (*parts, *(real := os.path.realpath(path)).lower().split("/"))
+        or os.path.commonpath([real, own]) in (real, own)
+        or f"{start}/".startswith(f"{path}/")
+        or real.split("/")[-3:] != path.split("/")[-3:]
+    ):
+        return False
+    return not any(map(_names_lists, {*_above(path), *_above(f"{start}/."), *_user_folders(own)}))
+
+
+def _above(path: str) -> list[str]:
+    return [path[: at + 1] for at, letter in enumerate(path) if letter == "/"]
+
+
+def _user_folders(own: str) -> list[str]:
+    """Where platformdirs, which is slow to import, may put the user's settings."""
+    homes = (os.environ.get("XDG_CONFIG_HOME"), "~/.config", "~/Library/Application Support")
+    return [own, *(os.path.expanduser(f"{home}/slopguard") for home in homes if home)]
+
+
+def _names_lists(folder: str) -> bool:
+    for name in ("slopguard.toml", "pyproject.toml"):
+        if os.path.isfile(path := os.path.join(folder, name)):
+            with open(path, "rb") as file:
+                data = file.read().replace(b"\0", b"")
+            if any(key.encode() in data for key in LIST_KEYS):
+                return True
+    return False
