@@ -23,7 +23,7 @@ def scan(
     stdin: bytes | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    found = take_inventory(paths, settings, stdin=stdin)
+    found = take_inventory(paths, settings, stdin=stdin, remember=True)
     with Engine(settings, progress=progress) as engine:
         return judge(found, engine)
 
@@ -36,6 +36,9 @@ def judge(found: Inventory, engine: Engine) -> Report:
         own=found.own,
         files=len(found.files),
     )
+    # The look-ups use the same cache, and may have said the same.
+    if unsaid := [each for each in dict.fromkeys(found.warnings) if each not in report.notes]:
+        report = replace(report, notes=(*report.notes, *unsaid))
     if found.excluded:
         files = "1 file was" if found.excluded == 1 else f"{found.excluded} files were"
         note = f"{files} not checked, because of the exclude setting."

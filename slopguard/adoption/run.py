@@ -61,7 +61,7 @@ def scan(
                 return replace(then, found=comments.without_comments(then.found))
             return then
 
-        found = take_inventory(targets, settings, stdin=stdin)
+        found = take_inventory(targets, settings, stdin=stdin, remember=True)
         claimed: list[Reference] = []
         notes = []
         if policy:

@@ -26,7 +26,15 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    if sys.argv[1:2] not in (["scan"], ["check"]):
+        sys.exit(run(sys.argv[1:]))
+    import gc
+
+    # Nearly every object lives to the end, so searching for cycles is waste, at exit too.
+    gc.set_threshold(200_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:

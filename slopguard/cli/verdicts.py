@@ -40,6 +40,7 @@ def scan(
     no_config: bool = False,
 ) -> int:
     from slopguard import scanning
+    from slopguard.tree import second_process
 
     write = writer_for(form, REPORT_FORMATS)
     if write_baseline and baseline is None and paths:
@@ -63,7 +64,7 @@ def scan(
     )
     settings = load(start_for(targets)) if options == Options() else None
     stdin = _read_stdin() if "-" in targets else None
-    with progress_bar() as progress:
+    with progress_bar() as progress, second_process.allowed():
         if not targets:
             report = Report(files=0)
         elif settings and not options.baseline_file(settings):

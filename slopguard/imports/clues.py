@@ -49,14 +49,24 @@ class Clues:
     def _loose_modules(self) -> dict[str, Path]:
         """Those in no package. Generated code is often written far from its source."""
         listing = self._tree.listing
-        paths = [s.path for s in listing.sources if not self._first_party.is_package(s.path.parent)]
+        paths = [
+            Path(folder, name)
+            for folder, names in listing.files.items()
+            if "__init__.py" not in names and not self._first_party.is_package(Path(folder))
+            for name in names
+        ]
+        paths.sort(key=lambda path: path.parts)
         paths += listing.module_sources
         return {module: path for path in reversed(paths) for module in modules_from(path.name)}
 
     @cached_property
     def _checkouts(self) -> dict[Name, Path]:
         """Repositories that are installed from, cloned, or submodules."""
-        paths = [source.path for source in self._tree.all_sources if source.form != "python"]
+        files = self._tree.listing.files
+        paths = [
+            Path(at, name) for at in files for name in files[at] if files[at][name] != "python"
+        ]
+        paths.sort(key=lambda path: path.parts)
         found: dict[Name, Path] = {}
         for path in [self._tree.root / ".gitmodules", *paths]:
             with suppress(UnreadableError):

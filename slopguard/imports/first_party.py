@@ -46,6 +46,7 @@ class _Contents:
 class FirstParty:
     def __init__(self, tree: ProjectTree) -> None:
         self._tree = tree
+        self.top_roots = (tree.root, tree.root / "src")
         self._contents: dict[Path, _Contents] = {}
         self._packages: dict[Path, bool] = {}
         self._code: dict[Path, bool] = {}
@@ -60,7 +61,7 @@ class FirstParty:
         if same not in self._manifest_roots:
             self._manifest_roots[same] = self._roots_of(manifests)
         declared = self._manifest_roots[same]
-        certain = [root, root / "src", *declared.certain, *self._fenced(folder, added)]
+        certain = [*self.top_roots, *declared.certain, *self._fenced(folder, added)]
         # A module of a package may be run as a script, but mostly is not.
         probable = [folder]
         if not self.is_package(folder):
@@ -95,7 +96,7 @@ class FirstParty:
     def roots_elsewhere(self) -> ImportRoots:
         """Lists the whole tree."""
         declared = self._roots_of(self._tree.all_manifests)
-        packages = [s.path.parent for s in self._tree.all_sources if s.path.stem == "__init__"]
+        packages = self._tree.listing.folders_with(_is_init)
         parents = [p.parent for p in packages if not self._is_in_package(p)]
         return ImportRoots((), _unique([*declared.certain, *parents]), declared.projects)
 
@@ -183,6 +184,10 @@ class FirstParty:
                 frozenset(n for n in names if n.isidentifier() and os.path.isdir(folder / n)),
             )
         return self._contents[folder]
+
+
+def _is_init(name: str, form: str) -> bool:
+    return name.startswith("__init__") and os.path.splitext(name)[0] == "__init__"
 
 
 def _plain_path(written: str) -> str:

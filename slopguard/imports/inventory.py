@@ -24,15 +24,18 @@ class Inventory:
     files: set[Path] = field(default_factory=set)
     included: set[Path] = field(default_factory=set)
     excluded: int = 0
+    warnings: list[str] = field(default_factory=list)
 
 
 def take_inventory(
-    paths: Sequence[str], settings: Settings, *, stdin: bytes | None = None
+    paths: Sequence[str], settings: Settings, *, stdin: bytes | None = None, remember: bool = False
 ) -> Inventory:
-    """Everything short of asking an index."""
+    """Everything short of asking an index. `remember` uses the cache, for a tree that stays."""
     found = Inventory()
-    for selection in select(paths or ["."], settings, stdin):
+    for selection in select(paths or ["."], settings, stdin, remember=remember):
         _add(selection, settings, found)
+        tree = selection.tree
+        found.warnings += tree.memory.save(listed=tree.is_listed, read=selection.is_whole)
     found.problems = list(dict.fromkeys(found.problems))
     return found
 

@@ -48,12 +48,15 @@ class Resolver:
         self._clues = Clues(tree, self._first_party)
         self._surroundings: dict[tuple[Path, tuple[str, ...], Path | None], _Surroundings] = {}
         self._declared: dict[tuple[Path, ...], Declared] = {}
+        self._never_foreign: dict[str, bool] = {}
 
     def references(self, document: Document) -> Iterator[Reference]:
         around = None
         for statement in document.reading.imports:
             top = statement.module.partition(".")[0]
-            if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
+            if top not in self._never_foreign:
+                self._never_foreign[top] = self._is_never_foreign(top)
+            if self._never_foreign[top]:
                 continue
             around = around or self._around(document)
             for found in self._attribute(statement, around):
@@ -68,6 +71,12 @@ class Resolver:
                     sought=found.sought,
                 )
             yield from self._uses(statement, around)
+
+    def _is_never_foreign(self, top: str) -> bool:
+        """Most imports are settled here, whatever folder they stand in."""
+        if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
+            return True
+        return any(self._first_party.has(root, top) for root in self._first_party.top_roots)
 
     def _uses(self, statement: Import, around: _Surroundings) -> Iterator[Reference]:
         for use in statement.uses:

@@ -72,11 +72,13 @@ def read(
     form: str | None = None,
     environ: Mapping[str, str] = MappingProxyType({}),
     deep: bool = False,
+    stdlib: bool = True,
 ) -> Reading:
     """Read one file. `path` is shown in locations and, unless `form` is given, picks the reader.
 
     Values from `environ` end up in names and addresses, so pass it only on behalf of an
-    installer that is about to expand them itself.
+    installer that is about to expand them itself. Without `stdlib`, imports of the standard
+    library may be left out.
     """
     if len(data) > MAX_FILE_BYTES:
         message = f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB and was not read"
@@ -84,6 +86,7 @@ def read(
     form = form or form_of(path)
     decoded = reader_for(form).decode(data) if form else decode_requirements(data)
     source = Source(path, decoded.text)
+    source.wants_stdlib = stdlib or deep or form != "python"
     if decoded.fault:
         source.problem(None, decoded.fault)
     if form:

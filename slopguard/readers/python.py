@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from slopguard.model import Import
+from slopguard.names.stdlib import is_stdlib
 from slopguard.readers.decoding import decode_python
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.python_lexer import Lexer
@@ -92,19 +93,30 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
 
         source.import_roots += path_edits(text)
     excused: dict[int, str | None] = {}
-    for start, offsets in regions.items():
-        from slopguard.readers.python_guards import excuses
+    wanted = [_modules(source, text, statement) for statement in statements]
+    starts = {each.start for each, modules in zip(statements, wanted, strict=True) if modules}
+    for start, nested in regions.items():
+        if offsets := [offset for offset in nested if offset in starts]:
+            from slopguard.readers.python_guards import excuses
 
-        excused.update(zip(offsets, excuses(text, start, offsets), strict=True))
+            excused.update(zip(offsets, excuses(text, start, offsets), strict=True))
     comments = _Comments(source) if statements and "slopguard:" in text else None
-    for statement in statements:
+    for statement, modules in zip(statements, wanted, strict=True):
         ignores = comments.ignores(statement) if comments else NO_IGNORES
         excuse = excused.get(statement.start)
-        for start, end in statement.modules:
+        for module, start, end in modules:
             location = source.locate(start, end - start, "import")
-            module = _spelling(text[start:end])
             source.imports.append(Import(module, location, statement.names, excuse, ignores))
     _read_requests(source)
+
+
+def _modules(source: Source, text: str, statement: _Statement) -> list[tuple[str, int, int]]:
+    found = []
+    for start, end in statement.modules:
+        module = _spelling(text[start:end])
+        if source.wants_stdlib or not is_stdlib(module.partition(".")[0]):
+            found.append((module, start, end))
+    return found
 
 
 def _read_requests(source: Source) -> None:

@@ -41,6 +41,7 @@ class Source:
         self.workspace_members: list[str] = []
         self.workspace_sources: list[Reference] = []
         self.is_python = False
+        self.wants_stdlib = True
         self.python_parts: list[Source] = []
         # The line last asked for. Readers mostly move forwards, so no table of lines is built.
         self._number = first_line

@@ -12,11 +12,19 @@ from slopguard.model import Name, Reading
 from slopguard.settings import Settings
 from slopguard.tree.files import Files, UnreadableError, read_regular_file, real_path
 from slopguard.tree.includes import Inclusion
+from slopguard.tree.memory import Memory
 from slopguard.tree.patterns import exclusions
 from slopguard.tree.root import is_shared_folder
-from slopguard.tree.walk import Listing, Source, folders_up, form_in, is_excluded, walk
+from slopguard.tree.walk import (
+    REQUIREMENTS_FOLDERS,
+    Listing,
+    Source,
+    folders_up,
+    form_in,
+    is_excluded,
+    walk,
+)
 
-_REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
 _BUILD_FILES = {"pyproject.toml": "pyproject", "setup.cfg": "setup-cfg", "setup.py": "setup-py"}
 _MARKUP = re.compile(rb"^(?:={4,}+\r?$|\.\. [\w:-]++ )", re.MULTILINE)
 
@@ -28,19 +36,21 @@ class Document:
     real: Path
     folder: Path
     reading: Reading
-    required: frozenset[Path]
-    constraints: frozenset[Path]
+    required: frozenset[Path] = frozenset()
+    constraints: frozenset[Path] = frozenset()
 
 
 class ProjectTree:
-    def __init__(self, root: Path, settings: Settings) -> None:
+    def __init__(self, root: Path, settings: Settings, *, remember: bool = False) -> None:
         self.root = root
-        self.files = Files(root, environ={}, deep=settings.deep)
+        self.memory = Memory(root if remember else None)
+        self.files = Files(root, environ={}, deep=settings.deep, memory=self.memory)
         # Patterns are written from the folder of the settings, and say nothing of other trees.
         base = real_path(settings.root)
         self._excluded = exclusions(base, settings.exclude) if root.is_relative_to(base) else ()
         self._listings: dict[Path, Listing] = {}
         self._manifests: dict[Path, list[Document]] = {}
+        self._without_manifests: set[str] = set()
         self._above: dict[Path, list[Document]] = {}
 
     def excludes(self, path: Path) -> bool:
@@ -48,23 +58,25 @@ class ProjectTree:
 
     def walk(self, folder: Path) -> Listing:
         if folder not in self._listings:
-            self._listings[folder] = walk(folder, self.root, self._excluded)
+            self._listings[folder] = walk(folder, self.root, self._excluded, self.memory.folders)
+            if self.memory.folders.is_kept:  # Otherwise `files` may hold drafts, too.
+                self._without_manifests |= self._listings[folder].without_manifests
         return self._listings[folder]
 
     def load(self, source: Source) -> Document:
         """Raises UnreadableError."""
         real = self.files.locate(source.path)
-        form = source.form
+        form, folder = source.form, self.files.parent_of(source.path)
         if form == "requirements" and self._is_manual_page(real):
             form = readers.form_of("page.rst")
             if form is None:
-                return self.complete(Reading(), source.path.parent, real)
+                return self.complete(Reading(), folder, real)
         reading = self.files.read(real, form)
         if form == "pyproject":
-            reading = self._as_workspace_member(reading, source.path.parent)
+            reading = self._as_workspace_member(reading, folder)
         if form in _BUILD_FILES.values():
-            reading = self._without_own_extras(reading, source.path.parent)
-        return self.complete(reading, source.path.parent, real)
+            reading = self._without_own_extras(reading, folder)
+        return self.complete(reading, folder, real)
 
     def _without_own_extras(self, reading: Reading, folder: Path) -> Reading:
         """One build file may name the project, and another ask for `project[extra]`."""
@@ -94,6 +106,8 @@ class ProjectTree:
         return in_docs and _MARKUP.search(read_regular_file(real)) is not None
 
     def complete(self, reading: Reading, folder: Path, real: Path) -> Document:
+        if not reading.includes:
+            return Document(real, folder, reading)
         inclusion = Inclusion(self.files)
         reading = inclusion.follow(reading, folder, real)
         return Document(
@@ -102,6 +116,8 @@ class ProjectTree:
 
     def manifests_in(self, folder: Path) -> list[Document]:
         """The readable manifests of one folder and of its requirements/ folder."""
+        if str(folder) in self._without_manifests:
+            return []
         if folder not in self._manifests:
             documents = []
             for source in self._manifest_sources(folder):
@@ -114,8 +130,16 @@ class ProjectTree:
     def manifests_above(self, folder: Path) -> list[Document]:
         """From this folder up to the root, nearest first."""
         if folder not in self._above:
-            folders = folders_up(folder, self.root)
-            self._above[folder] = [m for above in folders for m in self.manifests_in(above)]
+            found: list[Document] = []
+            each = folder
+            while each not in self._above:
+                found += self.manifests_in(each)
+                if len(each.parts) <= len(self.root.parts):
+                    break
+                each = self.files.parent_of(each)
+            else:
+                found += self._above[each]
+            self._above[folder] = found
         return self._above[folder]
 
     @property
@@ -129,27 +153,23 @@ class ProjectTree:
             return Listing()  # A loose file in $HOME does not make that a project.
         return self.walk(self.root)
 
-    @property
-    def all_sources(self) -> list[Source]:
-        return self.listing.sources
-
     @cached_property
     def all_manifests(self) -> list[Document]:
         """Shallowest first. Lists the whole tree."""
-        homes = {self._home(s.path) for s in self.all_sources if readers.is_manifest(s.form)}
+        folders = self.listing.folders_with(lambda name, form: readers.is_manifest(form))
+        homes = set(map(self._home, folders))
         ordered = sorted(homes, key=lambda folder: (len(folder.parts), folder.parts))
         return [manifest for folder in ordered for manifest in self.manifests_in(folder)]
 
-    def _home(self, manifest: Path) -> Path:
-        folder = manifest.parent
-        is_grouped = folder.name in _REQUIREMENTS_FOLDERS and folder != self.root
+    def _home(self, folder: Path) -> Path:
+        is_grouped = folder.name in REQUIREMENTS_FOLDERS and folder != self.root
         return folder.parent if is_grouped else folder
 
     def _manifest_sources(self, folder: Path) -> Iterator[Source]:
         names = self.files.names_in(folder)
         places = {folder: names}
         for name in names:
-            if name in _REQUIREMENTS_FOLDERS:
+            if name in REQUIREMENTS_FOLDERS:
                 places[folder / name] = self.files.names_in(folder / name)
         for place, names in places.items():
             for name in names:

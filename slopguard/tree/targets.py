@@ -28,14 +28,17 @@ class Selection:
     problems: list[Problem] = field(default_factory=list)
     excluded: int = 0
     """Files that were named, but that the `exclude` setting leaves out."""
+    is_whole: bool = False
 
 
-def select(paths: Sequence[str], settings: Settings, stdin: bytes | None) -> list[Selection]:
+def select(
+    paths: Sequence[str], settings: Settings, stdin: bytes | None, *, remember: bool = False
+) -> list[Selection]:
     """Raises UsageError for a missing path, before anything is read."""
     places = {given: _place(given) for given in paths}
     selections = []
     for root, members in _group_by_root(places).items():
-        selection = Selection(ProjectTree(root, settings))
+        selection = Selection(ProjectTree(root, settings, remember=remember))
         sources: list[Source] = []
         named: list[Source] = []
         for given in members:
@@ -44,6 +47,7 @@ def select(paths: Sequence[str], settings: Settings, stdin: bytes | None) -> lis
                 _read_stream(given, stdin, selection)
             elif os.path.isdir(place):
                 listing = selection.tree.walk(place)
+                selection.is_whole |= place == root
                 sources += listing.sources
                 selection.problems += listing.problems
             elif selection.tree.excludes(place):
@@ -127,8 +131,10 @@ def _tell_answers(named: list[Source], root: Path) -> list[Source]:
 
 def _read_sources(sources: list[Source], named: set[Source], selection: Selection) -> None:
     included: set[Path] = set()
+    sources = list({(str(source.path), source.form): source for source in sources}.values())
+    selection.tree.files.read_ahead(sources)
     # Unknown names come last: one that is also included is known to hold requirements.
-    for source in sorted(dict.fromkeys(sources), key=lambda source: source.form is None):
+    for source in sorted(sources, key=lambda source: source.form is None):
         if source.form is None and source.path in included:
             continue
         try:

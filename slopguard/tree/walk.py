@@ -3,14 +3,18 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard import readers
 from slopguard.model import Problem
 from slopguard.tree.files import OUTSIDE, cause, display, is_inside, real_path
+from slopguard.tree.memory import Table, signature
 from slopguard.tree.patterns import Patterns, ignore_file, leaves_out
 
 _TOOL_FOLDERS = frozenset(
@@ -24,6 +28,7 @@ _TOOL_FOLDERS = frozenset(
 )
 # Real code goes by these names too (pip has operations/build/, Python has venv/).
 _OUTPUT_UNLESS_PACKAGE = frozenset({"build", "_build", "dist", "venv", "buck-out"})
+REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _MODULE_SOURCES = (".proto", ".ui", ".qrc", ".i", ".pyx", ".so", ".pyd")
 _SHEBANG = re.compile(rb"#![^\n]*?\b(?:(python|pypy|uv run)|(?:ba|da|z|k)?sh\b)")
@@ -37,10 +42,43 @@ class Source(NamedTuple):
 
 @dataclass
 class Listing:
-    sources: list[Source] = field(default_factory=list)
+    """Paths are made only on demand, since a scan of a few files needs few of them."""
+
+    files: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By folder and name, the form."""
     problems: list[Problem] = field(default_factory=list)
     module_sources: list[Path] = field(default_factory=list)
     """Files that are not read, but that are modules or that modules are built from."""
+    without_manifests: set[str] = field(default_factory=set)
+    """Folders with none, not even an ignored one."""
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        found = []
+        for folder, forms in self.files.items():
+            parent = Path(folder)
+            found += [Source(parent / name, form) for name, form in forms.items()]
+        return sorted(found, key=lambda source: source.path.parts)
+
+    def folders_with(self, test: Callable[[str, str], bool]) -> list[Path]:
+        """Those with a file whose name and form pass the test."""
+        chosen = (f for f, forms in self.files.items() if any(starmap(test, forms.items())))
+        return sorted(map(Path, chosen), key=lambda folder: folder.parts)
+
+
+class _Folder(NamedTuple):
+    """What follows from the names in a folder and the patterns in force. Plain data."""
+
+    patterns: str
+    has_ignore_file: bool
+    is_environment: bool
+    folders: list[str]
+    files: dict[str, str]
+    open_cases: list[str]
+    """Names that depend on more: on a link's target, a first line or a folder's contents."""
+    module_sources: list[str]
+    is_any_ignored: bool
+    has_manifests: bool
 
 
 def form_in(folder: Path, name: str) -> str | None:
@@ -63,46 +101,141 @@ def is_package(folder: Path) -> bool:
     return os.path.isfile(folder / "__init__.py") or os.path.isfile(folder / "__init__.pyi")
 
 
-def walk(top: Path, root: Path, excluded: tuple[Patterns, ...]) -> Listing:
+def walk(
+    top: Path, root: Path, excluded: tuple[Patterns, ...], known: Table | None = None
+) -> Listing:
     """List `top`, a resolved folder of the project at `root`, even if `top` itself is ignored."""
-    listing = Listing()
     if _is_left_out(excluded, top, root):
         excluded = ()
-    visited = {top}
-    is_any_ignored = False
-    pending = [(top, _inherited_ignores(top, root))]
-    while pending:
-        folder, ignores = pending.pop()
-        entries = _entries(folder, listing)
-        names = {entry.name for entry in entries}
-        if folder != top and not names.isdisjoint(_ENVIRONMENT_MARKERS):
-            continue
-        if ".gitignore" in names:
-            ignores += ignore_file(folder)
-        listing.module_sources += [folder / n for n in sorted(names) if n.endswith(_MODULE_SOURCES)]
-        for entry in entries:
+    return _Walk(top, root, excluded, known or Table()).run()
+
+
+class _Walk:
+    """Works on strings: pathlib would take most of the time."""
+
+    def __init__(self, top: Path, root: Path, excluded: tuple[Patterns, ...], known: Table) -> None:
+        self._top = top
+        self._root = root
+        self._excluded = excluded
+        self._known = known
+        self._listing = Listing()
+        self._visited = {str(top)}
+        self._pending = [(str(top), _inherited_ignores(top, root))]
+        self._is_any_ignored = False
+        self._digests: dict[tuple[Patterns, ...], str] = {}
+
+    def run(self) -> Listing:
+        top = str(self._top)
+        while self._pending:
+            path, inherited = self._pending.pop()
+            folder, ignores = self._look_at(path, inherited)
+            if folder.is_environment and path != top:
+                continue
+            self._is_any_ignored |= folder.is_any_ignored
+            if not folder.has_manifests:
+                self._listing.without_manifests.add(path)
+            if folder.files:
+                self._listing.files[path] = dict(folder.files)
+            if folder.module_sources:
+                self._listing.module_sources += [Path(path, n) for n in folder.module_sources]
+            prefix = path if path.endswith(os.sep) else path + os.sep
+            for name in folder.folders:
+                self._enter(prefix + name, ignores)
+            for name in folder.open_cases:
+                self._settle(Path(path, name), ignores)
+        if self._is_any_ignored:
+            for tracked in _tracked_yet_ignored(self._top, self._root, self._excluded):
+                self._add(*tracked)
+        return self._listing
+
+    def _enter(self, path: str, ignores: tuple[Patterns, ...]) -> None:
+        if path not in self._visited:
+            self._visited.add(path)
+            self._pending.append((path, ignores))
+
+    def _add(self, path: Path, form: str) -> None:
+        self._listing.files.setdefault(str(path.parent), {})[path.name] = form
+
+    def _look_at(
+        self, path: str, inherited: tuple[Patterns, ...]
+    ) -> tuple[_Folder, tuple[Patterns, ...]]:
+        """The folder, and the ignore patterns that hold in it."""
+        try:
+            stamp = signature(os.stat(path))
+            if remembered := self._known.get(path, stamp):
+                with suppress(TypeError):
+                    folder = _Folder(*remembered)
+                    own = ignore_file(Path(path)) if folder.has_ignore_file else ()
+                    if folder.patterns == self._digest(inherited + own):
+                        return folder, inherited + own
+            with os.scandir(path) as found:
+                entries = {entry.name: entry for entry in found}
+        except OSError as error:
+            message = f"cannot read this folder: {cause(error)}"
+            self._listing.problems.append(Problem(display(Path(path)), 0, message))
+            stamp, entries = None, {}
+        ignores = inherited + (ignore_file(Path(path)) if ".gitignore" in entries else ())
+        folder = self._sort(path, entries, ignores)
+        self._known.put(path, stamp, folder)
+        return folder, ignores
+
+    def _digest(self, ignores: tuple[Patterns, ...]) -> str:
+        if ignores not in self._digests:
+            stacks = ("".join(each.digest for each in stack) for stack in (self._excluded, ignores))
+            self._digests[ignores] = " ".join(stacks)
+        return self._digests[ignores]
+
+    def _sort(
+        self, path: str, entries: dict[str, os.DirEntry[str]], ignores: tuple[Patterns, ...]
+    ) -> _Folder:
+        folders, files, open_cases = [], {}, []
+        is_any_ignored = has_manifests = False
+        own_name = os.path.basename(path)
+        for name, entry in entries.items():
             is_folder = _is_folder(entry)
-            form = None if is_folder else _form_in_walk(folder, entry.name)
-            if not (is_folder or form):
+            form = None if is_folder else readers.form_of(f"{own_name}/{name}")
+            has_manifests |= name in REQUIREMENTS_FOLDERS or readers.is_manifest(form)
+            if _is_link(entry) or (
+                name in _OUTPUT_UNLESS_PACKAGE if is_folder else not form and "." not in name
+            ):
+                open_cases.append(name)
+            elif (_is_tool_folder(name) if is_folder else not form) or (
+                self._excluded and leaves_out(self._excluded, entry.path, is_folder)
+            ):
                 continue
-            path = folder / entry.name
-            if (is_folder and _is_output(path)) or leaves_out(excluded, path, is_folder):
-                continue
-            if leaves_out(ignores, path, is_folder):
+            elif ignores and leaves_out(ignores, entry.path, is_folder):
                 is_any_ignored = True
-            elif not is_folder:
-                listing.sources.append(Source(path, form))
-            elif not entry.is_symlink() and not _is_junction(entry):
-                if path not in visited:
-                    visited.add(path)
-                    pending.append((path, ignores))
-            elif (target := _follow_link(path, top, root, listing)) and target not in visited:
-                visited.add(target)
-                pending.append((target, _inherited_ignores(target, root)))
-    if is_any_ignored:
-        listing.sources = list({*listing.sources, *_tracked_yet_ignored(top, root, excluded)})
-    listing.sources.sort(key=lambda source: source.path.parts)
-    return listing
+            elif form:
+                files[name] = form
+            else:
+                folders.append(name)
+        return _Folder(
+            self._digest(ignores),
+            ".gitignore" in entries,
+            not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS),
+            folders,
+            files,
+            open_cases,
+            sorted([name for name in entries if name.endswith(_MODULE_SOURCES)]),
+            is_any_ignored,
+            has_manifests,
+        )
+
+    def _settle(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
+        is_folder = os.path.isdir(path)
+        form = None if is_folder else _form_in_walk(path.parent, path.name)
+        if _is_output(path) if is_folder else not form:
+            return
+        if leaves_out(self._excluded, path, is_folder):
+            return
+        if leaves_out(ignores, path, is_folder):
+            self._is_any_ignored = True
+        elif form:
+            self._add(path, form)
+        elif real_path(path) == path:
+            self._enter(str(path), ignores)
+        elif target := _follow_link(path, self._top, self._root, self._listing):
+            self._enter(str(target), _inherited_ignores(target, self._root))
 
 
 def _follow_link(link: Path, top: Path, root: Path, listing: Listing) -> Path | None:
@@ -120,7 +253,9 @@ def _form_in_walk(folder: Path, name: str) -> str | None:
     return form_in(folder, name) or (None if "." in name else form_of_script(folder / name))
 
 
-def _tracked_yet_ignored(top: Path, root: Path, excluded: tuple[Patterns, ...]) -> Iterator[Source]:
+def _tracked_yet_ignored(
+    top: Path, root: Path, excluded: tuple[Patterns, ...]
+) -> Iterator[tuple[Path, str]]:
     """What is committed gets installed and run, whatever .gitignore says."""
     if not os.path.exists(root / ".git"):
         return
@@ -138,7 +273,7 @@ def _tracked_yet_ignored(top: Path, root: Path, excluded: tuple[Patterns, ...]) 
             continue
         form = _form_in_walk(path.parent, path.name)
         if form and not os.path.isdir(path) and not is_excluded(path, root, excluded):
-            yield Source(path, form)
+            yield path, form
 
 
 def is_excluded(path: Path, root: Path, excluded: tuple[Patterns, ...]) -> bool:
@@ -147,7 +282,10 @@ def is_excluded(path: Path, root: Path, excluded: tuple[Patterns, ...]) -> bool:
 
 def folders_up(folder: Path, root: Path) -> list[Path]:
     """From a folder up to the root, both included."""
-    return [folder, *folder.parents][: max(len(folder.parts) - len(root.parts), 0) + 1]
+    folders = [folder]
+    for _ in range(len(folder.parts) - len(root.parts)):
+        folders.append(folders[-1].parent)
+    return folders
 
 
 def _is_left_out(stack: tuple[Patterns, ...], folder: Path, root: Path) -> bool:
@@ -163,16 +301,6 @@ def _inherited_ignores(top: Path, root: Path) -> tuple[Patterns, ...]:
     return stack
 
 
-def _entries(folder: Path, listing: Listing) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except OSError as error:
-        message = f"cannot read this folder: {cause(error)}"
-        listing.problems.append(Problem(display(folder), 0, message))
-        return []
-
-
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
@@ -180,8 +308,14 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_junction(entry: os.DirEntry[str]) -> bool:
-    return os.name == "nt" and real_path(Path(entry.path)) != Path(entry.path)
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    if os.name == "nt" and _is_folder(entry):  # A junction is no symlink.
+        return real_path(Path(entry.path)) != Path(entry.path)
+    return entry.is_symlink()
+
+
+def _is_tool_folder(name: str) -> bool:
+    return name in _TOOL_FOLDERS or name.endswith((".egg-info", ".dist-info"))
 
 
 def _is_environment(folder: Path) -> bool:
@@ -189,7 +323,7 @@ def _is_environment(folder: Path) -> bool:
 
 
 def _is_output(folder: Path) -> bool:
-    if folder.name in _TOOL_FOLDERS or folder.name.endswith((".egg-info", ".dist-info")):
+    if _is_tool_folder(folder.name):
         return True
     return folder.name in _OUTPUT_UNLESS_PACKAGE and not (
         is_package(folder) or is_package(folder.parent) or _holds_recipes(folder)
