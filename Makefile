@@ -6,6 +6,8 @@ WHEELHOUSE := $(VENV)/wheelhouse
 TOOLS := $(VENV)/tools
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 OLD_PIP := 23.2.1
+DJANGO_VERSION := 5.2.20
+DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
 
 .PHONY: run test lint bench tools
 .NOTPARALLEL:
@@ -23,8 +25,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev $(VENV)/.wheelhouse
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: $(VENV)/.dev $(VENV)/.wheelhouse $(DJANGO).unpacked
+	$(BIN)/python -m benchmarks --source $(DJANGO) $(ARGS)
 
 # What pip cannot install. Without these, their tests are skipped; with CI=true they fail.
 tools: $(VENV)/.runtime
@@ -49,6 +51,12 @@ $(VENV)/.dev: $(VENV)/.runtime
 $(VENV)/.installers: $(VENV)/.runtime
 	test -x $(VENV)/installers/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/installers
 	$(PIP) --python $(VENV)/installers/bin/python install --group installers
+	touch $@
+
+# A large tree for the benchmarks to scan. It is not installed.
+$(DJANGO).unpacked: | $(VENV)/.runtime
+	$(PIP) download --dest $(VENV)/sources --no-deps --no-binary django django==$(DJANGO_VERSION)
+	tar -xzf $(DJANGO).tar.gz -C $(VENV)/sources
 	touch $@
 
 # All that the tests install, so that they need no index.

@@ -1,10 +1,13 @@
 """Times whole commands in an isolated environment."""
 
+import shutil
 import statistics
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
+from slopguard.tree.memory import SETTLING_NS
 from tests.support.isolation import isolated_environment
 
 # A child's peak memory starts from its parent's, so a tiny process does the launching.
@@ -18,6 +21,8 @@ with open(sys.argv[1], "w") as record:
     print(seconds, usage.ru_maxrss, file=record)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+PYTHON = ([sys.executable, "-c", "pass"], 0)
+DEPTRY_VERSION = (["deptry", "--version"], 0)
 MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
@@ -88,12 +93,32 @@ class Bench:
         seconds, peak = map(float, self._record.read_text().split())
         return Cost(seconds, peak * MAXRSS_BYTES / 1e6)
 
-    def compare(self, *cases):
+    def forget(self):
+        shutil.rmtree(self.environment["SLOPGUARD_HOME"], ignore_errors=True)
+
+    def settle(self):
+        """Results are not cached for files that were written a moment ago."""
+        time.sleep(SETTLING_NS / 1e9 + 0.1)
+
+    def copy_django(self):
+        """False if the source is not at hand."""
+        if not self.source:
+            print("  Django's source: skipped, as it needs --source, which `make bench` supplies")
+            return False
+        shutil.copytree(self.source, self.project, symlinks=True, dirs_exist_ok=True)
+        return True
+
+    def compare(self, *cases, before=lambda: None):
         """Median time and greatest memory of each (command, exit code), after one untimed run.
 
         The commands take turns, so that a change in the machine's load falls on all of them.
         """
-        rounds = [[self.once(*case) for case in cases] for _ in range(self.rounds + 1)]
+        rounds = []
+        for _ in range(self.rounds + 1):
+            rounds.append([])
+            for case in cases:
+                before()
+                rounds[-1].append(self.once(*case))
         return [
             Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
             for costs in zip(*rounds[1:], strict=True)

@@ -15,7 +15,7 @@ TARGET = 98
 
 def run(bench):
     if bench.data is None:
-        print("  not run: it needs --data")
+        print("  skipped: it needs --data")
         return
     folder, labels = bench.data / "eval/answers", read_labels()
     if unpaired := labels.keys() ^ {path.name for path in folder.glob("*.md")}:

@@ -53,7 +53,7 @@ SETTINGS = Settings()
 
 def run(bench):
     if bench.data is None:
-        print("  not run: it needs --data")
+        print("  skipped: it needs --data")
         return
     with mock.patch.dict(os.environ, bench.environment, clear=True):
         squats = rows(bench.data / "eval/typosquats.tsv")
