@@ -8,7 +8,7 @@ installer stores carries the end of that promise, so the gate itself keeps nothi
 import re
 import time
 
-from slopguard.gate.proxy import Headers, Reply, Request
+from slopguard.gate.proxy import Headers, Reply, Request, header
 
 REVALIDATE = b"max-age=0, must-revalidate"
 
@@ -18,7 +18,7 @@ _HOLDS_A_TAG = (b"if-none-match", b"if-match", b"if-range")
 
 
 def stamped(headers: Headers, from_index: Headers) -> Headers:
-    policy, age = _value(from_index, b"cache-control").lower(), _value(from_index, b"age") or b"0"
+    policy, age = header(from_index, b"cache-control").lower(), header(from_index, b"age") or b"0"
     lifetime = _MAX_AGE.search(policy)
     if not (lifetime and b"immutable" in policy and age.isdigit()) or b"no-" in policy:
         return headers
@@ -32,13 +32,9 @@ def unstamped(headers: Headers) -> Headers:
 
 def not_modified(request: Request) -> Reply | None:
     """Only for a file that has been admitted."""
-    tag = _value(request.headers, b"if-none-match")
+    tag = header(request.headers, b"if-none-match")
     stamp = _STAMP.search(tag)
-    insists = _value(request.headers, b"cache-control")
+    insists = header(request.headers, b"cache-control")
     if not stamp or insists or request.method != "GET" or int(stamp[1]) <= time.time():
         return None
     return Reply(304, b"Not Modified", [(b"ETag", tag), (b"Cache-Control", REVALIDATE)])
-
-
-def _value(headers: Headers, name: bytes) -> bytes:
-    return b", ".join(value for key, value in headers if key.lower() == name)

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import h11
-import trustme
+
+from slopguard.gate.authority import Authority
 
 Headers = list[tuple[bytes, bytes]]
 _CHUNK = 1 << 16
@@ -36,6 +37,10 @@ class Reply:
     body: Iterable[bytes] = ()
 
 
+def header(headers: Headers, name: bytes) -> bytes:
+    return b", ".join(value for key, value in headers if key.lower() == name)
+
+
 def plain_reply(status: int, reason: str, *headers: tuple[bytes, bytes]) -> Reply:
     """Installers show the reason phrase, so the message goes there."""
     phrase = bytes(b if 32 <= b < 127 else 63 for b in reason[:300].encode(errors="replace"))
@@ -48,10 +53,12 @@ class BrokenReplyError(Exception):
 
 
 class Proxy:
-    def __init__(self, answer: Callable[[Request], AbstractContextManager[Reply]]) -> None:
+    def __init__(
+        self, answer: Callable[[Request], AbstractContextManager[Reply]], authority: Authority
+    ) -> None:
         self.failures: list[Exception] = []
         self._answer = answer
-        self._authority = trustme.CA(organization_name="slopguard, for one run")
+        self._authority = authority
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -59,7 +66,6 @@ class Proxy:
         credentials = f"slopguard:{secrets.token_hex(16)}"
         self._authorization = b"Basic " + base64.b64encode(credentials.encode())
         self.url = f"http://{credentials}@127.0.0.1:{self._listener.getsockname()[1]}"
-        self.certificate = self._authority.cert_pem.bytes()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
@@ -119,11 +125,7 @@ class Proxy:
         with self._lock:
             if host not in self._contexts:
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                try:
-                    certificate = self._authority.issue_cert(host)
-                except ValueError:  # IDNA forbids the underscores that intranet names have.
-                    certificate = self._authority.issue_cert(common_name=host)
-                certificate.configure_cert(context)
+                self._authority.configure(context, host)
                 self._contexts[host] = context
             return self._contexts[host]
 

@@ -5,20 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from email.message import Message
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from slopguard.gate import freshness
 from slopguard.gate.filenames import is_archive
 from slopguard.gate.judge import Judge
-from slopguard.gate.proxy import BrokenReplyError, Headers, Reply, Request, plain_reply
+from slopguard.gate.proxy import Headers, Reply, Request, header, plain_reply
 from slopguard.gate.shelf import needs_in, sure_needs_in
-from slopguard.gate.upstream import Upstream
+from slopguard.gate.upstream import Response, UnreachableError, Upstream
 from slopguard.safety import printable, redact
-
-if TYPE_CHECKING:
-    import httpx  # Loaded while the installer starts.
 
 _SHORT_METADATA = 1 << 20
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}
@@ -49,14 +44,12 @@ class Relay:
 
     @contextmanager
     def answer(self, request: Request) -> Iterator[Reply]:
-        import httpx
-
-        opened: list[httpx.Response] = []
+        opened: list[Response] = []
         host = urlsplit(request.url).hostname or ""
         try:
             reply = self._reply(request, opened)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            self.troubles[host] = printable(redact(str(error) or type(error).__name__))
+        except UnreachableError as error:
+            self.troubles[host] = printable(redact(str(error)))
             reply = plain_reply(502, f"slopguard cannot reach {host}: {self.troubles[host]}")
         except Exception as error:  # No verdict means refusal.
             self.failures.append(error)
@@ -67,7 +60,7 @@ class Relay:
             for response in opened:
                 response.close()
 
-    def _reply(self, request: Request, opened: list[httpx.Response]) -> Reply:
+    def _reply(self, request: Request, opened: list[Response]) -> Reply:
         if self.failures:
             return plain_reply(403, "slopguard failed, so nothing may pass")
         url = request.url
@@ -85,7 +78,7 @@ class Relay:
             request = replace(request, headers=_without(request.headers, _CONDITIONS))
         response = self._send(request)
         opened.append(response)
-        if location := response.headers.get("location"):
+        if location := response.header(b"location"):
             self._judge.saw_redirect(url, location)
         served_as = _served_as(response)
         if served_as or (not is_file and _has_archive_type(response)):
@@ -95,24 +88,23 @@ class Relay:
             if not is_file and (reason := self._judge.local_refusal(None)):
                 return plain_reply(403, reason)
             is_file = True
-        body = _stream(response)
+        body = response.stream()
         if not is_file and request.method == "GET" and _is_page(response):
             # Read whole: its links must be known before the installer can ask for one.
-            raw, text = _read(response)
-            project = self._judge.saw_page(url, response.headers["content-type"], text)
+            raw, text = response.read()
+            project = self._judge.saw_page(url, response.header(b"content-type"), text)
             if project and (reason := self._judge.page_refusal(project)):
                 return plain_reply(403, reason)
             body = iter([raw])
         elif is_file and request.method == "GET" and _is_short_metadata(url, response):
-            raw, text = _read(response)
+            raw, text = response.read()
             self._judge.expect_needs(url, sure_needs_in(text))
             body = iter([raw])
-        reason_phrase = response.extensions.get("reason_phrase", b"")
         keeps = self._files_keep and self._judge.is_listed(url)
         headers = _reply_headers(response, is_file, keeps, self._stores_all)
         if stamps and not served_as:  # Such a name is judged from the reply, so it must come again.
-            headers = freshness.stamped(headers, response.headers.raw)
-        return Reply(response.status_code, reason_phrase, headers, body)
+            headers = freshness.stamped(headers, response.headers)
+        return Reply(response.status, response.reason, headers, body)
 
     def _local_refusal(self, request: Request) -> str | None:
         if not self._judge.watches_local_files:
@@ -123,82 +115,61 @@ class Relay:
             url = parts._replace(path=path + ".metadata").geturl()
             headers = [(k, v) for k, v in request.headers if k.lower() in _IDENTIFYING]
             with closing(self._send(Request("GET", url, headers, iter(())))) as response:
-                needs = needs_in(response.read()) if response.status_code == 200 else None
+                needs = needs_in(response.read()[1]) if response.status == 200 else None
         return self._judge.local_refusal(needs)
 
-    def _send(self, request: Request) -> httpx.Response:
-        import httpx
-
-        headers = httpx.Headers(_without(request.headers, _HOP_BY_HOP))
-        if set(headers.get_list("accept-encoding", split_commas=True)) - {"identity", "deflate"}:
-            headers["accept-encoding"] = "gzip"  # What can be unpacked here without an extra.
-        has_body = "content-length" in headers or "transfer-encoding" in headers
-        content = request.body if has_body else None
-        return self._upstream.send(
-            httpx.Request(request.method, request.url, headers=headers, content=content)
-        )
+    def _send(self, request: Request) -> Response:
+        headers = _without(request.headers, _HOP_BY_HOP)
+        accepted = header(headers, b"accept-encoding").replace(b",", b" ").split()
+        if set(accepted) - {b"identity", b"deflate"}:  # Only gzip can be unpacked here besides.
+            headers = [*_without(headers, {b"accept-encoding"}), (b"Accept-Encoding", b"gzip")]
+        return self._upstream.send(replace(request, headers=headers))
 
 
-def _reply_headers(
-    response: httpx.Response, is_file: bool, keeps: bool, stores_all: bool
-) -> Headers:
+def _reply_headers(response: Response, is_file: bool, keeps: bool, stores_all: bool) -> Headers:
     """A file may be cached, but unless it `keeps`, each use must ask. Pages must pass in full."""
     storable = (
         is_file
-        and response.status_code in (200, 304)
-        and "no-store" not in response.headers.get("cache-control", "")
+        and response.status in (200, 304)
+        and "no-store" not in response.header(b"cache-control")
     )
     dropped = _HOP_BY_HOP | {b"cache-control", b"expires", b"transfer-encoding"}
-    if "transfer-encoding" in response.headers:
+    if response.header(b"transfer-encoding"):
         dropped |= {b"content-length"}
     if storable and keeps:
-        return _without(response.headers.raw, dropped - {b"cache-control", b"expires"})
-    storable |= stores_all and response.status_code in (200, 304)
+        return _without(response.headers, dropped - {b"cache-control", b"expires"})
+    storable |= stores_all and response.status in (200, 304)
     policy = freshness.REVALIDATE if storable else b"no-store"
-    return [*_without(response.headers.raw, dropped), (b"Cache-Control", policy)]
+    return [*_without(response.headers, dropped), (b"Cache-Control", policy)]
 
 
 def _without(headers: Headers, names: set[bytes]) -> Headers:
     return [(name, value) for name, value in headers if name.lower() not in names]
 
 
-def _read(response: httpx.Response) -> tuple[bytes, bytes]:
-    """The body as it was sent, and unpacked."""
-    import httpx
+def _served_as(response: Response) -> str:
+    if not (disposition := response.header(b"content-disposition")):
+        return ""
+    from email.message import Message
 
-    raw = b"".join(response.iter_raw())
-    return raw, httpx.Response(200, headers=response.headers, content=raw).content
-
-
-def _stream(response: httpx.Response) -> Iterator[bytes]:
-    import httpx
-
-    try:
-        with closing(response):
-            yield from response.iter_raw()
-    except httpx.HTTPError as error:
-        raise BrokenReplyError from error
-
-
-def _served_as(response: httpx.Response) -> str:
     message = Message()
-    message["content-disposition"] = response.headers.get("content-disposition", "")
+    message["content-disposition"] = disposition
     name = (message.get_filename() or "").replace("\\", "/").rpartition("/")[2]
     return name if is_archive(name) else ""
 
 
-def _has_archive_type(response: httpx.Response) -> bool:
-    return bool(response.headers.get("content-type", "").lower().startswith(_ARCHIVE_TYPES))
+def _has_archive_type(response: Response) -> bool:
+    return response.header(b"content-type").lower().startswith(_ARCHIVE_TYPES)
 
 
-def _is_short_metadata(url: str, response: httpx.Response) -> bool:
-    size = response.headers.get("content-length", "")
+def _is_short_metadata(url: str, response: Response) -> bool:
+    size = response.header(b"content-length")
     short = size.isdecimal() and int(size) <= _SHORT_METADATA
-    return short and response.status_code == 200 and urlsplit(url).path.endswith(".metadata")
+    return short and response.status == 200 and urlsplit(url).path.endswith(".metadata")
 
 
-def _is_page(response: httpx.Response) -> bool:
-    content_type = response.headers.get("content-type", "").lower()
-    return response.is_success and content_type.startswith(
+def _is_page(response: Response) -> bool:
+    content_type = response.header(b"content-type").lower()
+    return 200 <= response.status < 300 and content_type.startswith(
         ("text/html", "application/vnd.pypi.simple.")
     )

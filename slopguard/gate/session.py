@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +15,7 @@ from slopguard.config.loading import load_settings
 from slopguard.engine import Engine
 from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.gate import child
+from slopguard.gate.authority import Authority
 from slopguard.gate.dialogue import Dialogue
 from slopguard.gate.installer import Installer, Plan, Step
 from slopguard.gate.judge import REFUSED, Judge, review
@@ -32,22 +33,24 @@ ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
 def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[str]) -> int:
     # httpx would load rich, click and pygments for a command line of its own. It does without.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    preload = threading.Thread(target=import_module, args=("slopguard.gate.proxy",))
-    preload.start()
     original = dict(os.environ)
     dialogue = Dialogue()
     code = None
-    with child.ending_signals_interrupt():
+    with child.ending_signals_interrupt(), closing(Authority()) as authority:
         while code is None:
             plan = tool.plan(name, program, args, original)
-            code = _attempt(plan, args, original, dialogue)
+            code = _attempt(plan, args, original, dialogue, authority)
     if code == 0 and (last := plan.afterwards()):
         return pass_through(last.argv, child.overlaid(original, last.variables))
     return code
 
 
 def _attempt(
-    plan: Plan, args: list[str], original: Mapping[str, str], dialogue: Dialogue
+    plan: Plan,
+    args: list[str],
+    original: Mapping[str, str],
+    dialogue: Dialogue,
+    authority: Authority,
 ) -> int | None:
     """The exit code, or None if the user has changed something and wants another attempt."""
     # A build runs in a folder of its own, but under the project's approvals.
@@ -73,7 +76,7 @@ def _attempt(
                 return EXIT_UNVERIFIED
             with Snapshot(plan.restorable, dialogue.say) as snapshot:
                 environ = {**original, ROOT_VARIABLE: str(settings.root)}
-                code = _run_behind_proxy(plan, judge, environ, dialogue)
+                code = _run_behind_proxy(plan, judge, environ, dialogue, authority)
                 dialogue.show(reports := list(judge.reports))
                 if not judge.has_refused:
                     snapshot.discard()
@@ -110,7 +113,7 @@ def _load_authorities(network: Network) -> None:
 def _load_for_requests() -> None:
     """While the installer starts. A fault is reported by the request that needs them."""
     with suppress(Exception):
-        for module in ("httpx", "httpcore", "packaging.version"):
+        for module in ("httpcore", "packaging.version"):
             import_module(module)
 
 
@@ -130,7 +133,7 @@ def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
 
 
 def _run_behind_proxy(
-    plan: Plan, judge: Judge, original: Mapping[str, str], dialogue: Dialogue
+    plan: Plan, judge: Judge, original: Mapping[str, str], dialogue: Dialogue, authority: Authority
 ) -> int:
     from slopguard.gate.proxy import Proxy
     from slopguard.gate.relay import Relay
@@ -143,12 +146,12 @@ def _run_behind_proxy(
         stores_all=plan.resolves_offline,
         stamps_files=plan.takes_any_tag,
     )
-    proxy = Proxy(relay.answer)
+    proxy = Proxy(relay.answer, authority)
     code = 0
     try:
         with tempfile.TemporaryDirectory(prefix="slopguard-") as folder:
             bundle = Path(folder, "bundle.pem")
-            bundle.write_bytes(b"\n".join([proxy.certificate, *_roots(plan.network)]))
+            bundle.write_bytes(b"\n".join([authority.certificate, *_roots(plan.network)]))
             environ = child.environment(original, proxy.url, bundle)
             for step in plan.steps(proxy.url, bundle):
                 code = child.run(

@@ -1,43 +1,148 @@
-"""The proxy's side towards the network, with the user's own proxy and certificates."""
+"""The proxy's side towards the network, with the user's own proxy and certificates.
+
+Not through httpx, which a warm run would load for this alone. httpcore loads while the installer
+starts.
+"""
 
 from __future__ import annotations
 
 import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
 
+from slopguard.gate.proxy import BrokenReplyError, Headers, Request, header
 from slopguard.index.network import Network
 
 if TYPE_CHECKING:
-    import httpx  # Loaded while the installer starts.
+    import httpcore
 
 # The installer's own time limits apply to reading: it hangs up when it has waited enough.
 _TIMEOUTS = {"connect": 30}
+_PORTS = {"http": 80, "https": 443}
+
+
+class UnreachableError(BrokenReplyError):
+    """The other server could not be asked, or gave no whole reply."""
+
+
+class Response:
+    def __init__(self, received: httpcore.Response) -> None:
+        self.status = received.status
+        self.reason: bytes = received.extensions.get("reason_phrase", b"")
+        self.headers: Headers = received.headers
+        self._received = received
+
+    def header(self, name: bytes) -> str:
+        value = header(self.headers, name)
+        with suppress(UnicodeError):
+            return value.decode()
+        return value.decode("latin-1")
+
+    def stream(self) -> Iterator[bytes]:
+        with _network_faults():
+            yield from self._received.iter_stream()
+        self.close()
+
+    def read(self) -> tuple[bytes, bytes]:
+        """The body as it was sent, and unpacked."""
+        raw = body = b"".join(self.stream())
+        for coding in reversed(self.header(b"content-encoding").lower().split(",")):
+            if coding.strip() in ("gzip", "x-gzip", "deflate"):
+                body = _inflated(body)
+        return raw, body
+
+    def close(self) -> None:
+        self._received.close()
 
 
 class Upstream:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._lock = threading.Lock()
-        self._transports: dict[tuple[str, str, int], httpx.HTTPTransport] = {}
+        self._pools: dict[tuple[str, str, int], httpcore.ConnectionPool] = {}
 
-    def send(self, request: httpx.Request) -> httpx.Response:
-        url = request.url
-        origin = (url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80))
+    def send(self, request: Request) -> Response:
+        import httpcore
+
+        try:
+            parts = urlsplit(request.url)
+            scheme, host = parts.scheme, parts.hostname or ""
+            origin = (scheme, host, parts.port or _PORTS[scheme])
+            target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+            url = httpcore.URL(scheme=scheme, host=host, port=parts.port, target=target)
+        except (ValueError, TypeError):
+            raise UnreachableError("the address is not valid") from None
         with self._lock:
-            if origin not in self._transports:
-                self._transports[origin] = self._transport(*origin)
-        request.extensions["timeout"] = _TIMEOUTS
-        return self._transports[origin].handle_request(request)
+            if origin not in self._pools:
+                self._pools[origin] = self._pool(*origin)
+        headers = request.headers
+        if not header(headers, b"host"):
+            headers = [(b"Host", parts.netloc.rpartition("@")[2].encode()), *headers]
+        has_body = header(headers, b"content-length") or header(headers, b"transfer-encoding")
+        outgoing = httpcore.Request(
+            request.method,
+            url,
+            headers=headers,
+            content=request.body if has_body else None,
+            extensions={"timeout": _TIMEOUTS},
+        )
+        with _network_faults():
+            return Response(self._pools[origin].handle_request(outgoing))
 
-    def _transport(self, scheme: str, host: str, port: int) -> httpx.HTTPTransport:
-        import httpx
+    def _pool(self, scheme: str, host: str, port: int) -> httpcore.ConnectionPool:
+        import httpcore
 
         address = self._network.proxy_for(scheme, host, port)
         try:
-            proxy = httpx.Proxy(address) if address else None
-            if proxy and proxy.url.scheme == "https":
-                proxy.ssl_context = self._network.ssl_context(proxy.url.host, proxy.url.port or 443)
-            verify = self._network.ssl_context(host, port) if scheme == "https" else False
-            return httpx.HTTPTransport(verify=verify, proxy=proxy)
-        except (ValueError, ImportError) as error:
-            raise httpx.ProxyError(f"the proxy setting cannot be used: {error}") from None
+            proxy = self._proxy(address) if address else None
+        except (ValueError, TypeError, ImportError) as error:
+            raise UnreachableError(f"the proxy setting cannot be used: {error}") from None
+        return httpcore.ConnectionPool(
+            ssl_context=self._network.ssl_context(host, port) if scheme == "https" else None,
+            proxy=proxy,
+            max_connections=100,
+            max_keepalive_connections=20,
+            keepalive_expiry=5,
+        )
+
+    def _proxy(self, address: str) -> httpcore.Proxy:
+        import httpcore
+
+        parts = urlsplit(address)
+        if parts.scheme in ("socks5", "socks5h"):
+            import_module("socksio")
+        elif parts.scheme not in _PORTS:
+            raise ValueError("its scheme is none of http, https and socks5")
+        try:
+            host, port = parts.hostname or "", parts.port
+        except ValueError:  # Its message may quote a part of the password.
+            raise ValueError("its port is not valid") from None
+        login = unquote(parts.username or "").encode(), unquote(parts.password or "").encode()
+        secure = parts.scheme == "https"
+        return httpcore.Proxy(
+            httpcore.URL(scheme=parts.scheme, host=host.encode("idna"), port=port, target="/"),
+            auth=login if any(login) else None,
+            ssl_context=self._network.ssl_context(host, port or 443) if secure else None,
+        )
+
+
+@contextmanager
+def _network_faults() -> Iterator[None]:
+    from httpcore import NetworkError, ProtocolError, ProxyError, TimeoutException
+
+    try:
+        yield
+    except (NetworkError, ProtocolError, ProxyError, TimeoutException) as error:
+        raise UnreachableError(str(error) or type(error).__name__) from error
+
+
+def _inflated(body: bytes) -> bytes:
+    # Some servers send "deflate" without zlib's framing.
+    for framing in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):
+        with suppress(zlib.error):
+            return zlib.decompressobj(framing).decompress(body)
+    raise UnreachableError("its reply cannot be decompressed")

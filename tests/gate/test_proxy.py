@@ -1,10 +1,15 @@
 import contextlib
+import gzip
+import ssl
+import zlib
+from base64 import b64encode
 
 import httpx
 import pytest
 
 from slopguard.config.loading import load_settings
 from slopguard.engine import Engine
+from slopguard.gate.authority import Authority
 from slopguard.gate.installer import Wanted
 from slopguard.gate.judge import Judge
 from slopguard.gate.ledger import Ledger
@@ -22,7 +27,8 @@ def open_gate(index):
         def open_gate(**network):
             engine = stack.enter_context(Engine(load_settings(), installing=True))
             relay = Relay(Judge(engine, Wanted(), Ledger(None)), Upstream(Network(**network)))
-            proxy = stack.enter_context(contextlib.closing(Proxy(relay.answer)))
+            authority = stack.enter_context(contextlib.closing(Authority()))
+            proxy = stack.enter_context(contextlib.closing(Proxy(relay.answer, authority)))
             client = stack.enter_context(httpx.Client(proxy=proxy.url, follow_redirects=True))
             return client, proxy, relay
 
@@ -73,3 +79,61 @@ def test_a_fault_in_the_gate_refuses(index, open_gate, monkeypatch):
     monkeypatch.setattr(Engine, "check", lambda *args, **options: 1 / 0)
     assert client.get(url).status_code == 403
     assert relay.failures and not index.downloads("harmless")
+
+
+@pytest.mark.parametrize(
+    ("coding", "pack"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("deflate", lambda body: zlib.compress(body, wbits=-15)),
+    ],
+)
+def test_links_are_learnt_from_a_compressed_page(index, open_gate, coding, pack):
+    client, _, _ = open_gate()
+    index.add("zorblat-kit", age_days=2)
+    page = b'<a href="/blob">zorblat_kit-1.0.tar.gz</a>'
+    headers = {"Content-Type": "text/html", "Content-Encoding": coding}
+    replies = {"/other/zorblat-kit/": Response(200, pack(page), headers), "/blob": Response(200)}
+    index.handler = lambda request: replies.get(request.path)
+    assert client.get(index.base + "/other/zorblat-kit/").content == page
+    assert client.get(index.base + "/blob").status_code == 403
+
+
+def test_the_address_and_the_proxys_login_go_out_as_given(index, make_index, open_gate):
+    corporate = make_index()
+    client, _, _ = open_gate(proxies={"http": corporate.base.replace("://", "://me:a%40b@")})
+    client.get(address := index.base + "/a;b%2Fc?d=%20e")
+    [request] = corporate.requests
+    assert request.path == address
+    assert request.headers["Proxy-Authorization"] == "Basic " + b64encode(b"me:a@b").decode()
+
+
+@pytest.mark.parametrize("address", ["ftp://me:secret@proxy.test", "http://me:secret/@proxy.test"])
+def test_an_unusable_proxy_setting(index, open_gate, address):
+    client, _, relay = open_gate(proxies={"http": address})
+    reply = client.get(index.url)
+    assert (reply.status_code, index.requests, relay.failures) == (502, [], [])
+    assert "proxy setting" in reply.reason_phrase and "secret" not in reply.reason_phrase
+
+
+@pytest.mark.parametrize("host", ["index.test", "under_score.test", "127.0.0.1"])
+def test_the_certificate_is_valid_for_the_host(host):
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with contextlib.closing(Authority()) as authority:
+        client = ssl.create_default_context(cadata=authority.certificate.decode())
+        authority.configure(server, host)
+    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+    ends = client.wrap_bio(down, up, server_hostname=host), server.wrap_bio(up, down, True)
+    for end in ends * 2:
+        with contextlib.suppress(ssl.SSLWantReadError):
+            end.do_handshake()
+    assert [name for _, name in ends[0].getpeercert()["subjectAltName"]] == [host]
+
+
+def test_an_authority_that_has_stopped_is_a_failure():
+    authority = Authority()
+    assert b"CERTIFICATE" in authority.certificate and b"PRIVATE KEY" not in authority.certificate
+    authority.close()
+    with pytest.raises(RuntimeError, match="has stopped"):
+        authority.configure(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "index.test")
