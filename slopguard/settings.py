@@ -67,6 +67,7 @@ class Settings:
     malware_url: str = field(default=MALWARE_URL, repr=False)
     webhook_url: str | None = field(default=None, repr=False)
 
+    json_api: bool = True
     index_dates: bool = True
     private: tuple[str, ...] = ()
     """Glob patterns over normalised names."""

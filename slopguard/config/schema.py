@@ -45,6 +45,7 @@ USER_ONLY_KEYS: dict[str, Converter] = {
     "index-url": values.address,
     "trusted-indexes": list_of(values.address),
     "trusted-owners": list_of(values.text),
+    "json-api": values.boolean,
     "ranks-url": data.source,
     "malware-url": data.source,
     "webhook-url": values.address,

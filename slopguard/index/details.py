@@ -31,10 +31,11 @@ def parse_details(name: Name, body: bytes) -> Details:
         if page.get("ownership") is None:
             return Details(metadata=metadata)
         ownership = typed(page["ownership"], dict)
-        users = {typed(role["user"], str) for role in typed(ownership.get("roles") or [], list)}
-        organisation = typed(ownership.get("organization") or "", str)
+        # A missing field must not read as "nobody", which the history would keep as a change.
+        users = {typed(role["user"], str) for role in typed(ownership["roles"], list)}
+        organisation = typed(ownership["organization"], str, type(None))
         return Details(tuple(sorted(users)), organisation or None, metadata)
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise NoAnswer("sent details that are cut off or malformed") from None
 
 

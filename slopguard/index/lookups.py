@@ -162,7 +162,7 @@ class Lookups:
                 unknown = Answer(Outcome.UNKNOWN, reason=reason)
                 yield name, self._answer(old, reason) if old else unknown
                 continue
-            if not index.is_local:
+            if not (index.is_local or _knows_less(result, cached.get(name))):
                 self._unsaved.append((scope, name, records.encode_record(result)))
             yield name, self._answer(result)
 
@@ -231,7 +231,7 @@ class Lookups:
                 if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, True)):
                     known = entry.value == b"yes"
                 self._json_apis[index.url] = known
-                remote = Remote(index, self._client, self._settings.private, known)
+                remote = Remote(index, self._client, self._settings, known)
                 self._remotes[index.url] = remote
             return self._remotes[index.url]
 
@@ -270,6 +270,12 @@ class Lookups:
             return Answer(Outcome.ABSENT, None, record.checked_at, reason)
         project = record.project if self._settings.index_dates else undated(record.project)
         return Answer(Outcome.FOUND, project, record.checked_at, reason)
+
+
+def _knows_less(new: Record, old: Record | None) -> bool:
+    """An answer without its details must not displace one that has them."""
+    failed = new.project and new.project.details_error
+    return bool(failed and old and old.project and old.project.latest)
 
 
 def undated(project: Project) -> Project:

@@ -104,7 +104,7 @@ def _from_html(name: Name, body: bytes, now: float) -> tuple[Project, list[File]
     lowered = body.lower()
     if b"<" not in body or lowered.lstrip().startswith((b"{", b"[")):
         raise NoAnswer(_NO_PROJECT_PAGE)
-    if b"<body" in lowered and b"</body" not in lowered and b"</html" not in lowered:
+    if _is_cut_off(lowered):
         raise ValueError("cut off")
     heading = _HEADING.search(lowered)
     if heading and normalise(heading[1].decode()) != name:
@@ -137,6 +137,14 @@ def _from_html(name: Name, body: bytes, now: float) -> tuple[Project, list[File]
     if not (project.releases or says_so or (page.repository_version and not page.links)):
         raise NoAnswer(_NO_PROJECT_PAGE)
     return project, files
+
+
+def _is_cut_off(html: bytes) -> bool:
+    if html.rfind(b"<") > html.rfind(b">"):
+        return True
+    # Some hand-made pages are bare links, or never close <html>.
+    opened = b"<body" in html or (b"<a " not in html and (b"<html" in html or b"<head" in html))
+    return opened and b"</body" not in html and b"</html" not in html
 
 
 def build_project(name: Name, files: Iterable[File], status: str, now: float) -> Project:
@@ -190,11 +198,13 @@ def _identify(filename: str, name: Name) -> tuple[Name, str] | None:
 
 
 def _timestamp(text: str | None, now: float) -> int | None:
-    try:
-        moment = datetime.fromisoformat(text or "")
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    """Raises ValueError for what is no date, as "no dates" would soften the verdict."""
+    if not text:
         return None
+    moment = datetime.fromisoformat(text)
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if seconds > now + DAY:
+        raise NoAnswer("gives upload dates in the future, unless this machine's clock is wrong")
     return int(min(seconds, now)) if seconds >= _EARLIEST else None
 
 

@@ -19,28 +19,37 @@ from slopguard.index.discovery import Index, canonical, is_pypi_host
 from slopguard.index.records import Record
 from slopguard.index.replies import NoAnswer, Reply, refusal
 from slopguard.model import Metadata, Name, Project, normalise
+from slopguard.settings import Settings
 
 # The JSON API's project page lists every file again; beyond this, a release's page is asked for.
 MANY_RELEASES = 30
 # One 404 may be one project's. This many, and never a page, is an index without the API.
 MISSES_UNTIL_NO_API = 3
 
+# Any index that stands in for the public one has this project.
+LANDMARK = Name("pip")
+
 _GONE = (404, 410)
+_NO_HEAD = (405, 501)
 _NOT_SERVED = (*_GONE, 405, 501)
 
 
 class Remote:
     def __init__(
-        self, index: Index, client: Client, private: tuple[str, ...], has_json_api: bool | None
+        self, index: Index, client: Client, settings: Settings, has_json_api: bool | None
     ) -> None:
         self.index = index
         self.has_json_api = True if index.is_pypi else has_json_api
         self._client = client
-        self._private = private
+        self._private = settings.private
+        self._dates_count = settings.index_dates
         self._json_base = index.url.removesuffix("simple/") + "pypi/"
         if not index.url.endswith("/simple/"):
             self.has_json_api = False
+        self._wants_details = settings.json_api or index.is_pypi
         self._json_misses = 0
+        self._serves_pages = False
+        self._doubt: NoAnswer | None = None
         self._open_to_all: bool | None = None
         self._probing = threading.Lock()
 
@@ -60,13 +69,27 @@ class Remote:
             return Record(None, now, {})
         else:
             raise refusal(reply.status)
+        self._serves_pages = True
+        lost_dates = (
+            before and before.first_upload and project.releases and not project.first_upload
+        )
+        if lost_dates and self._dates_count:
+            raise NoAnswer(
+                "no longer gives upload dates (if for good, run `slopguard cache clear`)"
+            )
 
         details, error = Details(), None
         try:
             if project.releases and project.status != "quarantined":
                 details = self._details(project, old, conditions, deadline)
+                self._check_nothing_lost(before, details)
         except NoAnswer as failure:
             error = f"{self.index.label} {failure}"
+            if not self.index.is_pypi and not self.has_json_api:
+                error += "; if it has no JSON API, set `json-api = false` at user level"
+            # A malware record still counts. The old owners do not, as they could vouch.
+            details = Details(metadata=before.latest if before else None)
+            conditions = {"simple": conditions["simple"]}
         project = replace(
             project,
             owners=details.owners,
@@ -78,7 +101,7 @@ class Remote:
 
     def metadata(self, name: Name, version: str, deadline: float) -> Metadata | None:
         """Raises NoAnswer."""
-        if self.has_json_api is False:
+        if self.has_json_api is False or not self._wants_details:
             return None
         reply = self._json(name, _release_path(name, version), {}, deadline)
         if reply is None:
@@ -113,7 +136,7 @@ class Remote:
         deadline: float,
     ) -> Details:
         """Adds the page that it used to `conditions`."""
-        if self.has_json_api is False:
+        if self.has_json_api is False or not self._wants_details:
             return Details()
         paths = [f"{project.name}/json"]
         if len(project.releases) > MANY_RELEASES:
@@ -137,12 +160,22 @@ class Remote:
             self.has_json_api = False
         return Details()
 
+    def _check_nothing_lost(self, before: Project | None, details: Details) -> None:
+        if before is None or not self._wants_details:
+            return
+        if (before.latest and not details.metadata) or (before.owners and details.owners is None):
+            raise NoAnswer("no longer gives details (if for good, run `slopguard cache clear`)")
+
     def _json(self, name: Name, path: str, known: dict[str, str], deadline: float) -> Reply | None:
         headers = {"Accept": "application/json", **known}
         reply = self._get(name, self._json_base, path, headers, deadline)
         if reply.status == 200 or (reply.status == 304 and known):
             return reply
-        if reply.status in _NOT_SERVED or self._is_handed_on(name, reply.url):
+        if self._is_handed_on(name, reply.url):
+            return None
+        if reply.status in _NOT_SERVED:
+            if _last_part(reply.url) != "json":
+                raise NoAnswer("redirected to a missing page that is not the project's")
             return None
         raise refusal(reply.status)
 
@@ -175,10 +208,42 @@ class Remote:
         if self._is_handed_on(name, reply.url):
             return True
         if reply.status in _GONE:
-            if normalise(urlsplit(reply.url).path.rstrip("/").rpartition("/")[2]) != name:
+            if normalise(_last_part(reply.url)) != name:
                 raise NoAnswer("redirected to a missing page that is not the project's")
+            self._check_is_an_index(deadline)
             return True
         return reply.status == 403 and self._is_open_bucket(reply, deadline)
+
+    def _check_is_an_index(self, deadline: float) -> None:
+        """A wrong path answers 404 for every name, and so do some servers before a login.
+
+        A trusted index is not held to this: it may have neither a public project nor a root page.
+        """
+        if self.index.reference_url is not None:
+            return
+        with self._probing:
+            if not (self._serves_pages or self._doubt):
+                try:
+                    self._find_a_page(deadline)
+                    self._serves_pages = True
+                except NoAnswer as failure:
+                    self._doubt = failure
+            if self._doubt and not self._serves_pages:
+                raise NoAnswer(str(self._doubt))
+
+    def _find_a_page(self, deadline: float) -> None:
+        index = self.index
+        # The root comes last, since a mirror may take long to list every name.
+        for path in [f"{LANDMARK}/"] if index.is_pypi else [f"{LANDMARK}/", ""]:
+            reply = self._client.request(
+                index, index.url, path, {"Accept": pages.ACCEPT}, deadline, method="HEAD"
+            )
+            if reply.status in _NO_HEAD and path:
+                reply = self._get(LANDMARK, index.url, path, {"Accept": pages.ACCEPT}, deadline)
+            landed = _last_part(reply.url)
+            if reply.status in (200, *_NO_HEAD) and landed == (LANDMARK if path else "simple"):
+                return
+        raise NoAnswer(f"answers 404, but for {LANDMARK} too: check its address and credentials")
 
     def _is_open_bucket(self, reply: Reply, deadline: float) -> bool:
         """Storage buckets, such as PyTorch's index, answer 403 for what they lack.
@@ -198,6 +263,10 @@ class Remote:
                 root = self._client.request(index, index.url, "", {}, deadline, method="HEAD")
                 self._open_to_all = root.status == 200 and root.url.startswith(index.url)
             return self._open_to_all
+
+
+def _last_part(url: str) -> str:
+    return urlsplit(url).path.rstrip("/").rpartition("/")[2]
 
 
 def _conditions(reply: Reply) -> dict[str, str]:

@@ -20,6 +20,10 @@ def existence(case: Case) -> Iterator[Finding]:
             yield _unreachable(case, facts.answer)
     elif case.project or (facts.trusted_project and facts.trusted_project.releases):
         yield from _versions(case)
+        # The details hold the index's malware records, and show a change of owners.
+        if case.project and case.project.details_error and facts.rank is None:
+            message = f"{facts.name} could be checked only in part: {case.project.details_error}"
+            yield case.finding("unreachable", Level.UNVERIFIED, message)
     elif _failed(facts.trusted_answer):
         yield _unreachable(case, facts.trusted_answer)
     elif facts.trusted_answer or not facts.private:

@@ -1,6 +1,5 @@
 import sqlite3
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from slopguard.model import DAY
@@ -20,14 +19,6 @@ def test_expiry_info_and_clear():
     assert cache_info().found == 1
     clear_cache()
     assert cache_info().size == 0
-
-
-def test_concurrent_first_runs(monkeypatch):
-    monkeypatch.setattr(cache, "_LOCK_WAIT", 60)
-    with ThreadPoolExecutor(8) as pool:
-        stores = list(pool.map(lambda key: put(Cache(), key), "abcdefgh"))
-    assert [store.warnings for store in stores] == [[]] * 8
-    assert cache_info().found == 8
 
 
 def test_a_damaged_value_or_file_is_replaced():

@@ -7,6 +7,7 @@ import ssl
 import sys
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
@@ -27,6 +28,8 @@ class Response:
     status: int = 200
     body: bytes | str = b""
     headers: dict[str, str] = field(default_factory=dict)
+    raw: Callable[[socket.socket], None] | None = None
+    """Is given the connection in place of an answer."""
 
 
 HANG_UP = Response(0)
@@ -112,7 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
         received = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(self.command, self.path, self.headers, received)
         response = self.server.owner._answer(request)
-        if response is HANG_UP:
+        if response.raw:
+            response.raw(self.connection)
+        if response is HANG_UP or response.raw:
             self.close_connection = True
             return
         body = response.body.encode() if isinstance(response.body, str) else response.body

@@ -1,12 +1,9 @@
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from slopguard.settings import Approval, Thresholds
-from slopguard.store.history import FORMAT, History
 from tests.support.commands import git
 
 NAME = "quillwort-ferns"
@@ -25,14 +22,6 @@ def test_clearing_the_cache_leaves_the_history(register, run):
     run("cache", "clear")
     register(NAME, 200)
     assert "was-absent" in run("check", NAME, "--format", "json").rules(NAME)
-
-
-def test_an_outage_is_not_remembered_as_absence(index, register, levels):
-    index.fail(403)
-    assert levels(NAME) == {"unreachable": "unverified"}
-    index.recover()
-    register(NAME, 200)
-    assert levels(NAME) == {"young-project": "warn"}
 
 
 def test_the_history_is_kept_by_index(make_index, levels):
@@ -65,13 +54,6 @@ def test_new_owners_warn_for_a_while(index, levels, check):
     assert "from ann to mallory" in finding.message
     assert levels(NAME) == {"owner-changed": "warn"}
     assert levels(NAME, thresholds=Thresholds(owner_change_days=0)) == {}
-
-
-def test_owners_that_cannot_be_read_are_no_change(index, levels):
-    index.add_established(NAME, owners=["ann"])
-    levels(NAME)
-    index.fail(403, path="/pypi/")
-    assert levels(NAME, **UNCACHED) == {}
 
 
 def commit(path, text, days_ago):
@@ -136,26 +118,6 @@ def test_nothing_that_the_repository_configures_is_run(register, run, tmp_path):
         git("config", key, f"touch '{marker}'; cat")
     assert "was-absent" in scanned(run)
     assert not marker.exists()
-
-
-def test_a_damaged_history_is_set_aside_and_reported(check):
-    path = History().path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"not a database" * 100)
-    assert any("set aside" in note for note in check(NAME).notes)
-    (aside,) = path.parent.glob("history.db.damaged-*")
-    assert aside.read_bytes() == b"not a database" * 100
-    assert History().read(lambda db: db.execute("SELECT name FROM missing").fetchall()) == [(NAME,)]
-
-
-def test_a_newer_history_is_left_untouched(check):
-    check(NAME)
-    path = History().path
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute(f"PRAGMA user_version = {FORMAT + 1}")
-    before = path.read_bytes()
-    assert any("newer slopguard" in note for note in check("quillwort-moss").notes)
-    assert path.read_bytes() == before
 
 
 def test_quieting_a_milder_rule_does_not_hide_it(register, run):

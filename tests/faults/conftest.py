@@ -1,0 +1,1 @@
+from tests.verdicts.conftest import check, levels, mention  # noqa: F401

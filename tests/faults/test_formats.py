@@ -1,0 +1,116 @@
+"""What each released format holds is still found. The samples are never made again.
+
+For a new format, add what the code of that day wrote: `sqlite3 history.db .dump`, and the
+`PRAGMA user_version` line.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from slopguard.adoption import baseline_file
+from slopguard.adoption.baseline_file import Entry, read_baseline, write_baseline
+from slopguard.config.loading import load_settings
+from slopguard.model import (
+    Answer,
+    Finding,
+    Holders,
+    Level,
+    Location,
+    Outcome,
+    Past,
+    Problem,
+    Totals,
+)
+from slopguard.settings import Approval
+from slopguard.store import history, passes
+from slopguard.store.history import History
+from slopguard.store.passes import Alert, OpenFinding, OpenProblem, TargetState
+from slopguard.store.sightings import observe
+
+SAMPLES = Path(__file__).parent / "samples"
+INDEX, TARGET = "https://index.test/simple/", "https://code.test/team/app"
+PASTS = {
+    "ferns": Past(missing_at=1_700_000_000.5),
+    "moss": Past(None, Holders(("ann",), None), 1_700_000_200.5, 1_600_000_000),
+}
+FINDING = Finding(
+    "not-found",
+    Level.BLOCK,
+    "ferns does not exist",
+    (Location("a.ipynb", 3, 5, "command", cell=2),),
+)
+PROBLEM = Problem("setup.py", 7, "cannot be read", Level.UNVERIFIED)
+MEMORY = passes.Memory(
+    {
+        TARGET: TargetState(
+            4,
+            {"ferns": {"not-found": OpenFinding(FINDING, 4, True, "")}},
+            {"setup.py": OpenProblem(PROBLEM, 2)},
+        )
+    },
+    [Totals(1_700_000_300.5, 1, 2, 3)],
+    [Alert(0, "ferns is blocked", 2)],
+)
+HOLDER = {"first_upload": date(2020, 9, 13), "owners": ("ann", "bo"), "organisation": "team"}
+SCOPE = {"versions": "<2", "paths": ("tools/*",), "rules": ("thin",), "expires": date(2999, 1, 1)}
+APPROVALS = (Approval("ferns", "Ours", absent=True), Approval("moss", "Read", **SCOPE, **HOLDER))
+ENTRIES = (
+    Entry("ferns", "not-found", Level.BLOCK, absent=True),
+    Entry("moss", "foreign-source", Level.WARN, sources=(TARGET,), **HOLDER),
+)
+
+
+def restored(version, path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((SAMPLES / f"history-{version}.sql").read_text())
+    return path
+
+
+def schema(path):
+    with closing(sqlite3.connect(path)) as db:
+        query = "SELECT type, name FROM sqlite_master"
+        return {
+            name: db.execute(f"PRAGMA {kind}_info('{name}')").fetchall()
+            for kind, name in db.execute(query).fetchall()
+        }
+
+
+@pytest.mark.parametrize("version", range(1, history.FORMAT + 1))
+def test_a_history_of_each_format(version, tmp_path):
+    store = History(restored(version, tmp_path / "history.db"))
+    assert observe(store, INDEX, dict.fromkeys(PASTS, Answer(Outcome.UNKNOWN))) == PASTS
+    assert passes.recall(store, INDEX, [TARGET]) == MEMORY
+    holders = store.read(lambda db: db.execute("SELECT holders FROM holders").fetchall())
+    assert holders == [('[["ann", "bo"], "team"]',)]
+    assert store.warnings == []
+
+
+@pytest.mark.parametrize("version", range(1, history.FORMAT + 1))
+def test_a_changed_schema_needs_a_new_format(version, tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "FORMAT", version)
+    History().write(lambda db: None)
+    sample = restored(version, tmp_path / "sample.db")
+    assert schema(History().path) == schema(sample)
+    with closing(sqlite3.connect(sample)) as db:
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
+            assert db.execute(f"SELECT 1 FROM {table}").fetchone(), f"the sample's {table} is empty"
+
+
+def test_stored_approvals():
+    shutil.copy(SAMPLES / "approvals-1.toml", "slopguard.toml")
+    assert load_settings().approvals == APPROVALS
+
+
+@pytest.mark.parametrize("version", range(1, baseline_file.VERSION + 1))
+def test_a_baseline_of_each_version(version):
+    assert read_baseline(SAMPLES / f"baseline-{version}.json", "sample") == ENTRIES
+
+
+def test_a_changed_baseline_needs_a_new_version(tmp_path):
+    write_baseline(written := tmp_path / "written.json", ENTRIES)
+    assert written.read_text() == (SAMPLES / f"baseline-{baseline_file.VERSION}.json").read_text()
