@@ -1,6 +1,7 @@
 import contextlib
 import os
 import socket
+import sys
 from unittest import mock
 
 import pytest
@@ -100,4 +101,9 @@ def run():
 
 @pytest.fixture(scope="session")
 def make_venv(tmp_path_factory):
-    return lambda pip="current": Venv(tmp_path_factory.mktemp("venv"), pip)
+    def make(pip="current"):
+        if pip == "old" and sys.version_info >= (3, 15):
+            pytest.skip("pip 23 does not run on this Python")
+        return Venv(tmp_path_factory.mktemp("venv"), pip)
+
+    return make

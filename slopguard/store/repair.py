@@ -84,7 +84,7 @@ def holding(path: Path, wait: float, *, alone: bool = False) -> Iterator[None]:
             with suppress(OSError):
                 if lock_path.stat().st_size:
                     os.truncate(lock_path, 0)
-            lock = held.enter_context(closing(sqlite3.connect(lock_path, wait)))
+            lock = held.enter_context(closing(sqlite3.connect(lock_path, timeout=wait)))
             if alone:
                 lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             else:
@@ -98,7 +98,7 @@ def holding(path: Path, wait: float, *, alone: bool = False) -> Iterator[None]:
 
 def connect(path: Path, wait: float, mode: str = "rw") -> sqlite3.Connection:
     # Readers ask for "rw" too, so that they can roll back what a killed writer left.
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", wait, uri=True)
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=wait, uri=True)
 
 
 def remove(path: Path) -> None:
