@@ -32,7 +32,8 @@ def run(bench):
     (bench.project / "uv.lock").unlink()
 
     if bench.copy_django():
-        bench.write({".gitignore": "__pycache__/\n*.egg-info/\n*.pot\n/docs/_build/\n"})
+        # With a file ignored, git has to be asked whether it is tracked all the same.
+        bench.write({".gitignore": "__pycache__/\n*.pot\n/local.py\n", "local.py": ""})
         for command in ["git", "init", "--quiet"], ["git", "add", "--all"]:
             subprocess.run(command, cwd=bench.project, env=bench.environment, check=True)
         # An unranked name might be a sibling project, so the whole tree is searched for manifests.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import eq, ge, gt, le, lt, ne
 from typing import TYPE_CHECKING
 
 from slopguard.model import Listing, Project, Release
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 _PIN = re.compile(r"===?\s*([^\s,*]+)")
+_PLAIN_VERSION = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,18}){0,9}")
+_PLAIN_CLAUSE = re.compile(rf"([<>]=?|[=!]=) ?({_PLAIN_VERSION.pattern})")
+_OPERATORS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 _LOCAL_PART = re.compile(r"\+[A-Za-z0-9._-]+")
 _NAMES_PRERELEASE = re.compile(r"(?<!!)[=<>]\s*+[\d.!]++[-_]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
 _FINAL = re.compile(r"(?:\d+!)?\d+(?:\.\d+)*(?:\.post\d+)?(?:\+.*)?")
@@ -27,6 +31,8 @@ def satisfies(version: str, specifier: str) -> bool:
     """Local versions (`+cpu`) are judged by their public part."""
     if not specifier or pinned_version(specifier) == version:
         return True
+    if (plain := _compare_numbers(version, specifier)) is not None:
+        return plain
     from packaging.version import InvalidVersion
 
     parsed = _parse(specifier)
@@ -34,6 +40,22 @@ def satisfies(version: str, specifier: str) -> bool:
         return parsed is not None and parsed.contains(version, prereleases=True)
     except InvalidVersion:
         return False
+
+
+def _compare_numbers(version: str, specifier: str) -> bool | None:
+    """None unless the version and every bound are nothing but numbers, as most are."""
+    clauses = [_PLAIN_CLAUSE.fullmatch(clause.strip()) for clause in specifier.split(",")]
+    if None in clauses or not _PLAIN_VERSION.fullmatch(version):
+        return None
+    own = _numbers(version)
+    return all(_OPERATORS[each[1]](own, _numbers(each[2])) for each in clauses if each)
+
+
+def _numbers(version: str) -> list[int]:
+    numbers = list(map(int, version.split(".")))
+    while numbers and not numbers[-1]:
+        numbers.pop()
+    return numbers
 
 
 def covers(listing: Listing, version: str) -> bool:

@@ -26,6 +26,7 @@ from slopguard.model import (
     normalise,
 )
 from slopguard.names.catalogue import catalogue
+from slopguard.names.comparisons import Comparisons, compare
 from slopguard.names.wrong_name import find_wrong_name
 from slopguard.settings import Settings
 from slopguard.sources import comes_from_index
@@ -59,14 +60,15 @@ class Gatherer:
         self._lookups = lookups or Lookups(settings, progress)
         self._history = History()
         self._trusted_sources: dict[Name, Index] = {}
-        self._resembling: dict[Name, Facts] = {}
+        self._comparisons = Comparisons()
 
     def close(self) -> None:
         self._lookups.close()
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._lookups.warnings, *self._history.warnings]
+        # Both use one cache, so one note is enough.
+        return [*(self._lookups.warnings or self._comparisons.warnings), *self._history.warnings]
 
     def is_private(self, name: Name) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._private)
@@ -79,10 +81,10 @@ class Gatherer:
         found = {name: each for name, each in self.ask_reference(names).items() if each.project}
         reference = self.indexes.reference
         observe(self._history, reference.url, found)
-        for name, answer in found.items():
-            facts = Facts(name, reference.label, answer, rank=catalogue().rank(name))
-            if self._name_matters(facts):
-                self._compared(facts)
+        self._compared(
+            Facts(name, reference.label, answer, rank=catalogue().rank(name))
+            for name, answer in found.items()
+        )
 
     def metadata(
         self, projects: Mapping[Name, Project], releases: Iterable[tuple[Name, str]]
@@ -119,7 +121,7 @@ class Gatherer:
         gathered = {}
         for name, references in groups.items():
             index, trusted_answer = trusted.get(name, (None, None))
-            facts = Facts(
+            gathered[name] = Facts(
                 name=name,
                 index=reference.label,
                 answer=answers.get(name),
@@ -135,14 +137,15 @@ class Gatherer:
                 past=pasts.get(name, Past()),
                 metadata=extras.get(name, {}),
             )
-            gathered[name] = self._compared(facts) if self._name_matters(facts) else facts
-        return gathered
+        return gathered | self._compared(gathered.values())
 
-    def _compared(self, facts: Facts) -> Facts:
-        """Once for a name, though an install judges it several times."""
-        if (known := self._resembling.get(facts.name)) is None:
-            known = self._resembling[facts.name] = with_resemblances(facts)
-        return replace(facts, lookalike=known.lookalike, borrowed=known.borrowed)
+    def _compared(self, gathered: Iterable[Facts]) -> dict[Name, Facts]:
+        """Those whose name matters, with what it resembles."""
+        chosen = {facts.name: facts for facts in gathered if self._name_matters(facts)}
+        return {
+            name: replace(chosen[name], lookalike=lookalike, borrowed=borrowed)
+            for name, (lookalike, borrowed) in self._comparisons.of(chosen).items()
+        }
 
     def _may_ask(self, name: Name) -> bool:
         return self._settings.check_confusion or not self.is_private(name)
@@ -227,10 +230,8 @@ class Gatherer:
 
 
 def with_resemblances(facts: Facts) -> Facts:
-    from slopguard.names.borrowed import find_borrowed
-    from slopguard.names.lookalike import find_lookalike
-
-    return replace(facts, lookalike=find_lookalike(facts.name), borrowed=find_borrowed(facts.name))
+    lookalike, borrowed = compare(facts.name)
+    return replace(facts, lookalike=lookalike, borrowed=borrowed)
 
 
 def _serves(answer: Answer | None, references: Sequence[Reference]) -> bool:

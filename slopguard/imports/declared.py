@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from slopguard.model import Name, normalise
 from slopguard.names.catalogue import Provider, catalogue, squash
+from slopguard.tree.memory import WORTH_STORING, Table
 from slopguard.tree.project import Document
 
 _EMPTY_WORDS = frozenset({"", "py", "python", "python3"})
-_API_VERSION = re.compile(r"_v\d\w*$")
+_API_VERSION = re.compile(r"_v\d\w*+")
 
 
 class Declared:
-    def __init__(self, manifests: Iterable[Document]) -> None:
+    def __init__(self, manifests: Iterable[Document], known: Table) -> None:
         """Earlier manifests win."""
         references = (each for manifest in manifests for each in manifest.reading.references)
         # What people asked for comes before what a lock adds to it.
@@ -22,8 +23,7 @@ class Declared:
         self._position = {name: position for position, name in enumerate(names)}
         self._by_module: dict[str, list[Name]] = {}
         self._unlisted: list[Name] = []
-        for name in names:
-            modules = catalogue().modules_of(name)
+        for name, modules in zip(names, _modules_of(list(names), known), strict=True):
             for module in modules:
                 self._by_module.setdefault(module, []).append(name)
             if not modules:
@@ -60,6 +60,17 @@ class Declared:
         """Of the projects whose modules are not known."""
         words = words_of(module)
         return [name for name in self._unlisted if words & words_of(name)]
+
+
+def _modules_of(names: list[Name], known: Table) -> list[Sequence[str]]:
+    """Remembered for a lock, which has hundreds of names."""
+    stamp = " ".join(names) if len(names) > WORTH_STORING else None
+    key = f"modules {names[:3]} {len(names)}"
+    found = known.get(key, stamp) if stamp else None
+    if type(found) is not list or len(found) != len(names):
+        found = [catalogue().modules_of(name) for name in names]
+        known.put(key, stamp, found)
+    return found
 
 
 def words_of(spelling: str) -> set[str]:

@@ -169,14 +169,14 @@ class Resolver:
             manifests = own + self._tree.manifests_above(folder)
             same = tuple(manifest.real for manifest in manifests)
             if same not in self._declared:
-                self._declared[same] = Declared(manifests)
+                self._declared[same] = Declared(manifests, self._tree.memory.manifests)
             roots = self._first_party.roots_near(folder, added)
             self._surroundings[key] = _Surroundings(folder, roots, self._declared[same], {})
         return self._surroundings[key]
 
     @cached_property
     def _declared_anywhere(self) -> Declared:
-        return Declared(self._tree.all_manifests)
+        return Declared(self._tree.all_manifests, self._tree.memory.manifests)
 
 
 def _prefixes(parts: Sequence[str]) -> list[str]:

@@ -51,6 +51,11 @@ class Catalogue:
         """Why the refreshed ranks could not be read; the bundled ones then stand in."""
         return self._refreshed.fault
 
+    @property
+    def ranks_digest(self) -> str:
+        """Tells one refreshed list from another; empty for the bundled one."""
+        return self._refreshed.digest
+
     @cached_property
     def _refreshed(self) -> Refreshed:
         return load_refreshed(newer_than=self.bundled_at) if self._path == BUNDLED else Refreshed()

@@ -15,6 +15,7 @@ class Refreshed(NamedTuple):
     ranks: Mapping[Name, int] | None = None
     ranked_at: float | None = None
     fault: str | None = None
+    digest: str = ""
 
 
 def load_refreshed(newer_than: float) -> Refreshed:
@@ -23,7 +24,11 @@ def load_refreshed(newer_than: float) -> Refreshed:
         about = stored.about()
         if about is None or about.dated <= newer_than:
             return Refreshed()
-        names = cast("list[Name]", stored.whole().split())
+        text = stored.whole()
     except Unreadable as fault:
         return Refreshed(fault=str(fault))
-    return Refreshed(MappingProxyType(dict(zip(names, count(1)))), about.dated)
+    import hashlib
+
+    ranks = dict(zip(cast("list[Name]", text.split()), count(1)))
+    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return Refreshed(MappingProxyType(ranks), about.dated, digest=digest)

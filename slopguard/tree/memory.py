@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import slopguard
 from slopguard.store.cache import Cache, Entry
 
 # A file written this recently could change again within one tick of its clock.
@@ -20,7 +17,7 @@ SETTLING_NS = 2_000_000_000
 WORTH_STORING = 50
 _MAX_ROW_BYTES = 32 << 20
 _SCOPE = "tree"
-_CODE_THAT_READS = ("readers", "commands", "tree", "names/stdlib.py", "model.py", "safety.py")
+_CODE_THAT_READS = ("readers", "commands", "tree", "names", "model.py", "safety.py")
 
 
 def signature(status: os.stat_result) -> str | None:
@@ -29,12 +26,13 @@ def signature(status: os.stat_result) -> str | None:
     The change time and the inode carry it: no checkout or archive can set those. Windows gives
     the creation time instead, and file systems that count whole seconds often make theirs up.
     """
-    changed = status.st_ctime_ns
+    changed, modified = status.st_ctime_ns, status.st_mtime_ns
     if os.name == "nt" or not changed % 1_000_000_000:
         return None
-    if max(changed, status.st_mtime_ns) > time.time_ns() - SETTLING_NS:
+    settled = time.time_ns() - SETTLING_NS
+    if changed > settled or modified > settled:
         return None
-    return f"{changed:x} {status.st_mtime_ns:x} {status.st_ino:x} {status.st_size:x}"
+    return f"{changed} {modified} {status.st_ino} {status.st_size}"
 
 
 class Table:
@@ -111,27 +109,7 @@ class Memory:
         return self._store.warnings
 
 
-@cache
 def _reader_version() -> bytes:
-    """Differs after an upgrade, an edit to the readers, or any install beside their libraries."""
-    import hashlib
-    import locale
+    from slopguard.store.versioning import code_version
 
-    import stdlibs
-
-    package = os.path.dirname(slopguard.__file__)
-    pending = [os.path.join(package, name) for name in _CODE_THAT_READS]
-    paths = [os.path.dirname(os.path.dirname(stdlibs.__file__))]
-    for path in pending:
-        if path.endswith(".py"):
-            paths.append(path)
-            continue
-        with suppress(OSError):
-            names = sorted(name for name in os.listdir(path) if name != "__pycache__")
-            pending += (os.path.join(path, name) for name in names)
-    facts: list[object] = [slopguard.__version__, sys.version, locale.getencoding()]
-    for path in paths:
-        with suppress(OSError):
-            status = os.stat(path)
-            facts += path, status.st_mtime_ns, status.st_size
-    return hashlib.sha256(ascii(facts).encode()).hexdigest().encode()
+    return code_version(*_CODE_THAT_READS).encode()

@@ -4,7 +4,6 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import starmap
@@ -162,12 +161,12 @@ class _Walk:
         """The folder, and the ignore patterns that hold in it."""
         try:
             stamp = signature(os.stat(path))
-            if remembered := self._known.get(path, stamp):
-                with suppress(TypeError):
-                    folder = _Folder(*remembered)
-                    own = ignore_file(Path(path)) if folder.has_ignore_file else ()
-                    if folder.patterns == self._digest(inherited + own):
-                        return folder, inherited + own
+            remembered = self._known.get(path, stamp)
+            if type(remembered) is list and len(remembered) == len(_Folder._fields):
+                folder = _Folder._make(remembered)
+                own = ignore_file(Path(path)) if folder.has_ignore_file else ()
+                if folder.patterns == self._digest(inherited + own):
+                    return folder, inherited + own
             with os.scandir(path) as found:
                 entries = {entry.name: entry for entry in found}
         except OSError as error:

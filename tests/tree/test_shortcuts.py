@@ -37,6 +37,8 @@ TREE = {
     "pyproject.toml": '[project]\nname = "shop"\ndependencies = ["zz-declared[x]>=1; os_name"]\n',
     "requirements.txt": "-r more.in\n--extra-index-url https://other.test/simple\nzz-a\n???\n",
     "more.in": "zz-b==1.0\n",
+    "dev-requirements.txt": "".join(f"zz-dev{n}\n" for n in range(60)) + "pillow\n",
+    "pictures.py": "from PIL import Image\n",
     "README.md": "```sh\npip install zz-documented\n```\n",
     ".gitignore": "hidden.py\n",
     "zz_shop/__init__.py": "",
