@@ -6,6 +6,7 @@ import sys
 import trustme
 
 from benchmarks._harness import MAXRSS_BYTES, Figure
+from slopguard.gate import authority
 from slopguard.names.catalogue import catalogue
 from tests.support.environments import Venv
 from tests.support.index import FakeIndex
@@ -59,6 +60,7 @@ def run(bench):
         download = ["pip", "download", "--no-cache-dir", "ledgerkit-large"]
         bench.once([sys.executable, "-c", OWN_PEAK, "peak", *download])
         peak = int((folder / "peak").read_text()) * MAXRSS_BYTES / 1e6
+        peak += bench.once([sys.executable, "-P", authority.__file__]).megabytes
         yield Figure("slopguard's peak memory, 200 MB wheel", peak, "MB", limit=120)
 
 

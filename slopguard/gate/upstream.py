@@ -10,7 +10,7 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
@@ -99,7 +99,7 @@ class Upstream:
         address = self._network.proxy_for(scheme, host, port)
         try:
             proxy = self._proxy(address) if address else None
-        except (ValueError, TypeError, ImportError) as error:
+        except (ValueError, TypeError) as error:
             raise UnreachableError(f"the proxy setting cannot be used: {error}") from None
         return httpcore.ConnectionPool(
             ssl_context=self._network.ssl_context(host, port) if scheme == "https" else None,
@@ -114,7 +114,8 @@ class Upstream:
 
         parts = urlsplit(address)
         if parts.scheme in ("socks5", "socks5h"):
-            import_module("socksio")
+            if find_spec("socksio") is None:
+                raise ValueError("a SOCKS proxy needs httpx[socks] installed")
         elif parts.scheme not in _PORTS:
             raise ValueError("its scheme is none of http, https and socks5")
         try:

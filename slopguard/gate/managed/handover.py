@@ -9,7 +9,7 @@ from pathlib import Path
 
 from slopguard.gate.installer import Step
 
-_IGNORES_PYTHONPATH = re.compile(rb"#!(/\S*python[\d.]*) -\w*[EI]\w*\s*")
+_IGNORES_PYTHONPATH = re.compile(rb"#!(/\S*python[\d.]*) -(?=\w*[EI])\w*+\s*")
 
 
 class Handover:

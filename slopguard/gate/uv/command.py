@@ -68,7 +68,7 @@ class Command:
 
     @cached_property
     def version(self) -> tuple[int, ...]:
-        found = re.search(r"(\d+)\.(\d+)", self.ask("--version"))
+        found = re.search(r"(?<!\d)(\d++)\.(\d+)", self.ask("--version"))
         return tuple(map(int, found.groups())) if found else ()
 
     @cached_property
