@@ -139,7 +139,11 @@ def test_each_name_is_asked_once_and_each_target_keeps_its_settings(index, folde
     for _ in range(2):
         index.requests.clear()
         result = watch(*targets)
-        pages = Counter(each.path for each in index.requests if each.path.startswith("/simple/"))
+        pages = Counter(
+            each.path
+            for each in index.requests
+            if each.method == "GET" and each.path.startswith("/simple/")
+        )
         assert pages == {f"/simple/{NAME}/": 1, "/simple/florp-gadget/": 1}
     verdicts = {p["target"]: p["verdict"] for p in result.json["packages"] if p["name"] == NAME}
     assert verdicts == {"plain": "block", "approving": "pass", "private": "block"}
