@@ -57,7 +57,11 @@ def of_known_format(paths: Sequence[str]) -> list[str]:
 
 
 def check(
-    requirements: Sequence[str], settings: Settings, *, progress: Progress | None = None
+    requirements: Sequence[str],
+    settings: Settings,
+    *,
+    problems: Sequence[Problem] = (),
+    progress: Progress | None = None,
 ) -> Report:
     from slopguard.readers.requirements import read_arguments
 
@@ -70,4 +74,4 @@ def check(
         for path in reading.local_paths
     ]
     with Engine(settings, progress=progress) as engine:
-        return engine.check(reading.references, [*reading.problems, *paths])
+        return engine.check(reading.references, [*problems, *reading.problems, *paths])

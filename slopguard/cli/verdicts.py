@@ -12,7 +12,8 @@ from slopguard.cli.output import deliver
 from slopguard.cli.progress import progress_bar
 from slopguard.config.loading import load_settings, start_for
 from slopguard.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.model import Level, Name, Report
+from slopguard.model import Level, Name, Problem, Report
+from slopguard.readers.limits import MAX_FILE_BYTES, TOO_LARGE
 from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS, writer_for
 
 _EXIT_CODES = {Level.BLOCK: EXIT_BLOCKED, Level.UNVERIFIED: EXIT_UNVERIFIED}
@@ -91,9 +92,10 @@ def check(
 
     write = writer_for(form, REPORT_FORMATS)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
-    wanted = [item for word in requirements for item in (_stdin_lines() if word == "-" else [word])]
+    lines, unread = _stdin_lines() if "-" in requirements else ([], [])
+    wanted = [item for word in requirements for item in (lines if word == "-" else [word])]
     with progress_bar() as progress:
-        report = scanning.check(wanted, settings, progress=progress)
+        report = scanning.check(wanted, settings, problems=unread, progress=progress)
     deliver(lambda stream: write(report, stream, verbose=verbose), output)
     return exit_code(report.verdict)
 
@@ -121,15 +123,17 @@ def _read_stdin() -> bytes:
     if sys.stdin is None:
         raise UsageError("standard input is closed")
     try:
-        return sys.stdin.buffer.read()
+        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)  # One more tells that it goes on.
     except OSError as error:
         raise UsageError(f"standard input cannot be read: {error.strerror}") from None
 
 
-def _stdin_lines() -> list[str]:
+def _stdin_lines() -> tuple[list[str], list[Problem]]:
     data = _read_stdin()
+    if len(data) > MAX_FILE_BYTES:
+        return [], [Problem("<stdin>", 0, TOO_LARGE)]
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     lines = (
         f" {line}".replace("\t", " ") for line in data.decode(encoding, "replace").splitlines()
     )
-    return [wanted for line in lines if (wanted := line.partition(" #")[0].strip())]
+    return [wanted for line in lines if (wanted := line.partition(" #")[0].strip())], []

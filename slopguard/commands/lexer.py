@@ -8,6 +8,7 @@ from slopguard.commands.tokens import Token
 
 Dialect = Literal["posix", "powershell", "cmd"]
 MAX_DEPTH = 16
+MAX_LENGTH = 1024 * 1024
 
 
 class Part(NamedTuple):
@@ -63,9 +64,10 @@ class Lexer:
 
     def _items(self, closer: str) -> list[Item]:
         text, items, open_brackets = self._text, list[Item](), 0
+        open_cases = 0  # Inside one, a lone ")" ends a pattern.
         while self._at < len(text):
             char = text[self._at]
-            if char == closer and (closer == "`" or not open_brackets):
+            if char == closer and (closer == "`" or not (open_brackets or open_cases)):
                 self._at += 1
                 return items
             if char in " \t\r":
@@ -75,10 +77,14 @@ class Lexer:
             elif redirect := self._redirect(closer):
                 items.append(redirect)
             elif operator := self._operator():
-                open_brackets += (operator == "(") - (operator == ")")
+                open_brackets = max(0, open_brackets + (operator == "(") - (operator == ")"))
                 items.append(operator)
             else:
                 items.append(self._word(closer))
+                if closer == ")" and _is_word(items[-1], "in"):
+                    open_cases += len(items) > 2 and _is_word(items[-3], "case")
+                elif open_cases and _is_word(items[-1], "esac"):
+                    open_cases -= 1
         self._unclosed |= bool(closer)
         return items
 
@@ -268,6 +274,10 @@ class Lexer:
         items = self._items(closer)
         self._depth -= 1
         return Part(self._source.cut(start, self._at), quoted, items=items)
+
+
+def _is_word(item: Item, text: str) -> bool:
+    return isinstance(item, list) and len(item) == 1 and item[0].written.text == text
 
 
 def _decode(escape: str) -> str:

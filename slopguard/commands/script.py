@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from slopguard.commands.installs import Install, as_tokens, parse_argv
-from slopguard.commands.lexer import Dialect
+from slopguard.commands.lexer import MAX_LENGTH, Dialect
 from slopguard.commands.prose import tidy, without_prose
 from slopguard.commands.tokens import Token
 from slopguard.commands.walker import Command, Walker, enter
@@ -11,6 +11,8 @@ from slopguard.commands.walker import Command, Walker, enter
 
 def find_commands(text: str, dialect: Dialect = "posix", *, prose: bool = False) -> list[Command]:
     """Every simple command that may run, without its wrappers."""
+    if len(text) > MAX_LENGTH:
+        return [Command([Token.at(text[0])], {}, too_complex=True)]
     walker = Walker(len(text), prose)
     walker.read(Token.at(tidy(text) if prose else text), dialect)
     return walker.commands

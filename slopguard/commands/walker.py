@@ -134,6 +134,12 @@ class Walker:
             if keyword == "function":
                 start += 2
                 continue
+            if keyword == "time":  # Before a plain command, it is a wrapper.
+                following = [_plain(word) for word in words[start + 1 : start + 3]]
+                skipped = following[:1] == ["-p"]
+                if any(word in (*_KEYWORDS, "function") for word in following[skipped:][:1]):
+                    start += 1 + skipped
+                    continue
             if keyword not in _KEYWORDS:
                 break
             self._branches = max(0, self._branches + (keyword in _OPENERS) - (keyword in _CLOSERS))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from types import MappingProxyType
@@ -11,14 +12,23 @@ from slopguard.model import Problem, Reading
 from slopguard.readers import documents, manifests
 from slopguard.readers.decoding import decode_requirements
 from slopguard.readers.form import Form, Reader
-from slopguard.readers.limits import MAX_FILE_BYTES
+from slopguard.readers.limits import (
+    MAX_FILE_BYTES,
+    MAX_INDEXES,
+    MAX_LINES,
+    TOO_LARGE,
+    TOO_MANY_INDEXES,
+    OverLimit,
+)
 from slopguard.readers.source import Source
 
 _REQUIREMENTS_NAMES = (
-    r"(?:.*/(?=.*(?:requirements|constraints|(?<![a-z])reqs(?![a-z])))"
+    r"(?:[^/]*+/(?=.*(?:requirements|constraints|(?<![a-z])reqs(?![a-z])))"
     r"|_?(?:requirements|constraints|reqs)(?:\.d)?/(?!readme|licen[cs]e|manifest\.in))"
     r".*\.(?:txt|in|pip)"
 )
+_LONGEST_TAIL = 2 * 255 + 1
+_LINE_ENDS = "\n\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _JINJA = re.compile(r"\{[{%#]")
 
 # The first whose name matches is taken, so setup.py comes before other Python files.
@@ -36,7 +46,8 @@ FORMS = {
 def form_of(path: str) -> str | None:
     """The format that a file's name implies; None if it is not picked up from a folder."""
     tail = "/".join(f"/{path}".replace("\\", "/").lower().rsplit("/", 2)[-2:])
-    found = _file_names().fullmatch(tail)
+    # No file system allows more, and the patterns are not linear.
+    found = _file_names().fullmatch(tail) if len(tail) <= _LONGEST_TAIL else None
     return _NAMES[int(found.lastgroup[1:])] if found and found.lastgroup else None
 
 
@@ -81,14 +92,33 @@ def read(
     library may be left out.
     """
     if len(data) > MAX_FILE_BYTES:
-        message = f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB and was not read"
-        return Reading(problems=(Problem(path, 0, message),))
+        return Reading(problems=(Problem(path, 0, TOO_LARGE),))
     form = form or form_of(path)
     decoded = reader_for(form).decode(data) if form else decode_requirements(data)
     source = Source(path, decoded.text)
     source.wants_stdlib = stdlib or deep or form != "python"
     if decoded.fault:
         source.problem(None, decoded.fault)
+    try:
+        return _read(source, form, environ, deep)
+    except OverLimit as limit:
+        source.problem(None, str(limit))
+        return _finish(source)
+
+
+def _finish(source: Source) -> Reading:
+    if any(len(each.indexes) > MAX_INDEXES for each in source.references):
+        source.problem(None, TOO_MANY_INDEXES)
+        source.references[:] = [
+            replace(each, indexes=each.indexes[:MAX_INDEXES]) for each in source.references
+        ]
+    return source.reading()
+
+
+def _read(source: Source, form: str | None, environ: Mapping[str, str], deep: bool) -> Reading:
+    is_long = len(source.text) > MAX_LINES and form not in ("python", "notebook")
+    if is_long and sum(map(source.text.count, _LINE_ENDS)) > MAX_LINES:
+        raise OverLimit(MAX_LINES, "lines")
     if form:
         reader_for(form).read(source, environ)
     else:
@@ -103,5 +133,5 @@ def read(
         from slopguard.readers.jinja import reread
 
         again = partial(reader_for(form).read, environ=environ)
-        return reread(source, again, by_line=form == "requirements") or source.reading()
-    return source.reading()
+        return reread(source, again, by_line=form == "requirements") or _finish(source)
+    return _finish(source)

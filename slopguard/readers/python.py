@@ -12,6 +12,7 @@ from slopguard.model import Import
 from slopguard.names.stdlib import is_stdlib
 from slopguard.readers.decoding import decode_python
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
+from slopguard.readers.limits import MAX_MENTIONS, MAX_SETUP_LENGTH, OverLimit
 from slopguard.readers.python_lexer import Lexer
 from slopguard.readers.source import Source
 
@@ -32,11 +33,12 @@ _REVERSED_HEAD = re.compile(
 )
 _FROM_MODULE = re.compile(rf"{_GAP}*+({_DOTTED}){_GAP}*+(?=import)")
 _MODULE = re.compile(rf"{_GAP}*+({_DOTTED})(?:{_GAP}++as{_GAP}++\w++)?{_GAP}*+(,)?")
-_ALIAS = r"(?!(?:import|from|def|class)\b)\w++(?:\s++as\s++\w++)?"
+_INNER_GAP = r"(?:[\s\\]|#.*+)"
+_ALIAS = rf"(?!(?:import|from|def|class)\b)\w++(?:{_INNER_GAP}++as{_INNER_GAP}++\w++)?"
 _NAMES = re.compile(
     rf"{_GAP}*+(?:\((?:[\s,\\]++|#.*+|{_ALIAS})*+\)?|(?:[,*]|{_GAP}|(?!import\b)\w++)*+)"
 )
-_NAME = re.compile(r"#.*|\bas[\s\\]++\w++|(\w++|\*)")
+_NAME = re.compile(rf"#.*|\bas{_INNER_GAP}++\w*+|(\w++|\*)")
 _CLEAN_END = re.compile(r"[^\S\n]*+(?:$|#|;[^\S\n]*+\w)", re.MULTILINE)
 _COMMENT = re.compile(r"""(?:[^"'#\n]++|"[^"\n]*+"|'[^'\n]*+')*+(#.*+)?""")
 _INSTALLERS = ("pip", "uv", "poetry", "pdm")
@@ -70,6 +72,8 @@ def _parses(text: str) -> bool:
     import ast
     import warnings
 
+    if len(text) > MAX_SETUP_LENGTH:  # Too costly to parse.
+        return False
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(text)
@@ -168,6 +172,8 @@ def _find(text: str) -> tuple[list[_Statement], dict[int, list[int]]]:
     regions: dict[int, list[int]] = {}
     top_level = 0
     for keyword, head, nested in _candidates(text):
+        if len(statements) + len(quoted) > MAX_MENTIONS:
+            raise OverLimit(MAX_MENTIONS, "imports")
         if nested and lexer.position < head:
             definition = max(
                 text.rfind("\ndef ", lexer.position, head),
@@ -236,6 +242,8 @@ def _statement(text: str, keyword: int, head: int, nested: bool) -> _Statement:
         while module := _MODULE.match(text, end):
             modules.append(module.span(1))
             end = module.end()
+            if len(modules) > MAX_MENTIONS:
+                raise OverLimit(MAX_MENTIONS, "imports")
             if not module[2]:
                 break
         return _Statement(head, end, modules, (), nested)

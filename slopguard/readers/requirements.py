@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from slopguard.model import Include, Kind, Level, Reading
 from slopguard.readers.decoding import decode_requirements
 from slopguard.readers.entries import TOO_LONG, VARIABLE, Entry, add_pip_style
-from slopguard.readers.limits import MAX_LINE_LENGTH
+from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_MENTIONS, OverLimit
 from slopguard.readers.pep508 import Invalid
 from slopguard.readers.pip_lines import logical_lines
 from slopguard.readers.source import Source, quoted
@@ -38,10 +38,14 @@ def recognises(text: str) -> bool:
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
     lines = LineReader()
-    for entry in logical_lines(source, environ):
-        lines.read(entry)
-    if indexes := tuple(dict.fromkeys(source.indexes)):
-        source.references[:] = [replace(each, indexes=indexes) for each in source.references]
+    try:
+        for count, entry in enumerate(logical_lines(source, environ)):
+            if count == MAX_MENTIONS:  # Lines of options take time too.
+                raise OverLimit(MAX_MENTIONS, "requirements and options")
+            lines.read(entry)
+    finally:
+        if indexes := tuple(dict.fromkeys(source.indexes)):
+            source.references[:] = [replace(each, indexes=indexes) for each in source.references]
 
 
 def read_arguments(
@@ -49,7 +53,7 @@ def read_arguments(
 ) -> Reading:
     """Each argument is one requirement, address or path, and counts as a line."""
     source = Source(path, "")
-    for number, argument in enumerate(arguments, start=1):
+    for number, argument in enumerate(arguments[:MAX_MENTIONS], start=1):
         line = Source(path, argument.replace("\r", " ").replace("\n", " "), number)
         entry = Entry(line, line.text, lambda at: at, kind).piece(line.text.strip())
         if len(argument) > MAX_LINE_LENGTH:
@@ -58,7 +62,11 @@ def read_arguments(
             add_pip_style(entry)
         else:
             entry.problem("cannot read this requirement: it is empty")
-        source.absorb(line)
+        source.references += line.references
+        source.problems += line.problems
+        source.local_paths += line.local_paths
+    if len(arguments) > MAX_MENTIONS:
+        source.problem(None, str(OverLimit(MAX_MENTIONS, "requirements")))
     return source.reading()
 
 

@@ -19,7 +19,9 @@ _SIGNS = {
     "workflow": r"^(?:jobs|steps|stages|runs): *+$",
 }
 _COMMAND = re.compile(r"\b(?:pip[\d.x]*+|pipenv) ++install\b|\b(?:uv|poetry|pdm) add\b|^uvx ", re.M)
-_SENTENCE = re.compile(r"[^\W\d_]++[,:]?(?: [^\W\d_]++[,:]?){2}|[^\W\d_]{2}[.!?]\s*+\Z")
+_SENTENCE = re.compile(
+    r"(?<![^\W\d_])[^\W\d_]++[,:]?(?: [^\W\d_]++[,:]?){2}|[^\W\d_]{2}[.!?]\s*+\Z"
+)
 _DATA = re.compile(r'\s*+(?:[{<]|\[[\s"{\[]|import .* from [\'"])')
 _UNKNOWN = "cannot tell what kind of text this is; it was not checked"
 

@@ -12,7 +12,7 @@ from slopguard.model import (
     Reference,
     worst,
 )
-from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_PROBLEMS
+from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_MENTIONS, MAX_PROBLEMS, OverLimit
 from slopguard.safety import printable, redact
 
 
@@ -50,12 +50,18 @@ class Source:
         self._line = ""
 
     def locate(self, offset: int, length: int, kind: Kind) -> Location:
+        self._check_room()
         if not self._start <= offset <= self._end:
             self._move_to(offset)
         column = offset - self._start + 1
         if offset + length > self._end:
             length = self._end - offset
         return Location(self.path, self._number, column, kind, length, self._line, self.cell)
+
+    def _check_room(self) -> None:
+        count = len(self.references) + len(self.imports) + len(self.includes) + len(self.problems)
+        if count > MAX_MENTIONS:
+            raise OverLimit(MAX_MENTIONS, "requirements, imports and problems")
 
     def _move_to(self, offset: int) -> None:
         text = self.text
@@ -103,6 +109,7 @@ class Source:
         self.local_paths += part.local_paths
         self.own_projects += part.own_projects
         self.import_roots += part.import_roots
+        self._check_room()
 
     def reading(self) -> Reading:
         problems = sorted(self.problems, key=lambda p: (p.cell or 0, p.line, p.column))

@@ -9,7 +9,7 @@ import tomllib
 from contextlib import suppress
 from typing import Any
 
-from slopguard.readers.limits import MAX_DEPTH
+from slopguard.readers.limits import MAX_DEPTH, MAX_TOKENS, OverLimit
 
 KeyPath = tuple[str | int, ...]
 
@@ -38,7 +38,7 @@ class TooDeep(ValueError):
 
 
 class TomlPositions:
-    """Offsets by key path, such as ("project", "dependencies", 0). May raise TooDeep."""
+    """Offsets by key path, such as ("project", "dependencies", 0). May raise TooDeep, OverLimit."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -90,8 +90,12 @@ class TomlPositions:
 
     def _scan(self) -> None:
         text = self.text
-        at = 0
+        at = tokens = 0
         while (space := _SPACE.match(text, at)) and space.end() < len(text):
+            # Deep values count for more, as each one's whole path is kept.
+            tokens += 1 + (len(self._open) + len(self._table)) // 10
+            if max(tokens, len(self.keys)) > MAX_TOKENS:
+                raise OverLimit(MAX_TOKENS, "tokens")
             starts_line = at == 0 or "\n" in space[0]
             if starts_line:
                 self._awaited = None

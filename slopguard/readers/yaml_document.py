@@ -12,7 +12,7 @@ from typing import Any, Literal
 from slopguard.model import Kind, Level
 from slopguard.readers.entries import Entry
 from slopguard.readers.ignores import ignores_after
-from slopguard.readers.limits import MAX_DEPTH
+from slopguard.readers.limits import MAX_DEPTH, MAX_TOKENS, OverLimit
 from slopguard.readers.pep508 import odd_character
 from slopguard.readers.source import Source, quoted
 
@@ -73,8 +73,12 @@ class _Builder:
         self._open = [self.root]
         self._key: Node | None = None
         self._keys: list[Node | None] = []
+        self._count = 0
 
     def add(self, node: Node, *, opens: bool = False) -> None:
+        self._count += 1
+        if self._count > MAX_TOKENS:
+            raise OverLimit(MAX_TOKENS, "tokens")
         parent = self._open[-1]
         if parent.shape == "list":
             parent.items.append(node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from slopguard.report.style import disarm
@@ -25,7 +26,7 @@ class Excerpt(NamedTuple):
 
 def excerpt(text: str, column: int, length: int, fit: Callable[[str], str] = str) -> Excerpt:
     # Redact before clipping: half an address is no longer recognised.
-    line = fit(disarm(printable(redact(text.rstrip("\r\n"), keep_width=True)))).rstrip()
+    line = fit(_harmless(text)).rstrip()
     start = min(max(column - 1, 0), len(line))
     end = start + min(length, _MAX_MARKED)
     before, name, after = line[:start].lstrip(), line[start:end], line[end:]
@@ -39,6 +40,11 @@ def excerpt(text: str, column: int, length: int, fit: Callable[[str], str] = str
     return Excerpt(
         before + name + after, _cells(before), max(_cells(name), 1), (before, name, after)
     )
+
+
+@lru_cache(maxsize=256)  # One long line may hold thousands of names.
+def _harmless(text: str) -> str:
+    return disarm(printable(redact(text.rstrip("\r\n"), keep_width=True)))
 
 
 def _cells(text: str) -> int:

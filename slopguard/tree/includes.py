@@ -8,10 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.model import Include, Problem, Reading, Reference
+from slopguard.readers.limits import MAX_INDEXES, TOO_MANY_INDEXES
 from slopguard.safety import redact
 from slopguard.tree.files import Files, UnreadableError
 
 MAX_DEPTH = 50
+MAX_FILES = 1000
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{1,30}://")
 
 
@@ -40,7 +42,7 @@ class Inclusion:
         if not reading.includes:
             return reading
         self._visit(reading, base, (origin,))
-        return _merge(self._parts)
+        return _merge(self._parts, reading.includes[0].location.path)
 
     def _visit(self, reading: Reading, base: Path, chain: tuple[Path | None, ...]) -> None:
         self._parts.append(reading)
@@ -66,6 +68,8 @@ class Inclusion:
         folder = Path(os.path.realpath(path.parent))
         if (real, folder, include.constraint) in self._seen:
             return
+        if len(self._seen) >= MAX_FILES:
+            raise UnreadableError(f"the included files are over the limit of {MAX_FILES:,}")
         reading = self._files.read(real, "requirements")
         self._seen.add((real, folder, include.constraint))
         (self.constraints if include.constraint else self.required).add(real)
@@ -101,9 +105,12 @@ def _as_path(target: str) -> str:
     return target
 
 
-def _merge(parts: Sequence[Reading]) -> Reading:
+def _merge(parts: Sequence[Reading], path: str) -> Reading:
     # pip has one set of indexes for a whole install, wherever the options stand.
     indexes = _unique(index for part in parts for index in part.indexes)
+    if len(indexes) > MAX_INDEXES:
+        indexes = indexes[:MAX_INDEXES]
+        parts = [*parts, Reading(problems=(Problem(path, 0, TOO_MANY_INDEXES),))]
     references = (
         replace(reference, indexes=_unique(reference.indexes + indexes))
         for part in parts

@@ -6,11 +6,11 @@ from slopguard.readers.form import Form
 
 _CI = (
     r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"
-    r"|.*/(?:action|.*\.?gitlab-ci|\.?azure-pipelines.*|\.travis|\.?appveyor|bitbucket-pipelines"
+    r"|[^/]*+/(?:action|.*\.?gitlab-ci|\.?azure-pipelines.*|\.travis|\.?appveyor|bitbucket-pipelines"
     r"|\.drone|\.readthedocs|buildspec|(?:docker-)?compose(?:[.-].*)?|taskfile)\.ya?ml"
 )
 _MCP = (
-    r".*/(?:(?:.*[._-])?mcp(?:[._-](?:config|settings|servers))?|claude_desktop_config"
+    r"[^/]*+/(?:(?:.*[._-])?mcp(?:[._-](?:config|settings|servers))?|claude_desktop_config"
     r"|gemini-extension|opencode)\.jsonc?"
     r"|\.(?:claude|gemini|vscode|zed)/settings(?:\.local)?\.json|\.codex/config\.toml"
 )
@@ -26,7 +26,7 @@ FORMS = {
     "workflow": Form("documents.workflow", _CI),
     "dockerfile": Form(
         "documents.dockerfile",
-        r".*/(?:.*\.)?(?:docker|container)file(?:[._-](?!.*dockerignore).*)?",
+        r"[^/]*+/(?:.*\.)?(?:docker|container)file(?:[._-](?!.*dockerignore).*)?",
         fence_labels=("dockerfile", "docker", "containerfile"),
     ),
     "makefile": Form(
@@ -37,7 +37,7 @@ FORMS = {
 }
 
 _DOCUMENTATION = (
-    r"(?:.*/)?(?:(?:docs?|documentation|wiki|skills|\.[\w-]++)/.*|(?:readme|change|history|news"
+    r"(?s)(?:.*/)?(?:(?:docs?|documentation|wiki|skills|\.[\w-]++)/.*|(?:readme|change|history|news"
     r"|contributing|install|agents|claude|gemini|skill|index|usage|security)[^/]*+)"
 )
 

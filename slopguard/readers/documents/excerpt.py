@@ -26,6 +26,7 @@ class Excerpt(Source):
         self._starts = [0, *accumulate(len(text) for text, _ in kept[:-1])]
 
     def locate(self, offset: int, length: int, kind: Kind) -> Location:
+        self._check_room()
         return self._whole.locate(self.offset_in(self._whole, offset), length, kind)
 
     def offset_in(self, outer: Source, offset: int) -> int:

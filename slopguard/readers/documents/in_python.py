@@ -24,7 +24,7 @@ _START = re.compile(f"{_MAGIC}|{_CALL}", re.MULTILINE)
 _TOKEN = re.compile(rf"(\s++|#.*+)|([rRbBuUfF]{{0,2}})({STRING})|[\w.]++|.")
 _FIELD = re.compile(r"(?<!\$)\{[^{}\n]*+\}|%(?:\(\w++\))?s\b")
 _ESCAPED_LINE_END = re.compile(r"\\n")
-_INTERPRETER = re.compile(r"sys\.executable|(?i:\w*python\w*)")
+_INTERPRETER = re.compile(r"sys\.executable|(?i:(?=\w*python)\w*+)")
 _MAX_CALL = 5_000
 
 

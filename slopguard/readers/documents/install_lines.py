@@ -49,7 +49,9 @@ def read_script(
         if install.too_complex:
             level = Level.WARN if prose else Level.UNVERIFIED
             source.problem(
-                install.program.start, "this command is too deeply nested to read", level
+                install.program.start,
+                "this command is too long or too deeply nested to read",
+                level,
             )
             continue
         _add_requirements(source, install, prose, indexes)

@@ -15,6 +15,7 @@ from slopguard.readers.documents.excerpt import cut
 from slopguard.readers.documents.install_lines import read_script
 from slopguard.readers.documents.words import is_placeholder
 from slopguard.readers.forms import form_of
+from slopguard.readers.limits import MAX_LINES, OverLimit
 from slopguard.readers.source import Source
 
 decode = decode_toml
@@ -46,9 +47,12 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         source.problem(None, "this is JSON, but no notebook: it has no list of cells")
         return
     written: set[str] = set()
+    lines = 0
     for number, cell in enumerate(cells, start=1):
         text = _text(cell)
         part = Source(source.path, text or "", cell=number)
+        if (lines := lines + 1 + part.text.count("\n")) > MAX_LINES:
+            raise OverLimit(MAX_LINES, "lines")
         if text is None:
             part.problem(0, "this cell has no source text")
         elif cell.get("cell_type") == "markdown":

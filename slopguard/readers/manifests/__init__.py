@@ -3,7 +3,7 @@
 from slopguard.readers.form import Form
 
 FORMS: dict[str, Form] = {
-    "uv-lock": Form("manifests.uv_lock", r".*/(?:uv|.*\.py)\.lock", True),
+    "uv-lock": Form("manifests.uv_lock", r"[^/]*+/(?:uv|.*\.py)\.lock", True),
     "poetry-lock": Form("manifests.poetry_lock", r".*/poetry\.lock", True),
     "pdm-lock": Form("manifests.pdm_lock", r".*/pdm(?:\.[\w-]++)?\.lock", True),
     "pylock": Form("manifests.pylock", r".*/pylock(?:\.[^./]++)?\.toml", True),
@@ -15,7 +15,7 @@ FORMS: dict[str, Form] = {
     "tox": Form("manifests.tox", r".*/tox\.(?:ini|toml)", True),
     "conda": Form(
         "manifests.conda",
-        r"(?!workflows/).*/(?:[^/]*[-_.])?(?:environment|conda|env)(?:[-_.][^/]*)?\.ya?ml",
+        r"(?!workflows/)[^/]*+/(?:[^/]*[-_.])?(?:environment|conda|env)(?:[-_.][^/]*)?\.ya?ml",
         True,
     ),
     "pre-commit": Form("manifests.pre_commit", r".*/\.pre-commit-(?:config|hooks)\.ya?ml"),

@@ -12,6 +12,7 @@ from slopguard.readers import python
 from slopguard.readers.decoding import decode_python
 from slopguard.readers.entries import Entry, add_standard
 from slopguard.readers.ignores import ignores_after
+from slopguard.readers.limits import MAX_SETUP_LENGTH, OverLimit
 from slopguard.readers.manifests.ini import split
 from slopguard.readers.manifests.setup_cfg import package_root
 from slopguard.readers.manifests.setup_scopes import called_name
@@ -33,6 +34,8 @@ _OPENING_QUOTE = re.compile(r"""[a-zA-Z]{0,2}(?:"{3}|'{3}|["'])""")
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
     python.read(source, environ)
+    if len(source.text) > MAX_SETUP_LENGTH:
+        raise OverLimit(MAX_SETUP_LENGTH, "characters for a setup.py")
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(_PRINT_STATEMENT.sub("_   =", source.text))

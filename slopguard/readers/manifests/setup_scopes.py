@@ -1,6 +1,7 @@
 """Which statements of a Python module give a variable its value at a given place."""
 
 import ast
+from collections.abc import Callable
 from typing import NamedTuple
 
 Function = ast.FunctionDef | ast.Lambda
@@ -21,7 +22,8 @@ def called_name(call: ast.Call) -> str:
 
 
 class Scopes:
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, spend: Callable[[int], None]) -> None:
+        self._spend = spend
         self._parents: dict[ast.AST, ast.AST] = {}
         self._scopes: dict[ast.AST, ast.AST] = {tree: tree}
         self._bindings: dict[tuple[ast.AST, str], list[Binding]] = {}
@@ -83,6 +85,7 @@ class Scopes:
         while parent := self._parents.get(node):
             scope = self._scopes[parent] if not isinstance(parent, Function) else parent
             bindings = self._bindings.get((scope, use.id), [])
+            self._spend(len(bindings))
             if (header := _header(parent, node, use)) is not None:
                 inside = [
                     each

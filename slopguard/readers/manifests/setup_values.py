@@ -47,7 +47,7 @@ Arguments = Mapping[tuple[Function, str], list[Value]]
 
 class Evaluator:
     def __init__(self, tree: ast.Module) -> None:
-        self._scopes = Scopes(tree)
+        self._scopes = Scopes(tree, self._spend)
         self._active: set[ast.expr] = set()
         self._steps = 0
 
@@ -142,7 +142,6 @@ class Evaluator:
 
     def _variable(self, use: ast.Name, given: Arguments) -> list[Value]:
         bindings, function = self._scopes.find(use)
-        self._spend(len(bindings))
         values = []
         if function:
             values += given.get((function, use.id), [Value(GAP, use)])
