@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import TextIO
 
 from slopguard.errors import UsageError
+from slopguard.report.style import disarm
 from slopguard.safety import printable, redact
 
 
 def say(message: str) -> None:
     for line in redact(message).splitlines():
-        print(printable(line), file=sys.stderr)
+        if line.lstrip().startswith("::"):  # A command to a CI runner, from a file's name.
+            line = line.replace("::", ":\ufffd", 1)
+        print(disarm(printable(line)), file=sys.stderr)
 
 
 def silence_stdout() -> None:

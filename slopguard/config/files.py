@@ -11,7 +11,9 @@ from typing import Any
 
 from slopguard.config.values import Converter, Invalid, KeyPath
 from slopguard.errors import UsageError
+from slopguard.readers.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_SETTINGS_BYTES, OverLimit
 from slopguard.store.paths import config_dir
+from slopguard.tree import files
 
 FILE_NAME = "slopguard.toml"
 PYPROJECT_TABLE = ("tool", "slopguard")
@@ -42,6 +44,8 @@ class SettingsFile:
             offset = TomlPositions(self.text).offset((*self.prefix, *key))
         except TooDeep as fault:
             offset = fault.offset
+        except OverLimit:
+            offset = 0
         line = self.text.count("\n", 0, offset) + 1
         dotted = ".".join(part[:80] for part in key if isinstance(part, str))
         subject = f"{dotted}: " if dotted and not message.startswith("unknown ") else ""
@@ -58,12 +62,19 @@ def user_path() -> Path:
 
 
 def is_inside(path: Path, root: Path) -> bool:
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+    # On Windows, merely resolving a path on another machine contacts that host.
+    same_drive = path.absolute().drive.lower() == root.absolute().drive.lower()
+    return same_drive and files.is_inside(files.real_path(path), files.real_path(root))
+
+
+def _contents(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
 
 
 def read_file(path: Path) -> SettingsFile:
     try:
-        return _parse(path, path.read_bytes())
+        return _parse(path, _contents(path))
     except OSError as error:
         raise UsageError(f"{display(path)}: cannot be read: {error.strerror}") from None
 
@@ -91,7 +102,7 @@ def _from_pyproject(path: Path, root: Path) -> SettingsFile | None:
     if not os.path.isfile(path) or not is_inside(path, root):
         return None
     try:
-        data = path.read_bytes()
+        data = _contents(path)
     except OSError:
         return None
     if b"slopguard" not in data:
@@ -109,14 +120,21 @@ def _from_pyproject(path: Path, root: Path) -> SettingsFile | None:
 
 
 def _parse(path: Path, data: bytes) -> SettingsFile:
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise UsageError(f"{display(path)}: is over the limit of {MAX_SETTINGS_BYTES >> 20} MiB")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{display(path)}:{line}: is not UTF-8, as TOML must be") from None
     try:
+        # tomllib takes quadratic time for a key of many parts, which this scan refuses.
+        if any(line.count(".") >= MAX_DEPTH for line in text.split("\n")):
+            from slopguard.readers.toml_positions import TomlPositions
+
+            TomlPositions(text)
         return SettingsFile(path, text, tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, OverLimit) as error:
         found = _ERROR_LINE.search(str(error))
         line = int(found[1]) if found else text.rstrip().count("\n") + 1
         cause = _ERROR_LINE.sub("", str(error))[:200]
