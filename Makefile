@@ -9,7 +9,7 @@ OLD_PIP := 23.2.1
 DJANGO_VERSION := 5.2.20
 DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
 
-.PHONY: run test lint bench tools
+.PHONY: run test fuzz lint bench tools
 .NOTPARALLEL:
 
 # Only these two paths: the tests and docs hold invented names, which no live index should see.
@@ -18,6 +18,11 @@ run: $(VENV)/.runtime
 
 test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers
 	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+# The property tests, FUZZ times as long and from a fresh seed; FUZZ_SEED repeats a run.
+FUZZ ?= 20
+fuzz: $(VENV)/.dev
+	FUZZ=$(FUZZ) $(BIN)/pytest tests/properties --capture=no $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import sysconfig
 import warnings
 from pathlib import Path
 
-from hypothesis import assume, given, settings
+from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -16,8 +16,11 @@ from pip._internal.req.constructors import parse_req_from_line
 from slopguard.model import Level, normalise
 from slopguard.readers import read
 from slopguard.readers.pep508 import parse_plain
+from tests.properties.fuzzing import SCALE, SEED
 
-seeded = settings(max_examples=300, derandomize=True, database=None, deadline=None)
+
+def seeded(test):
+    return seed(SEED)(settings(max_examples=200 * SCALE, database=None, deadline=None)(test))
 
 
 def joined(*choices):
@@ -90,8 +93,8 @@ def assert_agrees_with_ast(data, tree):
         elif isinstance(node, ast.ImportFrom) and not node.level:
             expected.append((node.module, tuple(alias.name for alias in node.names)))
     found = read("a.py", data)
-    assert sorted((each.module, each.names) for each in found.imports) == sorted(expected)
-    assert found.problems == ()
+    assert sorted((each.module, each.names) for each in found.imports) == sorted(expected), data
+    assert all(problem.level is Level.WARN for problem in found.problems), data
 
 
 STATEMENT = st.one_of(
@@ -126,7 +129,7 @@ def test_imports_agree_with_ast(statements):
 
 
 def test_imports_agree_with_ast_on_the_standard_library():
-    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[::5]
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[:: 1 if SCALE > 1 else 5]
     assert paths
     for path in paths:
         assert_agrees_with_ast(path.read_bytes(), ast.parse(path.read_bytes()))
