@@ -89,7 +89,7 @@ class GuardedFiles:
         return [*_lists_in(paths.config_dir() / _OWN_NAMES[0]), *_lists_above(self._folder)]
 
     def _places(self) -> list[Path]:
-        folders = (self._folder, *self._folder.parents, Path.home())
+        folders = (self._folder, *self._folder.parents, paths.home_dir())
         names = (*_OWN_NAMES, "pyproject.toml", *_HOOK_FILES)
         return [*self._stores, *self._listed, *(top / name for top in folders for name in names)]
 

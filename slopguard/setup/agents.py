@@ -11,6 +11,7 @@ from slopguard.config.files import display
 from slopguard.errors import UsageError
 from slopguard.setup.files import line_end, read_text
 from slopguard.setup.init import Job
+from slopguard.store.paths import home_dir
 
 # Above the hook's own deadline: an agent that stops waiting runs the command.
 _SECONDS = 30
@@ -57,7 +58,7 @@ def settings_path(agent: str, root: Path | None) -> Path:
     in_project, in_home, variable, name = _PLACES[agent]
     if root is not None:
         return root / in_project / name
-    return Path(os.environ.get(variable) or Path.home() / in_home).absolute() / name
+    return Path(os.environ.get(variable) or home_dir() / in_home).absolute() / name
 
 
 def add_agent_hook(agent: str, user: bool, job: Job) -> None:

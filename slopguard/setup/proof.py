@@ -22,6 +22,7 @@ from slopguard.gate.programs import installer_of, is_shim, on_path
 from slopguard.setup.canary import CANARY, CARRIER, HOST, CanaryIndex, serving
 from slopguard.setup.checks import Check, State
 from slopguard.setup.launch import DISABLE
+from slopguard.store.paths import home_dir
 
 _SECONDS = 180
 _ARGUMENTS = {
@@ -134,7 +135,7 @@ def _prepare(scratch: Path, index: CanaryIndex, *, deny: bool) -> tuple[Path, di
     denials = f'deny = ["{CANARY}"]\n' if deny else ""
     (work / "slopguard.toml").write_text(denials, encoding="utf-8")
     for choice in (".python-version", ".tool-versions"):
-        places = (place / choice for place in (Path.cwd(), *Path.cwd().parents, Path.home()))
+        places = (place / choice for place in (Path.cwd(), *Path.cwd().parents, home_dir()))
         with suppress(StopIteration):
             shutil.copyfile(next(filter(os.path.isfile, places)), scratch / choice)
     environment = work / ".venv"
@@ -146,7 +147,7 @@ def _prepare(scratch: Path, index: CanaryIndex, *, deny: bool) -> tuple[Path, di
         for name, value in os.environ.items()
         if name == DISABLE or not (name.upper().startswith(_HIDDEN) or _is_proxy(name))
     }
-    managers = {name: str(Path.home() / place) for name, place in _MANAGERS.items()}
+    managers = {name: str(home_dir() / place) for name, place in _MANAGERS.items()}
     proxies = {"http_proxy": index.origin, "https_proxy": index.origin, "no_proxy": HOST}
     return work, {
         **managers,
@@ -171,7 +172,7 @@ def _prepare(scratch: Path, index: CanaryIndex, *, deny: bool) -> tuple[Path, di
 
 def _lend_shared_pip(copy: Path) -> None:
     """Without uv, pipx would fetch a pip of its own, which the canary's index does not have."""
-    homes = [Path.home() / ".local" / "pipx", Path.home() / "pipx", user_data_path("pipx")]
+    homes = [home_dir() / ".local" / "pipx", home_dir() / "pipx", user_data_path("pipx")]
     if chosen := os.environ.get("PIPX_HOME"):
         homes = [Path(chosen)]
     places = [os.environ.get("PIPX_SHARED_LIBS"), *(home / "shared" for home in homes)]

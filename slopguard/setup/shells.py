@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from slopguard.store.paths import home_dir
+
 # Every `activate` script calls `hash -r` just after changing PATH. That is the one moment between
 # the two commands of `source .venv/bin/activate && pip install x`, and it comes in scripts too.
 _BOURNE = """\
@@ -93,7 +95,7 @@ def _quote_powershell(text: str) -> str:
 
 
 def _folder(variable: str, default: str = "") -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).absolute()
+    return Path(os.environ.get(variable) or home_dir() / default).absolute()
 
 
 def _powershell_profile() -> Path:
@@ -107,7 +109,7 @@ def _powershell_profile() -> Path:
 _SOURCE = "if [ -f {0} ]; then . {0}; fi"
 SHELLS = {
     "bash": Shell(
-        "setup.bash", _BOURNE + _BASH, _SOURCE, shlex.quote, lambda: Path.home() / ".bashrc"
+        "setup.bash", _BOURNE + _BASH, _SOURCE, shlex.quote, lambda: home_dir() / ".bashrc"
     ),
     # Unlike .zshrc, scripts read .zshenv too.
     "zsh": Shell(

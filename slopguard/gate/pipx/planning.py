@@ -26,6 +26,7 @@ from slopguard.gate.uv.configuration import refuse_proxy_settings
 from slopguard.index.installer_config import pip_options
 from slopguard.index.network import load_network
 from slopguard.model import Name, normalise
+from slopguard.store.paths import home_dir
 
 
 class PipxPlan(ManagedPlan):
@@ -91,7 +92,7 @@ class PipxPlan(ManagedPlan):
             return Path(self._environ.get("PIPX_GLOBAL_HOME") or "/opt/pipx").expanduser()
         if chosen := self._environ.get("PIPX_HOME"):
             return Path(chosen).expanduser()
-        older = [Path.home() / ".local/pipx", *([Path.home() / "pipx"] if os.name == "nt" else [])]
+        older = [home_dir() / ".local/pipx", *([home_dir() / "pipx"] if os.name == "nt" else [])]
         return next(filter(Path.exists, older), user_data_path("pipx"))
 
     def _existing(self) -> list[Path]:
