@@ -26,11 +26,7 @@ MANY_RELEASES = 30
 # One 404 may be one project's. This many, and never a page, is an index without the API.
 MISSES_UNTIL_NO_API = 3
 
-# Any index that stands in for the public one has this project.
-LANDMARK = Name("pip")
-
 _GONE = (404, 410)
-_NO_HEAD = (405, 501)
 _NOT_SERVED = (*_GONE, 405, 501)
 
 
@@ -48,8 +44,6 @@ class Remote:
             self.has_json_api = False
         self._wants_details = settings.json_api or index.is_pypi
         self._json_misses = 0
-        self._serves_pages = False
-        self._doubt: NoAnswer | None = None
         self._open_to_all: bool | None = None
         self._probing = threading.Lock()
 
@@ -69,7 +63,6 @@ class Remote:
             return Record(None, now, {})
         else:
             raise refusal(reply.status)
-        self._serves_pages = True
         lost_dates = (
             before and before.first_upload and project.releases and not project.first_upload
         )
@@ -210,40 +203,8 @@ class Remote:
         if reply.status in _GONE:
             if normalise(_last_part(reply.url)) != name:
                 raise NoAnswer("redirected to a missing page that is not the project's")
-            self._check_is_an_index(deadline)
             return True
         return reply.status == 403 and self._is_open_bucket(reply, deadline)
-
-    def _check_is_an_index(self, deadline: float) -> None:
-        """A wrong path answers 404 for every name, and so do some servers before a login.
-
-        A trusted index is not held to this: it may have neither a public project nor a root page.
-        """
-        if self.index.reference_url is not None:
-            return
-        with self._probing:
-            if not (self._serves_pages or self._doubt):
-                try:
-                    self._find_a_page(deadline)
-                    self._serves_pages = True
-                except NoAnswer as failure:
-                    self._doubt = failure
-            if self._doubt and not self._serves_pages:
-                raise NoAnswer(str(self._doubt))
-
-    def _find_a_page(self, deadline: float) -> None:
-        index = self.index
-        # The root comes last, since a mirror may take long to list every name.
-        for path in [f"{LANDMARK}/"] if index.is_pypi else [f"{LANDMARK}/", ""]:
-            reply = self._client.request(
-                index, index.url, path, {"Accept": pages.ACCEPT}, deadline, method="HEAD"
-            )
-            if reply.status in _NO_HEAD and path:
-                reply = self._get(LANDMARK, index.url, path, {"Accept": pages.ACCEPT}, deadline)
-            landed = _last_part(reply.url)
-            if reply.status in (200, *_NO_HEAD) and landed == (LANDMARK if path else "simple"):
-                return
-        raise NoAnswer(f"answers 404, but for {LANDMARK} too: check its address and credentials")
 
     def _is_open_bucket(self, reply: Reply, deadline: float) -> bool:
         """Storage buckets, such as PyTorch's index, answer 403 for what they lack.

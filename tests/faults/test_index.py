@@ -12,7 +12,6 @@ from slopguard.store.history import History
 from slopguard.store.paths import config_dir
 from tests.faults import replies
 from tests.properties.fuzzing import SCALE, SEED
-from tests.support.server import Response
 
 NAME = "quillwort-ferns"
 UNREACHABLE = {"unreachable": "unverified"}
@@ -106,31 +105,10 @@ def test_a_mirror_that_forbids_its_json_api_has_a_cure(index, run):
     assert run("check", NAME).code == 0
 
 
-@pytest.mark.parametrize("root", [404, 401, 302])
-def test_a_404_for_everything_is_not_absence(index, check, levels, root):
-    def handler(request):
-        if request.path == "/login":
-            return Response(200, replies.LOGIN, replies.HTML)
-        return Response(root if request.path == "/simple/" else 404, headers={"Location": "/login"})
-
-    index.add(NAME, age_days=200, owners=["ann", "bo"])
-    index.handler = handler
-    assert levels(NAME) == UNREACHABLE
-    assert "bundled data alone" in check("requests").notes[0]
-    index.handler = None
-    assert levels(NAME) == {"young-project": "warn"}
-
-
-@pytest.mark.parametrize("head", [True, False])
-def test_a_mirror_without_a_root_page_is_believed(index, levels, head):
-    def handler(request):
-        if request.method == "HEAD" and not head:
-            return Response(405)
-        return Response(404) if request.path == "/simple/" else None
-
-    index.add("pip")
-    index.handler = handler
-    assert levels(NAME) == {"not-found": "block"}
+def test_a_404_is_believed_from_an_index_that_lists_nothing_else(index, levels):
+    index.fail(404)
+    assert levels(NAME) == levels("requests") == {"not-found": "block"}
+    assert {request.path for request in index.requests} == {f"/simple/{NAME}/", "/simple/requests/"}
 
 
 @pytest.mark.parametrize("page", FAULTS)

@@ -79,7 +79,7 @@ def test_threads_share_sixteen_requests_and_each_answer(make_index):
     reference = discover(settings).reference
     with closing(Lookups(settings)) as lookups, ThreadPoolExecutor() as pool:
         list(pool.map(lambda at: lookups.projects(reference, NAMES[at:]), (70, 40, 0)))
-    assert sorted(each.method for each in index.requests) == ["GET"] * 100 + ["HEAD"] * 2
+    assert sorted(each.method for each in index.requests) == ["GET"] * 100
     assert 1 < index.peak_in_flight <= 16
     assert index.requests[0].headers["User-Agent"].startswith("slopguard/")
 

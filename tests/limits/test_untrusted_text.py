@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from slopguard.index.remote import LANDMARK
 from slopguard.report.formats import REPORT_FORMATS
 from tests.support.commands import git
 from tests.support.server import Response
@@ -142,7 +141,7 @@ def test_no_file_beyond_the_tree_is_read(index, run, folder):
     os.symlink(file, "requirements-linked.txt")
     result = run("scan", "--format", "json")
     assert SECRET not in str(result)
-    assert asked(index) - {LANDMARK} == {"inside"}
+    assert asked(index) == {"inside"}
     refused = {each["path"] for each in result.json["problems"] if "outside" in each["message"]}
     assert refused >= {"requirements.txt", "pyproject.toml", "setup.py", "setup.cfg", "linked.py"}
 

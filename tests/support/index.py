@@ -111,9 +111,8 @@ class FakeIndex(Server):
         return [request for request in self.requests if request.path.startswith(prefix)]
 
     def asked(self):
-        """The names whose Simple or JSON API page was fetched."""
-        paths = (request.path for request in self.requests if request.method == "GET")
-        found = (re.match(r"/(?:simple|pypi)/([^/]+)", path) for path in paths)
+        """The names whose Simple or JSON API page was requested."""
+        found = (re.match(r"/(?:simple|pypi)/([^/]+)", request.path) for request in self.requests)
         return {normalise(match[1]) for match in found if match}
 
     def _dispatch(self, request):
