@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -181,8 +181,13 @@ class Files:
                 self._do(job)
         return self._readings[key]
 
-    def read_ahead(self, sources: Iterable[tuple[Path, str | None]]) -> None:
-        """Read many files the quick way. `read` still gives each result, or its error."""
+    def read_ahead(
+        self, sources: Iterable[tuple[Path, str | None]], manifests: Callable[[], object]
+    ) -> None:
+        """Read many files the quick way. `read` still gives each result, or its error.
+
+        `manifests` is called to read those, if a second process leaves time for it.
+        """
         plain = [
             (path, form)
             for path, form in sources
@@ -191,9 +196,16 @@ class Files:
         if self.deep or len(plain) < WORTH_STORING:
             return
         jobs = [job for each in plain if (job := self._recall(*each, self._memory.others))]
-        # Only one process loads the readers of the rarer forms.
         python = [job for job in jobs if job.form == "python"]
-        for job, packed in share(python, self._try, lambda job: pack(self._parse(job))):
+
+        def rarer_forms() -> None:
+            # In one process only, since loading their readers is most of the cost.
+            manifests()
+            for job in jobs:
+                if job.form != "python":
+                    self._try(job)
+
+        for job, packed in share(python, self._try, self._packed, rarer_forms):
             if reading := unpack(packed, self._shown(job.real)):
                 self._keep(job, reading, packed)
         for job in jobs:
@@ -228,6 +240,9 @@ class Files:
             deep=self.deep,
             stdlib=False,
         )
+
+    def _packed(self, job: _Job) -> str:
+        return pack(self._parse(job))
 
     def _keep(self, job: _Job, reading: Reading, packed: str | None = None) -> None:
         self._readings[str(job.real), job.form] = reading

@@ -30,11 +30,15 @@ def allowed() -> Iterator[None]:
 
 
 def share(
-    items: Sequence[Item], here: Callable[[Item], object], there: Callable[[Item], str]
+    items: Sequence[Item],
+    here: Callable[[Item], object],
+    there: Callable[[Item], str],
+    first: Callable[[], object] = lambda: None,
 ) -> Iterator[tuple[Item, str]]:
     """Do some of the items `here`, and yield the line of text that `there` gave for others.
 
-    Whatever is left, perhaps everything, remains the caller's to do.
+    `first` is other work, done here while the second process makes a start. Whatever is left,
+    perhaps everything, remains the caller's to do.
     """
     if len(items) < WORTH_SHARING or not _can_fork():
         return
@@ -61,6 +65,7 @@ def share(
             os.close(opened.pop())
         except OSError:
             return
+        first()
         for number in _numbers(turns, len(items)):
             here(items[number])
         with open(results, encoding="ascii", closefd=False) as lines:

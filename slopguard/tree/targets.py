@@ -3,7 +3,9 @@
 import os
 import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from slopguard import readers
@@ -129,10 +131,17 @@ def _tell_answers(named: list[Source], root: Path) -> list[Source]:
     return [each._replace(form="answer") if each in answers else each for each in named]
 
 
+def _load_manifests(sources: list[Source], tree: ProjectTree) -> None:
+    for source in sources:
+        if readers.is_manifest(source.form):
+            with suppress(UnreadableError):
+                tree.load(source)
+
+
 def _read_sources(sources: list[Source], named: set[Source], selection: Selection) -> None:
     included: set[Path] = set()
     sources = list({(str(source.path), source.form): source for source in sources}.values())
-    selection.tree.files.read_ahead(sources)
+    selection.tree.files.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
     # Unknown names come last: one that is also included is known to hold requirements.
     for source in sorted(sources, key=lambda source: source.form is None):
         if source.form is None and source.path in included:
