@@ -25,7 +25,7 @@ GROWTH = 6
 WORST_RATIO = 15
 PATIENCE = 2.0
 BOUNDED = ("readers.forms._file_names", "readers.documents:")
-"""These see only paths, whose length a file system or their caller bounds."""
+"""Not linear, and left out: they see only paths, whose length is bounded."""
 
 
 class Overdue(BaseException):

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from slopguard.errors import UsageError
 from slopguard.tree.files import UnreadableError, read_regular_file
@@ -17,9 +17,13 @@ from slopguard.tree.files import UnreadableError, read_regular_file
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-# Matching backtracks at each wildcard, so a scanned file could stall the scan with many.
+# Matching backtracks at each `**`, so a scanned file could stall the scan with many.
 _MAX_WILDCARDS = 4
 _WILDCARD = re.compile(r"\*+")
+# In pathspec's regular expression: a `*`, and the fixed text between it and the next in one name.
+_BETWEEN_STARS = re.compile(
+    r"(?<!\\)\[\^/\]\*((?:\\[^/]|\[\^?+\]?+[^\]]*+\](?!\*)|[^\\/\[()*+?$|])*+)(?=\[\^/\]\*)"
+)
 
 
 class Patterns:
@@ -39,7 +43,15 @@ class Patterns:
     def _spec(self) -> GitIgnoreSpec:
         from pathspec import GitIgnoreSpec
 
-        return GitIgnoreSpec.from_lines(filter(_is_usable, self._lines))
+        spec = GitIgnoreSpec.from_lines(filter(_is_usable, self._lines))
+        # As in fnmatch: the first place where such text fits is the best, so no other is tried.
+        pattern: Any
+        for pattern in spec.patterns:
+            if pattern.regex:
+                with suppress(re.error):
+                    direct = _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", pattern.regex.pattern)
+                    pattern.regex = re.compile(direct)
+        return spec
 
     def decide(self, path: Path | str, is_folder: bool) -> bool | None:
         """True to leave the path out, False where "!" brings it back, None if nothing matches."""

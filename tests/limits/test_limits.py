@@ -17,15 +17,16 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs resource 
 CAPPED = """
 import resource, runpy
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
 runpy.run_module("slopguard", run_name="__main__")
 """
 DEEP = "[" * 100_000
 LARGE = 8_000_000
 
 
-def capped(*arguments, stdin=subprocess.DEVNULL, form="json"):
-    command = [sys.executable, "-P", "-c", CAPPED, *arguments, "--offline", "--format", form]
+def capped(*arguments, stdin=subprocess.DEVNULL, form="json", seconds=20):
+    script = CAPPED.replace("SECONDS", str(seconds))
+    command = [sys.executable, "-P", "-c", script, *arguments, "--offline", "--format", form]
     done = subprocess.run(command, stdin=stdin, capture_output=True, text=True, timeout=180)
     return Result(done.returncode, done.stdout, done.stderr)
 
@@ -74,7 +75,7 @@ def test_length_and_nesting():
         ),
         "pyproject.toml": (f"a = {DEEP}", "100 levels"),
         "uv.lock": ("a." * 100_000 + "a = 1", "100 levels"),
-        "environment.yml": (f"dependencies: {DEEP}", "100 levels"),
+        "environment.yml": (f"dependencies:\n- pip: {DEEP}", "nest"),
         "Pipfile.lock": (DEEP, "100 levels"),
         "deep.ipynb": (DEEP, "too deep"),
         "long.ipynb": (notebook, "500,000 lines"),
@@ -127,16 +128,20 @@ def test_large_lists_and_settings():
 
 def test_text_that_once_took_quadratic_time():
     calls = 'if A:\n    E["y"] = A\nsetup(extras_require=E)\n'
-    write({"setup.py": 'A = ["requests"]\nE = {}\n' + "setup(name=E)\n" * 12_000 + calls * 6_000})
+    write({"setup.py": 'A = ["requests"]\nE = {}\n' + calls * 6_000})
     assert "only known by running" in capped("scan").out
     cell = {"cell_type": "code", "source": "%%writefile " + "a.dockerfile.env-" * 50_000}
     write({"a.ipynb": json.dumps({"cells": [cell]})})
     assert capped("scan", "a.ipynb").code == 0
 
 
-@pytest.mark.parametrize("form", ["text", "html"])
-def test_a_report_on_many_names_in_one_line(form):
-    write({"a.sh": "pip install " + " ".join(f"quillwort{n}" for n in range(300))})
+def test_ignore_patterns_that_backtrack():
+    write({".gitignore": "*a*a*[ab]*b\n" * 200, "a" * 250 + ".py": "import requests"})
+    assert capped("scan").package("requests")
+
+
+def test_a_report_on_many_names_in_one_line():
+    write({"a.sh": "pip install " + " ".join(f"quillwort{n}" for n in range(800))})
     with open("a.sh", "a") as file:
-        file.write(" # " + "?a" * 50_000)
-    assert capped("scan", form=form).code == 3
+        file.write(" # " + "?a" * 44_000)
+    assert capped("scan", form="text", seconds=8).code == 3

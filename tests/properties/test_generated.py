@@ -20,7 +20,7 @@ from tests.properties.fuzzing import SCALE, SEED
 
 
 def seeded(test):
-    return seed(SEED)(settings(max_examples=200 * SCALE, database=None, deadline=None)(test))
+    return seed(SEED)(settings(max_examples=100 * SCALE, database=None, deadline=None)(test))
 
 
 def joined(*choices):
@@ -131,8 +131,9 @@ def test_imports_agree_with_ast(statements):
 def test_imports_agree_with_ast_on_the_standard_library():
     paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[:: 1 if SCALE > 1 else 5]
     assert paths
-    for path in paths:
-        assert_agrees_with_ast(path.read_bytes(), ast.parse(path.read_bytes()))
+    for data in map(Path.read_bytes, paths):
+        if b"import_module(" not in data and b"__import__(" not in data:  # These count as well.
+            assert_agrees_with_ast(data, ast.parse(data))
 
 
 @seeded

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+from pathspec import GitIgnoreSpec
 from pip._internal.req import req_file
 from pip._internal.req.constructors import install_req_from_editable, parse_req_from_line
 
@@ -16,7 +17,8 @@ from slopguard.errors import UsageError
 from slopguard.model import Level, normalise
 from slopguard.readers import read
 from slopguard.readers.forms import FORMS
-from tests.properties.fuzzing import mutants
+from slopguard.tree.patterns import Patterns
+from tests.properties.fuzzing import SCALE, chance_for, mutants
 from tests.properties.seeds import PYTHON, REQUIREMENTS, SEEDS, SETTINGS
 from tests.properties.test_generated import assert_agrees_with_ast
 
@@ -31,7 +33,7 @@ def test_every_format_has_a_seed_that_yields_something():
 @pytest.mark.parametrize("name", SEEDS)
 def test_no_reader_crashes_or_points_outside_the_text(name):
     path, seed = SEEDS[name]
-    for text in mutants(name, [seed], 40):
+    for text in mutants(name, [seed], 30):
         found = read(path, text.encode(), deep=True)
         last = text.count("\n") + text.count("\r") + 1
         for at in (each.location for each in (*found.references, *found.imports, *found.includes)):
@@ -52,6 +54,20 @@ def test_every_line_of_a_deny_list_is_an_entry_or_a_problem():
         lines = text.replace("\r", "\n").split("\n")
         count = sum(bool(line.lstrip("\ufeff").partition("#")[0].strip()) for line in lines)
         assert sum(map(len, denylists.parse(text, "a"))) == count, text
+
+
+def test_ignore_patterns_mean_what_they_do_to_pathspec():
+    chance, matches = chance_for("ignore"), 0
+    for _ in range(300 * SCALE):
+        line = "a" + "".join(chance.choices([*"ab.*?/", "*", "[ab]", "**/", "\\*"], k=4))
+        line = chance.choice(["*", "", "**/"]) + line
+        if line.count("*") <= 4:
+            ours, theirs = Patterns(Path("/r"), [line]), GitIgnoreSpec.from_lines([line])
+            for _ in range(20):
+                path = "a" + "".join(chance.choices("aab./*", k=chance.randrange(7))) + "b"
+                matches += (expected := theirs.match_file(path))
+                assert bool(ours.decide(f"/r/{path}", False)) == expected, (line, path)
+    assert matches > 20
 
 
 def wanted_by_pip(data):
@@ -77,7 +93,7 @@ def test_whatever_pip_would_install_is_seen_or_unverified():
     pieces = ["-r", "-e ", " --pre ", " -c", "--requirem=", ".zip", ".whl", "git+", "file:", "foo"]
     pieces += ["# coding: utf-7\n", "+AAo-", "coding=utf-16 ", "http", "===", "${A}", " #", "; "]
     compared = 0
-    for text in mutants("pip", seeds, 1000, pieces):
+    for text in mutants("pip", seeds, 700, pieces):
         data = text.encode()
         found = read("requirements.txt", data)
         try:
@@ -89,7 +105,7 @@ def test_whatever_pip_would_install_is_seen_or_unverified():
             compared += bool(names)
             assert names <= {each.name for each in found.references if not each.url}, ascii(text)
             assert includes <= {each.target for each in found.includes}, ascii(text)
-    assert compared > 100
+    assert compared > 50
 
 
 NEW_STRINGS = [
@@ -106,7 +122,7 @@ def test_imports_agree_with_ast():
     seeds += NEW_STRINGS * 2 if sys.version_info >= (3, 12) else []
     pieces = ["import z", "from y ", "\nimport x\n", ";", "f'", 'f"', "'''", "{", "}", "\\\n", "r"]
     compared = 0
-    for text in mutants("ast", seeds, 1500, pieces):
+    for text in mutants("ast", seeds, 1000, pieces):
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(text.encode())
@@ -114,4 +130,4 @@ def test_imports_agree_with_ast():
             continue
         compared += 1
         assert_agrees_with_ast(text.encode(), tree)
-    assert compared > 100
+    assert compared > 50

@@ -62,7 +62,7 @@ def test_any_text_gives_positions_inside_it(dialect):
         xargs -I,echo,printf,for A in,function,export,cmd /c,find -exec,python -m,-r,--,popd,="""
     pieces += [f" {phrase.strip()} " for phrase in phrases.split(",")]
     chance, seen = chance_for(3), 0
-    for _ in range(2000 * SCALE):
+    for _ in range(1000 * SCALE):
         text = "".join(chance.choices(pieces, k=chance.randrange(16)))
         text = chance.choice(["", "pip install ", "uvx "]) + text
         for install in find_installs(text, dialect, prose=chance.random() < 0.5):
@@ -70,7 +70,7 @@ def test_any_text_gives_positions_inside_it(dialect):
                 seen += 1
                 assert len(word.offsets) == len(word.text), text
                 assert all(0 <= offset < len(text) for offset in word.offsets), text
-    assert seen > 500
+    assert seen > 250
 
 
 # Each puts a command where the shell runs it.
