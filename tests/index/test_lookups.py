@@ -193,7 +193,7 @@ def test_proxy_and_no_proxy(index, monkeypatch):
     with Server(lambda request: Response(404)) as proxy:
         monkeypatch.setenv("http_proxy", proxy.base)
         monkeypatch.setenv("no_proxy", "other.test")
-        assert ask(index.url).outcome == Outcome.UNKNOWN
+        assert ask(index.url).outcome == Outcome.ABSENT
         assert proxy.requests[0].path == f"{index.url}alpha/"
         monkeypatch.setenv("no_proxy", "127.0.0.0/8")
         assert ask(index.url, cache_hours=0).outcome == Outcome.FOUND
