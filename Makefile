@@ -22,7 +22,7 @@ test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers
 # The property tests, FUZZ times as long and from a fresh seed; FUZZ_SEED repeats a run.
 FUZZ ?= 20
 fuzz: $(VENV)/.dev
-	FUZZ=$(FUZZ) $(BIN)/pytest tests/properties --capture=no $(ARGS)
+	FUZZ=$(FUZZ) $(BIN)/pytest tests/properties $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -6,8 +6,6 @@ import re
 
 SCALE = int(os.environ.get("FUZZ") or 1)
 SEED = int(os.environ.get("FUZZ_SEED") or (random.randrange(10**6) if SCALE > 1 else 0))
-if SCALE > 1:
-    print(f"FUZZ_SEED={SEED}")
 
 PIECES = [
     *"\n\n\r\f\v\t \\'\"`#[]{}()<>,;:=.@-*&|!$%/?~^+_0a\0\x1c\x85\xa0\u2028\ufeffé\u0130\u0661",
@@ -17,6 +15,7 @@ PIECES = [
 
 
 def chance_for(name):
+    print(f"FUZZ_SEED={SEED}")  # Shown with a failure.
     return random.Random(f"{name}{SEED}")
 
 

@@ -20,7 +20,8 @@ from tests.properties.fuzzing import SCALE, SEED
 
 
 def seeded(test):
-    return seed(SEED)(settings(max_examples=100 * SCALE, database=None, deadline=None)(test))
+    chosen = settings(max_examples=100 * SCALE, database=None, deadline=None, print_blob=True)
+    return seed(SEED)(chosen(test))
 
 
 def joined(*choices):
