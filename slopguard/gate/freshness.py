@@ -26,6 +26,16 @@ def stamped(headers: Headers, from_index: Headers) -> Headers:
     return [(k, v.replace(b'"', stamp, 1) if k.lower() == b"etag" else v) for k, v in headers]
 
 
+def briefly_fresh(headers: Headers, from_index: Headers, seconds: int) -> Headers:
+    """Let a page be reused for as long as the index allows, up to `seconds`."""
+    policy = header(from_index, b"cache-control").lower()
+    lifetime = _MAX_AGE.search(policy)
+    if not lifetime or b"no-" in policy:
+        return headers
+    allowed = b"max-age=%d, must-revalidate" % min(int(lifetime[1]), seconds)
+    return [(k, allowed if k.lower() == b"cache-control" else v) for k, v in headers]
+
+
 def unstamped(headers: Headers) -> Headers:
     return [(k, _STAMP.sub(b'"', v) if k.lower() in _HOLDS_A_TAG else v) for k, v in headers]
 

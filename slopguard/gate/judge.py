@@ -24,6 +24,7 @@ from slopguard.model import (
     Report,
     is_valid_name,
 )
+from slopguard.names.catalogue import catalogue
 
 if TYPE_CHECKING:
     from slopguard.engine import Engine
@@ -73,6 +74,19 @@ class Judge:
         if project and not self._ledger.held(project):  # Else `page_refusal` looks it up at once.
             self._engine.prefetch([project])
         return project
+
+    def may_reuse(self, page: str) -> bool:
+        """Whether the installer may keep a page that has passed.
+
+        An unranked project is the one likely to be quarantined, so its page must always come by.
+        """
+        project = self._on_reference(page)
+        return (
+            project is not None
+            and page in self._links.plain_pages
+            and catalogue().rank(project) is not None
+            and not self._engine.is_private(project)
+        )
 
     def _on_reference(self, page: str) -> Name | None:
         there = canonical(index_of(page)) == self._engine.indexes.reference.url

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
-from slopguard.gate.filenames import Claim, claim_for, claims_of, file_name, splits
+from slopguard.gate.filenames import Claim, claim_for, claims_of, file_name, is_archive, splits
 from slopguard.model import Name, normalise
 
 
@@ -30,6 +30,8 @@ class Link(NamedTuple):
 
 class Links:
     def __init__(self) -> None:
+        self.plain_pages: set[str] = set()
+        """Those whose files can be told by their addresses alone."""
         self._lock = threading.Lock()
         self._by_address: dict[tuple[str, str], dict[str, set[Link]]] = {}
 
@@ -39,6 +41,8 @@ class Links:
         for link in links:
             self.add(link.url, link)
         project = project_of(page)
+        if all(is_archive(file_name(link.url)) for link in links):
+            self.plain_pages.add(page)
         listed = (claim.name for link in links for claim in link.claims())
         return project if project in listed else None
 

@@ -32,6 +32,7 @@ class Relay:
         files_keep: bool = False,
         stores_all: bool = False,
         stamps_files: bool = False,
+        page_seconds: int = 0,
     ) -> None:
         self.troubles: dict[str, str] = {}
         """By host, why it could not be reached."""
@@ -40,6 +41,7 @@ class Relay:
         self._files_keep = files_keep
         self._stores_all = stores_all
         self._stamps_files = stamps_files
+        self._page_seconds = page_seconds
         self._upstream = upstream
 
     @contextmanager
@@ -100,11 +102,17 @@ class Relay:
             raw, text = response.read()
             self._judge.expect_needs(url, sure_needs_in(text))
             body = iter([raw])
-        keeps = self._files_keep and self._judge.is_listed(url)
-        headers = _reply_headers(response, is_file, keeps, self._stores_all)
+        headers = self._headers(url, response, is_file)
         if stamps and not served_as:  # Such a name is judged from the reply, so it must come again.
             headers = freshness.stamped(headers, response.headers)
         return Reply(response.status, response.reason, headers, body)
+
+    def _headers(self, url: str, response: Response, is_file: bool) -> Headers:
+        keeps = self._files_keep and self._judge.is_listed(url)
+        headers = _reply_headers(response, is_file, keeps, self._stores_all)
+        if self._page_seconds and not is_file and self._judge.may_reuse(url):
+            return freshness.briefly_fresh(headers, response.headers, self._page_seconds)
+        return headers
 
     def _local_refusal(self, request: Request) -> str | None:
         if not self._judge.watches_local_files:

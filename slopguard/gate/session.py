@@ -28,6 +28,7 @@ from slopguard.model import Level
 from slopguard.settings import Settings
 
 ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
+_PAGE_SECONDS = 600
 
 
 def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[str]) -> int:
@@ -76,7 +77,7 @@ def _attempt(
                 return EXIT_UNVERIFIED
             with Snapshot(plan.restorable, dialogue.say) as snapshot:
                 environ = {**original, ROOT_VARIABLE: str(settings.root)}
-                code = _run_behind_proxy(plan, judge, environ, dialogue, authority)
+                code = _run_behind_proxy(plan, judge, environ, dialogue, authority, settings)
                 dialogue.show(reports := list(judge.reports))
                 if not judge.has_refused:
                     snapshot.discard()
@@ -133,7 +134,12 @@ def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
 
 
 def _run_behind_proxy(
-    plan: Plan, judge: Judge, original: Mapping[str, str], dialogue: Dialogue, authority: Authority
+    plan: Plan,
+    judge: Judge,
+    original: Mapping[str, str],
+    dialogue: Dialogue,
+    authority: Authority,
+    settings: Settings,
 ) -> int:
     from slopguard.gate.proxy import Proxy
     from slopguard.gate.relay import Relay
@@ -145,6 +151,10 @@ def _run_behind_proxy(
         files_keep=plan.evicts_downloads,
         stores_all=plan.resolves_offline,
         stamps_files=plan.takes_any_tag,
+        # Only where the ledger alone can guard the cache.
+        page_seconds=int(min(_PAGE_SECONDS, settings.cache_hours * 3600))
+        if plan.evicts_downloads
+        else 0,
     )
     proxy = Proxy(relay.answer, authority)
     code = 0

@@ -222,6 +222,21 @@ def test_a_warm_cache_serves_offline_and_a_quarantine_is_told(uv):
     assert not Path("third/harmless").exists()
 
 
+def test_a_reused_page_of_a_ranked_project_lets_no_refused_file_by(uv):
+    uv.index.add_established("flask", requires=["click"])
+    uv.index.add_established("click")
+    uv.passes("uv pip install --target first flask")
+    uv.index.requests.clear()
+    uv.passes("uv pip install --target second flask")
+    assert uv.index.requests == []
+    # One version that is not in the cache yet, and one that is.
+    for denied, wanted in (("click<1", "--resolution lowest flask==1.0"), ("click", "flask==1.0")):
+        Path("slopguard.toml").write_text(f'deny = ["{denied}"]')
+        assert uv.guarded(f"uv pip install --target third {wanted}").code == 1
+        assert not Path("third/click").exists()
+    assert not uv.index.downloads("click")
+
+
 def test_removing_one_of_two_blocked_projects_names_the_cure(uv):
     uv.index.add("zorblat-two", age_days=2)
     project(SQUAT, "zorblat-two")
