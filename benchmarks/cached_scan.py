@@ -36,8 +36,9 @@ def run(bench):
         bench.write({".gitignore": "__pycache__/\n*.pot\n/local.py\n", "local.py": ""})
         for command in ["git", "init", "--quiet"], ["git", "add", "--all"]:
             subprocess.run(command, cwd=bench.project, env=bench.environment, check=True)
-        # An unranked name might be a sibling project, so the whole tree is searched for manifests.
         yield from _measure(bench, "inside Django", COMMIT, 0)
+        # A doubted name might be a sibling project, so the whole tree is searched for manifests.
+        yield from _measure(bench, "inside Django, one block", SLIPPED, 1)
 
 
 def _measure(bench, label, files, code):

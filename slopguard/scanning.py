@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.engine import Engine
-from slopguard.imports.inventory import Inventory, take_inventory
+from slopguard.imports.inventory import Inventory, compile_inventory
 from slopguard.model import Problem, Report
+from slopguard.names.catalogue import catalogue
 from slopguard.settings import Settings
 from slopguard.tree.files import real_path
 from slopguard.tree.includes import follow
 from slopguard.tree.root import find_root
+from slopguard.tree.targets import select
 from slopguard.tree.walk import form_in, form_of_script
 
 Progress = Callable[[int, int], None]
@@ -23,9 +25,15 @@ def scan(
     stdin: bytes | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    found = take_inventory(paths, settings, stdin=stdin, remember=True)
+    selections = select(paths or ["."], settings, stdin, remember=True)
     with Engine(settings, progress=progress) as engine:
-        return judge(found, engine)
+        report = judge(compile_inventory(selections, settings, afar=False), engine)
+        # Manifests elsewhere can only excuse a name, and finding them means listing the tree.
+        doubted = (each.name for each in report.packages if each.findings)
+        unlisted = not all(each.tree.is_listed for each in selections)
+        if unlisted and any(catalogue().rank(name) is None for name in doubted):
+            report = judge(compile_inventory(selections, settings), engine)
+        return report
 
 
 def judge(found: Inventory, engine: Engine) -> Report:

@@ -6,10 +6,10 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from slopguard.errors import EXIT_INTERRUPTED, UsageError
 
+TYPE_CHECKING = False  # Importing typing is a good part of what a pass-through costs.
 if TYPE_CHECKING:
     from slopguard.gate.installer import Installer
 

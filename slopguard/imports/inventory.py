@@ -31,23 +31,30 @@ def take_inventory(
     paths: Sequence[str], settings: Settings, *, stdin: bytes | None = None, remember: bool = False
 ) -> Inventory:
     """Everything short of asking an index. `remember` uses the cache, for a tree that stays."""
+    return compile_inventory(select(paths or ["."], settings, stdin, remember=remember), settings)
+
+
+def compile_inventory(
+    selections: Sequence[Selection], settings: Settings, *, afar: bool = True
+) -> Inventory:
+    """Without `afar`, no tree is listed just to find the manifests in its other branches."""
     found = Inventory()
-    for selection in select(paths or ["."], settings, stdin, remember=remember):
-        _add(selection, settings, found)
+    for selection in selections:
+        _add(selection, settings, found, afar)
         tree = selection.tree
         found.warnings += tree.memory.save(listed=tree.is_listed, read=selection.is_whole)
     found.problems = list(dict.fromkeys(found.problems))
     return found
 
 
-def _add(selection: Selection, settings: Settings, found: Inventory) -> None:
+def _add(selection: Selection, settings: Settings, found: Inventory, afar: bool) -> None:
     documents = selection.documents
     resolver = Resolver(selection.tree, settings)
     imported = dict.fromkeys(
         each for document in documents for each in resolver.references(document)
     )
     required = [each for document in documents for each in document.reading.references]
-    manifests = _context(selection, required)
+    manifests = _context(selection, required if afar else ())
     declared = [each for manifest in manifests for each in manifest.reading.references]
 
     # A file that is not reported may include one that is, as constraints or with an index.

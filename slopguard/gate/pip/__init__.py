@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
-from slopguard.commands.pip import parse
 from slopguard.errors import UsageError
 from slopguard.gate.programs import is_shim
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan
 
@@ -28,6 +27,10 @@ def locate(name: str, environ: Mapping[str, str]) -> list[str]:
 
 
 def fetches(name: str, args: Sequence[str]) -> bool:
+    if list(args) == ["--version"] or (args and args[0] in ("list", "show", "freeze")):
+        return False
+    from slopguard.commands.pip import parse
+
     command = parse(args)
     return command is not None and not command.has("help")
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
-from slopguard.commands.invocation import parse
 from slopguard.gate.programs import find_program
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan
 
@@ -26,6 +25,12 @@ def locate(name: str, environ: Mapping[str, str]) -> list[str]:
 
 
 def fetches(name: str, args: Sequence[str]) -> bool:
+    # A bare `pip` or `tool` is harmless, but says nothing of what follows it.
+    start = " ".join(args[: 2 if args and args[0] in ("pip", "tool") else 1])
+    if list(args) == ["--version"] or (name == "uv" and start in _HARMLESS):
+        return False
+    from slopguard.commands.invocation import parse
+
     command = parse(name, args)
     unsure = [option.position for option in command.options if option.may_take_next]
     if (unsure and (command.doubtful or command.operands)) and (

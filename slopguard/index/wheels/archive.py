@@ -17,7 +17,7 @@ from slopguard.index.wheels.limits import (
     MAX_MEMBERS,
     MAX_METADATA,
     MAX_PATH,
-    MB,
+    MIB,
     UnusableError,
 )
 
@@ -77,7 +77,7 @@ class _Cursor:
         if end <= start:
             return b""
         if self.is_listing and end - start > MAX_DIRECTORY:
-            raise UnusableError(f"has a directory of more than {MAX_DIRECTORY // MB} MB")
+            raise UnusableError(f"has a directory of more than {MAX_DIRECTORY // MIB} MiB")
         data = self._source.fetch(start, end)
         # zipfile ignores the stated count, and would build every entry before we could object.
         if self.is_listing and data.count(_ENTRY_SIGNATURE) > MAX_MEMBERS:
@@ -151,7 +151,7 @@ def _refusing_damage() -> Iterator[None]:
 
 def _require_readable(member: zipfile.ZipInfo) -> None:
     if max(member.file_size, member.compress_size) > MAX_MEMBER:
-        raise UnusableError(f"has a member of more than {MAX_MEMBER // MB} MB")
+        raise UnusableError(f"has a member of more than {MAX_MEMBER // MIB} MiB")
     # zipfile cannot bound the output of bzip2 and LZMA.
     known = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if member.flag_bits & 1 or not known:

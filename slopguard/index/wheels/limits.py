@@ -1,17 +1,17 @@
 """What a wheel may cost. docs/indexes.md states these."""
 
-MB = 2**20
+MIB = 2**20
 
 MAX_MEMBERS = 100_000
-MAX_DIRECTORY = 16 * MB
+MAX_DIRECTORY = 16 * MIB
 MAX_PATH = 1024
-MAX_MEMBER = 16 * MB
+MAX_MEMBER = 16 * MIB
 """Of one that is read; others may have any size."""
-MAX_READ = 128 * MB
+MAX_READ = 128 * MIB
 """Of the members that are read together."""
-MAX_DOWNLOAD = 50 * MB
+MAX_DOWNLOAD = 50 * MIB
 """Where ranges are refused."""
-MAX_METADATA = MB
+MAX_METADATA = MIB
 
 
 class UnusableError(Exception):

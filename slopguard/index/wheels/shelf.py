@@ -15,7 +15,7 @@ from slopguard.errors import UsageError
 from slopguard.index import records
 from slopguard.index.discovery import Index
 from slopguard.index.replies import TOO_SLOW, NoAnswer
-from slopguard.index.wheels.limits import MAX_MEMBER, MAX_READ, MB, UnusableError
+from slopguard.index.wheels.limits import MAX_MEMBER, MAX_READ, MIB, UnusableError
 from slopguard.model import Name, Release
 from slopguard.settings import Settings
 from slopguard.store.cache import Cache, Entry
@@ -152,9 +152,9 @@ class Shelf:
     def _read(self, wanted: Wanted, listing: _Listing, paths: list[str]) -> dict[str, bytes]:
         sizes = [listing.sizes[path] for path in paths]
         if max(sizes, default=0) > MAX_MEMBER:
-            raise _refusal(wanted, f"has a member of more than {MAX_MEMBER // MB} MB")
+            raise _refusal(wanted, f"has a member of more than {MAX_MEMBER // MIB} MiB")
         if sum(sizes) > MAX_READ:
-            raise _refusal(wanted, f"has more than {MAX_READ // MB} MB to read at once")
+            raise _refusal(wanted, f"has more than {MAX_READ // MIB} MiB to read at once")
         keys = {path: f"{listing.key} {path}" for path in paths if listing.sizes[path]}
         entries = self._get("wheel-member", wanted, keys.values())
         found = dict.fromkeys(paths, b"")

@@ -14,7 +14,7 @@ from typing import IO
 
 from slopguard.index.replies import NoAnswer, Reply, TooLarge, refusal
 from slopguard.index.wheels.archive import Source
-from slopguard.index.wheels.limits import MAX_DOWNLOAD, MB, UnusableError
+from slopguard.index.wheels.limits import MAX_DOWNLOAD, MIB, UnusableError
 
 Get = Callable[[Mapping[str, str], int], Reply]
 """Requests the file with these headers, and takes at most so many bytes."""
@@ -23,8 +23,8 @@ Get = Callable[[Mapping[str, str], int], Reply]
 _TAIL = 96 * 1024
 _CHEAPER_THAN_A_REQUEST = 64 * 1024
 _FEW_REQUESTS = 6
-_MOST_WASTE = 8 * MB
-_LONGEST_RANGE = 32 * MB
+_MOST_WASTE = 8 * MIB
+_LONGEST_RANGE = 32 * MIB
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
 _RANGE_REFUSED = (400, 405, 416, 501)
 _NOT_SERVED = (403, 404, 410, 451)
@@ -88,7 +88,7 @@ def open_remote(get: Get, sha256: str) -> Source:
     # Some storage services take ranges, but none that is counted from the end.
     for wanted in (f"-{_TAIL}", "0-0"):
         try:
-            reply = get({"Range": f"bytes={wanted}"}, MB)
+            reply = get({"Range": f"bytes={wanted}"}, MIB)
         except TooLarge:
             continue
         if reply.status == 206:
@@ -100,7 +100,7 @@ def open_remote(get: Get, sha256: str) -> Source:
             return _whole(get({}, MAX_DOWNLOAD), sha256)
         except TooLarge:
             raise UnusableError(
-                f"is larger than {MAX_DOWNLOAD // MB} MB, and its host refuses range requests"
+                f"is larger than {MAX_DOWNLOAD // MIB} MiB, and its host refuses range requests"
             ) from None
 
 
@@ -109,7 +109,7 @@ def _whole(reply: Reply, sha256: str) -> Source:
         raise _failure(reply.status)
     if sha256 and hashlib.sha256(reply.body).hexdigest() != sha256:
         raise UnusableError("does not have the hash that the index gives")
-    spool = tempfile.SpooledTemporaryFile(MB)  # noqa: SIM115 - Stored closes it.
+    spool = tempfile.SpooledTemporaryFile(MIB)  # noqa: SIM115 - Stored closes it.
     spool.write(reply.body)
     return Stored(spool)
 
