@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 
 def days_ago(days):
-    return datetime.now(UTC) - timedelta(days=days)
+    return datetime.now(UTC) - timedelta(days=days, seconds=1)  # Records add a fraction.
 
 
 def ranks(*first, size=8000, dated=None):

@@ -109,7 +109,7 @@ def test_listing_a_large_wheel_transfers_little(index, wheel_of, size):
     assert (len(wheel.paths), wheel.import_names) == (5002, ("zz",))
     assert sum(sent) < MB
     assert wheel.read(["zz/subpackage/module_7.py"]) == {"zz/subpackage/module_7.py": b"x = 7"}
-    with pytest.raises(WheelError, match="member of more than 16 MB"):
+    with pytest.raises(WheelError, match="member of more than 16 MiB"):
         wheel.read(["zz/huge.so"])
 
 
@@ -144,7 +144,7 @@ def test_a_full_download_is_capped_and_checked(index, wheel_of, monkeypatch):
     refuse_ranges(index)
     assert "does not have the hash" in str(wheel_of())
     monkeypatch.setattr(sources, "MAX_DOWNLOAD", MB)
-    assert "larger than 1 MB, and its host refuses range" in str(wheel_of(cache_hours=0))
+    assert "larger than 1 MiB, and its host refuses range" in str(wheel_of(cache_hours=0))
 
 
 def test_a_wrong_range_is_a_fault_of_the_host(index, wheel_of):
@@ -191,7 +191,7 @@ def test_a_hostile_archive_is_refused(index, wheel_of, case):
 
 
 @pytest.mark.parametrize(
-    ("entries", "message"), [(100_001, "more than 100,000 members"), (400_000, "more than 16 MB")]
+    ("entries", "message"), [(100_001, "more than 100,000 members"), (400_000, "more than 16 MiB")]
 )
 def test_an_absurd_directory_is_refused_whatever_count_it_states(entries, message):
     directory = (b"PK\x01\x02" + bytes(42)) * entries
@@ -204,7 +204,7 @@ def test_an_absurd_directory_is_refused_whatever_count_it_states(entries, messag
     ("data", "message"),
     [
         (patched(zipped({"zz.py": bytes(MB)}, zipfile.ZIP_DEFLATED), 24, 10), "damaged"),
-        (patched(PLAIN, 24, 2**31), "more than 16 MB"),
+        (patched(PLAIN, 24, 2**31), "more than 16 MiB"),
         (patched(PLAIN, 16, 1), "damaged"),
         (patched(PLAIN, 8, zipfile.ZIP_BZIP2 << 16), "neither stored nor deflated"),
         (patched(PLAIN, 8, 1), "encrypted"),
