@@ -12,7 +12,7 @@ CASES = [
     ("no install", "git status && pytest -q tests 2>&1 | tail -5", "python", 3, ""),
     ("no install, mentions pip", "pip list | grep flask", "python", 3, ""),
     ("no install, writes a file", "rm -rf build && pytest > log.txt", "python", 3, ""),
-    ("no install, but parsed", 'pytest > "$(date +%s).txt"', "python", None, ""),
+    ("no install, but parsed", 'pytest > "$(date +%s).txt"', "python", 3, ""),
     ("cached install, passed", "pip install requests flask", "deptry", 1.5, ""),
     ("cached install, -r file", "cd app && pip install -r reqs.txt", "deptry", 1.5, ""),
     ("cached install, denied", "pip install reqeusts", "deptry", 1.5, '"deny"'),

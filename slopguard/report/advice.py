@@ -21,7 +21,7 @@ _STEPS = {
     "quarantined": "remove it; if it was ever installed, treat that machine as compromised",
     "lookalike": "check the spelling against the project's own documentation; if you mean this "
     "one, " + _ALLOW,
-    "wrong-name": "install the project that the message names; the standard library needs none",
+    "wrong-name": "remove this name, and use the project that the message names, if any",
     "was-absent": "remove it, and check whether anything installed it; if it is yours, " + _ALLOW,
     "malicious": "remove it; if it was ever installed, treat that machine as compromised",
     "denied": "use another project, or ask whoever keeps the deny list",
