@@ -29,6 +29,7 @@ _PLAIN_HEAD = re.compile(r"([ \t]*+)(?:from ([\w.]++) )?")
 _BACK_GAP = r"(?:[^\S\n]|\n\\|[\u200b\ufeff])"
 _REVERSED_HEAD = re.compile(
     rf"(?:{_BACK_GAP}*+((?:[\w.\-\u0300-\u036f]|{_BACK_GAP})+?)(?<!\w)morf)?"
+    rf"(?:{_BACK_GAP}++yzal)?"  # Python 3.15's `lazy import`.
     rf"{_BACK_GAP}*(?:[\n;:]|>>>|\Z)"
 )
 _FROM_MODULE = re.compile(rf"{_GAP}*+({_DOTTED}){_GAP}*+(?=import)")

@@ -14,6 +14,15 @@ def modules(text):
     return [each.module for each in imports(text)]
 
 
+def test_lazy_imports():
+    text = (
+        "lazy import a, b\nlazy from c.d import e\nfrom lazy import f\nfrom .lazy import no\n"
+        "# lazy import no\nif TYPE_CHECKING:\n    lazy import g\nlazy import h\n"
+    )
+    assert modules(text) == ["a", "b", "c.d", "lazy", "g", "h"]
+    assert [each.excuse for each in imports(text)] == [*[None] * 4, TYPING_ONLY, None]
+
+
 def test_forms_and_positions():
     found = imports(
         "import a.b as c, d; import e\nif x: import f\nfrom . import no\nfrom .no import no\n"
