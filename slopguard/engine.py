@@ -13,9 +13,11 @@ from slopguard.index.shared import LookupsView
 from slopguard.judging import Judge, Judged
 from slopguard.model import (
     Answer,
+    Cooldown,
     Explanation,
     Level,
     Location,
+    Metadata,
     Name,
     Outcome,
     Package,
@@ -158,8 +160,21 @@ class Engine:
         """The reference index's word on the name. A private name is not asked about."""
         return self._gatherer.ask_reference([name]).get(name, Answer(Outcome.ABSENT))
 
+    def cooldown(self, name: Name) -> Cooldown | None:
+        """What the gate leaves out of the reference index's page. None if nothing, ever."""
+        return self._judge.cases(_named(name), ())[name].facts.cooldown
+
+    def metadata(self, name: Name, specifier: str = "") -> Metadata | None:
+        """Of the release that a guarded install would take. None if that cannot be told."""
+        case = self._judge.cases(_named(name, specifier), ())[name]
+        release = case.chosen[specifier]
+        if case.project is None or release is None:
+            return None
+        key = (name, release.version)
+        return self._gatherer.metadata({name: case.project}, [key])[key]
+
     def explain(self, name: Name) -> Explanation:
-        groups = {name: (Reference(name, Location("<command line>", 1, 1, "requirement")),)}
+        groups = _named(name)
         case = self._judge.cases(groups, ())[name]
         case = replace(case, facts=with_resemblances(case.facts))
         if case.project:
@@ -194,6 +209,8 @@ class Engine:
                 sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
             ),
             notes=(*decision.notes, *evidence.caveats(case)),
+            organisation=case.project.organisation if case.project else None,
+            own=case.own,
         )
 
     def _is_sound(self, name: Name, run: Mapping[Name, Judged]) -> bool:
@@ -203,6 +220,10 @@ class Engine:
             return False
         known = run.get(name)
         return known is None or not (known.verdict is Level.BLOCK and _doubts_the_name(known))
+
+
+def _named(name: Name, specifier: str = "") -> dict[Name, tuple[Reference, ...]]:
+    return {name: (Reference(name, Location("<command line>", 1, 1, "requirement"), specifier),)}
 
 
 def _doubts_the_name(judged: Judged) -> bool:

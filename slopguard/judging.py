@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,9 +16,11 @@ from slopguard.model import (
     Level,
     Name,
     Reference,
+    Release,
     worst,
 )
 from slopguard.policy import Decision, Policy
+from slopguard.provenance import to_compare
 from slopguard.rulebook import AGE_AND_NAME_RULES
 from slopguard.rules.case import Case
 from slopguard.rules.judge import judge
@@ -64,7 +66,7 @@ class Judge:
         suspects = [
             each.case
             for each in judged.values()
-            if each.case.as_public().project and any(map(_may_turn, each.raised))
+            if each.case.as_public().project and any(map(self._may_turn, each.raised))
         ]
         if suspects:
             for name, case in self.inquire(suspects, groups, context).items():
@@ -101,7 +103,7 @@ class Judge:
 
     def cases(self, groups: Groups, own: Collection[Name]) -> dict[Name, Case]:
         gathered, settings, now = self._gatherer.gather(groups), self._settings, time.time()
-        return {
+        cases = {
             name: Case(
                 facts,
                 groups[name],
@@ -113,6 +115,46 @@ class Judge:
             )
             for name, facts in gathered.items()
         }
+        return self._with_releases(cases)
+
+    def _with_releases(self, cases: dict[Name, Case]) -> dict[Name, Case]:
+        """Add what decides which release each specifier gets, and what those releases declare."""
+        limits = self._settings.thresholds
+        cases = self._with_publishers(
+            cases, lambda case: case.releases_under(limits.provenance_days)
+        )
+        for name, case in cases.items():
+            if cooldown := self._policy.cooldown(case):
+                cases[name] = case.with_facts(cooldown=cooldown)
+        cases = self._with_publishers(cases, lambda case: filter(None, case.chosen.values()))
+        projects = {name: case.project for name, case in cases.items() if case.project}
+        with_extras = {
+            (name, release.version)
+            for name in projects
+            for each in cases[name].indexed
+            if each.extras and (release := cases[name].chosen[each.specifier])
+        }
+        for (name, version), metadata in self._gatherer.metadata(projects, with_extras).items():
+            known = cases[name].facts.metadata
+            cases[name] = cases[name].with_facts(metadata={**known, version: metadata})
+        return cases
+
+    def _with_publishers(
+        self, cases: dict[Name, Case], releases: Callable[[Case], Iterable[Release]]
+    ) -> dict[Name, Case]:
+        if self._settings.levels.get("provenance-lost", Level.WARN) is None:
+            return cases
+        wanted = {
+            (name, compared)
+            for name, case in cases.items()
+            if case.project and case.by_specifier
+            for release in releases(case)
+            for compared in to_compare(case.project, release, case.thresholds, case.now)
+        }
+        for (name, release), publisher in self._gatherer.publishers(wanted).items():
+            known = cases[name].facts.publishers
+            cases[name] = cases[name].with_facts(publishers={**known, release.version: publisher})
+        return cases
 
     def inquire(
         self, suspects: Sequence[Case], groups: Groups, context: Sequence[Reference]
@@ -126,7 +168,8 @@ class Judge:
             for case in suspects
         }
 
-
-def _may_turn(finding: Finding) -> bool:
-    """Whether more evidence could clear the finding, or make it worse."""
-    return finding.rule in AGE_AND_NAME_RULES or finding.rule == "dependency-confusion"
+    def _may_turn(self, finding: Finding) -> bool:
+        """Whether more evidence could clear the finding, or make it worse."""
+        if finding.rule == "unproven":
+            return self._settings.levels.get("unproven") is not None
+        return finding.rule in AGE_AND_NAME_RULES or finding.rule == "dependency-confusion"

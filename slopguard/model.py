@@ -201,6 +201,8 @@ class Release(NamedTuple):
     has_wheel: bool
     digests: str = ""
     """The first 16 hex digits of each file's SHA-256, joined by spaces."""
+    attested_file: str = ""
+    """The name of one file that has provenance; empty if none has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,6 +217,8 @@ class Metadata:
     repository: str = ""
     malware_record: str = ""
     """The id of one that the index itself holds against this release."""
+    requirements: tuple[str, ...] = ()
+    """The lines behind `requires`, with their specifiers, extras and markers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -233,6 +237,18 @@ class Project:
     latest: Metadata | None = None
     details_error: str | None = None
     """Why the JSON API failed, if it did. An index without one is no failure."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cooldown:
+    """What installers pass over in one project, as long as something older will do."""
+
+    file_seconds: float
+    """Any file is held for this long after its upload."""
+    releases: Mapping[str, float]
+    """By version, until when a whole release is held."""
+    approved: frozenset[str] = frozenset()
+    """Versions of which no file is held, since an approval covers them."""
 
 
 class Outcome(StrEnum):
@@ -385,6 +401,10 @@ class Package:
     change: Change | None = None
     resolved: tuple[Finding, ...] = ()
     """Findings of the last pass that are gone."""
+    organisation: str | None = None
+    """The organisation that holds the project on the index."""
+    own: bool = False
+    """A manifest of the scanned tree defines a project of this name."""
 
 
 class Totals(NamedTuple):
@@ -462,6 +482,9 @@ class Facts:
     past: Past = Past()
     metadata: Mapping[str, Metadata | None] = field(default_factory=dict)
     """By version, for the releases whose extras are asked for; None if unreadable."""
+    publishers: Mapping[str, str] = field(default_factory=dict)
+    """By version, the repository that an attestation names, where it was asked for and given."""
+    cooldown: Cooldown | None = None
     inquiry: Inquiry = Inquiry()
 
     @property

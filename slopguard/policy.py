@@ -7,8 +7,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from slopguard.model import Finding, Level, Location, Name, Outcome, Problem, Project, Reference
+from slopguard.model import (
+    DAY,
+    Cooldown,
+    Finding,
+    Level,
+    Location,
+    Name,
+    Outcome,
+    Problem,
+    Project,
+    Reference,
+    Release,
+)
 from slopguard.phrases import day_of, listed
+from slopguard.provenance import provenance_loss
 from slopguard.rulebook import OFF_BY_DEFAULT
 from slopguard.rules.case import Case
 from slopguard.settings import Approval, Settings
@@ -67,6 +80,43 @@ class Policy:
             kept.append(Finding("unreachable", self._harden(level), message, tuple(places)))
         kept.sort(key=lambda finding: -finding.level.severity)
         return Decision(tuple(kept), (*used, *notes), ignored, approved=bool(used))
+
+    def cooldown(self, case: Case) -> Cooldown | None:
+        """None if it is switched off, or the project is not the reference index's."""
+        limits, project = case.thresholds, case.project
+        if not self._settings.cooldown or project is None or project.first_upload is None:
+            return None
+        watches_provenance = self._settings.levels.get("provenance-lost", Level.WARN) is not None
+        approved = frozenset(
+            release.version
+            for release in (project.releases if project.name in self._approvals else ())
+            if self._lifts("fresh-release", case, release)
+        )
+        held = {}
+        for release in case.releases_under(max(limits.fresh_days, limits.provenance_days)):
+            days = limits.fresh_days
+            if (
+                watches_provenance
+                and provenance_loss(project, release, case.facts.publishers, limits)
+                and not self._lifts("provenance-lost", case, release)
+            ):
+                days = max(days, limits.provenance_days)
+            until = (release.first_upload or 0) + days * DAY
+            if until > case.now and release.version not in approved:
+                held[release.version] = until
+        return Cooldown(limits.fresh_days * DAY, held, approved)
+
+    def _lifts(self, rule: str, case: Case, release: Release) -> bool:
+        """Only an approval that names the rule: one of the project said nothing of a hijack."""
+        return any(
+            rule in approval.rules
+            and satisfies(release.version, approval.versions)
+            and (
+                not approval.paths
+                or all(self._is_under(each.location.path, approval.paths) for each in case.indexed)
+            )
+            for approval in self._approvals_in_force(case)[0]
+        )
 
     def weigh(self, problems: Iterable[Problem]) -> tuple[Problem, ...]:
         levels = ((each, self._settings.levels.get(each.rule, each.level)) for each in problems)

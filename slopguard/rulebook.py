@@ -11,6 +11,7 @@ RULES = {
     "new-project": "Nobody vouches for the project, and it is new.",
     "young-project": "Nobody vouches for the project, and it is young.",
     "thin": "Nobody vouches for the project, and it has next to no history.",
+    "unproven": "Nobody vouches for the project, however old it is.",
     "age-unknown": "The index gives no upload dates.",
     "lookalike": "The name is a slip or disguise of a popular one.",
     "borrowed-name": "The name is built from a popular one.",
@@ -25,11 +26,12 @@ RULES = {
     "unknown-extra": "The project has no such extra.",
     "yanked": "Only yanked files match.",
     "fresh-release": "The chosen release is only days old.",
+    "provenance-lost": "Earlier releases were attested, and this one is not, or not alike.",
     "unmaintained": "The project is archived, or unranked and long silent.",
     "unpinned": "The requirement is not pinned to one version.",
 }
 
-OFF_BY_DEFAULT = frozenset({"unpinned"})
+OFF_BY_DEFAULT = frozenset({"unpinned", "unproven"})
 DEEP_RULES = frozenset({"unknown-module", "unknown-name"})
 
 # What a vouch excuses, and what the gate asks about at a terminal.

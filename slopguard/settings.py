@@ -22,6 +22,7 @@ class Thresholds:
     ranked_min_days: int = 30
     established_rank: int = 5000
     fresh_days: int = 3
+    provenance_days: int = 14
     fresh_requirer_days: int = 14
     owner_change_days: int = 7
     unmaintained_days: int = 1826
@@ -62,11 +63,14 @@ class Settings:
     # These name a host or extend trust, so a project's own file cannot set them.
     index_url: str | None = field(default=None, repr=False)
     trusted_indexes: tuple[str, ...] = field(default=(), repr=False)
-    trusted_owners: tuple[str, ...] = ()
+    auto_update: bool = False
     ranks_url: str = field(default=RANKS_URL, repr=False)
     malware_url: str = field(default=MALWARE_URL, repr=False)
     webhook_url: str | None = field(default=None, repr=False)
 
+    trusted_owners: tuple[str, ...] = ()
+    """`org:NAME` or `user:NAME`; at user level also a bare name, which stands for both."""
+    cooldown: bool = True
     json_api: bool = True
     index_dates: bool = True
     private: tuple[str, ...] = ()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
 from typing import TYPE_CHECKING
 
-from slopguard.model import Listing, Project, Release
+from slopguard.model import Cooldown, Listing, Project, Release
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
@@ -62,8 +62,23 @@ def covers(listing: Listing, version: str) -> bool:
     return any(satisfies(version, specifier) for specifier in listing.specifiers or ("",))
 
 
-def chosen_release(project: Project, specifier: str) -> Release | None:
-    """What an installer would take: the highest match, by preference final and not yanked."""
+def chosen_release(
+    project: Project, specifier: str, cooldown: Cooldown | None = None
+) -> Release | None:
+    """What an installer would take. It takes a held release only if no other will do."""
+    newest = _best_match(project, specifier, ())
+    if newest is None or cooldown is None or newest.version not in cooldown.releases:
+        return newest
+    older = _best_match(project, specifier, cooldown.releases)
+    if older is None or older.yanked:
+        return newest
+    # No installer falls back from a final release to a pre-release that nobody asked for.
+    falls_to_prerelease = _FINAL.fullmatch(newest.version) and not _FINAL.fullmatch(older.version)
+    return newest if falls_to_prerelease and not _NAMES_PRERELEASE.search(specifier) else older
+
+
+def _best_match(project: Project, specifier: str, held: Container[str]) -> Release | None:
+    """The highest match, by preference final and not yanked."""
     pin = pinned_version(specifier)
     if pin is not None:
         for release in reversed(project.releases):
@@ -72,6 +87,8 @@ def chosen_release(project: Project, specifier: str) -> Release | None:
     any_kind = _NAMES_PRERELEASE.search(specifier)
     prerelease = yanked = None
     for release in _matches(project, specifier):
+        if release.version in held:
+            continue
         if release.yanked:
             yanked = yanked or release
         elif any_kind or _FINAL.fullmatch(release.version):

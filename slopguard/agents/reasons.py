@@ -16,6 +16,7 @@ FAULTS = {
     "new-project": "was registered only recently and nobody vouches for it",
     "young-project": "is a young project that nobody vouches for",
     "thin": "has next to no history",
+    "unproven": "is a little-used project that nobody vouches for",
     "age-unknown": "is of unknown age",
     "lookalike": "looks like a misspelling of a popular project",
     "borrowed-name": "borrows a popular project's name",
@@ -30,6 +31,7 @@ FAULTS = {
     "unknown-extra": "has no such extra",
     "yanked": "matches only yanked files",
     "fresh-release": "would install a release that is only days old",
+    "provenance-lost": "would install a release that was not published as the earlier ones were",
     "unmaintained": "is unmaintained",
     "unpinned": "is not pinned to one version",
 }

@@ -25,6 +25,8 @@ _ENVIRONMENT: dict[str, tuple[str, values.Converter]] = {
     "SLOPGUARD_INDEX_URL": ("index_url", values.address),
     "SLOPGUARD_RANKS_URL": ("ranks_url", data.source_from_here),
     "SLOPGUARD_MALWARE_URL": ("malware_url", data.source_from_here),
+    "SLOPGUARD_AUTO_UPDATE": ("auto_update", _switch),
+    "SLOPGUARD_COOLDOWN": ("cooldown", _switch),
     "SLOPGUARD_STRICT": ("strict", _switch),
     "SLOPGUARD_OFFLINE": ("offline", _switch),
 }

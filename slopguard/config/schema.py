@@ -44,7 +44,7 @@ def _levels(value: object) -> dict[str, Level | None]:
 USER_ONLY_KEYS: dict[str, Converter] = {
     "index-url": values.address,
     "trusted-indexes": list_of(values.address),
-    "trusted-owners": list_of(values.text),
+    "auto-update": values.boolean,
     "json-api": values.boolean,
     "ranks-url": data.source,
     "malware-url": data.source,
@@ -52,6 +52,8 @@ USER_ONLY_KEYS: dict[str, Converter] = {
 }
 
 KEYS: dict[str, Converter] = {
+    "trusted-owners": list_of(values.owner),
+    "cooldown": values.boolean,
     "index-dates": values.boolean,
     "private": list_of(values.name_pattern),
     "check-confusion": values.boolean,
@@ -84,7 +86,7 @@ def _refuse(_value: object) -> Any:
     )
 
 
-user_settings = table_of(KEYS | USER_ONLY_KEYS)
+user_settings = table_of(KEYS | USER_ONLY_KEYS | {"trusted-owners": list_of(values.any_owner)})
 project_settings = table_of(KEYS | dict.fromkeys(USER_ONLY_KEYS, _refuse))
 allowlist = table_of(
     {"description": values.text, "modules": KEYS["host-modules"], "allow": KEYS["allow"]}

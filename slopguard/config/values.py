@@ -93,6 +93,21 @@ def project_name(value: object) -> Name:
     return normalise(value)
 
 
+def owner(value: object) -> str:
+    kind, _, name = text(value).partition(":")
+    if kind.strip().lower() not in ("org", "user") or not name.strip():
+        raise Invalid(
+            f'expected "org:NAME" or "user:NAME", found {shown(value)}; '
+            "a bare name may stand only in the user-level slopguard.toml"
+        )
+    return f"{kind.strip().lower()}:{name.strip()}"
+
+
+def any_owner(value: object) -> str:
+    """At user level, a bare name stands for both the user and the organisation."""
+    return owner(value) if ":" in text(value) else text(value)
+
+
 def name_pattern(value: object) -> str:
     # Separators inside a character class are ranges.
     pattern = text(value)

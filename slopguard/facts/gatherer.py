@@ -23,6 +23,7 @@ from slopguard.model import (
     Past,
     Project,
     Reference,
+    Release,
     normalise,
 )
 from slopguard.names.catalogue import catalogue
@@ -99,6 +100,11 @@ class Gatherer:
                 wanted.append((name, version))
         return known | self._lookups.metadata(self.indexes.reference, wanted)
 
+    def publishers(
+        self, releases: Iterable[tuple[Name, Release]]
+    ) -> dict[tuple[Name, Release], str]:
+        return self._lookups.publishers(self.indexes.reference, releases)
+
     def wheels(
         self, wanted: Collection[Wanted], seconds: float
     ) -> dict[Wanted, Wheel | WheelError]:
@@ -115,7 +121,6 @@ class Gatherer:
         trusted = self._ask_trusted(indexed, answers)
         self._trusted_sources.update({name: index for name, (index, _) in trusted.items()})
         pasts = observe(self._history, reference.url, answers)
-        extras = self._metadata_for_extras(indexed, answers)
         ranked_at = catalogue().ranked_at
         addresses = Addresses(self.indexes, (each for group in groups.values() for each in group))
         gathered = {}
@@ -135,7 +140,6 @@ class Gatherer:
                 malware=self.listings.malware(name),
                 denials=self.listings.denials(name),
                 past=pasts.get(name, Past()),
-                metadata=extras.get(name, {}),
             )
         return gathered | self._compared(gathered.values())
 
@@ -204,21 +208,6 @@ class Gatherer:
             )
             for name, answers in heard.items()
         }
-
-    def _metadata_for_extras(
-        self, groups: Groups, answers: Mapping[Name, Answer]
-    ) -> dict[Name, dict[str, Metadata | None]]:
-        projects = {name: answer.project for name, answer in answers.items() if answer.project}
-        releases = {
-            (name, release.version)
-            for name, project in projects.items()
-            for each in groups[name]
-            if each.extras and (release := chosen_release(project, each.specifier))
-        }
-        found: dict[Name, dict[str, Metadata | None]] = {}
-        for (name, version), metadata in self.metadata(projects, releases).items():
-            found.setdefault(name, {})[version] = metadata
-        return found
 
     def _name_matters(self, facts: Facts) -> bool:
         """Comparing names is the dearest step, and no old ranked project's verdict needs it."""

@@ -49,11 +49,12 @@ class Provisions:
             return NoWheelError(f"{name} comes from an address, not from an index")
         offers = [
             Wanted(index, name, release)
-            for index, project in (
-                (self._gatherer.trusted_source(name), facts.trusted_project),
-                (self._gatherer.indexes.reference, case.project),
+            for index, project, cooldown in (
+                (self._gatherer.trusted_source(name), facts.trusted_project, None),
+                (self._gatherer.indexes.reference, case.project, facts.cooldown),
             )
-            if index and project and (release := chosen_release(project, mention.specifier))
+            if index and project
+            if (release := chosen_release(project, mention.specifier, cooldown))
         ]
         if offers and verdict is not Level.UNVERIFIED:
             best = _highest(offers)

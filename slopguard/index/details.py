@@ -1,4 +1,4 @@
-"""JSON API pages in; owners and one release's metadata out."""
+"""JSON and Integrity API pages in; owners, and one release's metadata and publisher, out."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from slopguard.model import Metadata, Name, is_valid_name, normalise
 
 _LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 _REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")
+_PUBLISHER = re.compile(r"\w{1,20} [\w.@/+-]{1,255}", re.ASCII)
 _MAX_TEXT = 512
 
 
@@ -55,7 +56,24 @@ def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:
         typed(info.get("summary") or "", str)[:_MAX_TEXT],
         typed(next(filter(None, addresses), ""), str)[:_MAX_TEXT],
         next(filter(None, map(_malware_record, advisories)), ""),
+        tuple(line for line in lines if len(line) <= _MAX_TEXT),
     )
+
+
+def parse_publisher(body: bytes) -> str:
+    """From an Integrity API page, who published the file: "GitHub acme/widgets", or empty."""
+    try:
+        bundles = typed(typed(json.loads(body), dict)["attestation_bundles"], list)
+        publishers = [typed(bundle["publisher"], dict) for bundle in bundles]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise NoAnswer("sent provenance that is cut off or malformed") from None
+    for publisher in publishers:
+        source = publisher.get("repository") or publisher.get("email")
+        described = f"{publisher.get('kind')} {source}"
+        # It is shown to people and to models, so it must be a name and no sentence.
+        if source and _PUBLISHER.fullmatch(described):
+            return described
+    return ""
 
 
 def _malware_record(advisory: Any) -> str | None:

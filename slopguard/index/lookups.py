@@ -16,7 +16,7 @@ from slopguard.index.discovery import Index
 from slopguard.index.records import Record
 from slopguard.index.replies import NoAnswer
 from slopguard.index.wheels.shelf import Shelf, Wanted
-from slopguard.model import Answer, Metadata, Name, Outcome, Project, is_valid_name
+from slopguard.model import Answer, Metadata, Name, Outcome, Project, Release, is_valid_name
 from slopguard.settings import Settings
 from slopguard.store.cache import Cache, Entry
 from slopguard.wheel import Wheel, WheelError
@@ -87,6 +87,7 @@ class Lookups:
         self.warnings = self._cache.warnings
         self._projects: _Once[Name, Answer] = _Once(_ABANDONED)
         self._metadata: _Once[tuple[Name, str], Metadata | None] = _Once(None)
+        self._publishers: _Once[tuple[Name, Release], str] = _Once("")
         self._shelf = Shelf(settings, self._cache, self._remote)
         self._client: Client | None = None
         self._remotes: dict[str, Remote] = {}
@@ -118,6 +119,12 @@ class Lookups:
         """None where the index does not say, or could not be asked."""
         return self._metadata.get(index, releases, self._find_metadata)
 
+    def publishers(
+        self, index: Index, releases: Iterable[tuple[Name, Release]]
+    ) -> dict[tuple[Name, Release], str]:
+        """Of attested releases. Empty where the index does not say, or could not be asked."""
+        return self._publishers.get(index, releases, self._find_publishers)
+
     def wheels(
         self, wanted: Collection[Wanted], seconds: float
     ) -> dict[Wanted, Wheel | WheelError]:
@@ -135,7 +142,7 @@ class Lookups:
         valid = [name for name in names if is_valid_name(name)]
         for name in set(names).difference(valid):
             yield name, Answer(Outcome.ABSENT, checked_at=time.time())
-        entries = {} if index.is_local else self._cache.get(scope, valid)
+        entries = {} if index.is_local else self._cached("project", index, valid)
         cached = {name: records.decode_record(entry) for name, entry in entries.items()}
         wanted = []
         for name in valid:
@@ -175,7 +182,7 @@ class Lookups:
             for name, version in releases
             if is_valid_name(name) and _VERSION.fullmatch(version) and not index.is_local
         }
-        entries = self._cache.get(scope, keys.values())
+        entries = self._cached("release", index, keys.values())
         wanted: dict[tuple[Name, str], Metadata | None] = {}
         for release in releases:
             entry = entries.get(keys.get(release, ""))
@@ -196,6 +203,36 @@ class Lookups:
                 entry = records.encode_metadata(result, time.time())
                 self._unsaved.append((scope, keys[release], entry))
                 yield release, result
+
+    def _find_publishers(
+        self, index: Index, releases: list[tuple[Name, Release]]
+    ) -> Iterator[tuple[tuple[Name, Release], str]]:
+        scope = records.scope("publisher", index)
+        entries = self._cache.get(scope, [release.attested_file for _, release in releases])
+        wanted = []
+        for name, release in releases:
+            entry = entries.get(release.attested_file)
+            # A file's attestation never changes, so only "no answer" expires.
+            if entry and (entry.value or self._is_within(entry.stored_at, found=True)):
+                yield (name, release), entry.value.decode()
+            elif not index.is_local:
+                wanted.append((name, release))
+
+        def look_up(key: tuple[Name, Release], deadline: float) -> str:
+            return self._remote(index).publisher(*key, deadline)
+
+        for key, result in self._ask(index, wanted, look_up):
+            if not isinstance(result, NoAnswer):
+                entry = Entry(result.encode(), time.time())
+                self._unsaved.append((scope, key[1].attested_file, entry))
+                yield key, result
+
+    def _cached(self, kind: str, index: Index, keys: Collection[str]) -> dict[str, Entry]:
+        """Entries of the format before still count, so that `--offline` outlives an upgrade."""
+        entries = self._cache.get(records.scope(kind, index), keys)
+        if missing := [key for key in keys if key not in entries]:
+            entries |= self._cache.get(records.scope(kind, index, records.FORMAT - 1), missing)
+        return entries
 
     def _ask(
         self, index: Index, keys: Collection[Key], look_up: Callable[[Key, float], Value]

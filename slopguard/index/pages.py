@@ -47,6 +47,7 @@ class File(NamedTuple):
     sha256: str = ""
     url: str = ""
     """As the page gives it, perhaps relative."""
+    attested: bool = False
 
 
 class _Dated(NamedTuple):
@@ -94,6 +95,7 @@ def _from_json(name: Name, page: Any, now: float) -> tuple[Project, list[File]]:
             typed(file.get("yanked"), bool, str, type(None)) not in (False, None),
             typed(typed(file.get("hashes") or {}, dict).get("sha256") or "", str),
             url if isinstance(url := file.get("url"), str) else "",
+            bool(file.get("provenance")),
         )
         for file in typed(page["files"], list)
     ]
@@ -129,6 +131,7 @@ def _from_html(name: Name, body: bytes, now: float) -> tuple[Project, list[File]
                 "data-yanked" in link.attrs,
                 fragment.removeprefix("sha256="),
                 address,
+                bool(link.attrs.get("data-provenance")),
             )
         )
     project = build_project(name, files, page.pypi_meta.get("project-status", ["active"])[0], now)
@@ -217,4 +220,5 @@ def _release(version: Version, group: list[_Dated]) -> Release:
         all(file.yanked for file, _ in group),
         any(file.filename.endswith(".whl") for file, _ in group),
         " ".join(file.sha256[:16].lower() for file, _ in group if _SHA256.fullmatch(file.sha256)),
+        next((file.filename for file, _ in group if file.attested), ""),
     )

@@ -11,7 +11,7 @@ from slopguard.index.discovery import Index
 from slopguard.model import Metadata, Project, Release
 from slopguard.store.cache import Entry
 
-_FORMAT = 1
+FORMAT = 2
 _PLAIN_FIELDS = (
     "name",
     "status",
@@ -31,9 +31,9 @@ class Record(NamedTuple):
     """By page, the headers that ask whether it has changed."""
 
 
-def scope(kind: str, index: Index) -> str:
+def scope(kind: str, index: Index, version: int = FORMAT) -> str:
     # Hashed, since some services put a token in the path.
-    return f"{kind}/{_FORMAT}/{hashlib.sha256(index.url.encode()).hexdigest()[:32]}"
+    return f"{kind}/{version}/{hashlib.sha256(index.url.encode()).hexdigest()[:32]}"
 
 
 def encode_record(record: Record) -> Entry:
@@ -54,6 +54,8 @@ def decode_record(entry: Entry) -> Record:
     if (value := json.loads(entry.value)) is None:
         return Record(None, entry.stored_at, {})
     plain, columns, owners, latest, conditions = value
+    if len(columns) == len(Release._fields) - 1:  # Format 1 knew no attestations.
+        columns.append([""] * len(columns[0]))
     releases: Any = map(tuple.__new__, repeat(Release), zip(*columns, strict=True))
     project = Project(
         releases=tuple(releases),
@@ -86,11 +88,20 @@ def _flat(data: Metadata | None) -> list[object] | None:
         data.summary,
         data.repository,
         data.malware_record,
+        data.requirements,
     ]
 
 
 def _metadata(flat: list[Any] | None) -> Metadata | None:
     if flat is None:
         return None
-    version, requires, extras, *texts = flat
-    return Metadata(version, tuple(requires), None if extras is None else tuple(extras), *texts)
+    version, requires, extras, summary, repository, malware_record, *lines = flat
+    return Metadata(
+        version,
+        tuple(requires),
+        None if extras is None else tuple(extras),
+        summary,
+        repository,
+        malware_record,
+        tuple(lines[0] if lines else requires),  # Format 1 kept only the names.
+    )

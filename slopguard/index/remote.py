@@ -14,11 +14,11 @@ from packaging.version import Version
 
 from slopguard.index import pages
 from slopguard.index.client import Client
-from slopguard.index.details import Details, parse_details
+from slopguard.index.details import Details, parse_details, parse_publisher
 from slopguard.index.discovery import Index, canonical, is_pypi_host
 from slopguard.index.records import Record
 from slopguard.index.replies import NoAnswer, Reply, refusal
-from slopguard.model import Metadata, Name, Project, normalise
+from slopguard.model import Metadata, Name, Project, Release, normalise
 from slopguard.settings import Settings
 
 # The JSON API's project page lists every file again; beyond this, a release's page is asked for.
@@ -103,6 +103,19 @@ class Remote:
         if metadata is None or not _same_version(metadata.version, version):
             raise NoAnswer("sent the details of another release")
         return metadata
+
+    def publisher(self, name: Name, release: Release, deadline: float) -> str:
+        """Empty if the index does not say. Raises NoAnswer."""
+        # Not the address on the page, which could name any host.
+        base = self.index.url.removesuffix("simple/") + "integrity/"
+        path = "/".join(quote(part, safe="+!") for part in (release.version, release.attested_file))
+        headers = {"Accept": "application/vnd.pypi.integrity.v1+json"}
+        reply = self._get(name, base, f"{name}/{path}/provenance", headers, deadline)
+        if reply.status == 200:
+            return parse_publisher(reply.body)
+        if reply.status in (403, *_NOT_SERVED):  # 403: the index has switched the API off.
+            return ""
+        raise refusal(reply.status)
 
     def files(self, name: Name, deadline: float) -> tuple[str, list[pages.File]]:
         """The address of the project's page, and what it lists. Raises NoAnswer."""

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from slopguard.index.discovery import Index
 from slopguard.index.lookups import Lookups, undated
 from slopguard.index.wheels.shelf import Wanted
-from slopguard.model import Answer, Metadata, Name, normalise
+from slopguard.model import Answer, Metadata, Name, Release, normalise
 from slopguard.settings import Settings
 from slopguard.wheel import Wheel, WheelError
 
@@ -76,6 +76,11 @@ class LookupsView:
         found = self._shared.public.metadata(index, releases)
         self.undescribed.update(name for (name, _), each in found.items() if each is None)
         return found
+
+    def publishers(
+        self, index: Index, releases: Iterable[tuple[Name, Release]]
+    ) -> dict[tuple[Name, Release], str]:
+        return self._shared.public.publishers(index, releases)
 
     def wheels(
         self, wanted: Collection[Wanted], seconds: float

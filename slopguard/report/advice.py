@@ -30,6 +30,8 @@ _STEPS = {
     "unknown-extra": "correct or remove the extra",
     "yanked": "choose a release that is not yanked; `slopguard explain {name}` lists them",
     "fresh-release": "pin the release before it, or wait a few days",
+    "provenance-lost": "pin the release before it, until the project's own repository announces "
+    "this one",
     "unmaintained": "look for its successor; to keep it, " + _ALLOW,
     "unpinned": "pin it with ==",
     "unknown-version": "choose a release that exists; `slopguard explain {name}` lists them",

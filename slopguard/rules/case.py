@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from slopguard.model import DAY, Facts, Finding, Level, Project, Reference, Release
 from slopguard.phrases import ago, count
@@ -56,15 +57,18 @@ class Case:
         """The release that each specifier selects from `project`."""
         project = self.project
         return {
-            specifier: chosen_release(project, specifier) if project else None
+            specifier: chosen_release(project, specifier, self.facts.cooldown) if project else None
             for specifier in {each.specifier for each in self.indexed}
         }
 
     def candidate_versions(self, specifier: str) -> list[str]:
         """What an installer would take from each index that has the name."""
-        projects = filter(None, (self.project, self.facts.trusted_project))
-        releases = filter(None, (chosen_release(project, specifier) for project in projects))
-        return list(dict.fromkeys(release.version for release in releases))
+        releases = []
+        if self.project:
+            releases.append(chosen_release(self.project, specifier, self.facts.cooldown))
+        if self.facts.trusted_project:
+            releases.append(chosen_release(self.facts.trusted_project, specifier))
+        return list(dict.fromkeys(release.version for release in releases if release))
 
     @property
     def is_thin(self) -> bool:
@@ -75,9 +79,19 @@ class Case:
             and len(project.owners or ("unknown",)) <= self.thresholds.thin_owners
         )
 
+    def releases_under(self, days: float) -> list[Release]:
+        """Those whose first file is younger than that."""
+        since = self.now - days * DAY
+        if self.project is None or (self.project.last_upload or 0) <= since:
+            return []
+        return [release for release in self.project.releases if (release.first_upload or 0) > since]
+
+    def with_facts(self, **changes: Any) -> Case:
+        return replace(self, facts=replace(self.facts, **changes))
+
     def as_public(self) -> Case:
         """The case of the public project that has a private name."""
-        return replace(self, facts=replace(self.facts, private=False))
+        return self.with_facts(private=False)
 
     def younger_than(self, days: float) -> bool:
         return self.age_days is not None and self.age_days < days

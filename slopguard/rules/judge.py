@@ -8,7 +8,7 @@ from slopguard.rules.existence import existence, foreign_source
 from slopguard.rules.identity import dependency_confusion, owner_changed, wrong_name
 from slopguard.rules.listings import denied, malicious
 from slopguard.rules.releases import releases, unmaintained, unpinned
-from slopguard.rules.reputation import reputation
+from slopguard.rules.reputation import reputation, unproven
 
 # The most telling first: findings of one level are reported in this order.
 _RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
@@ -22,6 +22,7 @@ _RULES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     foreign_source,
     releases,
     unmaintained,
+    unproven,
     unpinned,
 )
 

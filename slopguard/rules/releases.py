@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from slopguard.model import DAY, Finding, Level, Reference, Release, is_valid_name, normalise
 from slopguard.phrases import ago, listed
+from slopguard.provenance import is_recent, provenance_loss
 from slopguard.rules.case import Case
 from slopguard.versions import pinned_version
 
@@ -20,13 +21,19 @@ def releases(case: Case) -> Iterator[Finding]:
             message = f"{name} {release.version} is yanked, and no other release matches"
             yield case.finding("yanked", Level.WARN, message, references)
         # A release can gain files for two weeks, and the newest may be the one installed.
-        uploaded = release.last_upload
+        # The cooldown leaves it out, unless a pin asks for that release whole.
+        is_cooled = case.facts.cooldown is not None and not pinned_version(specifier)
+        uploaded = release.first_upload if is_cooled else release.last_upload
         if uploaded is not None and case.now - uploaded < case.thresholds.fresh_days * DAY:
             message = (
                 f"{name} {release.version} has a file uploaded {ago(uploaded, case.now)}, "
                 "too recently for anybody to have looked at it"
             )
             yield case.finding("fresh-release", Level.WARN, message, references)
+        if case.project and is_recent(release, case.thresholds, case.now):
+            loss = provenance_loss(case.project, release, case.facts.publishers, case.thresholds)
+            if loss:
+                yield case.finding("provenance-lost", Level.WARN, f"{name} {loss}", references)
         yield from _extras(case, release, references)
 
 

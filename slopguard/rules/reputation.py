@@ -20,9 +20,19 @@ def reputation(case: Case) -> Iterator[Finding]:
         yield from (_soften(finding, support[0].reason) for finding in findings)
     elif case.own and case.project and not case.installing:
         why = "this tree defines a project of that name, so check that the published one is yours"
-        yield from (_soften(finding, why) for finding in findings)
+        for finding in findings:
+            # The tree's own README is where a squatter learns of an unpublished name.
+            taken = finding.rule == "was-absent" and case.facts.past.missing_at is not None
+            yield finding if taken else _soften(finding, why)
     else:
         yield from findings
+
+
+def unproven(case: Case) -> Iterator[Finding]:
+    """Age can be waited for, so it is no proof that an invented name is in honest hands."""
+    if case.project and not case.own and not vouches(case):
+        message = f"nobody vouches for {case.facts.name}: {track_record(case.project, case.now)}"
+        yield case.finding("unproven", Level.WARN, message)
 
 
 def _soften(finding: Finding, why: str) -> Finding:

@@ -60,9 +60,13 @@ class FakeIndex(Server):
         organisation=None,
         yanked=False,
         vulnerabilities=(),
+        publisher=None,
         **contents,
     ):
-        """Uploads one file; `contents` are the fields of Distribution."""
+        """Uploads one file, attested if `publisher` names a repository.
+
+        `contents` are the fields of Distribution.
+        """
         project = self.add_empty(name)
         if owners is not None:
             project.owners = tuple(owners)
@@ -72,7 +76,7 @@ class FakeIndex(Server):
             project.organisation = organisation
         uploaded = datetime.now(UTC) - timedelta(days=age_days)
         distribution = Distribution(name, version, **contents)
-        file = pages.File(distribution, uploaded, self.base, yanked, vulnerabilities)
+        file = pages.File(distribution, uploaded, self.base, yanked, vulnerabilities, publisher)
         project.files.append(file)
         return file
 
@@ -149,6 +153,9 @@ class FakeIndex(Server):
             case ["pypi", name, *version, "json"] if self.json_api and len(version) < 2:
                 project = self.projects.get(normalise(name))
                 page = project and pages.json_api(project, *version)
+                response = page and _page(request, json.dumps(page), "application/json", 900)
+            case ["integrity", name, _, filename, "provenance"] if name in self.projects:
+                page = pages.provenance(self.projects[name], filename)
                 response = page and _page(request, json.dumps(page), "application/json", 900)
             case ["files", name, filename] if name in self.projects:
                 response = _file(request, self.projects[name], filename)

@@ -16,6 +16,14 @@ class File:
     base: str
     yanked: bool | str = False
     vulnerabilities: tuple = ()
+    publisher: str | None = None
+
+    @property
+    def provenance(self):
+        if self.publisher is None:
+            return None
+        release = f"{normalise(self.distribution.name)}/{self.distribution.version}"
+        return f"{self.base}/integrity/{release}/{self.filename}/provenance"
 
     @property
     def filename(self):
@@ -81,7 +89,7 @@ def simple_json(project, *, dates):
                 "yanked": file.yanked,
                 "core-metadata": file.metadata_sha256 is not None
                 and {"sha256": file.metadata_sha256},
-                "provenance": None,
+                "provenance": file.provenance,
                 **({"upload-time": file.upload_time} if dates else {}),
             }
             for file in project.visible_files
@@ -105,10 +113,22 @@ def _anchor(file):
         attributes["data-requires-python"] = file.distribution.requires_python
     if file.yanked:
         attributes["data-yanked"] = "" if file.yanked is True else file.yanked
+    if file.provenance:
+        attributes["data-provenance"] = file.provenance
     if file.metadata_sha256:
         attributes["data-core-metadata"] = f"sha256={file.metadata_sha256}"
     text = " ".join(f'{key}="{escape(value)}"' for key, value in attributes.items())
     return f"<a {text}>{file.filename}</a><br>\n"
+
+
+def provenance(project, filename):
+    """None where PyPI answers 404."""
+    for file in project.visible_files:
+        if file.filename == filename and file.publisher:
+            publisher = {"kind": "GitHub", "repository": file.publisher, "workflow": "release.yml"}
+            bundle = {"publisher": publisher, "attestations": []}
+            return {"version": 1, "attestation_bundles": [bundle]}
+    return None
 
 
 def json_api(project, version=None):

@@ -30,10 +30,16 @@ def test_the_history_is_kept_by_index(make_index, levels):
     assert levels(NAME) == {"young-project": "warn"}
 
 
-def test_the_trees_own_project_only_warns_once_published(index, check):
-    assert check(NAME, own=[NAME]).verdict == "block"
+def test_the_trees_own_project_only_warns_if_it_was_never_seen_missing(index, check):
     index.add(NAME, age_days=5)
-    assert check(NAME, own=[NAME], **UNCACHED).verdict == "warn"
+    assert check(NAME, own=[NAME]).verdict == "warn"
+
+
+def test_the_trees_own_name_is_blocked_once_somebody_registers_it(index, check):
+    assert check(NAME, own=[NAME]).verdict == "block"
+    index.add(NAME, age_days=5, owners=["ann"])
+    assert check(NAME, own=[NAME], **UNCACHED).verdict == "block"
+    assert check(NAME, own=[NAME], trusted_owners=("ann",)).verdict == "pass"
     assert check(NAME, own=[NAME], installing=True).verdict == "block"
 
 
