@@ -21,7 +21,9 @@ from slopguard.names.catalogue import BUNDLED, squash
 from slopguard.names.stdlib import is_stdlib
 
 CORRECTIONS = Path(__file__).with_name("corrections.toml")
-RANKED_ON = date(2026, 11, 1)
+# The date of the ranks, which are months older than the listing that holds them.
+# A rank vouches only for a project that had files on this day.
+RANKED_ON = date(2026, 6, 1)
 
 GENERIC_CLAIMS = 12  # This many unrelated projects ship a module: it is nobody's.
 LEAK_CLAIMS = 3  # The same, for a module that a project ships beside its own.

@@ -106,7 +106,7 @@ class Engine:
                 *evidence.run_notes([(each.case, each.verdict) for each in judged.values()]),
                 *unsearched,
                 *self._gatherer.warnings,
-                *(listings.notes() if judged else ()),
+                *(listings.notes(ranks_matter=_rank_could_lift(judged)) if judged else ()),
             ),
             ignored=sum(each.decision.ignored for each in judged.values()),
             approved=sum(each.decision.approved for each in judged.values()),
@@ -224,6 +224,12 @@ class Engine:
 
 def _named(name: Name, specifier: str = "") -> dict[Name, tuple[Reference, ...]]:
     return {name: (Reference(name, Location("<command line>", 1, 1, "requirement"), specifier),)}
+
+
+def _rank_could_lift(run: Mapping[Name, Judged]) -> bool:
+    """Whether any finding is one that a project with a download rank is spared."""
+    rules = {finding.rule for each in run.values() for finding in each.decision.findings}
+    return not rules.isdisjoint(AGE_AND_NAME_RULES - {"wrong-name"})
 
 
 def _doubts_the_name(judged: Judged) -> bool:

@@ -60,15 +60,16 @@ class Listings:
             problems.append(_problem(Dataset(RANKS), "download ranks", fault))
         return tuple(problems)
 
-    def notes(self) -> tuple[str, ...]:
-        """At most one sentence."""
+    def notes(self, *, ranks_matter: bool = True) -> tuple[str, ...]:
+        """At most one sentence. The ranks' age is left out unless they matter to the reader."""
         clauses = []
         if self._records_dated is None and not self._problems:
             clauses.append("malware records were never fetched")
         now = time.time()
+        ranked_at = catalogue().ranked_at if ranks_matter else None
         for subject, dated, limit in (
             ("malware records are", self._records_dated, LISTS_STALE_DAYS),
-            ("download ranks are", catalogue().ranked_at, RANKS_STALE_DAYS),
+            ("download ranks are", ranked_at, RANKS_STALE_DAYS),
             ("a deny list is", self._oldest_list(), LISTS_STALE_DAYS),
         ):
             if dated is not None and now - dated > limit * DAY:

@@ -69,7 +69,10 @@ def test_ranks_agree_across_threads():
         ranks = list(pool.map(fresh.rank, names))
     assert ranks == sorted(ranks) == [fresh.ranked()[name] for name in names]
     assert fresh.rank("quillfeather-orbit") is None
-    assert datetime.fromtimestamp(fresh.ranked_at, UTC).year >= 2026
+
+
+def test_the_bundled_ranks_bear_their_own_date_and_not_the_listings():
+    assert datetime.fromtimestamp(Catalogue().bundled_at, UTC) == datetime(2026, 6, 1, tzinfo=UTC)
 
 
 def test_the_data_stays_small():
