@@ -20,6 +20,8 @@ _OWN_PROGRAM = re.compile(
     r"(?:bin|Scripts)[/\\]slopguard(?:\.exe)?$|(?:which|command -v) slopguard[)`]$"
 )
 _TIGHTENS = ("SLOPGUARD_STRICT", "1")
+# After these, `--help` is a value, and the approval is written.
+_ALLOW_VALUED = frozenset({"--reason", "--from", "--path"})
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _COMMIT_VALUED = "mFCct"
 
@@ -66,7 +68,7 @@ def _deed(words: Sequence[Token]) -> str | None:
         return _OVERRIDES if any("SLOPGUARD_" in arg.upper() for arg in args) else None
     if name in (*REMOVERS, *MOVERS) and any(map(_OWN_PROGRAM.search, args)):
         return "uninstalls slopguard"
-    if args[-1:] in (["--help"], ["-h"]) and args[-2:-1] != ["--reason"]:
+    if args[-1:] in (["--help"], ["-h"]) and _ALLOW_VALUED.isdisjoint(args[-2:-1]):
         return None
     if started := find_installer(without_slopguard(words)):
         texts = [word.text.lower() for word in started[1]]

@@ -1,6 +1,13 @@
 """The allow command."""
 
-from typing import Annotated, Any
+from __future__ import annotations
+
+import os
+import re
+import sys
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,17 +17,40 @@ from slopguard.cli.progress import progress_bar
 from slopguard.config import values
 from slopguard.config.files import display
 from slopguard.config.loading import load_settings
-from slopguard.errors import EXIT_UNVERIFIED, UsageError
-from slopguard.model import Project
+from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
+from slopguard.model import Answer, Level, Name, Outcome, Problem, Reference
+from slopguard.phrases import listed
+from slopguard.safety import printable
+from slopguard.settings import Settings
+
+if TYPE_CHECKING:
+    from slopguard.approving import Proposal
+    from slopguard.engine import Engine
+
+_WITH_EXTRAS = re.compile(r"(.+)\[([\w., -]+)\]")
 
 
 def allow(
-    name: options.ProjectName,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it can be trusted.")],
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Projects' names.")
+    ] = None,
+    with_dependencies: Annotated[
+        bool,
+        typer.Option("--with-dependencies", help="Also the blocked projects that they require."),
+    ] = False,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from", metavar="FILE", help="What a lock or requirements file has blocked."
+        ),
+    ] = None,
     user: Annotated[
         bool, typer.Option("--user", help="Record it for you, not for this project.")
     ] = False,
-    versions: Annotated[str, typer.Option(metavar="SPECIFIER", help="Only these versions.")] = "",
+    versions: Annotated[
+        str, typer.Option(metavar="SPECIFIER", help="Only these versions of the named projects.")
+    ] = "",
     paths: Annotated[
         list[str] | None, typer.Option("--path", metavar="GLOB", help="Only here; repeatable.")
     ] = None,
@@ -32,33 +62,134 @@ def allow(
     ] = None,
     index_url: options.IndexUrl = None,
 ) -> None:
-    """Record an approval, tied to whoever holds the name now."""
+    """Record approvals, each tied to whoever holds the name now."""
+    from slopguard.approving import Proposal
     from slopguard.config.approvals import NoAnswer, approve, terms
     from slopguard.engine import Engine
 
-    project = options.project_name(name)
-    scope: dict[str, Any] = {"versions": versions, "paths": paths or (), "rules": rules or ()}
-    try:
-        scope["expires"] = None if expires is None else values.day(expires)
-    except values.Invalid as fault:
-        raise UsageError(f"expires: {fault}") from None
-    terms(project, reason, **scope)  # Refuse bad usage before the index is asked.
+    # Refuse bad usage before the index is asked.
+    chosen = [_chosen(each, versions, with_dependencies) for each in names or ()]
+    _check_usage(chosen, files or [], versions, rules or [], with_dependencies)
+    scope: dict[str, Any] = {"paths": paths or (), "rules": rules or (), "expires": _day(expires)}
+    terms("any-name", reason, versions=versions, **scope)
+
     settings = load_settings(index_url=index_url)
-    with progress_bar() as progress, Engine(settings, progress=progress) as engine:
-        answer = engine.answer(project)
+    proposal = Proposal()
+    problems: list[Problem] = []
     try:
-        path = approve(project, reason, answer, settings, user=user, **scope)
+        with progress_bar() as progress, Engine(settings, progress=progress) as engine:
+            answers = {each.name: _current_answer(engine, each.name) for each in chosen}
+            if with_dependencies or files:
+                followed = chosen if with_dependencies else []
+                proposal, problems = _propose(engine, settings, followed, files or [])
+        if with_dependencies:
+            answers = {}
+        _present(proposal, problems)
+        if answers := answers | proposal.answers:
+            limited = {each.name: versions for each in chosen}
+            path = approve(answers, reason, settings, user=user, versions=limited, **scope)
+            approved = listed(list(answers), most=12)
+            say(f"Approved {approved} in {display(path)}. {_limits(answers, rules or [])}")
+        else:
+            say("Nothing to approve.")
     except NoAnswer as error:
         say(f"error: {error}")
         raise typer.Exit(EXIT_UNVERIFIED) from None
-    say(f"Approved {project} in {display(path)}. {_limits(answer.project, rules or [])}")
+    if any(each.level is not Level.UNVERIFIED for each in proposal.left_out.values()):
+        raise typer.Exit(EXIT_BLOCKED)
+    if proposal.left_out or proposal.unread or problems:
+        raise typer.Exit(EXIT_UNVERIFIED)
 
 
-def _limits(project: Project | None, rules: list[str]) -> str:
+def _chosen(argument: str, versions: str, with_dependencies: bool) -> Reference:
+    from slopguard.approving import named
+
+    found = _WITH_EXTRAS.fullmatch(argument)
+    if found is None:
+        return named(options.project_name(argument), versions)
+    if not with_dependencies:
+        raise UsageError(f"{argument}: an extra counts only together with --with-dependencies")
+    extras = tuple(options.project_name(extra.strip()) for extra in found[2].split(","))
+    return named(options.project_name(found[1]), versions, extras)
+
+
+def _check_usage(
+    chosen: list[Reference], files: list[str], versions: str, rules: list[str], follows: bool
+) -> None:
+    from slopguard.approving import KNOWN_HARM
+
+    if not (chosen or files):
+        raise UsageError("name a project to approve, or a file with --from")
+    if versions and not chosen:
+        raise UsageError("--versions applies to named projects, and none is named")
+    if (follows or files) and (harm := KNOWN_HARM.intersection(rules)):
+        raise UsageError(
+            f"--rule {min(harm)} is only for projects that you name: "
+            "--with-dependencies and --from never cover known harm"
+        )
+    for file in files:
+        if os.path.isdir(file):
+            raise UsageError(f"--from {file}: is a folder; name a lock or requirements file")
+
+
+def _day(expires: str | None) -> date | None:
+    try:
+        return None if expires is None else values.day(expires)
+    except values.Invalid as fault:
+        raise UsageError(f"expires: {fault}") from None
+
+
+def _current_answer(engine: Engine, name: Name) -> Answer:
+    """People approve their own project just after its first upload, while a miss is cached."""
+    if engine.answer(name).outcome is Outcome.ABSENT:
+        engine.refresh(name)
+    return engine.answer(name)
+
+
+def _propose(
+    engine: Engine, settings: Settings, chosen: list[Reference], files: list[str]
+) -> tuple[Proposal, list[Problem]]:
+    """Also returns the places in the files that could not be read."""
+    from slopguard.approving import propose
+    from slopguard.imports.inventory import take_inventory
+
+    if not files:
+        return propose(engine, chosen), []
+    # A file that is named is read, even if scans leave it out.
+    found = take_inventory(files, replace(settings, exclude=()))
+    required = [each for each in found.references if each.location.kind != "import"]
+    proposal = propose(engine, chosen, required, context=found.context, own=found.own)
+    return proposal, [each for each in found.problems if each.level is not Level.WARN]
+
+
+def _present(proposal: Proposal, problems: list[Problem]) -> None:
+    """Lists the projects and, at a terminal, asks. Exits if the answer is no."""
+    from slopguard.report.wording import position
+
+    for line in proposal.lines():
+        say(printable(line))
+    for problem in problems:
+        say(f"Not read: {position(problem)}: {printable(problem.message)}")
+    at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    if proposal.answers and at_terminal and not typer.confirm("Approve?", err=True):
+        say("Nothing was approved.")
+        raise typer.Exit(EXIT_BLOCKED)
+
+
+def _limits(answers: dict[Name, Answer], rules: list[str]) -> str:
+    limits = {name: _limit(answer, rules) for name, answer in answers.items()}
+    if len(limits) == 1:
+        return next(iter(limits.values())) or "The approval lapses if the name changes hands."
+    exceptions = [f"\n{name}: {limit}" for name, limit in limits.items() if limit]
+    return "Each approval lapses if its name changes hands." + "".join(exceptions)
+
+
+def _limit(answer: Answer, rules: list[str]) -> str:
+    project = answer.project
     if project is None:
         return "The index has no such project; whoever registers it later is not covered."
     if project.status == "quarantined" and "quarantined" not in rules:
         return "It is quarantined, which only `--rule quarantined` covers."
     if project.first_upload is None and not project.owners:
         return "The index gives no dates or owners, so a change of hands will go unnoticed."
-    return "The approval lapses if the name changes hands."
+    return ""

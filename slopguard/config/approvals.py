@@ -1,4 +1,4 @@
-"""Records an approval in a settings file, leaving the rest of the file as it was."""
+"""Records approvals in a settings file, leaving the rest of the file as it was."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -23,7 +23,7 @@ from slopguard.config.files import (
 )
 from slopguard.config.values import Invalid
 from slopguard.errors import UsageError
-from slopguard.model import Answer, Outcome, normalise
+from slopguard.model import Answer, Name, Outcome, normalise
 from slopguard.settings import Settings
 
 _BOM = "\ufeff"
@@ -35,20 +35,22 @@ class NoAnswer(UsageError):
 
 
 def approve(
-    name: str,
+    answers: Mapping[Name, Answer],
     reason: str,
-    answer: Answer,
     settings: Settings,
     *,
     user: bool = False,
-    versions: str = "",
+    versions: Mapping[Name, str] | None = None,
     paths: Sequence[str] = (),
     rules: Sequence[str] = (),
     expires: date | None = None,
 ) -> Path:
-    """Replace any approval of `name` in the file that is returned."""
-    entry = terms(name, reason, versions=versions, paths=paths, rules=rules, expires=expires)
-    entry |= _identity(entry["name"], answer)
+    """Replace any approvals of these names in the file that is returned: all of them, or none."""
+    entries = []
+    for name, answer in answers.items():
+        specifier = (versions or {}).get(name, "")
+        entry = terms(name, reason, versions=specifier, paths=paths, rules=rules, expires=expires)
+        entries.append(entry | _identity(confirmed(entry["name"], answer)))
     path = user_path() if user else _project_path(settings.root)
     prefix = PYPROJECT_TABLE if path.name == "pyproject.toml" else ()
     target = Path(os.path.realpath(path))
@@ -57,7 +59,7 @@ def approve(
         with _replacing(target) as draft:
             before = target.read_bytes().decode() if target.exists() else ""
             with draft.open("wb") as stream:
-                stream.write(_edited(before, prefix, entry).encode())
+                stream.write(_edited(before, prefix, entries).encode())
                 stream.flush()
                 os.fsync(stream.fileno())
     except OSError as error:
@@ -88,14 +90,20 @@ def terms(
     return entry | {"name": checked.name}
 
 
-def _identity(name: str, answer: Answer) -> dict[str, Any]:
+def confirmed(name: str, answer: Answer) -> Answer:
+    """The answer, if an approval can be tied to it."""
     project = answer.project
     trouble = answer.reason or (project.details_error if project else None)
     if trouble or answer.outcome is Outcome.UNKNOWN:
         raise NoAnswer(
-            f"{name} was not approved: an approval records who holds the name now, "
+            f"nothing was approved: an approval records who holds {name} now, "
             f"and the index could not be asked ({trouble or 'no answer'})"
         )
+    return answer
+
+
+def _identity(answer: Answer) -> dict[str, Any]:
+    project = answer.project
     if project is None:
         return {"absent": True}
     first = project.first_upload
@@ -140,7 +148,7 @@ def _replacing(target: Path) -> Iterator[Path]:
         raise
 
 
-def _edited(before: str, prefix: tuple[str, ...], entry: dict[str, Any]) -> str:
+def _edited(before: str, prefix: tuple[str, ...], entries: Sequence[dict[str, Any]]) -> str:
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
@@ -149,19 +157,23 @@ def _edited(before: str, prefix: tuple[str, ...], entry: dict[str, Any]) -> str:
     if windows:
         text = text.replace("\r\n", "\n")
     wanted = tomllib.loads(text)
-    is_new = not _places(_descend(wanted, prefix).setdefault("allow", []), entry["name"])
-    _put(_descend(wanted, prefix)["allow"], entry, dict)
+    approvals = _descend(wanted, prefix).setdefault("allow", [])
+    all_new = not any(_places(approvals, entry["name"]) for entry in entries)
+    for entry in entries:
+        _put(approvals, entry, dict)
 
     drafts = []
-    if is_new:
+    if all_new:
         header = ".".join((*prefix, "allow"))
         gap = "" if not text or text.endswith("\n\n") else "\n" if text[-1] == "\n" else "\n\n"
-        drafts.append(f"{text}{gap}[[{header}]]\n{tomlkit.dumps(entry)}")
+        tables = "\n".join(f"[[{header}]]\n{tomlkit.dumps(entry)}" for entry in entries)
+        drafts.append(f"{text}{gap}{tables}")
     with suppress(TOMLKitError, ValueError):
         document = tomlkit.parse(text)
-        entries = _descend(document, prefix).setdefault("allow", tomlkit.array())
-        inline = isinstance(entries, tomlkit.items.Array)
-        _put(entries, entry, tomlkit.inline_table if inline else tomlkit.table)
+        approvals = _descend(document, prefix).setdefault("allow", tomlkit.array())
+        inline = isinstance(approvals, tomlkit.items.Array)
+        for entry in entries:
+            _put(approvals, entry, tomlkit.inline_table if inline else tomlkit.table)
         drafts.append(tomlkit.dumps(document))
 
     # TOML has many layouts; keep the first draft that means exactly what is wanted.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from slopguard.errors import UsageError
 from slopguard.gate.installer import Wanted
-from slopguard.model import Level, Name, Package, Report, is_valid_name
+from slopguard.model import Answer, Level, Name, Package, Report, is_valid_name
 from slopguard.rulebook import AGE_AND_NAME_RULES
 from slopguard.safety import printable
 from slopguard.settings import Settings
@@ -69,24 +69,30 @@ class Dialogue:
         positions = wanted.arguments.get(package.name, ())
         suggestion = package.suggestions[0] if positions and package.suggestions else None
         offer = f"[u]se {suggestion} instead, " if suggestion else ""
-        choice = _ask(f"{package.name} is blocked: {offer}[a]pprove it, or [S]top? ").lower()
+        offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
+        choice = _ask(f"{package.name} is blocked: {offer} ").lower()
         if suggestion and choice in ("u", "use"):
             for position in positions:
                 args[position] = re.sub(r"[\w.-]+", suggestion, args[position], count=1)
             return True
-        if choice not in ("a", "approve") or not (reason := _ask("Reason: ")):
+        try:
+            if choice in ("a", "approve"):
+                return self._approve({package.name: engine.answer(package.name)}, settings)
+            if choice in ("d", "dependencies"):
+                return self._approve(_with_dependencies(package.name, wanted, engine), settings)
+        except UsageError as error:
+            self.say(str(error))
+        return False
+
+    def _approve(self, answers: dict[Name, Answer], settings: Settings) -> bool:
+        if not answers or not (reason := _ask("Reason: ")):
             return False
         from slopguard.config.approvals import approve
 
         markers = (".git", "pyproject.toml", "slopguard.toml")
         outside = not any((settings.root / marker).exists() for marker in markers)
-        try:
-            answer = engine.answer(package.name)
-            path = approve(package.name, reason, answer, settings, user=outside)
-        except UsageError as error:
-            self.say(str(error))
-            return False
-        self.say(f"approved {package.name} in {path}")
+        path = approve(answers, reason, settings, user=outside)
+        self.say(f"approved {', '.join(answers)} in {path}")
         return True
 
     def _is_reported_address(self, package: Package) -> bool:
@@ -97,6 +103,18 @@ class Dialogue:
         is_new = what not in self._said
         self._said.add(what)
         return is_new
+
+
+def _with_dependencies(name: Name, wanted: Wanted, engine: Engine) -> dict[Name, Answer]:
+    """Lists them, so that the user sees what the reason is asked for."""
+    from slopguard.approving import named, propose
+
+    asked = [each for each in wanted.references if each.name == name]
+    chosen = [named(name, each.specifier, each.extras) for each in asked] or [named(name)]
+    proposal = propose(engine, chosen)
+    for line in proposal.lines():
+        print(printable(line), file=sys.stderr)
+    return proposal.answers
 
 
 def _gist(package: Package) -> object:

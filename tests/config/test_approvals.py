@@ -27,8 +27,9 @@ def test_repeating_replaces_and_keeps_comments_line_ends_and_mode(file, text):
     path.write_bytes(text.encode())
     path.chmod(0o640)
     mode = path.stat().st_mode
-    approve("mine", "first", ABSENT, load_settings(), versions="<2")
-    approve("MINE", 'a "second"', FOUND, load_settings())
+    approve({"mine": ABSENT}, "first", load_settings(), versions={"mine": "<2"})
+    approve({"MINE": FOUND, "yours": ABSENT}, 'a "second"', load_settings())
+    assert load_settings().approvals[-1].name == "yours"
     [found] = [approval for approval in load_settings().approvals if approval.name == "mine"]
     assert (found.reason, found.versions, found.absent) == ('a "second"', "", False)
     assert (found.first_upload, found.owners) == (date(1970, 1, 2), ("ann",))
@@ -41,5 +42,5 @@ def test_repeating_replaces_and_keeps_comments_line_ends_and_mode(file, text):
 def test_concurrent_approvals_are_all_kept():
     settings = load_settings()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name: approve(name, "r", ABSENT, settings, user=True), "abcd"))
+        list(pool.map(lambda name: approve({name: ABSENT}, "r", settings, user=True), "abcd"))
     assert sorted(approval.name for approval in load_settings().approvals) == list("abcd")
