@@ -20,8 +20,9 @@ inputs:
     description: Also write SARIF, named by the output sarif-file (true or false).
     default: "false"
   update-data:
-    description: Fetch download ranks and malware records first (true or false).
-    default: "false"
+    description: >-
+      Fetch download ranks and malware records first (true or false). A failure only warns.
+    default: "true"
   index-url:
     description: The Simple API address to ask.
     default: ""
@@ -94,7 +95,19 @@ runs:
           [ -z "$path" ] || arguments+=("$path")
         done <<<"$INPUT_PATHS"
 
-        if [ "$INPUT_UPDATE_DATA" = true ] && ! slopguard data update; then
+        # A runner has no later run to gain from a background update, so this one waits for it,
+        # though not for long. The base's settings apply, or a change could switch it off.
+        export SLOPGUARD_AUTO_UPDATE=0
+        within_two_minutes='import subprocess, sys  # macOS has no timeout command.
+        try:
+            sys.exit(subprocess.run(sys.argv[1:], timeout=120).returncode)
+        except subprocess.TimeoutExpired:
+            sys.exit("The update took more than two minutes.")'
+        update() {
+          "$PYTHON" -I -c "$within_two_minutes" \
+            "$PYTHON" -I -X utf8 -m slopguard data update ${INPUT_BASE:+"--policy-from=$INPUT_BASE"}
+        }
+        if [ "$INPUT_UPDATE_DATA" = true ] && ! update; then
           echo "::warning title=slopguard::The data could not be updated; older data is used."
         fi
 

@@ -12,6 +12,9 @@ from slopguard.model import Level, Name
 RANKS_URL = "https://hugovk.dev/top-pypi-packages/top-pypi-packages.min.json"
 MALWARE_URL = "https://storage.googleapis.com/osv-vulnerabilities/PyPI/all.zip"
 
+ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
+"""The gate sets it, to the project's root, for every program that runs behind its proxy."""
+
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:

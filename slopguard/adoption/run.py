@@ -103,6 +103,14 @@ def _require_inside(targets: Sequence[str], root: Path) -> None:
             raise UsageError(f"{given} lies outside the repository {root}; scan it on its own")
 
 
+def settings_at(ref: str, load: Callable[[Path], Settings]) -> Settings:
+    """The working folder's settings as `--policy-from` reads them. Their files are not kept."""
+    start = start_for(())
+    root = find_root(start)
+    with snapshot_of(root, revisions.resolve(root, ref, "--policy-from")) as policy:
+        return _settings_in(policy, start, load)
+
+
 def _settings_in(policy: Snapshot, start: Path, load: Loader) -> Settings:
     folder = policy.twin(start) or policy.folder
     while not os.path.isdir(folder) or real_path(folder) != folder:

@@ -1,5 +1,6 @@
 """The data commands."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -31,8 +32,13 @@ def update(
     force: Annotated[
         bool, typer.Option("--force", help="Accept data that is much smaller, or older.")
     ] = False,
+    policy_from: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Take the project's settings from this git revision."),
+    ] = None,
 ) -> None:
     """Fetch the data. A source that fails keeps its old data."""
+    from slopguard.adoption.run import settings_at
     from slopguard.data.sources import Unusable, label
     from slopguard.data.update import KINDS, feeds, refresh
     from slopguard.names.catalogue import catalogue
@@ -41,7 +47,8 @@ def update(
     for kind in kinds or ():
         if kind not in KINDS:
             raise UsageError(values.unknown("kind of data", kind, KINDS))
-    settings = load_settings(ranks_url=ranks_url, malware_url=malware_url)
+    load = partial(load_settings, ranks_url=ranks_url, malware_url=malware_url)
+    settings = load() if policy_from is None else settings_at(policy_from, load)
     chosen = [feed for feed in feeds(settings) if feed.kind in (kinds or KINDS)]
     if not chosen:
         say("No deny list is named by address, so there is nothing to fetch.")
@@ -63,14 +70,18 @@ def update(
 @app.command()
 def info() -> None:
     """Show what data is in use, and how old it is."""
-    from slopguard.data.status import statuses
+    from slopguard.data.status import auto_update_status, statuses
     from slopguard.store.datasets import folder
 
-    found = list(statuses(load_settings()))
+    settings = load_settings()
+    found = list(statuses(settings))
     rows = [("path", str(folder()))]
     for status in found:
         rows += [(status.title, status.state), ("  source", status.source)]
         rows += [("  problem", fault) for fault in status.faults]
+    automatic = auto_update_status(settings)
+    rows.append(("updates", f"auto-update is {automatic.state}"))
+    rows += [("  failed", failure) for failure in automatic.failures]
     text = "".join(f"{title:<10} {printable(value)}\n" for title, value in rows)
     deliver(lambda stream: stream.write(text))
     if any(status.faults for status in found):

@@ -21,6 +21,15 @@ shims_app = typer.Typer(
     help="Guard pip, uv, Poetry, PDM and pipx under their own names.", no_args_is_help=True
 )
 
+AutoUpdate = Annotated[
+    bool | None,
+    typer.Option(
+        "--auto-update/--no-auto-update",
+        help="Refresh ranks and malware records in the background, in all your projects. "
+        "By default, asked once at a terminal.",
+    ),
+]
+
 
 @shims_app.command()
 def install(
@@ -34,14 +43,22 @@ def install(
     found_only: Annotated[
         bool, typer.Option("--found-only", help="Only for installers that are on PATH now.")
     ] = False,
+    auto_update: AutoUpdate = None,
 ) -> None:
     """Write the shims, and show or add the line that puts them first on PATH."""
     from slopguard.setup import shims
+    from slopguard.setup.auto_update import offer
     from slopguard.setup.shells import SHELLS
 
     _require("shell", shell or (), list(SHELLS))
     for change in shims.install(shell or (), found_only=found_only):
         _show(change)
+    try:
+        _show(offer(auto_update, _ask_about_auto_update))
+    except UsageError as error:
+        if auto_update is not None:
+            raise
+        say(f"warning: {error}")  # The shims are in place, which is all that was asked for.
     if shell:
         _show("Open a new shell, then run `slopguard doctor`.")
         return
@@ -100,6 +117,7 @@ def init(
             help="Fetch data that is missing or stale. By default, asked at a terminal.",
         ),
     ] = None,
+    auto_update: AutoUpdate = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the changes, and make none.")
     ] = False,
@@ -116,29 +134,48 @@ def init(
 ) -> None:
     """Set this repository up: settings, the pre-commit hook and data; or an agent's hook."""
     from slopguard.config.loading import start_for
-    from slopguard.setup.init import Job, offer_data, run_steps
+    from slopguard.setup.auto_update import offer
+    from slopguard.setup.init import STEPS, Job, Step, offer_data, run_steps
     from slopguard.tree.root import find_root
+
+    def offer_auto_update(job: Job) -> None:
+        job.show(offer(auto_update, _ask_about_auto_update, dry_run=job.dry_run))
 
     wants_data = _ask_about_data if update_data is None else lambda: update_data
     job = Job(find_root(start_for(())), dry_run, _show, wants_data, _update_data)
     if not agent:
         if user:
             raise UsageError("--user needs --agent")
-        raise typer.Exit(run_steps(job, say))
+        raise typer.Exit(run_steps(job, say, [*STEPS, offer_auto_update]))
     from slopguard.agents.events import AGENTS
     from slopguard.setup.agents import add_agent_hook
 
     _require("agent", agent, AGENTS)
-    steps = [partial(add_agent_hook, name, user) for name in dict.fromkeys(agent)]
-    raise typer.Exit(run_steps(job, say, [*steps, offer_data] if update_data else steps))
+    steps: list[Step] = [partial(add_agent_hook, name, user) for name in dict.fromkeys(agent)]
+    if update_data:
+        steps.append(offer_data)
+    if auto_update is not None:
+        steps.append(offer_auto_update)
+    raise typer.Exit(run_steps(job, say, steps))
 
 
 def _ask_about_data() -> bool:
+    return bool(_ask("Known malware goes unseen without current data. Fetch it now?"))
+
+
+def _ask_about_auto_update() -> bool | None:
+    return _ask("Keep download ranks and malware records current, in the background?")
+
+
+def _ask(question: str) -> bool | None:
+    """None without a terminal, or a plain yes or no."""
     if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
-        return False
-    question = "Known malware goes unseen without current data. Fetch it now? [Y/n] "
-    print(question, end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().lower() in ("\n", "y\n", "yes\n")
+        return None
+    print(f"{question} [Y/n] ", end="", file=sys.stderr, flush=True)
+    typed = sys.stdin.readline()
+    if not typed:
+        return None
+    return {"": True, "y": True, "yes": True, "n": False, "no": False}.get(typed.strip().lower())
 
 
 def _update_data() -> bool:

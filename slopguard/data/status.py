@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from slopguard.data import denylists
+from slopguard.data import attempts, denylists
 from slopguard.data.listings import LISTS_STALE_DAYS, RANKS_STALE_DAYS
 from slopguard.data.sources import is_address, label
 from slopguard.model import DAY
@@ -36,6 +37,29 @@ def statuses(settings: Settings) -> Iterator[Status]:
         names = {denial.name for denial in settings.deny if denial.source == source}
         yield Status("deny", source, count(len(names), "name"))
     yield from map(_deny_list, dict.fromkeys(settings.deny_lists))
+
+
+class AutoUpdate(NamedTuple):
+    state: str
+    failures: tuple[str, ...] = ()
+
+
+def auto_update_status(settings: Settings) -> AutoUpdate:
+    if not settings.auto_update:
+        return AutoUpdate("off")
+    if settings.offline:
+        return AutoUpdate("on, but idle: slopguard is set to be offline")
+    now = time.time()
+    state, failures = "on", []
+    for kind, attempt in attempts.pending().items():
+        if not attempt.fault and now - attempt.started_at < attempts.FIRST_WAIT:
+            state = f"on; an update was started {ago(attempt.started_at, now)}"
+            continue
+        hours = math.ceil((attempt.started_at + attempt.wait - now) / 3600)
+        retry = f"in about {count(hours, 'hour')}" if hours > 0 else "with the next command"
+        fault = attempt.fault or "the update did not finish"
+        failures.append(f"{kind}, {ago(attempt.started_at, now)}: {fault}; next attempt {retry}")
+    return AutoUpdate(state, tuple(failures))
 
 
 def _ranks(settings: Settings) -> Status:

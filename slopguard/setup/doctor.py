@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from slopguard.config.loading import load_settings
-from slopguard.data.status import statuses
+from slopguard.data.status import auto_update_status, statuses
 from slopguard.errors import UsageError
 from slopguard.settings import Settings
 from slopguard.setup import hooks, shims
@@ -55,3 +55,8 @@ def _data(settings: Settings) -> Iterator[Check]:
             yield Check(State.WARN, status.title, status.state, update)
         else:
             yield Check(State.OK, status.title, status.state)
+    automatic = auto_update_status(settings)
+    for failure in automatic.failures:
+        yield Check(State.WARN, "auto-update", failure, f"correct the cause, and {update}")
+    if not automatic.failures:
+        yield Check(State.OK, "auto-update", automatic.state)

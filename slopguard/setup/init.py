@@ -110,7 +110,7 @@ def offer_data(job: Job) -> None:
 STEPS: Sequence[Step] = (add_settings, add_hook_entry, activate_hook, offer_data)
 
 
-def run_steps(job: Job, complain: Callable[[str], None], steps: Sequence[Step] = STEPS) -> int:
+def run_steps(job: Job, complain: Callable[[str], None], steps: Sequence[Step]) -> int:
     """A step that fails does not hold up the others."""
     codes: dict[str, int] = {}
     for step in steps:

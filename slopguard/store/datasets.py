@@ -116,11 +116,15 @@ def folder() -> Path:
     return data_dir().absolute() / "datasets"
 
 
+def make_folder() -> None:
+    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder().mkdir(exist_ok=True)
+
+
 @contextmanager
 def scratch_file() -> Iterator[Path]:
     """An empty file on the store's own disk. Also sweeps up after updates that were killed."""
-    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder().mkdir(exist_ok=True)
+    make_folder()
     for left in folder().glob("*.part"):
         with suppress(OSError):
             if left.stat().st_mtime < time.time() - DAY:

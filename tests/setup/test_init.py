@@ -112,7 +112,7 @@ def test_the_offer_of_data(index, flags, typed, asked, fetched):
     sources = dict.fromkeys(["SLOPGUARD_RANKS_URL", "SLOPGUARD_MALWARE_URL"], f"{index.url}absent")
     keyboard, terminal = pty.openpty()
     os.write(keyboard, typed.encode())
-    command = [sys.executable, "-P", "-m", "slopguard", "init", *flags]
+    command = [sys.executable, "-P", "-m", "slopguard", "init", "--no-auto-update", *flags]
     streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
     code = subprocess.run(command, env=os.environ | sources, timeout=60, **streams).returncode
     screen = os.read(keyboard, 65536)

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.data.feeds import archive, ranks, record
 from tests.support.commands import execute, git
 from tests.support.environments import FROM_WHEELHOUSE
 from tests.support.isolation import CHECKOUT
+from tests.support.server import Response, Server
 from tests.support.tools import require
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
@@ -70,7 +72,9 @@ def test_the_action_installs_itself_and_a_pull_request_cannot_approve_its_packag
 
     done, outputs, summary = step("scan", installed["python"], base=base, sarif="true")
     assert (done.code, outputs["exit-code"]) == (1, "1"), done
-    assert done.out.startswith("::error file=requirements.txt,line=2,")
+    warning, error, *_ = done.out.splitlines()
+    assert warning.startswith("::warning title=slopguard::The data could not be updated")
+    assert error.startswith("::error file=requirements.txt,line=2,")
     assert "**block** `acme-squat`" in summary and "acme-earlier" not in summary + done.out
     results = json.loads(Path(outputs["sarif-file"]).read_text())["runs"][0]["results"]
     assert {result["properties"]["package"] for result in results} == {"acme-squat"}
@@ -94,6 +98,29 @@ def test_the_action_keeps_exit_codes_and_takes_inputs_as_text(step, index, dead_
         done, outputs, _ = step("scan", **inputs)
         assert (done.code, outputs) == (code, {"exit-code": str(code)}), done
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("at_base", "in_change", "inputs", "fetched"),
+    [
+        ("", "", {}, True),
+        ("", "offline = true", {}, True),
+        ("offline = true", "", {}, False),
+        ("", "", {"update-data": "false"}, False),
+    ],
+)
+def test_the_action_judges_by_data_that_it_has_just_fetched(
+    step, index, at_base, in_change, inputs, fetched
+):
+    index.add_established("acme-steady")
+    base = commit({"slopguard.toml": at_base})
+    commit({"slopguard.toml": in_change, "requirements.txt": "acme-steady\n"})
+    files = {"/ranks": ranks(), "/malware": archive(record("acme-steady"))}
+    with Server(lambda request: Response(body=files[request.path])) as source:
+        env = {f"SLOPGUARD_{path[1:].upper()}_URL": source.base + path for path in files}
+        done, _, summary = step("scan", env=env, base=base, **inputs)
+    assert len(source.requests) == (2 if fetched else 0), done
+    assert (done.code == 1, "MAL-0000-1" in summary) == (fetched, fetched), done
 
 
 def test_the_gitlab_job_takes_its_policy_from_the_tip_of_the_target(index):
