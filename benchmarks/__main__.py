@@ -30,8 +30,9 @@ def main():
         parser.error("--rounds must be at least 1")
     if options.data and not (options.data / "eval").is_dir():
         parser.error(f"{options.data} has no folder eval")
-    if "verdicts" in options.names and not options.data:
-        parser.error("verdicts needs --data")
+    for name in ("replay", "verdicts"):
+        if name in options.names and not options.data:
+            parser.error(f"{name} needs --data")
 
     print(
         f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, "

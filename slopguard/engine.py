@@ -59,6 +59,10 @@ class Engine:
         self._gatherer = Gatherer(settings, progress, installing, lookups)
         self._policy = Policy(settings)
         self._judge = Judge(settings, self._gatherer, self._policy, installing=installing)
+        if settings.auto_update:
+            from slopguard.data.auto_update import start_if_due
+
+            start_if_due(settings)
 
     def __enter__(self) -> Self:
         return self
@@ -178,7 +182,7 @@ class Engine:
         case = self._judge.cases(groups, ())[name]
         case = replace(case, facts=with_resemblances(case.facts))
         if case.project:
-            case = self._judge.inquire([case], groups, ())[name]
+            case = self._judge.inquire([name], {name: case}, ())[name]
         judged, facts = self._judge.decide(case), case.facts
         # A popular name resembles others by chance, and is no suspect.
         resembles = None if vouches(case) and facts.rank else facts.lookalike or facts.borrowed

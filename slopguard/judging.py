@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.facts.gatherer import Gatherer
-from slopguard.facts.inquiry import Inquirer
 from slopguard.facts.provisions import Provisions
 from slopguard.model import (
     Coverage,
@@ -62,14 +61,15 @@ class Judge:
     def names(
         self, groups: Groups, context: Sequence[Reference], own: Collection[Name] = ()
     ) -> dict[Name, Judged]:
-        judged = {name: self.decide(case) for name, case in self.cases(groups, own).items()}
+        cases = self.cases(groups, own)
+        judged = {name: self.decide(case) for name, case in cases.items()}
         suspects = [
-            each.case
-            for each in judged.values()
+            name
+            for name, each in judged.items()
             if each.case.as_public().project and any(map(self._may_turn, each.raised))
         ]
         if suspects:
-            for name, case in self.inquire(suspects, groups, context).items():
+            for name, case in self.inquire(suspects, cases, context).items():
                 judged[name] = self.decide(case)
         return judged
 
@@ -157,16 +157,18 @@ class Judge:
         return cases
 
     def inquire(
-        self, suspects: Sequence[Case], groups: Groups, context: Sequence[Reference]
+        self, suspects: Sequence[Name], cases: Mapping[Name, Case], context: Sequence[Reference]
     ) -> dict[Name, Case]:
-        inquirer = Inquirer(self._gatherer, self._settings.thresholds, time.time())
-        found = inquirer.inquire([case.facts for case in suspects], groups, context)
-        return {
-            case.facts.name: replace(
-                case, facts=replace(case.facts, inquiry=found[case.facts.name])
-            )
-            for case in suspects
-        }
+        from slopguard.chains import Chains
+        from slopguard.inquiry import inquire
+
+        others = (each for each in context if each.name not in cases and not each.guessed)
+        run = {**self.cases(group_by_name(others, ()), ()), **cases}
+        chains = Chains(self._gatherer, lambda groups: self.cases(groups, ()), self._is_blocked)
+        return inquire(suspects, run, chains, self._gatherer.links, self._settings.timeout)
+
+    def _is_blocked(self, case: Case) -> bool:
+        return self.decide(case).verdict is Level.BLOCK
 
     def _may_turn(self, finding: Finding) -> bool:
         """Whether more evidence could clear the finding, or make it worse."""

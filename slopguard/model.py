@@ -116,6 +116,8 @@ class Reference:
     """The environment marker, as written."""
     file_hosts: tuple[str, ...] = ()
     """Where a lock has its files, as "https://host", other than on the stated index's host."""
+    cooled: bool = False
+    """The gate has left the fresh files of this pinned release out."""
     use: Use | None = None
     """Under `deep`: this is no mention of the project, but something taken from it."""
 
@@ -320,13 +322,26 @@ class Past:
     """The oldest upload seen while the project was in its present hands."""
 
 
-@dataclass(frozen=True, slots=True)
-class Requirer:
-    """A release of an established project that requires the name."""
+class Link(NamedTuple):
+    """A release that passes trust on. With no version, a project that shares its owners."""
 
     name: Name
     version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True, slots=True)
+class Requirer:
+    """A release that requires the name, of a project that is vouched for."""
+
+    release: Link
     released: float
+    chain: tuple[Link, ...] = ()
+    """The releases through which its own project is trusted."""
+    firm: bool = True
+    """Its own project is firmly vouched for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -335,6 +350,8 @@ class Inquiry:
 
     relatives: tuple[Project, ...] = ()
     """Established projects that the name resembles or is named after."""
+    peers: tuple[Project, ...] = ()
+    """The established projects of the run."""
     requirers: tuple[Requirer, ...] = ()
     unanswered: tuple[Name, ...] = ()
     """Relatives whose owners the index failed to give."""

@@ -32,6 +32,7 @@ from slopguard.names.wrong_name import find_wrong_name
 from slopguard.settings import Settings
 from slopguard.sources import comes_from_index
 from slopguard.store.history import History
+from slopguard.store.links import Links
 from slopguard.store.sightings import observe
 from slopguard.versions import chosen_release
 from slopguard.wheel import Wheel, WheelError
@@ -60,6 +61,7 @@ class Gatherer:
         self.listings = Listings(settings)
         self._lookups = lookups or Lookups(settings, progress)
         self._history = History()
+        self.links = Links(self._history, self.indexes.reference.url)
         self._trusted_sources: dict[Name, Index] = {}
         self._comparisons = Comparisons()
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from slopguard.model import Level, Outcome
-from slopguard.phrases import ago, count, listed
+from slopguard.phrases import ago, count, day_of, listed
 from slopguard.rules.case import Case
 from slopguard.rules.vouching import vouches
 from slopguard.safety import redact
+from slopguard.versions import chosen_release
 
 
 def _passes_on_rank_alone(case: Case) -> bool:
@@ -89,6 +90,7 @@ def caveats(case: Case) -> Iterator[str]:
         yield "private: matches `private`, and was not looked up"
     if case.project and facts.rank is None:
         yield from (f"vouched for: {vouch.reason}" for vouch in vouches(case)[:1] if vouch.firm)
+    yield from _held_back(case)
     if facts.inquiry.unanswered and not vouches(case):
         yield f"whether {listed(facts.inquiry.unanswered)} vouches for it could not be checked"
     unread = [version for version, metadata in facts.metadata.items() if metadata is None]
@@ -96,6 +98,17 @@ def caveats(case: Case) -> Iterator[str]:
         yield f"its extras were not checked: {facts.index} gave none for {listed(unread)}"
     if case.project and case.project.details_error:
         yield f"its owners could not be read: {case.project.details_error}"
+
+
+def _held_back(case: Case) -> Iterator[str]:
+    cooldown = case.facts.cooldown
+    if case.project is None or cooldown is None or not cooldown.releases:
+        return
+    for specifier in case.by_specifier:
+        chosen, newest = case.chosen[specifier], chosen_release(case.project, specifier)
+        if chosen and newest and newest != chosen:
+            until = day_of(cooldown.releases[newest.version])
+            yield f"{chosen.version} was judged: the cooldown holds {newest.version} until {until}"
 
 
 def evidence_for(case: Case) -> Iterator[str]:

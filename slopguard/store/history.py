@@ -41,8 +41,13 @@ def _format_1(database: Database) -> None:
     database.table("outbox").create({"rank": int, "text": str, "changes": int})
 
 
+def _format_2(database: Database) -> None:
+    link = {"index_url": str, "name": str, "source": str, "version": str}
+    database.table("links").create(link, pk=tuple(link))
+
+
 # Step n takes a file from format n - 1 to n. A released step never changes.
-_MIGRATIONS: tuple[Callable[[Database], None], ...] = (_format_1,)
+_MIGRATIONS: tuple[Callable[[Database], None], ...] = (_format_1, _format_2)
 FORMAT = len(_MIGRATIONS)
 
 

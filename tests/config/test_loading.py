@@ -84,3 +84,13 @@ def test_finding_the_list_that_holds_a_module():
     assert lists_holding("FreeCAD.Base") == ("freecad",)
     assert lists_holding("google-colab") == lists_holding("google.colab.auth") == ("colab",)
     assert lists_holding("google") == ()
+
+
+def test_a_project_may_trust_an_organisation_or_a_user_but_no_bare_name(tmp_path):
+    settings = tmp_path / "slopguard.toml"
+    settings.write_text('trusted-owners = ["org:acme", "User: Ann"]\n')
+    assert load_settings().trusted_owners == ("org:acme", "user:Ann")
+    for entry in ("acme", "org:", "team:acme"):
+        settings.write_text(f'trusted-owners = ["{entry}"]\n')
+        with pytest.raises(UsageError, match='expected "org:NAME" or "user:NAME"'):
+            load_settings()

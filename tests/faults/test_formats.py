@@ -20,6 +20,7 @@ from slopguard.model import (
     Finding,
     Holders,
     Level,
+    Link,
     Location,
     Outcome,
     Past,
@@ -29,6 +30,7 @@ from slopguard.model import (
 from slopguard.settings import Approval
 from slopguard.store import history, passes
 from slopguard.store.history import History
+from slopguard.store.links import Links
 from slopguard.store.passes import Alert, OpenFinding, OpenProblem, TargetState
 from slopguard.store.sightings import observe
 
@@ -87,6 +89,7 @@ def test_a_history_of_each_format(version, tmp_path):
     assert passes.recall(store, INDEX, [TARGET]) == MEMORY
     holders = store.read(lambda db: db.execute("SELECT holders FROM holders").fetchall())
     assert holders == [('[["ann", "bo"], "team"]',)]
+    assert Links(store, INDEX).above(["ferns"]) == ({Link("moss", "2.0")} if version > 1 else set())
     assert store.warnings == []
 
 

@@ -32,7 +32,8 @@ def test_yanked(index, levels):
 def test_a_fresh_release_warns_even_if_ranked(index, levels):
     index.add_established("requests")
     index.add("requests", "2.0", age_days=1)
-    assert levels("requests") == {"fresh-release": "warn"}
+    assert levels("requests", cooldown=False) == {"fresh-release": "warn"}
+    assert levels("requests>1") == {"fresh-release": "warn"}
     assert levels("requests<2") == {}
 
 

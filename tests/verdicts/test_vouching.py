@@ -5,6 +5,7 @@ import pytest
 from slopguard.model import DAY
 from slopguard.names.catalogue import catalogue
 from slopguard.names.lookalike import find_lookalike
+from slopguard.settings import Denial
 
 PLUGIN = "fastapi-quillwort"
 NAME = "quillwort-ferns"
@@ -40,10 +41,37 @@ def test_a_young_namesake_is_not_established(index, check):
     assert check(PLUGIN).verdict == "block"
 
 
-def test_trusted_owners(index, check):
+@pytest.mark.parametrize(
+    ("entry", "verdict"),
+    [
+        ("ann", "pass"),
+        ("acme", "pass"),
+        ("bo", "block"),
+        ("user:ann", "pass"),
+        ("org:ACME", "pass"),
+        ("org:ann", "block"),
+        ("user:acme", "block"),
+    ],
+)
+def test_trusted_owners(index, check, entry, verdict):
     index.add(NAME, age_days=5, owners=["Ann"], organisation="acme")
-    verdicts = [check(NAME, trusted_owners=(owner,)).verdict for owner in ("ann", "acme", "bo")]
-    assert verdicts == ["pass", "pass", "block"]
+    assert check(NAME, trusted_owners=(entry,)).verdict == verdict
+
+
+def test_an_owner_shared_with_any_established_project_of_the_run(index, check):
+    index.add_established("requests", owners=["ann"])
+    index.add(NAME, age_days=5, owners=["ann"])
+    assert check(NAME).verdict == "block"
+    assert check(NAME, "requests", deny=(Denial("requests"),)).packages[0].verdict == "block"
+    assert check(NAME, "requests").verdict == "pass"
+    assert check(NAME).verdict == "pass"
+
+
+@pytest.mark.parametrize(("age", "verdict"), [(10, "block"), (20, "warn"), (40, "pass")])
+def test_a_rank_counts_as_the_project_ages(index, check, monkeypatch, age, verdict):
+    monkeypatch.setattr(type(catalogue()), "ranked_at", time.time())
+    index.add("requests", age_days=age)
+    assert check("requests").verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -61,8 +89,8 @@ def test_being_required_by_an_established_release(
     index.add_established(requirer)
     index.add(requirer, "2.0", age_days=released, requires=[f"{NAME}>=1"])
     index.add(NAME, age_days=40)
-    assert check(NAME, context=[mention(requirer)]).verdict == verdict
     assert check(NAME).verdict == "block"
+    assert check(NAME, context=[mention(requirer)]).verdict == verdict
 
 
 def test_the_requirer_is_the_release_in_use(index, check, mention):
@@ -70,8 +98,8 @@ def test_the_requirer_is_the_release_in_use(index, check, mention):
     index.add("requests", "2.0", age_days=30, requires=[NAME])
     index.add("requests", "3.0", age_days=20)
     index.add(NAME, age_days=40)
-    assert check(NAME, context=[mention("requests==2.0")]).verdict == "pass"
     assert check(NAME, context=[mention("requests")]).verdict == "block"
+    assert check(NAME, context=[mention("requests==2.0")]).verdict == "pass"
 
 
 def test_a_requirer_that_releases_often_still_vouches(index, check):
