@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from slopguard.config.allowlists import lists_holding
-from slopguard.model import Finding, Name, is_valid_name
+from slopguard.model import Finding, Level, Package, is_valid_name
+from slopguard.rulebook import AGE_AND_NAME_RULES
 
 _ALLOW = '`slopguard allow {name} --reason "..."`'
 _DECIDE = "if you trust it, " + _ALLOW
 _REVIEW = "review it with `slopguard explain {name}`; " + _DECIDE
+_OWN_UPLOAD = (
+    "this tree defines a project of that name: see who registered it with `slopguard explain "
+    "{name}`; if that was your own first upload, " + _ALLOW + "; if not, rename your project, and "
+    "check whether anything installed this one"
+)
+# People paste the advice into a shell or a settings file, so other text is left out of it.
+_PLAIN_PATH = re.compile(r"[\w./][\w./-]{0,99}", re.ASCII)
+_LONGEST_ORGANISATION = 50
+# A trusted owner does not lift a known mix-up.
+_LIFTED_BY_TRUST = AGE_AND_NAME_RULES - {"wrong-name"}
 
 _DECISIVE = ("malicious", "denied", "wrong-name")
 _STEPS = {
@@ -45,8 +57,9 @@ _STEPS = {
 }
 
 
-def next_step(findings: Sequence[Finding], name: Name, *, explained: bool = False) -> str:
+def next_step(package: Package, findings: Sequence[Finding], *, explained: bool = False) -> str:
     """Of the worst findings, one with advice of its own decides."""
+    name = package.name
     rule = max(
         findings,
         key=lambda found: (found.level.severity, found.rule in _DECISIVE, found.rule in _STEPS),
@@ -57,7 +70,37 @@ def next_step(findings: Sequence[Finding], name: Name, *, explained: bool = Fals
             "if a host program supplies this module, add "
             f'`allowlists = ["{lists[0]}"]`{others} to slopguard.toml'
         )
-    return advice_on(rule, name, explained=explained)
+    blocks = [each for each in findings if each.level is Level.BLOCK]
+    rules = {each.rule for each in blocks}
+    if not rules or not rules <= _LIFTED_BY_TRUST or not is_valid_name(name):
+        return advice_on(rule, name, explained=explained)
+    if package.own and "was-absent" in rules:
+        steps = [_OWN_UPLOAD.format(name=name)]
+    else:
+        steps = [advice_on(rule, name, explained=explained) + _with_the_others(blocks)]
+    if package.organisation:
+        steps.append(_trust(package.organisation))
+    return "; ".join(steps)
+
+
+def _with_the_others(blocks: Sequence[Finding]) -> str:
+    """How to decide once, where one approval may only lead to the next block."""
+    locks = [at.path for each in blocks for at in each.locations if at.kind == "lock"]
+    if not locks:
+        return " (add `--with-dependencies` for the blocked projects that it requires)"
+    path = locks[0] if _PLAIN_PATH.fullmatch(locks[0]) else "FILE"
+    return f" (`--from {path}` in place of the name covers all that the lock has blocked)"
+
+
+def _trust(organisation: str) -> str:
+    if is_valid_name(organisation) and len(organisation) <= _LONGEST_ORGANISATION:
+        holder = f"the organisation {organisation}"
+    else:
+        holder, organisation = "an organisation", "NAME"
+    return (
+        f"it belongs to {holder}: if you know it, and trust all that it publishes, add "
+        f'`trusted-owners = ["org:{organisation}"]` to slopguard.toml'
+    )
 
 
 def advice_on(rule: str, name: str = "NAME", *, explained: bool = False) -> str:

@@ -83,7 +83,7 @@ def _of_package(package: Package) -> Iterator[Entry]:
             for finding in findings
         )
         change = "unchanged" if package.change == "resolved" else package.change
-        guess, step = wording.guess(package), next_step(findings, package.name)
+        guess, step = wording.guess(package), next_step(package, findings)
         yield Entry(
             package.name, target, change, points[0].level, points, package.notes, guess, step
         )

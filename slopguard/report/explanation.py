@@ -61,7 +61,7 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
     if package.suggestions:
         rows.append(("guess", "bold", f"did you mean {' or '.join(package.suggestions[:3])}?"))
     if findings:
-        rows.append(("next", "bold", next_step(findings, package.name, explained=True)))
+        rows.append(("next", "bold", next_step(package, findings, explained=True)))
     evidence = Table.grid(padding=(0, 2))
     evidence.add_column(no_wrap=True)
     evidence.add_column(overflow="fold")

@@ -35,7 +35,8 @@ _SEVERITIES = {Level.BLOCK: "8.0", Level.UNVERIFIED: "5.0", Level.WARN: "3.0"}
 _CRITICAL = ("malicious", "quarantined")
 _NOWHERE = Problem("<command line>", 0, "")
 # Viewers read a message as Markdown. A word joiner ends a mention, tag or address unseen.
-_LIVE = re.compile(r"[@<#&]|:(?=\S)|www(?=\.)", re.IGNORECASE)
+# The advice's "org:NAME" is no address, and is there to be pasted.
+_LIVE = re.compile(r"[@<#&]|:(?=[^\w\s])|(?<!\"org):(?=\w)|www(?=\.)", re.IGNORECASE)
 
 Json = dict[str, Any]
 

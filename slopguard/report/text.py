@@ -151,7 +151,7 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
         yield _aside("note", note, margin, pen)
     if package.suggestions:
         yield _aside("guess", wording.guess(package), margin, pen)
-    yield _aside("next", next_step(findings, package.name), margin, pen)
+    yield _aside("next", next_step(package, findings), margin, pen)
 
 
 def _predicate(package: Package, finding: Finding) -> str:
@@ -165,7 +165,7 @@ def _folded(group: Sequence[Package], pen: Pen) -> Iterator[str]:
     message = f"{len(names)} packages {_predicate(group[0], finding)}"
     yield _heading(finding.level, finding.rule, message, pen)
     yield _aside("names", wording.some(names, _NAMES_SHOWN), margin, pen)
-    yield _aside("next", next_step([finding], names[0]), margin, pen)
+    yield _aside("next", next_step(group[0], [finding]), margin, pen)
 
 
 def _passes(packages: Iterable[Package], pen: Pen) -> Iterator[str]:

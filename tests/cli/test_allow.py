@@ -10,7 +10,7 @@ import pytest
 from slopguard import dependencies
 from slopguard.cli.main import run as run_here
 from slopguard.config.loading import load_settings
-from slopguard.dependencies import requirement_in
+from slopguard.readers.metadata import requirement_in
 
 ROOT = "zq-agent"
 
