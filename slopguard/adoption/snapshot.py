@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +79,15 @@ def snapshot_of(root: Path, revision: Revision) -> Iterator[Snapshot]:
             message = f"cannot copy {revision.label} to {folder.parent}: {cause(error)}"
             raise UsageError(message) from None
         yield Snapshot(revision, folder, root)
+
+
+def committed_files(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
+    """Some of HEAD's files, by path from the top, as far as git can read them."""
+    with suppress(_Incomplete):
+        files = (each for each in _entries(root, "HEAD") if each.mode not in (_LINK, _SUBMODULE))
+        wanted = [each for each in files if is_wanted(each.path) and not _is_opaque(each)]
+        for entry, content in _contents(root, wanted):
+            yield entry.path, content
 
 
 def _export(repository: Path, commit: str, folder: Path) -> None:

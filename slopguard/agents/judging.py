@@ -4,12 +4,14 @@ import os
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from slopguard.agents.answers import HOLD, NOTE, Outcome
 from slopguard.agents.draft import Draft, real
 from slopguard.agents.drafted_files import Wanted
 from slopguard.errors import UsageError
-from slopguard.model import Level
+from slopguard.model import Level, Location, Name, Reference, Report
+from slopguard.rulebook import AGE_AND_NAME_RULES
 from slopguard.settings import Settings
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
@@ -22,31 +24,48 @@ _UNTRUSTED = "This uses a package index that the user has not configured, and it
 _SHARE_FOR_LOOK_UPS = 0.6
 
 
+class Doubt(NamedTuple):
+    """The projects of one install or edit that may be `unproven`."""
+
+    references: dict[Name, list[Reference]]
+    level: Level
+    wanted: Wanted
+    settings: Settings
+    folder: Path
+
+
 def nearest_folder(path: Path) -> Path:
     return next(filter(os.path.isdir, (path, *path.parents)), Path())
 
 
-def judge_install(wanted: Wanted, folder: Path | None, ends: float, outcome: Outcome) -> None:
+def judge_install(
+    wanted: Wanted, folder: Path | None, ends: float, outcome: Outcome
+) -> Doubt | None:
     if wanted.untold:
         outcome.add(HOLD, _UNTOLD)
     try:
-        _judge(wanted, _settings(folder), ends, outcome, installing=True)
+        settings = _settings(folder)
+        report = _judge(wanted, settings, ends, outcome, installing=True)
     except UsageError:
         outcome.add(HOLD, _BROKEN)
+        return None
+    return _doubt(report, _uncommented(wanted), settings, folder or Path.cwd())
 
 
-def judge_edit(path: Path, draft: Draft, ends: float, outcome: Outcome) -> None:
+def judge_edit(path: Path, draft: Draft, ends: float, outcome: Outcome) -> Doubt | None:
     from slopguard.agents.additions import Edit
 
     edit = Edit(path, draft)
     if not edit.may_add():
-        return
+        return None
     try:
         settings = _settings(path.parent)
         if wanted := edit.added(settings):
-            _judge(wanted, settings, ends, outcome, installing=False)
+            report = _judge(wanted, settings, ends, outcome, installing=False)
+            return _doubt(report, wanted, settings, path.parent)
     except UsageError:
         outcome.add(NOTE, _BROKEN)
+    return None
 
 
 def _settings(folder: Path | None) -> Settings:
@@ -59,22 +78,30 @@ def _settings(folder: Path | None) -> Settings:
     return load_settings(nearest_folder(folder) if folder and is_ours else here)
 
 
-def _within(settings: Settings, ends: float) -> Settings:
-    allowed = max(0.05, (ends - time.monotonic()) * _SHARE_FOR_LOOK_UPS)
-    return replace(settings, timeout=min(settings.timeout, allowed))
+def look_up_seconds(ends: float) -> float:
+    return max(0.05, (ends - time.monotonic()) * _SHARE_FOR_LOOK_UPS)
+
+
+def within(settings: Settings, ends: float) -> Settings:
+    return replace(settings, timeout=min(settings.timeout, look_up_seconds(ends)))
+
+
+def _uncommented(wanted: Wanted) -> Wanted:
+    references = [replace(each, ignores=frozenset()) for each in wanted.references]
+    return replace(wanted, references=references)
 
 
 def _judge(
     wanted: Wanted, settings: Settings, ends: float, outcome: Outcome, *, installing: bool
-) -> None:
+) -> Report:
     from slopguard.agents.reasons import add_report
     from slopguard.engine import Engine
     from slopguard.names.catalogue import catalogue
 
-    references = wanted.references
-    if installing:
-        references = [replace(each, ignores=frozenset()) for each in references]
-    with Engine(_within(settings, ends)) as engine:
+    references = (_uncommented(wanted) if installing else wanted).references
+    # That rule is applied afterwards, and only to what is new to the repository.
+    settings = replace(settings, levels={**settings.levels, "unproven": None})
+    with Engine(within(settings, ends)) as engine:
         remote = (i for i in set(wanted.indexes) if "$" in i or "://" in i.removeprefix("file:"))
         if not all(map(engine.indexes.knows, remote)):
             outcome.add(HOLD, _UNTRUSTED)
@@ -82,6 +109,30 @@ def _judge(
     # The cache will do for a denial. An unranked name gets through only on the gate's fresher look.
     unranked = (each for each in references if catalogue().rank(each.name) is None)
     if installing and report.verdict is not Level.BLOCK and any(unranked):
-        with Engine(_within(settings, ends), installing=True) as engine:
+        with Engine(within(settings, ends), installing=True) as engine:
             report = engine.check(references, wanted.problems, own=wanted.own)
     add_report(outcome, report)
+    return report
+
+
+def _doubt(report: Report, wanted: Wanted, settings: Settings, folder: Path) -> Doubt | None:
+    from slopguard.names.catalogue import catalogue
+
+    level = settings.levels.get("unproven", Level.WARN)
+    if level is None or level is Level.PASS:
+        return None
+    # `strict` hardens the user's own warnings, not a question that the hook adds to them.
+    if level is Level.WARN and settings.strict and "unproven" in settings.levels:
+        level = Level.BLOCK
+    # By place, since the engine may have moved an import under the project that provides it.
+    by_place: dict[Location, list[Reference]] = {}
+    for each in wanted.references:
+        by_place.setdefault(each.location, []).append(each)
+    references = {
+        package.name: [each for at in package.locations for each in by_place.get(at, ())]
+        for package in report.packages
+        # Rank vouches for a project, unless it has a finding on its age or name.
+        if catalogue().rank(package.name) is None
+        or any(finding.rule in AGE_AND_NAME_RULES for finding in package.findings)
+    }
+    return Doubt(references, level, wanted, settings, real(folder)) if references else None

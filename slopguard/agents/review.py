@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slopguard.agents.answers import HOLD, NOTE, Outcome
+from slopguard.agents.answers import BLOCK, HOLD, NOTE, WARN, Outcome
 from slopguard.agents.draft import Draft, locate, real
 from slopguard.agents.events import Event
 
@@ -19,6 +19,7 @@ _UNJUDGED = (
     "(`slopguard doctor` shows why)."
 )
 _UNREAD = "The packages that this edit adds could not be checked."
+_UNVOUCHED = "Whether anybody vouches for a little-used project here could not be told."
 
 
 def review(event: Event, ends: float, *, damaged: bool = False) -> Iterator[Outcome]:
@@ -51,15 +52,24 @@ def review(event: Event, ends: float, *, damaged: bool = False) -> Iterator[Outc
         return
     from slopguard.agents import judging
     from slopguard.agents.wants import Wants
+    from slopguard.model import Level
 
+    doubts = []
     with chdir(judging.nearest_folder(folder)):
         for step in steps:
             if wanted := Wants(step).read():
                 yield found.joined(unjudged)
-                judging.judge_install(wanted, step.folder, ends, found)
+                doubts.append(judging.judge_install(wanted, step.folder, ends, found))
         yield found.joined(Outcome().add(NOTE, _UNREAD) if written else Outcome())
         for path in written:
-            judging.judge_edit(path, draft, ends, found)
+            doubts.append(judging.judge_edit(path, draft, ends, found))
+        for doubt in filter(None, doubts):
+            if found.level < BLOCK:
+                level = WARN if doubt.level is Level.WARN else HOLD
+                yield found.joined(Outcome().add(level, _UNVOUCHED))
+                from slopguard.agents.unproven import judge_unproven
+
+                judge_unproven(doubt, ends, found)
     yield found
 
 

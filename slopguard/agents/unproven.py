@@ -1,0 +1,103 @@
+"""Asks about the projects that an agent brings in, and that nobody vouches for."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from slopguard.agents.answers import Outcome
+from slopguard.agents.committed import Committed
+from slopguard.agents.installed import Installed
+from slopguard.agents.judging import Doubt, look_up_seconds, within
+from slopguard.agents.reasons import add_report
+from slopguard.engine import Engine
+from slopguard.model import Name, Package, Reference, Report
+
+
+def judge_unproven(doubt: Doubt, ends: float, outcome: Outcome) -> None:
+    """The cheapest ways to clear a project come first."""
+    root, wanted = doubt.settings.root, doubt.wanted
+    installed = Installed(doubt.folder, root)
+    committed = Committed(root, _requirement_files(wanted.references, root))
+    new = {n: each for n, each in doubt.references.items() if not _is_installed(n, each, installed)}
+    declared = committed.declarations() if new else []
+    declared_names = {each.name for each in declared}
+    new = {name: references for name, references in new.items() if name not in declared_names}
+    if not (new := _unmentioned(new, committed)):
+        return
+
+    levels = {**doubt.settings.levels, "unproven": doubt.level}
+    settings = replace(doubt.settings, levels=levels)
+    with Engine(within(settings, ends)) as engine:
+        references = [each for group in new.values() for each in group]
+        context = [*wanted.references, *wanted.context]
+        report = engine.check(references, context=context, own=wanted.own)
+        unproven = {
+            package.name: Package(package.name, doubt.level, (finding,))
+            for package in report.packages
+            for finding in package.findings
+            if finding.rule == "unproven"
+        }
+        if unproven:
+            roots = _with_unseen_dependencies(declared, installed)
+            for name in _pulled_in(set(unproven), roots, wanted.references, engine, ends):
+                del unproven[name]
+    add_report(outcome, Report(tuple(unproven.values())))
+
+
+def _is_installed(name: Name, references: list[Reference], installed: Installed) -> bool:
+    modules = (each.module for each in references)
+    return name in installed.names or all(m and installed.has_module(m) for m in modules)
+
+
+def _requirement_files(references: Sequence[Reference], root: Path) -> set[str]:
+    paths = {each.location.path for each in references if each.location.kind == "requirement"}
+    places = (Path(os.path.realpath(path)) for path in paths)
+    return {each.relative_to(root).as_posix() for each in places if each.is_relative_to(root)}
+
+
+def _unmentioned(
+    new: dict[Name, list[Reference]], committed: Committed
+) -> dict[Name, list[Reference]]:
+    """A committed import excuses another import, but no install: the name may be anybody's."""
+    modules = {_top(each.module) for group in new.values() for each in group if each.module}
+    names, imported = committed.mentions({*new, *modules})
+    known_modules = set(map(_top, imported))
+    return {
+        name: references
+        for name, references in new.items()
+        if name not in names
+        and not all(each.module and _top(each.module) in known_modules for each in references)
+    }
+
+
+def _top(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _with_unseen_dependencies(declared: list[Reference], installed: Installed) -> list[Reference]:
+    """The committed and installed requirements that no lock or environment has resolved yet."""
+    resolved = installed.names | {each.name for each in declared if each.location.kind == "lock"}
+    return [
+        each
+        for each in (*declared, *installed.requirements())
+        if each.declares and (each.name not in resolved or each.extras)
+    ]
+
+
+def _pulled_in(
+    names: set[Name], roots: list[Reference], run: list[Reference], engine: Engine, ends: float
+) -> set[Name]:
+    """Those of the names that the roots lead to, as far as there is time to look."""
+    from slopguard.dependencies import walk
+
+    found: set[Name] = set()
+    stops = time.monotonic() + look_up_seconds(ends)
+
+    def worth_following(level: list[Reference]) -> list[Reference]:
+        found.update(each.name for each in level if each.name in names)
+        return [] if found == names or time.monotonic() > stops else level
+
+    walk(engine, roots, worth_following, pinned_by=run)
+    return found
