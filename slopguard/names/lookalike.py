@@ -14,9 +14,10 @@ from typing import NamedTuple
 from slopguard.model import Name, Resemblance
 from slopguard.names.borrowed import parts
 from slopguard.names.catalogue import squash
+from slopguard.names.english import compound_cuts, is_word
 from slopguard.names.slips import Slip, slips_between
 from slopguard.names.targets import ANY_RANK, DIGITS, Reach, Target, Targets, bundled_targets
-from slopguard.names.words import FILLER, PLAIN
+from slopguard.names.words import FILLER
 
 _UNMISTAKABLE: Reach = {3: 100, 4: 5000, 5: ANY_RANK}
 _LIKELY: Reach = {4: 500, 5: 3000, 6: ANY_RANK}
@@ -269,16 +270,24 @@ def _slips(name: Name, targets: Targets) -> Iterator[Likeness]:
                 new_start = spelling[0] != target.spelling[0] and slips[0] is not Slip.SWAPPED
                 reach = _FIRST_LETTER if new_start else _SLIP_REACH[slips[0]]
                 yield Likeness(1, target, slips[0].value, reach)
-            else:
+            elif not _reads_as_other_words(name, target):
                 likely = _LIKELY_SLIPS.intersection(slips) and Slip.CHANGED not in slips
                 reach = _TWO_LIKELY_SLIPS if likely else _TWO_SLIPS
-                yield Likeness(2, target, " and ".join(slips), reach)
+                how = f"{slips[0]}, twice" if slips[0] is slips[1] else " and ".join(slips)
+                yield Likeness(2, target, how, reach)
     # A slip on top of a disguise.
     for stem in {_PYTHON.sub("", spelling, count=1), _VERSION.sub("", spelling)} - {spelling}:
-        if len(stem) > _SHORTEST_NAME + 1:
+        if len(stem) > _SHORTEST_NAME + 1 and not is_word(stem):
             for target in targets.near(stem, 1):
                 if target.spelling != stem and not _is_sibling(name, target.name):
                     yield Likeness(2, target, "a slip, and an affix added", _TWO_SLIPS)
+
+
+def _reads_as_other_words(name: Name, target: Target) -> bool:
+    """Slips make nonsense. Two that make sense, as in `linegraph` for `langgraph`, are chance."""
+    if target.spelling in squash(name):
+        return False
+    return all(is_word(word) or compound_cuts(word) for word in name.split("-"))
 
 
 def _paddings(name: Name, targets: Targets) -> Iterator[Likeness]:
@@ -295,7 +304,7 @@ def _paddings(name: Name, targets: Targets) -> Iterator[Likeness]:
                 yield Likeness(2, target, f"joined to {other.name}", _JOINED)
     # A family's own name misspelt, as in `matplotilb-extras`.
     word, separator, _ = name.partition("-")
-    if separator and len(word) > _SHORTEST_NAME + 1 and word not in PLAIN:
+    if separator and len(word) > _SHORTEST_NAME + 1 and not is_word(word):
         if targets.spelt(word) or targets.family(word):
             return
         for target in targets.near(word, 1):

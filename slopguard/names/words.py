@@ -10,7 +10,14 @@ FILLER = frozenset(
 )
 """Added to a project's name, these still describe that same project."""
 
-PLAIN = FILLER | frozenset(
+TECHNICAL = frozenset(
+    """
+    apiclient attr crypto csv dns git github gitlab html http json jwt proto sql sqlite xml yaml
+    """.split()  # noqa: SIM905
+)
+"""Formats, protocols and tools that no Python project owns, though one may be imported so."""
+
+_EVERYDAY = frozenset(
     """
     abstract adapters agent agents analytics arabic args array art auth auto better bio blob blue
     boolean boost browser build bump cached captcha cart case category check chem classes clipboard
@@ -22,13 +29,15 @@ PLAIN = FILLER | frozenset(
     kernel kernels korean language large lazy legacy license line linear local logger logging magic
     mailer make match math matrix measurement memory mini minimal missing model money more mouse
     multi named names neo noise open ops parallel partial patch path perception persistence
-    persistent pin pipe policy port portal pretty prices prime priority products progress prompt
-    proxy public pure pypi queries random rank ratio readme realtime record records regions
-    reliability requirements rest result ring roman routes rules safe scheduler schema secure
-    semantic sentence sentinel service shared smart social spaces stack standard statistics status
-    storage stream strip style survey tables technical temp test testing text time timeout together
-    tower trainer transaction tree triangle typed unicode universal update user validate vector
-    vital wait watermark
+    persistent pin pipe policy poly port portal pre pretty prices prime priority products progress
+    prompt proxy public pure pypi queries random rank ratio readme realtime record records regions
+    reliability requirements rest result ring roman routes rules runtime safe scheduler schema
+    secure semantic sentence sentinel service shared smart social spaces stack standard statistics
+    status storage stream strip style survey tables technical temp test testing text time timeout
+    together tower trainer transaction tree triangle typed unicode universal update user validate
+    vector vital wait watermark
     """.split()  # noqa: SIM905
 )
+
+PLAIN = FILLER | TECHNICAL | _EVERYDAY
 """A ranked project may have one as its name, but others use it for its everyday meaning."""

@@ -21,11 +21,11 @@ TARGETS = Targets(RANKS, [("pix", "plain-imaging")])
         ("kettle-whistle", "kettle", "other words"),
         ("quiet-kettle", "kettle", "other words"),
         ("quiet-harbor-light-map", "harbor-light", "other words"),
-        ("kettlewhistle", "kettle", "other words"),
+        ("marmaladewhistle", "marmalade", "other words"),
         ("quietmarmalade", "marmalade", "other words"),
         ("ottertools", "otter", "other words"),
         ("kettle-marmalade", "kettle", "joined to marmalade"),
-        ("kettlemarmalade", "kettle", "joined to marmalade"),
+        ("marmaladekettle", "marmalade", "joined to kettle"),
         ("pix-whistle", "plain-imaging", "other name pix"),
         ("heron-whistle", "heron-graphql", "first word"),
         ("pyheron", "heron-graphql", "first word"),
@@ -84,3 +84,41 @@ def test_relatives_are_few_and_established(name, relative):
 
 def test_an_original_name_has_no_relatives():
     assert relatives("quillfeather-orbit") == ()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("quartzflow-kit", id="the start of an English word"),
+        pytest.param("automationhub", id="the start of a longer one"),
+        pytest.param("kaleidoscope-maps", id="part of a word that is whole"),
+        pytest.param("blackmirror", id="an English compound"),
+        pytest.param("authortools", id="a compound that parts elsewhere"),
+        pytest.param("zorbautoml", id="an ending by chance"),
+        pytest.param("color-whistle", id="an everyday first word"),
+        pytest.param("simple-whistle", id="an everyday word that starts many"),
+        pytest.param("adaptive-whistle", id="an English first word of one longer name"),
+        pytest.param("zorblat-pebble", id="an English word that describes"),
+        pytest.param("yaml-whistle", id="a format"),
+        pytest.param("presamples", id="an English prefix"),
+    ],
+)
+def test_chance_is_not_borrowing(name):
+    assert find_borrowed(name) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("quart-whistle", "quart"),
+        ("quarttools", "quart"),
+        ("flaskwhistle", "flask"),
+        ("torchzap", "torch"),
+        ("zorblat-flask", "flask"),
+        ("yaml-helpers", "pyyaml"),
+        ("mastodon-whistle", "mastodon-py"),
+        ("pipecat", "pipecat-ai"),
+    ],
+)
+def test_a_name_that_a_reader_would_see_is_still_borrowed(name, target):
+    assert find_borrowed(name).target == target

@@ -36,7 +36,7 @@ TARGETS = Targets(RANKS, [("pictura", "plain-imaging")])
         ("marmlade", "marmalade", "left out"),
         ("marmaxlade", "marmalade", "added"),
         ("marmalsde", "marmalade", "neighbouring"),
-        ("mramaldae", "marmalade", "swapped and"),
+        ("mramaldae", "marmalade", "swapped, twice"),
         ("rnarrnalade", "marmalade", "look alike"),
         ("k3ttl3", "kettle", "look alike"),
         ("harborlight", "harbor-light", "separators"),
@@ -120,3 +120,12 @@ def test_the_first_suggestion(name, module, first):
 @pytest.mark.parametrize("name", ["quillfeather-orbit", "requests", "zq", "utils"])
 def test_no_suggestion_is_better_than_a_bad_one(name):
     assert suggest(name) == ()
+
+
+@pytest.mark.parametrize("name", ["linegraph", "roast-api", "text-util", "one-convert"])
+def test_two_slips_that_spell_other_words_are_chance(name):
+    assert find_lookalike(name) is None
+
+
+def test_a_repeated_slip_is_named_once():
+    assert find_lookalike("requestsqq").how == "a letter added, twice"
