@@ -41,14 +41,14 @@ def claims_of(filename: str) -> list[Claim]:
     name, _, rest = stem.partition("-")
     if not (rest and is_valid_name(name)):
         return []
-    return [Claim(normalise(name), _version(rest.partition("-")[0].replace("_", "-")))]
+    return [Claim(normalise(name), plain_version(rest.partition("-")[0].replace("_", "-")))]
 
 
 def release_of(url: str) -> Claim | None:
     """For a release's page in the JSON API, which Poetry reads in place of a file."""
     match unquote(urlsplit(url).path).rstrip("/").split("/")[-4:]:
         case ["pypi", name, version, "json"] if is_valid_name(name):
-            return Claim(normalise(name), _version(version))
+            return Claim(normalise(name), plain_version(version))
     return None
 
 
@@ -64,13 +64,16 @@ def splits(stem: str) -> list[Claim]:
     """Each way to cut `name-version` in two."""
     cuts = (found.start() for found in re.finditer("-", stem[:_LONGEST_NAME]))
     return [
-        Claim(normalise(stem[:cut]), _version(re.sub(r"-py[123]\.?\d?\Z", "", stem[cut + 1 :])))
+        Claim(
+            normalise(stem[:cut]), plain_version(re.sub(r"-py[123]\.?\d?\Z", "", stem[cut + 1 :]))
+        )
         for cut in cuts
         if is_valid_name(stem[:cut])
     ]
 
 
-def _version(text: str) -> str:
+def plain_version(text: str) -> str:
+    """In its normal spelling; empty if it is no version."""
     from packaging.version import Version
 
     try:

@@ -8,11 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from slopguard.gate.shelf import Shelf
 from slopguard.index.network import Network
 from slopguard.model import Name, Problem, Reference
+
+if TYPE_CHECKING:
+    from slopguard.gate.cooldown.survey import Survey
 
 REMOVE_TOGETHER = "locking again needs what remains: remove every blocked project in one command"
 
@@ -35,6 +38,10 @@ class Wanted:
     """All the projects of its locks, needed or not."""
     toolchain: re.Pattern[str] | None = None
     """File names of what the installer fetches for itself, by address: Python, say."""
+    constraints: tuple[Reference, ...] = ()
+    """They install nothing, but may leave only a fresh release to choose."""
+    reads_pipe: bool = False
+    """Some requirements come through a pipe, which a second run would find empty."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +94,19 @@ class Plan(ABC):
     def remarks(self, code: int) -> Iterable[str]:
         """What the user must know of how the steps went, when nothing was refused."""
         return ()
+
+    def survey(self) -> Survey:
+        """What the cooldown must know. It is asked for only when a page has a file to hold."""
+        from slopguard.gate.cooldown.survey import Survey
+
+        return Survey()
+
+    def may_repeat(self, code: int) -> bool:
+        """Whether the steps, having failed with this code, can safely run again."""
+        return not self.wanted.reads_pipe
+
+    def forget_files(self, entries: Sequence[Entry]) -> None:  # noqa: B027
+        """Drop any record of which files these releases have: the cooldown hid some."""
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """Which of the cached projects the installer may use without any request."""

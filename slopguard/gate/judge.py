@@ -28,6 +28,7 @@ from slopguard.names.catalogue import catalogue
 
 if TYPE_CHECKING:
     from slopguard.engine import Engine
+    from slopguard.gate.cooldown.holds import Holds
 
 REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 _CACHE = "<guarded cache>"
@@ -37,7 +38,10 @@ _MOST_EXPECTED = 32
 class Judge:
     """Thread-safe: the proxy calls it from every connection."""
 
-    def __init__(self, engine: Engine, wanted: Wanted, ledger: Ledger) -> None:
+    def __init__(
+        self, engine: Engine, wanted: Wanted, ledger: Ledger, holds: Holds | None = None
+    ) -> None:
+        self.holds = holds
         self.reports: list[Report] = []
         self.asked_too_early = False
         """A file was requested before its reply showed what it is."""
@@ -88,6 +92,14 @@ class Judge:
             and not self._engine.is_private(project)
         )
 
+    def cooled_as(self, url: str) -> Claim | None:
+        """What a page lists, if it is the reference index's: a project, or one release."""
+        if release := release_of(url):
+            page = urljoin(url, f"../../../simple/{release.name}/")
+            return release if self._on_reference(page) else None
+        project = self._on_reference(url)
+        return Claim(project, "") if project else None
+
     def _on_reference(self, page: str) -> Name | None:
         there = canonical(index_of(page)) == self._engine.indexes.reference.url
         return project if there and is_valid_name(project := project_of(page)) else None
@@ -114,7 +126,8 @@ class Judge:
         """Why this file may not pass. `served_as` is the name that a reply gives it."""
         if self._is_toolchain(url, served_as):
             return None
-        references = self._identify(url, served_as)
+        filename = served_as or file_name(url)
+        references = [self._as_offered(r, filename) for r in self._identify(url, served_as)]
         context = self.admitted()
         fresh = [reference for reference in references if reference not in context]
         if leaked := [r for r in references if self._is_leak(r.name, url)]:
@@ -140,9 +153,11 @@ class Judge:
         """A cached release causes no request for a file, so it is judged when its page passes."""
         if project in self._ledger.passed and self._engine.is_unchanged(project):
             return None
+        claims = (Claim(entry.name, entry.version) for entry in self._ledger.held(project))
         held = [
-            _reference(Claim(entry.name, entry.version), _CACHE, self._wanted.indexes)
-            for entry in self._ledger.held(project)
+            self._as_offered(_reference(claim, _CACHE, self._wanted.indexes))
+            for claim in claims
+            if not (self.holds and self.holds.hides(claim))
         ]
         context = self.admitted()
         if not held or set(held).issubset(context):
@@ -176,6 +191,14 @@ class Judge:
     def fetched_any(self, names: Collection[Name]) -> bool:
         passed = (r.name for r in self.admitted() if r.location.path != _CACHE)
         return self.asked_too_early or any(name in names for name in passed)
+
+    def _as_offered(self, reference: Reference, filename: str = "") -> Reference:
+        """A file that the cooldown has withheld is no reason to warn of the others."""
+        claim = Claim(reference.name, reference.specifier.removeprefix("=="))
+        holds = self.holds
+        if holds and holds.trims(claim) and not holds.is_withheld(claim.name, filename):
+            return replace(reference, cooled=True)
+        return reference
 
     def _settle(self, report: Report, references: Sequence[Reference]) -> str | None:
         with self._lock:

@@ -88,10 +88,15 @@ def installed_in(environment: Path) -> set[Name]:
 
 
 def locked_names(lock: dict[str, Any]) -> frozenset[Name]:
+    return frozenset(name for name, _ in locked_versions(lock))
+
+
+def locked_versions(lock: dict[str, Any]) -> list[tuple[Name, str]]:
     """uv's, Poetry's and PDM's locks have `package`, and pylock.toml has `packages`."""
     listed = lock.get("package", lock.get("packages"))
     packages = listed if isinstance(listed, list) else []
-    return frozenset(normalise(str(p.get("name"))) for p in packages if isinstance(p, dict))
+    entries = (each for each in packages if isinstance(each, dict))
+    return [(normalise(str(each.get("name"))), str(each.get("version", 0))) for each in entries]
 
 
 def locked_requirements(document: Mapping[str, Any], folder: Path) -> Iterator[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slopguard import readers
 from slopguard.gate.installer import Wanted
-from slopguard.model import Problem, Reading
+from slopguard.model import Problem, Reading, Reference
 from slopguard.tree.files import UnreadableError, cause, display, read_regular_file
 from slopguard.tree.includes import follow
 
@@ -26,6 +26,11 @@ def wanted_from_files(
     problems = tuple(problem for each in readings for problem in each.problems)
     indexes = tuple(dict.fromkeys(index for each in readings for index in each.indexes))
     return Wanted(tuple(references), problems, indexes, own)
+
+
+def references_in(path: Path, form: str) -> tuple[Reference, ...]:
+    """Constraints too. What cannot be read is left out: the installer reports it."""
+    return _read(path, {}, form).references
 
 
 def _read(path: Path, environ: Mapping[str, str], form: str | None) -> Reading:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from slopguard.gate import freshness
-from slopguard.gate.filenames import is_archive
+from slopguard.gate.cooldown.holds import Cooled
+from slopguard.gate.filenames import claims_of, file_name, is_archive, release_of
 from slopguard.gate.judge import Judge
 from slopguard.gate.proxy import Headers, Reply, Request, header, plain_reply
 from slopguard.gate.shelf import needs_in, sure_needs_in
@@ -20,6 +21,8 @@ _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"ex
 _HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
 _CONDITIONS = {b"if-none-match", b"if-modified-since"}
 _IDENTIFYING = (b"host", b"authorization", b"user-agent")
+_OF_THE_BODY = {b"content-length", b"content-encoding", b"etag", b"last-modified"}
+_DATED_FORMS = b"application/vnd.pypi.simple.v1+json, application/json"
 _ARCHIVE_TYPES = ("application/zip", "application/x-gzip", "application/gzip", "application/x-tar")
 
 
@@ -71,15 +74,23 @@ class Relay:
             return plain_reply(403, reason)
         if is_file and (reason := self._local_refusal(request)):
             return plain_reply(403, reason)
-        stamps = is_file and self._stamps_files
-        if stamps and (known := freshness.not_modified(request)):
+        if is_file:
+            self._note_file(url)
+        if is_file and self._stamps_files and (known := freshness.not_modified(request)):
             return known
         request = replace(request, headers=freshness.unstamped(request.headers))
-        if not is_file:  # A stored page must pass in full, or its links would be unknown.
+        if not is_file:
             self._judge.expect_page(url)
+        if not is_file or release_of(url):
+            # A stored page must pass in full, or its links would be unknown and none be held.
             request = replace(request, headers=_without(request.headers, _CONDITIONS))
         response = self._send(request)
         opened.append(response)
+        return self._passed_on(request, response, is_file)
+
+    def _passed_on(self, request: Request, response: Response, is_file: bool) -> Reply:
+        url = request.url
+        stamps = is_file and self._stamps_files
         if location := response.header(b"location"):
             self._judge.saw_redirect(url, location)
         served_as = _served_as(response)
@@ -90,27 +101,55 @@ class Relay:
             if not is_file and (reason := self._judge.local_refusal(None)):
                 return plain_reply(403, reason)
             is_file = True
-        body = response.stream()
-        if not is_file and request.method == "GET" and _is_page(response):
-            # Read whole: its links must be known before the installer can ask for one.
+        body, cooled = response.stream(), Cooled()
+        if request.method == "GET" and _is_read_whole(url, response, is_file):
             raw, text = response.read()
-            project = self._judge.saw_page(url, response.header(b"content-type"), text)
+            body, project = iter([raw]), None
+            if not is_file:
+                project = self._judge.saw_page(url, response.header(b"content-type"), text)
+            if project or release_of(url):
+                cooled = self._cool(request, response, text)
+            elif is_file:
+                self._judge.expect_needs(url, sure_needs_in(text))
+                self._note_file(url, text)
             if project and (reason := self._judge.page_refusal(project)):
                 return plain_reply(403, reason)
-            body = iter([raw])
-        elif is_file and request.method == "GET" and _is_short_metadata(url, response):
-            raw, text = response.read()
-            self._judge.expect_needs(url, sure_needs_in(text))
-            body = iter([raw])
-        headers = self._headers(url, response, is_file)
-        if stamps and not served_as:  # Such a name is judged from the reply, so it must come again.
+        headers = self._headers(url, response, is_file, recent=cooled.recent)
+        if cooled.body is not None:
+            length = (b"Content-Length", b"%d" % len(cooled.body))
+            headers, body = [*_without(headers, _OF_THE_BODY), length], iter([cooled.body])
+        elif (
+            stamps and not served_as
+        ):  # Such a name is judged from the reply, so it must come again.
             headers = freshness.stamped(headers, response.headers)
         return Reply(response.status, response.reason, headers, body)
 
-    def _headers(self, url: str, response: Response, is_file: bool) -> Headers:
+    def _cool(self, request: Request, response: Response, page: bytes) -> Cooled:
+        holds, listed = self._judge.holds, self._judge.cooled_as(request.url)
+        if holds is None or listed is None:
+            return Cooled()
+
+        def fetch(address: str) -> bytes:
+            headers = [(k, v) for k, v in request.headers if k.lower() in _IDENTIFYING]
+            headers.append((b"Accept", _DATED_FORMS))
+            asked = Request("GET", urljoin(request.url, address), headers, iter(()))
+            with closing(self._send(asked)) as other:
+                return other.read()[1] if other.status == 200 else b""
+
+        return holds.cool(
+            listed.name, response.header(b"content-type"), page, fetch, listed.version
+        )
+
+    def _note_file(self, url: str, metadata: bytes = b"") -> None:
+        release = release_of(url)
+        for claim in [release] if release else claims_of(file_name(url)):
+            if self._judge.holds:
+                self._judge.holds.saw_file(claim, metadata)
+
+    def _headers(self, url: str, response: Response, is_file: bool, *, recent: bool) -> Headers:
         keeps = self._files_keep and self._judge.is_listed(url)
         headers = _reply_headers(response, is_file, keeps, self._stores_all)
-        if self._page_seconds and not is_file and self._judge.may_reuse(url):
+        if self._page_seconds and not (is_file or recent) and self._judge.may_reuse(url):
             return freshness.briefly_fresh(headers, response.headers, self._page_seconds)
         return headers
 
@@ -168,6 +207,13 @@ def _served_as(response: Response) -> str:
 
 def _has_archive_type(response: Response) -> bool:
     return response.header(b"content-type").lower().startswith(_ARCHIVE_TYPES)
+
+
+def _is_read_whole(url: str, response: Response, is_file: bool) -> bool:
+    """A page's links must be known before the installer can ask for one."""
+    if release_of(url):
+        return response.status == 200
+    return _is_short_metadata(url, response) if is_file else _is_page(response)
 
 
 def _is_short_metadata(url: str, response: Response) -> bool:

@@ -16,8 +16,10 @@ from slopguard.engine import Engine
 from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.gate import child
 from slopguard.gate.authority import Authority
+from slopguard.gate.cooldown.holds import Holds
+from slopguard.gate.cooldown.retry import run_with_retries
 from slopguard.gate.dialogue import Dialogue
-from slopguard.gate.installer import Installer, Plan, Step
+from slopguard.gate.installer import Entry, Installer, Plan, Step
 from slopguard.gate.judge import REFUSED, Judge, review
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.markers import is_sure
@@ -25,9 +27,8 @@ from slopguard.gate.run import pass_through
 from slopguard.gate.snapshot import Snapshot
 from slopguard.index.network import Network
 from slopguard.model import Level
-from slopguard.settings import Settings
+from slopguard.settings import ROOT_VARIABLE, Settings
 
-ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
 _PAGE_SECONDS = 600
 
 
@@ -71,16 +72,20 @@ def _attempt(
                 dialogue.say("stopped; nothing was fetched")
                 return EXIT_BLOCKED
             try:
-                judge = Judge(engine, wanted, _purged_ledger(plan, engine, settings))
+                ledger = _purged_ledger(plan, engine, settings)
             except (OSError, subprocess.SubprocessError) as error:
                 dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
+            holds = Holds(engine, settings, plan)
+            judge = Judge(engine, wanted, ledger, holds)
             with Snapshot(plan.restorable, dialogue.say) as snapshot:
                 environ = {**original, ROOT_VARIABLE: str(settings.root)}
-                code = _run_behind_proxy(plan, judge, environ, dialogue, authority, settings)
+                code = _run_behind_proxy(plan, judge, holds, environ, dialogue, authority, settings)
                 dialogue.show(reports := list(judge.reports))
                 if not judge.has_refused:
                     snapshot.discard()
+                    if held_back := holds.summary(ledger.names(), failed=code != 0):
+                        dialogue.say(held_back)
         notes = {note: None for report in (first, *reports) for note in report.notes}
         if judge and not judge.has_refused:
             if len(notes) > 1:  # Each check has spoken of its own projects.
@@ -136,6 +141,7 @@ def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
 def _run_behind_proxy(
     plan: Plan,
     judge: Judge,
+    holds: Holds,
     original: Mapping[str, str],
     dialogue: Dialogue,
     authority: Authority,
@@ -157,22 +163,35 @@ def _run_behind_proxy(
         else 0,
     )
     proxy = Proxy(relay.answer, authority)
-    code = 0
+
+    def stopped() -> bool:
+        return judge.has_refused or bool(relay.failures or proxy.failures)
+
+    def run_steps(capture: child.Capture | None) -> int:
+        code = 0
+        for step in plan.steps(proxy.url, bundle):
+            code = child.run(
+                Step(*step),
+                environ,
+                meanwhile=_load_for_requests,
+                on_interrupt=proxy.close,
+                capture=capture,
+            )
+            if code or stopped():
+                break
+        return code
+
     try:
         with tempfile.TemporaryDirectory(prefix="slopguard-") as folder:
             bundle = Path(folder, "bundle.pem")
             bundle.write_bytes(b"\n".join([authority.certificate, *_roots(plan.network)]))
             environ = child.environment(original, proxy.url, bundle)
-            for step in plan.steps(proxy.url, bundle):
-                code = child.run(
-                    Step(*step), environ, meanwhile=_load_for_requests, on_interrupt=proxy.close
-                )
-                if code or judge.has_refused or relay.failures or proxy.failures:
-                    break
+            code = run_with_retries(run_steps, holds, plan, stopped, dialogue.say)
             for remark in () if judge.has_refused else plan.remarks(code):
                 dialogue.say(remark)
     finally:
         proxy.close()
+        plan.forget_files([Entry(*claim) for claim in holds.trimmed()])
     for name in sorted(judge.quarantined):
         dialogue.say(
             f"the installer asked for {name}, which the index has quarantined as suspected "

@@ -21,6 +21,9 @@ class Snapshot:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.restore()
+
+    def restore(self) -> None:
         for path, content in self._contents.items():
             try:
                 if content is None:

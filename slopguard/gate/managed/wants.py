@@ -63,6 +63,8 @@ def combined(first: Wanted, *others: Wanted, indexes: Sequence[str] = ()) -> Wan
         notes=tuple(note for part in parts for note in part.notes),
         locked=frozenset(name for part in parts for name in part.locked),
         toolchain=TOOLCHAIN,
+        constraints=tuple(each for part in parts for each in part.constraints),
+        reads_pipe=any(part.reads_pipe for part in parts),
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from slopguard.commands.invocation import parse
+from slopguard.gate.cooldown.survey import Survey, take_survey
 from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step, Wanted
 from slopguard.gate.managed import wants
 from slopguard.gate.managed.documents import dig
@@ -58,6 +59,29 @@ class PdmPlan(ManagedPlan):
         variables = self.backend_variables(proxy, bundle) | {"PDM_CACHE_DIR": str(self.cache)}
         step = Step(self._argv, variables)
         yield from self.handover.watch(step, bundle.parent) if self.handover else [step]
+
+    def survey(self) -> Survey:
+        project, command = self._project, self._project.command
+        chosen = project.environ.get("PDM_PYTHON")
+        with suppress(OSError):
+            chosen = chosen or (project.root / ".pdm-python").read_text("utf-8").strip()
+        named = wants.names_in(word.text for word in command.operands)
+        reuses = any(arg.startswith("--update-reuse") for arg in self._argv)
+        afresh = command.subcommand == "lock" and not reuses
+        if command.subcommand == "update" and not named:  # The direct dependencies.
+            named = {reference.name for reference in self.wanted.references}
+        return take_survey(
+            [chosen or project.environ.get("VIRTUAL_ENV") or project.root / ".venv"],
+            locks=project.locks[:1],
+            manifests=[project.manifest],
+            upgraded=None if afresh or "--update-all" in self._argv else named,
+            universal=True,
+        )
+
+    def may_repeat(self, code: int) -> bool:
+        """Not a task, which may have run in part, nor an upload."""
+        uploads = self._project.command.subcommand == "publish"
+        return super().may_repeat(code) and not (self.handover or uploads)
 
     def evict(self, entries: Sequence[Entry]) -> None:
         super().evict(entries)

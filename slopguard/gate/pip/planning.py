@@ -7,6 +7,7 @@ from pathlib import Path
 
 from slopguard.commands.pip import parse
 from slopguard.errors import UsageError
+from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.filenames import claims_of
 from slopguard.gate.installer import Entry, Plan, Step
 from slopguard.gate.pip.wants import Wants
@@ -44,6 +45,7 @@ class PipPlan(Plan):
         self.wanted = wants.read(lambda: self._held(prefix, environ))
 
         options = configured | flags | {"trusted-host": " ".join(wants.trusted_hosts)}
+        self._options = options
         self.network = load_network(options)
         direct = command.has("no-proxy-env") or _is_on(configured.get("no-proxy-env", ""))
         if flags.get("proxy") == "" or (direct and not options.get("proxy")):
@@ -66,6 +68,22 @@ class PipPlan(Plan):
             return self._built()
         installed = _installed(prefix, environ)
         return None if installed is None else self._built() + installed
+
+    def survey(self) -> Survey:
+        command, options = self._command, self._options
+        places = [options.get("python") or interpreter_of(self._program[0])]
+        places += (options.get(name) for name in ("target", "prefix"))
+        upgraded: set[Name] | None = set()
+        if command.has("upgrade") or _is_on(options.get("upgrade", "")):
+            named = {reference.name for reference in self.wanted.references}
+            upgraded = None if options.get("upgrade-strategy") == "eager" else named
+        afresh = command.has("force-reinstall", "ignore-installed", "target")
+        return take_survey(
+            places,
+            upgraded=None if afresh or command.subcommand != "install" else upgraded,
+            python=options.get("python-version", ""),
+            wheels_only=":all:" in options.get("only-binary", ""),
+        )
 
     def evict(self, entries: Sequence[Entry]) -> None:
         """Only the wheels that pip built: all else in its cache is asked for again at each use."""

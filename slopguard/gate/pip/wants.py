@@ -35,6 +35,7 @@ class Wants:
         self._indexes = self._values(*INDEX_OPTIONS)
         self._own: list[Name] = []
         self._notes: list[str] = []
+        self._reads_pipe = False
         self._visited: set[str] = set()
         self._locked: frozenset[Name] = frozenset()
         self.trusted_hosts = self._values("trusted-host")
@@ -76,7 +77,16 @@ class Wants:
             arguments[each.name] = (*arguments.get(each.name, ()), position)
         problems, own, notes = tuple(self._problems), tuple(self._own), tuple(self._notes)
         return Wanted(
-            tuple(references), problems, indexes, own, arguments, notes, shelf, self._locked
+            tuple(references),
+            problems,
+            indexes,
+            own,
+            arguments,
+            notes,
+            shelf,
+            self._locked,
+            constraints=tuple(each for each in self._references if not each.declares),
+            reads_pipe=self._reads_pipe,
         )
 
     def _reach_into(self, shelf: Shelf, held: Iterable[tuple[Name, Path]] | None) -> None:
@@ -99,6 +109,7 @@ class Wants:
             for target in self._values(option):
                 path = local.local_path(target)
                 if path is None or (path.exists() and not (path.is_file() or path.is_dir())):
+                    self._reads_pipe |= path is not None
                     self._notes.append(
                         f"{redact(target)} is left for pip to read; what it downloads is judged"
                     )

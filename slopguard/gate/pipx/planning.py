@@ -14,6 +14,7 @@ from slopguard.commands import pip
 from slopguard.commands.invocation import parse
 from slopguard.errors import UsageError
 from slopguard.gate import local
+from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.installer import Entry, Step, Wanted
 from slopguard.gate.managed import wants
 from slopguard.gate.managed.handover import Handover
@@ -63,6 +64,8 @@ class PipxPlan(ManagedPlan):
         hosts = [word.text for word in parsed.values("trusted-host")] if parsed else []
         trusted = " ".join([*reader.trusted_hosts, *hosts])
         self.network = load_network(configured | {"trusted-host": trusted})
+        # `reinstall` removes an environment before it asks for any page.
+        self._before = self._look() if command.subcommand.startswith("reinstall") else None
 
     def steps(self, proxy: str, bundle: Path) -> Iterator[Step]:
         variables = self.backend_variables(proxy, bundle)
@@ -71,9 +74,30 @@ class PipxPlan(ManagedPlan):
             return
         # The cache of run environments has no setting of its own: it is in pipx's home.
         home = "PIPX_GLOBAL_HOME" if self._command.has("global") else "PIPX_HOME"
-        shared = self._environ.get("PIPX_SHARED_LIBS") or str(self._home() / "shared")
-        variables |= {home: str(self.cache / "run"), "PIPX_SHARED_LIBS": shared}
+        variables |= {home: str(self.cache / "run"), "PIPX_SHARED_LIBS": self._shared()}
         yield from self.handover.watch(Step(self._argv, variables), bundle.parent)
+
+    def survey(self) -> Survey:
+        return self._before or self._look()
+
+    def may_repeat(self, code: int) -> bool:
+        """A remark says that the user's program may have run."""
+        return super().may_repeat(code) and not list(self.remarks(code))
+
+    def _look(self) -> Survey:
+        command = self._command
+        environments = [record.parent for record in self._existing()]
+        if command.subcommand == "runpip":
+            environments += (self._home() / "venvs" / word.text for word in command.operands)
+        if command.subcommand == "upgrade-shared":
+            environments.append(Path(self._shared()))
+        asked = [self._environ.get("PIPX_DEFAULT_PYTHON", "")]
+        asked += (word.text for word in command.values("python"))
+        python = shutil.which(asked[-1]) or interpreter_of(self._argv[0])
+        return take_survey(environments or [python], upgraded=None, python=asked[-1])
+
+    def _shared(self) -> str:
+        return self._environ.get("PIPX_SHARED_LIBS") or str(self._home() / "shared")
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """A run environment that is used again causes no request."""

@@ -1,7 +1,9 @@
 """One Poetry command: its settings, its guarded cache, and what it surely needs."""
 
 import hashlib
+import os
 import re
+import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -11,6 +13,7 @@ from platformdirs import PlatformDirs
 
 from slopguard.commands.invocation import Invocation
 from slopguard.errors import UsageError
+from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step, Wanted
 from slopguard.gate.managed import wants
 from slopguard.gate.managed.documents import dig, find_project, load_table, tables
@@ -35,6 +38,7 @@ class PoetryPlan(ManagedPlan):
         environ: Mapping[str, str],
     ) -> None:
         self._argv, self._command, self._environ = [*program, *args], command, environ
+        self._program = program
         home = Path(environ.get("POETRY_CONFIG_DIR") or _FOLDERS.user_config_path)
         self._folder = Path(_last(command, "directory")).absolute()
         if not self._folder.is_dir():
@@ -61,10 +65,44 @@ class PoetryPlan(ManagedPlan):
         }
         return [Step(self._argv, self.backend_variables(proxy, bundle) | variables)]
 
+    def survey(self) -> Survey:
+        command = self._command
+        action = command.subcommand.removeprefix("self ")
+        named = wants.names_in(word.text for word in command.operands)
+        afresh = command.has("--regenerate") or (action == "update" and not named)
+        return take_survey(
+            [self._environment()],
+            locks=[self._lock],
+            manifests=[self._manifest],
+            upgraded=None if afresh else named,
+            universal=True,
+        )
+
+    def may_repeat(self, code: int) -> bool:
+        asks_or_uploads = self._command.subcommand in ("init", "new", "publish")
+        return super().may_repeat(code) and not asks_or_uploads
+
+    def _environment(self) -> str | None:
+        if self._command.subcommand.startswith("self"):
+            return interpreter_of(self._program[0])
+        if active := self._environ.get("VIRTUAL_ENV"):
+            return active
+        asked = subprocess.run(
+            [*self._program, "env", "info", "--executable"],
+            cwd=self._manifest.parent,
+            env=self._environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        return os.fsdecode(asked.stdout).strip()
+
     def evict(self, entries: Sequence[Entry]) -> None:
         super().evict(entries)
         remove_archives(self.cache / "artifacts", entries)
         # With a release's requirements on record, Poetry would lock it without a request.
+        self.forget_files(entries)
+
+    def forget_files(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             key = hashlib.sha256(f"{entry.name}:{entry.version}".encode()).hexdigest()
             for path in self.cache.glob(f"cache/repositories/*/{key[:2]}/**/{key}"):

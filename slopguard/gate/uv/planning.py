@@ -8,10 +8,12 @@ from pathlib import Path
 
 from slopguard.errors import UsageError
 from slopguard.gate import local
+from slopguard.gate.cooldown.survey import Survey
 from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Plan, Step
 from slopguard.gate.uv.command import Command
 from slopguard.gate.uv.configuration import Configuration
 from slopguard.gate.uv.project import MANIFEST, find_script, find_workspace
+from slopguard.gate.uv.survey import survey
 from slopguard.gate.uv.wants import Wants
 from slopguard.index.network import load_network
 from slopguard.model import Name
@@ -42,6 +44,7 @@ class UvPlan(Plan):
         standalone |= command.is_on("no-project") or bool(self.script and self.script.block)
         standalone |= bool(command.values("script"))
         workspace = None if standalone else find_workspace(self.start)
+        self._workspace = workspace
         self.wanted = Wants(command, self.configuration).read(workspace, self.script)
 
         if command.subcommand == "remove":
@@ -79,6 +82,9 @@ class UvPlan(Plan):
             # Set, so that an --env-file cannot set it: uv keeps a variable that it already has.
             "NO_PROXY": "slopguard.invalid",
         }
+
+    def survey(self) -> Survey:
+        return survey(self.command, self._workspace, self.script, self.wanted)
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """A script's environment that is used again causes no request."""

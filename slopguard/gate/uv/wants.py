@@ -52,6 +52,7 @@ class Wants:
         self._notes: list[str] = []
         self._locked: frozenset[Name] = frozenset()
         self._trail = Trail()
+        self._reads_pipe = False
 
     def read(self, workspace: Workspace | None, script: Script | None) -> Wanted:
         command = self._command
@@ -94,6 +95,8 @@ class Wants:
             shelf=named.shelf,
             locked=self._locked | named.locked,
             toolchain=TOOLCHAIN,
+            constraints=(*named.constraints, *(r for r in self._references if not r.declares)),
+            reads_pipe=self._reads_pipe or named.reads_pipe,
         )
 
     def _operands(self, *subcommands: str) -> list[str]:
@@ -164,6 +167,7 @@ class Wants:
     def _is_readable(self, file: str) -> bool:
         path = self._command.path(file)
         if "://" in file or file == "-" or (path.exists() and not path.is_file()):
+            self._reads_pipe |= "://" not in file
             self._notes.append(
                 f"{redact(file)} is left for uv to read; what it downloads is judged"
             )

@@ -1,0 +1,1 @@
+"""Leaves fresh files out of index pages, unless nothing older will do."""

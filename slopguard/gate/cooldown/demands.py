@@ -1,0 +1,172 @@
+"""Foresees which specifiers a resolver will put on each project.
+
+An installer reads a page once, perhaps before it has met the release that needs a fresh file from
+it, and it reads much metadata from its cache, unseen. So the requirements are followed from here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from email.parser import BytesHeaderParser
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+
+from slopguard.gate.cooldown.survey import Survey
+from slopguard.gate.filenames import Claim
+from slopguard.gate.installer import Wanted
+from slopguard.model import Name, Reference, normalise
+from slopguard.versions import chosen_release, pinned_version, satisfies
+
+if TYPE_CHECKING:
+    from slopguard.engine import Engine
+
+_EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)""")
+_LOOKUPS = 8
+_marker = cache(Marker)
+
+
+class Need(NamedTuple):
+    name: Name
+    specifier: str = ""
+    extras: frozenset[str] = frozenset()
+    here: bool = True
+    """False if only a lock wants it, for another platform or Python."""
+
+
+class Forecast:
+    """All the needs of each project, merged."""
+
+    def __init__(self) -> None:
+        self._specifiers: dict[Name, set[str]] = {}
+        self._extras: dict[Name, set[str]] = {}
+        self._here: dict[Name, bool] = {}
+
+    def add(self, needs: Iterable[Need]) -> None:
+        for need in needs:
+            self._specifiers.setdefault(need.name, set()).add(need.specifier)
+            self._extras.setdefault(need.name, set()).update(need.extras)
+            self._here[need.name] = need.here or self._here.get(need.name, False)
+
+    def specifiers(self, name: Name) -> set[str]:
+        return self._specifiers.get(name, set())
+
+    def need(self, name: Name) -> Need:
+        each = sorted(filter(None, self.specifiers(name)))
+        specifier = next(filter(pinned_version, each), ",".join(each))
+        extras = frozenset(self._extras.get(name, ()))
+        return Need(name, specifier, extras, self._here.get(name, True))
+
+
+class Demands:
+    def __init__(self, engine: Engine, wanted: Wanted, survey: Survey) -> None:
+        self._engine, self._survey = engine, survey
+        self._named = list(self._written(wanted.references))
+        self._limits = list(self._written([*wanted.constraints, *survey.declared]))
+        self._known: dict[tuple[Name, str], tuple[str, ...]] = {}
+        self._skips_old_pins = True
+
+    def pins(self, name: Name) -> list[str]:
+        """Those that the user wrote."""
+        written = (need.specifier for need in self._named + self._limits if need.name == name)
+        return list(filter(pinned_version, written))
+
+    def look_harder(self) -> None:
+        """Spare no request from now on: the installer has failed."""
+        self._skips_old_pins = False
+        self._known = {key: lines for key, lines in self._known.items() if lines}
+
+    def foresee(self, asked: Iterable[Name], taken: dict[Claim, bytes]) -> Forecast:
+        """`asked` are the projects whose pages have passed; `taken`, releases with any metadata."""
+        forecast = Forecast()
+        followed: set[Need] = set()
+
+        def follow(needs: list[Need]) -> None:
+            while needs:
+                forecast.add(needs)
+                level = {forecast.need(each.name) for each in needs} - followed
+                followed.update(level)
+                with ThreadPoolExecutor(_LOOKUPS) as pool:
+                    needs = [each for found in pool.map(self._required_by, level) for each in found]
+
+        for claim, metadata in taken.items():
+            if metadata and not self._known.get((claim.name, claim.specifier)):
+                lines = BytesHeaderParser().parsebytes(metadata).get_all("Requires-Dist", [])
+                self._known[claim.name, claim.specifier] = tuple(map(str, lines))
+        forecast.add(self._limits)
+        follow(self._named)
+        for claim in taken:
+            follow(self._required_by(forecast.need(claim.name)._replace(specifier=claim.specifier)))
+        reached = {need.name for need in followed} | {claim.name for claim in taken}
+        follow([forecast.need(name) for name in asked if name not in reached])
+        return forecast
+
+    def _required_by(self, need: Need) -> list[Need]:
+        name, specifier = need.name, need.specifier
+        if name in self._survey.kept:
+            present = (v for v in sorted(self._survey.present[name]) if satisfies(v, specifier))
+            specifier = next((f"=={version}" for version in present), specifier)
+        if (name, specifier) not in self._known:
+            self._known[name, specifier] = self._look_up(name, specifier)
+        needs = []
+        for each in filter(None, map(_requirement, self._known[name, specifier])):
+            marker = str(each.marker or "")
+            here = self._applies_here(marker, need.extras)
+            if not each.url and (here or self._is_locked_anyway(marker, need.extras)):
+                required, extras = normalise(each.name), _extras(each.extras)
+                needs.append(Need(required, str(each.specifier), extras, here and need.here))
+        return needs
+
+    def _look_up(self, name: Name, specifier: str) -> tuple[str, ...]:
+        project = None if self._engine.is_private(name) else self._engine.answer(name).project
+        release = chosen_release(project, specifier) if project else None
+        if project is None or release is None:
+            return ()
+        is_latest = project.latest is not None and project.latest.version == release.version
+        if self._skips_old_pins and pinned_version(specifier) and not is_latest:
+            # It would cost a request for each line of a lock, and an old release seldom needs a
+            # fresh one.
+            cooldown = self._engine.cooldown(name)
+            if cooldown is None or release.version not in cooldown.releases:
+                return ()
+        metadata = self._engine.metadata(name, specifier)
+        return metadata.requirements if metadata else ()
+
+    def _written(self, references: Iterable[Reference]) -> Iterator[Need]:
+        for each in references:
+            if each.location.kind == "lock" or each.url:
+                continue
+            here = self._applies_here(each.marker, ())
+            if here or self._survey.universal:
+                yield Need(each.name, each.specifier, _extras(each.extras), here)
+
+    def _is_locked_anyway(self, marker: str, extras: Iterable[str]) -> bool:
+        named = _extras(_EXTRA.findall(marker))
+        return self._survey.universal and (not named or not named.isdisjoint(extras))
+
+    def _applies_here(self, marker: str, extras: Iterable[str]) -> bool:
+        if not marker:
+            return True
+        python = self._survey.python
+        short = ".".join(python.split(".")[:2])
+        target = {"python_full_version": python, "python_version": short}
+        try:
+            return any(_marker(marker).evaluate(target | {"extra": e}) for e in ("", *extras))
+        except (ValueError, KeyError):
+            return False
+
+
+@cache  # The forecast is made anew for each page with a held file.
+def _requirement(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except ValueError:  # The installer skips such a release.
+        return None
+
+
+def _extras(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(normalise, names))
