@@ -133,7 +133,7 @@ class Judge:
         if leaked := [r for r in references if self._is_leak(r.name, url)]:
             report = Report(tuple(map(_private_from_pypi, leaked)))
         elif fresh:
-            report = self._engine.check(fresh, context=context)
+            report = self._check(fresh)
         else:
             return None
         if report.verdict not in REFUSED:
@@ -162,11 +162,11 @@ class Judge:
         context = self.admitted()
         if not held or set(held).issubset(context):
             return None
-        report = self._engine.check(held, context=context)
+        report = self._check(held)
         if report.verdict in REFUSED:
             # A release that has left the page cannot be chosen, and is no reason to refuse.
             unpinned = _reference(Claim(project, ""), _CACHE, self._wanted.indexes)
-            report, held = self._engine.check([unpinned], context=context), []
+            report, held = self._check([unpinned]), []
         return self._settle(report, held)
 
     @property
@@ -179,8 +179,7 @@ class Judge:
         if not shelf or not (reached := shelf.reach(needs)):
             return None
         reached = [replace(r, indexes=r.indexes + indexes) for r in reached]
-        context = self.admitted()
-        if not (reason := self._settle(self._engine.check(reached, context=context), [])):
+        if not (reason := self._settle(self._check(reached), [])):
             shelf.settle(reached)
         return reason
 
@@ -199,6 +198,10 @@ class Judge:
         if holds and holds.trims(claim) and not holds.is_withheld(claim.name, filename):
             return replace(reference, cooled=True)
         return reference
+
+    def _check(self, references: Sequence[Reference]) -> Report:
+        """What the command names may vouch too, though it is installed already or comes later."""
+        return self._engine.check(references, context=[*self.admitted(), *self._wanted.references])
 
     def _settle(self, report: Report, references: Sequence[Reference]) -> str | None:
         with self._lock:
