@@ -19,6 +19,7 @@ from slopguard.model import (
     Release,
     Requirer,
 )
+from slopguard.provenance import provenance_loss
 from slopguard.rules.case import Case
 from slopguard.rules.vouching import Vouch, is_established, passes_trust_on, vouches
 from slopguard.versions import chosen_release, covers
@@ -44,6 +45,7 @@ class Chains:
         self._make_cases = make_cases
         self._is_blocked = is_blocked
         self.cases: dict[Name, Case] = {}
+        self._listed: set[Name] = set()
         self._specifiers: dict[Name, set[str]] = {}
         self._requirers: dict[Name, dict[Link, Requirer]] = {}
         self._metadata: dict[Name, list[Metadata]] = {}
@@ -53,6 +55,7 @@ class Chains:
     def add(self, cases: Mapping[Name, Case]) -> None:
         """Projects that the run names, in the versions that it asks for."""
         self.cases |= cases
+        self._listed.update(cases)
         for name, case in cases.items():
             self._specifiers.setdefault(name, set()).update(each.specifier for each in case.indexed)
 
@@ -166,11 +169,13 @@ class Chains:
         project, limits = case.project, case.thresholds
         if project is None:
             return []
-        # With and without the cooldown: an installer that is not guarded takes the newest.
+        cooldowns = [case.facts.cooldown]
+        if project.name in self._listed:
+            cooldowns.append(None)  # An installer that is not guarded takes the newest.
         choices = (
             chosen_release(project, specifier, cooldown)
             for specifier in self._specifiers[project.name]
-            for cooldown in (case.facts.cooldown, None)
+            for cooldown in cooldowns
         )
         chosen = {release for release in choices if release and release.first_upload}
         settled_by = case.now - limits.fresh_requirer_days * DAY
@@ -190,5 +195,9 @@ def _release_before(project: Project, release: Release, cutoff: float) -> list[R
 
 def _is_sound(case: Case, release: Release) -> bool:
     """A hijacked release is how an attacker's dependency gets required. No approval lifts this."""
+    project, limits = case.project, case.thresholds
+    is_watched = release in case.releases_under(limits.provenance_days)
+    if project and is_watched and provenance_loss(project, release, case.facts.publishers, limits):
+        return False
     listings = (*case.facts.malware, *case.facts.denials)
     return not release.yanked and not any(covers(each, release.version) for each in listings)

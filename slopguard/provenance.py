@@ -53,9 +53,23 @@ def _attested_before(project: Project, release: Release, limits: Thresholds) -> 
     # A thief often uploads several releases, so the one just before may be theirs as well.
     settled_by = uploaded - limits.provenance_days * DAY
     settled = [each for each in earlier if (each.first_upload or 0) <= settled_by]
-    # A project that has left it out before, for backports say, shows nothing by doing so again.
-    attested = [bool(each.attested_file) for each in settled[-_HABIT:]]
+    # A project that has left it out of such releases before shows nothing by doing so again.
+    backports = _backports(project)
+    alike = [each for each in settled if release in backports or each not in backports]
+    attested = [bool(each.attested_file) for each in alike[-_HABIT:]]
     if not release.attested_file and (True, False) in pairwise(attested):
         return None
-    candidates = [*settled[-1:], *earlier[len(settled) :]]
+    candidates = [*alike[-1:], *earlier[len(settled) :]]
     return next((each for each in candidates if each.attested_file), None)
+
+
+def _backports(project: Project) -> set[Release]:
+    """The releases that came after a higher version. They are often published by hand."""
+    backports = set()
+    first_higher = float("inf")
+    for release in reversed(project.releases):
+        uploaded = release.first_upload or first_higher
+        if uploaded > first_higher:
+            backports.add(release)
+        first_higher = min(first_higher, uploaded)
+    return backports

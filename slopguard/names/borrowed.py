@@ -158,6 +158,9 @@ def _joined(piece: str, rest: str, targets: Targets, *, leads: bool) -> Target |
     # `blackmirror` and `dataweave` are compounds of English. `flaskanything` is an add-on.
     if not says_nothing and _is_mere_english(target) and not _hosts_add_ons(target, targets):
         return None
+    # So is `clickbait`, though click has add-ons.
+    if is_everyday(piece) and is_word(rest) and not (says_nothing or rest in TECHNICAL):
+        return None
     if says_nothing or rest in PLAIN or (len(rest) > _SHORTEST_REST and targets.spelt(rest)):
         return target if target.is_within(_RUN_INTO_KNOWN_WORD) else None
     if not _is_known(rest, targets):

@@ -10,6 +10,7 @@ INSTALLED = {"openai": "2.0", "httpx2": "1.0", "httpcore2": "1.0"}
 @pytest.fixture(autouse=True)
 def chain(index, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+    monkeypatch.delenv("UV_OFFLINE")
     index.add_established("httpx")
     index.add_established("httpcore")
     index.add_established("openai")

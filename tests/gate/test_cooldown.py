@@ -376,3 +376,26 @@ def test_an_old_pins_range_is_found_after_the_failure(drive):
     for _ in "cold", "warm":
         assert warned(pip.install("leafy", "topmost==1.0")) == {"leafy"}
         assert pip.installed() == {"topmost": "1.0", "leafy": "2.0"}
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("obstacle", ["python", "cap"])
+def test_a_parent_release_that_is_ruled_out_lifts_no_hold(drive, installer, obstacle):
+    driver = drive(installer)
+    with_fresh(driver.index, "click")
+    driver.index.add_established("flask", requires=["click"])
+    python = ">=3.99" if obstacle == "python" else None
+    driver.index.add("flask", "2.0", age_days=20, requires=["click>=2"], requires_python=python)
+    driver.index.add_established("requests", requires=["flask<2"] * (obstacle == "cap"))
+    driver.reset()
+    driver.run(*["pip"] * (installer == "uv"), "install", "flask", "requests")
+    assert driver.installed() == {"click": "1.0", "flask": "1.0", "requests": "1.0"}
+
+
+def test_a_locked_file_whose_name_ends_alike_lifts_no_hold(drive):
+    driver = drive("uv")
+    with_fresh(driver.index, "mock")
+    driver.index.add_established("pytest-mock", "2.0")
+    driver.install("pytest-mock")
+    driver.run("add", "mock")
+    assert driver.installed()["mock"] == "1.0"

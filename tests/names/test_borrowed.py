@@ -93,6 +93,7 @@ def test_an_original_name_has_no_relatives():
         pytest.param("automationhub", id="the start of a longer one"),
         pytest.param("kaleidoscope-maps", id="part of a word that is whole"),
         pytest.param("blackmirror", id="an English compound"),
+        pytest.param("clickbait-filter", id="a compound that starts with a host of add-ons"),
         pytest.param("authortools", id="a compound that parts elsewhere"),
         pytest.param("zorbautoml", id="an ending by chance"),
         pytest.param("color-whistle", id="an everyday first word"),

@@ -133,3 +133,18 @@ def test_an_earlier_release_that_outlived_the_cooldown_settles_it(index, leaf, a
         index.add(ROOT, f"2.{number}", age_days=age, requires=[LEAF])
     index.add(LEAF, age_days=40)
     assert leaf(ROOT).verdict == verdict
+
+
+def test_a_release_that_lost_its_provenance_vouches_for_nothing(index, leaf):
+    index.add_established(ROOT, publisher="acme/requests")
+    index.add(ROOT, "2.0", age_days=4.1, requires=[LEAF])
+    index.add(ROOT, "2.1", age_days=4, requires=[LEAF])
+    index.add(LEAF, age_days=5)
+    assert leaf(f"{ROOT}==2.1").verdict == "block"
+
+
+def test_a_held_release_of_a_project_outside_the_run_vouches_for_nothing(index, check):
+    index.add_established(ROOT)
+    index.add(ROOT, "2.0", age_days=0.1, requires=["reqeusts"])
+    index.add("reqeusts", age_days=0.2)
+    assert check("reqeusts").verdict == "block"

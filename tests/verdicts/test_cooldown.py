@@ -108,3 +108,11 @@ def test_an_index_that_will_not_name_the_publisher_raises_nothing(index, publish
 def test_an_attestation_earns_no_trust(index, check):
     index.add("quillwort-ferns", age_days=5, publisher=HOME)
     assert check("quillwort-ferns").verdict == "block"
+
+
+def test_an_unattested_backport_excuses_only_backports(index, publish, levels):
+    publish((100, HOME), (80, HOME), (30, HOME), (5, None))
+    index.add(NAME, "1.0.1", age_days=50)
+    index.add(NAME, "1.0.2", age_days=6)
+    assert levels(f"{NAME}==1.3") == {"provenance-lost": "warn"}
+    assert levels(f"{NAME}==1.0.2") == {}

@@ -26,7 +26,7 @@ class Offer:
         self.held = held
         """By file name, until when."""
         # If none seems to fit, the installer knows something about its target that we do not.
-        self._usable = [file for file in files if target and _fits(file, target)] or files
+        self._usable = [file for file in files if target and fits(file, target)] or files
 
     def needed(self, specifier: str) -> set[str]:
         """The held files of the release that must be taken, if no settled file will do."""
@@ -74,7 +74,7 @@ def _releases(files: Iterable[File]) -> tuple[Release, ...]:
     return tuple(Release(version, None, None, yanked[version], True) for version in versions)
 
 
-def _fits(file: File, survey: Survey) -> bool:
+def fits(file: File, survey: Survey) -> bool:
     with suppress(InvalidSpecifier):  # Installers ignore one that is malformed.
         if not SpecifierSet(file.requires_python).contains(survey.python):
             return False

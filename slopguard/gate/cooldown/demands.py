@@ -7,7 +7,7 @@ it, and it reads much metadata from its cache, unseen. So the requirements are f
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from email.parser import BytesHeaderParser
 from functools import cache
@@ -16,10 +16,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 
+from slopguard.gate.cooldown.choice import Offer, fits
+from slopguard.gate.cooldown.listing import File
 from slopguard.gate.cooldown.survey import Survey
 from slopguard.gate.filenames import Claim
 from slopguard.gate.installer import Wanted
-from slopguard.model import Name, Reference, normalise
+from slopguard.model import Name, Reference, Release, normalise
 from slopguard.versions import chosen_release, pinned_version, satisfies
 
 if TYPE_CHECKING:
@@ -68,6 +70,7 @@ class Demands:
         self._named = list(self._written(wanted.references))
         self._limits = list(self._written([*wanted.constraints, *survey.declared]))
         self._known: dict[tuple[Name, str], tuple[str, ...]] = {}
+        self._files: Mapping[Name, Sequence[File]] = {}
         self._skips_old_pins = True
 
     def pins(self, name: Name) -> list[str]:
@@ -80,10 +83,27 @@ class Demands:
         self._skips_old_pins = False
         self._known = {key: lines for key, lines in self._known.items() if lines}
 
-    def foresee(self, asked: Iterable[Name], taken: dict[Claim, bytes]) -> Forecast:
+    def foresee(
+        self,
+        asked: Collection[Name],
+        taken: dict[Claim, bytes],
+        files: Mapping[Name, Sequence[File]],
+    ) -> Forecast:
         """`asked` are the projects whose pages have passed; `taken`, releases with any metadata."""
+        self._files = files
+        # What a release requires does not count if a later requirement rules that release out.
+        return self._follow_all(asked, taken, self._follow_all(asked, taken, Forecast()))
+
+    def _follow_all(
+        self, asked: Collection[Name], taken: dict[Claim, bytes], earlier: Forecast
+    ) -> Forecast:
         forecast = Forecast()
         followed: set[Need] = set()
+
+        def required_by(need: Need) -> list[Need]:
+            narrowed = need._replace(specifier=earlier.need(need.name).specifier or need.specifier)
+            # Specifiers that contradict each other are for different environments.
+            return self._required_by(narrowed if self._release(narrowed) else need)
 
         def follow(needs: list[Need]) -> None:
             while needs:
@@ -91,7 +111,7 @@ class Demands:
                 level = {forecast.need(each.name) for each in needs} - followed
                 followed.update(level)
                 with ThreadPoolExecutor(_LOOKUPS) as pool:
-                    needs = [each for found in pool.map(self._required_by, level) for each in found]
+                    needs = [each for found in pool.map(required_by, level) for each in found]
 
         for claim, metadata in taken.items():
             if metadata and not self._known.get((claim.name, claim.specifier)):
@@ -100,7 +120,11 @@ class Demands:
         forecast.add(self._limits)
         follow(self._named)
         for claim in taken:
-            follow(self._required_by(forecast.need(claim.name)._replace(specifier=claim.specifier)))
+            need = forecast.need(claim.name)._replace(specifier=claim.specifier)
+            if self._survey.universal or satisfies(
+                claim.version, earlier.need(claim.name).specifier
+            ):
+                follow(self._required_by(need))
         reached = {need.name for need in followed} | {claim.name for claim in taken}
         follow([forecast.need(name) for name in asked if name not in reached])
         return forecast
@@ -110,6 +134,7 @@ class Demands:
         if name in self._survey.kept:
             present = (v for v in sorted(self._survey.present[name]) if satisfies(v, specifier))
             specifier = next((f"=={version}" for version in present), specifier)
+        specifier = self._for_this_python(name, specifier)
         if (name, specifier) not in self._known:
             self._known[name, specifier] = self._look_up(name, specifier)
         needs = []
@@ -120,6 +145,22 @@ class Demands:
                 required, extras = normalise(each.name), _extras(each.extras)
                 needs.append(Need(required, str(each.specifier), extras, here and need.here))
         return needs
+
+    def _release(self, need: Need) -> Release | None:
+        if self._engine.is_private(need.name):
+            return None
+        project = self._engine.answer(need.name).project
+        return chosen_release(project, need.specifier) if project else None
+
+    def _for_this_python(self, name: Name, specifier: str) -> str:
+        """Pins the release that the installer falls back to, if the best needs another Python."""
+        files, best = self._files.get(name), self._release(Need(name, specifier))
+        if not files or best is None or pinned_version(specifier):
+            return specifier
+        if any(file.version == best.version and fits(file, self._survey) for file in files):
+            return specifier
+        version = Offer(name, files, {}, self._survey).choose(specifier)
+        return f"=={version}" if version else specifier
 
     def _look_up(self, name: Name, specifier: str) -> tuple[str, ...]:
         project = None if self._engine.is_private(name) else self._engine.answer(name).project

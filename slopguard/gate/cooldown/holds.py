@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard.gate.cooldown.dates import Dates, Fetch
-from slopguard.gate.cooldown.listing import read_listing
+from slopguard.gate.cooldown.listing import File, read_listing
 from slopguard.gate.filenames import Claim
 from slopguard.gate.installer import Plan
 from slopguard.model import Name
@@ -40,6 +40,7 @@ class Holds:
         self._asked: dict[Name, bool] = {}
         """The projects whose pages have passed, and whether a file was taken since."""
         self._taken: dict[Claim, bytes] = {}
+        self._files: dict[Name, Sequence[File]] = {}
         self._offers: dict[Name, Offer] = {}
         self._withheld: dict[Name, set[str]] = {}
         self._released: set[str] = set()
@@ -56,6 +57,8 @@ class Holds:
         if not version:
             self._asked[name] = False
         listing = read_listing(name, content_type, body)
+        if not version:
+            self._files[name] = listing.files
         if not self._dates.is_recent(name, listing):
             return Cooled()
         held = self._dates.holds(name, listing, fetch) if self._settings.cooldown else {}
@@ -153,11 +156,11 @@ class Holds:
         return Demands(self._engine, self._plan.wanted, self._survey)
 
     def _foresee(self) -> Forecast:
-        return self._demands.foresee(self._asked.copy(), self._taken.copy())
+        return self._demands.foresee(self._asked.copy(), self._taken.copy(), self._files.copy())
 
     def _to_withhold(self, offer: Offer, forecast: Forecast) -> set[str]:
         name, survey = offer.name, self._survey
-        withheld = {filename for filename in offer.held if filename not in survey.lock_text}
+        withheld = offer.held.keys() - survey.locked_files
         withheld -= self._released
         for pin in self._demands.pins(name):
             withheld -= offer.held_of(pin)

@@ -22,6 +22,8 @@ import json
 print(json.dumps(["%d.%d.%d" % sys.version_info[:3], sys.path]))
 """
 _VENV_VERSION = re.compile(r"^version(?:_info)?\s*=\s*(\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
+_SEES_BASE = re.compile(r"^include-system-site-packages\s*=\s*true", re.MULTILINE | re.IGNORECASE)
+_WORD = re.compile(r"[\w.+!-]+")
 _OWN_PYTHON = "{}.{}.{}".format(*sys.version_info)
 
 
@@ -32,7 +34,7 @@ class Survey:
     """The versions that are installed or locked."""
     kept: frozenset[Name] = frozenset()
     """The projects that the command leaves at their present version if it can."""
-    lock_text: str = ""
+    locked_files: frozenset[str] = frozenset()
     declared: tuple[Reference, ...] = ()
     """All of the manifests' requirements, whichever groups are installed."""
     universal: bool = False
@@ -70,7 +72,7 @@ def take_survey(
         python=pythons[0] if pythons else _OWN_PYTHON,
         present=present,
         kept=frozenset(() if upgraded is None else preferred.difference(upgraded)),
-        lock_text="\n".join(map(_text, files)),
+        locked_files=frozenset(word for path in files for word in _WORD.findall(_text(path))),
         declared=tuple(each for path in manifests for each in references_in(path, "pyproject")),
         universal=universal,
         wheels_only=wheels_only,
@@ -93,10 +95,10 @@ def _look_at(place: Path) -> tuple[str, list[Path]]:
     """Its Python's version, if it has one, and the folders that hold its packages."""
     root = place if place.is_dir() else place.parent.parent
     folders = [root, *root.glob("lib/*/site-packages"), root / "Lib/site-packages"]
-    if found := _VENV_VERSION.search(_text(root / "pyvenv.cfg")):
-        return found[1], folders
-    if place.is_dir():
-        return "", folders
+    configuration = _text(root / "pyvenv.cfg")
+    found = _VENV_VERSION.search(configuration)
+    if place.is_dir() or (found and not _SEES_BASE.search(configuration)):
+        return found[1] if found else "", folders
     try:
         asked = subprocess.run(
             [place, "-c", _DESCRIBE],
