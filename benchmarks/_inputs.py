@@ -2,7 +2,7 @@
 
 import hashlib
 
-from slopguard.names.catalogue import catalogue
+from slopguard.store.catalogue import catalogue
 
 BODY = "\n\ndef handle(order):\n    return [line.total for line in order if line.total > 0]\n" * 50
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from re import _parser
 
 import slopguard
-from slopguard.readers import forms
+from slopguard.readers import formats as forms
 
 METHODS = {"match": "match", "fullmatch": "fullmatch"} | dict.fromkeys(
     ("search", "finditer", "findall", "sub", "subn", "split"), "findall"

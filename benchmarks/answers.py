@@ -6,8 +6,8 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks._harness import Figure
-from slopguard.scanning import scan
-from slopguard.settings import Settings
+from slopguard.core.settings import Settings
+from slopguard.session.scanning import scan
 
 LABELS = Path(__file__).with_name("answer_labels.tsv")
 TARGET = 98

@@ -7,7 +7,7 @@ import trustme
 
 from benchmarks._harness import MAXRSS_BYTES, Figure
 from slopguard.gate import authority
-from slopguard.names.catalogue import catalogue
+from slopguard.store.catalogue import catalogue
 from tests.support.environments import Venv
 from tests.support.index import FakeIndex
 

@@ -10,13 +10,13 @@ from functools import partial
 
 from benchmarks import _patterns
 from benchmarks._harness import Figure
-from slopguard.config import files, schema
-from slopguard.data import denylists
-from slopguard.errors import UsageError
-from slopguard.model import Finding, Level, Location, Package, Problem, Report
-from slopguard.readers import read
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Finding, Level, Location, Package, Problem, Report
+from slopguard.core.safety import printable, redact
+from slopguard.readers.formats import read
 from slopguard.report.formats import REPORT_FORMATS
-from slopguard.safety import printable, redact
+from slopguard.store.config import deny_lists as denylists
+from slopguard.store.config import files, schema
 from tests.properties.seeds import SEEDS, SETTINGS
 from tests.support.reports import HOSTILE, render
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 from benchmarks._harness import Figure
-from slopguard.model import normalise
-from slopguard.names.catalogue import catalogue
+from slopguard.core.model import normalise
+from slopguard.store.catalogue import catalogue
 from slopguard.store.datasets import RANKS, About, Dataset
 from tests.support.environments import Venv
 from tests.support.index import FakeIndex

@@ -11,8 +11,7 @@ from unittest import mock
 
 from benchmarks._harness import Figure
 from benchmarks._slips import KINDS
-from slopguard.facts.gatherer import with_resemblances
-from slopguard.model import (
+from slopguard.core.model import (
     DAY,
     Answer,
     Facts,
@@ -26,16 +25,17 @@ from slopguard.model import (
     normalise,
     worst,
 )
-from slopguard.names.catalogue import catalogue
-from slopguard.names.lookalike import find_lookalike
-from slopguard.names.mix_ups import MIX_UPS
-from slopguard.names.suggestions import suggest
-from slopguard.names.targets import Targets
-from slopguard.names.wrong_name import find_wrong_name
-from slopguard.policy import Policy
-from slopguard.rules.case import Case
-from slopguard.rules.judge import judge
-from slopguard.settings import Settings
+from slopguard.core.settings import Settings
+from slopguard.engine.policy import Policy
+from slopguard.engine.rules.case import Case
+from slopguard.engine.rules.judge import judge
+from slopguard.evidence.gatherer import with_resemblances
+from slopguard.evidence.names.lookalike import find_lookalike
+from slopguard.evidence.names.mix_ups import MIX_UPS
+from slopguard.evidence.names.suggestions import suggest
+from slopguard.evidence.names.targets import Targets
+from slopguard.evidence.names.wrong_name import find_wrong_name
+from slopguard.store.catalogue import catalogue
 from tests.support.index import FakeIndex
 from tests.support.isolation import isolated_environment
 

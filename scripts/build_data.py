@@ -1,4 +1,4 @@
-"""Build slopguard/names/catalogue.db. docs/data.md describes the inputs and the method."""
+"""Build slopguard/store/catalogue.db. docs/data.md describes the inputs and the method."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from datetime import UTC, date, datetime, time
 from enum import IntEnum
 from pathlib import Path
 
-from slopguard.model import normalise
-from slopguard.names.catalogue import BUNDLED, squash
-from slopguard.names.stdlib import is_stdlib
+from slopguard.core.model import normalise
+from slopguard.core.stdlib import is_stdlib
+from slopguard.store.catalogue import BUNDLED, squash
 
 CORRECTIONS = Path(__file__).with_name("corrections.toml")
 # The date of the ranks, which are months older than the listing that holds them.

@@ -1,4 +1,4 @@
-"""Build slopguard/names/english.txt from SCOWL's word lists. See docs/data.md."""
+"""Build slopguard/evidence/names/english.txt from SCOWL's word lists. See docs/data.md."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from slopguard.names.english import WORDS
+from slopguard.evidence.names.english import WORDS
 
 # SCOWL's levels: 10 and 20 hold the commonest words, and 35 completes a small dictionary.
 EVERYDAY_LEVELS = (10, 20)

@@ -22,8 +22,8 @@ __all__ = [
 TYPE_CHECKING = False  # As typing's, without importing it.
 if TYPE_CHECKING:
     from slopguard.api import check, scan, scan_text, to_dict
-    from slopguard.errors import UsageError
-    from slopguard.model import Finding, Level, Location, Package, Problem, Report
+    from slopguard.core.errors import UsageError
+    from slopguard.core.model import Finding, Level, Location, Package, Problem, Report
 else:
 
     def __getattr__(name: str) -> object:
@@ -31,7 +31,9 @@ else:
             raise AttributeError(f"module 'slopguard' has no attribute {name!r}")
         from importlib import import_module
 
-        home = "errors" if name == "UsageError" else "model" if name[0].isupper() else "api"
+        home = (
+            "core.errors" if name == "UsageError" else "core.model" if name[0].isupper() else "api"
+        )
         return getattr(import_module(f"slopguard.{home}"), name)
 
     def __dir__() -> list[str]:

@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from slopguard import scanning
-from slopguard.config.loading import load_settings, start_for
-from slopguard.model import Report
+from slopguard.core.model import Report
 from slopguard.report.json import write_json
+from slopguard.session import scanning
+from slopguard.store.config.loading import load_settings, start_for
 
 
 def check(

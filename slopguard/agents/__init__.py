@@ -1,0 +1,1 @@
+"""Hooks for coding agents, and the MCP server."""

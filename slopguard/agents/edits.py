@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from slopguard.agents.draft import Draft, locate
 from slopguard.agents.events import load, text_in
+from slopguard.collect.tree.draft import Draft, locate
 
 _PATCH_START = "*** Begin Patch"
 _PATCH_HEADER = re.compile(r"^[ \t]*+\*\*\* (Add File|Update File|Delete File): (.*)\n", re.M)

@@ -5,9 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from slopguard.agents.guarded_files import INDEX_SETTING, TRUSTS_INDEX
 from slopguard.agents.precheck import MOVERS, REMOVERS
-from slopguard.commands.programs import find_installer, program_name
-from slopguard.commands.tokens import Token
-from slopguard.commands.walker import Command
+from slopguard.readers.shell.programs import (
+    arguments_to,
+    find_installer,
+    program_name,
+    without_slopguard,
+)
+from slopguard.readers.shell.tokens import Token
+from slopguard.readers.shell.walker import Command
 
 _OVERRIDES = "overrides slopguard's settings"
 _SKIPS = "skips or removes the commit check"
@@ -38,26 +43,6 @@ def self_approvals(text: str, commands: Sequence[Command]) -> Iterator[str]:
                 yield _SKIPS
         if command.words and (deed := _deed(command.words)):
             yield deed
-
-
-def arguments_to(program: str, words: Sequence[Token]) -> Sequence[Token] | None:
-    """Its arguments, if the words start this Python program by name or with `-m`."""
-    name = program_name(words[0].text) if words else ""
-    if name.replace("_", "-") == program:
-        return words[1:]
-    if name == "python" or name.startswith(("$", "`")):
-        for position, word in enumerate(words[1:6], 1):
-            module = word.text.removeprefix("-m").removesuffix(".__main__")
-            is_run = word.text.startswith("-m") or words[position - 1].text.endswith("m")
-            if program_name(module).replace("_", "-") == program and (is_run or "/" in module):
-                return words[position + 1 :]
-    return None
-
-
-def without_slopguard(words: Sequence[Token]) -> Sequence[Token]:
-    """`pip install x` for `slopguard pip install x`."""
-    inner = arguments_to("slopguard", words)
-    return inner if inner and find_installer(inner) else words
 
 
 def _deed(words: Sequence[Token]) -> str | None:

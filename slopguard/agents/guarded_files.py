@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from slopguard.agents.draft import Draft, locate, on_disk, real
 from slopguard.agents.events import load
 from slopguard.agents.precheck import LIST_KEYS
+from slopguard.collect.tree.draft import Draft, locate, on_disk, real
 from slopguard.store import paths
 
 _SETTINGS = "changes slopguard's settings, lists, baseline or stored data"

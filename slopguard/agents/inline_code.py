@@ -2,8 +2,8 @@
 
 import re
 
-from slopguard.commands.programs import program_name
-from slopguard.commands.walker import Command
+from slopguard.readers.shell.programs import program_name
+from slopguard.readers.shell.walker import Command
 
 _INTERPRETERS = ("python", "node", "perl", "ruby")
 _INSTALLS = re.compile(

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.agents.answers import HOLD, NOTE, Outcome
-from slopguard.agents.draft import Draft, real
-from slopguard.agents.drafted_files import Wanted
-from slopguard.errors import UsageError
-from slopguard.model import Level, Location, Name, Reference, Report
-from slopguard.rulebook import AGE_AND_NAME_RULES
-from slopguard.settings import Settings
+from slopguard.collect.tree.draft import Draft, real
+from slopguard.collect.tree.drafted_files import Wanted
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Level, Location, Name, Reference, Report
+from slopguard.core.rules import AGE_AND_NAME_RULES
+from slopguard.core.settings import Settings
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
 _UNTOLD = (
@@ -53,7 +53,7 @@ def judge_install(
 
 
 def judge_edit(path: Path, draft: Draft, ends: float, outcome: Outcome) -> Doubt | None:
-    from slopguard.agents.additions import Edit
+    from slopguard.collect.changes.additions import Edit
 
     edit = Edit(path, draft)
     if not edit.may_add():
@@ -70,8 +70,8 @@ def judge_edit(path: Path, draft: Draft, ends: float, outcome: Outcome) -> Doubt
 
 def _settings(folder: Path | None) -> Settings:
     """A repository outside the agent's project does not get to approve its own packages."""
-    from slopguard.config.loading import load_settings
-    from slopguard.tree.root import find_root
+    from slopguard.store.config.loading import load_settings
+    from slopguard.store.root import find_root
 
     here = Path.cwd()
     is_ours = folder is not None and real(folder).is_relative_to(find_root(here))
@@ -95,8 +95,8 @@ def _judge(
     wanted: Wanted, settings: Settings, ends: float, outcome: Outcome, *, installing: bool
 ) -> Report:
     from slopguard.agents.reasons import add_report
-    from slopguard.engine import Engine
-    from slopguard.names.catalogue import catalogue
+    from slopguard.engine.check import Engine
+    from slopguard.store.catalogue import catalogue
 
     references = (_uncommented(wanted) if installing else wanted).references
     # That rule is applied afterwards, and only to what is new to the repository.
@@ -116,7 +116,7 @@ def _judge(
 
 
 def _doubt(report: Report, wanted: Wanted, settings: Settings, folder: Path) -> Doubt | None:
-    from slopguard.names.catalogue import catalogue
+    from slopguard.store.catalogue import catalogue
 
     level = settings.levels.get("unproven", Level.WARN)
     if level is None or level is Level.PASS:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import keyword
 from typing import Any, Literal
 
-from slopguard import scanning
-from slopguard.config.loading import load_settings
-from slopguard.engine import Engine
-from slopguard.errors import UsageError
-from slopguard.imports.inventory import take_inventory
-from slopguard.model import Level, Package
-from slopguard.names.catalogue import catalogue
-from slopguard.names.search import search
-from slopguard.names.stdlib import is_stdlib
+from slopguard.collect.scanning import take_inventory
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Level, Package
+from slopguard.core.stdlib import is_stdlib
+from slopguard.engine.check import Engine
+from slopguard.evidence.names.search import search
+from slopguard.session import scanning
+from slopguard.store.catalogue import catalogue
+from slopguard.store.config.loading import load_settings
 
 _MOST_FOUND = 8
 _LONGEST_MODULE = 300

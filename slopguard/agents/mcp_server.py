@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from slopguard import __version__, api
 from slopguard.agents import lookups
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
 from slopguard.report.style import clean
 
 Verdict = Literal["pass", "warn", "unverified", "block"]

@@ -1,7 +1,7 @@
 """What a model is told. Only fixed sentences and valid names: a suspect's text never gets in."""
 
 from slopguard.agents.answers import BLOCK, HOLD, WARN, Outcome
-from slopguard.model import Level, Package, Report, is_valid_name
+from slopguard.core.model import Level, Package, Report, is_valid_name
 
 _LEVELS = {Level.WARN: WARN, Level.UNVERIFIED: HOLD, Level.BLOCK: BLOCK}
 _LONGEST_NAME, _MOST_WORDS = 64, 6

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slopguard.agents.answers import BLOCK, HOLD, NOTE, WARN, Outcome
-from slopguard.agents.draft import Draft, locate, real
 from slopguard.agents.events import Event
+from slopguard.collect.tree.draft import Draft, locate, real
 
 if TYPE_CHECKING:
-    from slopguard.agents.installs import Step
-    from slopguard.commands.walker import Command
+    from slopguard.collect.installs.steps import Step
+    from slopguard.readers.shell.walker import Command
 
 _UNJUDGED = (
     "This install could not be checked: the check failed or ran out of time "
@@ -51,8 +51,8 @@ def review(event: Event, ends: float, *, damaged: bool = False) -> Iterator[Outc
     if damaged or not (steps or written):
         return
     from slopguard.agents import judging
-    from slopguard.agents.wants import Wants
-    from slopguard.model import Level
+    from slopguard.collect.installs.drafted import Wants
+    from slopguard.core.model import Level
 
     doubts = []
     with chdir(judging.nearest_folder(folder)):
@@ -77,7 +77,7 @@ def _parse(event: Event, found: Outcome) -> "list[Command]":
     """Notes what the text alone shows, before any file is touched."""
     from slopguard.agents.guarded_commands import self_approvals
     from slopguard.agents.inline_code import starts_installer
-    from slopguard.commands.script import find_commands
+    from slopguard.readers.shell.script import find_commands
 
     # On Windows, only Claude's tool of that name is really Bash.
     is_bash = os.name != "nt" or (event.agent, event.tool) == ("claude", "bash")
@@ -93,8 +93,8 @@ def _parse(event: Event, found: Outcome) -> "list[Command]":
 
 
 def _follow(commands: "list[Command]", start: Path, draft: Draft) -> "list[Step]":
-    from slopguard.agents.installs import find_step
     from slopguard.agents.shell_writes import apply_command
+    from slopguard.collect.installs.steps import find_step
 
     steps = []
     for command in commands:

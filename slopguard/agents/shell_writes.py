@@ -7,11 +7,11 @@ from itertools import chain, filterfalse, pairwise
 from pathlib import Path
 
 from slopguard.agents import precheck
-from slopguard.agents.draft import Draft, locate
 from slopguard.agents.edits import apply_diff, apply_patch
 from slopguard.agents.inline_code import own_files_written
-from slopguard.commands.programs import program_name
-from slopguard.commands.walker import Command
+from slopguard.collect.tree.draft import Draft, locate
+from slopguard.readers.shell.programs import program_name
+from slopguard.readers.shell.walker import Command
 
 _OUTPUT_OPTIONS = ("-o", "-O", "--output", "--output-file", "--output-document")
 _IN_PLACE = re.compile(r"-[A-Za-z0-9]{0,6}?i|--in-?place")

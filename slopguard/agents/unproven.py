@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.agents.answers import Outcome
-from slopguard.agents.committed import Committed
-from slopguard.agents.installed import Installed
 from slopguard.agents.judging import Doubt, look_up_seconds, within
 from slopguard.agents.reasons import add_report
-from slopguard.engine import Engine
-from slopguard.model import Name, Package, Reference, Report
+from slopguard.collect.changes.committed import Committed
+from slopguard.collect.installed import Installed
+from slopguard.core.model import Name, Package, Reference, Report
+from slopguard.engine.check import Engine
 
 
 def judge_unproven(doubt: Doubt, ends: float, outcome: Outcome) -> None:
@@ -90,7 +90,7 @@ def _pulled_in(
     names: set[Name], roots: list[Reference], run: list[Reference], engine: Engine, ends: float
 ) -> set[Name]:
     """Those of the names that the roots lead to, as far as there is time to look."""
-    from slopguard.dependencies import walk
+    from slopguard.engine.dependencies import walk
 
     found: set[Name] = set()
     stops = time.monotonic() + look_up_seconds(ends)

@@ -14,18 +14,18 @@ import typer
 from slopguard.cli import options
 from slopguard.cli.output import say
 from slopguard.cli.progress import progress_bar
-from slopguard.config import values
-from slopguard.config.files import display
-from slopguard.config.loading import load_settings
-from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
-from slopguard.model import Answer, Level, Name, Outcome, Problem, Reference
-from slopguard.phrases import listed
-from slopguard.safety import printable
-from slopguard.settings import Settings
+from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
+from slopguard.core.model import Answer, Level, Name, Outcome, Problem, Reference
+from slopguard.core.phrases import listed
+from slopguard.core.safety import printable
+from slopguard.core.settings import Settings
+from slopguard.store.config import values
+from slopguard.store.config.files import display
+from slopguard.store.config.loading import load_settings
 
 if TYPE_CHECKING:
-    from slopguard.approving import Proposal
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
+    from slopguard.session.approving import Proposal
 
 _WITH_EXTRAS = re.compile(r"(.+)\[([\w., -]+)\]")
 
@@ -63,9 +63,9 @@ def allow(
     index_url: options.IndexUrl = None,
 ) -> None:
     """Record approvals, each tied to whoever holds the name now."""
-    from slopguard.approving import Proposal
-    from slopguard.config.approvals import NoAnswer, approve, terms
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
+    from slopguard.session.approving import Proposal
+    from slopguard.store.config.approvals import NoAnswer, approve, terms
 
     # Refuse bad usage before the index is asked.
     chosen = [_chosen(each, versions, with_dependencies) for each in names or ()]
@@ -102,7 +102,7 @@ def allow(
 
 
 def _chosen(argument: str, versions: str, with_dependencies: bool) -> Reference:
-    from slopguard.approving import named
+    from slopguard.session.approving import named
 
     found = _WITH_EXTRAS.fullmatch(argument)
     if found is None:
@@ -116,7 +116,7 @@ def _chosen(argument: str, versions: str, with_dependencies: bool) -> Reference:
 def _check_usage(
     chosen: list[Reference], files: list[str], versions: str, rules: list[str], follows: bool
 ) -> None:
-    from slopguard.approving import KNOWN_HARM
+    from slopguard.session.approving import KNOWN_HARM
 
     if not (chosen or files):
         raise UsageError("name a project to approve, or a file with --from")
@@ -150,8 +150,8 @@ def _propose(
     engine: Engine, settings: Settings, chosen: list[Reference], files: list[str]
 ) -> tuple[Proposal, list[Problem]]:
     """Also returns the places in the files that could not be read."""
-    from slopguard.approving import propose
-    from slopguard.imports.inventory import take_inventory
+    from slopguard.collect.scanning import take_inventory
+    from slopguard.session.approving import propose
 
     if not files:
         return propose(engine, chosen), []

@@ -5,7 +5,10 @@ from typing import Annotated
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking, data, fix, hook, mcp, setup, watch
+from slopguard.cli import allow, cache, checking, data, hook, mcp
+from slopguard.cli.fix import command as fix
+from slopguard.cli.setup import command as setup
+from slopguard.cli.watch import command as watch
 
 # Plain help and errors: rich takes longer to load than a cached scan takes to run.
 app = typer.Typer(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import typer
 
 from slopguard.cli.output import deliver, say
-from slopguard.safety import printable
+from slopguard.core.safety import printable
 
 app = typer.Typer(help="Inspect or clear the cache of index answers.", no_args_is_help=True)
 

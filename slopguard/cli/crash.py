@@ -7,7 +7,7 @@ import traceback
 
 from slopguard import __version__
 from slopguard.cli.output import say
-from slopguard.safety import printable, redact
+from slopguard.core.safety import printable, redact
 from slopguard.store.paths import cache_dir
 
 

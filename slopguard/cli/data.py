@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from slopguard.cli.output import deliver, say
-from slopguard.config import values
-from slopguard.config.loading import load_settings
-from slopguard.errors import EXIT_UNVERIFIED, UsageError
-from slopguard.phrases import count, day_of
-from slopguard.safety import printable
+from slopguard.core.errors import EXIT_UNVERIFIED, UsageError
+from slopguard.core.phrases import count, day_of
+from slopguard.core.safety import printable
+from slopguard.store.config import values
+from slopguard.store.config.loading import load_settings
 
 app = typer.Typer(
     help="Refresh or inspect download ranks, malware records and deny lists.", no_args_is_help=True
@@ -38,10 +38,10 @@ def update(
     ] = None,
 ) -> None:
     """Fetch the data. A source that fails keeps its old data."""
-    from slopguard.adoption.run import settings_at
-    from slopguard.data.sources import Unusable, label
-    from slopguard.data.update import KINDS, feeds, refresh
-    from slopguard.names.catalogue import catalogue
+    from slopguard.evidence.feeds.update import KINDS, feeds, refresh
+    from slopguard.session.adoption import settings_at
+    from slopguard.store.catalogue import catalogue
+    from slopguard.store.config.sources import Unusable, label
     from slopguard.store.datasets import RANKS
 
     for kind in kinds or ():
@@ -70,7 +70,7 @@ def update(
 @app.command()
 def info() -> None:
     """Show what data is in use, and how old it is."""
-    from slopguard.data.status import auto_update_status, statuses
+    from slopguard.evidence.feeds.status import auto_update_status, statuses
     from slopguard.store.datasets import folder
 
     settings = load_settings()

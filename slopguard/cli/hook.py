@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from slopguard.agents.events import AGENTS
-from slopguard.config import values
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
+from slopguard.store.config import values
 
 
 def hook(agent: Annotated[str, typer.Argument(metavar="|".join(AGENTS))]) -> None:

@@ -6,7 +6,7 @@ import io
 import os
 import sys
 
-from slopguard.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
+from slopguard.core.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
 
 # Agents run the hook before every command, so nothing slow is imported here.
 TYPE_CHECKING = False

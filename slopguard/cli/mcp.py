@@ -1,6 +1,6 @@
 """The mcp command."""
 
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
 
 
 def mcp() -> None:

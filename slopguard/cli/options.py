@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from slopguard.config import values
-from slopguard.errors import UsageError
-from slopguard.model import Name
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Name
 from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS
+from slopguard.store.config import values
 
 ReportFormat = Annotated[
     str, typer.Option("--format", metavar="|".join(REPORT_FORMATS), help="The report's format.")

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
+from slopguard.core.safety import printable, redact
 from slopguard.report.style import disarm
-from slopguard.safety import printable, redact
 
 
 def say(message: str) -> None:

@@ -2,8 +2,8 @@
 
 import sys
 
-from slopguard.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
-from slopguard.setup.launch import EXIT_NOT_FOUND, NotFound, launch
+from slopguard.cli.setup.launch import EXIT_NOT_FOUND, NotFound, launch
+from slopguard.core.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
 
 
 def main() -> int:

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from slopguard.adoption.options import Options
 from slopguard.cli.output import deliver
 from slopguard.cli.progress import progress_bar
-from slopguard.config.loading import load_settings, start_for
-from slopguard.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.model import Level, Name, Problem, Report
+from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
+from slopguard.core.model import Level, Name, Problem, Report
 from slopguard.readers.limits import MAX_FILE_BYTES, TOO_LARGE
 from slopguard.report.formats import EXPLANATION_FORMATS, REPORT_FORMATS, writer_for
+from slopguard.session.options import Options
+from slopguard.store.config.loading import load_settings, start_for
 
 _EXIT_CODES = {Level.BLOCK: EXIT_BLOCKED, Level.UNVERIFIED: EXIT_UNVERIFIED}
 
@@ -40,12 +40,12 @@ def scan(
     policy_from: str | None = None,
     no_config: bool = False,
 ) -> int:
-    from slopguard import scanning
-    from slopguard.tree import second_process
+    from slopguard.collect.tree import second_process
+    from slopguard.session import scanning
 
     write = writer_for(form, REPORT_FORMATS)
     if write_baseline and baseline is None and paths:
-        from slopguard.adoption.baseline_file import is_place_for_baseline
+        from slopguard.store.baseline import is_place_for_baseline
 
         if named := next(filter(is_place_for_baseline, paths), None):
             baseline, paths = Path(named), [each for each in paths if each != named]
@@ -71,7 +71,7 @@ def scan(
         elif settings and not options.baseline_file(settings):
             report = scanning.scan(targets, settings, stdin=stdin, progress=progress)
         else:
-            from slopguard.adoption import run
+            from slopguard.session import adoption as run
 
             report = run.scan(targets, options, load, stdin=stdin, progress=progress)
     deliver(lambda stream: write(report, stream, verbose=verbose), output)
@@ -88,7 +88,7 @@ def check(
     index_url: str | None = None,
     verbose: bool = False,
 ) -> int:
-    from slopguard import scanning
+    from slopguard.session import scanning
 
     write = writer_for(form, REPORT_FORMATS)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
@@ -109,7 +109,7 @@ def explain(
     strict: bool,
     index_url: str | None,
 ) -> int:
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
 
     write = writer_for(form, EXPLANATION_FORMATS)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)

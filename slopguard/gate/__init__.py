@@ -1,0 +1,1 @@
+"""Runs an installer behind a proxy that judges each file."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
 from slopguard.gate.installer import Step
 
 Capture = tuple[IO[bytes], IO[bytes]]

@@ -7,15 +7,15 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from slopguard.errors import UsageError
-from slopguard.gate.installer import Wanted
-from slopguard.model import Answer, Level, Name, Package, Report, is_valid_name
-from slopguard.rulebook import AGE_AND_NAME_RULES
-from slopguard.safety import printable
-from slopguard.settings import Settings
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Answer, Level, Name, Package, Report, is_valid_name
+from slopguard.core.rules import AGE_AND_NAME_RULES
+from slopguard.core.safety import printable
+from slopguard.core.settings import Settings
 
 if TYPE_CHECKING:
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
 
 
 class Dialogue:
@@ -87,7 +87,7 @@ class Dialogue:
     def _approve(self, answers: dict[Name, Answer], settings: Settings) -> bool:
         if not answers or not (reason := _ask("Reason: ")):
             return False
-        from slopguard.config.approvals import approve
+        from slopguard.store.config.approvals import approve
 
         markers = (".git", "pyproject.toml", "slopguard.toml")
         outside = not any((settings.root / marker).exists() for marker in markers)
@@ -107,7 +107,7 @@ class Dialogue:
 
 def _with_dependencies(name: Name, wanted: Wanted, engine: Engine) -> dict[Name, Answer]:
     """Lists them, so that the user sees what the reason is asked for."""
-    from slopguard.approving import named, propose
+    from slopguard.session.approving import named, propose
 
     asked = [each for each in wanted.references if each.name == name]
     chosen = [named(name, each.specifier, each.extras) for each in asked] or [named(name)]

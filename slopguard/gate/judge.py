@@ -8,13 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
-from slopguard.gate.filenames import Claim, claims_of, file_name, is_archive, release_of
-from slopguard.gate.installer import Entry, Wanted
-from slopguard.gate.ledger import Ledger
-from slopguard.gate.links import Link, Links, index_of, project_of
-from slopguard.gate.shelf import Needs
-from slopguard.index.discovery import canonical, is_pypi_host
-from slopguard.model import (
+from slopguard.collect.installs.local_files import Needs
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.filenames import Claim, claims_of, file_name, is_archive, release_of
+from slopguard.core.model import (
     Finding,
     Level,
     Location,
@@ -24,10 +21,14 @@ from slopguard.model import (
     Report,
     is_valid_name,
 )
-from slopguard.names.catalogue import catalogue
+from slopguard.evidence.index.discovery import canonical, is_pypi_host
+from slopguard.gate.installer import Entry
+from slopguard.gate.ledger import Ledger
+from slopguard.readers.links import Link, Links, index_of, project_of
+from slopguard.store.catalogue import catalogue
 
 if TYPE_CHECKING:
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
     from slopguard.gate.cooldown.holds import Holds
 
 REFUSED = (Level.BLOCK, Level.UNVERIFIED)

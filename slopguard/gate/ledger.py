@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from slopguard.core.model import Name, is_valid_name
 from slopguard.gate.installer import Entry
-from slopguard.model import Name, is_valid_name
 
 
 class Ledger:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from slopguard.gate.programs import SHIM_CODE, installer_of
+from slopguard.core.programs import SHIM_CODE, installer_of
 from slopguard.gate.run import INSTALLERS
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
+from slopguard.core.programs import find_program
 from slopguard.gate import pip
-from slopguard.gate.programs import find_program
 
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan

@@ -7,14 +7,14 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from urllib.parse import urljoin, urlsplit
 
+from slopguard.collect.installs.local_files import needs_in, sure_needs_in
+from slopguard.core.filenames import claims_of, file_name, is_archive, release_of
+from slopguard.core.safety import printable, redact
 from slopguard.gate import freshness
 from slopguard.gate.cooldown.holds import Cooled
-from slopguard.gate.filenames import claims_of, file_name, is_archive, release_of
 from slopguard.gate.judge import Judge
 from slopguard.gate.proxy import Headers, Reply, Request, header, plain_reply
-from slopguard.gate.shelf import needs_in, sure_needs_in
 from slopguard.gate.upstream import Response, UnreachableError, Upstream
-from slopguard.safety import printable, redact
 
 _SHORT_METADATA = 1 << 20
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}

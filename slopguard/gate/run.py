@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 
-from slopguard.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
 
 TYPE_CHECKING = False  # Importing typing is a good part of what a pass-through costs.
 if TYPE_CHECKING:

@@ -11,9 +11,12 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from slopguard.config.loading import load_settings
-from slopguard.engine import Engine
-from slopguard.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
+from slopguard.collect.installs.markers import is_sure
+from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
+from slopguard.core.model import Level
+from slopguard.core.settings import ROOT_VARIABLE, Settings
+from slopguard.engine.check import Engine
+from slopguard.evidence.index.network import Network
 from slopguard.gate import child
 from slopguard.gate.authority import Authority
 from slopguard.gate.cooldown.holds import Holds
@@ -22,12 +25,9 @@ from slopguard.gate.dialogue import Dialogue
 from slopguard.gate.installer import Entry, Installer, Plan, Step
 from slopguard.gate.judge import REFUSED, Judge, review
 from slopguard.gate.ledger import Ledger
-from slopguard.gate.markers import is_sure
 from slopguard.gate.run import pass_through
 from slopguard.gate.snapshot import Snapshot
-from slopguard.index.network import Network
-from slopguard.model import Level
-from slopguard.settings import ROOT_VARIABLE, Settings
+from slopguard.store.config.loading import load_settings
 
 _PAGE_SECONDS = 600
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
 
 
 class Snapshot:

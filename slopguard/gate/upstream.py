@@ -14,8 +14,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from slopguard.evidence.index.network import Network
 from slopguard.gate.proxy import BrokenReplyError, Headers, Request, header
-from slopguard.index.network import Network
 
 if TYPE_CHECKING:
     import httpcore

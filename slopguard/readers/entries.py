@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from slopguard.model import Include, Kind, Level, Reference, is_valid_name, normalise
+from slopguard.core.model import Include, Kind, Level, Reference, is_valid_name, normalise
 from slopguard.readers import pep508
 from slopguard.readers.ignores import NO_IGNORES
 from slopguard.readers.limits import MAX_LINE_LENGTH

@@ -2,10 +2,10 @@
 
 import re
 
-from slopguard.model import Level
+from slopguard.core.model import Level
+from slopguard.core.rules import RULES
 from slopguard.readers.limits import MAX_PROBLEMS
 from slopguard.readers.source import Source, quoted
-from slopguard.rulebook import RULES
 
 NO_IGNORES: frozenset[str] = frozenset()
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from slopguard.model import Level, Problem, Reading
+from slopguard.core.model import Level, Problem, Reading
 from slopguard.readers.documents.excerpt import UNKNOWN, substitute
 from slopguard.readers.source import Source
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from slopguard.model import is_valid_name
+from slopguard.core.model import is_valid_name
 from slopguard.readers.source import quoted
 
 # The plain forms below are a strict subset of what packaging accepts. They spare nearly every

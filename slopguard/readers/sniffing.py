@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from slopguard.readers import pyproject, python, requirements
-from slopguard.readers.forms import reader_for
-from slopguard.readers.python_lexer import Lexer
+from slopguard.readers.formats import reader_for
+from slopguard.readers.manifests import pyproject, requirements
+from slopguard.readers.python import imports as python
+from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.source import Source
 
 _FENCE = re.compile(r"^[ \t>]*+(`{3,}+|~{3,}+)[ \t]*+([\w+-]*+)[^`\n]*+$", re.MULTILINE)

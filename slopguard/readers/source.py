@@ -1,6 +1,6 @@
 """One text being read: turns offsets into positions and collects what a reader finds."""
 
-from slopguard.model import (
+from slopguard.core.model import (
     Import,
     Include,
     Kind,
@@ -12,8 +12,8 @@ from slopguard.model import (
     Reference,
     worst,
 )
+from slopguard.core.safety import printable, redact
 from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_MENTIONS, MAX_PROBLEMS, OverLimit
-from slopguard.safety import printable, redact
 
 
 def quoted(text: str, limit: int = 80) -> str:

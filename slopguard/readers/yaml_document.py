@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from slopguard.model import Kind, Level
+from slopguard.core.model import Kind, Level
 from slopguard.readers.entries import Entry
 from slopguard.readers.ignores import ignores_after
 from slopguard.readers.limits import MAX_DEPTH, MAX_TOKENS, OverLimit

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from slopguard.config.allowlists import lists_holding
-from slopguard.model import Finding, Level, Package, is_valid_name
-from slopguard.rulebook import AGE_AND_NAME_RULES
+from slopguard.core.model import Finding, Level, Package, is_valid_name
+from slopguard.core.rules import AGE_AND_NAME_RULES
+from slopguard.store.config.allowlists import lists_holding
 
 _ALLOW = '`slopguard allow {name} --reason "..."`'
 _DECIDE = "if you trust it, " + _ALLOW

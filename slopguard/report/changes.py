@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from slopguard.model import Change, Finding, Level, Package, Problem, Report
+from slopguard.core.model import Change, Finding, Level, Package, Problem, Report
 from slopguard.report.style import counted
 
 UNREADABLE_TARGET = "unreadable-target"

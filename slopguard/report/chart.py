@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from slopguard.model import Totals
+from slopguard.core.model import Totals
 
 _PASSES_SHOWN = 60
 _FEWEST_SLOTS = 12

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from slopguard.model import Change, Level, Location, Package, Problem, Report
+from slopguard.core.model import Change, Level, Location, Package, Problem, Report
 from slopguard.report import wording
 from slopguard.report.advice import next_step
 from slopguard.report.changes import UNREADABLE_TARGET, WORDS, is_news, is_open

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from slopguard.core.safety import printable, redact
 from slopguard.report.style import disarm
-from slopguard.safety import printable, redact
 
 _MAX_CHARACTERS = 100
 _MAX_MARKED = 60

@@ -12,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from slopguard.model import DAY, Explanation, Level, Outcome, Project
+from slopguard.core.model import DAY, Explanation, Level, Outcome, Project
 from slopguard.report.advice import next_step
 from slopguard.report.style import Pen, clean, counted
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 
-from slopguard.config.values import shown
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
+from slopguard.store.config.values import shown
 
 # Named, not imported, so that a run loads only the one it uses.
 REPORT_FORMATS = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TextIO
 
-from slopguard.model import Level, Report
+from slopguard.core.model import Level, Report
 from slopguard.report import wording
 from slopguard.report.changes import WORDS
 from slopguard.report.entries import Entry, Point, entries, worth_telling

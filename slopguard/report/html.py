@@ -9,14 +9,14 @@ from importlib.resources import files
 from typing import TextIO
 
 from slopguard import __version__
-from slopguard.model import Level, Location, Problem, Report
+from slopguard.core.model import Level, Location, Problem, Report
+from slopguard.core.rules import RULES
 from slopguard.report import wording
 from slopguard.report.changes import WORDS, is_pass
 from slopguard.report.chart import chart, moment
 from slopguard.report.entries import Entry, by_target, entries
 from slopguard.report.excerpt import excerpt
 from slopguard.report.style import clean, clipped, counted
-from slopguard.rulebook import RULES
 
 _LABELS = {
     "block": "Blocked",

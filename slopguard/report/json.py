@@ -7,7 +7,16 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
-from slopguard.model import Explanation, Finding, Level, Location, Package, Problem, Project, Report
+from slopguard.core.model import (
+    Explanation,
+    Finding,
+    Level,
+    Location,
+    Package,
+    Problem,
+    Project,
+    Report,
+)
 from slopguard.report.changes import is_pass
 from slopguard.report.style import clean
 

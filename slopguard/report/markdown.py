@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from slopguard.model import Level, Report
+from slopguard.core.model import Level, Report
 from slopguard.report import wording
 from slopguard.report.changes import WORDS, is_pass
 from slopguard.report.entries import Entry, by_target, entries, worth_telling

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from slopguard.model import Location, Problem
+from slopguard.core.model import Location, Problem
 
 NO_FILE = ("<command line>", "<stdin>", "")
 

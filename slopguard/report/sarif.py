@@ -14,14 +14,14 @@ from typing import Any, TextIO
 from urllib.parse import quote
 
 from slopguard import __version__
-from slopguard.model import Level, Location, Problem, Report
+from slopguard.core.model import Level, Location, Problem, Report
+from slopguard.core.rules import RULES
+from slopguard.core.safety import redact
 from slopguard.report import wording
 from slopguard.report.advice import advice_on
 from slopguard.report.entries import Entry, Point, entries
 from slopguard.report.places import RepositoryPaths, first_in_each_file, region
 from slopguard.report.style import clean, clipped
-from slopguard.rulebook import RULES
-from slopguard.safety import redact
 
 MAX_RESULTS = 25_000
 MAX_GZIPPED_BYTES = 10_000_000

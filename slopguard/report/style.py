@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass
 from typing import TextIO
 
-from slopguard.model import Level
-from slopguard.safety import printable, redact
+from slopguard.core.model import Level
+from slopguard.core.safety import printable, redact
 
 BOLD, DIM, BLUE = "1", "2", "1;34"
 LEVEL_COLOURS = {

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-from slopguard.model import Finding, Level, Location, Package, Problem, Report
+from slopguard.core.model import Finding, Level, Location, Package, Problem, Report
 from slopguard.report import wording
 from slopguard.report.advice import next_step
 from slopguard.report.changes import UNREADABLE_TARGET, WORDS, is_news, is_open, is_pass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from slopguard.model import Coverage, Finding, Level, Location, Package, Problem, Report
+from slopguard.core.model import Coverage, Finding, Level, Location, Package, Problem, Report
 from slopguard.report.changes import is_pass, summarise_pass
 from slopguard.report.style import clean, counted
 

@@ -1,0 +1,1 @@
+"""slopguard's own files: settings, baseline, cache, history, data sets and the catalogue."""

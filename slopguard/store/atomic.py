@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from slopguard.errors import UsageError
+from slopguard.core.errors import UsageError
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> None:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from slopguard.errors import UsageError
-from slopguard.model import DAY
+from slopguard.core.errors import UsageError
+from slopguard.core.model import DAY
 from slopguard.store import repair
 from slopguard.store.paths import cache_dir
 

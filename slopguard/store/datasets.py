@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from slopguard.model import DAY
+from slopguard.core.model import DAY
 from slopguard.store import repair
 from slopguard.store.paths import data_dir
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterable, Set
 
-from slopguard.model import Link, Name, is_valid_name
+from slopguard.core.model import Link, Name, is_valid_name
 from slopguard.store.history import History
 from slopguard.store.repair import Damaged
 

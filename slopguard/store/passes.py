@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from slopguard.errors import UsageError
-from slopguard.model import DAY, Finding, Level, Location, Name, Problem, Totals
-from slopguard.safety import redact
+from slopguard.core.errors import UsageError
+from slopguard.core.model import DAY, Finding, Level, Location, Name, Problem, Totals
+from slopguard.core.safety import redact
 from slopguard.store.history import History
 from slopguard.store.repair import Damaged
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from slopguard.model import Answer, Holders, Name, Outcome, Past
+from slopguard.core.model import Answer, Holders, Name, Outcome, Past
 from slopguard.store.history import History
 from slopguard.store.repair import Damaged
 

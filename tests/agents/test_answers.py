@@ -7,7 +7,7 @@ import pytest
 
 from slopguard.agents.events import AGENTS
 from slopguard.agents.reasons import FAULTS
-from slopguard.rulebook import RULES
+from slopguard.core.rules import RULES
 from tests.agents.hooking import event_for, reply_in, respond, shell, stock, tool, write
 
 BLOCKED, WARNED, UNVERIFIED = "pip install reqeusts", "pip install ledgerkit", "pip install $X"
@@ -200,7 +200,7 @@ def test_bad_usage_still_gets_an_answer():
 
 def test_a_bug_holds_up_installs_only():
     script = (
-        "import slopguard.commands.script as s; s.find_commands = None\n"
+        "import slopguard.readers.shell.script as s; s.find_commands = None\n"
         "from slopguard.agents.hook import serve; serve('codex')"
     )
     for command, decision in ("pip install flask", "deny"), ("pip cache dir", "neutral"):
@@ -220,5 +220,12 @@ def test_a_command_with_no_install_loads_nothing_slow():
     )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "slopguard.agents.hook" in loaded
-    slow = {"typer", "rich", "httpx", "sqlite_utils", "slopguard.commands", "slopguard.model"}
+    slow = {
+        "typer",
+        "rich",
+        "httpx",
+        "sqlite_utils",
+        "slopguard.readers.shell",
+        "slopguard.core.model",
+    }
     assert not slow & loaded

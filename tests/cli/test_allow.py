@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from slopguard import dependencies
 from slopguard.cli.main import run as run_here
-from slopguard.config.loading import load_settings
-from slopguard.readers.metadata import requirement_in
+from slopguard.engine import dependencies
+from slopguard.readers.manifests.metadata import requirement_in
+from slopguard.store.config.loading import load_settings
 
 ROOT = "zq-agent"
 

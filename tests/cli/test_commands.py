@@ -1,8 +1,8 @@
 import json
 from pathlib import Path
 
-from slopguard import scanning
 from slopguard.cli import main
+from slopguard.session import scanning
 from slopguard.store.paths import cache_dir
 
 
@@ -30,7 +30,7 @@ def test_a_cached_scan_to_an_ascii_pipe_names_the_list_and_loads_no_rich(run, in
     assert result.code == 1
     assert 'allowlists = ["sublime"]' in result.out
     loaded = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
-    assert "slopguard.engine" in loaded
+    assert "slopguard.engine.check" in loaded
     assert not loaded & {"rich", "httpx", "tomlkit", "sqlite_utils"}
 
 

@@ -1,1 +1,1 @@
-from tests.verdicts.conftest import check, levels, mention  # noqa: F401
+from tests.engine.conftest import check, levels, mention  # noqa: F401

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from slopguard.index import client, transport
+from slopguard.evidence.index import client, transport
 from slopguard.report.text import write_text
 from slopguard.store.cache import clear_cache
 from slopguard.store.history import History

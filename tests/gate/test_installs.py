@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from slopguard.core.programs import SHIM_MARK
 from slopguard.gate.pip import locate
-from slopguard.gate.programs import SHIM_MARK
 from tests.support.distributions import Distribution
 from tests.support.server import Response
 

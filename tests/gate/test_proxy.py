@@ -7,16 +7,16 @@ from base64 import b64encode
 import httpx
 import pytest
 
-from slopguard.config.loading import load_settings
-from slopguard.engine import Engine
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.engine.check import Engine
+from slopguard.evidence.index.network import Network
 from slopguard.gate.authority import Authority
-from slopguard.gate.installer import Wanted
 from slopguard.gate.judge import Judge
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
 from slopguard.gate.upstream import Upstream
-from slopguard.index.network import Network
+from slopguard.store.config.loading import load_settings
 from tests.support.server import Response
 
 

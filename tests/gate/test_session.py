@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from slopguard.cli.main import run as run_here
-from slopguard.errors import EXIT_BUG
+from slopguard.collect.installs.local_files import reachable_references
+from slopguard.collect.installs.markers import is_sure
+from slopguard.core.errors import EXIT_BUG
 from slopguard.gate.judge import Judge
-from slopguard.gate.markers import is_sure
 from slopguard.gate.pip.planning import PipPlan
-from slopguard.gate.shelf import reachable_references
 from slopguard.gate.snapshot import Snapshot
-from slopguard.readers.requirements import read_arguments
+from slopguard.readers.manifests.requirements import read_arguments
 from tests.support.distributions import Distribution
 from tests.support.server import Response
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.commands.lexer import MAX_LENGTH
+from slopguard.collect.tree import includes
 from slopguard.readers import limits
-from slopguard.tree import includes
+from slopguard.readers.shell.lexer import MAX_LENGTH
 from tests.support.commands import Result
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits that bind")

@@ -13,8 +13,8 @@ from pip._internal.exceptions import InstallationError
 from pip._internal.req import req_file
 from pip._internal.req.constructors import parse_req_from_line
 
-from slopguard.model import Level, normalise
-from slopguard.readers import read
+from slopguard.core.model import Level, normalise
+from slopguard.readers.formats import read
 from slopguard.readers.pep508 import parse_plain
 from tests.properties.fuzzing import SCALE, SEED
 

@@ -11,13 +11,12 @@ from pathspec import GitIgnoreSpec
 from pip._internal.req import req_file
 from pip._internal.req.constructors import install_req_from_editable, parse_req_from_line
 
-from slopguard.config.loading import load_settings
-from slopguard.data import denylists
-from slopguard.errors import UsageError
-from slopguard.model import Level, normalise
-from slopguard.readers import read
-from slopguard.readers.forms import FORMS
-from slopguard.tree.patterns import Patterns
+from slopguard.collect.tree.patterns import Patterns
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Level, normalise
+from slopguard.readers.formats import FORMS, read
+from slopguard.store.config import deny_lists as denylists
+from slopguard.store.config.loading import load_settings
 from tests.properties.fuzzing import SCALE, chance_for, mutants
 from tests.properties.seeds import PYTHON, REQUIREMENTS, SEEDS, SETTINGS
 from tests.properties.test_generated import assert_agrees_with_ast

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from slopguard.commands.script import find_commands, find_installs
+from slopguard.readers.shell.script import find_commands, find_installs
 from tests.properties.fuzzing import SCALE, chance_for
 
 ALPHABET = "ab -=#$`\\\"';&|()<>{}*\n\té"

@@ -1,8 +1,8 @@
 # ruff: noqa: E501
 import pytest
 
-from slopguard.model import Level
-from slopguard.readers import read
+from slopguard.core.model import Level
+from slopguard.readers.formats import read
 from tests.readers.test_documents import modules, names
 
 COMMANDS = [

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from slopguard.readers import form_of, read
+from slopguard.readers.formats import form_of, read
 
 
 def names(path, text):

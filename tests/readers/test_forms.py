@@ -1,7 +1,7 @@
 import pytest
 
-from slopguard.model import Level
-from slopguard.readers import form_of, is_manifest, read
+from slopguard.core.model import Level
+from slopguard.readers.formats import form_of, is_manifest, read
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from slopguard.model import Level, normalise
-from slopguard.readers import read
+from slopguard.core.model import Level, normalise
+from slopguard.readers.formats import read
 from slopguard.readers.manifests.poetry_versions import to_specifier
 from slopguard.readers.manifests.workspace import inherit
 

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from slopguard.readers import read
+from slopguard.readers.formats import read
 from slopguard.readers.toml_positions import TomlPositions
 
 MANIFEST = '''\

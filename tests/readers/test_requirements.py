@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from slopguard.model import Level
-from slopguard.readers import read
+from slopguard.core.model import Level
+from slopguard.readers.formats import read
 from slopguard.readers.limits import MAX_FILE_BYTES, MAX_LINE_LENGTH, MAX_PROBLEMS
-from slopguard.readers.requirements import read_arguments
+from slopguard.readers.manifests.requirements import read_arguments
 
 
 def reading(text, **environ):
@@ -211,7 +211,7 @@ def test_arguments():
 
 def test_plain_lines_import_no_parser():
     script = (
-        "import sys; from slopguard.readers import read\n"
+        "import sys; from slopguard.readers.formats import read\n"
         "text = b'-r a.txt\\nfoo[x]==1.0 ; os_name == \"nt\" --hash=sha256:aa'\n"
         "assert read('requirements.txt', text).references\n"
         "assert not {'packaging', 'pip_requirements_parser'} & set(sys.modules)"

@@ -12,10 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.adoption import baseline_file
-from slopguard.adoption.baseline_file import Entry, read_baseline, write_baseline
-from slopguard.config.loading import load_settings
-from slopguard.model import (
+from slopguard.core.model import (
     Answer,
     Finding,
     Holders,
@@ -27,8 +24,11 @@ from slopguard.model import (
     Problem,
     Totals,
 )
-from slopguard.settings import Approval
+from slopguard.core.settings import Approval
+from slopguard.store import baseline as baseline_file
 from slopguard.store import history, passes
+from slopguard.store.baseline import Entry, read_baseline, write_baseline
+from slopguard.store.config.loading import load_settings
 from slopguard.store.history import History
 from slopguard.store.links import Links
 from slopguard.store.passes import Alert, OpenFinding, OpenProblem, TargetState

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from slopguard.cli.main import run as run_here
-from slopguard.model import Finding, Level, Location, Package, Report
+from slopguard.core.model import Finding, Level, Location, Package, Report
 from slopguard.report.advice import next_step
 from slopguard.report.formats import REPORT_FORMATS, writer_for
 

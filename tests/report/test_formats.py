@@ -9,10 +9,10 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 
-from slopguard.model import Level, Package, Report
+from slopguard.core.model import Level, Package, Report
+from slopguard.core.rules import RULES
 from slopguard.report import sarif
 from slopguard.report.formats import REPORT_FORMATS
-from slopguard.rulebook import RULES
 from tests.support.commands import git
 from tests.support.reports import HOSTILE, KINDS, a_pass, hostile, package, render
 

@@ -1,6 +1,6 @@
 import pytest
 
-from slopguard.model import Report
+from slopguard.core.model import Report
 from tests.support.browser import chromium
 from tests.support.reports import HOSTILE, a_pass, hostile, render
 

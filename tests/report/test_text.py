@@ -1,6 +1,6 @@
 import io
 
-from slopguard.model import Finding, Level, Location, Package, Report
+from slopguard.core.model import Finding, Level, Location, Package, Report
 from slopguard.report.excerpt import excerpt
 from slopguard.report.text import write_text
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.data.feeds import archive, ranks, record
+from tests.evidence.feeds.feeds import archive, ranks, record
 from tests.support.commands import execute, git
 from tests.support.environments import FROM_WHEELHOUSE
 from tests.support.isolation import CHECKOUT

@@ -2,7 +2,7 @@ import sqlite3
 import time
 from contextlib import closing
 
-from slopguard.model import DAY
+from slopguard.core.model import DAY
 from slopguard.store import cache
 from slopguard.store.cache import Cache, Entry, cache_info, clear_cache
 

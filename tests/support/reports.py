@@ -2,7 +2,7 @@
 
 import io
 
-from slopguard.model import DAY, Finding, Level, Location, Package, Problem, Report, Totals
+from slopguard.core.model import DAY, Finding, Level, Location, Package, Problem, Report, Totals
 from slopguard.report.formats import REPORT_FORMATS, writer_for
 
 HOSTILE = (

@@ -9,10 +9,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from slopguard.core.model import Cooldown, Name, Project, Release
+from slopguard.core.versions import chosen_release, satisfies
 from slopguard.gate.cooldown.listing import File
 from slopguard.gate.cooldown.survey import Survey
-from slopguard.model import Cooldown, Name, Project, Release
-from slopguard.versions import chosen_release, satisfies
 
 
 class Offer:

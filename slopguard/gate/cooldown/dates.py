@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from slopguard.core.filenames import plain_version
+from slopguard.core.model import DAY, Cooldown, Name, Project
+from slopguard.core.settings import Settings
 from slopguard.gate.cooldown.listing import File, JsonListing, Listing
-from slopguard.gate.filenames import plain_version
-from slopguard.model import DAY, Cooldown, Name, Project
-from slopguard.settings import Settings
 
 if TYPE_CHECKING:
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
 
 Fetch = Callable[[str], bytes]
 """Gets a JSON document, by its address relative to the page. Empty if there is none."""

@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.filenames import Claim
+from slopguard.core.model import Name, Reference, Release, normalise
+from slopguard.core.versions import chosen_release, pinned_version, satisfies
 from slopguard.gate.cooldown.choice import Offer, fits
 from slopguard.gate.cooldown.listing import File
 from slopguard.gate.cooldown.survey import Survey
-from slopguard.gate.filenames import Claim
-from slopguard.gate.installer import Wanted
-from slopguard.model import Name, Reference, Release, normalise
-from slopguard.versions import chosen_release, pinned_version, satisfies
 
 if TYPE_CHECKING:
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)""")
 _LOOKUPS = 8

@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from slopguard.core.filenames import Claim
+from slopguard.core.model import Name
+from slopguard.core.settings import Settings
+from slopguard.core.versions import satisfies
 from slopguard.gate.cooldown.dates import Dates, Fetch
 from slopguard.gate.cooldown.listing import File, read_listing
-from slopguard.gate.filenames import Claim
 from slopguard.gate.installer import Plan
-from slopguard.model import Name
-from slopguard.settings import Settings
-from slopguard.versions import satisfies
 
 if TYPE_CHECKING:
-    from slopguard.engine import Engine
+    from slopguard.engine.check import Engine
     from slopguard.gate.cooldown.choice import Offer
     from slopguard.gate.cooldown.demands import Demands, Forecast
     from slopguard.gate.cooldown.survey import Survey

@@ -8,9 +8,9 @@ from functools import cached_property
 from html import unescape
 from typing import Any, NamedTuple
 
-from slopguard.gate.filenames import claim_for, file_name
-from slopguard.gate.links import read_links
-from slopguard.model import Name
+from slopguard.core.filenames import claim_for, file_name
+from slopguard.core.model import Name
+from slopguard.readers.links import read_links
 
 _ANCHOR = re.compile(rb"""<a\s(?:"[^"]*"|'[^']*'|[^'">])*+>[^<]*+(?:</a\s*>)?""", re.IGNORECASE)
 _REQUIRES_PYTHON = re.compile(rb"""data-requires-python=(["'])(.*?)\1""", re.IGNORECASE)

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from slopguard.gate import local
-from slopguard.gate.manifests import references_in
-from slopguard.model import Name, Reference, normalise
-from slopguard.versions import pinned_version
+from slopguard.collect.installs import local
+from slopguard.collect.installs.manifests import references_in
+from slopguard.core.model import Name, Reference, normalise
+from slopguard.core.versions import pinned_version
 
 _DESCRIBE = """
 import sys

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from slopguard.commands import pip
-from slopguard.errors import UsageError
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.errors import UsageError
+from slopguard.core.filenames import claims_of
+from slopguard.evidence.index.network import Network, load_network
 from slopguard.gate import nested
-from slopguard.gate.filenames import claims_of
-from slopguard.gate.installer import Entry, Plan, Step, Wanted
+from slopguard.gate.installer import Entry, Plan, Step
 from slopguard.gate.managed.handover import Handover
-from slopguard.index.network import Network, load_network
+from slopguard.readers.shell import pip
 from slopguard.store.paths import cache_dir
 
 # Flags beat the gate's variables. It cannot add its own: pipx would record them for next time.

@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from slopguard.commands.invocation import Invocation, parse
+from slopguard.core.programs import find_program
 from slopguard.gate import nested
-from slopguard.gate.programs import find_program
+from slopguard.readers.shell.invocation import Invocation, parse
 
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan
@@ -33,7 +33,7 @@ def fetches(name: str, args: Sequence[str]) -> bool:
         if asked:
             return given == (command.subcommand == "list")
         return command.subcommand in _FETCHING
-    from slopguard.gate.pdm.project import Project
+    from slopguard.collect.installs.pdm_project import Project
 
     project = Project(command, os.environ)
     return _starts_installer(project.tasks, command, args) or bool(project.inline_scripts())
@@ -42,9 +42,9 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 def plan(
     name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
 ) -> Plan:
+    from slopguard.collect.installs.pdm_project import Project
     from slopguard.gate.managed.planning import Deferred
     from slopguard.gate.pdm.planning import PdmPlan
-    from slopguard.gate.pdm.project import Project
 
     command = parse("pdm", args)
     project = Project(command, environ)

@@ -8,11 +8,16 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from slopguard.commands.invocation import parse
+from slopguard.collect.installs import managed as wants
+from slopguard.collect.installs.documents import dig
+from slopguard.collect.installs.manifests import wanted_from_files
+from slopguard.collect.installs.pdm_project import Project, is_on
+from slopguard.collect.installs.uv.configuration import refuse_proxy_settings
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.model import Name, normalise
+from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, take_survey
-from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step, Wanted
-from slopguard.gate.managed import wants
-from slopguard.gate.managed.documents import dig
+from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import (
     ManagedPlan,
@@ -21,12 +26,8 @@ from slopguard.gate.managed.planning import (
     refuse_pip_arguments,
     remove_archives,
 )
-from slopguard.gate.manifests import wanted_from_files
 from slopguard.gate.pdm import is_run
-from slopguard.gate.pdm.project import Project, is_on
-from slopguard.gate.uv.configuration import refuse_proxy_settings
-from slopguard.index.network import load_network
-from slopguard.model import Name, normalise
+from slopguard.readers.shell.invocation import parse
 
 
 class PdmPlan(ManagedPlan):

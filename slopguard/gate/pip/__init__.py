@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from slopguard.errors import UsageError
-from slopguard.gate.programs import is_shim
+from slopguard.core.errors import UsageError
+from slopguard.core.programs import is_shim
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def locate(name: str, environ: Mapping[str, str]) -> list[str]:
 def fetches(name: str, args: Sequence[str]) -> bool:
     if list(args) == ["--version"] or (args and args[0] in ("list", "show", "freeze")):
         return False
-    from slopguard.commands.pip import parse
+    from slopguard.readers.shell.pip import parse
 
     command = parse(args)
     return command is not None and not command.has("help")

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from slopguard.commands.pip import parse
-from slopguard.errors import UsageError
+from slopguard.collect.installs.pip import Wants
+from slopguard.core.errors import UsageError
+from slopguard.core.filenames import claims_of
+from slopguard.core.model import Name, normalise
+from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
-from slopguard.gate.filenames import claims_of
 from slopguard.gate.installer import Entry, Plan, Step
-from slopguard.gate.pip.wants import Wants
-from slopguard.index.installer_config import pip_options
-from slopguard.index.network import load_network
-from slopguard.model import Name, normalise
+from slopguard.readers.shell.pip import parse
+from slopguard.store.installer_config import pip_options
 from slopguard.store.paths import cache_dir
 
 _NETWORK_OPTIONS = ("proxy", "cert", "client-cert")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from slopguard.commands.invocation import parse
-from slopguard.gate.programs import find_program
+from slopguard.core.programs import find_program
+from slopguard.readers.shell.invocation import parse
 
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan

@@ -10,23 +10,21 @@ from typing import Any
 
 from platformdirs import user_data_path
 
-from slopguard.commands import pip
-from slopguard.commands.invocation import parse
-from slopguard.errors import UsageError
-from slopguard.gate import local
+from slopguard.collect.installs import local
+from slopguard.collect.installs import managed as wants
+from slopguard.collect.installs.manifests import wanted_from_files
+from slopguard.collect.installs.uv.configuration import refuse_proxy_settings
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Name, normalise
+from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
-from slopguard.gate.installer import Entry, Step, Wanted
-from slopguard.gate.managed import wants
+from slopguard.gate.installer import Entry, Step
 from slopguard.gate.managed.handover import Handover
-from slopguard.gate.managed.planning import (
-    ManagedPlan,
-    refuse_pip_arguments,
-)
-from slopguard.gate.manifests import wanted_from_files
-from slopguard.gate.uv.configuration import refuse_proxy_settings
-from slopguard.index.installer_config import pip_options
-from slopguard.index.network import load_network
-from slopguard.model import Name, normalise
+from slopguard.gate.managed.planning import ManagedPlan, refuse_pip_arguments
+from slopguard.readers.shell import pip
+from slopguard.readers.shell.invocation import parse
+from slopguard.store.installer_config import pip_options
 from slopguard.store.paths import home_dir
 
 

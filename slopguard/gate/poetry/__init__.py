@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from slopguard.commands.invocation import Invocation, parse
+from slopguard.core.programs import find_program
 from slopguard.gate import nested
-from slopguard.gate.programs import find_program
+from slopguard.readers.shell.invocation import Invocation, parse
 
 if TYPE_CHECKING:
     from slopguard.gate.installer import Plan

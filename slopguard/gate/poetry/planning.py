@@ -11,12 +11,13 @@ from typing import Any
 
 from platformdirs import PlatformDirs
 
-from slopguard.commands.invocation import Invocation
-from slopguard.errors import UsageError
+from slopguard.collect.installs import managed as wants
+from slopguard.collect.installs.documents import dig, find_project, load_table, tables
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Name, normalise
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
-from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step, Wanted
-from slopguard.gate.managed import wants
-from slopguard.gate.managed.documents import dig, find_project, load_table, tables
+from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step
 from slopguard.gate.managed.planning import (
     ManagedPlan,
     network_without_pip,
@@ -24,7 +25,7 @@ from slopguard.gate.managed.planning import (
     remove_archives,
 )
 from slopguard.gate.poetry import spelled_out
-from slopguard.model import Name, normalise
+from slopguard.readers.shell.invocation import Invocation
 
 _FOLDERS = PlatformDirs("pypoetry", appauthor=False, roaming=True)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from slopguard.gate.programs import find_program
+from slopguard.core.programs import find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     start = " ".join(args[: 2 if args and args[0] in ("pip", "tool") else 1])
     if list(args) == ["--version"] or (name == "uv" and start in _HARMLESS):
         return False
-    from slopguard.commands.invocation import parse
+    from slopguard.readers.shell.invocation import parse
 
     command = parse(name, args)
     unsure = [option.position for option in command.options if option.may_take_next]
@@ -53,7 +53,7 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 def plan(
     name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
 ) -> Plan:
-    from slopguard.gate.uv.command import Command
+    from slopguard.collect.installs.uv.command import Command
     from slopguard.gate.uv.planning import UvPlan
     from slopguard.gate.uv.running import RunPlan
 

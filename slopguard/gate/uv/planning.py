@@ -6,17 +6,17 @@ import subprocess
 from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
-from slopguard.errors import UsageError
-from slopguard.gate import local
+from slopguard.collect.installs import local
+from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.configuration import Configuration
+from slopguard.collect.installs.uv.project import MANIFEST, find_script, find_workspace
+from slopguard.collect.installs.uv.requested import Wants
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Name
+from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey
 from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Plan, Step
-from slopguard.gate.uv.command import Command
-from slopguard.gate.uv.configuration import Configuration
-from slopguard.gate.uv.project import MANIFEST, find_script, find_workspace
 from slopguard.gate.uv.survey import survey
-from slopguard.gate.uv.wants import Wants
-from slopguard.index.network import load_network
-from slopguard.model import Name
 from slopguard.store.paths import cache_dir
 
 _CACHE = "slopguard-uv"

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from slopguard.commands.invocation import grammar
-from slopguard.commands.options import Option
-from slopguard.errors import UsageError
+from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.selection import leading_names
+from slopguard.core.errors import UsageError
 from slopguard.gate import nested
 from slopguard.gate.installer import Step
-from slopguard.gate.uv.command import Command
 from slopguard.gate.uv.planning import UvPlan
-from slopguard.gate.uv.selection import leading_names
+from slopguard.readers.shell.invocation import grammar
+from slopguard.readers.shell.options import Option
 
 _NOTHING = ("python", "-I", "-S", "-c", "")
 _KINDS_OF_PROGRAM = ("module", "script", "gui-script")

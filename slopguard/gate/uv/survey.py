@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.project import MANIFEST, Script, Workspace
+from slopguard.collect.installs.uv.selection import leading_names
+from slopguard.collect.installs.wanted import Wanted
+from slopguard.core.model import normalise
 from slopguard.gate.cooldown.survey import Survey, take_survey
-from slopguard.gate.installer import Wanted
-from slopguard.gate.uv.command import Command
-from slopguard.gate.uv.project import MANIFEST, Script, Workspace
-from slopguard.gate.uv.selection import leading_names
-from slopguard.model import normalise
 
 
 def survey(

@@ -2,7 +2,7 @@
 
 import re
 
-from slopguard.readers.form import Form
+from slopguard.readers.format import Form
 
 _CI = (
     r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"

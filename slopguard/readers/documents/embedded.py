@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from slopguard.readers.documents.excerpt import Excerpt, Piece, cut, lines_of, substitute
-from slopguard.readers.forms import form_of, is_manifest
+from slopguard.readers.formats import form_of, is_manifest
 from slopguard.readers.source import Source
 
 _HERE = re.compile(r"""(?<!<)<<-? ?(["']?)([A-Za-z_]\w*+)\1""")

@@ -3,13 +3,14 @@
 import re
 from dataclasses import replace
 
-from slopguard.readers import pyproject, python
 from slopguard.readers.documents import mcp, prose, shell
 from slopguard.readers.documents.blocks import Block
 from slopguard.readers.documents.embedded import embedded_files
 from slopguard.readers.documents.excerpt import Excerpt, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
-from slopguard.readers.forms import FORMS, form_of, is_manifest, reader_for
+from slopguard.readers.formats import FORMS, form_of, is_manifest, reader_for
+from slopguard.readers.manifests import pyproject
+from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
 
 FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]++")

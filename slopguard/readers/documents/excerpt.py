@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
-from slopguard.model import Kind, Location
+from slopguard.core.model import Kind, Location
 from slopguard.readers.source import Source
 
 Piece = tuple[str, int]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, command_line, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
-from slopguard.readers.python_lexer import STRING, Lexer
+from slopguard.readers.python.lexer import STRING, Lexer
 from slopguard.readers.source import Source
 
 # IPython runs a bare `pip install` too; Databricks exports its magics as comments.

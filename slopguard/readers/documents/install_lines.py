@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from slopguard.model import Include, Level
+from slopguard.core.model import Include, Level
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.source import Source
 
 if TYPE_CHECKING:
-    from slopguard.commands.installs import Install
-    from slopguard.commands.tokens import Token
+    from slopguard.readers.shell.installs import Install
+    from slopguard.readers.shell.tokens import Token
 
 INSTALLER = re.compile(
     r"pip(?:x|env)?(?![a-z])|uvx?(?![a-z])|poetry|pdm"
@@ -43,7 +43,7 @@ def read_script(
     """`indexes` and `folder` are what the file around the script sets for it."""
     if not INSTALLER.search(source.text):
         return
-    from slopguard.commands.script import find_installs
+    from slopguard.readers.shell.script import find_installs
 
     for install in find_installs(source.text.replace("\u00a0", " "), dialect, prose=prose):
         if install.too_complex:

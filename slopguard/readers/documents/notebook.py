@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from slopguard.model import Level
-from slopguard.readers import python
+from slopguard.core.model import Level
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents import in_python, markdown, shell
 from slopguard.readers.documents.defined import modules_in
@@ -14,8 +13,9 @@ from slopguard.readers.documents.examples import read_as
 from slopguard.readers.documents.excerpt import cut
 from slopguard.readers.documents.install_lines import read_script
 from slopguard.readers.documents.words import is_placeholder
-from slopguard.readers.forms import form_of
+from slopguard.readers.formats import form_of
 from slopguard.readers.limits import MAX_LINES, OverLimit
+from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
 
 decode = decode_toml

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from slopguard.readers import python
 from slopguard.readers.documents.excerpt import Excerpt, Piece, cut, lines_of
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
+from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
 
 _PROGRAM = (

@@ -1,6 +1,6 @@
 """Files that declare or lock dependencies, other than pyproject.toml and requirements files."""
 
-from slopguard.readers.form import Form
+from slopguard.readers.format import Form
 
 FORMS: dict[str, Form] = {
     "uv-lock": Form("manifests.uv_lock", r"[^/]*+/(?:uv|.*\.py)\.lock", True),

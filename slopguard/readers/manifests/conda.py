@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install
-from slopguard.readers.requirements import LineReader
+from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.source import Source
 from slopguard.readers.yaml_document import load_yaml
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install, text_of
+from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.manifests.tasks import read_tasks
 from slopguard.readers.manifests.templates import add_template
-from slopguard.readers.requirements import LineReader
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
 from slopguard.readers.toml_positions import KeyPath

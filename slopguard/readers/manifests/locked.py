@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from slopguard.model import normalise
+from slopguard.core.model import normalise
 from slopguard.readers.manifests.origins import Origin, add_named, text_of
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.toml_document import TomlDocument

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from slopguard.model import Name, Reference, is_valid_name
+from slopguard.core.model import Name, Reference, is_valid_name
 from slopguard.readers import pep508
 from slopguard.readers.entries import LOCAL_ADDRESS, Entry
 from slopguard.readers.source import Source, quoted

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-from slopguard.model import Name, normalise
+from slopguard.core.model import Name, normalise
 from slopguard.readers.manifests.origins import (
     Origin,
     add_named,
@@ -12,7 +12,7 @@ from slopguard.readers.manifests.origins import (
     text_of,
     undeclared,
 )
-from slopguard.readers.requirements import LineReader
+from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.toml_document import TomlDocument
 
 _PDM = ("tool", "pdm")

@@ -1,6 +1,6 @@
 """[tool.poetry]."""
 
-from slopguard.model import Name, normalise
+from slopguard.core.model import Name, normalise
 from slopguard.readers.manifests.origins import (
     Origin,
     add_named,

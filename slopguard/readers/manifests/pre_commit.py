@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install, undeclared
-from slopguard.readers.requirements import LineReader
+from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.source import Source
 from slopguard.readers.yaml_document import Node, load_yaml
 

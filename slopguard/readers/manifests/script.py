@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from slopguard.readers.entries import add_standard
 from slopguard.readers.manifests import uv
 from slopguard.readers.manifests.origins import undeclared
-from slopguard.readers.python_lexer import Lexer
+from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from slopguard.model import is_valid_name, normalise
+from slopguard.core.model import is_valid_name, normalise
 from slopguard.readers.decoding import decode_toml
 from slopguard.readers.entries import Entry, add_standard
 from slopguard.readers.manifests import tox

@@ -7,8 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from slopguard.model import Level, is_valid_name, normalise
-from slopguard.readers import python
+from slopguard.core.model import Level, is_valid_name, normalise
 from slopguard.readers.decoding import decode_python
 from slopguard.readers.entries import Entry, add_standard
 from slopguard.readers.ignores import ignores_after
@@ -18,6 +17,7 @@ from slopguard.readers.manifests.setup_cfg import package_root
 from slopguard.readers.manifests.setup_scopes import called_name
 from slopguard.readers.manifests.setup_values import GAP, Evaluator, TooComplex, Value
 from slopguard.readers.manifests.templates import add_partly_known
+from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source, quoted
 
 decode = decode_python

@@ -2,11 +2,11 @@
 
 import re
 
-from slopguard.model import Level
+from slopguard.core.model import Level
 from slopguard.readers import pep508
 from slopguard.readers.entries import TOO_LONG, Entry
 from slopguard.readers.limits import MAX_LINE_LENGTH
-from slopguard.readers.requirements import LineReader
+from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.source import quoted
 
 _ROOT = re.compile(r"\{(?:toxinidir|tox_root|root(?::\w++)*+)\}")

@@ -8,9 +8,9 @@ from slopguard.readers.documents.excerpt import Piece
 from slopguard.readers.entries import Entry
 from slopguard.readers.manifests.ini import Sections, cut, read_ini, split
 from slopguard.readers.manifests.origins import one_install, undeclared
+from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.manifests.tasks import characters, read_arguments, read_task
 from slopguard.readers.manifests.templates import add_template
-from slopguard.readers.requirements import LineReader
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
 from slopguard.readers.toml_positions import KeyPath

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from slopguard.model import Name, Reference, normalise
+from slopguard.core.model import Name, Reference, normalise
 from slopguard.readers.entries import add_standard
 from slopguard.readers.manifests.origins import (
     Origin,

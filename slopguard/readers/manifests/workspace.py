@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from slopguard.model import Reading, Reference
+from slopguard.core.model import Reading, Reference
 
 
 def inherit(member: Reading, root: Reading, folder: str) -> Reading:

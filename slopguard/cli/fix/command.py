@@ -1,0 +1,88 @@
+"""The fix command."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from slopguard.cli import options
+from slopguard.cli.output import deliver, say
+from slopguard.cli.progress import progress_bar
+from slopguard.cli.verdicts import exit_code
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Level, Reference
+from slopguard.core.phrases import count
+from slopguard.report.style import BOLD, Pen, clean
+from slopguard.session.options import Options
+from slopguard.store.config.loading import load_settings, start_for
+
+if TYPE_CHECKING:
+    from slopguard.cli.fix.edits import Edit
+
+_COLOURS = {"+": "32", "-": "31", "@": "36"}
+
+
+def fix(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Files or folders (default .).")
+    ] = None,
+    diff: Annotated[bool, typer.Option("--diff", help="Only show the changes.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Make the certain replacements without asking.")
+    ] = False,
+    offline: options.Offline = False,
+    index_url: options.IndexUrl = None,
+) -> None:
+    """Replace wrong names with the projects that were meant."""
+    from slopguard.cli.fix.planning import plan_fixes
+    from slopguard.session import adoption as run
+
+    targets = paths or ["."]
+    if "-" in targets:
+        raise UsageError("-: fix edits files, so it cannot take standard input")
+    settings = load_settings(start_for(targets), index_url=index_url, offline=offline)
+    with progress_bar() as progress:
+        plan = plan_fixes(targets, settings, only_certain=yes, progress=progress)
+    written = 0
+    for edit in plan.edits:
+        _show(edit)
+        if not diff and (yes or _agrees(edit)):
+            edit.write()
+            written += len(edit.made)
+    for each in plan.left:
+        say(f"{_place(each.reference)}: left {each.reference.name}: {each.reason}")
+    report = plan.report
+    if written or Options().baseline_file(settings):
+        report = run.scan(targets, Options(), lambda _: settings)
+    summary = f"{count(written, 'name')} replaced" if plan.edits else "nothing to replace"
+    if report.verdict is not Level.PASS:
+        summary += f"; the verdict is {report.verdict}, and `slopguard scan` says why"
+    say(summary)
+    raise typer.Exit(exit_code(report.verdict))
+
+
+def _show(edit: "Edit") -> None:
+    def write(stream: TextIO) -> None:
+        pen = Pen.of(stream)
+        for number, line in enumerate(edit.diff()):
+            colour = BOLD if number < 2 else _COLOURS.get(line[:1])
+            text = pen.fit("\t".join(map(clean, line.split("\t"))))
+            print(pen.paint(text, colour) if colour else text, file=stream)
+
+    deliver(write)
+    for each in reversed(edit.made):
+        if not each.certain:
+            say(f"{_place(each.reference)}: {each.name} is a guess at what was meant")
+
+
+def _agrees(edit: "Edit") -> bool:
+    print(f"Change {clean(edit.path)}? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        say("no answer; --yes makes the certain replacements without asking")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _place(reference: Reference) -> str:
+    at = reference.location
+    return f"{clean(at.path)}:{f'cell {at.cell}:' if at.cell else ''}{at.line}"

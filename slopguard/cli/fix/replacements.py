@@ -1,0 +1,87 @@
+"""Which names to replace with which, each checked through the engine first."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from slopguard.core.model import Level, Name, Package, Reference, Report, normalise
+from slopguard.engine.check import Engine
+from slopguard.evidence.names.wrong_name import find_wrong_name
+from slopguard.store.catalogue import catalogue
+
+LOCKED = "a lock is never edited: mend the manifest, then lock again"
+# There the name is also that of the program to start.
+_RUNS_IT = re.compile(r"\b(?:uvx|(?:pipx|tool)\s++run)\b|\.jsonc?\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    reference: Reference
+    name: Name
+    certain: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Left:
+    """A name that has a likely replacement, which cannot be made."""
+
+    reference: Reference
+    reason: str
+
+
+def choose(
+    report: Report, references: Sequence[Reference], engine: Engine
+) -> Iterator[Replacement | Left]:
+    packages = {package.name: package for package in report.packages if package.suggestions}
+    for reference in references:
+        package = packages.get(reference.name)
+        if package is None or reference.url or not _is_doubted(package, reference):
+            continue
+        name, certain = _meant(package)
+        at = reference.location
+        if at.kind == "lock":
+            yield Left(reference, LOCKED)
+        elif at.kind == "import":
+            yield Left(reference, f"an import needs its code rewritten; {name} may be meant")
+        elif fault := _fault(replace(reference, name=name, ignores=frozenset()), engine):
+            yield Left(reference, f"{name} may be meant, but {fault}")
+        else:
+            runs_it = at.kind == "command" and _RUNS_IT.search(f"{at.path}\n{at.text}")
+            yield Replacement(reference, name, certain and not runs_it)
+
+
+def _is_doubted(package: Package, reference: Reference) -> bool:
+    """A project that only gets a warning on its age is no mistake to correct."""
+    return any(
+        reference.location in finding.locations
+        and (finding.level is Level.BLOCK or finding.rule in ("wrong-name", "lookalike"))
+        for finding in package.findings
+    )
+
+
+def _meant(package: Package) -> tuple[Name, bool]:
+    name, wrong = package.suggestions[0], find_wrong_name(package.name)
+    if wrong is None or wrong.meant != name:
+        return name, False
+    providers = {
+        each.project
+        for each in catalogue().importable_as(package.name)
+        if normalise(each.module) == package.name
+    }
+    return name, wrong.kind == "mix-up" or (wrong.kind == "import" and providers == {name})
+
+
+def _fault(reference: Reference, engine: Engine) -> str | None:
+    # A ranked project passes an outage, but with its version unchecked.
+    answer = engine.answer(reference.name)
+    if answer.project is None and answer.reason:
+        return f"it could not be checked: {answer.reason}"
+    (package,) = engine.check([reference]).packages
+    faults = (
+        finding.message
+        for finding in package.findings
+        if finding.level is not Level.WARN or finding.rule in ("unknown-extra", "yanked")
+    )
+    return next(faults, None)

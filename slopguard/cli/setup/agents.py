@@ -1,0 +1,115 @@
+"""Merges the hook into a coding agent's settings."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from slopguard.cli.setup.files import line_end, read_text
+from slopguard.cli.setup.init import Job
+from slopguard.core.errors import UsageError
+from slopguard.store.config.files import display
+from slopguard.store.paths import home_dir
+
+# Above the hook's own deadline: an agent that stops waiting runs the command.
+_SECONDS = 30
+# Cursor documents no neutral answer, so the hook sees only commands that may concern it.
+_CURSOR_COMMANDS = (
+    r"[Pp][Ii][Pp]|[Uu][Vv]|[Pp]oetry|POETRY|pdm|PDM|slopguard|SLOPGUARD|commit|no-verify|hooks"
+    r"|requirements|import |\.toml|\.cursor|\.claude|>>|\b(rm|mv|cp|sed|tee|patch|apply)\b"
+)
+_PLACES = {
+    "claude": (".claude", ".claude", "CLAUDE_CONFIG_DIR", "settings.json"),
+    "codex": (".codex", ".codex", "CODEX_HOME", "hooks.json"),
+    "gemini": (".gemini", ".gemini", "", "settings.json"),
+    "cursor": (".cursor", ".cursor", "", "hooks.json"),
+    "copilot": (".github", ".copilot", "COPILOT_HOME", "hooks/slopguard.json"),
+}
+
+
+def template(agent: str) -> dict[str, Any]:
+    command = f"slopguard hook {agent}"
+    if agent == "copilot":
+        entry = {"type": "command", "bash": command, "powershell": command, "timeoutSec": _SECONDS}
+        return {"version": 1, "hooks": {"preToolUse": [entry]}}
+    if agent == "cursor":
+        matchers = {
+            "beforeShellExecution": _CURSOR_COMMANDS,
+            "preToolUse": "Write|StrReplace|Edit|Delete|ApplyPatch",
+        }
+        hooks = {
+            event: [{"command": command, "matcher": matcher, "timeout": _SECONDS}]
+            for event, matcher in matchers.items()
+        }
+        return {"version": 1, "hooks": hooks}
+    event, matcher, timeout = {
+        "claude": ("PreToolUse", "Bash|PowerShell|Write|Edit|MultiEdit|NotebookEdit", _SECONDS),
+        "codex": ("PreToolUse", "Bash|apply_patch", _SECONDS),
+        "gemini": ("BeforeTool", "run_shell_command|write_file|replace", _SECONDS * 1000),
+    }[agent]
+    entry = {"type": "command", "command": command, "timeout": timeout}
+    return {"hooks": {event: [{"matcher": matcher, "hooks": [entry]}]}}
+
+
+def settings_path(agent: str, root: Path | None) -> Path:
+    """The user's file if there is no root."""
+    in_project, in_home, variable, name = _PLACES[agent]
+    if root is not None:
+        return root / in_project / name
+    return Path(os.environ.get(variable) or home_dir() / in_home).absolute() / name
+
+
+def add_agent_hook(agent: str, user: bool, job: Job) -> None:
+    path = settings_path(agent, None if user else job.root)
+    before = read_text(path) or ""
+    try:
+        after = merged(before, agent)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{display(path)}: {error}; it was left as it is. Correct it, or add:\n"
+            + json.dumps(template(agent), indent=2)
+        ) from None
+    if after == before:
+        job.show(f"kept the hook in {display(path)}")
+    else:
+        # The user's own files may be links to anywhere.
+        (job._replace(root=Path(path.resolve().anchor)) if user else job).change(path, after)
+        if agent == "codex":
+            job.show("to do: trust the new hook with /hooks in Codex")
+    if '"disableAllHooks"' in after and json.loads(after.lstrip("\ufeff")).get("disableAllHooks"):
+        job.show(f"to do: disableAllHooks in {display(path)} keeps the hook from running")
+    if not shutil.which("slopguard"):
+        job.show("to do: put slopguard on PATH; the hook runs it by that name")
+
+
+def merged(text: str, agent: str) -> str:
+    body = text.removeprefix("\ufeff")
+    try:
+        document = json.loads(body if body.strip() else "{}", object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not plain JSON") from None
+    if not isinstance(document, dict) or not isinstance(document.get("hooks", {}), dict):
+        raise ValueError("it, and `hooks` in it, must be JSON objects")
+    wanted, changed = template(agent), False
+    if "version" in wanted:
+        document.setdefault("version", wanted["version"])
+    for event, entries in wanted["hooks"].items():
+        present = document.setdefault("hooks", {}).setdefault(event, [])
+        if not isinstance(present, list):
+            raise ValueError(f"hooks.{event} must be a list")
+        if not re.search(rf"slopguard(?:\.exe)?[\\\"']* hook {agent}\b", json.dumps(present)):
+            present += entries
+            changed = True
+    if not changed:
+        return text
+    indented = re.search(r'\n([ \t]++)"', body)
+    written = json.dumps(document, indent=indented[1] if indented else 2, ensure_ascii=False)
+    return text[: len(text) - len(body)] + f"{written}\n".replace("\n", line_end(text))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("a key occurs twice, and rewriting would lose one")
+    return table

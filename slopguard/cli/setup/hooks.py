@@ -1,0 +1,169 @@
+"""Finds out whether commits are checked, and adds slopguard to pre-commit's configuration."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from slopguard.cli.setup.checks import Check, State
+from slopguard.cli.setup.files import line_end, read_text
+from slopguard.core.errors import UsageError
+
+CONFIG = ".pre-commit-config.yaml"
+_RUNS_SLOPGUARD = re.compile(r"""slopguard["'}]* scan\b""")
+_LOCAL_ENTRY = """\
+- repo: local
+  hooks:
+    - id: slopguard
+      name: slopguard
+      entry: slopguard scan --known-formats
+      args: [--]
+      language: system
+      stages: [pre-commit, pre-merge-commit, pre-push, manual]
+      require_serial: true
+      verbose: true
+"""
+
+
+def git_hook(root: Path) -> Path | None:
+    """Where git looks for the pre-commit hook; None outside a repository."""
+    program = shutil.which("git")
+    if program is None or not os.path.isabs(program):
+        return None
+    # Not read_git, which hides core.hooksPath. rev-parse runs nothing that a repository names.
+    command = [program, "rev-parse", "--git-path", "hooks/pre-commit"]
+    done = subprocess.run(command, cwd=root, capture_output=True)
+    return root / os.fsdecode(done.stdout).rstrip("\r\n") if done.returncode == 0 else None
+
+
+def active_script(hook: Path) -> str:
+    return (read_text(hook) or "") if os.access(hook, os.X_OK) else ""
+
+
+def is_plain_hook(script: str) -> bool:
+    return bool(_RUNS_SLOPGUARD.search(script))
+
+
+def runs_pre_commit(script: str) -> bool:
+    return "hook-impl" in script or "pre-commit run" in script
+
+
+def check(root: Path) -> Check:
+    if (hook := git_hook(root)) is None:
+        return Check(State.OK, "commits", "this is no git repository, so no hook is needed")
+    try:
+        script = active_script(hook)
+        if is_plain_hook(script):
+            return Check(State.OK, "commits", f"checked by {hook}")
+        entry = find_entry(read_text(root / CONFIG) or "")
+    except UsageError as error:
+        return Check(State.FAULT, "commits", str(error), "correct the file")
+    if entry is None:
+        return Check(State.WARN, "commits", "no hook checks them", "run `slopguard init`")
+    if not runs_pre_commit(script):
+        detail = f"{CONFIG} lists slopguard, but git does not run pre-commit"
+        return Check(State.FAULT, "commits", detail, "run `pre-commit install`")
+    by_name = entry.get("language") == "system" and str(entry.get("entry")).startswith("slopguard ")
+    if by_name and not shutil.which("slopguard"):
+        detail = "the hook runs `slopguard`, which is not on PATH"
+        return Check(State.FAULT, "commits", detail, "put slopguard on PATH")
+    return Check(State.OK, "commits", "checked by pre-commit")
+
+
+def find_entry(text: str) -> dict[str, Any] | None:
+    for repo in _load(text).get("repos") or ():
+        listed = repo.get("hooks") if isinstance(repo, dict) else None
+        for hook in listed if isinstance(listed, list) else ():
+            if isinstance(hook, dict) and (
+                hook.get("id") == "slopguard" or is_plain_hook(str(hook.get("entry")))
+            ):
+                return hook
+    return None
+
+
+def new_entry() -> str:
+    """The git URL that slopguard came from, else a local hook: a path would suit one machine."""
+    try:
+        origin = json.loads(metadata.distribution("slopguard").read_text("direct_url.json") or "{}")
+        return entry_for(origin)
+    except (metadata.PackageNotFoundError, ValueError):
+        return _LOCAL_ENTRY
+
+
+def entry_for(origin: dict[str, Any]) -> str:
+    vcs, url = origin.get("vcs_info", {}), urlsplit(origin.get("url", ""))
+    if vcs.get("vcs") != "git" or url.scheme == "file" or "subdirectory" in origin:
+        return _LOCAL_ENTRY
+    user = f"{url.username}@" if url.scheme == "ssh" and url.username else ""
+    address = f"{url.scheme}://{user}{url.netloc.rpartition('@')[2]}{url.path}"
+    repo, rev = json.dumps(address), json.dumps(vcs["commit_id"])
+    return f"- repo: {repo}\n  rev: {rev}\n  hooks:\n    - id: slopguard\n"
+
+
+def with_entry(text: str, entry: str) -> str:
+    """Only inserts, so comments and layout stay. The result is parsed to prove what it means."""
+    config = _load(text)
+    wanted = config | {"repos": [*(config.get("repos") or ()), *yaml.safe_load(entry)]}
+    end = line_end(text)
+    draft = _inserted(text, entry, end)
+    try:
+        if yaml.safe_load(draft) == wanted:
+            return draft
+    except yaml.YAMLError:
+        pass
+    raise UsageError(f"{CONFIG}: its layout cannot be edited safely; add under `repos`:\n{entry}")
+
+
+def _inserted(text: str, entry: str, end: str) -> str:
+    def block(at: int, indent: int, heading: str = "") -> str:
+        gap = end if at and text[at - 1] != "\n" else ""
+        rows = "".join(f"{' ' * indent}{row}{end}" for row in entry.splitlines())
+        return f"{text[:at]}{gap}{heading}{rows}{text[at:]}"
+
+    def next_line(at: int) -> int:
+        return text.find("\n", at) + 1 or len(text)
+
+    top = yaml.compose(text, yaml.SafeLoader)
+    pairs = top.value if isinstance(top, yaml.MappingNode) else ()
+    repos = next((value for key, value in pairs if key.value == "repos"), None)
+    if repos is None:
+        return block(len(text), 2, f"repos:{end}")
+    start = repos.start_mark.index
+    if not isinstance(repos, yaml.SequenceNode):
+        return block(next_line(start), 2)
+    if repos.flow_style:
+        item = json.dumps(yaml.safe_load(entry)[0])
+        if repos.value:
+            at = repos.value[-1].end_mark.index
+            return f"{text[:at]}, {item}{text[at:]}"
+        return f"{text[: start + 1]}{item}{text[start + 1 :]}"
+    # The list's end mark is at the next key, so step back over the comments that belong to that.
+    at = repos.end_mark.index
+    indent = repos.start_mark.column
+    for row in reversed(text[:at].splitlines(keepends=True)):
+        if row.strip() and not row.startswith("#"):
+            break
+        at -= len(row)
+    return block(at, indent)
+
+
+def _load(text: str) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{CONFIG}:{mark.line + 1}" if mark else CONFIG
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise UsageError(f"{place}: is not valid YAML: {cause}") from None
+    if config is None:
+        return {}
+    if not isinstance(config, dict) or not isinstance(config.get("repos"), list | None):
+        raise UsageError(f"{CONFIG}: must be a mapping with a list under `repos`")
+    return config

@@ -1,0 +1,206 @@
+"""Writes, removes and inspects the shims, and the lines in shells' start-up files."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from slopguard.cli.setup.checks import Check, State
+from slopguard.cli.setup.files import line_end, read_text, reporting, write_text
+from slopguard.cli.setup.launch import DISABLE
+from slopguard.cli.setup.shells import SHELLS
+from slopguard.core.errors import UsageError
+from slopguard.core.programs import SHIM_CODE, SHIM_MARK, is_shim, on_path
+from slopguard.store.paths import data_dir
+
+INSTALLERS = ("pip", "pip3", "uv", "uvx", "poetry", "pdm", "pipx")
+_VERSIONED = tuple(f"pip3.{minor}" for minor in range(8, 17))
+_RECORD = "edits.json"
+_GONE = "slopguard is no longer where its shims expect it, so nothing was run."
+_CURE = "Install it again and run: slopguard shims install. Or delete"
+
+# -E and -P: neither PYTHONPATH nor the working folder may put other code in slopguard's place.
+_POSIX = """\
+#!/bin/sh
+# {mark}: written by `slopguard shims install`.
+python={python}
+if [ -x "$python" ] && [ -f {entry} ]; then
+    exec "$python" -EPc '{code}' {name} "$@"
+fi
+echo "{name}: {gone}" >&2
+echo "{cure} $0" >&2
+exit 127
+"""
+_WINDOWS = """\
+@echo off
+rem {mark}: written by `slopguard shims install`.
+if not exist "{python}" goto gone
+if not exist "{entry}" goto gone
+"{python}" -EPc "{code}" {name} %*
+exit /b %errorlevel%
+:gone
+echo {name}: {gone} 1>&2
+echo {cure} "%~f0" 1>&2
+exit /b 127
+"""
+
+
+class Edit(NamedTuple):
+    """What was added to a start-up file, so that exactly that can be taken out."""
+
+    path: str
+    added: str
+    created: list[str]
+    """The file and folders that did not exist, deepest first."""
+
+
+def folder() -> Path:
+    return data_dir() / "shims"
+
+
+def bin_folder() -> Path:
+    return folder() / "bin"
+
+
+def shim_files(name: str, *, windows: bool = sys.platform == "win32") -> dict[str, str]:
+    """Texts by file name. Windows gets the sh form too, for Git Bash."""
+    paths = {"python": sys.executable, "entry": str(Path(__file__).parents[1] / "shim.py")}
+    words = {"mark": SHIM_MARK, "code": SHIM_CODE, "name": name, "gone": _GONE, "cure": _CURE}
+    files = {name: _POSIX.format(**words, **{k: shlex.quote(v) for k, v in paths.items()})}
+    if windows:
+        text = _WINDOWS.format(**words, **{k: v.replace("%", "%%") for k, v in paths.items()})
+        files[f"{name}.cmd"] = text.replace("\n", "\r\n")
+    return files
+
+
+def real_program(name: str) -> str | None:
+    return next((path for path in on_path(name, os.environ) if not is_shim(path)), None)
+
+
+def install(shells: Sequence[str] = (), *, found_only: bool = False) -> Iterator[str]:
+    """Yields a sentence for each change, as it is made."""
+    if os.pathsep in str(bin_folder()):
+        raise UsageError(f"{bin_folder()}: a folder with {os.pathsep!r} in it cannot go on PATH")
+    names = [name for name in _names() if not found_only or real_program(name)]
+    wanted = {bin_folder() / k: v for name in names for k, v in shim_files(name).items()}
+    for path in wanted:
+        if os.path.lexists(path) and not is_shim(path):
+            raise UsageError(f"{path}: is not one of slopguard's shims; move it away first")
+    for path, text in wanted.items():
+        write_text(path, text, 0o755)
+    for path in set(_installed()).difference(wanted):
+        _delete(path)
+    for shell in SHELLS.values():
+        write_text(folder() / shell.script_name, shell.script(bin_folder()))
+    yield f"Shims in {bin_folder()}: {', '.join(names) or 'none'}"
+    yield from map(_add_line, shells)
+
+
+def remove() -> Iterator[str]:
+    for edit in reversed(_edits()):
+        yield from _undo(edit)
+    shims = _installed()
+    for path in (*shims, folder() / _RECORD, *(folder() / s.script_name for s in SHELLS.values())):
+        _delete(path)
+    for path in (bin_folder(), folder(), data_dir()):
+        with suppress(OSError):  # It holds something else.
+            path.rmdir()
+    yield f"Removed the shims from {bin_folder()}" if shims else "No shims were installed."
+    copies = (path for name in _names() for path in on_path(name, os.environ) if is_shim(path))
+    yield from (f"A copy that you made is still on PATH: {path}" for path in dict.fromkeys(copies))
+
+
+def status() -> list[Check]:
+    """What each installer's name leads to on this PATH."""
+    checks = [check for name in _names() if (check := _status_of(name))]
+    if os.environ.get(DISABLE) == "1":
+        checks.append(Check(State.FAULT, DISABLE, "is set, so no shim guards", f"unset {DISABLE}"))
+    return checks or [Check(State.WARN, "shims", "there is no installer on PATH")]
+
+
+def _status_of(name: str) -> Check | None:
+    if (real := real_program(name)) is None:
+        return None
+    found = list(on_path(name, os.environ))
+    if is_shim(found[0]):
+        if Path(found[0]).name in (texts := shim_files(name)) and (
+            read_text(Path(found[0])) in texts.values()
+        ):
+            return Check(State.OK, name, f"shim, then {real}")
+        detail = f"{found[0]} was written by another installation of slopguard"
+        return Check(State.WARN, name, detail, "run `slopguard shims install`")
+    if any(map(is_shim, found)):
+        cure = "load the set-up line in this shell: `slopguard shims install` prints it"
+        return Check(State.FAULT, name, f"{real} comes before the shim on PATH", cure)
+    if is_shim(bin_folder() / name):
+        cure = "run `slopguard shims install --shell NAME`, then open a new shell"
+        return Check(State.FAULT, name, f"the shim is not on PATH, so {real} runs", cure)
+    return Check(State.FAULT, name, f"no shim, so {real} runs", "run `slopguard shims install`")
+
+
+def _names() -> list[str]:
+    names = [*INSTALLERS, *_VERSIONED]
+    for place in os.get_exec_path():
+        with suppress(OSError):
+            found = (re.fullmatch(r"(pip3\.\d+t?)(\.exe)?", entry) for entry in os.listdir(place))
+            names += sorted(match[1] for match in found if match)
+    return list(dict.fromkeys(names))
+
+
+def _installed() -> list[Path]:
+    return [path for path in bin_folder().glob("*") if is_shim(path)]
+
+
+def _delete(path: Path) -> None:
+    with reporting(path, "removed"):
+        path.unlink(missing_ok=True)
+
+
+def _add_line(name: str) -> str:
+    path, line = SHELLS[name].startup_file(), SHELLS[name].line(folder())
+    text = read_text(path) or ""
+    if any(row.strip().startswith(line) for row in text.splitlines()):
+        return f"{path} already has the set-up line"
+    if "\0" in text:
+        raise UsageError(f"{path}: is not UTF-8, so add this line yourself: {line}")
+    end = line_end(text)
+    added = f"{end if text and not text.endswith(end[-1]) else ''}{line}  # slopguard{end}"
+    created = [str(each) for each in (path, *path.parents) if not os.path.lexists(each)]
+    # The record first: an edit that it does not list could never be undone.
+    write_text(folder() / _RECORD, json.dumps([*_edits(), Edit(str(path), added, created)]))
+    write_text(path, text + added)
+    return f"Added to {path}: {line}"
+
+
+def _undo(edit: Edit) -> Iterator[str]:
+    path = Path(edit.path)
+    text = read_text(path) or ""
+    # The line end that was added before the line must stay if more has been written since.
+    added = edit.added if text.endswith(edit.added) else edit.added.lstrip("\r\n")
+    before, found, after = text.rpartition(added)
+    if not found:
+        if str(folder()) in text:
+            yield f"{path} has a changed set-up line, which was left"
+        return
+    write_text(path, before + after)
+    if edit.created and not before + after:
+        _delete(path)
+        for parent in edit.created[1:]:
+            with suppress(OSError):
+                os.rmdir(parent)
+    yield f"Removed the set-up line from {path}"
+
+
+def _edits() -> list[Edit]:
+    path = folder() / _RECORD
+    try:
+        return [Edit(*entry) for entry in json.loads(read_text(path) or "[]")]
+    except (ValueError, TypeError):
+        raise UsageError(
+            f"{path}: is damaged; delete it, and any start-up line that ends in `# slopguard`"
+        ) from None

@@ -1,0 +1,181 @@
+"""Compares one target's report with what was open before. No I/O."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from slopguard.core.model import Change, Finding, Level, Name, Package, Problem, Report, worst
+from slopguard.engine.sameness import EARLIER_STAGE
+from slopguard.report.changes import UNREADABLE_TARGET
+from slopguard.store.passes import OpenFinding, OpenProblem, TargetState
+
+MOST_TELLING: tuple[Change, ...] = (
+    *("quarantined", "registered", "new-owners"),
+    *("new", "resolved", "unchanged"),
+)
+_HELD = "carried over from an earlier pass: it could not be checked this time"
+
+
+class Standing(NamedTuple):
+    """What the indexes said of a name."""
+
+    found: bool = False
+    missing: bool = False
+    holders: str = ""
+    doubtful: bool = False
+    """Some answer failed, or is an old one: a finding that is gone may only be hidden."""
+    extras_unread: bool = False
+    sources: tuple[str, ...] = ()
+    """The addresses of its `foreign-source` findings."""
+
+    def holders_for(self, rule: str) -> str:
+        """Whose code a finding is about."""
+        return " ".join(self.sources) if rule == "foreign-source" else self.holders
+
+    def may_hide(self, rule: str) -> bool:
+        return self.doubtful or (self.extras_unread and rule == "unknown-extra")
+
+
+class Comparison(NamedTuple):
+    packages: list[Package]
+    problems: list[Problem]
+    state: TargetState
+
+
+def compare(before: TargetState, report: Report, standings: Mapping[Name, Standing]) -> Comparison:
+    state = TargetState(before.readings + 1)
+    problems = _compare_problems(before, report.problems, state)
+    # A place that has become unreadable since a finding was last seen may be what hides it.
+    unreadable_since = max((each.since for each in state.problems.values()), default=0)
+    current = {package.name: package for package in report.packages}
+    packages = []
+    for name in sorted(current.keys() | before.findings.keys()):
+        package, still_open = _compare_package(
+            current.get(name) or Package(name, Level.PASS),
+            before.findings.get(name, {}),
+            standings.get(name, Standing()) if name in current else Standing(),
+            state.readings,
+            unreadable_since,
+        )
+        packages.append(package)
+        if still_open:
+            state.findings[name] = still_open
+    return Comparison(packages, problems, state)
+
+
+def unreadable(before: TargetState, fault: str) -> Comparison:
+    """Everything that was open stays open."""
+    problem = Problem(".", 0, f"cannot read this target: {fault}", rule=UNREADABLE_TARGET)
+    others = {key: each for key, each in before.problems.items() if key != _key(problem)}
+    packages, problems, state = compare(
+        TargetState(before.readings, before.findings), Report(problems=(problem,)), {}
+    )
+    if _key(problem) in before.problems:
+        problems = [replace(problem, change="unchanged")]
+    state.problems |= others
+    problems += [replace(each.problem, change="unchanged") for each in others.values()]
+    return Comparison(packages, problems, state)
+
+
+def _compare_package(
+    package: Package,
+    before: Mapping[str, OpenFinding],
+    standing: Standing,
+    reading: int,
+    unreadable_since: int,
+) -> tuple[Package, dict[str, OpenFinding]]:
+    registered = standing.found and any(each.missing for each in before.values())
+    before = _aged(before, {finding.rule for finding in package.findings})
+    still_open: dict[str, OpenFinding] = {}
+    findings: list[Finding] = []
+    for finding in _gravest_first(package.findings):
+        change = _change(finding, before.get(finding.rule), standing, registered)
+        findings.append(replace(finding, change=change))
+        holders = standing.holders_for(finding.rule)
+        still_open.setdefault(
+            finding.rule, OpenFinding(finding, reading, standing.missing, holders)
+        )
+
+    resolved, held = [], False
+    for rule, old in before.items():
+        now = still_open.get(rule)
+        if now and now.finding.level.severity >= old.finding.level.severity:
+            if standing.doubtful and not standing.found:
+                still_open[rule] = now._replace(missing=old.missing or now.missing)
+            if not now.holders:
+                still_open[rule] = still_open[rule]._replace(holders=old.holders)
+        elif standing.may_hide(rule) or (old.seen < unreadable_since and not registered):
+            still_open[rule], held = old._replace(missing=old.missing and not registered), True
+            findings.append(replace(old.finding, change="unchanged"))
+        elif now is None:
+            resolved.append(replace(old.finding, change="resolved"))
+
+    changes = {each.change for each in (*findings, *resolved)}
+    changes.add("registered" if registered else "unchanged")
+    places = package.locations or (at for each in (*findings, *resolved) for at in each.locations)
+    return replace(
+        package,
+        verdict=worst(finding.level for finding in findings),
+        findings=tuple(_gravest_first(findings)),
+        locations=tuple(dict.fromkeys(places)),
+        notes=(*package.notes, _HELD) if held else package.notes,
+        change=next(change for change in MOST_TELLING if change in changes),
+        resolved=tuple(resolved),
+    ), still_open
+
+
+def _aged(before: Mapping[str, OpenFinding], rules: set[str]) -> dict[str, OpenFinding]:
+    later = {earlier: rule for rule, earlier in EARLIER_STAGE.items() if rule in rules}
+    return {later.get(rule, rule): each for rule, each in before.items()}
+
+
+def _change(
+    finding: Finding, old: OpenFinding | None, standing: Standing, registered: bool
+) -> Change:
+    is_new = old is None or finding.level.severity > old.finding.level.severity
+    if finding.rule == "owner-changed":
+        again = old is not None and standing.holders not in ("", old.holders)
+        return "new-owners" if is_new or again else "unchanged"
+    if finding.rule == "foreign-source" and old:
+        is_new |= not set(standing.holders_for(finding.rule).split()) <= set(old.holders.split())
+    if not is_new:
+        return "unchanged"
+    if finding.rule == "quarantined":
+        return "quarantined"
+    return "registered" if registered else "new"
+
+
+def _gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -finding.level.severity)
+
+
+def _compare_problems(
+    before: TargetState, problems: Iterable[Problem], state: TargetState
+) -> list[Problem]:
+    compared = []
+    for problem in problems:
+        key = _key(problem)
+        old = before.problems.get(key)
+        is_new = old is None or problem.level.severity > old.problem.level.severity
+        state.problems[key] = OpenProblem(problem, old.since if old else state.readings)
+        compared.append(replace(problem, change="new" if is_new else "unchanged"))
+    # A file that cannot be read at all hides what is wrong with its lines.
+    troubled = {each.problem.path for each in state.problems.values() if not each.problem.line}
+    for key, old in before.problems.items():
+        if key in state.problems:
+            continue
+        if old.problem.line and old.problem.path in troubled:
+            state.problems[key] = old
+            compared.append(replace(old.problem, change="unchanged"))
+        else:
+            compared.append(replace(old.problem, level=Level.PASS, change="resolved"))
+    return compared
+
+
+def _key(problem: Problem) -> str:
+    """Without the line's number, so that moving it changes nothing."""
+    text = f"{problem.rule}\0{problem.path}\0{problem.text.strip()}"
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]

@@ -1,0 +1,81 @@
+"""The arguments of watch."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, TextIO
+
+import typer
+
+from slopguard.cli import options
+from slopguard.cli.output import deliver, say
+from slopguard.cli.progress import progress_bar
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Report
+from slopguard.core.settings import Settings
+from slopguard.report.formats import REPORT_FORMATS, writer_for
+from slopguard.store.config import values
+from slopguard.store.config.loading import load_settings
+
+_WEBHOOK_VARIABLE = "SLOPGUARD_WEBHOOK_URL"
+
+
+def watch(
+    targets: Annotated[
+        list[str],
+        typer.Argument(metavar="TARGET...", help="Folders, git addresses or files that list them."),
+    ],
+    form: options.ReportFormat = "text",
+    output: options.Output = None,
+    offline: options.Offline = False,
+    strict: options.Strict = False,
+    index_url: options.IndexUrl = None,
+    verbose: options.Verbose = False,
+    no_config: Annotated[
+        bool, typer.Option("--no-config", help="Ignore the targets' settings and comments.")
+    ] = False,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Post the changes, as Slack-compatible JSON.")
+    ] = None,
+    git_timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="The time limit for fetching one target.")
+    ] = 600,
+) -> None:
+    """Scan many repositories, and report what changed since the last pass."""
+    from slopguard.cli.watch import run
+    from slopguard.cli.watch.survey import Configuration
+
+    write = writer_for(form, REPORT_FORMATS)
+    load = partial(load_settings, index_url=index_url, offline=offline, strict=strict)
+
+    def hand_over(report: Report) -> bool:
+        is_whole = False
+
+        def write_all(stream: TextIO) -> None:
+            nonlocal is_whole
+            write(report, stream, verbose=verbose)
+            stream.flush()
+            is_whole = True
+
+        deliver(write_all, output)
+        return is_whole
+
+    code = run.watch(
+        targets,
+        _with_webhook(load(project=False), webhook),
+        configuration=Configuration(load, of_targets=not no_config),
+        git_seconds=git_timeout,
+        deliver=hand_over,
+        say=say,
+        progress_bar=progress_bar,
+    )
+    raise typer.Exit(code)
+
+
+def _with_webhook(settings: Settings, flag: str | None) -> Settings:
+    given = flag or os.environ.get(_WEBHOOK_VARIABLE, "").strip()
+    try:
+        return replace(settings, webhook_url=values.address(given)) if given else settings
+    except values.Invalid:
+        source = "--webhook" if flag else _WEBHOOK_VARIABLE
+        raise UsageError(f"{source}: expected an http or https address") from None

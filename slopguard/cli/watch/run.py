@@ -1,0 +1,143 @@
+"""One pass. It is recorded last, so that one that ends early is repeated rather than lost."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+
+from slopguard.cli.watch import changes, webhook
+from slopguard.cli.watch.clones import Clones
+from slopguard.cli.watch.survey import Configuration, Judged, Survey
+from slopguard.cli.watch.targets import Target, find_targets
+from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED
+from slopguard.core.model import Finding, Level, Name, Package, Problem, Report, Totals
+from slopguard.core.phrases import count, listed
+from slopguard.core.settings import Settings
+from slopguard.evidence.index.discovery import discover
+from slopguard.report.changes import UNREADABLE_TARGET
+from slopguard.store import passes
+from slopguard.store.history import History
+
+_MOST_NOTES = 12
+
+
+def watch(
+    words: Sequence[str],
+    settings: Settings,
+    *,
+    configuration: Configuration,
+    git_seconds: float,
+    deliver: Callable[[Report], bool],
+    say: Callable[[str], None],
+    progress_bar: Callable[[], AbstractContextManager[Callable[[int, int], None] | None]],
+) -> int:
+    """Gives the exit code. `deliver` tells whether the whole report was written."""
+    targets, indexes, history = find_targets(words), discover(settings), History()
+    with passes.taking_turns(history, say):
+        memory = passes.recall(history, indexes.reference.url, [each.key for each in targets])
+        tally = _Tally()
+        with progress_bar() as progress:
+            clones = Clones(git_seconds, offline=settings.offline)
+            survey = Survey(settings, indexes, configuration, clones, progress)
+            for target, result in survey.run(targets):
+                tally.add(target, memory.states.get(target.key, passes.TargetState()), result)
+        report = tally.report(memory.totals)
+        if deliver(report):
+            outbox = _notify(report, memory.outbox, settings, say)
+            passes.record(history, indexes.reference.url, tally.states, report.passes[-1], outbox)
+        else:
+            say("warning: the report was cut short, so the next pass reports these changes again")
+    for warning in history.warnings:
+        say(f"warning: {warning}")
+    return _exit_code(report, blind=bool(tally.unanswered))
+
+
+def _notify(
+    report: Report, unsent: Sequence[passes.Alert], settings: Settings, say: Callable[[str], None]
+) -> Sequence[passes.Alert]:
+    """Gives what is still to be sent."""
+    if not settings.webhook_url:
+        return unsent
+    alerts = webhook.digest([*unsent, *webhook.alerts_of(report)])
+    if not alerts:
+        return ()
+    offline = "was not called (offline)" if settings.offline else None
+    if fault := offline or webhook.post(settings.webhook_url, alerts):
+        say(f"warning: the webhook {fault}; the next pass sends these changes again")
+        return alerts
+    return ()
+
+
+def _exit_code(report: Report, *, blind: bool) -> int:
+    new = {each.level for each in _open(report.packages, report.problems) if _is_news(each)}
+    if Level.BLOCK in new:
+        return EXIT_BLOCKED
+    unread = any(
+        each.rule == UNREADABLE_TARGET and each.change != "resolved" for each in report.problems
+    )
+    return EXIT_UNVERIFIED if blind or unread or Level.UNVERIFIED in new else EXIT_OK
+
+
+def _is_news(item: Finding | Problem) -> bool:
+    return item.change != "unchanged"
+
+
+def _open(packages: Iterable[Package], problems: Iterable[Problem]) -> list[Finding | Problem]:
+    return [*(finding for package in packages for finding in package.findings), *problems]
+
+
+@dataclass
+class _Tally:
+    states: dict[str, passes.TargetState] = field(default_factory=dict)
+    unanswered: set[Name] = field(default_factory=set)
+    _labels: list[str] = field(default_factory=list)
+    _packages: list[Package] = field(default_factory=list)
+    _problems: list[Problem] = field(default_factory=list)
+    _notes: dict[str, list[str]] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, target: Target, before: passes.TargetState, result: Judged | str) -> None:
+        if isinstance(result, str):
+            compared = changes.unreadable(before, result)
+        else:
+            report = result.report
+            compared = changes.compare(before, report, result.standings)
+            self.unanswered |= {name for name, each in result.standings.items() if each.doubtful}
+            self._counts.update(
+                files=report.files or 0, ignored=report.ignored, approved=report.approved
+            )
+            for note in report.notes:
+                self._notes.setdefault(note, []).append(target.label)
+        self.states[target.key] = compared.state
+        self._labels.append(target.label)
+        self._packages += (replace(each, target=target.label) for each in compared.packages)
+        self._problems += (replace(each, target=target.label) for each in compared.problems)
+
+    def report(self, earlier: Sequence[Totals]) -> Report:
+        levels = Counter(each.level for each in _open(self._packages, self._problems))
+        now = Totals(time.time(), levels[Level.BLOCK], levels[Level.UNVERIFIED], levels[Level.WARN])
+        return Report(
+            packages=tuple(self._packages),
+            problems=tuple(self._problems),
+            notes=tuple(self._summary_notes()),
+            ignored=self._counts["ignored"],
+            approved=self._counts["approved"],
+            files=self._counts["files"],
+            targets=tuple(self._labels),
+            passes=(*earlier, now)[-passes.PASSES_KEPT :],
+        )
+
+    def _summary_notes(self) -> list[str]:
+        widest_first = sorted(self._notes.items(), key=lambda each: -len(each[1]))
+        notes = [
+            f"{labels[0]}: {note}" if len(labels) == 1 < len(self._labels) else note
+            for note, labels in widest_first[:_MOST_NOTES]
+        ]
+        if (more := len(widest_first) - _MOST_NOTES) > 0:
+            notes.append(f"{count(more, 'more note')}: `slopguard scan` shows a target's own.")
+        if names := sorted(self.unanswered):
+            notes.insert(0, f"No fresh answer on {count(len(names), 'name')}: {listed(names)}")
+        return notes

@@ -1,0 +1,138 @@
+"""From the words of a command line or a list to targets, each with one identity."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from slopguard.core.safety import printable, redact
+from slopguard.store.disk import UnreadableError, read_regular_file, real_path
+
+PORTS = {"https": 443, "http": 80, "ssh": 22, "git": 9418}
+_HOST = re.compile(r"\w[\w.-]*+|[0-9a-f:]++", re.ASCII)
+_USER = re.compile(r"\w[\w.+-]*+", re.ASCII)
+_SCP = re.compile(r"(?:([^@:/]++)@)?([^@:/]++):([\w~/.][^@:]*+)")
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+_NO_LISTS = (".toml", ".lock", ".py", ".cfg", ".ipynb", ".json", "Pipfile")
+_EXPECTED = "expected https://, http://, ssh://, git://, file:/// or user@host:path"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    label: str
+    """For reports: it holds no credentials."""
+    identity: str
+    folder: Path | None = None
+    address: str | None = field(default=None, repr=False)
+    fault: str | None = None
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(self.identity.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def find_targets(words: Sequence[str]) -> list[Target]:
+    """Each once. A word that names nothing usable gives a target with a fault."""
+    targets: dict[str, Target] = {}
+    for word in words:
+        for target in _listed(word) if os.path.isfile(word) else [_target(word, "")]:
+            known = targets.get(target.identity)
+            # A work tree has all that a clone of it has, and what is not committed yet.
+            if known is None or (target.folder and not known.folder):
+                targets[target.identity] = target
+    return list(targets.values())
+
+
+def _listed(path: str) -> Iterator[Target]:
+    # Lists may have any name but those that only a manifest has.
+    if os.path.basename(path).startswith("requirements") or path.endswith(_NO_LISTS):
+        fault = "a file is read as a list of targets; give this one's folder, or `scan` it"
+        yield Target(path, os.path.realpath(path), fault=fault)
+        return
+    try:
+        data = read_regular_file(Path(path))
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (UnreadableError, UnicodeError) as error:
+        why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
+        yield Target(path, os.path.realpath(path), fault=f"cannot read this list: {why}")
+        return
+    lines = (f" {line}".replace("\t", " ").partition(" #")[0] for line in text.splitlines())
+    words = [line.strip() for line in lines if line.strip()]
+    if not words:
+        yield Target(path, os.path.realpath(path), fault="this list names no target")
+    for word in words:
+        yield _target(word, os.path.dirname(path))
+
+
+def _target(word: str, base: str) -> Target:
+    if not word or "\0" in word:
+        return _refused(word, "this is not a valid path")
+    path = os.path.join(base, os.path.expanduser(word))
+    is_address = ":" in word.partition("/")[0] and not _DRIVE.match(word)
+    if "://" in word or (is_address and not os.path.isdir(path)):
+        try:
+            return _remote(word)
+        except ValueError:
+            return _refused(word, f"this is not a git address that can be used: {_EXPECTED}")
+    label, folder = os.path.normpath(path).replace(os.sep, "/"), real_path(Path(path))
+    if _is_bare(folder):
+        return Target(label, _identity(folder), address=folder.as_uri())
+    return Target(label, _identity(folder), folder=folder)
+
+
+def _refused(word: str, fault: str) -> Target:
+    # In an address that does not parse, credentials could be anywhere before an "@".
+    _, at, rest = word.rpartition("@")
+    label = printable(redact(("****@" if at else "") + rest.partition("?")[0]))[:200] or '""'
+    return Target(label, label, fault=fault)
+
+
+def _remote(word: str) -> Target:
+    """Raises ValueError."""
+    if printable(word) != word:
+        raise ValueError
+    # As pip spells addresses; and git would take "file:/path" for a host called "file".
+    word = re.sub(r"^file:/(?!/)", "file:///", re.sub(r"^git\+(?=\w+://)", "", word))
+    if "://" not in word:
+        scp = _SCP.fullmatch(word)
+        if not (scp and _USER.fullmatch(scp[1] or "git") and _HOST.fullmatch(scp[2])):
+            raise ValueError
+        return Target(f"{scp[2]}:{scp[3]}", _remote_identity(scp[2], scp[3]), address=word)
+    parts = urlsplit(word)
+    if not word.startswith(f"{parts.scheme}://") or parts.query or parts.fragment:
+        raise ValueError
+    if parts.scheme == "file" and parts.netloc in ("", "localhost"):
+        from urllib.request import url2pathname
+
+        folder = real_path(Path(url2pathname(parts.path)))
+        return Target(word, _identity(folder), address=folder.as_uri())
+    host = parts.hostname or ""
+    # An "@" in the path is the end of a password with a "/" in it.
+    if parts.scheme not in PORTS or not _HOST.fullmatch(host) or "@" in parts.path:
+        raise ValueError
+    if parts.scheme in ("ssh", "git") and (
+        parts.password is not None or not _USER.fullmatch(parts.username or "git")
+    ):
+        raise ValueError
+    if parts.port not in (None, PORTS[parts.scheme]):
+        host += f":{parts.port}"
+    label = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return Target(label, _remote_identity(host, parts.path), address=word)
+
+
+def _remote_identity(host: str, path: str) -> str:
+    return f"{host.lower()}/{path.strip('/').removesuffix('.git')}"
+
+
+def _identity(folder: Path) -> str:
+    return os.path.normcase(folder.parent if folder.name == ".git" else folder)
+
+
+def _is_bare(folder: Path) -> bool:
+    inside = ("HEAD", "objects", "refs")
+    return not os.path.exists(folder / ".git") and all(os.path.exists(folder / n) for n in inside)

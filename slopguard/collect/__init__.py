@@ -1,0 +1,1 @@
+"""From files, commands and environments to an `Inventory`."""

@@ -1,0 +1,176 @@
+"""A commit's files in a temporary folder, for the ordinary scan to read.
+
+They come straight from the object store: a checkout would run filters and hooks, and
+`git archive` would obey export-ignore and export-subst.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from slopguard.collect.changes.revisions import Revision
+from slopguard.collect.tree.git import read_git
+from slopguard.core.errors import UsageError
+from slopguard.store.disk import cause, real_path
+
+# Renamed, since everything in a commit is tracked, and so is scanned whatever it says.
+IGNORE_FILE = ".gitignore.inactive"
+_LINK, _SUBMODULE = "120000", "160000"
+_BATCH_FILES, _BATCH_BYTES, _LARGEST = 500, 32 << 20, 256 << 20
+# Their names can matter to an import; their content never does.
+_OPAQUE = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".mp3", ".mp4", ".wav"),
+    *(".woff", ".woff2", ".ttf", ".zip", ".gz", ".whl", ".jar", ".so", ".pyd", ".dll", ".mo"),
+)
+
+
+class _Entry(NamedTuple):
+    mode: str
+    object_id: str
+    size: int
+    path: str
+
+
+class _Incomplete(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    revision: Revision
+    folder: Path
+    root: Path
+    """The work tree that it is an earlier state of."""
+
+    def twin(self, path: Path) -> Path | None:
+        """The same place in the snapshot. The work tree's own links are not followed."""
+        path = Path(os.path.abspath(path))
+        for above in (*reversed(path.parents), path):
+            if (real := real_path(above)).is_relative_to(self.root):
+                return self.folder / real.relative_to(self.root) / path.relative_to(above)
+        return None
+
+    def name_in(self, text: str) -> str:
+        """Write the snapshot's paths as git does: main:slopguard.toml."""
+        return text.replace(f"{self.folder}{os.sep}", f"{self.revision.label}:")
+
+
+@contextmanager
+def snapshot_of(root: Path, revision: Revision) -> Iterator[Snapshot]:
+    with tempfile.TemporaryDirectory(prefix="slopguard-", ignore_cleanup_errors=True) as scratch:
+        folder = real_path(Path(scratch))
+        try:
+            # Marks the project's top, and keeps git from finding a repository further up.
+            (folder / ".git").write_text("not a repository\n")
+            _export(root, revision.commit, folder)
+        except _Incomplete:
+            raise UsageError(
+                f"git cannot read all the files of {revision.label}; if this is a partial "
+                "clone, clone again without --filter, else run `git fsck`"
+            ) from None
+        except OSError as error:
+            message = f"cannot copy {revision.label} to {folder.parent}: {cause(error)}"
+            raise UsageError(message) from None
+        yield Snapshot(revision, folder, root)
+
+
+def committed_files(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
+    """Some of HEAD's files, by path from the top, as far as git can read them."""
+    with suppress(_Incomplete):
+        files = (each for each in _entries(root, "HEAD") if each.mode not in (_LINK, _SUBMODULE))
+        wanted = [each for each in files if is_wanted(each.path) and not _is_opaque(each)]
+        for entry, content in _contents(root, wanted):
+            yield entry.path, content
+
+
+def _export(repository: Path, commit: str, folder: Path) -> None:
+    entries = list(_entries(repository, commit))
+    # Folders first and links last, so that nothing is ever written through a link.
+    for parent in {(folder / each.path).parent for each in entries}:
+        parent.mkdir(parents=True, exist_ok=True)
+    wanted = []
+    for entry in entries:
+        if entry.mode == _SUBMODULE:
+            (folder / entry.path).mkdir(exist_ok=True)
+            if os.path.exists(repository / entry.path / ".git"):
+                with suppress(_Incomplete):  # Then all that it holds counts as new.
+                    _export(repository / entry.path, entry.object_id, folder / entry.path)
+        elif entry.mode == _LINK or not _is_opaque(entry):
+            wanted.append(entry)
+        else:
+            _create(folder / entry.path, b"")
+    links = []
+    for entry, content in _contents(repository, wanted):
+        path = folder / entry.path
+        if entry.mode == _LINK:
+            links.append((path, os.fsdecode(content)))
+        else:
+            _create(path.with_name(IGNORE_FILE) if path.name == ".gitignore" else path, content)
+    for path, target in links:
+        with suppress(OSError, ValueError):  # Windows may forbid links.
+            path.symlink_to(target)
+
+
+def _is_opaque(entry: _Entry) -> bool:
+    return entry.size > _LARGEST or entry.path.lower().endswith(_OPAQUE)
+
+
+def _create(path: Path, content: bytes) -> None:
+    # Two names may be one on this file system.
+    with suppress(FileExistsError), path.open("xb") as file:
+        file.write(content)
+
+
+def _entries(repository: Path, commit: str) -> Iterator[_Entry]:
+    listing = _git(repository, "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
+    for record in filter(None, os.fsdecode(listing).split("\0")):
+        about, _, path = record.partition("\t")
+        mode, _, object_id, size = about.split()
+        if mode != _SUBMODULE and not size.isdigit():
+            raise _Incomplete
+        if all(map(_is_plain_name, path.split("/"))):
+            yield _Entry(mode, object_id, 0 if mode == _SUBMODULE else int(size), path)
+
+
+def _is_plain_name(name: str) -> bool:
+    """Git stores names that it would refuse to check out."""
+    if os.name == "nt" and ("\\" in name or ":" in name):
+        return False
+    return name.rstrip(". ").lower() not in ("", ".git")
+
+
+def _contents(repository: Path, entries: Sequence[_Entry]) -> Iterator[tuple[_Entry, bytes]]:
+    for batch in _batches(entries):
+        ids = (each.object_id for each in batch)
+        output = _git(repository, "show", "--no-textconv", "--no-ext-diff", *ids, "--")
+        if len(output) != sum(each.size for each in batch):
+            raise _Incomplete
+        stream = io.BytesIO(output)
+        yield from ((each, stream.read(each.size)) for each in batch)
+
+
+def _batches(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
+    batch: list[_Entry] = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += entry.size
+        if len(batch) == _BATCH_FILES or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _git(repository: Path, *arguments: str) -> bytes:
+    output = read_git(repository, "--no-replace-objects", *arguments, timeout=300)
+    if output is None:
+        raise _Incomplete
+    return output

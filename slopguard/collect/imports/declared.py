@@ -1,0 +1,79 @@
+"""Which of the projects that some manifests declare provides a module."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from slopguard.collect.tree.memory import WORTH_STORING, Table
+from slopguard.collect.tree.project import Document
+from slopguard.core.model import Name, normalise
+from slopguard.store.catalogue import Provider, catalogue, squash
+
+_EMPTY_WORDS = frozenset({"", "py", "python", "python3"})
+_API_VERSION = re.compile(r"_v\d\w*+")
+
+
+class Declared:
+    def __init__(self, manifests: Iterable[Document], known: Table) -> None:
+        """Earlier manifests win."""
+        references = (each for manifest in manifests for each in manifest.reading.references)
+        # What people asked for comes before what a lock adds to it.
+        ordered = sorted(references, key=lambda reference: reference.location.kind == "lock")
+        names = dict.fromkeys(reference.name for reference in ordered if reference.declares)
+        self._by_spelling = {squash(name): name for name in names}
+        self._position = {name: position for position, name in enumerate(names)}
+        self._by_module: dict[str, list[Name]] = {}
+        self._unlisted: list[Name] = []
+        for name, modules in zip(names, _modules_of(list(names), known), strict=True):
+            for module in modules:
+                self._by_module.setdefault(module, []).append(name)
+            if not modules:
+                self._unlisted.append(name)
+
+    def provider(
+        self, parts: Sequence[str], shortest: int, known: Sequence[Provider]
+    ) -> Name | None:
+        """The longest match of at least `shortest` parts. `known` is what the catalogue offers."""
+        for length in range(len(parts), shortest - 1, -1):
+            module = ".".join(parts[:length])
+            matches = [
+                p.project for p in known if p.module == module and p.project in self._position
+            ]
+            matches += self._by_module.get(module, ())
+            name = normalise(module)
+            # `from flask import login` is not flask-login, whose modules are known.
+            if name in self._position and (length == 1 or name in self._unlisted):
+                matches.append(name)
+            if matches:
+                return min(matches, key=self._position.__getitem__)
+        return self._spelt_like(parts, shortest) if shortest > 1 else None
+
+    def _spelt_like(self, parts: Sequence[str], shortest: int) -> Name | None:
+        """In a namespace: google.cloud.security.privateca_v1 is google-cloud-private-ca."""
+        words = [_API_VERSION.sub("", part) for part in parts]
+        namespace, rest = words[: shortest - 1], words[shortest - 1 :]
+        for chosen in (rest[:3], rest[:2], rest[:1], rest[1:2]):
+            if chosen and (name := self._by_spelling.get(squash("".join(namespace + chosen)))):
+                return name
+        return None
+
+    def sharing_a_word(self, module: str) -> list[Name]:
+        """Of the projects whose modules are not known."""
+        words = words_of(module)
+        return [name for name in self._unlisted if words & words_of(name)]
+
+
+def _modules_of(names: list[Name], known: Table) -> list[Sequence[str]]:
+    """Remembered for a lock, which has hundreds of names."""
+    stamp = " ".join(names) if len(names) > WORTH_STORING else None
+    key = f"modules {names[:3]} {len(names)}"
+    found = known.get(key, stamp) if stamp else None
+    if type(found) is not list or len(found) != len(names):
+        found = [catalogue().modules_of(name) for name in names]
+        known.put(key, stamp, found)
+    return found
+
+
+def words_of(spelling: str) -> set[str]:
+    words = set(normalise(spelling).split("-"))
+    bare = {word.removeprefix("py").removesuffix("py").rstrip("0123456789") for word in words}
+    return (words | {word for word in bare if len(word) > 2}) - _EMPTY_WORDS

@@ -1,0 +1,209 @@
+"""Which modules are the project's own."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from slopguard.collect.imports.built import extensions_in, modules_from
+from slopguard.collect.tree.project import Document, ProjectTree
+from slopguard.collect.tree.walk import Source, folders_up, is_package
+from slopguard.core.model import Name, normalise
+from slopguard.store.disk import UnreadableError
+
+_ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
+_MAX_NAMESPACE_FOLDERS = 200
+_RUN_FIRST = frozenset({"conftest.py", "__init__.py", "manage.py", "main.py"})
+
+
+class Local(IntEnum):
+    NO = 0
+    NAMESPACE = 1
+    """A folder of that name holds code, but not this module. Python prefers a real package."""
+    PROBABLY = 2
+    """The module is in a folder that may or may not be on the import path."""
+    YES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class ImportRoots:
+    certain: tuple[Path, ...]
+    probable: tuple[Path, ...]
+    projects: frozenset[Name]
+    """Defined in the tree or required by path: an import of that very name is local."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Contents:
+    modules: frozenset[str]
+    folders: frozenset[str]
+
+
+class FirstParty:
+    def __init__(self, tree: ProjectTree) -> None:
+        self._tree = tree
+        self.top_roots = (tree.root, tree.root / "src")
+        self._contents: dict[Path, _Contents] = {}
+        self._packages: dict[Path, bool] = {}
+        self._code: dict[Path, bool] = {}
+        self._manifest_roots: dict[tuple[Path, ...], ImportRoots] = {}
+        self._edits: dict[Path, list[Path]] = {}
+
+    def roots_near(self, folder: Path, added: Sequence[str]) -> ImportRoots:
+        """For a file in `folder` that itself puts the `added` folders on the path."""
+        root = self._tree.root
+        manifests = self._tree.manifests_above(folder)
+        same = tuple(manifest.real for manifest in manifests)
+        if same not in self._manifest_roots:
+            self._manifest_roots[same] = self._roots_of(manifests)
+        declared = self._manifest_roots[same]
+        certain = [*self.top_roots, *declared.certain, *self._fenced(folder, added)]
+        # A module of a package may be run as a script, but mostly is not.
+        probable = [folder]
+        if not self.is_package(folder):
+            certain.append(folder)
+        for above in folders_up(folder, root):
+            # A relative path starts from wherever the program is run.
+            probable += self._fenced(above, added)
+            probable += self._added_by_set_up(above)
+            if self.is_package(above):
+                if above == root:
+                    probable += self._parent_of_top_package(above)
+            elif "manage" in self._list(above).modules:  # Django's entry point
+                certain.append(above)
+            else:
+                probable.append(above)
+        return ImportRoots(_unique(certain), _unique(probable), declared.projects)
+
+    def _added_by_set_up(self, folder: Path) -> list[Path]:
+        """What the files that run before the others in a folder put on the path."""
+        if folder not in self._edits:
+            self._edits[folder] = []
+            for name in _RUN_FIRST.intersection(self._tree.files.names_in(folder)):
+                with suppress(UnreadableError):
+                    added = self._tree.load(Source(folder / name, "python")).reading.import_roots
+                    self._edits[folder] += self._fenced(folder, added)
+        return self._edits[folder]
+
+    def has(self, folder: Path, module: str) -> bool:
+        return self._find_under(folder, [module]) is Local.YES
+
+    @cached_property
+    def roots_elsewhere(self) -> ImportRoots:
+        """Lists the whole tree."""
+        declared = self._roots_of(self._tree.all_manifests)
+        packages = self._tree.listing.folders_with(_is_init)
+        parents = [p.parent for p in packages if not self._is_in_package(p)]
+        return ImportRoots((), _unique([*declared.certain, *parents]), declared.projects)
+
+    def find(self, parts: Sequence[str], roots: ImportRoots) -> Local:
+        best = Local.NO
+        for root in roots.certain:
+            best = max(best, self._find_under(root, parts))
+            if best is Local.YES:
+                return best
+        if any(normalise("-".join(parts[:n])) in roots.projects for n in (1, 2, 3)):
+            return Local.YES
+        for root in roots.probable:
+            best = max(best, min(self._find_under(root, parts), Local.PROBABLY))
+        return best
+
+    def _find_under(self, root: Path, parts: Sequence[str]) -> Local:
+        folder = root
+        for part in parts:
+            contents = self._list(folder)
+            if part in contents.modules:
+                return Local.YES
+            if part not in contents.folders:
+                break
+            folder /= part
+            if self.is_package(folder):
+                return Local.YES
+        return Local.NAMESPACE if folder != root and self._holds_code(root / parts[0]) else Local.NO
+
+    def _roots_of(self, manifests: Iterable[Document]) -> ImportRoots:
+        roots: list[Path] = []
+        projects: set[Name] = set()
+        for manifest in manifests:
+            owners = [manifest]
+            for written in manifest.reading.local_paths:
+                path = _plain_path(written)
+                projects.add(_project_named_by(path))
+                for folder in self._fenced(manifest.folder, [path]):
+                    roots += [folder, folder / "src"]
+                    owners += self._tree.manifests_in(folder)
+            for owner in owners:
+                roots += [owner.folder, owner.folder / "src"]
+                roots += self._fenced(owner.folder, owner.reading.import_roots)
+                projects.update(owner.reading.own_projects, owner.reading.local_projects)
+                projects.update(map(normalise, extensions_in(owner.folder, self._tree.files)))
+        return ImportRoots(_unique(roots), (), frozenset(projects))
+
+    def _fenced(self, base: Path, paths: Iterable[str]) -> list[Path]:
+        folders = []
+        for path in paths:
+            try:
+                folders.append(self._tree.files.locate(base / path))
+            except UnreadableError:
+                continue
+        return folders
+
+    def _parent_of_top_package(self, package: Path) -> list[Path]:
+        # Without git or a manifest, the root may itself lie inside a package.
+        while package != package.parent and self.is_package(package):
+            package = package.parent
+        return [package]
+
+    def _is_in_package(self, folder: Path) -> bool:
+        return any(map(self.is_package, folders_up(folder, self._tree.root)[1:-1]))
+
+    def is_package(self, folder: Path) -> bool:
+        if folder not in self._packages:
+            self._packages[folder] = is_package(folder)
+        return self._packages[folder]
+
+    def _holds_code(self, top: Path) -> bool:
+        """A docker/ or redis/ folder of settings files is no module."""
+        if top not in self._code:
+            levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
+            self._code[top] = any(modules_from(name) for _, _, names in levels for name in names)
+        return self._code[top]
+
+    def _list(self, folder: Path) -> _Contents:
+        if folder not in self._contents:
+            try:
+                names = os.listdir(folder)
+            except OSError:
+                names = []
+            self._contents[folder] = _Contents(
+                frozenset(module for name in names for module in modules_from(name)),
+                frozenset(n for n in names if n.isidentifier() and os.path.isdir(folder / n)),
+            )
+        return self._contents[folder]
+
+
+def _is_init(name: str, form: str) -> bool:
+    return name.startswith("__init__") and os.path.splitext(name)[0] == "__init__"
+
+
+def _plain_path(written: str) -> str:
+    path = written.partition("#")[0].partition("[")[0].replace("\\", "/")
+    return path.removeprefix("file://").removeprefix("file:")
+
+
+def _project_named_by(path: str) -> Name:
+    """The only clue to an archive, or to a folder outside the tree, is its name."""
+    name = path.rstrip("/").rpartition("/")[2]
+    if name.endswith(".whl"):
+        name = name.partition("-")[0]
+    elif name.endswith(_ARCHIVE_SUFFIXES):
+        name = name.rpartition("-")[0] or name.partition(".")[0]
+    return normalise(name)
+
+
+def _unique(folders: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(folders))

@@ -1,0 +1,188 @@
+"""Import -> standard library | first party | project, with nothing installed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from slopguard.collect.imports.clues import Clues
+from slopguard.collect.imports.declared import Declared
+from slopguard.collect.imports.first_party import FirstParty, ImportRoots, Local
+from slopguard.collect.imports.known import Known, known_about, parts_of
+from slopguard.collect.tree.project import Document, ProjectTree
+from slopguard.core.model import Import, Name, Reference, normalise
+from slopguard.core.settings import Settings
+from slopguard.core.stdlib import is_stdlib
+
+_SUPPLIED_BY_TYPE_CHECKERS = frozenset({"_typeshed"})
+
+
+@dataclass(frozen=True, slots=True)
+class _Attribution:
+    project: Name
+    module: str
+    guessed: bool = False
+    possible_providers: tuple[Name, ...] = ()
+    excuse: str | None = None
+    sought: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Surroundings:
+    """What the files of one folder share."""
+
+    folder: Path
+    roots: ImportRoots
+    declared: Declared
+    resolved: dict[tuple[str, str | None], _Attribution | None]
+
+
+class Resolver:
+    """An import's result depends on its file's place alone, never on what else is scanned."""
+
+    def __init__(self, tree: ProjectTree, settings: Settings) -> None:
+        self._tree = tree
+        self._settings = settings
+        self._first_party = FirstParty(tree)
+        self._clues = Clues(tree, self._first_party)
+        self._surroundings: dict[tuple[Path, tuple[str, ...], Path | None], _Surroundings] = {}
+        self._declared: dict[tuple[Path, ...], Declared] = {}
+        self._never_foreign: dict[str, bool] = {}
+
+    def references(self, document: Document) -> Iterator[Reference]:
+        around = None
+        for statement in document.reading.imports:
+            top = statement.module.partition(".")[0]
+            if top not in self._never_foreign:
+                self._never_foreign[top] = self._is_never_foreign(top)
+            if self._never_foreign[top]:
+                continue
+            around = around or self._around(document)
+            for found in self._attribute(statement, around):
+                yield Reference(
+                    found.project,
+                    statement.location,
+                    ignores=statement.ignores,
+                    module=found.module,
+                    guessed=found.guessed,
+                    excuse=statement.excuse or found.excuse,
+                    possible_providers=found.possible_providers,
+                    sought=found.sought,
+                )
+            yield from self._uses(statement, around)
+
+    def _is_never_foreign(self, top: str) -> bool:
+        """Most imports are settled here, whatever folder they stand in."""
+        if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
+            return True
+        return any(self._first_party.has(root, top) for root in self._first_party.top_roots)
+
+    def _uses(self, statement: Import, around: _Surroundings) -> Iterator[Reference]:
+        for use in statement.uses:
+            if found := around.resolved.get((statement.module, use.through)):
+                yield Reference(
+                    found.project,
+                    use.location,
+                    ignores=use.ignores,
+                    module=found.module,
+                    guessed=found.guessed,
+                    excuse=use.excuse,
+                    sought=found.sought,
+                    use=use,
+                )
+
+    def _attribute(self, statement: Import, around: _Surroundings) -> list[_Attribution]:
+        by_project: dict[Name, _Attribution] = {}
+        sought: dict[Name, list[str]] = {}
+        # Any name taken from a module may be a submodule, and another project's.
+        names: list[str | None] = [name for name in statement.names if name != "*"]
+        for name in names or [None]:
+            key = (statement.module, name)
+            if key not in around.resolved:
+                around.resolved[key] = self._resolve(statement.module, name, around)
+            if found := around.resolved[key]:
+                by_project.setdefault(found.project, found)
+                sought.setdefault(found.project, []).extend(found.sought)
+        return [
+            replace(each, sought=tuple(sought[project])) if each.guessed else each
+            for project, each in by_project.items()
+        ]
+
+    def _resolve(self, module: str, name: str | None, around: _Surroundings) -> _Attribution | None:
+        """None where no third-party project is involved."""
+        settings = self._settings
+        parts = parts_of(module, name)
+        local = self._first_party.find(parts, around.roots)
+        if local is Local.YES or _is_listed(parts, settings.first_party + settings.host_modules):
+            return None
+        for prefix in _prefixes(parts):
+            if prefix in settings.import_map:
+                return _Attribution(settings.import_map[prefix], max(module, prefix, key=len))
+
+        known = known_about(module, name)
+        if project := around.declared.provider(parts, known.shortest, known.providers):
+            return _Attribution(project, known.module)
+        if self._stands(local, known) or known.is_bare_namespace:
+            return None
+        if known.is_unambiguous:
+            return _Attribution(known.providers[0].project, known.module)
+        return self._resolve_with_whole_tree(parts, known, around)
+
+    def _resolve_with_whole_tree(
+        self, parts: Sequence[str], known: Known, around: _Surroundings
+    ) -> _Attribution | None:
+        if self._stands(self._first_party.find(parts, self._first_party.roots_elsewhere), known):
+            return None
+        if project := self._declared_anywhere.provider(parts, known.shortest, known.providers):
+            return _Attribution(project, known.module)
+        best = known.providers[0] if known.providers else None
+        if best and best.certain:
+            return _Attribution(best.project, known.module)
+        own_name = ".".join(parts[: known.shortest])
+        last_part = parts[known.shortest - 1]
+        possible = around.declared.sharing_a_word(last_part)
+        possible += self._declared_anywhere.sharing_a_word(last_part)
+        return _Attribution(
+            best.project if best else normalise(own_name),
+            known.module,
+            guessed=True,
+            possible_providers=tuple(dict.fromkeys(possible)),
+            excuse=self._clues.excuse(own_name, around.folder),
+            sought=(".".join(parts),),
+        )
+
+    def _stands(self, local: Local, known: Known) -> bool:
+        """Whether a local match holds. A doubtful one never hides a ranked project."""
+        if local in (Local.YES, Local.NO):
+            return local is Local.YES
+        if local is Local.NAMESPACE and known.shortest > 1:
+            return False
+        return all(provider.rank is None for provider in known.providers)
+
+    def _around(self, document: Document) -> _Surroundings:
+        # A script, a notebook or an answer may declare projects for itself.
+        own = [document] if document.reading.references else []
+        folder, added = document.folder, document.reading.import_roots
+        key = (folder, added, document.real if own else None)
+        if key not in self._surroundings:
+            manifests = own + self._tree.manifests_above(folder)
+            same = tuple(manifest.real for manifest in manifests)
+            if same not in self._declared:
+                self._declared[same] = Declared(manifests, self._tree.memory.manifests)
+            roots = self._first_party.roots_near(folder, added)
+            self._surroundings[key] = _Surroundings(folder, roots, self._declared[same], {})
+        return self._surroundings[key]
+
+    @cached_property
+    def _declared_anywhere(self) -> Declared:
+        return Declared(self._tree.all_manifests, self._tree.memory.manifests)
+
+
+def _prefixes(parts: Sequence[str]) -> list[str]:
+    """Longest first."""
+    return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+
+
+def _is_listed(parts: Sequence[str], patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(prefix, pattern) for prefix in _prefixes(parts) for pattern in patterns)

@@ -1,0 +1,146 @@
+"""Follows `-r` and `-c` as pip does."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from slopguard.collect.tree.files import Files
+from slopguard.core.model import Include, Problem, Reading, Reference
+from slopguard.core.safety import redact
+from slopguard.readers.limits import MAX_INDEXES, TOO_MANY_INDEXES
+from slopguard.store.disk import UnreadableError
+
+MAX_DEPTH = 50
+MAX_FILES = 1000
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{1,30}://")
+
+
+def follow(
+    reading: Reading, base: Path, *, within: Path | None, environ: Mapping[str, str]
+) -> Reading:
+    """Merge a reading with all that it includes. `base` is the folder of its file or command."""
+    return Inclusion(Files(within, environ)).follow(reading, base)
+
+
+class Inclusion:
+    """What one file or command pulls in."""
+
+    def __init__(self, files: Files) -> None:
+        self.required: set[Path] = set()
+        self.constraints: set[Path] = set()
+        self._files = files
+        self._seen: set[tuple[Path, Path, bool]] = set()
+        self._parts: list[Reading] = []
+
+    @property
+    def reached(self) -> set[Path]:
+        return self.required | self.constraints
+
+    def follow(self, reading: Reading, base: Path, origin: Path | None = None) -> Reading:
+        if not reading.includes:
+            return reading
+        self._visit(reading, base, (origin,))
+        return _merge(self._parts, reading.includes[0].location.path)
+
+    def _visit(self, reading: Reading, base: Path, chain: tuple[Path | None, ...]) -> None:
+        self._parts.append(reading)
+        for include in reading.includes:
+            try:
+                self._include(include, base, chain)
+            except NotThereError:
+                continue
+            except UnreadableError as error:
+                at = include.location
+                message = f"cannot read {redact(include.target)}: {error}"
+                problem = Problem(at.path, at.line, message, column=at.column, text=at.text)
+                self._parts.append(Reading(problems=(problem,)))
+
+    def _include(self, include: Include, base: Path, chain: tuple[Path | None, ...]) -> None:
+        path = self._find(include, base) if include.optional else base / _as_path(include.target)
+        real = self._files.locate(path)
+        if real in chain:
+            raise UnreadableError("the includes form a cycle, which pip refuses")
+        if len(chain) > MAX_DEPTH:
+            raise UnreadableError(f"includes are nested more than {MAX_DEPTH} deep")
+        # For pip, a symlink's includes start from the link's folder, not from its target's.
+        folder = Path(os.path.realpath(path.parent))
+        if (real, folder, include.constraint) in self._seen:
+            return
+        if len(self._seen) >= MAX_FILES:
+            raise UnreadableError(f"the included files are over the limit of {MAX_FILES:,}")
+        reading = self._files.read(real, "requirements")
+        self._seen.add((real, folder, include.constraint))
+        (self.constraints if include.constraint else self.required).add(real)
+        # The option decides, not the file's name, and not how the includer was itself reached.
+        references = (replace(r, declares=not include.constraint) for r in reading.references)
+        reading = replace(reading, references=tuple(references))
+        if include.constraint:
+            reading = replace(reading, local_paths=())
+        self._visit(reading, folder, (*chain, real))
+
+    def _find(self, include: Include, base: Path) -> Path:
+        """A command in a document runs in that file's folder, or else at the project's root."""
+        for start in filter(None, (base, self._files.fence)):
+            for folder in (start / include.folder, start):
+                with suppress(UnreadableError):
+                    path = folder / _as_path(include.target)
+                    if os.path.lexists(self._files.locate(path)):
+                        return path
+        raise NotThereError
+
+
+class NotThereError(UnreadableError):
+    """An optional include was not found. One that is there must be readable."""
+
+
+def _as_path(target: str) -> str:
+    if target.lower().startswith(("file:///", "file://localhost/")):
+        from urllib.request import url2pathname
+
+        return url2pathname("/" + target.split("/", 3)[3])
+    if _URL.match(target):
+        raise UnreadableError("an include by URL is not fetched; keep a copy in the project")
+    return target
+
+
+def _merge(parts: Sequence[Reading], path: str) -> Reading:
+    # pip has one set of indexes for a whole install, wherever the options stand.
+    indexes = _unique(index for part in parts for index in part.indexes)
+    if len(indexes) > MAX_INDEXES:
+        indexes = indexes[:MAX_INDEXES]
+        parts = [*parts, Reading(problems=(Problem(path, 0, TOO_MANY_INDEXES),))]
+    references = (
+        replace(reference, indexes=_unique(reference.indexes + indexes))
+        for part in parts
+        for reference in part.references
+    )
+    return replace(
+        parts[0],
+        references=tuple(merge_mentions(references)),
+        problems=tuple(dict.fromkeys(problem for part in parts for problem in part.problems)),
+        includes=(),
+        indexes=indexes,
+        local_paths=_unique(path for part in parts for path in part.local_paths),
+    )
+
+
+def merge_mentions(references: Iterable[Reference]) -> list[Reference]:
+    """One reference for each mention, however many ways led to its file."""
+    merged: dict[Reference, Reference] = {}
+    for reference in references:
+        mention = replace(reference, indexes=(), declares=True)
+        if earlier := merged.get(mention):
+            reference = replace(
+                earlier,
+                indexes=_unique(earlier.indexes + reference.indexes),
+                declares=earlier.declares or reference.declares,
+            )
+        merged[mention] = reference
+    return list(merged.values())
+
+
+def _unique(items: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(items))

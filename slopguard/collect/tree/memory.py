@@ -1,0 +1,115 @@
+"""What earlier scans of a tree worked out, each entry valid while its file's signature holds."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from slopguard.store.cache import Cache, Entry
+
+# A file written this recently could change again within one tick of its clock.
+SETTLING_NS = 2_000_000_000
+# Fewer misses than this are quicker to work out again than to store.
+WORTH_STORING = 50
+_MAX_ROW_BYTES = 32 << 20
+_SCOPE = "tree"
+_CODE_THAT_READS = ("core", "readers", "collect/tree", "store/catalogue.py", "store/catalogue.db")
+
+
+def signature(status: os.stat_result) -> str | None:
+    """Changes whenever the file does, or None where that cannot be relied on.
+
+    The change time and the inode carry it: no checkout or archive can set those. Windows gives
+    the creation time instead, and file systems that count whole seconds often make theirs up.
+    """
+    changed, modified = status.st_ctime_ns, status.st_mtime_ns
+    if os.name == "nt" or not changed % 1_000_000_000:
+        return None
+    settled = time.time_ns() - SETTLING_NS
+    if changed > settled or modified > settled:
+        return None
+    return f"{changed} {modified} {status.st_ino} {status.st_size}"
+
+
+class Table:
+    """One row of the cache. Without a cache it knows nothing and keeps nothing."""
+
+    def __init__(self, store: Cache | None = None, key: str = "", worth: int = 1) -> None:
+        self._store = store
+        self._key = key
+        self._worth = worth
+        self._stored: dict[str, Any] | None = None
+        self._current: dict[str, Any] = {}
+        self._added = 0
+
+    @property
+    def is_kept(self) -> bool:
+        return self._store is not None
+
+    def get(self, name: str, stamp: str | None) -> Any:
+        if self._stored is None:
+            self._stored = self._load()
+        entry = self._stored.get(name)
+        if stamp is None or type(entry) is not list or len(entry) != 2 or entry[0] != stamp:
+            return None
+        self._current[name] = entry
+        return entry[1]
+
+    def put(self, name: str, stamp: str | None, value: object) -> None:
+        if stamp is not None and self._store:
+            self._current[name] = [stamp, value]
+            self._added += 1
+
+    def _load(self) -> dict[str, Any]:
+        if self._store and (row := self._store.get(_SCOPE, [self._key]).get(self._key)):
+            reader, _, body = row.value.partition(b"\n")
+            with suppress(ValueError, RecursionError):
+                if reader == _reader_version() and type(entries := json.loads(body)) is dict:
+                    return entries
+        return {}
+
+    def rows(self, *, complete: bool) -> list[tuple[str, str, Entry]]:
+        """What to store. After a `complete` scan, entries that it did not meet are dropped."""
+        if self._added < self._worth:
+            return []
+        entries = self._current if complete else (self._stored or {}) | self._current
+        body = json.dumps(entries, separators=(",", ":")).encode()
+        entry = Entry(_reader_version() + b"\n" + body, time.time())
+        return [(_SCOPE, self._key, entry)] if len(body) <= _MAX_ROW_BYTES else []
+
+
+class Memory:
+    """Three rows, so that a scan of a few files neither loads nor rewrites the largest."""
+
+    def __init__(self, root: Path | None = None) -> None:
+        self._store = None
+        place = ""
+        if root:
+            # Readers see a path as it is shown, which depends on the working folder.
+            with suppress(OSError):
+                place = json.dumps([str(root), os.getcwd()])
+                self._store = Cache()
+        self.folders = Table(self._store, f"folders {place}", WORTH_STORING)
+        self.manifests = Table(self._store, f"manifests {place}")
+        self.others = Table(self._store, f"others {place}", WORTH_STORING)
+
+    def save(self, *, listed: bool, read: bool) -> list[str]:
+        """Returns warnings. The flags say whether all of the tree was listed, and read."""
+        if self._store is None:
+            return []
+        self._store.put(
+            self.folders.rows(complete=listed)
+            + self.manifests.rows(complete=read)
+            + self.others.rows(complete=read)
+        )
+        return self._store.warnings
+
+
+def _reader_version() -> bytes:
+    from slopguard.store.versioning import code_version
+
+    return code_version(*_CODE_THAT_READS).encode()

@@ -1,0 +1,194 @@
+"""One project's tree as context: its manifests, found near a file first and elsewhere on demand."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from slopguard.collect.tree.files import Files
+from slopguard.collect.tree.includes import Inclusion
+from slopguard.collect.tree.memory import Memory
+from slopguard.collect.tree.patterns import exclusions
+from slopguard.collect.tree.walk import (
+    REQUIREMENTS_FOLDERS,
+    Listing,
+    Source,
+    folders_up,
+    form_in,
+    is_excluded,
+    walk,
+)
+from slopguard.core.model import Name, Reading
+from slopguard.core.settings import Settings
+from slopguard.readers import formats
+from slopguard.store.disk import UnreadableError, read_regular_file, real_path
+from slopguard.store.root import is_shared_folder
+
+_BUILD_FILES = {"pyproject.toml": "pyproject", "setup.cfg": "setup-cfg", "setup.py": "setup-py"}
+_MARKUP = re.compile(rb"^(?:={4,}+\r?$|\.\. [\w:-]++ )", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A file, merged with all that it includes."""
+
+    real: Path
+    folder: Path
+    reading: Reading
+    required: frozenset[Path] = frozenset()
+    constraints: frozenset[Path] = frozenset()
+
+
+class ProjectTree:
+    def __init__(self, root: Path, settings: Settings, *, remember: bool = False) -> None:
+        self.root = root
+        self.memory = Memory(root if remember else None)
+        self.files = Files(root, environ={}, deep=settings.deep, memory=self.memory)
+        # Patterns are written from the folder of the settings, and say nothing of other trees.
+        base = real_path(settings.root)
+        self._excluded = exclusions(base, settings.exclude) if root.is_relative_to(base) else ()
+        self._listings: dict[Path, Listing] = {}
+        self._manifests: dict[Path, list[Document]] = {}
+        self._without_manifests: set[str] = set()
+        self._above: dict[Path, list[Document]] = {}
+
+    def excludes(self, path: Path) -> bool:
+        return is_excluded(path, self.root, self._excluded)
+
+    def walk(self, folder: Path) -> Listing:
+        if folder not in self._listings:
+            self._listings[folder] = walk(folder, self.root, self._excluded, self.memory.folders)
+            if self.memory.folders.is_kept:  # Otherwise `files` may hold drafts, too.
+                self._without_manifests |= self._listings[folder].without_manifests
+        return self._listings[folder]
+
+    def load(self, source: Source) -> Document:
+        """Raises UnreadableError."""
+        real = self.files.locate(source.path)
+        form, folder = source.form, self.files.parent_of(source.path)
+        if form == "requirements" and self._is_manual_page(real):
+            form = formats.form_of("page.rst")
+            if form is None:
+                return self.complete(Reading(), folder, real)
+        reading = self.files.read(real, form)
+        if form == "pyproject":
+            reading = self._as_workspace_member(reading, folder)
+        if form in _BUILD_FILES.values():
+            reading = self._without_own_extras(reading, folder)
+        return self.complete(reading, folder, real)
+
+    def _without_own_extras(self, reading: Reading, folder: Path) -> Reading:
+        """One build file may name the project, and another ask for `project[extra]`."""
+        if reading.own_projects or not reading.references:
+            return reading
+        own: set[Name] = set()
+        for name in _BUILD_FILES.keys() & self.files.names_in(folder):
+            with suppress(UnreadableError):
+                sibling = self.files.read(self.files.locate(folder / name), _BUILD_FILES[name])
+                own.update(sibling.own_projects)
+        kept = (each for each in reading.references if each.url or each.name not in own)
+        return replace(reading, references=tuple(kept))
+
+    def _as_workspace_member(self, reading: Reading, folder: Path) -> Reading:
+        for above in folders_up(folder, self.root)[1:]:
+            with suppress(UnreadableError):
+                outer = self.files.read(self.files.locate(above / "pyproject.toml"), "pyproject")
+                if outer.workspace_members:
+                    from slopguard.readers.manifests.workspace import inherit
+
+                    return inherit(reading, outer, folder.relative_to(above).as_posix())
+        return reading
+
+    def _is_manual_page(self, real: Path) -> bool:
+        """Sphinx pages may end in .txt, and be about constraints. pip would refuse one."""
+        in_docs = not {"doc", "docs"}.isdisjoint(real.parts[len(self.root.parts) :])
+        return in_docs and _MARKUP.search(read_regular_file(real)) is not None
+
+    def complete(self, reading: Reading, folder: Path, real: Path) -> Document:
+        if not reading.includes:
+            return Document(real, folder, reading)
+        inclusion = Inclusion(self.files)
+        reading = inclusion.follow(reading, folder, real)
+        return Document(
+            real, folder, reading, frozenset(inclusion.required), frozenset(inclusion.constraints)
+        )
+
+    def manifests_in(self, folder: Path) -> list[Document]:
+        """The readable manifests of one folder and of its requirements/ folder."""
+        if str(folder) in self._without_manifests:
+            return []
+        if folder not in self._manifests:
+            documents = []
+            for source in self._manifest_sources(folder):
+                # Context only: whoever reports the file says that it is unreadable.
+                with suppress(UnreadableError):
+                    documents.append(replace(self.load(source), folder=folder))
+            self._manifests[folder] = _silence_constraints(documents)
+        return self._manifests[folder]
+
+    def manifests_above(self, folder: Path) -> list[Document]:
+        """From this folder up to the root, nearest first."""
+        if folder not in self._above:
+            found: list[Document] = []
+            each = folder
+            while each not in self._above:
+                found += self.manifests_in(each)
+                if len(each.parts) <= len(self.root.parts):
+                    break
+                each = self.files.parent_of(each)
+            else:
+                found += self._above[each]
+            self._above[folder] = found
+        return self._above[folder]
+
+    @property
+    def is_listed(self) -> bool:
+        return self.root in self._listings
+
+    @cached_property
+    def listing(self) -> Listing:
+        """Lists the whole tree: the one costly question."""
+        if is_shared_folder(self.root) and not self.is_listed:
+            return Listing()  # A loose file in $HOME does not make that a project.
+        return self.walk(self.root)
+
+    @cached_property
+    def all_manifests(self) -> list[Document]:
+        """Shallowest first. Lists the whole tree."""
+        folders = self.listing.folders_with(lambda name, form: formats.is_manifest(form))
+        homes = set(map(self._home, folders))
+        ordered = sorted(homes, key=lambda folder: (len(folder.parts), folder.parts))
+        return [manifest for folder in ordered for manifest in self.manifests_in(folder)]
+
+    def _home(self, folder: Path) -> Path:
+        is_grouped = folder.name in REQUIREMENTS_FOLDERS and folder != self.root
+        return folder.parent if is_grouped else folder
+
+    def _manifest_sources(self, folder: Path) -> Iterator[Source]:
+        names = self.files.names_in(folder)
+        places = {folder: names}
+        for name in names:
+            if name in REQUIREMENTS_FOLDERS:
+                places[folder / name] = self.files.names_in(folder / name)
+        for place, names in places.items():
+            for name in names:
+                form = form_in(place, name)
+                if formats.is_manifest(form) and not self.excludes(place / name):
+                    yield Source(place / name, form)
+
+
+def _silence_constraints(documents: list[Document]) -> list[Document]:
+    """A file that serves as constraints declares nothing, though a walk also finds it by name."""
+    constraints = {path for document in documents for path in document.constraints}
+    silenced = []
+    for document in documents:
+        name = document.real.name.lower()
+        # pip-tools layers with `-c requirements.txt`, and that file still declares.
+        if "constraint" in name or (document.real in constraints and name != "requirements.txt"):
+            references = tuple(replace(r, declares=False) for r in document.reading.references)
+            reading = replace(document.reading, references=references, local_paths=())
+            document = replace(document, reading=reading)
+        silenced.append(document)
+    return silenced

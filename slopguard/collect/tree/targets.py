@@ -1,0 +1,158 @@
+"""Turns the paths of a command line into the files to report, project by project."""
+
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from slopguard.collect.tree.project import Document, ProjectTree
+from slopguard.collect.tree.walk import Source, form_in, form_of_script
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Level, Problem
+from slopguard.core.settings import Settings
+from slopguard.readers import formats
+from slopguard.readers.documents import form_when_named
+from slopguard.store.disk import UnreadableError, cause, display, read_limited, real_path
+from slopguard.store.root import find_root
+
+STDIN = "<stdin>"
+
+
+@dataclass
+class Selection:
+    """What is to be reported from one project."""
+
+    tree: ProjectTree
+    documents: list[Document] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    excluded: int = 0
+    """Files that were named, but that the `exclude` setting leaves out."""
+    is_whole: bool = False
+
+
+def select(
+    paths: Sequence[str], settings: Settings, stdin: bytes | None, *, remember: bool = False
+) -> list[Selection]:
+    """Raises UsageError for a missing path, before anything is read."""
+    places = {given: _place(given) for given in paths}
+    selections = []
+    for root, members in _group_by_root(places).items():
+        selection = Selection(ProjectTree(root, settings, remember=remember))
+        sources: list[Source] = []
+        named: list[Source] = []
+        for given in members:
+            place = places[given]
+            if place is None:
+                _read_stream(given, stdin, selection)
+            elif os.path.isdir(place):
+                listing = selection.tree.walk(place)
+                selection.is_whole |= place == root
+                sources += listing.sources
+                selection.problems += listing.problems
+            elif selection.tree.excludes(place):
+                selection.excluded += 1
+            else:
+                form = form_in(place.parent, place.name) or form_of_script(place)
+                named.append(Source(place, form))
+        named = _tell_answers(named, root)
+        _read_sources(sources + named, set(named), selection)
+        selections.append(selection)
+    return selections
+
+
+def _place(given: str) -> Path | None:
+    """An absolute path, or None for a stream: `-`, /dev/stdin, a shell's `<(...)`."""
+    if given == "-":
+        return None
+    try:
+        mode = os.lstat(given).st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UsageError(f"{given or repr(given)}: no such file or folder") from None
+    except OSError:
+        mode = 0  # Reading it will give the cause.
+    if stat.S_ISFIFO(mode) or given.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+        return None
+    path = Path(given)
+    return real_path(path) if os.path.isdir(path) else real_path(path.parent) / path.name
+
+
+def _group_by_root(places: dict[str, Path | None]) -> dict[Path, list[str]]:
+    roots: dict[Path, Path] = {}
+    groups: dict[Path, list[str]] = {}
+    for given, place in places.items():
+        # Not the place itself, if it is a file: a symlink must not choose its own fence.
+        folder = Path.cwd() if place is None else place if os.path.isdir(place) else place.parent
+        if folder not in roots:
+            roots[folder] = find_root(folder)
+        groups.setdefault(roots[folder], []).append(given)
+    merged: dict[Path, list[str]] = {}
+    for root in sorted(groups, key=lambda root: len(root.parts)):
+        outer = next((other for other in merged if root.is_relative_to(other)), root)
+        merged.setdefault(outer, []).extend(groups[root])
+    return merged
+
+
+def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
+    name = STDIN if given == "-" else given
+    try:
+        if given != "-":
+            with open(given, "rb") as stream:
+                data = read_limited(stream)
+        elif stdin is None:
+            raise UsageError("-: there is no standard input to read")
+        else:
+            data = stdin
+    except (OSError, UnreadableError) as error:
+        why = cause(error) if isinstance(error, OSError) else error
+        selection.problems.append(Problem(name, 0, f"cannot read this file: {why}"))
+        return
+    folder = real_path(Path.cwd())
+    reading = formats.read(name, data, deep=selection.tree.files.deep)
+    selection.documents.append(selection.tree.complete(reading, folder, folder / name))
+
+
+def _tell_answers(named: list[Source], root: Path) -> list[Source]:
+    """A Markdown file that is named, and is not the project's documentation, is a saved answer."""
+    pages = {
+        name: source
+        for source in named
+        if source.form == "markdown" and source.path.is_relative_to(root)
+        if form_when_named(name := source.path.relative_to(root).as_posix()) == "answer"
+    }
+    if pages and os.path.exists(root / ".git"):
+        from slopguard.collect.tree.git import read_git
+
+        for tracked in os.fsdecode(read_git(root, "ls-files", "-z") or b"").split("\0"):
+            pages.pop(tracked, None)
+    answers = set(pages.values())
+    return [each._replace(form="answer") if each in answers else each for each in named]
+
+
+def _load_manifests(sources: list[Source], tree: ProjectTree) -> None:
+    for source in sources:
+        if formats.is_manifest(source.form):
+            with suppress(UnreadableError):
+                tree.load(source)
+
+
+def _read_sources(sources: list[Source], named: set[Source], selection: Selection) -> None:
+    included: set[Path] = set()
+    sources = list({(str(source.path), source.form): source for source in sources}.values())
+    selection.tree.files.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
+    # Unknown names come last: one that is also included is known to hold requirements.
+    for source in sorted(sources, key=lambda source: source.form is None):
+        if source.form is None and source.path in included:
+            continue
+        try:
+            document = selection.tree.load(source)
+        except UnreadableError as error:
+            message = f"cannot read this file: {error}"
+            is_prose = source.form in ("markdown", "rest") and source not in named
+            level = Level.WARN if is_prose else Level.UNVERIFIED
+            selection.problems.append(Problem(display(source.path), 0, message, level))
+        else:
+            selection.documents.append(document)
+            included |= document.required | document.constraints

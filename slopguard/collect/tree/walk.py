@@ -1,0 +1,342 @@
+"""Lists the files of a folder that are worth reading."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import starmap
+from pathlib import Path
+from typing import NamedTuple
+
+from slopguard.collect.tree.memory import Table, signature
+from slopguard.collect.tree.patterns import Patterns, ignore_file, leaves_out
+from slopguard.core.model import Problem
+from slopguard.readers import formats
+from slopguard.store.disk import OUTSIDE, cause, display, is_inside, real_path
+
+_TOOL_FOLDERS = frozenset(
+    {
+        *(".git", ".hg", ".svn", ".bzr", ".jj"),
+        *(".venv", ".tox", ".nox", ".pixi", ".direnv", ".eggs", "__pypackages__"),
+        *("site-packages", "dist-packages", "node_modules"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".pytype", ".pyre"),
+        *(".hypothesis", ".ipynb_checkpoints", ".cache", ".pdm-build", ".pants.d"),
+    }
+)
+# Real code goes by these names too (pip has operations/build/, Python has venv/).
+_OUTPUT_UNLESS_PACKAGE = frozenset({"build", "_build", "dist", "venv", "buck-out"})
+REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+_MODULE_SOURCES = (".proto", ".ui", ".qrc", ".i", ".pyx", ".so", ".pyd")
+_SHEBANG = re.compile(rb"#![^\n]*?\b(?:(python|pypy|uv run)|(?:ba|da|z|k)?sh\b)")
+
+
+class Source(NamedTuple):
+    path: Path
+    """Absolute, and resolved but for its last part."""
+    form: str | None
+
+
+@dataclass
+class Listing:
+    """Paths are made only on demand, since a scan of a few files needs few of them."""
+
+    files: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By folder and name, the form."""
+    problems: list[Problem] = field(default_factory=list)
+    module_sources: list[Path] = field(default_factory=list)
+    """Files that are not read, but that are modules or that modules are built from."""
+    without_manifests: set[str] = field(default_factory=set)
+    """Folders with none, not even an ignored one."""
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        found = []
+        for folder, forms in self.files.items():
+            parent = Path(folder)
+            found += [Source(parent / name, form) for name, form in forms.items()]
+        return sorted(found, key=lambda source: source.path.parts)
+
+    def folders_with(self, test: Callable[[str, str], bool]) -> list[Path]:
+        """Those with a file whose name and form pass the test."""
+        chosen = (f for f, forms in self.files.items() if any(starmap(test, forms.items())))
+        return sorted(map(Path, chosen), key=lambda folder: folder.parts)
+
+
+class _Folder(NamedTuple):
+    """What follows from the names in a folder and the patterns in force. Plain data."""
+
+    patterns: str
+    has_ignore_file: bool
+    is_environment: bool
+    folders: list[str]
+    files: dict[str, str]
+    open_cases: list[str]
+    """Names that depend on more: on a link's target, a first line or a folder's contents."""
+    module_sources: list[str]
+    is_any_ignored: bool
+    has_manifests: bool
+
+
+def form_in(folder: Path, name: str) -> str | None:
+    return formats.form_of(f"{folder.name}/{name}")
+
+
+def form_of_script(path: Path) -> str | None:
+    """For a file without a suffix, the format that its first line names."""
+    try:
+        if "." in path.name or not stat.S_ISREG(os.lstat(path).st_mode):
+            return None
+        with open(path, "rb", buffering=0) as file:
+            shebang = _SHEBANG.match(file.read(128))
+    except OSError:
+        return None
+    return shebang and formats.form_of("script.py" if shebang[1] else "script.sh")
+
+
+def is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py") or os.path.isfile(folder / "__init__.pyi")
+
+
+def walk(
+    top: Path, root: Path, excluded: tuple[Patterns, ...], known: Table | None = None
+) -> Listing:
+    """List `top`, a resolved folder of the project at `root`, even if `top` itself is ignored."""
+    if _is_left_out(excluded, top, root):
+        excluded = ()
+    return _Walk(top, root, excluded, known or Table()).run()
+
+
+class _Walk:
+    """Works on strings: pathlib would take most of the time."""
+
+    def __init__(self, top: Path, root: Path, excluded: tuple[Patterns, ...], known: Table) -> None:
+        self._top = top
+        self._root = root
+        self._excluded = excluded
+        self._known = known
+        self._listing = Listing()
+        self._visited = {str(top)}
+        self._pending = [(str(top), _inherited_ignores(top, root))]
+        self._is_any_ignored = False
+        self._digests: dict[tuple[Patterns, ...], str] = {}
+
+    def run(self) -> Listing:
+        top = str(self._top)
+        while self._pending:
+            path, inherited = self._pending.pop()
+            folder, ignores = self._look_at(path, inherited)
+            if folder.is_environment and path != top:
+                continue
+            self._is_any_ignored |= folder.is_any_ignored
+            if not folder.has_manifests:
+                self._listing.without_manifests.add(path)
+            if folder.files:
+                self._listing.files[path] = dict(folder.files)
+            if folder.module_sources:
+                self._listing.module_sources += [Path(path, n) for n in folder.module_sources]
+            prefix = path if path.endswith(os.sep) else path + os.sep
+            for name in folder.folders:
+                self._enter(prefix + name, ignores)
+            for name in folder.open_cases:
+                self._settle(Path(path, name), ignores)
+        if self._is_any_ignored:
+            for tracked in _tracked_yet_ignored(self._top, self._root, self._excluded):
+                self._add(*tracked)
+        return self._listing
+
+    def _enter(self, path: str, ignores: tuple[Patterns, ...]) -> None:
+        if path not in self._visited:
+            self._visited.add(path)
+            self._pending.append((path, ignores))
+
+    def _add(self, path: Path, form: str) -> None:
+        self._listing.files.setdefault(str(path.parent), {})[path.name] = form
+
+    def _look_at(
+        self, path: str, inherited: tuple[Patterns, ...]
+    ) -> tuple[_Folder, tuple[Patterns, ...]]:
+        """The folder, and the ignore patterns that hold in it."""
+        try:
+            stamp = signature(os.stat(path))
+            remembered = self._known.get(path, stamp)
+            if type(remembered) is list and len(remembered) == len(_Folder._fields):
+                folder = _Folder._make(remembered)
+                own = ignore_file(Path(path)) if folder.has_ignore_file else ()
+                if folder.patterns == self._digest(inherited + own):
+                    return folder, inherited + own
+            with os.scandir(path) as found:
+                entries = {entry.name: entry for entry in found}
+        except OSError as error:
+            message = f"cannot read this folder: {cause(error)}"
+            self._listing.problems.append(Problem(display(Path(path)), 0, message))
+            stamp, entries = None, {}
+        ignores = inherited + (ignore_file(Path(path)) if ".gitignore" in entries else ())
+        folder = self._sort(path, entries, ignores)
+        self._known.put(path, stamp, folder)
+        return folder, ignores
+
+    def _digest(self, ignores: tuple[Patterns, ...]) -> str:
+        if ignores not in self._digests:
+            stacks = ("".join(each.digest for each in stack) for stack in (self._excluded, ignores))
+            self._digests[ignores] = " ".join(stacks)
+        return self._digests[ignores]
+
+    def _sort(
+        self, path: str, entries: dict[str, os.DirEntry[str]], ignores: tuple[Patterns, ...]
+    ) -> _Folder:
+        folders, files, open_cases = [], {}, []
+        is_any_ignored = has_manifests = False
+        own_name = os.path.basename(path)
+        for name, entry in entries.items():
+            is_folder = _is_folder(entry)
+            form = None if is_folder else formats.form_of(f"{own_name}/{name}")
+            has_manifests |= name in REQUIREMENTS_FOLDERS or formats.is_manifest(form)
+            if _is_link(entry) or (
+                name in _OUTPUT_UNLESS_PACKAGE if is_folder else not form and "." not in name
+            ):
+                open_cases.append(name)
+            elif (_is_tool_folder(name) if is_folder else not form) or (
+                self._excluded and leaves_out(self._excluded, entry.path, is_folder)
+            ):
+                continue
+            elif ignores and leaves_out(ignores, entry.path, is_folder):
+                is_any_ignored = True
+            elif form:
+                files[name] = form
+            else:
+                folders.append(name)
+        return _Folder(
+            self._digest(ignores),
+            ".gitignore" in entries,
+            not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS),
+            folders,
+            files,
+            open_cases,
+            sorted([name for name in entries if name.endswith(_MODULE_SOURCES)]),
+            is_any_ignored,
+            has_manifests,
+        )
+
+    def _settle(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
+        is_folder = os.path.isdir(path)
+        form = None if is_folder else _form_in_walk(path.parent, path.name)
+        if _is_output(path) if is_folder else not form:
+            return
+        if leaves_out(self._excluded, path, is_folder):
+            return
+        if leaves_out(ignores, path, is_folder):
+            self._is_any_ignored = True
+        elif form:
+            self._add(path, form)
+        elif real_path(path) == path:
+            self._enter(str(path), ignores)
+        elif target := _follow_link(path, self._top, self._root, self._listing):
+            self._enter(str(target), _inherited_ignores(target, self._root))
+
+
+def _follow_link(link: Path, top: Path, root: Path, listing: Listing) -> Path | None:
+    if _is_environment(link):
+        return None
+    target = real_path(link)
+    if not is_inside(target, root):
+        listing.problems.append(Problem(display(link), 0, f"cannot read this folder: {OUTSIDE}"))
+        return None
+    # Below `top` the target is met under its own name; above it lies a loop.
+    return None if target.is_relative_to(top) or target in top.parents else target
+
+
+def _form_in_walk(folder: Path, name: str) -> str | None:
+    return form_in(folder, name) or (None if "." in name else form_of_script(folder / name))
+
+
+def _tracked_yet_ignored(
+    top: Path, root: Path, excluded: tuple[Patterns, ...]
+) -> Iterator[tuple[Path, str]]:
+    """What is committed gets installed and run, whatever .gitignore says."""
+    if not os.path.exists(root / ".git"):
+        return
+    from slopguard.collect.tree.git import read_git
+
+    listed = read_git(top, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    for name in filter(None, os.fsdecode(listed or b"").split("\0")):
+        path = top / name
+        if ".." in path.parts or not path.is_relative_to(top) or not os.path.lexists(path):
+            continue
+        folders = folders_up(path.parent, top)[:-1]
+        if any(
+            os.path.islink(each) or _is_output(each) or _is_environment(each) for each in folders
+        ):
+            continue
+        form = _form_in_walk(path.parent, path.name)
+        if form and not os.path.isdir(path) and not is_excluded(path, root, excluded):
+            yield path, form
+
+
+def is_excluded(path: Path, root: Path, excluded: tuple[Patterns, ...]) -> bool:
+    return _is_left_out(excluded, path.parent, root) or leaves_out(excluded, path, False)
+
+
+def folders_up(folder: Path, root: Path) -> list[Path]:
+    """From a folder up to the root, both included."""
+    folders = [folder]
+    for _ in range(len(folder.parts) - len(root.parts)):
+        folders.append(folders[-1].parent)
+    return folders
+
+
+def _is_left_out(stack: tuple[Patterns, ...], folder: Path, root: Path) -> bool:
+    return bool(stack) and any(leaves_out(stack, f, True) for f in folders_up(folder, root)[:-1])
+
+
+def _inherited_ignores(top: Path, root: Path) -> tuple[Patterns, ...]:
+    stack = ignore_file(root, ".git/info/exclude")
+    for folder in reversed(folders_up(top, root)[:-1]):
+        stack += ignore_file(folder.parent)
+        if leaves_out(stack, folder, True):
+            stack = ()  # Its patterns would hide all that was asked for.
+    return stack
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that loops, or leads where we may not look.
+        return False
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    if os.name == "nt" and _is_folder(entry):  # A junction is no symlink.
+        return real_path(Path(entry.path)) != Path(entry.path)
+    return entry.is_symlink()
+
+
+def _is_tool_folder(name: str) -> bool:
+    return name in _TOOL_FOLDERS or name.endswith((".egg-info", ".dist-info"))
+
+
+def _is_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / marker) for marker in _ENVIRONMENT_MARKERS)
+
+
+def _is_output(folder: Path) -> bool:
+    if _is_tool_folder(folder.name):
+        return True
+    return folder.name in _OUTPUT_UNLESS_PACKAGE and not (
+        is_package(folder) or is_package(folder.parent) or _holds_recipes(folder)
+    )
+
+
+def _holds_recipes(folder: Path) -> bool:
+    """A build/ folder may be where the build is described, not where its output goes."""
+    try:
+        names = os.listdir(folder) if folder.name == "build" else []
+    except OSError:
+        return False
+    return any(form_in(folder, name) in ("dockerfile", "shell", "requirements") for name in names)
+
+
+def is_never_walked(folder: Path) -> bool:
+    return _is_output(folder) or _is_environment(folder)

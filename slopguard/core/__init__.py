@@ -1,0 +1,1 @@
+"""Values, tables and safe text, which every other part may use."""

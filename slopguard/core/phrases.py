@@ -1,0 +1,30 @@
+"""Numbers, times and lists in plain words."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+from slopguard.core.model import DAY
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def ago(then: float, now: float) -> str:
+    seconds = max(0.0, now - then)
+    if seconds < 3600:
+        return "less than an hour ago"
+    if seconds < DAY:
+        return count(int(seconds // 3600), "hour") + " ago"
+    if seconds < 730 * DAY:
+        return count(int(seconds // DAY), "day") + " ago"
+    return count(int(seconds // (365.25 * DAY)), "year") + " ago"
+
+
+def day_of(time: float) -> date:
+    return datetime.fromtimestamp(time, UTC).date()
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -1,0 +1,49 @@
+"""Finds the program that PATH would run if slopguard's shims were not there."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+
+from slopguard.core.errors import UsageError
+
+SHIM_MARK = "slopguard-shim-v1"
+SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
+
+
+def installer_of(program: str) -> str:
+    """`env/bin/pip3.12` is pip."""
+    name = os.path.basename(program).removesuffix(".exe")
+    stem = name.rstrip("0123456789.")
+    return stem if stem in ("pip", "python") else name
+
+
+def find_program(name: str, environ: Mapping[str, str]) -> str:
+    for path in on_path(name, environ):
+        if not is_shim(path):
+            return path
+    raise UsageError(f"cannot find {name} on PATH (slopguard's own shims do not count)")
+
+
+def on_path(name: str, environ: Mapping[str, str]) -> Iterator[str]:
+    """Every program of that name, shims included, in the order in which a shell looks."""
+    endings = [""]
+    if sys.platform == "win32":
+        known = environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+        endings = endings if name.lower().endswith(tuple(known)) else known
+    folders = [""] if os.path.dirname(name) else environ.get("PATH", os.defpath).split(os.pathsep)
+    for folder in folders:
+        for ending in endings:
+            path = os.path.join(folder, name + ending)
+            if os.path.isfile(path) and os.access(path, os.X_OK):
+                yield os.path.abspath(path)
+
+
+def is_shim(path: str | os.PathLike[str]) -> bool:
+    """By content, so that a copy or a link in any folder is known too."""
+    try:
+        with open(path, "rb") as file:
+            return SHIM_MARK.encode() in file.read(128)
+    except OSError:
+        return False

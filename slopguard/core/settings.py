@@ -1,0 +1,106 @@
+"""Every setting and its default. `store.config` reads them from files and the environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from slopguard.core.model import Level, Name
+
+RANKS_URL = "https://hugovk.dev/top-pypi-packages/top-pypi-packages.min.json"
+MALWARE_URL = "https://storage.googleapis.com/osv-vulnerabilities/PyPI/all.zip"
+
+ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
+"""The gate sets it, to the project's root, for every program that runs behind its proxy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    new_days: int = 90
+    young_days: int = 365
+    thin_weeks: int = 2
+    thin_owners: int = 1
+    ranked_min_days: int = 30
+    established_rank: int = 5000
+    fresh_days: int = 3
+    provenance_days: int = 14
+    fresh_requirer_days: int = 14
+    owner_change_days: int = 7
+    unmaintained_days: int = 1826
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    name: Name
+    reason: str
+    versions: str = ""
+    """A specifier; empty covers every version."""
+    paths: tuple[str, ...] = ()
+    """Glob patterns from the project's root; empty covers every place."""
+    rules: tuple[str, ...] = ()
+    expires: date | None = None
+    absent: bool = False
+    """The name did not exist when it was approved."""
+    first_upload: date | None = None
+    owners: tuple[str, ...] | None = None
+    organisation: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    name: Name
+    versions: str = ""
+    """A specifier; empty covers every version."""
+    reason: str = ""
+    source: str = "settings"
+    """The file or address that lists it, for people."""
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    root: Path = field(default_factory=Path.cwd)
+    """The project's top folder."""
+
+    # These name a host or extend trust, so a project's own file cannot set them.
+    index_url: str | None = field(default=None, repr=False)
+    trusted_indexes: tuple[str, ...] = field(default=(), repr=False)
+    auto_update: bool = False
+    ranks_url: str = field(default=RANKS_URL, repr=False)
+    malware_url: str = field(default=MALWARE_URL, repr=False)
+    webhook_url: str | None = field(default=None, repr=False)
+
+    trusted_owners: tuple[str, ...] = ()
+    """`org:NAME` or `user:NAME`; at user level also a bare name, which stands for both."""
+    cooldown: bool = True
+    json_api: bool = True
+    index_dates: bool = True
+    private: tuple[str, ...] = ()
+    """Glob patterns over normalised names."""
+    check_confusion: bool = False
+    offline: bool = False
+    strict: bool = False
+    deep: bool = False
+    """Check modules and names against the wheels. Set by a flag alone."""
+    timeout: float = 30.0
+    """Seconds for one batch of look-ups, retries included."""
+    cache_hours: float = 6.0
+    cache_miss_minutes: float = 5.0
+
+    exclude: tuple[str, ...] = ()
+    first_party: tuple[str, ...] = ()
+    """Modules that are the project's own, though not found in its tree."""
+    host_modules: tuple[str, ...] = ()
+    """Modules that a host program supplies, from the allowlists that are switched on."""
+    import_map: Mapping[str, Name] = field(default_factory=dict)
+
+    levels: Mapping[str, Level | None] = field(default_factory=dict)
+    """Overrides by rule; None turns a rule off."""
+    thresholds: Thresholds = Thresholds()
+    approvals: tuple[Approval, ...] = ()
+    baseline: Path | None = None
+    """Read by `scan` alone."""
+    deny: tuple[Denial, ...] = ()
+    deny_lists: tuple[str, ...] = field(default=(), repr=False)
+    """Absolute paths and, from the user-level file only, addresses."""

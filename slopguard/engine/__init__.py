@@ -1,0 +1,1 @@
+"""The stages of a check, the rules, and the policy."""

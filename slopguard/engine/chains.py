@@ -1,0 +1,203 @@
+"""Follows trust from the projects that are vouched for to what their releases require."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from slopguard.core.model import (
+    DAY,
+    Link,
+    Location,
+    Metadata,
+    Name,
+    Project,
+    Reference,
+    Release,
+    Requirer,
+)
+from slopguard.core.versions import chosen_release, covers
+from slopguard.engine.rules.case import Case
+from slopguard.engine.rules.provenance import provenance_loss
+from slopguard.engine.rules.vouching import Vouch, is_established, passes_trust_on, vouches
+from slopguard.evidence.gatherer import Gatherer
+
+MOST_UNLISTED = 200
+"""How many projects that the run does not name are looked up in search of a chain."""
+
+_NOWHERE = Location("<chain>", 0, 1, "requirement")
+
+Groups = Mapping[Name, tuple[Reference, ...]]
+
+
+class Chains:
+    """One search. Who requires what is read from the index: a lock file could claim anything."""
+
+    def __init__(
+        self,
+        gatherer: Gatherer,
+        make_cases: Callable[[Groups], dict[Name, Case]],
+        is_blocked: Callable[[Case], bool],
+    ) -> None:
+        self._gatherer = gatherer
+        self._make_cases = make_cases
+        self._is_blocked = is_blocked
+        self.cases: dict[Name, Case] = {}
+        self._listed: set[Name] = set()
+        self._specifiers: dict[Name, set[str]] = {}
+        self._requirers: dict[Name, dict[Link, Requirer]] = {}
+        self._metadata: dict[Name, list[Metadata]] = {}
+        self._followed: dict[Name, tuple[bool, int]] = {}
+        self._peers: tuple[Project, ...] = ()
+
+    def add(self, cases: Mapping[Name, Case]) -> None:
+        """Projects that the run names, in the versions that it asks for."""
+        self.cases |= cases
+        self._listed.update(cases)
+        for name, case in cases.items():
+            self._specifiers.setdefault(name, set()).update(each.specifier for each in case.indexed)
+
+    def add_unlisted(self, wanted: Iterable[tuple[Name, str]]) -> None:
+        """Projects that the run may not name, each with a specifier."""
+        for name, specifier in wanted:
+            self._specifiers.setdefault(name, set()).add(specifier)
+        new = (name for name in self._specifiers if name not in self.cases)
+        groups = {name: (Reference(name, _NOWHERE, declares=False),) for name in new}
+        self.cases |= self._make_cases(groups)
+
+    def established(self, names: Iterable[Name]) -> tuple[Project, ...]:
+        cases = (self.cases[name] for name in names if name in self.cases)
+        return tuple(
+            case.project
+            for case in cases
+            if case.project and is_established(case) and not self._is_blocked(case)
+        )
+
+    def share_owners_of(self, names: Iterable[Name]) -> None:
+        self._peers = self.established(names)
+
+    def informed(self, name: Name) -> Case:
+        """The case, with all that has been found for it."""
+        case = self.cases[name]
+        inquiry = replace(
+            case.facts.inquiry,
+            peers=tuple(each for each in self._peers if each.name != name),
+            requirers=tuple(self._requirers.get(name, {}).values()),
+        )
+        return case.with_facts(inquiry=inquiry)
+
+    def follow(self) -> None:
+        """Pass trust down, a level at a time, until no project gains any."""
+        while sources := self._unfollowed():
+            releases = {
+                (name, release.version): release
+                for name in sources
+                for release in self._releases_in_use(self.cases[name])
+            }
+            projects = {name: project for name in sources if (project := self.cases[name].project)}
+            for key, metadata in self._gatherer.metadata(projects, releases).items():
+                if metadata and not metadata.malware_record:
+                    self._note(key[0], releases[key], metadata, sources[key[0]])
+
+    def search_below(
+        self, run: Sequence[Reference], suspects: Iterable[Name], seconds: float
+    ) -> None:
+        """Look for the missing middle of a chain among what the run would install as well."""
+        ends = time.monotonic() + seconds
+        suspects = list(suspects)
+        seen = {each.name for each in run}
+        level, room = run, MOST_UNLISTED
+        while level and time.monotonic() < ends:
+            if all(vouches(self.informed(name).as_public()) for name in suspects):
+                return
+            needed = {each.name: each for parent in level for each in self._needed_by(parent)}
+            level = [each for name, each in needed.items() if name not in seen][:room]
+            room -= len(level)
+            seen.update(needed)
+            self.add_unlisted((each.name, each.specifier) for each in level)
+            self.follow()
+
+    def links_to(self, names: Iterable[Name]) -> set[tuple[Name, Link]]:
+        """All that a later run needs to find the same trust for these names."""
+        links: set[tuple[Name, Link]] = set()
+        waiting, seen = list(names), set()
+        while waiting:
+            name = waiting.pop()
+            if name not in seen:
+                seen.add(name)
+                for vouch in vouches(self.informed(name)):
+                    links.update((name, link) for link in vouch.links)
+                    waiting += [link.name for link in vouch.links]
+        return links
+
+    def _needed_by(self, parent: Reference) -> Iterator[Reference]:
+        from slopguard.readers.manifests.metadata import requirement_in
+
+        for metadata in self._metadata.get(parent.name, ()):
+            for line in metadata.requirements:
+                with suppress(ValueError):
+                    needed = requirement_in(line, parent.extras, parent.name)
+                    if needed and needed.url is None:
+                        yield needed
+
+    def _unfollowed(self) -> dict[Name, Vouch]:
+        """The projects that have more trust to pass on, or more releases in use, than before."""
+        sources = {}
+        for name in self.cases:
+            case = self.informed(name)
+            vouch = passes_trust_on(case)
+            if vouch is None:
+                continue
+            state = (vouch.firm, len(self._specifiers[name]))
+            if state > self._followed.get(name, (False, -1)):
+                self._followed[name] = state
+                if not self._is_blocked(case):
+                    sources[name] = vouch
+        return sources
+
+    def _note(self, name: Name, release: Release, metadata: Metadata, vouch: Vouch) -> None:
+        self._metadata.setdefault(name, []).append(metadata)
+        link = Link(name, release.version)
+        requirer = Requirer(link, release.first_upload or 0, vouch.chain, vouch.firm)
+        for required in metadata.requires:
+            if required != name:
+                self._requirers.setdefault(required, {})[link] = requirer
+
+    def _releases_in_use(self, case: Case) -> list[Release]:
+        project, limits = case.project, case.thresholds
+        if project is None:
+            return []
+        cooldowns = [case.facts.cooldown]
+        if project.name in self._listed:
+            cooldowns.append(None)  # An installer that is not guarded takes the newest.
+        choices = (
+            chosen_release(project, specifier, cooldown)
+            for specifier in self._specifiers[project.name]
+            for cooldown in cooldowns
+        )
+        chosen = {release for release in choices if release and release.first_upload}
+        settled_by = case.now - limits.fresh_requirer_days * DAY
+        for fresh in [each for each in chosen if (each.first_upload or 0) > settled_by]:
+            # A project that releases every week would otherwise never vouch firmly.
+            for cutoff in (settled_by, case.now - limits.fresh_days * DAY):
+                chosen.update(_release_before(project, fresh, cutoff))
+        return sorted(release for release in chosen if _is_sound(case, release))
+
+
+def _release_before(project: Project, release: Release, cutoff: float) -> list[Release]:
+    """The highest release below this one that was out by `cutoff`, if there is one."""
+    below = project.releases[: project.releases.index(release)]
+    out = [each for each in below if each.first_upload and each.first_upload <= cutoff]
+    return [each for each in out if not each.yanked][-1:]
+
+
+def _is_sound(case: Case, release: Release) -> bool:
+    """A hijacked release is how an attacker's dependency gets required. No approval lifts this."""
+    project, limits = case.project, case.thresholds
+    is_watched = release in case.releases_under(limits.provenance_days)
+    if project and is_watched and provenance_loss(project, release, case.facts.publishers, limits):
+        return False
+    listings = (*case.facts.malware, *case.facts.denials)
+    return not release.yanked and not any(covers(each, release.version) for each in listings)

@@ -1,0 +1,54 @@
+"""The evidence that is sought only for names under suspicion, since it costs more requests."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+from slopguard.core.model import Inquiry, Location, Name, Outcome, Reference
+from slopguard.engine.chains import Chains
+from slopguard.engine.rules.case import Case
+from slopguard.evidence.names.relatives import relatives
+from slopguard.store.links import Links
+
+
+def inquire(
+    suspects: Sequence[Name], run: Mapping[Name, Case], chains: Chains, links: Links, seconds: float
+) -> dict[Name, Case]:
+    """The suspects' cases, with whoever vouches for them and what git says of them."""
+    remembered = links.above(suspects)
+    kin = {name: relatives(name) for name in suspects}
+    chains.add(run)
+    chains.add_unlisted(
+        [(name, "") for name in chain.from_iterable(kin.values())]
+        + [(link.name, link.version and f"=={link.version}") for link in remembered]
+    )
+    chains.share_owners_of([*run, *(link.name for link in remembered)])
+    for name in suspects:
+        inquiry = Inquiry(
+            relatives=chains.established(kin[name]),
+            unanswered=tuple(each for each in kin[name] if _has_failed(chains.cases[each])),
+            committed=_committed(run[name]),
+        )
+        chains.cases[name] = run[name].with_facts(inquiry=inquiry)
+    chains.follow()
+    references: list[Reference] = [each for case in run.values() for each in case.indexed]
+    chains.search_below(references, suspects, seconds)
+    links.add(chains.links_to(suspects))
+    return {name: chains.informed(name) for name in suspects}
+
+
+def _has_failed(case: Case) -> bool:
+    answer = case.facts.answer
+    if answer is None:
+        return False
+    return answer.outcome is Outcome.UNKNOWN or bool(case.project and case.project.details_error)
+
+
+def _committed(case: Case) -> tuple[float, Location] | None:
+    is_young = case.as_public().younger_than(case.thresholds.young_days)
+    if not is_young or case.facts.past.missing_at is not None:
+        return None
+    from slopguard.evidence.git_dates import earliest_commit
+
+    return earliest_commit(each for each in case.references if each.url is None)

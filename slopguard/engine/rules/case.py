@@ -1,0 +1,120 @@
+"""One name before the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from slopguard.core.model import DAY, Facts, Finding, Level, Project, Reference, Release
+from slopguard.core.phrases import ago, count
+from slopguard.core.settings import Thresholds
+from slopguard.core.sources import comes_from_index
+from slopguard.core.versions import chosen_release
+
+
+@dataclass(frozen=True)
+class Case:
+    facts: Facts
+    references: tuple[Reference, ...]
+    thresholds: Thresholds
+    now: float
+    installing: bool = False
+    """An installer is about to contact the indexes that the references name."""
+    own: bool = False
+    """A manifest of the scanned tree defines a project of this name."""
+    trusted_owners: tuple[str, ...] = ()
+
+    @cached_property
+    def indexed(self) -> tuple[Reference, ...]:
+        """The references that the index's project of this name would answer."""
+        return tuple(each for each in self.references if comes_from_index(each))
+
+    @cached_property
+    def project(self) -> Project | None:
+        """The reference index's project, if it is the one meant and can be installed."""
+        project = self.facts.project
+        return project if project and project.releases and not self.facts.private else None
+
+    @cached_property
+    def age_days(self) -> float | None:
+        if self.project is None or self.project.first_upload is None:
+            return None
+        return (self.now - self.project.first_upload) / DAY
+
+    @cached_property
+    def by_specifier(self) -> dict[str, list[Reference]]:
+        """The references that ask for a version. An import asks for none of its own."""
+        groups: dict[str, list[Reference]] = {}
+        for reference in self.indexed:
+            if reference.location.kind != "import":
+                groups.setdefault(reference.specifier, []).append(reference)
+        return groups
+
+    @cached_property
+    def chosen(self) -> dict[str, Release | None]:
+        """The release that each specifier selects from `project`."""
+        project = self.project
+        return {
+            specifier: chosen_release(project, specifier, self.facts.cooldown) if project else None
+            for specifier in {each.specifier for each in self.indexed}
+        }
+
+    def candidate_versions(self, specifier: str) -> list[str]:
+        """What an installer would take from each index that has the name."""
+        releases = []
+        if self.project:
+            releases.append(chosen_release(self.project, specifier, self.facts.cooldown))
+        if self.facts.trusted_project:
+            releases.append(chosen_release(self.facts.trusted_project, specifier))
+        return list(dict.fromkeys(release.version for release in releases if release))
+
+    @property
+    def is_thin(self) -> bool:
+        project = self.project
+        return (
+            project is not None
+            and project.upload_weeks <= self.thresholds.thin_weeks
+            and len(project.owners or ("unknown",)) <= self.thresholds.thin_owners
+        )
+
+    def releases_under(self, days: float) -> list[Release]:
+        """Those whose first file is younger than that."""
+        since = self.now - days * DAY
+        if self.project is None or (self.project.last_upload or 0) <= since:
+            return []
+        return [release for release in self.project.releases if (release.first_upload or 0) > since]
+
+    def with_facts(self, **changes: Any) -> Case:
+        return replace(self, facts=replace(self.facts, **changes))
+
+    def as_public(self) -> Case:
+        """The case of the public project that has a private name."""
+        return self.with_facts(private=False)
+
+    def younger_than(self, days: float) -> bool:
+        return self.age_days is not None and self.age_days < days
+
+    def untrusted_indexes(self, reference: Reference) -> list[str]:
+        return [index for index in reference.indexes if index in self.facts.untrusted]
+
+    def finding(
+        self, rule: str, level: Level, message: str, where: Iterable[Reference] | None = None
+    ) -> Finding:
+        references = self.indexed if where is None else where
+        return Finding(rule, level, message, tuple(each.location for each in references))
+
+
+def track_record(project: Project, now: float) -> str:
+    """For example: "first uploaded 12 days ago, 1 release, 1 owner"."""
+    parts = [count(len(project.releases), "release")]
+    if project.first_upload is not None:
+        parts.insert(0, f"first uploaded {ago(project.first_upload, now)}")
+    if project.owners:
+        parts.append(count(len(project.owners), "owner"))
+    elif project.organisation:
+        parts.append("owned by an organisation")
+    else:
+        parts.append("owners unknown")
+    return ", ".join(parts)

@@ -1,0 +1,1 @@
+"""What the world says: indexes, names, feeds, wheels' contents and git's dates."""

@@ -1,0 +1,171 @@
+"""Holds each use against its project's wheel: present, absent, or cannot tell."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from slopguard.core.model import Absence, Coverage, Name, Reference, Use, normalise
+from slopguard.core.wheel import NoWheelError, Wheel, WheelError
+from slopguard.evidence.contents import hints
+from slopguard.evidence.contents.modules import Modules, Path
+from slopguard.evidence.contents.outlines import Outlines
+from slopguard.evidence.contents.proof import ELSEWHERE, Gap, Prover
+from slopguard.store.cache import Cache
+from slopguard.store.catalogue import catalogue
+
+NO_WHEEL = "sdist only"
+UNREAD_CODE = "scanned code too large or unparsable"
+UNREADABLE = "module could not be read"
+
+Fetch = Callable[[Sequence[Reference]], Mapping[Reference, Wheel | WheelError]]
+
+
+@dataclass
+class Examination:
+    absences: dict[Reference, Absence] = field(default_factory=dict)
+    faults: dict[Reference, str] = field(default_factory=dict)
+    doubts: Counter[str] = field(default_factory=Counter)
+    present: int = 0
+    unchecked: int = 0
+    notes: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def coverage(self) -> Coverage:
+        doubts = tuple(sorted(self.doubts.items(), key=lambda item: (-item[1], item[0])))
+        return Coverage(self.present, len(self.absences), self.unchecked + len(self.faults), doubts)
+
+
+class Examiner:
+    """`declared` holds the run's requirements, any of which may add to another's package."""
+
+    def __init__(self, fetch: Fetch, declared: Sequence[Reference]) -> None:
+        self._fetch = fetch
+        self._declared = declared
+        self._outlines = Outlines(Cache())
+        self._provers: dict[tuple[Name, str], Prover] = {}
+        self._proved: dict[tuple[Prover, Path, bool], Absence | str] = {}
+        self._neighbours: dict[tuple[Name, str], list[Modules | None]] = {}
+        self._found = Examination()
+
+    def examine(self, references: Sequence[Reference]) -> Examination:
+        found, wheels = self._found, self._fetch(references)
+        self._preload(wheels)
+        for reference in references:
+            wheel, use = wheels[reference], reference.use
+            assert use is not None
+            if isinstance(wheel, WheelError):
+                self._do_without(reference, wheel)
+            elif use.unread:
+                found.doubts[UNREAD_CODE] += 1
+            else:
+                try:
+                    self._examine(reference, use, self._prover(reference.name, wheel))
+                except WheelError as error:
+                    self._give_up(reference, error)
+        self._outlines.save()
+        if reasons := [f"{why} ({count})" for why, count in found.coverage.doubts]:
+            found.notes[f"Cannot tell whether these uses exist: {', '.join(reasons)}."] = None
+        return found
+
+    def _do_without(self, reference: Reference, error: WheelError) -> None:
+        if error.passing or error.is_refusal:
+            self._found.faults[reference] = str(error)
+        elif isinstance(error, NoWheelError):
+            self._found.doubts[NO_WHEEL] += 1
+        else:  # The project has a finding of its own.
+            self._found.unchecked += 1
+
+    def _give_up(self, reference: Reference, error: WheelError) -> None:
+        if error.passing:
+            self._found.faults[reference] = str(error)
+        else:
+            self._found.doubts[UNREADABLE] += 1
+            self._found.notes[f"{reference.name}: {error}."] = None
+
+    def _prover(self, name: Name, wheel: Wheel) -> Prover:
+        if (name, wheel.version) not in self._provers:
+            self._provers[name, wheel.version] = Prover(Modules(wheel, self._outlines))
+        return self._provers[name, wheel.version]
+
+    def _preload(self, wheels: Mapping[Reference, Wheel | WheelError]) -> None:
+        """One batch for each wheel, of the modules that names are taken from directly."""
+        wanted: dict[Modules, set[Path]] = {}
+        for reference, wheel in wheels.items():
+            use = reference.use
+            if use and use.path[use.modules :] and not isinstance(wheel, WheelError):
+                modules = self._prover(reference.name, wheel).modules
+                wanted.setdefault(modules, set()).add(use.path[: use.modules])
+        for modules, paths in wanted.items():
+            try:
+                modules.load(paths & modules.files.keys())
+            except WheelError:
+                continue  # The uses that need the module meet the error again.
+
+    def _examine(self, reference: Reference, use: Use, prover: Prover) -> None:
+        gap = prover.follow(use)
+        if gap is None:
+            self._found.present += 1
+            return
+        name, as_module = use.path[gap.position], gap.position < use.modules
+        key = (prover, (*gap.module, name), as_module)
+        if key not in self._proved:
+            self._proved[key] = self._prove(reference.name, prover, gap, name, as_module)
+        outcome = self._proved[key]
+        if isinstance(outcome, str):
+            self._found.doubts[outcome] += 1
+        elif gap.position >= use.start:
+            self._found.absences[reference] = outcome
+
+    def _prove(
+        self, project: Name, prover: Prover, gap: Gap, name: str, as_module: bool
+    ) -> Absence | str:
+        modules, module = prover.modules, gap.module
+        if gap.doubt:
+            return gap.doubt
+        if (as_module or module in modules.children) and self._is_added(project, (*module, name)):
+            return ELSEWHERE
+        return Absence(
+            modules.wheel.version,
+            ".".join(module) if hints.is_plain(module) else "that module",
+            name,
+            as_module,
+            hints.nearest(prover, module, name, as_module=as_module),
+            hints.home(modules, module, name, as_module=as_module),
+        )
+
+    def _is_added(self, project: Name, path: Path) -> bool:
+        """Whether another distribution is known to put this module into the project's package."""
+        dotted = ".".join(path)
+        if any(p.module == dotted and p.project != project for p in catalogue().providers(dotted)):
+            return True
+        return any(each is None or path in each.files for each in self._sharing(project, path[0]))
+
+    def _sharing(self, project: Name, top: str) -> list[Modules | None]:
+        """None stands for a likely plug-in that has no wheel to list."""
+        if (project, top) not in self._neighbours:
+            others = [r for r in self._declared if r.name != project and _may_provide(r.name, top)]
+            listed: list[Modules | None] = []
+            for reference, wheel in self._fetch(others).items():
+                if not isinstance(wheel, WheelError):
+                    listed.append(self._prover(reference.name, wheel).modules)
+                elif wheel.passing:
+                    raise wheel
+                elif _is_named_after(reference.name, top):
+                    listed.append(None)
+            self._neighbours[project, top] = listed
+        return self._neighbours[project, top]
+
+
+def _is_named_after(project: Name, top: str) -> bool:
+    return f"-{normalise(top)}-" in f"-{project}-"
+
+
+def _may_provide(project: Name, top: str) -> bool:
+    known = catalogue().modules_of(project)
+    return (
+        not known
+        or _is_named_after(project, top)
+        or any(module.partition(".")[0] == top for module in known)
+    )

@@ -1,0 +1,250 @@
+"""What one module's source shows of its names, and what it hides."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from slopguard.readers.python.syntax import FUNCTIONS, bound_by, dotted, last_word, parse
+
+COMPILED = "compiled module"
+GETATTR = "module __getattr__"
+GLOBALS = "edited globals"
+IMPORT_HOOK = "import hook"
+LAZY = "lazy loader"
+PATH = "edited __path__"
+SYS_MODULES = "edited sys.modules"
+UNPARSABLE = "module too large or unparsable"
+
+_READING_METHODS = {"get", "keys", "items", "values", "copy", "index", "pop", "remove"}
+_READING_CALLS = {"eval", "get_type_hints", "__import__", "dict", "list", "set", "sorted", "len"}
+_READING_CALLS |= {"tuple", "iter_modules", "walk_packages", "format_map"}
+# Any other function that is told a module's name while it loads may fill or replace it.
+_ONLY_LABELS = re.compile(r"(?i:log|version|distribution|^(?:files|print|format|filterwarnings)$)")
+
+
+@dataclass
+class Outline:
+    """Dotted names start with their dots if relative. Every field suits JSON."""
+
+    names: list[str] = field(default_factory=list)
+    """Bound on any branch."""
+    defined: list[str] = field(default_factory=list)
+    """Bound other than by an import."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The names that only ever stand for one import."""
+    imports: list[str] = field(default_factory=list)
+    """What may be imported as the module loads."""
+    stars: list[str] = field(default_factory=list)
+    exports: list[str] = field(default_factory=list)
+    all_is: str = "absent"
+    """Or "literal", or "computed"."""
+    patches: list[str] = field(default_factory=list)
+    """Attributes that it sets on what it imports; "*" ends one whose name is computed."""
+    hides_names: str = ""
+    hides_modules: str = ""
+    hides_elsewhere: str = ""
+    """Why it may add modules outside its own package."""
+
+
+def outline_of(source: bytes) -> Outline:
+    tree = parse(source)
+    if tree is None:
+        return Outline(all_is="computed", hides_names=UNPARSABLE, hides_modules=UNPARSABLE)
+    return _Reader(tree).outline
+
+
+class _Reader:
+    def __init__(self, tree: ast.Module) -> None:
+        self.outline = outline = Outline()
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._targets: dict[str, set[str]] = {}
+        self._defined: set[str] = set()
+        self._computed: Counter[str] = Counter()
+        """For each name, how many mentions may put something unknown into it."""
+        self._literals: dict[str, list[str]] = {}
+        nodes = list(self._walk(tree))
+        for node, at_top in nodes:
+            self._bind(node, at_top)
+        self._computed.update(self._targets.keys())
+        for node, at_top in nodes:
+            self._inspect(node, at_top)
+        outline.defined = sorted(self._defined)
+        outline.names = sorted({*outline.names, *self._defined, *self._targets} - {"*"})
+        outline.aliases = {
+            name: min(targets)
+            for name, targets in self._targets.items()
+            if len(targets) == 1 and name not in self._defined
+        }
+        if "__getattr__" in outline.names:
+            outline.hides_names = GETATTR
+        outline.exports = self._literals.get("__all__", [])
+        if "__all__" in self._computed:
+            outline.all_is = "computed"
+        elif "__all__" in self._defined:
+            outline.all_is = "literal"
+
+    def _walk(self, tree: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
+        """Each node, and whether it is in the module's own scope."""
+        pending: list[tuple[ast.AST, bool]] = [(tree, True)]
+        while pending:
+            node, at_top = pending.pop()
+            yield node, at_top
+            at_top = at_top and not isinstance(node, (*FUNCTIONS, ast.ClassDef))
+            for child in ast.iter_child_nodes(node):
+                self._parents[child] = node
+                pending.append((child, at_top))
+
+    def _bind(self, node: ast.AST, at_top: bool) -> None:
+        if isinstance(node, ast.Name):
+            if (added := self._strings_put_into(node)) is not None:
+                self._literals.setdefault(node.id, []).extend(added)
+            elif not self._is_only_read(node):
+                self._computed[node.id] += 1
+        elif isinstance(node, ast.arg):
+            self._computed[node.arg] += 1
+        if isinstance(node, ast.Global):
+            self._defined.update(node.names)
+        elif at_top and isinstance(node, ast.Import | ast.ImportFrom):
+            self._bind_import(node)
+        elif at_top:
+            self._defined.update(bound_by(node))
+
+    def _bind_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        for each, name in zip(node.names, bound_by(node), strict=True):
+            if isinstance(node, ast.Import):
+                target = each.name if each.asname else name
+                self.outline.imports.append(each.name)
+            else:
+                module = "." * node.level + (node.module or "")
+                target = f"{module}.{each.name}" if node.module else module + each.name
+                self.outline.imports += [module, target]
+                if name == "*":
+                    self.outline.stars.append(module)
+            self._targets.setdefault(name, set()).add(target)
+
+    def _inspect(self, node: ast.AST, at_top: bool) -> None:
+        outline = self.outline
+        match node:
+            case ast.Name(id="__path__") | ast.Attribute(attr="__path__"):
+                if not self._is_only_read(node):
+                    outline.hides_modules = PATH
+            case ast.Call():
+                self._inspect_call(node, at_top)
+            case ast.Name() | ast.Attribute():
+                self._inspect_reference(node)
+
+    def _inspect_reference(self, node: ast.Name | ast.Attribute) -> None:
+        outline, word = self.outline, last_word(node)
+        if word in ("meta_path", "path_hooks") and not self._is_only_read(node):
+            outline.hides_modules = outline.hides_elsewhere = IMPORT_HOOK
+        elif word == "global_enum":
+            outline.hides_names = GLOBALS
+        elif word == "f_globals" and not self._is_only_read(node):
+            outline.hides_names = GLOBALS
+            outline.patches.append("*")
+        elif word == "modules" and (self._target(node) or "").endswith("sys.modules"):
+            self._inspect_sys_modules(node)
+        elif isinstance(node, ast.Attribute) and (owner := self._target(node.value)):
+            if isinstance(node.ctx, ast.Store):
+                outline.patches.append(f"{owner}.{word}")
+            elif word == "__dict__" and not self._is_only_read(node):
+                outline.patches.append(f"{owner}.*")
+
+    def _inspect_call(self, call: ast.Call, at_top: bool) -> None:
+        outline, function = self.outline, last_word(call.func)
+        own_scope = function == "globals" or (at_top and function in ("vars", "locals"))
+        if own_scope and not call.args and not self._is_only_read(call):
+            if (names := self._names_put_into(call)) is None:
+                outline.hides_names = GLOBALS
+            else:
+                outline.names += names
+        elif at_top and function in ("exec", "exec_"):
+            outline.hides_names = outline.hides_modules = GLOBALS
+        elif function == "setattr" and call.args and (owner := self._target(call.args[0])):
+            outline.patches.append(f"{owner}.*")
+        elif at_top and not _ONLY_LABELS.search(function):
+            given = [*call.args, *(each.value for each in call.keywords if each.arg != "module")]
+            if any(dotted(each) in (("__name__",), ("__package__",)) for each in given):
+                outline.hides_names = outline.hides_modules = LAZY
+
+    def _names_put_into(self, scope: ast.Call) -> list[str] | None:
+        """None, unless every key that is added to the module's dictionary is in sight."""
+        match self._parents[scope]:
+            case ast.Assign(targets=[ast.Name(id=alias)]) if self._computed[alias] == 1:
+                return []
+        # globals().update({name: ... for name in LITERALS})
+        match self._parents.get(self._parents[scope]):
+            case ast.Call(
+                func=ast.Attribute(attr="update"),
+                args=[ast.DictComp(key=ast.Name(id=key), generators=[loop])],
+                keywords=[],
+            ) if dotted(loop.target) == (key,) and isinstance(loop.iter, ast.Name):
+                if loop.iter.id not in self._computed:
+                    return self._literals.get(loop.iter.id)
+        return None
+
+    def _inspect_sys_modules(self, node: ast.AST) -> None:
+        outline, parent = self.outline, self._parents[node]
+        entry = self._parents.get(parent) if isinstance(parent, ast.Attribute) else parent
+        inside = [last_word(each) for each in ast.walk(entry or parent)]
+        is_own = "__name__" in inside or "__package__" in inside
+        if not self._is_only_read(node):
+            outline.hides_names = outline.hides_modules = SYS_MODULES
+            if not is_own:
+                outline.hides_elsewhere = SYS_MODULES
+        elif is_own:  # A module that gets hold of itself can set anything.
+            outline.hides_names = SYS_MODULES
+        elif entry and self._is_written_to(entry):
+            outline.patches.append("*")
+
+    def _is_written_to(self, node: ast.AST) -> bool:
+        match self._parents.get(node):
+            case ast.Call(func=ast.Name(id="setattr")) | ast.Attribute(ctx=ast.Store()):
+                return True
+        return False
+
+    def _strings_put_into(self, node: ast.Name) -> list[str] | None:
+        """The literals that this mention of a list assigns or adds to it."""
+        parent = self._parents[node]
+        match parent, self._parents.get(parent):
+            case (ast.Assign(targets=[_]) | ast.AnnAssign() | ast.AugAssign()) as statement, _:
+                return None if statement.value is node else _strings(statement.value)
+            case ast.Attribute(attr="extend"), ast.Call(args=[more]):
+                return _strings(more)
+            case ast.Attribute(attr="append"), ast.Call(args=[ast.Constant(value=str(name))]):
+                return [name]
+        return None
+
+    def _target(self, node: ast.AST) -> str | None:
+        """The dotted name that an expression has by way of an import."""
+        words = dotted(node)
+        if words and words[0] in self._targets:
+            return ".".join([min(self._targets[words[0]]), *words[1:]])
+        return ".".join(words) if words[:1] in (("sys",), ("_sys",)) else None
+
+    def _is_only_read(self, node: ast.AST) -> bool:
+        """Whether this mention of a list or dictionary cannot add to it."""
+        match self._parents.get(node):
+            case ast.Subscript(ctx=ast.Load() | ast.Del()) | ast.Compare() | ast.BinOp():
+                return True
+            case ast.For(iter=source) | ast.comprehension(iter=source):
+                return source is node
+            case ast.Attribute(attr=method):
+                return method in _READING_METHODS
+            case ast.Call(func=function):
+                return last_word(function) in _READING_CALLS
+            case ast.keyword(arg=None) | ast.Starred(ctx=ast.Load()) | ast.FormattedValue():
+                return True
+        return False
+
+
+def _strings(node: ast.AST | None) -> list[str] | None:
+    if not isinstance(node, ast.List | ast.Tuple):
+        return None
+    values = [each.value for each in node.elts if isinstance(each, ast.Constant)]
+    strings = [value for value in values if isinstance(value, str)]
+    return strings if len(strings) == len(node.elts) else None

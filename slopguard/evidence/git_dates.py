@@ -1,0 +1,82 @@
+"""Since when, by git, a line has asked for a name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from slopguard.collect.tree.git import read_git
+from slopguard.core.model import Location, Reference
+
+_MOST_LINES = 4
+_COMMIT = re.compile(rb"^\x00(\d+)$", re.MULTILINE)
+
+
+def earliest_commit(references: Iterable[Reference]) -> tuple[float, Location] | None:
+    """A shallow clone and an uncommitted line give no date."""
+    # A git process a line: declarations say most, and a few places are enough.
+    chosen = sorted(references, key=lambda each: each.location.kind == "import")[:_MOST_LINES]
+    dated = [(time, each.location) for each in chosen if (time := _date_of(each)) is not None]
+    return min(dated, key=lambda each: each[0], default=None)
+
+
+def _date_of(reference: Reference) -> float | None:
+    location = reference.location
+    path = Path(location.path).absolute()
+    if location.path.startswith("<") or not location.text.strip():
+        return None
+    # The oldest commit of a shallow clone seems to have written every line.
+    shallow = read_git(path.parent, "rev-parse", "--is-shallow-repository")
+    if shallow is None or shallow.strip() != b"false":
+        return None
+    # HEAD, not the work tree, which git would pass through the repository's filters.
+    committed = read_git(path.parent, "cat-file", "blob", f"HEAD:./{path.name}")
+    line = _find_line(committed or b"", location)
+    if line is None:
+        return None
+    log = read_git(
+        path.parent,
+        *("log", "--no-ext-diff", "--no-textconv", "--no-color", "--no-notes", "--text"),
+        *("--format=%x00%at", f"-L{line},{line}:./{path.name}", "HEAD"),
+    )
+    return _since(log or b"", reference)
+
+
+def _find_line(committed: bytes, location: Location) -> int | None:
+    wanted = location.text.strip()
+    same = [
+        number
+        for number, line in enumerate(committed.split(b"\n"), 1)
+        if wanted in _as_text(line) and _as_text(line).startswith((wanted, '"'))
+    ]
+    return min(same, key=lambda number: abs(number - location.line), default=None)
+
+
+def _as_text(line: bytes) -> str:
+    # Names are ASCII, so dropping the rest also reads UTF-16 and byte-order marks.
+    return line.replace(b"\0", b"").decode("utf-8-sig", "ignore").strip()
+
+
+def _since(log: bytes, reference: Reference) -> float | None:
+    """Go back through the line's changes, such as version bumps, while it asks for the name."""
+    asks = _request_for(reference)
+    since = None
+    _, *parts = _COMMIT.split(log)
+    for time, patch in zip(parts[::2], parts[1::2], strict=True):
+        hunk = patch.partition(b"\n@@")[2].split(b"\n")[1:]
+        lines = (_as_text(line[1:]) for line in hunk if line[:1] in (b"+", b" "))
+        if not any(asks.search(line) for line in lines if not line.startswith("#")):
+            break
+        since = float(time)
+    return since
+
+
+def _request_for(reference: Reference) -> re.Pattern[str]:
+    if reference.module:
+        top = re.escape(reference.module.partition(".")[0])
+        return re.compile(rf"(?<![\w.]){top}(?!\w)")
+    name = reference.name.replace("-", "[-_.]++")
+    # A link or a path named something else: the project before it was published.
+    link = r"""(?:\[[^\]]{0,200}\])?\s*+(?:@|=\s*+\{.{0,200}\b(?:git|path|url)\b)"""
+    return re.compile(rf"(?<![\w./-])(?<!egg=){name}(?![\w./-])(?!{link})", re.IGNORECASE)

@@ -1,0 +1,83 @@
+"""JSON and Integrity API pages in; owners, and one release's metadata and publisher, out."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from slopguard.core.model import Metadata, Name, is_valid_name, normalise
+from slopguard.evidence.index.pages import typed
+from slopguard.evidence.index.replies import NoAnswer
+
+_LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
+_REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")
+_PUBLISHER = re.compile(r"\w{1,20} [\w.@/+-]{1,255}", re.ASCII)
+_MAX_TEXT = 512
+
+
+class Details(NamedTuple):
+    owners: tuple[str, ...] | None = None
+    organisation: str | None = None
+    metadata: Metadata | None = None
+
+
+def parse_details(name: Name, body: bytes) -> Details:
+    try:
+        page = typed(json.loads(body), dict)
+        info = typed(page["info"], dict)
+        if normalise(typed(info["name"], str)) != name:
+            raise NoAnswer("sent the details of another project")
+        metadata = _metadata(info, typed(page.get("vulnerabilities") or [], list))
+        if page.get("ownership") is None:
+            return Details(metadata=metadata)
+        ownership = typed(page["ownership"], dict)
+        # A missing field must not read as "nobody", which the history would keep as a change.
+        users = {typed(role["user"], str) for role in typed(ownership["roles"], list)}
+        organisation = typed(ownership["organization"], str, type(None))
+        return Details(tuple(sorted(users)), organisation or None, metadata)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise NoAnswer("sent details that are cut off or malformed") from None
+
+
+def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:
+    lines = typed(info.get("requires_dist") or [], list)
+    names = (found[1] for line in lines if (found := _LEADING_NAME.match(line)))
+    extras = info.get("provides_extra")
+    links = {
+        re.sub(r"[^a-z]", "", label.lower()): address
+        for label, address in typed(info.get("project_urls") or {}, dict).items()
+    }
+    addresses = (*map(links.get, _REPOSITORY_LABELS), info.get("home_page"))
+    return Metadata(
+        typed(info["version"], str),
+        tuple(dict.fromkeys(normalise(name) for name in names if is_valid_name(name))),
+        None if extras is None else tuple(map(normalise, typed(extras, list))),
+        typed(info.get("summary") or "", str)[:_MAX_TEXT],
+        typed(next(filter(None, addresses), ""), str)[:_MAX_TEXT],
+        next(filter(None, map(_malware_record, advisories)), ""),
+        tuple(line for line in lines if len(line) <= _MAX_TEXT),
+    )
+
+
+def parse_publisher(body: bytes) -> str:
+    """From an Integrity API page, who published the file: "GitHub acme/widgets", or empty."""
+    try:
+        bundles = typed(typed(json.loads(body), dict)["attestation_bundles"], list)
+        publishers = [typed(bundle["publisher"], dict) for bundle in bundles]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise NoAnswer("sent provenance that is cut off or malformed") from None
+    for publisher in publishers:
+        source = publisher.get("repository") or publisher.get("email")
+        described = f"{publisher.get('kind')} {source}"
+        # It is shown to people and to models, so it must be a name and no sentence.
+        if source and _PUBLISHER.fullmatch(described):
+            return described
+    return ""
+
+
+def _malware_record(advisory: Any) -> str | None:
+    if typed(advisory, dict).get("withdrawn"):
+        return None
+    names = (advisory.get("id"), *typed(advisory.get("aliases") or [], list))
+    return next((name for name in names if re.fullmatch(r"MAL-[\d-]{1,20}", str(name))), None)

@@ -1,0 +1,269 @@
+"""What to ask one index over HTTP, and what its replies mean."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from urllib.parse import quote, urlsplit
+
+import httpx
+from packaging.version import Version
+
+from slopguard.core.model import Metadata, Name, Project, Release, normalise
+from slopguard.core.settings import Settings
+from slopguard.evidence.index import pages
+from slopguard.evidence.index.client import Client
+from slopguard.evidence.index.details import Details, parse_details, parse_publisher
+from slopguard.evidence.index.discovery import Index, canonical, is_pypi_host
+from slopguard.evidence.index.records import Record
+from slopguard.evidence.index.replies import NoAnswer, Reply, refusal
+
+# The JSON API's project page lists every file again; beyond this, a release's page is asked for.
+MANY_RELEASES = 30
+# One 404 may be one project's. This many, and never a page, is an index without the API.
+MISSES_UNTIL_NO_API = 3
+
+_GONE = (404, 410)
+_NOT_SERVED = (*_GONE, 405, 501)
+
+
+class Remote:
+    def __init__(
+        self, index: Index, client: Client, settings: Settings, has_json_api: bool | None
+    ) -> None:
+        self.index = index
+        self.has_json_api = True if index.is_pypi else has_json_api
+        self._client = client
+        self._private = settings.private
+        self._dates_count = settings.index_dates
+        self._json_base = index.url.removesuffix("simple/") + "pypi/"
+        if not index.url.endswith("/simple/"):
+            self.has_json_api = False
+        self._wants_details = settings.json_api or index.is_pypi
+        self._json_misses = 0
+        self._open_to_all: bool | None = None
+        self._probing = threading.Lock()
+
+    def project(self, name: Name, old: Record | None, deadline: float) -> Record:
+        """Raises NoAnswer."""
+        before = old.project if old else None
+        known = old.conditions if old else {}
+        headers = {"Accept": pages.ACCEPT, **known.get("simple", {})}
+        reply = self._get(name, self.index.url, f"{name}/", headers, deadline)
+        now = time.time()
+        if reply.status == 304 and before and known.get("simple"):
+            project, conditions = before, {"simple": known["simple"]}
+        elif reply.status == 200:
+            project = pages.parse_page(name, reply.headers.get("content-type", ""), reply.body, now)
+            conditions = {"simple": _conditions(reply)}
+        elif self._means_absent(name, reply, deadline):
+            return Record(None, now, {})
+        else:
+            raise refusal(reply.status)
+        lost_dates = (
+            before and before.first_upload and project.releases and not project.first_upload
+        )
+        if lost_dates and self._dates_count:
+            raise NoAnswer(
+                "no longer gives upload dates (if for good, run `slopguard cache clear`)"
+            )
+
+        details, error = Details(), None
+        try:
+            if project.releases and project.status != "quarantined":
+                details = self._details(project, old, conditions, deadline)
+                self._check_nothing_lost(before, details)
+        except NoAnswer as failure:
+            error = f"{self.index.label} {failure}"
+            if not self.index.is_pypi and not self.has_json_api:
+                error += "; if it has no JSON API, set `json-api = false` at user level"
+            # A malware record still counts. The old owners do not, as they could vouch.
+            details = Details(metadata=before.latest if before else None)
+            conditions = {"simple": conditions["simple"]}
+        project = replace(
+            project,
+            owners=details.owners,
+            organisation=details.organisation,
+            latest=details.metadata,
+            details_error=error,
+        )
+        return Record(project, now, conditions)
+
+    def metadata(self, name: Name, version: str, deadline: float) -> Metadata | None:
+        """Raises NoAnswer."""
+        if self.has_json_api is False or not self._wants_details:
+            return None
+        reply = self._json(name, _release_path(name, version), {}, deadline)
+        if reply is None:
+            return None
+        metadata = parse_details(name, reply.body).metadata
+        if metadata is None or not _same_version(metadata.version, version):
+            raise NoAnswer("sent the details of another release")
+        return metadata
+
+    def publisher(self, name: Name, release: Release, deadline: float) -> str:
+        """Empty if the index does not say. Raises NoAnswer."""
+        # Not the address on the page, which could name any host.
+        base = self.index.url.removesuffix("simple/") + "integrity/"
+        path = "/".join(quote(part, safe="+!") for part in (release.version, release.attested_file))
+        headers = {"Accept": "application/vnd.pypi.integrity.v1+json"}
+        reply = self._get(name, base, f"{name}/{path}/provenance", headers, deadline)
+        if reply.status == 200:
+            return parse_publisher(reply.body)
+        if reply.status in (403, *_NOT_SERVED):  # 403: the index has switched the API off.
+            return ""
+        raise refusal(reply.status)
+
+    def files(self, name: Name, deadline: float) -> tuple[str, list[pages.File]]:
+        """The address of the project's page, and what it lists. Raises NoAnswer."""
+        reply = self._get(name, self.index.url, f"{name}/", {"Accept": pages.ACCEPT}, deadline)
+        if reply.status == 200:
+            content_type = reply.headers.get("content-type", "")
+            return reply.url, pages.read_page(name, content_type, reply.body, time.time())[1]
+        if self._means_absent(name, reply, deadline):
+            return reply.url, []
+        raise refusal(reply.status)
+
+    def file(self, url: str, headers: Mapping[str, str], limit: int, deadline: float) -> Reply:
+        """Only for an address that `files` gave. Raises NoAnswer."""
+        parts = urlsplit(url)
+        host = f"{parts.scheme}://{parts.netloc}"
+        sent = {**headers, "Accept-Encoding": "identity"}
+        return self._client.request(self.index, host, url[len(host) :], sent, deadline, limit=limit)
+
+    def _details(
+        self,
+        project: Project,
+        old: Record | None,
+        conditions: dict[str, dict[str, str]],
+        deadline: float,
+    ) -> Details:
+        """Adds the page that it used to `conditions`."""
+        if self.has_json_api is False or not self._wants_details:
+            return Details()
+        paths = [f"{project.name}/json"]
+        if len(project.releases) > MANY_RELEASES:
+            paths.insert(0, _release_path(project.name, _latest_version(project)))
+        for path in paths:
+            known = old.conditions.get(path, {}) if old else {}
+            if (reply := self._json(project.name, path, known, deadline)) is None:
+                continue
+            if reply.status == 304 and old and old.project:
+                details = Details(old.project.owners, old.project.organisation, old.project.latest)
+                conditions[path] = known
+            else:
+                details = parse_details(project.name, reply.body)
+                conditions[path] = _conditions(reply)
+            self.has_json_api = True
+            return details
+        if self.index.is_pypi:
+            raise NoAnswer("has no details of this project yet")
+        self._json_misses += 1
+        if self.has_json_api is None and self._json_misses >= MISSES_UNTIL_NO_API:
+            self.has_json_api = False
+        return Details()
+
+    def _check_nothing_lost(self, before: Project | None, details: Details) -> None:
+        if before is None or not self._wants_details:
+            return
+        if (before.latest and not details.metadata) or (before.owners and details.owners is None):
+            raise NoAnswer("no longer gives details (if for good, run `slopguard cache clear`)")
+
+    def _json(self, name: Name, path: str, known: dict[str, str], deadline: float) -> Reply | None:
+        headers = {"Accept": "application/json", **known}
+        reply = self._get(name, self._json_base, path, headers, deadline)
+        if reply.status == 200 or (reply.status == 304 and known):
+            return reply
+        if self._is_handed_on(name, reply.url):
+            return None
+        if reply.status in _NOT_SERVED:
+            if _last_part(reply.url) != "json":
+                raise NoAnswer("redirected to a missing page that is not the project's")
+            return None
+        raise refusal(reply.status)
+
+    def _get(
+        self, name: Name, base: str, path: str, headers: dict[str, str], deadline: float
+    ) -> Reply:
+        return self._client.request(
+            self.index,
+            base,
+            path,
+            headers,
+            deadline,
+            stop_at=lambda url: self._is_handed_on(name, url),
+        )
+
+    def _is_handed_on(self, name: Name, url: str) -> bool:
+        """Private indexes redirect to the public one for what they lack.
+
+        Following would make any public project look private, and give private names away.
+        """
+        address, reference = canonical(url) or "", self.index.reference_url
+        if self.index.is_pypi or address.startswith((self.index.url, self._json_base)):
+            return False
+        if reference and address.startswith(reference):
+            return True
+        secret = any(fnmatchcase(name, normalise(pattern)) for pattern in self._private)
+        return bool(reference or secret) and is_pypi_host(urlsplit(url).hostname or "")
+
+    def _means_absent(self, name: Name, reply: Reply, deadline: float) -> bool:
+        if self._is_handed_on(name, reply.url):
+            return True
+        if reply.status in _GONE:
+            if normalise(_last_part(reply.url)) != name:
+                raise NoAnswer("redirected to a missing page that is not the project's")
+            return True
+        return reply.status == 403 and self._is_open_bucket(reply, deadline)
+
+    def _is_open_bucket(self, reply: Reply, deadline: float) -> bool:
+        """Storage buckets, such as PyTorch's index, answer 403 for what they lack.
+
+        It is no refusal of us if we sent no credentials, none are asked for, and the root is open.
+        """
+        index = self.index
+        if (
+            index.reference_url is None
+            or "www-authenticate" in reply.headers
+            or not reply.url.startswith(index.url)
+            or self._client.credentials(index, httpx.URL(index.url))
+        ):
+            return False
+        with self._probing:
+            if self._open_to_all is None:
+                root = self._client.request(index, index.url, "", {}, deadline, method="HEAD")
+                self._open_to_all = root.status == 200 and root.url.startswith(index.url)
+            return self._open_to_all
+
+
+def _last_part(url: str) -> str:
+    return urlsplit(url).path.rstrip("/").rpartition("/")[2]
+
+
+def _conditions(reply: Reply) -> dict[str, str]:
+    for given, asked in (("etag", "If-None-Match"), ("last-modified", "If-Modified-Since")):
+        value = reply.headers.get(given, "")
+        if 0 < len(value) <= 256 and value.isascii() and value.isprintable():
+            return {asked: value}
+    return {}
+
+
+def _release_path(name: Name, version: str) -> str:
+    return f"{name}/{quote(version, safe='+!')}/json"
+
+
+def _latest_version(project: Project) -> str:
+    """As the project's page would choose: not yanked, and final, if there is such a release."""
+    usable = [release.version for release in reversed(project.releases) if not release.yanked]
+    final = (version for version in usable if not Version(version).is_prerelease)
+    return next(final, usable[0] if usable else project.releases[-1].version)
+
+
+def _same_version(one: str, other: str) -> bool:
+    try:
+        return Version(one) == Version(other)
+    except ValueError:
+        return one == other

@@ -1,0 +1,232 @@
+"""Wheels' listings and members: from the cache, else from the index."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Name, Release
+from slopguard.core.settings import Settings
+from slopguard.core.wheel import Wheel, WheelError
+from slopguard.evidence.index import records
+from slopguard.evidence.index.discovery import Index
+from slopguard.evidence.index.replies import TOO_SLOW, NoAnswer
+from slopguard.evidence.index.wheels.limits import MAX_MEMBER, MAX_READ, MIB, UnusableError
+from slopguard.store.cache import Cache, Entry
+
+if TYPE_CHECKING:
+    from slopguard.evidence.index.remote import Remote
+    from slopguard.evidence.index.wheels.opening import Opener
+
+_KEPT_OPEN = 32
+
+
+class Wanted(NamedTuple):
+    source: Index
+    name: Name
+    release: Release
+
+    def __str__(self) -> str:
+        return f"the wheel of {self.name} {self.release.version}"
+
+
+class _Listing(NamedTuple):
+    key: str
+    """The file's hash, or that of its address."""
+    filename: str
+    sizes: dict[str, int]
+    import_names: list[str] | None
+
+
+class _Listed:
+    def __init__(
+        self, version: str, listing: _Listing, read: Callable[[list[str]], dict[str, bytes]]
+    ) -> None:
+        self.version = version
+        self.is_platform = not listing.filename.endswith("-none-any.whl")
+        self.import_names = None if listing.import_names is None else tuple(listing.import_names)
+        self._sizes = listing.sizes
+        self._read = read
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(self._sizes)
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        return self._read([path for path in dict.fromkeys(paths) if path in self._sizes])
+
+
+class Shelf:
+    """Thread-safe. Addresses may hold tokens and are never stored: the page is asked again.
+
+    Entries are kept apart by index, since a hash cannot be checked on part of a file.
+    """
+
+    def __init__(self, settings: Settings, cache: Cache, remote: Callable[[Index], Remote]) -> None:
+        self._settings = settings
+        self._cache = cache
+        self._connect = remote
+        self._known: dict[Wanted, Wheel | WheelError] = {}
+        self._openers: dict[Wanted, tuple[Opener, threading.Lock]] = {}
+        self._lock = threading.Lock()
+
+    def wheels(
+        self, wanted: Collection[Wanted], seconds: float
+    ) -> dict[Wanted, Wheel | WheelError]:
+        """What is not cached is fetched side by side, for at most `seconds`."""
+        found = {each: self._known.get(each) or self._cached(each) for each in wanted}
+        if missing := [each for each, wheel in found.items() if wheel is None]:
+            for each, result in self._fetch_all(missing, seconds):
+                if isinstance(result, NoAnswer):
+                    found[each] = self._cached(each, however_old=True) or _fault(each, result)
+                else:
+                    found[each] = result
+        known = {each: wheel for each, wheel in found.items() if wheel}
+        if seconds > 0:
+            self._known.update(known)
+        return known
+
+    def _fetch_all(
+        self, missing: list[Wanted], seconds: float
+    ) -> Iterator[tuple[Wanted, Wheel | WheelError | NoAnswer]]:
+        asked = []
+        for each in missing:
+            try:
+                if seconds <= 0:
+                    raise NoAnswer(TOO_SLOW)
+                if not each.source.is_local:
+                    self._remote(each.source)  # Loading the libraries is not the index's time.
+                asked.append(each)
+            except NoAnswer as failure:
+                yield each, failure
+        if asked:
+            from slopguard.evidence.index.batch import run_batch
+
+            deadline = time.monotonic() + seconds
+            yield from run_batch(asked, partial(self._fetch, deadline=deadline), deadline)
+
+    def _cached(self, wanted: Wanted, *, however_old: bool = False) -> Wheel | WheelError | None:
+        entry = self._get("wheel-choice", wanted, [_choice_key(wanted)]).get(_choice_key(wanted))
+        if entry is None:
+            return None
+        digests, key, refusal = _load(entry)
+        # The release's hashes show that its files are the same; without them, only time can.
+        lasts = bool(digests and not refusal) or however_old
+        is_fresh = time.time() - entry.stored_at < self._settings.cache_hours * 3600
+        if digests != wanted.release.digests or not (lasts or is_fresh):
+            return None
+        if refusal:
+            return _refusal(wanted, refusal)
+        listing = self._listing(wanted, key)
+        return self._wheel(wanted, listing) if listing else None
+
+    def _listing(self, wanted: Wanted, key: str) -> _Listing | None:
+        entry = self._get("wheel-listing", wanted, [key]).get(key)
+        return _Listing(*_load(entry)) if entry else None
+
+    def _fetch(self, wanted: Wanted, deadline: float) -> Wheel | WheelError:
+        choice, digests = _choice_key(wanted), wanted.release.digests
+        try:
+            with self._opener(wanted, deadline) as opener:
+                link = opener.link()
+                listing = self._listing(wanted, link.key) or _Listing(
+                    link.key, link.filename, *opener.describe()
+                )
+        except UnusableError as error:
+            self._put(wanted, [("wheel-choice", choice, _dump([digests, "", str(error)]))])
+            return _refusal(wanted, error)
+        chosen = ("wheel-choice", choice, _dump([digests, link.key, ""]))
+        self._put(wanted, [chosen, ("wheel-listing", link.key, _dump(listing))])
+        return self._wheel(wanted, listing)
+
+    def _wheel(self, wanted: Wanted, listing: _Listing) -> Wheel:
+        return _Listed(wanted.release.version, listing, partial(self._read, wanted, listing))
+
+    def _read(self, wanted: Wanted, listing: _Listing, paths: list[str]) -> dict[str, bytes]:
+        sizes = [listing.sizes[path] for path in paths]
+        if max(sizes, default=0) > MAX_MEMBER:
+            raise _refusal(wanted, f"has a member of more than {MAX_MEMBER // MIB} MiB")
+        if sum(sizes) > MAX_READ:
+            raise _refusal(wanted, f"has more than {MAX_READ // MIB} MiB to read at once")
+        keys = {path: f"{listing.key} {path}" for path in paths if listing.sizes[path]}
+        entries = self._get("wheel-member", wanted, keys.values())
+        found = dict.fromkeys(paths, b"")
+        found |= {
+            p: zlib.decompress(entries[key].value) for p, key in keys.items() if key in entries
+        }
+        if missing := [path for path, key in keys.items() if key not in entries]:
+            try:
+                with self._opener(wanted, time.monotonic() + self._settings.timeout) as opener:
+                    if opener.link().key != listing.key:
+                        raise UnusableError("has changed since it was listed")
+                    fetched = opener.read(missing)
+            except NoAnswer as failure:
+                raise _fault(wanted, failure) from None
+            except UnusableError as error:
+                raise _refusal(wanted, error) from None
+            rows = [
+                ("wheel-member", keys[p], zlib.compress(data, 1)) for p, data in fetched.items()
+            ]
+            self._put(wanted, rows)
+            found |= fetched
+        return found
+
+    @contextmanager
+    def _opener(self, wanted: Wanted, deadline: float) -> Iterator[Opener]:
+        from slopguard.evidence.index.wheels.opening import Opener
+
+        index, name, release = wanted
+        new = Opener(index, name, release.version, self._remote), threading.Lock()
+        with self._lock:
+            opener, in_use = self._openers[wanted] = self._openers.pop(wanted, new)
+            if len(self._openers) > _KEPT_OPEN:
+                del self._openers[next(iter(self._openers))]
+        with in_use:
+            opener.deadline = deadline
+            yield opener
+
+    def _remote(self, index: Index) -> Remote:
+        if self._settings.offline:
+            raise NoAnswer("was not asked (offline)")
+        try:
+            return self._connect(index)
+        except UsageError as error:
+            raise NoAnswer(f"was not asked: {error}") from None
+
+    def _get(self, kind: str, wanted: Wanted, keys: Iterable[str]) -> dict[str, Entry]:
+        index = wanted.source
+        return {} if index.is_local else self._cache.get(records.scope(kind, index), keys)
+
+    def _put(self, wanted: Wanted, rows: Iterable[tuple[str, str, bytes]]) -> None:
+        if not wanted.source.is_local:
+            self._cache.put(
+                (records.scope(kind, wanted.source), key, Entry(value, time.time()))
+                for kind, key, value in rows
+            )
+
+
+def _choice_key(wanted: Wanted) -> str:
+    return f"{wanted.name} {wanted.release.version}"
+
+
+def _fault(wanted: Wanted, failure: NoAnswer) -> WheelError:
+    return WheelError(f"{wanted} could not be read: its host {failure}", passing=True)
+
+
+def _refusal(wanted: Wanted, why: object) -> WheelError:
+    return WheelError(f"{wanted} {why}", is_refusal=True)
+
+
+def _dump(value: object) -> bytes:
+    return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+
+
+def _load(entry: Entry) -> Any:
+    return json.loads(zlib.decompress(entry.value))

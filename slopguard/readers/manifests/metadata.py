@@ -1,0 +1,43 @@
+"""The requirement lines in a release's metadata."""
+
+import re
+from collections.abc import Collection
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+
+from slopguard.core.model import Location, Reference, is_valid_name, normalise
+
+_OPERAND = r"""("[^"]*"|'[^']*'|\w+)"""
+_COMPARISON = re.compile(rf"{_OPERAND} (?:[=!<>~]+|in|not in) {_OPERAND}")
+_ALWAYS_TRUE = "os_name != ''"
+
+
+def requirement_in(line: str, extras: Collection[str], requirer: str) -> Reference | None:
+    """None if only another extra needs it. Raises ValueError for a line that is no requirement."""
+    try:
+        parsed = Requirement(line)
+        is_needed = parsed.marker is None or _holds_somewhere(parsed.marker, extras)
+    except RecursionError:
+        raise ValueError("the marker is nested too deeply") from None
+    if not is_valid_name(parsed.name):
+        raise ValueError("the name is not valid")
+    if not is_needed:
+        return None
+    return Reference(
+        normalise(parsed.name),
+        Location(f"<required by {requirer}>", 0, 1, "command", text=line),
+        str(parsed.specifier),
+        tuple(sorted(map(normalise, parsed.extras))),
+        parsed.url,
+    )
+
+
+def _holds_somewhere(marker: Marker, extras: Collection[str]) -> bool:
+    """Only the extras are tested: a lock holds the requirements of every platform."""
+
+    def keep_extras(comparison: re.Match[str]) -> str:
+        return comparison[0] if "extra" in comparison.groups() else _ALWAYS_TRUE
+
+    on_extras = Marker(_COMPARISON.sub(keep_extras, str(marker)))
+    return any(on_extras.evaluate({"extra": extra}) for extra in ("", *extras))

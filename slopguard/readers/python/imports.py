@@ -1,0 +1,279 @@
+"""The imports of Python source, whether or not it parses.
+
+The search goes from one "import" to the next. Only where the words around it form a statement is
+the lexer asked whether it is code, so most of a file is never looked at.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from slopguard.core.model import Import
+from slopguard.core.stdlib import is_stdlib
+from slopguard.readers.decoding import decode_python
+from slopguard.readers.ignores import NO_IGNORES, read_ignores
+from slopguard.readers.limits import MAX_MENTIONS, MAX_SETUP_LENGTH, OverLimit
+from slopguard.readers.python.lexer import Lexer
+from slopguard.readers.source import Source
+
+decode = decode_python
+
+_GAP = r"(?:[^\S\n]|\\\n)"
+# Hyphens are no Python, but models write `import scikit-learn`.
+_WORD = r"[^\W\d][\w\-\u0300-\u036f]*+"
+_DOTTED = rf"{_WORD}(?:{_GAP}*+\.{_GAP}*+{_WORD})*+"
+
+_KEYWORD = re.compile(r"import(?<!\wimport)\b")
+_PLAIN_HEAD = re.compile(r"([ \t]*+)(?:from ([\w.]++) )?")
+# Matched against the reversed text before "import": the only way to look behind without bound.
+_BACK_GAP = r"(?:[^\S\n]|\n\\|[\u200b\ufeff])"
+_REVERSED_HEAD = re.compile(
+    rf"(?:{_BACK_GAP}*+((?:[\w.\-\u0300-\u036f]|{_BACK_GAP})+?)(?<!\w)morf)?"
+    rf"(?:{_BACK_GAP}++yzal)?"  # Python 3.15's `lazy import`.
+    rf"{_BACK_GAP}*(?:[\n;:]|>>>|\Z)"
+)
+_FROM_MODULE = re.compile(rf"{_GAP}*+({_DOTTED}){_GAP}*+(?=import)")
+_MODULE = re.compile(rf"{_GAP}*+({_DOTTED})(?:{_GAP}++as{_GAP}++\w++)?{_GAP}*+(,)?")
+_INNER_GAP = r"(?:[\s\\]|#.*+)"
+_ALIAS = rf"(?!(?:import|from|def|class)\b)\w++(?:{_INNER_GAP}++as{_INNER_GAP}++\w++)?"
+_NAMES = re.compile(
+    rf"{_GAP}*+(?:\((?:[\s,\\]++|#.*+|{_ALIAS})*+\)?|(?:[,*]|{_GAP}|(?!import\b)\w++)*+)"
+)
+_NAME = re.compile(rf"#.*|\bas{_INNER_GAP}++\w*+|(\w++|\*)")
+_CLEAN_END = re.compile(r"[^\S\n]*+(?:$|#|;[^\S\n]*+\w)", re.MULTILINE)
+_COMMENT = re.compile(r"""(?:[^"'#\n]++|"[^"\n]*+"|'[^'\n]*+')*+(#.*+)?""")
+_INSTALLERS = ("pip", "uv", "poetry", "pdm")
+_INSTALLER = re.compile(r"(?:pip(?:x|env)?|uvx?|poetry|pdm)(?![a-z])")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
+_GAPS = re.compile(r"[\s\\]+")
+_LOOKS_LIKE_CODE = re.compile(
+    r"^(?:(?:async )?def |class |[\w.]++(?: = [\w.]++)?\((?![=!~<>]))", re.M
+)
+
+
+class _Statement(NamedTuple):
+    start: int
+    end: int
+    modules: list[tuple[int, int]]
+    """Spans; none for a relative import."""
+    names: tuple[str, ...]
+    nested: bool
+    """It may be inside a block."""
+
+
+def recognises(text: str) -> bool:
+    if text.startswith("#!") and "python" in text.partition("\n")[0]:
+        return True
+    if any(_CLEAN_END.match(text, statement.end) for statement in _find(text)[0]):
+        return True
+    return _LOOKS_LIKE_CODE.search(text) is not None and _parses(text)
+
+
+def _parses(text: str) -> bool:
+    import ast
+    import warnings
+
+    if len(text) > MAX_SETUP_LENGTH:  # Too costly to parse.
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def read(source: Source, environ: Mapping[str, str]) -> None:
+    text = source.text
+    source.is_python = True
+    if (null := text.find("\0")) >= 0:
+        source.problem(null, "this is a null byte: the file is damaged, or is not Python source")
+    if "\x1b" in text:
+        text = _without_colours(source)
+    statements, regions = _find(text)
+    if "import_module(" in text or "__import__(" in text:
+        _add_imports_by_string(text, statements, regions)
+    if "sys.path" in text or "site.addsitedir" in text:
+        from slopguard.readers.python.calls import path_edits
+
+        source.import_roots += path_edits(text)
+    excused: dict[int, str | None] = {}
+    wanted = [_modules(source, text, statement) for statement in statements]
+    starts = {each.start for each, modules in zip(statements, wanted, strict=True) if modules}
+    for start, nested in regions.items():
+        if offsets := [offset for offset in nested if offset in starts]:
+            from slopguard.readers.python.guards import excuses
+
+            excused.update(zip(offsets, excuses(text, start, offsets), strict=True))
+    comments = _Comments(source) if statements and "slopguard:" in text else None
+    for statement, modules in zip(statements, wanted, strict=True):
+        ignores = comments.ignores(statement) if comments else NO_IGNORES
+        excuse = excused.get(statement.start)
+        for module, start, end in modules:
+            location = source.locate(start, end - start, "import")
+            source.imports.append(Import(module, location, statement.names, excuse, ignores))
+    _read_requests(source)
+
+
+def _modules(source: Source, text: str, statement: _Statement) -> list[tuple[str, int, int]]:
+    found = []
+    for start, end in statement.modules:
+        module = _spelling(text[start:end])
+        if source.wants_stdlib or not is_stdlib(module.partition(".")[0]):
+            found.append((module, start, end))
+    return found
+
+
+def _read_requests(source: Source) -> None:
+    """What the file asks to have installed. Few do, so the readers are loaded on a sign of it."""
+    text = source.text
+    if "/// script" in text:
+        from slopguard.readers.manifests.script import read_script_block
+
+        read_script_block(source)
+    names_installer = any(word in text for word in _INSTALLERS) and _INSTALLER.search(text)
+    if names_installer or "session.install(" in text:
+        from slopguard.readers.documents.in_python import read_commands
+
+        read_commands(source)
+
+
+def _add_imports_by_string(
+    text: str, statements: list[_Statement], regions: dict[int, list[int]]
+) -> None:
+    from slopguard.readers.python.calls import imports_by_string
+
+    calls = [_Statement(at, end, [(s, end)], (), True) for at, s, end in imports_by_string(text)]
+    if calls:
+        regions[0] = sorted([*regions.get(0, ()), *(call.start for call in calls)])
+        statements += calls
+        statements.sort()
+
+
+def _without_colours(source: Source) -> str:
+    """Code captured from a terminal. Spaces take the codes' place, so that offsets hold."""
+    return _COLOUR.sub(lambda code: " " * len(code[0]), source.text)
+
+
+def _spelling(module: str) -> str:
+    if not module.isascii():
+        import unicodedata
+
+        module = unicodedata.normalize("NFKC", module)
+    if module.replace(".", "").isidentifier():
+        return module
+    return _GAPS.sub("", module).replace("-", "_")
+
+
+def _find(text: str) -> tuple[list[_Statement], dict[int, list[int]]]:
+    """The import statements, and the nested ones' offsets by a top-level start before them."""
+    lexer = Lexer(text)
+    statements: list[_Statement] = []
+    quoted: list[tuple[_Statement, int]] = []
+    regions: dict[int, list[int]] = {}
+    top_level = 0
+    for keyword, head, nested in _candidates(text):
+        if len(statements) + len(quoted) > MAX_MENTIONS:
+            raise OverLimit(MAX_MENTIONS, "imports")
+        if nested and lexer.position < head:
+            definition = max(
+                text.rfind("\ndef ", lexer.position, head),
+                text.rfind("\nclass ", lexer.position, head),
+            )
+            if definition >= 0 and lexer.in_code(definition + 1):
+                top_level = definition + 1
+        if not lexer.in_code(head):
+            if head == keyword or not lexer.in_code(keyword):
+                if text.startswith(('"""', "'''"), lexer.last_token[0]):
+                    quoted.append((_statement(text, keyword, head, False), lexer.last_token[1]))
+                continue
+            head = keyword  # The "from" was the end of a comment.
+        statement = _statement(text, keyword, head, nested)
+        statements.append(statement)
+        if not nested:
+            top_level = head
+        elif statement.modules:
+            regions.setdefault(top_level, []).append(head)
+    if quoted and (swallowed := _swallowed(text, quoted)):
+        lexer.in_code(len(text))
+        if lexer.ended_in_string:
+            statements = sorted(statements + swallowed)
+    return statements, regions
+
+
+def _swallowed(text: str, quoted: list[tuple[_Statement, int]]) -> list[_Statement]:
+    """Those in a string that, if a closing quote is missing somewhere, is really code.
+
+    Such a string runs to the end of the file, or is closed by what looks like an opening quote.
+    """
+    return [
+        statement
+        for statement, end in quoted
+        if _CLEAN_END.match(text, statement.end)
+        and (
+            end == len(text)
+            or text[end].isalnum()
+            or text[max(end - 100, 0) : end - 3].rstrip("rbfu").rstrip().endswith((":", "=", "("))
+        )
+    ]
+
+
+def _candidates(text: str) -> Iterator[tuple[int, int, bool]]:
+    """Each "import" that may be a statement's: its offset, the statement's, and if it is nested."""
+    floor = 0
+    for found in _KEYWORD.finditer(text):
+        keyword = found.start()
+        start = text.rfind("\n", floor, keyword) + 1 or floor
+        plain = _PLAIN_HEAD.fullmatch(text, start, keyword)
+        if plain and text[start - 2 : start] != "\\\n":
+            head = plain.end(1)
+            yield keyword, head, head > start
+        else:
+            while start > floor and text[start - 2 : start] == "\\\n":
+                start = text.rfind("\n", floor, start - 1) + 1 or floor
+            if back := _REVERSED_HEAD.match(text[start:keyword][::-1]):
+                yield keyword, keyword - back.end(1) - 4 if back[1] else keyword, True
+        floor = keyword
+
+
+def _statement(text: str, keyword: int, head: int, nested: bool) -> _Statement:
+    end = keyword + len("import")
+    if head == keyword:
+        modules = []
+        while module := _MODULE.match(text, end):
+            modules.append(module.span(1))
+            end = module.end()
+            if len(modules) > MAX_MENTIONS:
+                raise OverLimit(MAX_MENTIONS, "imports")
+            if not module[2]:
+                break
+        return _Statement(head, end, modules, (), nested)
+    listed = _NAMES.match(text, end)
+    assert listed is not None
+    module = _FROM_MODULE.match(text, head + len("from"))
+    if module is None:
+        return _Statement(head, listed.end(), [], (), nested)
+    names = tuple(filter(None, _NAME.findall(listed[0])))
+    return _Statement(head, listed.end(), [module.span(1)], names, nested)
+
+
+class _Comments:
+    """Finds the ignore comments on a statement's lines, reading each comment once."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._line_end = -1
+        self._on_line = NO_IGNORES
+
+    def ignores(self, statement: _Statement) -> frozenset[str]:
+        rules = NO_IGNORES
+        at = statement.start
+        while at <= statement.end:
+            if at > self._line_end:
+                rest = _COMMENT.match(self._source.text, at)
+                assert rest is not None
+                self._line_end = rest.end()
+                self._on_line = read_ignores(self._source, *rest.span(1)) if rest[1] else NO_IGNORES
+            rules |= self._on_line
+            at = self._line_end + 1
+        return rules

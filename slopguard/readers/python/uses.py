@@ -1,0 +1,237 @@
+"""What Python source takes from the modules that it imports, for `scan --deep`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from slopguard.core.model import Import, Use
+from slopguard.readers.ignores import NO_IGNORES, read_ignores
+from slopguard.readers.python.guards import OPTIONAL, PLATFORM_ONLY
+from slopguard.readers.python.lexer import Lexer
+from slopguard.readers.python.syntax import FUNCTIONS, bound_by, dotted, last_word, parse
+from slopguard.readers.source import Source
+
+Path = tuple[str, ...]
+
+_MAGIC = re.compile(r"^([ \t]*+)[%!](?!=).*+", re.MULTILINE)
+_CATCHES = {"AttributeError", "Exception", "BaseException"}
+_PROBES = {"hasattr", "getattr", "setattr"}
+_ASKS_WHAT_IS_THERE = re.compile(r"(?i:version|^hasattr$|^getattr$|^find_spec$)|(?:^|_)V\d")
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_MAX_ALIASES = 100
+_CONDITIONAL = "the import depends on a test of what is installed"
+
+
+class _Alias(NamedTuple):
+    path: Path
+    module: str
+    """As the import statement spells it."""
+    name: str | None = None
+
+
+@dataclass
+class _Scope:
+    parent: _Scope | None = None
+    is_class: bool = False
+    bindings: dict[str, list[_Alias | None]] = field(default_factory=dict)
+
+    def bind(self, name: str, alias: _Alias | None = None) -> None:
+        known = self.bindings.setdefault(name, [])
+        alias = alias if len(known) < _MAX_ALIASES else None
+        if alias not in known:
+            known.append(alias)
+
+    def aliases(self, name: str) -> list[_Alias]:
+        """None, unless the name stands for the same import wherever it is bound."""
+        scope: _Scope | None = self
+        while scope and (name not in scope.bindings or (scope.is_class and scope is not self)):
+            scope = scope.parent
+        bound = scope.bindings[name] if scope else []
+        same = len({each and each.path for each in bound}) == 1
+        return [each for each in bound if each and same]
+
+
+class _Chain(NamedTuple):
+    words: Path
+    scope: _Scope
+    node: ast.Attribute
+    code: _Code
+
+
+class _Code:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._lines = source.text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        self._ignores: dict[int, frozenset[str]] = {}
+        if "slopguard:" in source.text:
+            self._read_comments()
+
+    def _read_comments(self) -> None:
+        text = self.source.text
+        lexer, scratch = Lexer(text), Source(self.source.path, text)
+        for number, line in enumerate(self._lines, start=1):
+            at = line.rfind("slopguard:")
+            if at >= 0 and not lexer.in_code(self._starts[number - 1] + at):
+                start, end = lexer.last_token
+                if text[start] == "#":
+                    self._ignores[number] = read_ignores(scratch, start, end)
+
+    def use(self, node: ast.Attribute, path: Path, alias: _Alias) -> Use:
+        line = self._lines[node.lineno - 1]
+        column = node.col_offset  # In bytes.
+        if not line.isascii():
+            column = len(line.encode()[:column].decode(errors="ignore"))
+        length = len(".".join(dotted(node)))
+        location = self.source.locate(self._starts[node.lineno - 1] + column, length, "import")
+        ignores = self._ignores.get(node.lineno, NO_IGNORES)
+        modules = len(alias.path) - bool(alias.name)
+        return Use(path, modules, len(alias.path), location, alias.name, ignores)
+
+
+class _Survey:
+    """A notebook's cells, or a document's examples, share their top-level names."""
+
+    def __init__(self) -> None:
+        self._top = _Scope()
+        self._chains: list[_Chain] = []
+        self._handled: list[tuple[Path, _Scope]] = []
+        self._rebound: set[str] = set()
+        self._imported: list[str] = []
+        self.conditional: set[tuple[str, str | None]] = set()
+
+    def add(self, tree: ast.Module, code: _Code) -> None:
+        pending: list[tuple[ast.AST, _Scope, bool]] = [(tree, self._top, False)]
+        while pending:
+            node, scope, guarded = pending.pop()
+            if isinstance(node, ast.Attribute) and (words := dotted(node)):
+                if not isinstance(node.ctx, ast.Load):
+                    self._handled.append((words, scope))
+                elif not guarded:
+                    self._chains.append(_Chain(words, scope, node, code))
+                continue
+            self._note(node, scope, guarded)
+            pending += reversed(list(_children(node, scope, guarded)))
+
+    def _note(self, node: ast.AST, scope: _Scope, guarded: bool) -> None:
+        match node:
+            case ast.Import() | ast.ImportFrom(level=0):
+                self._note_import(node, scope, guarded)
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                self._rebound.update(names)
+            case ast.Call(args=[owner, name, *_]) if last_word(node.func) in _PROBES:
+                if isinstance(name, ast.Constant):
+                    self._handled.append(((*dotted(owner), str(name.value)), scope))
+                elif last_word(node.func) == "setattr":
+                    self._handled.append((dotted(owner), scope))
+            case ast.NamedExpr(target=target):  # It binds outside a comprehension.
+                self._rebound.add(target.id)
+            case _:
+                for bound in bound_by(node):
+                    scope.bind(bound)
+
+    def _note_import(self, node: ast.Import | ast.ImportFrom, scope: _Scope, guarded: bool) -> None:
+        for each in node.names:
+            if isinstance(node, ast.Import):
+                parts = tuple(each.name.split("."))
+                alias = _Alias(parts if each.asname else parts[:1], each.name)
+            else:
+                module = node.module or ""
+                alias = _Alias((*module.split("."), each.name), module, each.name)
+            scope.bind(each.asname or alias.path[-1], alias)
+            if each.name == "*":  # It may rebind whatever was imported before.
+                self._rebound.update(self._imported)
+                self._imported.clear()
+            self._imported.append(each.asname or alias.path[-1])
+            if guarded:
+                self.conditional |= {(alias.module, None), (alias.module, alias.name)}
+
+    def uses(self) -> Iterator[tuple[_Alias, Use]]:
+        handled = {
+            (*alias.path, *words[1:])
+            for words, scope in self._handled
+            for alias in (scope.aliases(words[0]) if words else ())
+        }
+        for words, scope, node, code in self._chains:
+            if words[0] in self._rebound or not (aliases := scope.aliases(words[0])):
+                continue
+            path = (*aliases[0].path, *words[1:])
+            if any(path[:length] in handled for length in range(1, len(path) + 1)):
+                continue
+            # `import a.b` and `import a.c` both bind `a`, and may be two projects'.
+            shared = [_shared(path, each.module.split(".")) for each in aliases]
+            alias = aliases[shared.index(max(shared))]
+            use = code.use(node, path, alias)
+            yield alias, replace(use, start=max(use.start, *shared))
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
+
+
+def _children(
+    node: ast.AST, scope: _Scope, guarded: bool
+) -> Iterator[tuple[ast.AST, _Scope, bool]]:
+    inner = scope
+    if isinstance(node, (*FUNCTIONS, ast.ClassDef, *_COMPREHENSIONS)):
+        inner = _Scope(scope, isinstance(node, ast.ClassDef))
+    guarded = guarded or _guards(node)
+    for child in ast.iter_child_nodes(node):
+        yield child, inner, guarded
+
+
+def _guards(node: ast.AST) -> bool:
+    """Whether the code expects that something in it may be missing."""
+    match node:
+        case ast.Try(handlers=handlers) | ast.TryStar(handlers=handlers):
+            return any(not each.type or _CATCHES & _words(each.type) for each in handlers)
+        case ast.With(items=items):
+            return any(_CATCHES & _words(each.context_expr) for each in items)
+        case ast.If(test=test) | ast.IfExp(test=test):
+            return any(map(_ASKS_WHAT_IS_THERE.search, _words(test)))
+    return False
+
+
+def _words(node: ast.AST) -> set[str]:
+    return {last_word(each) for each in ast.walk(node)}
+
+
+def with_uses(imports: Sequence[Import], sources: Sequence[Source]) -> list[Import]:
+    survey, parsed = _Survey(), True
+    for source in sources:
+        tree = parse(source.text) or parse(_MAGIC.sub(r"\1pass", source.text))
+        if tree:
+            survey.add(tree, _Code(source))
+        else:
+            parsed = False
+    attributes: dict[tuple[str, str | None], list[Use]] = {}
+    for alias, use in survey.uses():
+        attributes.setdefault((alias.module, alias.name), []).append(use)
+    completed = []
+    for statement in imports:
+        uses = list(_of_statement(statement, survey.conditional))
+        if not parsed:
+            uses.append(replace(uses[0], unread=True))
+        for name in statement.names or [None]:
+            uses += attributes.pop((statement.module, name), ())
+        completed.append(replace(statement, uses=tuple(uses)))
+    return completed
+
+
+def _of_statement(statement: Import, conditional: set[tuple[str, str | None]]) -> Iterator[Use]:
+    path = tuple(statement.module.split("."))
+    names = [name for name in statement.names if name != "*"]
+    excuse = statement.excuse or (_CONDITIONAL if (statement.module, None) in conditional else None)
+    first = names[0] if names else None
+    module = Use(path, len(path), 0, statement.location, first, statement.ignores, excuse)
+    yield module
+    if statement.excuse not in (OPTIONAL, PLATFORM_ONLY):
+        for name in names:
+            if (statement.module, name) not in conditional:
+                yield replace(module, path=(*path, name), start=len(path), through=name)

@@ -1,0 +1,47 @@
+"""Turns an installer's operand into what pip would be given."""
+
+import re
+
+from slopguard.readers.shell.tokens import Token
+
+_UNKNOWN = re.compile(r"[$`{}…]|\.\.\.|%[A-Za-z_]\w{0,80}%|%%?[a-z]$|<[A-Za-z.]|^[\[<]|^[\w.-]*\*")
+_NAMED = re.compile(r"[A-Za-z0-9][\w.-]*+(?:\[[\w,. -]*+\])?")
+_RELEASE = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,5}")
+_VERSION = re.compile(r"v?\d[\w.*+!-]*")
+
+
+def is_unknown(text: str) -> bool:
+    """Whether it holds a variable, a substitution, a pattern or a placeholder."""
+    return _UNKNOWN.search(text) is not None
+
+
+def as_requirement(word: Token, installer: str) -> Token | None:
+    """None if the name cannot be told. The name keeps its place; a rewritten version does not."""
+    named = _NAMED.match(word.text)
+    if named is None:
+        return None if is_unknown(word.text) else word
+    name, rest = word.cut(0, named.end()), word.text[named.end() :].strip()
+    if is_unknown(word.text):
+        only_version = rest.startswith(("==", ">", "<=", "~=", "!=", "[", ";", "^"))
+        only_version |= installer != "pip" and rest.startswith("@$")
+        return name if only_version and not name.text.endswith("...") else None
+    marks = {"pip": (), "poetry": ("@", "^", "~", ":", "=")}.get(installer, ("@",))
+    if not rest.startswith(marks) or rest.startswith(("==", "~=")) or "/" in rest or "\\" in rest:
+        return word
+    specifier = _specifier(rest.lstrip("@:= "))
+    return Token(name.text + specifier, [*name.offsets, *[word.end - 1] * len(specifier)])
+
+
+def _specifier(constraint: str) -> str:
+    if "|" in constraint:
+        return ""
+    if constraint.startswith((">", "<", "!=", "~=")):
+        return constraint
+    if constraint.startswith(("^", "~")) and _RELEASE.fullmatch(version := constraint[1:]):
+        parts = [int(part) for part in version.split(".")]
+        if constraint[0] == "~":
+            fixed = min(1, len(parts) - 1)
+        else:
+            fixed = next((i for i, part in enumerate(parts) if part), len(parts) - 1)
+        return f">={version},<" + ".".join(map(str, [*parts[:fixed], parts[fixed] + 1]))
+    return f"=={constraint}" if _VERSION.fullmatch(constraint) else ""

@@ -1,0 +1,43 @@
+"""Finds the commands and the installs in shell text. Positions are offsets into that text."""
+
+from collections.abc import Sequence
+
+from slopguard.readers.shell.installs import Install, as_tokens, parse_argv
+from slopguard.readers.shell.lexer import MAX_LENGTH, Dialect
+from slopguard.readers.shell.prose import tidy, without_prose
+from slopguard.readers.shell.tokens import Token
+from slopguard.readers.shell.walker import Command, Walker, enter
+
+
+def find_commands(text: str, dialect: Dialect = "posix", *, prose: bool = False) -> list[Command]:
+    """Every simple command that may run, without its wrappers."""
+    if len(text) > MAX_LENGTH:
+        return [Command([Token.at(text[0])], {}, too_complex=True)]
+    walker = Walker(len(text), prose)
+    walker.read(Token.at(tidy(text) if prose else text), dialect)
+    return walker.commands
+
+
+def find_installs(text: str, dialect: Dialect = "posix", *, prose: bool = False) -> list[Install]:
+    """`prose` is for documents. It overlooks some names, so never use it on what will be run."""
+    installs = installs_of(find_commands(text, dialect, prose=prose))
+    return [without_prose(install) for install in installs] if prose else installs
+
+
+def find_installs_in_argv(words: Sequence[str | Token]) -> list[Install]:
+    """For a command that no shell splits. Plain strings are placed as if joined by spaces."""
+    tokens = as_tokens(words)
+    walker = Walker(sum(len(token.text) for token in tokens))
+    walker.run(Command(tokens, {}))
+    return installs_of(walker.commands)
+
+
+def installs_of(commands: Sequence[Command]) -> list[Install]:
+    installs = []
+    for command in commands:
+        if command.too_complex:
+            word = command.words[0]
+            installs.append(Install("", "", word, unknown=(word,), too_complex=True))
+        elif install := parse_argv(command.words, command.assignments):
+            installs.append(install._replace(folder=enter(command.folder, install.folder)))
+    return installs

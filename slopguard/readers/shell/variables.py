@@ -1,0 +1,83 @@
+"""The values that a text's own assignments give its variables."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from math import prod
+
+from slopguard.readers.shell.lexer import Part
+from slopguard.readers.shell.tokens import Token, join
+
+Value = tuple[Token, ...] | None
+"""One word, or an array's words. None if it is not known."""
+
+_MAX_ALTERNATIVES = 128
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\+?)=")
+
+
+def split_assignment(word: Token) -> tuple[str, bool, Token] | None:
+    """The name, whether it appends, and the value."""
+    match = _ASSIGNMENT.match(word.text)
+    return (match[1], bool(match[2]), word.cut(match.end())) if match else None
+
+
+class Variables:
+    def __init__(self, budget: int) -> None:
+        self._values: dict[str, list[Value]] = {}
+        # Characters that expansion may add. When they are spent, variables stay unknown.
+        self._budget = budget
+
+    def get(self, name: str) -> list[Value]:
+        """Every value that it may have."""
+        return self._values.get(name, [None])
+
+    def set(self, name: str, values: list[Value], certain: bool = True) -> None:
+        if not certain:
+            values = self.get(name) + values
+        self._values[name] = values if len(values) <= _MAX_ALTERNATIVES else [None]
+
+    def spend(self, size: int) -> bool:
+        if size > self._budget:
+            return False
+        self._budget -= size
+        return True
+
+    def expand(self, words: Sequence[list[Part]], split: bool = True) -> list[list[Token]]:
+        """The words of a command, once for each combination of its variables' values."""
+        names = list({p.variable: 0 for word in words for p in word if p.variable in self._values})
+        choices: list[dict[str, Value]] = [{}]
+        count = prod(len(self._values[name]) for name in names[:_MAX_ALTERNATIVES])
+        size = sum(len(part.written.text) + 1 for word in words for part in word)
+        if 0 < len(names) <= _MAX_ALTERNATIVES >= count and self.spend(count * size):
+            combinations = product(*map(self.get, names))
+            choices = [dict(zip(names, values, strict=True)) for values in combinations]
+        return [
+            [field for word in words for field in self._fields(word, choice, split)]
+            for choice in choices
+        ]
+
+    def _fields(
+        self, word: list[Part], choice: Mapping[str, Value], split: bool
+    ) -> Iterator[Token]:
+        pieces: list[Token] = []
+        for part in word:
+            value = choice.get(part.variable)
+            if value is None or not self.spend(sum(len(token.text) + 1 for token in value)):
+                pieces.append(part.written)
+                continue
+            if split and not part.quoted:
+                value = _split(join(value, " "))
+            for number, field in enumerate(value):
+                if number and pieces:
+                    yield join(pieces)
+                    pieces = []
+                if field.text:
+                    pieces.append(field)
+        if pieces:
+            yield join(pieces)
+
+
+def _split(value: Token) -> tuple[Token, ...]:
+    """At blanks. An empty field marks a blank at either end."""
+    edge = (Token.at(""),)
+    return (*edge * value.text[:1].isspace(), *value.split(), *edge * value.text[-1:].isspace())

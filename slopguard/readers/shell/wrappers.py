@@ -1,0 +1,168 @@
+"""Programs that run another command."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from slopguard.readers.shell import invocation
+from slopguard.readers.shell.lexer import Dialect
+from slopguard.readers.shell.programs import find_installer, program_name
+from slopguard.readers.shell.tokens import Token, join
+
+
+class Wrapper(NamedTuple):
+    valued: str = ""
+    """Its options that take a value."""
+    operands: int = 0
+    """How many come before the command."""
+    folder: str = ""
+    inert: str = ""
+    """Options with which it runs nothing."""
+
+
+class Inner(NamedTuple):
+    words: Sequence[Token]
+    folder: Token | None = None
+
+
+_CONDA = Wrapper("-n --name -p --prefix -r --root-prefix", folder="--cwd")
+_WRAPPERS = {
+    "sudo": Wrapper(
+        "-u --user -g --group -h --host -p --prompt -C -r -t -T -U -R",
+        folder="-D --chdir",
+        inert="-l --list -e --edit",
+    ),
+    "doas": Wrapper("-u -C"),
+    "env": Wrapper("-u --unset", folder="-C --chdir"),
+    "timeout": Wrapper("-s --signal -k --kill-after", operands=1),
+    "time": Wrapper("-f --format -o --output"),
+    "nice": Wrapper("-n --adjustment"),
+    "ionice": Wrapper("-c -n --class --classdata"),
+    "stdbuf": Wrapper("-i -o -e"),
+    "exec": Wrapper("-a"),
+    "command": Wrapper(inert="-v -V"),
+    "xargs": Wrapper("-n -L -P -I -d -a -s -E --max-args --max-procs --delimiter --arg-file"),
+    "watch": Wrapper("-n --interval"),
+    "flock": Wrapper("-w --timeout -E", operands=1),
+    "arch": Wrapper("-arch"),
+    **dict.fromkeys(("gosu", "su-exec", "chroot", "taskset"), Wrapper(operands=1)),
+    **dict.fromkeys(
+        ("nohup", "setsid", "builtin", "call", "noglob", "busybox", "caffeinate", "travis_retry"),
+        Wrapper(),
+    ),
+    **dict.fromkeys(("conda run", "mamba run", "micromamba run"), _CONDA),
+    **dict.fromkeys(("hatch run", "rye run", "pyenv exec", "asdf exec"), Wrapper()),
+    **dict.fromkeys(("unbuffer", "chronic", "eatmydata", "fakeroot", "winpty"), Wrapper()),
+    **dict.fromkeys(("proxychains", "proxychains4"), Wrapper("-f")),
+    **dict.fromkeys(("mise exec", "mise x"), Wrapper("-j --jobs", folder="-C --cd")),
+    "direnv exec": Wrapper(operands=1),
+    "dotenv run": Wrapper(),
+    "xvfb-run": Wrapper("-s --server-args -n -e -f"),
+    "strace": Wrapper("-o -e -s"),
+    "pixi run": Wrapper("-e --environment --manifest-path"),
+}
+_SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "$shell", "${shell}", "su", "runuser")
+
+
+def unwrap(name: str, words: Sequence[Token]) -> Inner | None:
+    """The command that a wrapper runs. None if this is no wrapper, or it runs nothing."""
+    position = 1
+    if name not in _WRAPPERS and len(words) > 1:
+        name, position = f"{name} {words[1].text}", 2
+    wrapper = _WRAPPERS.get(name)
+    if wrapper is None:
+        return None
+    folder = None
+    while position < len(words) and words[position].text.startswith("-"):
+        word = words[position]
+        position += 1
+        option, attached = _option(word, f"{wrapper.valued} {wrapper.folder}".split())
+        if word.text in wrapper.inert.split():
+            return None
+        if name == "env" and word.text in ("-S", "--split-string"):
+            return Inner([Token.at("eval", word.start), *words[position:]], folder)
+        if option and not attached.text and position < len(words):
+            attached, position = words[position], position + 1
+        if option in wrapper.folder.split():
+            folder = attached
+    if name.startswith("mise ") and words[position - 1].text != "--":  # Tools come first.
+        position = next((i + 1 for i, word in enumerate(words) if word.text == "--"), position)
+    return Inner(words[position + wrapper.operands :], folder)
+
+
+def _option(word: Token, valued: list[str]) -> tuple[str, Token]:
+    """The option in this word that takes a value, if any, and what is attached to it."""
+    name = word.text.partition("=")[0]
+    if name in valued:
+        return name, word.cut(len(name) + 1)
+    if not name.startswith("--"):
+        for end, letter in enumerate(name[1:], 2):
+            if f"-{letter}" in valued:
+                return f"-{letter}", word.cut(end)
+    return "", word
+
+
+def run_by(words: Sequence[Token]) -> Inner | None:
+    """The command that `uv run`, `poetry run`, `find -exec` and the like start."""
+    if program_name(words[0].text) == "find":
+        starts = (i for i, word in enumerate(words) if word.text in ("-exec", "-execdir"))
+        rest = words[next(starts, len(words)) + 1 :]
+        return Inner(rest[: next((i for i, w in enumerate(rest) if w.text in (";", "+")), None)])
+    installer, args = find_installer(words) or ("pip", ())
+    if installer == "pip":
+        return None
+    command = invocation.parse(installer, [arg.text for arg in args])
+    if command.program is None or command.has("help"):
+        return None
+    program, *rest = args[command.program.position :]
+    if command.subcommand == "runpip":
+        program = Token("pip", [program.start] * 3)
+    elif command.subcommand == "tool run":
+        program = (program.split("@") or [program])[0]
+    folders = [args[w.position].cut(w.offset) for w in command.values("directory", "working-dir")]
+    return Inner([program, *rest], folders[-1] if folders else None)
+
+
+def script_of(
+    name: str, words: Sequence[Token], stdin: Token | None, dialect: Dialect
+) -> tuple[Token, Dialect] | None:
+    """The text that a shell is given to run."""
+    args = words[1:]
+    if name in ("eval", "iex", "invoke-expression"):
+        script = join(args, " ") if args else stdin
+        return (script, dialect) if script else None
+    if name == "trap":
+        return (args[0], dialect) if len(args) > 1 and args[0].text[:1] != "-" else None
+    if name == "start-process":
+        given = [part for arg in args if not _is_start_option(arg) for part in arg.split(",")]
+        return (join(given, " "), dialect) if given else None
+    if name in ("cmd", "powershell", "pwsh"):
+        for position, arg in enumerate(args, 1):
+            if arg.text.lower() in ("/c", "//c", "/k", "-c", "-command"):
+                return join(args[position:], " "), "cmd" if name == "cmd" else "powershell"
+        return (join(args, " "), "powershell") if name == "powershell" else None
+    if name not in _SHELLS:
+        return None
+    script = _shell_script(args, stdin, takes_user=name in ("su", "runuser"))
+    return (script, "posix") if script else None
+
+
+def _is_start_option(arg: Token) -> bool:
+    return arg.text.lower() in ("-filepath", "-argumentlist", "-args", "-wait", "-nonewwindow")
+
+
+def _shell_script(args: Sequence[Token], stdin: Token | None, takes_user: bool) -> Token | None:
+    letters, remaining = "", iter(args)
+    for arg in remaining:
+        if arg.text in ("--rcfile", "--init-file"):
+            next(remaining, None)
+        elif arg.text.startswith("--"):
+            letters += "c" * (arg.text == "--command")
+        elif arg.text.startswith(("-", "+")):
+            letters += "".join(set(arg.text) - set(letters))
+            if arg.text.endswith(("o", "O")):
+                next(remaining, None)
+        elif "c" in letters:
+            return arg
+        elif not takes_user and "s" not in letters:
+            return None
+    return stdin

@@ -1,0 +1,160 @@
+"""A scan under --since, --baseline, --policy-from or --no-config."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from slopguard.collect.changes import claims, comments, revisions, since
+from slopguard.collect.changes.earlier import Earlier, read_earlier
+from slopguard.collect.changes.hidden import hidden_files, newly_reached
+from slopguard.collect.changes.snapshot import Snapshot, snapshot_of
+from slopguard.collect.scanning import Inventory, take_inventory
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Reference, Report
+from slopguard.core.settings import Settings
+from slopguard.engine.check import Engine
+from slopguard.session import accepting, scanning
+from slopguard.session.options import Options
+from slopguard.store.config.loading import start_for
+from slopguard.store.disk import real_path
+from slopguard.store.root import find_root
+
+Loader = Callable[[Path], Settings]
+"""Gives the settings that apply in a folder."""
+
+
+def scan(
+    targets: Sequence[str],
+    options: Options,
+    load: Loader,
+    *,
+    stdin: bytes | None = None,
+    progress: scanning.Progress | None = None,
+) -> Report:
+    options.check()
+    start = start_for(targets)
+    root = find_root(start)
+    with ExitStack() as stack:
+
+        @cache
+        def snapshot(revision: revisions.Revision) -> Snapshot:
+            _require_inside(targets, root)
+            return stack.enter_context(snapshot_of(root, revision))
+
+        policy = None
+        if options.policy_from is not None:
+            policy = snapshot(revisions.resolve(root, options.policy_from, "--policy-from"))
+        settings = _settings_in(policy, start, load) if policy else load(start)
+        baseline = options.baseline_file(settings)
+        entries = accepting.load_entries(baseline, options, root, policy) if baseline else []
+        settings = replace(settings, root=root)
+
+        @cache
+        def earlier(state: Snapshot) -> Earlier:
+            then = read_earlier(state, targets, settings)
+            if options.no_config:
+                return replace(then, found=comments.without_comments(then.found))
+            return then
+
+        found = take_inventory(targets, settings, stdin=stdin, remember=True)
+        claimed: list[Reference] = []
+        notes = []
+        if policy:
+            found, claimed = _under_policy(found, earlier(policy), targets, settings, stdin)
+            notes.append(f"Settings, ignore comments and baseline are those of {_named(policy)}.")
+        elif options.no_config:
+            found = comments.without_comments(found)
+        if options.since is not None:
+            revision = revisions.resolve(root, options.since, "--since")
+            fork = revisions.fork_point(root, revision)
+            base = snapshot(fork or revision)
+            found = since.added(found, earlier(base), settings)
+            apart = "" if fork else ", which shares no history with HEAD in this clone"
+            notes.append(f"Only what was added since {_named(base)}{apart}.")
+        found = replace(found, references=found.references + claimed)
+
+        if baseline:
+            report = accepting.judge_with_baseline(
+                found,
+                settings,
+                entries,
+                write_to=baseline if options.write_baseline else None,
+                whole=options.since is None and root in map(real_path, map(Path, targets)),
+                progress=progress,
+            )
+        else:
+            with Engine(settings, progress=progress) as engine:
+                report = scanning.judge(found, engine)
+    report = claims.without_unpublished(report, claimed)
+    report = replace(report, notes=(*notes, *report.notes))
+    return _with_git_paths(report, policy) if policy else report
+
+
+def _require_inside(targets: Sequence[str], root: Path) -> None:
+    for given in targets:
+        path = Path(given)
+        folder = real_path(path if os.path.isdir(path) else path.parent)
+        if given != "-" and not folder.is_relative_to(root):
+            raise UsageError(f"{given} lies outside the repository {root}; scan it on its own")
+
+
+def settings_at(ref: str, load: Callable[[Path], Settings]) -> Settings:
+    """The working folder's settings as `--policy-from` reads them. Their files are not kept."""
+    start = start_for(())
+    root = find_root(start)
+    with snapshot_of(root, revisions.resolve(root, ref, "--policy-from")) as policy:
+        return _settings_in(policy, start, load)
+
+
+def _settings_in(policy: Snapshot, start: Path, load: Loader) -> Settings:
+    folder = policy.twin(start) or policy.folder
+    while not os.path.isdir(folder) or real_path(folder) != folder:
+        folder = folder.parent
+    try:
+        return load(folder)
+    except UsageError as error:
+        raise UsageError(policy.name_in(str(error))) from None
+
+
+def _under_policy(
+    found: Inventory,
+    trusted: Earlier,
+    targets: Sequence[str],
+    settings: Settings,
+    stdin: bytes | None,
+) -> tuple[Inventory, list[Reference]]:
+    if hidden := hidden_files(targets, found, trusted, settings):
+        found = take_inventory([*targets, *hidden], settings, stdin=stdin)
+    if reached := newly_reached(found, trusted, settings):
+        more = take_inventory(reached, replace(settings, exclude=()))
+        found = replace(
+            found,
+            references=found.references + more.references,
+            problems=found.problems + more.problems,
+            files=found.files | more.files,
+        )
+    found = comments.with_earlier_comments(found, trusted)
+    return replace(found, own=found.own & trusted.found.own), claims.new_claims(found, trusted)
+
+
+def _named(snapshot: Snapshot) -> str:
+    commit, label = snapshot.revision
+    return commit[:10] if commit.startswith(label) else f"{label} ({commit[:10]})"
+
+
+def _with_git_paths(report: Report, policy: Snapshot) -> Report:
+    """Deny lists are named by their path, and the temporary one would help nobody."""
+    packages = tuple(
+        replace(
+            package,
+            findings=tuple(replace(f, message=policy.name_in(f.message)) for f in package.findings),
+        )
+        for package in report.packages
+    )
+    problems = tuple(replace(each, path=policy.name_in(each.path)) for each in report.problems)
+    return replace(report, packages=packages, problems=problems)

@@ -1,0 +1,171 @@
+"""The bundled download ranks and import table, which scripts/build_data.py writes."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import threading
+import zlib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from slopguard.core.model import Name, is_valid_name
+from slopguard.store.refreshed import Refreshed, load_refreshed
+
+BUNDLED = Path(__file__).with_name("catalogue.db")
+
+# Generated clients ship `speech_v1` and `speech_v1p1beta1` beside `speech`.
+_API_VERSION = re.compile(r"_v\d[a-z\d]{0,12}$")
+_DEEPEST_MODULE = 8
+
+
+class Provider(NamedTuple):
+    project: Name
+    module: str
+    """The leading part of the import that the project provides."""
+    rank: int | None
+    certain: bool
+    """The project is ranked or curated. Otherwise only its own upload says so."""
+
+
+class Catalogue:
+    def __init__(self, path: Path = BUNDLED) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._ranked: Mapping[Name, int] | None = None
+
+    @property
+    def ranked_at(self) -> float:
+        return self._refreshed.ranked_at or self.bundled_at
+
+    @property
+    def bundled_at(self) -> float:
+        return float(self._query("SELECT value FROM about WHERE key = 'ranked_at'")[0][0])
+
+    @property
+    def ranks_fault(self) -> str | None:
+        """Why the refreshed ranks could not be read; the bundled ones then stand in."""
+        return self._refreshed.fault
+
+    @property
+    def ranks_digest(self) -> str:
+        """Tells one refreshed list from another; empty for the bundled one."""
+        return self._refreshed.digest
+
+    @cached_property
+    def _refreshed(self) -> Refreshed:
+        return load_refreshed(newer_than=self.bundled_at) if self._path == BUNDLED else Refreshed()
+
+    def rank(self, name: str) -> int | None:
+        if self._refreshed.ranks is not None:
+            return self._refreshed.ranks.get(Name(name))
+        rows = self._query("SELECT rank FROM ranks WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def ranked(self) -> Mapping[Name, int]:
+        """Every ranked name, the most downloaded first."""
+        if self._refreshed.ranks is not None:
+            return self._refreshed.ranks
+        if self._ranked is None:
+            # One row of text loads several times faster than a row a name.
+            [(names, ranks)] = self._query("SELECT names, ranks FROM ranking")
+            pairs = zip(names.split(), map(int, ranks.split()), strict=True)
+            self._ranked = MappingProxyType(dict(pairs))
+        return self._ranked
+
+    def providers(self, module: str) -> tuple[Provider, ...]:
+        """Who provides the longest known prefix of a dotted import, best first.
+
+        The search stops at a namespace: its members say nothing of one another.
+        An unranked project is left out when it is the only one and has the module's own name.
+        """
+        parts = module.split(".")[:_DEEPEST_MODULE]
+        for length in range(len(parts), 0, -1):
+            prefix = ".".join(parts[:length])
+            if length < len(parts) and self.is_namespace(prefix):
+                break
+            found = self._exact_providers(prefix, prefix)
+            if not found and length > 1 and _API_VERSION.search(prefix):
+                found = self._exact_providers(_API_VERSION.sub("", prefix), prefix)
+            if found:
+                return found
+        return ()
+
+    def is_namespace(self, module: str) -> bool:
+        """Whether separate projects provide this module's children, as in `google.cloud`."""
+        return bool(self._query("SELECT 1 FROM namespaces WHERE module = ?", module))
+
+    def is_generic(self, module: str) -> bool:
+        """Whether the name, like `utils`, nearly always means a program's own code."""
+        return bool(self._query("SELECT 1 FROM generic WHERE module = ?", module))
+
+    def modules_of(self, project: str) -> tuple[str, ...]:
+        """Its modules, dotted within a namespace.
+
+        Empty if unknown, and for an unranked project whose only module has its own name.
+        """
+        return self._packed("modules", project)
+
+    def importable_as(self, name: Name) -> tuple[Provider, ...]:
+        """The ranked providers of a module that is spelt like this name, in any case."""
+        if not is_valid_name(name):
+            return ()
+        rows = self._query(
+            "SELECT project, module FROM providers LEFT JOIN ranks ON name = project"
+            " WHERE spelling = ? ORDER BY position, rank",
+            name.replace("-", ""),
+        )
+        found = (Provider(project, module, self.rank(project), True) for project, module in rows)
+        return tuple(each for each in found if each.rank is not None)
+
+    def aliases(self) -> list[tuple[str, Name]]:
+        """Well-known import names that differ from their project's name."""
+        return self._query("SELECT module, project FROM aliases")
+
+    def _exact_providers(self, key: str, module: str) -> tuple[Provider, ...]:
+        rows = self._query(
+            "SELECT project FROM providers WHERE spelling = ? AND module = ? ORDER BY position",
+            squash(key),
+            key,
+        )
+        if rows:
+            return tuple(Provider(project, module, self.rank(project), True) for (project,) in rows)
+        claimants = self._packed("claimants", key)
+        return tuple(Provider(Name(each), module, self.rank(each), False) for each in claimants)
+
+    def _packed(self, table: str, key: str) -> tuple[str, ...]:
+        """Look a key up in a table of compressed pages, each of sorted `key value...` lines."""
+        rows = self._query(
+            f"SELECT page FROM {table} WHERE first <= ? ORDER BY first DESC LIMIT 1", key
+        )
+        if not rows or " " in key:
+            return ()
+        _, _, rest = zlib.decompress(rows[0][0]).decode().partition(f"\n{key} ")
+        return tuple(rest.partition("\n")[0].split())
+
+    def _query(self, sql: str, *values: str) -> list[Any]:
+        with self._lock:
+            if self._connection is None:
+                # `immutable` takes no file locks, so a read-only installation works.
+                address = f"{self._path.absolute().as_uri()}?mode=ro&immutable=1"
+                self._connection = sqlite3.connect(address, uri=True, check_same_thread=False)
+            try:
+                return self._connection.execute(sql, values).fetchall()
+            except UnicodeEncodeError:  # Undecodable bytes in scanned text name nothing here.
+                return []
+
+
+def squash(spelling: str) -> str:
+    """A project or module name without case or separators."""
+    return spelling.lower().replace("-", "").replace("_", "").replace(".", "")
+
+
+_CATALOGUE = Catalogue()
+
+
+def catalogue() -> Catalogue:
+    return _CATALOGUE

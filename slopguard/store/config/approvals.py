@@ -1,0 +1,213 @@
+"""Records approvals in a settings file, leaving the rest of the file as it was."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Answer, Name, Outcome, normalise
+from slopguard.core.settings import Settings
+from slopguard.store.config import schema
+from slopguard.store.config.files import (
+    FILE_NAME,
+    PYPROJECT_TABLE,
+    display,
+    find_project_file,
+    is_inside,
+    user_path,
+)
+from slopguard.store.config.values import Invalid
+
+_BOM = "\ufeff"
+_LOCK_SECONDS = 10
+
+
+class NoAnswer(UsageError):
+    """The index did not say who holds the name, so there is nothing to tie an approval to."""
+
+
+def approve(
+    answers: Mapping[Name, Answer],
+    reason: str,
+    settings: Settings,
+    *,
+    user: bool = False,
+    versions: Mapping[Name, str] | None = None,
+    paths: Sequence[str] = (),
+    rules: Sequence[str] = (),
+    expires: date | None = None,
+) -> Path:
+    """Replace any approvals of these names in the file that is returned: all of them, or none."""
+    entries = []
+    for name, answer in answers.items():
+        specifier = (versions or {}).get(name, "")
+        entry = terms(name, reason, versions=specifier, paths=paths, rules=rules, expires=expires)
+        entries.append(entry | _identity(confirmed(entry["name"], answer)))
+    path = user_path() if user else _project_path(settings.root)
+    prefix = PYPROJECT_TABLE if path.name == "pyproject.toml" else ()
+    target = Path(os.path.realpath(path))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _replacing(target) as draft:
+            before = target.read_bytes().decode() if target.exists() else ""
+            with draft.open("wb") as stream:
+                stream.write(_edited(before, prefix, entries).encode())
+                stream.flush()
+                os.fsync(stream.fileno())
+    except OSError as error:
+        raise UsageError(f"{display(path)}: cannot be written: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"{display(path)}: was left as it is: {error}") from None
+    return path
+
+
+def terms(
+    name: str,
+    reason: str,
+    *,
+    versions: str = "",
+    paths: Sequence[str] = (),
+    rules: Sequence[str] = (),
+    expires: date | None = None,
+) -> dict[str, Any]:
+    """The user's part of an entry, checked as loading it would."""
+    scope = {"versions": versions, "paths": list(paths), "rules": list(rules), "expires": expires}
+    entry = {"name": name, "reason": reason.strip()} | {k: v for k, v in scope.items() if v}
+    try:
+        checked = schema.approval(entry)
+    except Invalid as fault:
+        raise UsageError(f"{fault.path[0]}: {fault}") from None
+    if expires and expires < date.today():
+        raise UsageError(f"expires: {expires} has already passed")
+    return entry | {"name": checked.name}
+
+
+def confirmed(name: str, answer: Answer) -> Answer:
+    """The answer, if an approval can be tied to it."""
+    project = answer.project
+    trouble = answer.reason or (project.details_error if project else None)
+    if trouble or answer.outcome is Outcome.UNKNOWN:
+        raise NoAnswer(
+            f"nothing was approved: an approval records who holds {name} now, "
+            f"and the index could not be asked ({trouble or 'no answer'})"
+        )
+    return answer
+
+
+def _identity(answer: Answer) -> dict[str, Any]:
+    project = answer.project
+    if project is None:
+        return {"absent": True}
+    first = project.first_upload
+    found = {
+        "first-upload": None if first is None else datetime.fromtimestamp(first, UTC).date(),
+        "owners": None if project.owners is None else list(project.owners),
+        "organisation": project.organisation or None,
+    }
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _project_path(root: Path) -> Path:
+    found = find_project_file(Path.cwd(), root)
+    path = found.path if found else root / FILE_NAME
+    if not is_inside(path, root):
+        raise UsageError(f"{display(path)}: is a link that leads out of the project")
+    return path
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    """As in git, the draft is also the lock, so that two runs cannot lose each other's entry."""
+    draft = target.with_name(target.name + ".lock")
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            draft.touch(exist_ok=False)
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                message = "another slopguard is editing the settings; if not, delete this file"
+                raise UsageError(f"{display(draft)}: {message}") from None
+            time.sleep(0.05)
+    try:
+        if target.exists():
+            # Before any content, which may hold an index's password.
+            shutil.copymode(target, draft)
+        yield draft
+        draft.replace(target)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def _edited(before: str, prefix: tuple[str, ...], entries: Sequence[dict[str, Any]]) -> str:
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
+    text = before.removeprefix(_BOM)
+    windows = 0 < text.count("\n") == text.count("\r\n")
+    if windows:
+        text = text.replace("\r\n", "\n")
+    wanted = tomllib.loads(text)
+    approvals = _descend(wanted, prefix).setdefault("allow", [])
+    all_new = not any(_places(approvals, entry["name"]) for entry in entries)
+    for entry in entries:
+        _put(approvals, entry, dict)
+
+    drafts = []
+    if all_new:
+        header = ".".join((*prefix, "allow"))
+        gap = "" if not text or text.endswith("\n\n") else "\n" if text[-1] == "\n" else "\n\n"
+        tables = "\n".join(f"[[{header}]]\n{tomlkit.dumps(entry)}" for entry in entries)
+        drafts.append(f"{text}{gap}{tables}")
+    with suppress(TOMLKitError, ValueError):
+        document = tomlkit.parse(text)
+        approvals = _descend(document, prefix).setdefault("allow", tomlkit.array())
+        inline = isinstance(approvals, tomlkit.items.Array)
+        for entry in entries:
+            _put(approvals, entry, tomlkit.inline_table if inline else tomlkit.table)
+        drafts.append(tomlkit.dumps(document))
+
+    # TOML has many layouts; keep the first draft that means exactly what is wanted.
+    for draft in drafts:
+        with suppress(tomllib.TOMLDecodeError):
+            if tomllib.loads(draft) == wanted:
+                mark = _BOM if before.startswith(_BOM) else ""
+                return mark + (draft.replace("\n", "\r\n") if windows else draft)
+    raise ValueError("its layout cannot be edited safely; write approvals as [[allow]] tables")
+
+
+def _descend(table: Any, prefix: tuple[str, ...]) -> Any:
+    for key in prefix:
+        table = table[key]
+    return table
+
+
+def _places(entries: Any, name: str) -> list[int]:
+    return [i for i, old in enumerate(entries) if normalise(str(old.get("name", ""))) == name]
+
+
+def _put(entries: Any, entry: dict[str, Any], new_table: Any) -> None:
+    places = _places(entries, entry["name"])
+    if not places:
+        table = new_table()
+        table.update(entry)
+        entries.append(table)
+        return
+    for place in reversed(places[1:]):
+        del entries[place]
+    # Key by key, which keeps the comments inside the entry.
+    table = entries[places[0]]
+    for key in [key for key in table if key not in entry]:
+        del table[key]
+    for key, value in entry.items():
+        if table.get(key) != value:
+            table[key] = value

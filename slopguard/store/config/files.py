@@ -1,0 +1,141 @@
+"""Finds and parses settings files."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slopguard.core.errors import UsageError
+from slopguard.readers.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_SETTINGS_BYTES, OverLimit
+from slopguard.store import disk
+from slopguard.store.config.values import Converter, Invalid, KeyPath
+from slopguard.store.paths import config_dir
+
+FILE_NAME = "slopguard.toml"
+PYPROJECT_TABLE = ("tool", "slopguard")
+_MENTIONS_TABLE = re.compile(
+    rb"""^[ \t\["']*+tool[ \t"']*+\.[ \t"']*+slopguard(?![\w-])|^[ \t"']*+slopguard[ \t"']*+\.""",
+    re.MULTILINE,
+)
+_ERROR_LINE = re.compile(r" \(at line (\d+), column \d+\)$")
+
+
+@dataclass(frozen=True, slots=True)
+class SettingsFile:
+    path: Path
+    text: str
+    table: Any
+    prefix: KeyPath = ()
+
+    def convert(self, converter: Converter) -> dict[str, Any]:
+        try:
+            return dict(converter(self.table))
+        except Invalid as fault:
+            raise self.error(str(fault), fault.path) from None
+
+    def error(self, message: str, key: KeyPath) -> UsageError:
+        from slopguard.readers.toml_positions import TomlPositions, TooDeep
+
+        try:
+            offset = TomlPositions(self.text).offset((*self.prefix, *key))
+        except TooDeep as fault:
+            offset = fault.offset
+        except OverLimit:
+            offset = 0
+        line = self.text.count("\n", 0, offset) + 1
+        dotted = ".".join(part[:80] for part in key if isinstance(part, str))
+        subject = f"{dotted}: " if dotted and not message.startswith("unknown ") else ""
+        return UsageError(f"{display(self.path)}:{line}: {subject}{message}")
+
+
+def display(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def user_path() -> Path:
+    return config_dir() / FILE_NAME
+
+
+def is_inside(path: Path, root: Path) -> bool:
+    # On Windows, merely resolving a path on another machine contacts that host.
+    same_drive = path.absolute().drive.lower() == root.absolute().drive.lower()
+    return same_drive and disk.is_inside(disk.real_path(path), disk.real_path(root))
+
+
+def _contents(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
+
+
+def read_file(path: Path) -> SettingsFile:
+    try:
+        return _parse(path, _contents(path))
+    except OSError as error:
+        raise UsageError(f"{display(path)}: cannot be read: {error.strerror}") from None
+
+
+def find_project_file(start: Path, root: Path) -> SettingsFile | None:
+    """The nearest settings from `start` up to `root`."""
+    folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(root)]
+    for folder in folders or [root]:
+        own = folder / FILE_NAME
+        shared = _from_pyproject(folder / "pyproject.toml", root)
+        if not os.path.isfile(own) or os.path.realpath(own) == os.path.realpath(user_path()):
+            if shared:
+                return shared
+            continue
+        if not is_inside(own, root):
+            raise UsageError(f"{display(own)}: is a link that leads out of the project")
+        if shared:
+            raise shared.error(f"settings are both here and in {display(own)}; keep one", ())
+        return read_file(own)
+    return None
+
+
+def _from_pyproject(path: Path, root: Path) -> SettingsFile | None:
+    # A pyproject.toml that cannot be read is the scan's to report, so that the rest is checked.
+    if not os.path.isfile(path) or not is_inside(path, root):
+        return None
+    try:
+        data = _contents(path)
+    except OSError:
+        return None
+    if b"slopguard" not in data:
+        return None
+    try:
+        whole = _parse(path, data)
+    except UsageError:
+        if _MENTIONS_TABLE.search(data.removeprefix(b"\xef\xbb\xbf")):
+            raise
+        return None
+    tools = whole.table.get("tool")
+    if not isinstance(tools, dict) or "slopguard" not in tools:
+        return None
+    return SettingsFile(path, whole.text, tools["slopguard"], PYPROJECT_TABLE)
+
+
+def _parse(path: Path, data: bytes) -> SettingsFile:
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise UsageError(f"{display(path)}: is over the limit of {MAX_SETTINGS_BYTES >> 20} MiB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{display(path)}:{line}: is not UTF-8, as TOML must be") from None
+    try:
+        # tomllib takes quadratic time for a key of many parts, which this scan refuses.
+        if any(line.count(".") >= MAX_DEPTH for line in text.split("\n")):
+            from slopguard.readers.toml_positions import TomlPositions
+
+            TomlPositions(text)
+        return SettingsFile(path, text, tomllib.loads(text))
+    except (ValueError, RecursionError, OverLimit) as error:
+        found = _ERROR_LINE.search(str(error))
+        line = int(found[1]) if found else text.rstrip().count("\n") + 1
+        cause = _ERROR_LINE.sub("", str(error))[:200]
+        raise UsageError(f"{display(path)}:{line}: is not valid TOML: {cause}") from None

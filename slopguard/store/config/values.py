@@ -1,0 +1,190 @@
+"""Converters from TOML values to settings. Each raises `Invalid`, which knows the key at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from datetime import date, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+from slopguard.core.model import Name, is_valid_name, normalise
+from slopguard.core.safety import printable, redact
+
+Converter = Callable[[Any], Any]
+KeyPath = tuple[str | int, ...]
+
+
+class Invalid(Exception):
+    def __init__(self, message: str, path: KeyPath = ()) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def shown(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict | list):
+        return "a table" if isinstance(value, dict) else "a list"
+    words = printable(redact(str(value)))[:80]
+    return f'"{words}"' if isinstance(value, str) else words
+
+
+def expected(what: str, value: object) -> Invalid:
+    return Invalid(f"expected {what}, found {shown(value)}")
+
+
+def unknown(what: str, word: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word[:80].lower(), known, n=1, cutoff=0)
+    hint = f'; the nearest known one is "{nearest[0]}"' if nearest else ""
+    return f"unknown {what} {shown(word)}{hint}"
+
+
+def under(key: str | int, convert: Converter, value: object) -> Any:
+    try:
+        return convert(value)
+    except Invalid as fault:
+        raise Invalid(str(fault), (key, *fault.path)) from None
+
+
+def boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise expected("true or false", value)
+    return value
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise expected("some text", value)
+    return value
+
+
+def count(value: object) -> int:
+    if type(value) is not int or not 0 <= value <= 1_000_000:
+        raise expected("a whole number from 0 to 1000000", value)
+    return value
+
+
+def duration(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1_000_000:
+        raise expected("a number from 0 to 1000000", value)
+    return float(value)
+
+
+def positive_duration(value: object) -> float:
+    if value == 0:
+        raise expected("a number above 0", value)
+    return duration(value)
+
+
+def day(value: object) -> date:
+    if isinstance(value, date) and not isinstance(value, datetime):
+        return value
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise expected("a date such as 2030-01-31", value) from None
+
+
+def project_name(value: object) -> Name:
+    if not isinstance(value, str) or not is_valid_name(value):
+        raise expected("a project name", value)
+    return normalise(value)
+
+
+def owner(value: object) -> str:
+    kind, _, name = text(value).partition(":")
+    if kind.strip().lower() not in ("org", "user") or not name.strip():
+        raise Invalid(
+            f'expected "org:NAME" or "user:NAME", found {shown(value)}; '
+            "a bare name may stand only in the user-level slopguard.toml"
+        )
+    return f"{kind.strip().lower()}:{name.strip()}"
+
+
+def any_owner(value: object) -> str:
+    """At user level, a bare name stands for both the user and the organisation."""
+    return owner(value) if ":" in text(value) else text(value)
+
+
+def name_pattern(value: object) -> str:
+    # Separators inside a character class are ranges.
+    pattern = text(value)
+    return pattern.lower().replace("_", "-") if "[" in pattern else normalise(pattern)
+
+
+def module_name(value: object) -> str:
+    if not isinstance(value, str) or not all(part.isidentifier() for part in value.split(".")):
+        raise expected("a module name", value)
+    return value
+
+
+def specifier(value: object) -> str:
+    if not isinstance(value, str):
+        raise expected("a version specifier", value)
+    if value:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        try:
+            SpecifierSet(value)
+        except InvalidSpecifier:
+            raise expected('a version specifier such as ">=1.2,<2"', value) from None
+    return value
+
+
+def address(value: object) -> str:
+    url = text(value).strip()
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    # Not echoed: a password cannot be found, to mask it, in an address that does not parse.
+    raise Invalid("expected an http or https address, such as https://index.example/simple/")
+
+
+def one_of(what: str, known: Collection[str]) -> Converter:
+    def convert(value: object) -> str:
+        word = text(value)
+        if word not in known:
+            raise Invalid(unknown(what, word, known))
+        return word
+
+    return convert
+
+
+def list_of(item: Converter) -> Converter:
+    def convert(value: object) -> tuple[Any, ...]:
+        if not isinstance(value, list):
+            raise expected("a list", value)
+        return tuple(under(place, item, entry) for place, entry in enumerate(value))
+
+    return convert
+
+
+def map_of(key: Converter, item: Converter) -> Converter:
+    def convert(value: object) -> dict[Any, Any]:
+        if not isinstance(value, dict):
+            raise expected("a table", value)
+        return {under(name, key, name): under(name, item, entry) for name, entry in value.items()}
+
+    return convert
+
+
+def table_of(keys: Mapping[str, Converter], required: Collection[str] = ()) -> Converter:
+    """A table with fixed keys, which come back in snake case."""
+
+    def convert(value: object) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise expected("a table", value)
+        for key in value:
+            if key not in keys:
+                raise Invalid(unknown("key", key, keys), (key,))
+        for key in required:
+            if key not in value:
+                raise Invalid(f'"{key}" is missing')
+        return {key.replace("-", "_"): under(key, keys[key], item) for key, item in value.items()}
+
+    return convert

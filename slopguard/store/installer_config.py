@@ -1,0 +1,200 @@
+"""pip's and uv's configuration, read without running them. A project's own files are never read."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from slopguard.core.errors import UsageError
+from slopguard.store.paths import home_dir
+
+
+class Source(NamedTuple):
+    """An address that the user gave an installer. It may hold credentials."""
+
+    address: str
+    role: str
+    """One of main, extra and links."""
+    origin: str
+    """For messages: where it was set."""
+    name: str = ""
+    """uv's name for the index, which selects its credential variables."""
+
+
+def pip_options(
+    command: str = "install", *, isolated: bool = False, prefix: Path | None = None
+) -> dict[str, str]:
+    """What `pip COMMAND` would see, by long option name. `prefix` is the environment it runs in."""
+    options = _pip_file_options(command, isolated, prefix)
+    return options if isolated else options | _pip_variables()
+
+
+def sources() -> list[Source]:
+    """Every configured index and find-links address, the strongest first."""
+    variables = _pip_variables()
+    files = _pip_file_options("install", False, None)
+    in_force = {option: value for option, value in files.items() if option not in variables}
+    return [
+        *_pip_sources(variables, "pip's environment variables"),
+        *uv_variable_sources(),
+        *_pip_sources(in_force, "pip's configuration"),
+        *(source for path in uv_files() for source in _uv_file_sources(path)),
+    ]
+
+
+def uv_credentials(name: str) -> tuple[str, str] | None:
+    stem = "UV_INDEX_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
+    user, password = (os.environ.get(f"{stem}_{part}", "") for part in ("USERNAME", "PASSWORD"))
+    return (user, password) if user or password else None
+
+
+def _option_name(spelling: str) -> str:
+    name = spelling.lower().replace("_", "-").removeprefix("--")
+    return "index-url" if name == "pypi-url" else name
+
+
+def _pip_variables() -> dict[str, str]:
+    return {
+        _option_name(variable[4:]): value
+        for variable, value in os.environ.items()
+        if variable.startswith("PIP_") and value
+    }
+
+
+def _pip_file_options(command: str, isolated: bool, prefix: Path | None) -> dict[str, str]:
+    sections: dict[str, dict[str, str]] = {"global": {}, command: {}}
+    for path in _pip_files(isolated, prefix):
+        if (text := _read(path)) is None:
+            continue
+        import configparser
+
+        parser = configparser.RawConfigParser()
+        try:
+            parser.read_string(text)
+        except configparser.Error as error:
+            # The parser's own message quotes the line, which may hold a password.
+            line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
+            raise UsageError(f"{path}:{line}: pip's configuration is not valid INI") from None
+        for section, options in sections.items():
+            if parser.has_section(section):
+                options.update((_option_name(key), value) for key, value in parser.items(section))
+    return {key: value for options in sections.values() for key, value in options.items() if value}
+
+
+def _pip_files(isolated: bool, prefix: Path | None) -> Iterator[Path]:
+    """Weakest first."""
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return
+    home = home_dir()
+    name = "pip.conf"
+    if sys.platform == "win32":
+        name = "pip.ini"
+        machine = [_folder("PROGRAMDATA", Path("C:/ProgramData")) / "pip"]
+        user = [home / "pip", _folder("APPDATA", home) / "pip"]
+    elif sys.platform == "darwin":
+        machine = [Path("/Library/Application Support/pip")]
+        native = home / "Library/Application Support/pip"
+        user = [home / ".pip", native if native.is_dir() else home / ".config/pip"]
+    else:
+        machine = [*(folder / "pip" for folder in _xdg_machine_folders()), Path("/etc")]
+        user = [home / ".pip", _folder("XDG_CONFIG_HOME", home / ".config") / "pip"]
+    yield from (folder / name for folder in machine)
+    if not isolated and not (chosen and os.path.exists(chosen)):
+        yield from (folder / name for folder in user)
+    if active := prefix or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
+        yield Path(active, name)
+    if chosen:
+        yield Path(chosen)
+
+
+def _pip_sources(options: dict[str, str], origin: str) -> Iterator[Source]:
+    if main := options.get("index-url", "").strip():
+        yield Source(main, "main", origin)
+    for option, role in (("extra-index-url", "extra"), ("find-links", "links")):
+        for address in options.get(option, "").split():
+            yield Source(address, role, origin)
+
+
+def uv_variable_sources() -> Iterator[Source]:
+    for variable, role, separator in (
+        ("UV_DEFAULT_INDEX", "main", None),
+        ("UV_INDEX_URL", "main", None),
+        ("UV_INDEX", "extra", None),
+        ("UV_EXTRA_INDEX_URL", "extra", None),
+        ("UV_FIND_LINKS", "links", ","),
+    ):
+        for entry in filter(None, os.environ.get(variable, "").split(separator)):
+            if named := re.match(r"([\w.-]+)=(.+)", entry):
+                yield Source(named[2], role, variable, named[1])
+            else:
+                yield Source(entry.strip(), role, variable)
+
+
+def uv_files() -> list[Path]:
+    """Strongest first."""
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        return [Path(chosen)]
+    if os.environ.get("UV_NO_CONFIG", "").lower() in {"1", "true", "yes", "on"}:
+        return []
+    home = home_dir()
+    if sys.platform == "win32":
+        user = _folder("APPDATA", home)
+        machine = [_folder("PROGRAMDATA", Path("C:/ProgramData"))]
+    else:
+        user = _folder("XDG_CONFIG_HOME", home / ".config")
+        machine = [*_xdg_machine_folders(), Path("/etc")]
+    present = [path for folder in machine if os.path.isfile(path := folder / "uv/uv.toml")]
+    return [user / "uv/uv.toml", *present[:1]]
+
+
+def _uv_file_sources(path: Path) -> list[Source]:
+    if (text := _read(path)) is None:
+        return []
+    import tomllib
+
+    try:
+        table = tomllib.loads(text)
+        return [*uv_table_sources(table, path), *uv_table_sources(table.get("pip", {}), path)]
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: uv's configuration is not valid TOML: {error}") from None
+    except (AttributeError, KeyError, TypeError):
+        raise UsageError(f"{path}: an index setting does not have the form uv expects") from None
+
+
+def uv_table_sources(table: dict[str, Any], path: Path) -> Iterator[Source]:
+    def source(address: str, role: str, name: str = "") -> Source:
+        located = address if "://" in address else str(path.absolute().parent / address)
+        return Source(located.strip(), role, str(path), name.strip())
+
+    for entry in table.get("index", []):
+        main = entry.get("default") and not entry.get("explicit")
+        role = "links" if entry.get("format") == "flat" else "main" if main else "extra"
+        yield source(entry["url"], role, entry.get("name", ""))
+    if "index-url" in table:
+        yield source(table["index-url"], "main")
+    for option, role in (("extra-index-url", "extra"), ("find-links", "links")):
+        addresses = table.get(option, [])
+        if not isinstance(addresses, list):
+            raise TypeError(option)
+        yield from (source(address, role) for address in addresses)
+
+
+def _folder(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default)
+
+
+def _xdg_machine_folders() -> list[Path]:
+    folders = os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg"
+    return [Path(folder) for folder in folders.split(os.pathsep) if folder]
+
+
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:  # pip, too, passes over a file that it cannot open.
+        return None

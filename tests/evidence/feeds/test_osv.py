@@ -1,0 +1,76 @@
+import zipfile
+
+import pytest
+
+from slopguard.core.versions import satisfies
+from slopguard.evidence.feeds import osv
+from slopguard.store.config.sources import Unusable
+from tests.evidence.feeds.feeds import archive, record
+
+VERSIONS = ["0.dev0", "1.0", "1.5", "2.0rc1", "2.0", "2.0.post1", "3.0", "odd_one"]
+ALL = " ".join(VERSIONS)
+
+
+def read(tmp_path, content):
+    (tmp_path / "all.zip").write_bytes(content)
+    return osv.read_records(tmp_path / "all.zip").by_name
+
+
+def events(text):
+    words = text.split()
+    return {"events": list(zip(words[::2], words[1::2], strict=True))}
+
+
+@pytest.mark.parametrize(
+    ("affected", "covered"),
+    [
+        (events("introduced 0"), ALL),
+        ({}, ALL),
+        ({"versions": ["1.0.0", "odd_one"]}, "1.0 odd_one"),
+        (events("introduced 0") | {"versions": ["1.0"]}, ALL),
+        (events("introduced 3.0") | {"versions": ["1.0"]}, "1.0 3.0"),
+        (events("introduced 0 fixed 1.5"), "0.dev0 1.0"),
+        (events("introduced 1.5 fixed 2.0"), "1.5 2.0rc1"),
+        (events("introduced 1.5 last_affected 2.0"), "1.5 2.0rc1 2.0"),
+        (events("last_affected 1.5 introduced 1.5"), "1.5"),
+        (events("introduced 3 fixed 1.5 introduced 1"), "1.0 3.0"),
+        (events("introduced 1 introduced 1.5 fixed 1.5 fixed 2.0rc1"), "1.0 1.5"),
+        (events("introduced 1 limit 1.5"), "1.0"),
+        (events("introduced 3 limit *"), "3.0"),
+        (events("introduced 1 fixed soon"), ALL),
+        (events("introduced 1 fixed soon") | {"versions": ["1.5"]}, "1.5"),
+        (
+            {"versions": ["3.0"], "ranges": [{"type": "GIT", "events": [{"introduced": "0"}]}]},
+            "3.0",
+        ),
+    ],
+)
+def test_a_record_covers_only_its_versions(tmp_path, affected, covered):
+    specifiers = read(tmp_path, archive(record("Stand_In", **affected)))["stand-in"]["MAL-0000-1"]
+    hit = [v for v in VERSIONS if not specifiers or any(satisfies(v, s) for s in specifiers)]
+    assert " ".join(hit) == covered
+
+
+def test_only_malware_records_in_force_for_pypi_count(tmp_path):
+    content = archive(
+        record("kept", "MAL-0000-1"),
+        record("kept", "MAL-0000-2", versions=["1"]),
+        record("cleared", "MAL-0000-3", top={"withdrawn": "2020-01-01T00:00:00Z"}),
+        record("elsewhere", "MAL-0000-4", ecosystem="npm"),
+        record("vulnerable", "PYSEC-0000-1"),
+    )
+    assert read(tmp_path, content) == {"kept": {"MAL-0000-1": [], "MAL-0000-2": ["==1"]}}
+
+
+def test_bombs_are_refused(tmp_path, monkeypatch):
+    with pytest.raises(Unusable, match="record of over 8 MB"):
+        read(tmp_path, archive(raw={"MAL-1.json": b" " * 9 * 2**20}))
+    with pytest.raises(Unusable, match="other than deflate"):
+        read(tmp_path, archive(record("a"), method=zipfile.ZIP_BZIP2))
+    many = archive(*(record("a", f"MAL-{number}") for number in range(200)))
+    monkeypatch.setattr(osv, "MAX_UNPACKED_BYTES", 5000)
+    with pytest.raises(Unusable, match="unpacks to more"):
+        read(tmp_path, many)
+    monkeypatch.setattr(osv, "MAX_DIRECTORY_BYTES", 5000)
+    with pytest.raises(Unusable, match="too many files"):
+        read(tmp_path, many)
