@@ -9,7 +9,7 @@ from pathlib import Path
 from re import _parser
 
 import slopguard
-from slopguard.readers import formats as forms
+from slopguard.readers import formats
 
 METHODS = {"match": "match", "fullmatch": "fullmatch"} | dict.fromkeys(
     ("search", "finditer", "findall", "sub", "subn", "split"), "findall"
@@ -19,7 +19,7 @@ CHARACTERS = "a0 \t\n_-./\\\"'#A(=:"
 
 def collect():
     """(where, pattern, method), for constants and for patterns written inside a call."""
-    found = {("readers.forms._file_names", forms._file_names(), "fullmatch")}
+    found = {("readers.forms._file_names", formats._file_names(), "fullmatch")}
     names = [each.name for each in pkgutil.walk_packages(slopguard.__path__, "slopguard.")]
     for module in [importlib.import_module(name) for name in names if "__main__" not in name]:
         where = module.__name__.removeprefix("slopguard.")

@@ -15,8 +15,7 @@ from slopguard.core.model import Finding, Level, Location, Package, Problem, Rep
 from slopguard.core.safety import printable, redact
 from slopguard.readers.formats import read
 from slopguard.report.formats import REPORT_FORMATS
-from slopguard.store.config import deny_lists as denylists
-from slopguard.store.config import files, schema
+from slopguard.store.config import deny_lists, files, schema
 from tests.properties.seeds import SEEDS, SETTINGS
 from tests.support.reports import HOSTILE, render
 
@@ -86,13 +85,13 @@ def _settings(text):
 def _reports(text):
     at = (Location(text, 1, len(text) // 2, "requirement", 4, text),)
     package = Package("a", Level.BLOCK, (Finding("not-found", Level.BLOCK, text, at),), (), at)
-    for form in REPORT_FORMATS:
-        render(Report((package,), (Problem(text, 1, text, text=text),)), form)
+    for format in REPORT_FORMATS:
+        render(Report((package,), (Problem(text, 1, text, text=text),)), format)
 
 
 def subjects():
     yield "settings", SETTINGS, _settings
-    yield "deny list", "# a\nfoo >=1, <2 # b\n", lambda text: denylists.parse(text, "a")
+    yield "deny list", "# a\nfoo >=1, <2 # b\n", lambda text: deny_lists.parse(text, "a")
     yield "redaction", HOSTILE, lambda text: printable(redact(text))
     yield "reports", HOSTILE, _reports
     for name, (path, seed) in SEEDS.items():

@@ -20,16 +20,16 @@ from slopguard.core.model import (
     Metadata,
     Outcome,
     Project,
-    Reference,
     Release,
+    Requirement,
     normalise,
     worst,
 )
 from slopguard.core.settings import Settings
 from slopguard.engine.policy import Policy
 from slopguard.engine.rules.case import Case
-from slopguard.engine.rules.judge import judge
-from slopguard.evidence.gatherer import with_resemblances
+from slopguard.engine.rules.judge import apply_rules
+from slopguard.evidence.names.comparisons import compare
 from slopguard.evidence.names.lookalike import find_lookalike
 from slopguard.evidence.names.mix_ups import MIX_UPS
 from slopguard.evidence.names.suggestions import suggest
@@ -167,10 +167,11 @@ def verdict(name, ages):
         rank=data.rank(name),
         ranked_at=data.ranked_at,
         wrong_name=find_wrong_name(name),
+        **compare(name)._asdict(),
     )
-    reference = Reference(name, Location("requirements.txt", 1, 1, "requirement"))
-    case = Case(with_resemblances(facts), (reference,), SETTINGS.thresholds, now)
-    return worst(each.level for each in Policy(SETTINGS).decide(case, judge(case)).findings)
+    reference = Requirement(name, Location("requirements.txt", 1, 1, "requirement"))
+    case = Case(facts, (reference,), SETTINGS.thresholds, now)
+    return worst(each.level for each in Policy(SETTINGS).decide(case, apply_rules(case)).findings)
 
 
 def suggestions(bench, squats):

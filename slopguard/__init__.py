@@ -31,9 +31,11 @@ else:
             raise AttributeError(f"module 'slopguard' has no attribute {name!r}")
         from importlib import import_module
 
-        home = (
-            "core.errors" if name == "UsageError" else "core.model" if name[0].isupper() else "api"
-        )
+        home = "api"
+        if name == "UsageError":
+            home = "core.errors"
+        elif name[0].isupper():
+            home = "core.model"
         return getattr(import_module(f"slopguard.{home}"), name)
 
     def __dir__() -> list[str]:

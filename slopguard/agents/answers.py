@@ -18,16 +18,16 @@ _NOBODY_TO_ASK = "Denied, because a person must decide this and the hook cannot 
 _MOST_SENTENCES = 6
 
 
-class Outcome:
+class Ruling:
     def __init__(self) -> None:
         self._sentences: dict[str, int] = {}
 
-    def add(self, level: int, sentence: str) -> Outcome:
+    def add(self, level: int, sentence: str) -> Ruling:
         self._sentences[sentence] = max(level, self._sentences.get(sentence, NEUTRAL))
         return self
 
-    def joined(self, other: Outcome) -> Outcome:
-        both = Outcome()
+    def joined(self, other: Ruling) -> Ruling:
+        both = Ruling()
         for sentence, level in (*self._sentences.items(), *other._sentences.items()):
             both.add(level, sentence)
         return both
@@ -42,15 +42,15 @@ class Outcome:
         return gravest[:_MOST_SENTENCES] + [f"And {more} more."] * (more > 0)
 
 
-def answer(event: Event, outcome: Outcome) -> str:
-    level = outcome.level
+def answer(event: Event, ruling: Ruling) -> str:
+    level = ruling.level
     if level == NEUTRAL:
         return "{}\n" if event.agent == "cursor" else ""  # Cursor takes silence for a failure.
     decision = "deny" if level >= HOLD else ""
     if event.can_ask and level in (WARN, HOLD):
         decision = "ask"
     unasked = [_NOBODY_TO_ASK] * (level == HOLD and decision == "deny")
-    reason = " ".join(["slopguard:", *outcome.summary(), *unasked, _CLOSING[decision]])
+    reason = " ".join(["slopguard:", *ruling.summary(), *unasked, _CLOSING[decision]])
     return json.dumps(_shaped(event, decision, reason)) + "\n"
 
 

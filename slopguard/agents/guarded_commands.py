@@ -41,8 +41,8 @@ def self_approvals(text: str, commands: Sequence[Command]) -> Iterator[str]:
                 yield _OVERRIDES
             elif name == "SKIP" and "slopguard" in value.text:
                 yield _SKIPS
-        if command.words and (deed := _deed(command.words)):
-            yield deed
+        if command.words and (action := _deed(command.words)):
+            yield action
 
 
 def _deed(words: Sequence[Token]) -> str | None:

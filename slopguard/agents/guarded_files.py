@@ -45,12 +45,12 @@ class GuardedFiles:
         for path in draft.named:
             if real(path) in draft.removed and os.path.isdir(path):
                 inside = (each for each in self._places() if real(each).is_relative_to(real(path)))
-                deeds = [self._deed(each, "", "") for each in inside if os.path.exists(each)]
-                deeds.append(self._deed(path, "", ""))
+                actions = [self._deed(each, "", "") for each in inside if os.path.exists(each)]
+                actions.append(self._deed(path, "", ""))
             else:
                 clue = command + draft.fragments.get(path, "")
-                deeds = [self._deed(each, draft.text(path), clue) for each in {path, real(path)}]
-            yield from filter(None, deeds)
+                actions = [self._deed(each, draft.text(path), clue) for each in {path, real(path)}]
+            yield from filter(None, actions)
 
     def _deed(self, path: Path, after: str | None, clue: str) -> str | None:
         name = path.name.lower()
@@ -61,23 +61,28 @@ class GuardedFiles:
         ):
             return _SETTINGS
         if name == "pyproject.toml":
-            essence, deed = _own_table, _SETTINGS
+            relevant_part, action = _own_table, _SETTINGS
         elif name == _PRE_COMMIT:
-            essence, deed = _pre_commit_entries, _HOOK
+            relevant_part, action = _pre_commit_entries, _HOOK
         elif path.parts[-3:] == (".git", "hooks", "pre-commit"):
             runs = f"{on_disk(path)}{on_disk(path.parents[2] / _PRE_COMMIT)}"
             return _HOOK if os.path.exists(path) and "slopguard" in runs else None
         elif _is_agent_settings(path):
-            essence, deed = _hook_entries if name.endswith(".json") else _codex_entries, _HOOK
+            relevant_part, action = (
+                _hook_entries if name.endswith(".json") else _codex_entries,
+                _HOOK,
+            )
         elif name in ("pip.conf", "pip.ini") or path.parts[-2:] == ("uv", "uv.toml"):
-            essence, deed = _index_lines, TRUSTS_INDEX
+            relevant_part, action = _index_lines, TRUSTS_INDEX
         elif _START_UP.fullmatch(name):
-            essence, deed = _own_lines, _HOOK
+            relevant_part, action = _own_lines, _HOOK
         else:
             return None
-        before = essence(on_disk(path) or "")
-        changed = before or _TELLING.search(clue) if after is None else essence(after) != before
-        return deed if changed else None
+        before = relevant_part(on_disk(path) or "")
+        changed = (
+            before or _TELLING.search(clue) if after is None else relevant_part(after) != before
+        )
+        return action if changed else None
 
     @cached_property
     def _stores(self) -> list[Path]:

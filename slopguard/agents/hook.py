@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from slopguard.agents.answers import HOLD, Outcome, answer
+from slopguard.agents.answers import HOLD, Ruling, answer
 from slopguard.agents.events import AGENTS, Event, decode, load, salvage
 from slopguard.agents.precheck import may_matter
 
@@ -32,7 +32,7 @@ class Run:
         self.ends = time.monotonic() + seconds
         self.data = bytearray()
         self.event: Event | None = None
-        self.outcome: Outcome | None = None
+        self.outcome: Ruling | None = None
         """What to say if the review gets no further. None until the command is parsed."""
 
     def read(self) -> None:
@@ -50,23 +50,23 @@ class Run:
         payload = load(text)
         self.event = event = Event(self.agent, payload or {"command": salvage(text)})
         if not event.is_edit and _is_harmless(event):
-            self.outcome = Outcome()
+            self.outcome = Ruling()
             return
         from slopguard.agents.review import review
 
-        for outcome in review(event, self.ends, damaged=payload is None):
-            self.outcome = outcome
+        for ruling in review(event, self.ends, damaged=payload is None):
+            self.outcome = ruling
 
     def answer(self) -> str:
         event = self.event or Event(self.agent, {"command": salvage(decode(self.data))})
-        outcome = self.outcome
-        if outcome is None:
+        ruling = self.outcome
+        if ruling is None:
             import re
 
-            outcome = Outcome()
+            ruling = Ruling()
             if re.search(_INSTALLING, event.command):
-                outcome.add(HOLD, "This command may install something, and could not be checked.")
-        return answer(event, outcome)
+                ruling.add(HOLD, "This command may install something, and could not be checked.")
+        return answer(event, ruling)
 
 
 def _is_harmless(event: Event) -> bool:

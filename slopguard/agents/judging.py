@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from slopguard.agents.answers import HOLD, NOTE, Outcome
+from slopguard.agents.answers import HOLD, NOTE, Ruling
 from slopguard.collect.tree.draft import Draft, real
 from slopguard.collect.tree.drafted_files import Wanted
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Level, Location, Name, Reference, Report
-from slopguard.core.rules import AGE_AND_NAME_RULES
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Level, Location, Mention, Name, Report
+from slopguard.core.rules import Trait, has_trait
 from slopguard.core.settings import Settings
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
@@ -27,7 +28,7 @@ _SHARE_FOR_LOOK_UPS = 0.6
 class Doubt(NamedTuple):
     """The projects of one install or edit that may be `unproven`."""
 
-    references: dict[Name, list[Reference]]
+    mentions: dict[Name, list[Mention]]
     level: Level
     wanted: Wanted
     settings: Settings
@@ -38,21 +39,19 @@ def nearest_folder(path: Path) -> Path:
     return next(filter(os.path.isdir, (path, *path.parents)), Path())
 
 
-def judge_install(
-    wanted: Wanted, folder: Path | None, ends: float, outcome: Outcome
-) -> Doubt | None:
-    if wanted.untold:
-        outcome.add(HOLD, _UNTOLD)
+def judge_install(wanted: Wanted, folder: Path | None, ends: float, ruling: Ruling) -> Doubt | None:
+    if wanted.incomplete:
+        ruling.add(HOLD, _UNTOLD)
     try:
         settings = _settings(folder)
-        report = _judge(wanted, settings, ends, outcome, installing=True)
+        report = _judge(wanted, settings, ends, ruling, installing=True)
     except UsageError:
-        outcome.add(HOLD, _BROKEN)
+        ruling.add(HOLD, _BROKEN)
         return None
     return _doubt(report, _uncommented(wanted), settings, folder or Path.cwd())
 
 
-def judge_edit(path: Path, draft: Draft, ends: float, outcome: Outcome) -> Doubt | None:
+def judge_edit(path: Path, draft: Draft, ends: float, ruling: Ruling) -> Doubt | None:
     from slopguard.collect.changes.additions import Edit
 
     edit = Edit(path, draft)
@@ -61,10 +60,10 @@ def judge_edit(path: Path, draft: Draft, ends: float, outcome: Outcome) -> Doubt
     try:
         settings = _settings(path.parent)
         if wanted := edit.added(settings):
-            report = _judge(wanted, settings, ends, outcome, installing=False)
+            report = _judge(wanted, settings, ends, ruling, installing=False)
             return _doubt(report, wanted, settings, path.parent)
     except UsageError:
-        outcome.add(NOTE, _BROKEN)
+        ruling.add(NOTE, _BROKEN)
     return None
 
 
@@ -87,31 +86,31 @@ def within(settings: Settings, ends: float) -> Settings:
 
 
 def _uncommented(wanted: Wanted) -> Wanted:
-    references = [replace(each, ignores=frozenset()) for each in wanted.references]
-    return replace(wanted, references=references)
+    mentions = [replace(each, ignores=frozenset()) for each in wanted.mentions]
+    return replace(wanted, mentions=mentions)
 
 
 def _judge(
-    wanted: Wanted, settings: Settings, ends: float, outcome: Outcome, *, installing: bool
+    wanted: Wanted, settings: Settings, ends: float, ruling: Ruling, *, installing: bool
 ) -> Report:
     from slopguard.agents.reasons import add_report
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
     from slopguard.store.catalogue import catalogue
 
-    references = (_uncommented(wanted) if installing else wanted).references
+    mentions = (_uncommented(wanted) if installing else wanted).mentions
     # That rule is applied afterwards, and only to what is new to the repository.
     settings = replace(settings, levels={**settings.levels, "unproven": None})
-    with Engine(within(settings, ends)) as engine:
+    with Session(within(settings, ends)) as session:
         remote = (i for i in set(wanted.indexes) if "$" in i or "://" in i.removeprefix("file:"))
-        if not all(map(engine.indexes.knows, remote)):
-            outcome.add(HOLD, _UNTRUSTED)
-        report = engine.check(references, wanted.problems, context=wanted.context, own=wanted.own)
+        if not all(map(session.indexes.knows, remote)):
+            ruling.add(HOLD, _UNTRUSTED)
+        report = session.check(Inventory(mentions, wanted.problems, wanted.context, wanted.own))
     # The cache will do for a denial. An unranked name gets through only on the gate's fresher look.
-    unranked = (each for each in references if catalogue().rank(each.name) is None)
+    unranked = (each for each in mentions if catalogue().rank(each.name) is None)
     if installing and report.verdict is not Level.BLOCK and any(unranked):
-        with Engine(within(settings, ends), installing=True) as engine:
-            report = engine.check(references, wanted.problems, own=wanted.own)
-    add_report(outcome, report)
+        with Session(within(settings, ends), installing=True) as session:
+            report = session.check(Inventory(mentions, wanted.problems, wanted.context, wanted.own))
+    add_report(ruling, report)
     return report
 
 
@@ -125,14 +124,13 @@ def _doubt(report: Report, wanted: Wanted, settings: Settings, folder: Path) -> 
     if level is Level.WARN and settings.strict and "unproven" in settings.levels:
         level = Level.BLOCK
     # By place, since the engine may have moved an import under the project that provides it.
-    by_place: dict[Location, list[Reference]] = {}
-    for each in wanted.references:
+    by_place: dict[Location, list[Mention]] = {}
+    for each in wanted.mentions:
         by_place.setdefault(each.location, []).append(each)
-    references = {
+    mentions = {
         package.name: [each for at in package.locations for each in by_place.get(at, ())]
         for package in report.packages
         # Rank vouches for a project, unless it has a finding on its age or name.
-        if catalogue().rank(package.name) is None
-        or any(finding.rule in AGE_AND_NAME_RULES for finding in package.findings)
+        if catalogue().rank(package.name) is None or has_trait(package.findings, Trait.AGE_OR_NAME)
     }
-    return Doubt(references, level, wanted, settings, real(folder)) if references else None
+    return Doubt(mentions, level, wanted, settings, real(folder)) if mentions else None

@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Level, Package
+from slopguard.core.model import Level, Package, is_guess
 from slopguard.core.stdlib import is_stdlib
-from slopguard.engine.check import Engine
 from slopguard.evidence.names.search import search
-from slopguard.session import scanning
+from slopguard.session import Session, scanning
 from slopguard.store.catalogue import catalogue
 from slopguard.store.config.loading import load_settings
 
@@ -38,17 +37,17 @@ def resolve_import(name: str) -> dict[str, Any]:
         return found
     settings = load_settings()
     inventory = take_inventory(["-"], settings, stdin=f"import {module}\n".encode())
-    if not inventory.references:
+    if not inventory.mentions:
         found["kind"] = "namespace" if catalogue().is_namespace(module) else "local"
         return found
-    with Engine(settings) as engine:
-        settled, _ = engine.settle(inventory.references, inventory.context, inventory.own)
-        package = scanning.judge(inventory, engine).packages[0]
+    with Session(settings) as session:
+        inventory = session.resolve_imports(inventory)
+        package = session.check(inventory).packages[0]
     found["suggestions"] = list(package.suggestions)
     if any(finding.rule == "unknown-import" for finding in package.findings):
         found["kind"] = "unknown"
     else:
-        found["kind"] = "guess" if settled[0].guessed else "project"
+        found["kind"] = "guess" if is_guess(inventory.mentions[0]) else "project"
         found["project"] = _candidate(package)
     return found
 

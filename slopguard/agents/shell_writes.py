@@ -150,8 +150,8 @@ def _printed(name: str, args: list[str], fed: str | None, folder: Path, draft: D
         words = args[1:] if args[:1] in (["-e"], ["-n"]) else args
         return " ".join(words).replace("\\n", "\n") + "\n" * (args[:1] != ["-n"])
     if name == "printf" and args and "%" not in args[0].replace("%s", "", 1):
-        form = args[0].replace("\\n", "\n")
-        return "".join(form.replace("%s", arg) for arg in args[1:] or [""])
+        format = args[0].replace("\\n", "\n")
+        return "".join(format.replace("%s", arg) for arg in args[1:] or [""])
     return None
 
 

@@ -6,33 +6,42 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from slopguard.agents.answers import Outcome
+from slopguard.agents.answers import Ruling
 from slopguard.agents.judging import Doubt, look_up_seconds, within
 from slopguard.agents.reasons import add_report
 from slopguard.collect.changes.committed import Committed
 from slopguard.collect.installed import Installed
-from slopguard.core.model import Name, Package, Reference, Report
-from slopguard.engine.check import Engine
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import (
+    Import,
+    Mention,
+    Name,
+    Package,
+    Report,
+    Requirement,
+    requirements_among,
+)
+from slopguard.session import Session
 
 
-def judge_unproven(doubt: Doubt, ends: float, outcome: Outcome) -> None:
+def judge_unproven(doubt: Doubt, ends: float, ruling: Ruling) -> None:
     """The cheapest ways to clear a project come first."""
     root, wanted = doubt.settings.root, doubt.wanted
     installed = Installed(doubt.folder, root)
-    committed = Committed(root, _requirement_files(wanted.references, root))
-    new = {n: each for n, each in doubt.references.items() if not _is_installed(n, each, installed)}
+    committed = Committed(root, _requirement_files(wanted.mentions, root))
+    new = {n: each for n, each in doubt.mentions.items() if not _is_installed(n, each, installed)}
     declared = committed.declarations() if new else []
     declared_names = {each.name for each in declared}
-    new = {name: references for name, references in new.items() if name not in declared_names}
+    new = {name: mentions for name, mentions in new.items() if name not in declared_names}
     if not (new := _unmentioned(new, committed)):
         return
 
     levels = {**doubt.settings.levels, "unproven": doubt.level}
     settings = replace(doubt.settings, levels=levels)
-    with Engine(within(settings, ends)) as engine:
-        references = [each for group in new.values() for each in group]
-        context = [*wanted.references, *wanted.context]
-        report = engine.check(references, context=context, own=wanted.own)
+    with Session(within(settings, ends)) as session:
+        mentions = [each for group in new.values() for each in group]
+        context = [*wanted.mentions, *wanted.context]
+        report = session.check(Inventory(mentions, context=context, own=wanted.own))
         unproven = {
             package.name: Package(package.name, doubt.level, (finding,))
             for package in report.packages
@@ -41,42 +50,45 @@ def judge_unproven(doubt: Doubt, ends: float, outcome: Outcome) -> None:
         }
         if unproven:
             roots = _with_unseen_dependencies(declared, installed)
-            for name in _pulled_in(set(unproven), roots, wanted.references, engine, ends):
+            for name in _pulled_in(set(unproven), roots, wanted.mentions, session, ends):
                 del unproven[name]
-    add_report(outcome, Report(tuple(unproven.values())))
+    add_report(ruling, Report(tuple(unproven.values())))
 
 
-def _is_installed(name: Name, references: list[Reference], installed: Installed) -> bool:
-    modules = (each.module for each in references)
+def _is_installed(name: Name, mentions: list[Mention], installed: Installed) -> bool:
+    modules = map(_module, mentions)
     return name in installed.names or all(m and installed.has_module(m) for m in modules)
 
 
-def _requirement_files(references: Sequence[Reference], root: Path) -> set[str]:
-    paths = {each.location.path for each in references if each.location.kind == "requirement"}
+def _requirement_files(mentions: Sequence[Mention], root: Path) -> set[str]:
+    paths = {each.location.path for each in mentions if each.location.kind == "requirement"}
     places = (Path(os.path.realpath(path)) for path in paths)
     return {each.relative_to(root).as_posix() for each in places if each.is_relative_to(root)}
 
 
-def _unmentioned(
-    new: dict[Name, list[Reference]], committed: Committed
-) -> dict[Name, list[Reference]]:
+def _unmentioned(new: dict[Name, list[Mention]], committed: Committed) -> dict[Name, list[Mention]]:
     """A committed import excuses another import, but no install: the name may be anybody's."""
-    modules = {_top(each.module) for group in new.values() for each in group if each.module}
-    names, imported = committed.mentions({*new, *modules})
+    modules = {_top(_module(each)) for group in new.values() for each in group} - {""}
+    names, imported = committed.named_among({*new, *modules})
     known_modules = set(map(_top, imported))
     return {
-        name: references
-        for name, references in new.items()
-        if name not in names
-        and not all(each.module and _top(each.module) in known_modules for each in references)
+        name: mentions
+        for name, mentions in new.items()
+        if name not in names and not all(_top(_module(each)) in known_modules for each in mentions)
     }
+
+
+def _module(mention: Mention) -> str:
+    return mention.module if isinstance(mention, Import) else ""
 
 
 def _top(module: str) -> str:
     return module.partition(".")[0]
 
 
-def _with_unseen_dependencies(declared: list[Reference], installed: Installed) -> list[Reference]:
+def _with_unseen_dependencies(
+    declared: list[Requirement], installed: Installed
+) -> list[Requirement]:
     """The committed and installed requirements that no lock or environment has resolved yet."""
     resolved = installed.names | {each.name for each in declared if each.location.kind == "lock"}
     return [
@@ -87,17 +99,17 @@ def _with_unseen_dependencies(declared: list[Reference], installed: Installed) -
 
 
 def _pulled_in(
-    names: set[Name], roots: list[Reference], run: list[Reference], engine: Engine, ends: float
+    names: set[Name], roots: list[Requirement], run: list[Mention], session: Session, ends: float
 ) -> set[Name]:
     """Those of the names that the roots lead to, as far as there is time to look."""
-    from slopguard.engine.dependencies import walk
+    from slopguard.session.dependencies import walk
 
     found: set[Name] = set()
     stops = time.monotonic() + look_up_seconds(ends)
 
-    def worth_following(level: list[Reference]) -> list[Reference]:
+    def worth_following(level: list[Requirement]) -> list[Requirement]:
         found.update(each.name for each in level if each.name in names)
         return [] if found == names or time.monotonic() > stops else level
 
-    walk(engine, roots, worth_following, pinned_by=run)
+    walk(session, roots, worth_following, pinned_by=requirements_among(run))
     return found

@@ -15,7 +15,15 @@ from slopguard.cli import options
 from slopguard.cli.output import say
 from slopguard.cli.progress import progress_bar
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
-from slopguard.core.model import Answer, Level, Name, Outcome, Problem, Reference
+from slopguard.core.model import (
+    Answer,
+    Level,
+    Name,
+    Outcome,
+    Problem,
+    Requirement,
+    requirements_among,
+)
 from slopguard.core.phrases import listed
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
@@ -24,7 +32,7 @@ from slopguard.store.config.files import display
 from slopguard.store.config.loading import load_settings
 
 if TYPE_CHECKING:
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
     from slopguard.session.approving import Proposal
 
 _WITH_EXTRAS = re.compile(r"(.+)\[([\w., -]+)\]")
@@ -63,9 +71,9 @@ def allow(
     index_url: options.IndexUrl = None,
 ) -> None:
     """Record approvals, each tied to whoever holds the name now."""
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
     from slopguard.session.approving import Proposal
-    from slopguard.store.config.approvals import NoAnswer, approve, terms
+    from slopguard.store.config.approvals import Unconfirmed, approve, terms
 
     # Refuse bad usage before the index is asked.
     chosen = [_chosen(each, versions, with_dependencies) for each in names or ()]
@@ -77,11 +85,11 @@ def allow(
     proposal = Proposal()
     problems: list[Problem] = []
     try:
-        with progress_bar() as progress, Engine(settings, progress=progress) as engine:
-            answers = {each.name: _current_answer(engine, each.name) for each in chosen}
+        with progress_bar() as progress, Session(settings, progress=progress) as session:
+            answers = {each.name: _current_answer(session, each.name) for each in chosen}
             if with_dependencies or files:
                 followed = chosen if with_dependencies else []
-                proposal, problems = _propose(engine, settings, followed, files or [])
+                proposal, problems = _propose(session, settings, followed, files or [])
         if with_dependencies:
             answers = {}
         _present(proposal, problems)
@@ -92,7 +100,7 @@ def allow(
             say(f"Approved {approved} in {display(path)}. {_limits(answers, rules or [])}")
         else:
             say("Nothing to approve.")
-    except NoAnswer as error:
+    except Unconfirmed as error:
         say(f"error: {error}")
         raise typer.Exit(EXIT_UNVERIFIED) from None
     if any(each.level is not Level.UNVERIFIED for each in proposal.left_out.values()):
@@ -101,7 +109,7 @@ def allow(
         raise typer.Exit(EXIT_UNVERIFIED)
 
 
-def _chosen(argument: str, versions: str, with_dependencies: bool) -> Reference:
+def _chosen(argument: str, versions: str, with_dependencies: bool) -> Requirement:
     from slopguard.session.approving import named
 
     found = _WITH_EXTRAS.fullmatch(argument)
@@ -114,7 +122,7 @@ def _chosen(argument: str, versions: str, with_dependencies: bool) -> Reference:
 
 
 def _check_usage(
-    chosen: list[Reference], files: list[str], versions: str, rules: list[str], follows: bool
+    chosen: list[Requirement], files: list[str], versions: str, rules: list[str], follows: bool
 ) -> None:
     from slopguard.session.approving import KNOWN_HARM
 
@@ -139,26 +147,26 @@ def _day(expires: str | None) -> date | None:
         raise UsageError(f"expires: {fault}") from None
 
 
-def _current_answer(engine: Engine, name: Name) -> Answer:
+def _current_answer(session: Session, name: Name) -> Answer:
     """People approve their own project just after its first upload, while a miss is cached."""
-    if engine.answer(name).outcome is Outcome.ABSENT:
-        engine.refresh(name)
-    return engine.answer(name)
+    if session.answer(name).outcome is Outcome.ABSENT:
+        session.refresh(name)
+    return session.answer(name)
 
 
 def _propose(
-    engine: Engine, settings: Settings, chosen: list[Reference], files: list[str]
+    session: Session, settings: Settings, chosen: list[Requirement], files: list[str]
 ) -> tuple[Proposal, list[Problem]]:
     """Also returns the places in the files that could not be read."""
     from slopguard.collect.scanning import take_inventory
     from slopguard.session.approving import propose
 
     if not files:
-        return propose(engine, chosen), []
+        return propose(session, chosen), []
     # A file that is named is read, even if scans leave it out.
     found = take_inventory(files, replace(settings, exclude=()))
-    required = [each for each in found.references if each.location.kind != "import"]
-    proposal = propose(engine, chosen, required, context=found.context, own=found.own)
+    required = requirements_among(found.mentions)
+    proposal = propose(session, chosen, required, context=found.context, own=found.own)
     return proposal, [each for each in found.problems if each.level is not Level.WARN]
 
 

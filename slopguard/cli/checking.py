@@ -13,7 +13,7 @@ def scan(
         list[str] | None,
         typer.Argument(metavar="[PATH]...", help="Files, folders (default .) or - for stdin."),
     ] = None,
-    form: options.ReportFormat = "text",
+    format: options.ReportFormat = "text",
     output: options.Output = None,
     offline: options.Offline = False,
     strict: options.Strict = False,
@@ -48,7 +48,7 @@ def scan(
     """Check the requirements and imports of files and folders."""
     code = verdicts.scan(
         paths,
-        form=form,
+        format=format,
         output=output,
         offline=offline,
         strict=strict,
@@ -70,7 +70,7 @@ def check(
         list[str],
         typer.Argument(metavar="REQUIREMENT...", help="As for pip; - reads one a line from stdin."),
     ],
-    form: options.ReportFormat = "text",
+    format: options.ReportFormat = "text",
     output: options.Output = None,
     offline: options.Offline = False,
     strict: options.Strict = False,
@@ -80,7 +80,7 @@ def check(
     """Check package names."""
     code = verdicts.check(
         requirements,
-        form=form,
+        format=format,
         output=output,
         offline=offline,
         strict=strict,
@@ -92,7 +92,7 @@ def check(
 
 def explain(
     name: options.ProjectName,
-    form: options.ExplanationFormat = "text",
+    format: options.ExplanationFormat = "text",
     output: options.Output = None,
     offline: options.Offline = False,
     strict: options.Strict = False,
@@ -101,7 +101,7 @@ def explain(
     """Show all the evidence on one project."""
     code = verdicts.explain(
         options.project_name(name),
-        form=form,
+        format=format,
         output=output,
         offline=offline,
         strict=strict,

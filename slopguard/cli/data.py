@@ -39,7 +39,7 @@ def update(
 ) -> None:
     """Fetch the data. A source that fails keeps its old data."""
     from slopguard.evidence.feeds.update import KINDS, feeds, refresh
-    from slopguard.session.adoption import settings_at
+    from slopguard.session.revisions import settings_at
     from slopguard.store.catalogue import catalogue
     from slopguard.store.config.sources import Unusable, label
     from slopguard.store.datasets import RANKS

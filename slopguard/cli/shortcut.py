@@ -11,7 +11,7 @@ from typing import Any
 
 _SWITCHES = {"--offline": "offline", "--strict": "strict", "--verbose": "verbose", "-v": "verbose"}
 _SCAN_SWITCHES = {"--known-formats": "known_formats", "--deep": "deep"}
-_VALUED = {"--format": "form", "--index-url": "index_url", "--output": "output", "-o": "output"}
+_VALUED = {"--format": "format", "--index-url": "index_url", "--output": "output", "-o": "output"}
 
 
 def parse(command: str, arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]] | None:

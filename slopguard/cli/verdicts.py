@@ -26,7 +26,7 @@ def exit_code(verdict: Level) -> int:
 def scan(
     paths: Sequence[str] | None,
     *,
-    form: str = "text",
+    format: str = "text",
     output: Path | None = None,
     offline: bool = False,
     strict: bool = False,
@@ -43,7 +43,7 @@ def scan(
     from slopguard.collect.tree import second_process
     from slopguard.session import scanning
 
-    write = writer_for(form, REPORT_FORMATS)
+    write = writer_for(format, REPORT_FORMATS)
     if write_baseline and baseline is None and paths:
         from slopguard.store.baseline import is_place_for_baseline
 
@@ -52,7 +52,7 @@ def scan(
     targets = paths or ["."]
     if known_formats:
         targets = scanning.of_known_format(targets)
-        if not targets and form == "text" and output is None:
+        if not targets and format == "text" and output is None:
             return EXIT_OK  # A hook stays quiet about a commit of other files.
     options = Options(since, baseline, write_baseline, policy_from, no_config)
     load = partial(
@@ -63,17 +63,18 @@ def scan(
         deep=deep,
         project=not no_config,
     )
-    settings = load(start_for(targets)) if options == Options() else None
+    options.check()
     stdin = _read_stdin() if "-" in targets else None
     with progress_bar() as progress, second_process.allowed():
         if not targets:
             report = Report(files=0)
-        elif settings and not options.baseline_file(settings):
-            report = scanning.scan(targets, settings, stdin=stdin, progress=progress)
+        elif since is None and policy_from is None:
+            settings = load(start_for(targets))
+            report = scanning.scan(targets, settings, options, stdin=stdin, progress=progress)
         else:
-            from slopguard.session import adoption as run
+            from slopguard.session import revisions
 
-            report = run.scan(targets, options, load, stdin=stdin, progress=progress)
+            report = revisions.scan(targets, options, load, stdin=stdin, progress=progress)
     deliver(lambda stream: write(report, stream, verbose=verbose), output)
     return exit_code(report.verdict)
 
@@ -81,7 +82,7 @@ def scan(
 def check(
     requirements: Sequence[str],
     *,
-    form: str = "text",
+    format: str = "text",
     output: Path | None = None,
     offline: bool = False,
     strict: bool = False,
@@ -90,7 +91,7 @@ def check(
 ) -> int:
     from slopguard.session import scanning
 
-    write = writer_for(form, REPORT_FORMATS)
+    write = writer_for(format, REPORT_FORMATS)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
     lines, unread = _stdin_lines() if "-" in requirements else ([], [])
     wanted = [item for word in requirements for item in (lines if word == "-" else [word])]
@@ -103,18 +104,18 @@ def check(
 def explain(
     name: Name,
     *,
-    form: str,
+    format: str,
     output: Path | None,
     offline: bool,
     strict: bool,
     index_url: str | None,
 ) -> int:
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
 
-    write = writer_for(form, EXPLANATION_FORMATS)
+    write = writer_for(format, EXPLANATION_FORMATS)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
-    with progress_bar() as progress, Engine(settings, progress=progress) as engine:
-        explanation = engine.explain(name)
+    with progress_bar() as progress, Session(settings, progress=progress) as session:
+        explanation = session.explain(name)
     deliver(lambda stream: write(explanation, stream), output)
     return exit_code(explanation.package.verdict)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from slopguard.core.model import Name, Reference, normalise
+from slopguard.core.model import Name, Requirement, normalise
 
 _VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 _LAYOUTS = ("lib/*/site-packages", "lib/*/dist-packages", "Lib/site-packages")
@@ -27,7 +27,7 @@ class Installed:
         places = (site.joinpath(*module.split(".")) for site in self._sites)
         return any(os.path.isdir(each) or os.path.isfile(f"{each}.py") for each in places)
 
-    def requirements(self) -> Iterator[Reference]:
+    def requirements(self) -> Iterator[Requirement]:
         """Without those behind extras: the metadata does not say which were chosen."""
         from importlib.metadata import Distribution
 
@@ -36,8 +36,8 @@ class Installed:
         for record in self._records:
             with suppress(OSError, ValueError):
                 for line in Distribution.at(record).requires or ():
-                    if reference := requirement_in(line, (), record.stem):
-                        yield reference
+                    if mention := requirement_in(line, (), record.stem):
+                        yield mention
 
 
 def _environments(folder: Path, root: Path) -> Iterator[Path]:

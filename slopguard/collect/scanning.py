@@ -1,30 +1,16 @@
 """All that some paths refer to, with imports resolved and the project as context."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 
 from slopguard.collect.imports.resolver import Resolver
 from slopguard.collect.tree.includes import merge_mentions
 from slopguard.collect.tree.project import Document
 from slopguard.collect.tree.targets import Selection, select
-from slopguard.core.model import Name, Problem, Reference
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Mention
 from slopguard.core.settings import Settings
 from slopguard.store.catalogue import catalogue
-
-
-@dataclass
-class Inventory:
-    """All that a scan puts before the engine."""
-
-    references: list[Reference] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    context: list[Reference] = field(default_factory=list)
-    own: set[Name] = field(default_factory=set)
-    files: set[Path] = field(default_factory=set)
-    included: set[Path] = field(default_factory=set)
-    excluded: int = 0
-    warnings: list[str] = field(default_factory=list)
 
 
 def take_inventory(
@@ -35,40 +21,40 @@ def take_inventory(
 
 
 def compile_inventory(
-    selections: Sequence[Selection], settings: Settings, *, afar: bool = True
+    selections: Sequence[Selection], settings: Settings, *, whole_tree: bool = True
 ) -> Inventory:
-    """Without `afar`, no tree is listed just to find the manifests in its other branches."""
-    found = Inventory()
+    """Without `whole_tree`, no tree is listed just to find the manifests in its other branches."""
+    found = Inventory(is_of_files=True)
     for selection in selections:
-        _add(selection, settings, found, afar)
+        _add(selection, settings, found, whole_tree)
         tree = selection.tree
-        found.warnings += tree.memory.save(listed=tree.is_listed, read=selection.is_whole)
+        found.notes += tree.memory.save(listed=tree.is_listed, read=selection.is_whole)
     found.problems = list(dict.fromkeys(found.problems))
+    if excluded := sum(selection.excluded for selection in selections):
+        files = "1 file was" if excluded == 1 else f"{excluded} files were"
+        found.notes.append(f"{files} not checked, because of the exclude setting.")
     return found
 
 
-def _add(selection: Selection, settings: Settings, found: Inventory, afar: bool) -> None:
+def _add(selection: Selection, settings: Settings, found: Inventory, whole_tree: bool) -> None:
     documents = selection.documents
     resolver = Resolver(selection.tree, settings)
-    imported = dict.fromkeys(
-        each for document in documents for each in resolver.references(document)
-    )
-    required = [each for document in documents for each in document.reading.references]
-    manifests = _context(selection, required if afar else ())
-    declared = [each for manifest in manifests for each in manifest.reading.references]
+    imported = dict.fromkeys(each for document in documents for each in resolver.mentions(document))
+    required = [each for document in documents for each in document.reading.mentions]
+    manifests = _context(selection, required if whole_tree else ())
+    declared = [each for manifest in manifests for each in manifest.reading.mentions]
 
     # A file that is not reported may include one that is, as constraints or with an index.
-    reported = {reference.location for reference in required}
-    in_context = [reference for reference in declared if reference.location in reported]
-    constraints = {reference.location for reference in in_context if not reference.declares}
+    reported = {mention.location for mention in required}
+    in_context = [mention for mention in declared if mention.location in reported]
+    constraints = {mention.location for mention in in_context if not mention.declares}
     required = [replace(r, declares=False) if r.location in constraints else r for r in required]
-    found.references += merge_mentions(required + in_context)
-    found.references += imported
+    found.mentions += merge_mentions(required + in_context)
+    found.mentions += imported
     found.context += merge_mentions(
         r for r in declared if r.declares and r.location not in reported
     )
     found.problems += selection.problems
-    found.excluded += selection.excluded
     for document in documents:
         found.problems += document.reading.problems
         found.files |= {document.real, *document.required, *document.constraints}
@@ -77,7 +63,7 @@ def _add(selection: Selection, settings: Settings, found: Inventory, afar: bool)
         found.own.update(document.reading.own_projects)
 
 
-def _context(selection: Selection, required: Sequence[Reference]) -> list[Document]:
+def _context(selection: Selection, required: Sequence[Mention]) -> list[Document]:
     """The manifests that can bear on the verdicts, nearest first."""
     tree = selection.tree
     folders = dict.fromkeys(document.folder for document in selection.documents)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple, NewType
@@ -16,6 +16,9 @@ Name = NewType("Name", str)
 Kind = Literal["requirement", "lock", "import", "command"]
 Change = Literal["new", "registered", "quarantined", "new-owners", "unchanged", "resolved"]
 """How something differs from the last pass of `watch`."""
+
+Progress = Callable[[int, int], None]
+"""Is told how many look-ups are done, and how many there are."""
 
 _SEPARATORS = re.compile(r"[-_.]+")
 _VALID_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,254}[A-Za-z0-9])?")
@@ -67,7 +70,7 @@ class Location:
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class Access:
     """A dotted path that code reaches through an import."""
 
     path: tuple[str, ...]
@@ -85,23 +88,58 @@ class Use:
 
 
 @dataclass(frozen=True, slots=True)
-class Reference:
-    """One mention of a third-party project."""
+class Mention:
+    """One place that names a third-party project: a `Requirement`, an `Import` or a `Use`.
+
+    An import takes its specifier and its source from the project's declaration.
+    """
 
     name: Name
     location: Location
     specifier: str = ""
-    extras: tuple[str, ...] = ()
     url: str | None = None
     """The VCS or archive address that it comes from, in place of an index."""
     indexes: tuple[str, ...] = ()
     """Indexes and find-links that the file or command names for it. Never contacted."""
-    declares: bool = True
-    """False for a constraint, which is checked but provides no import."""
     ignores: frozenset[str] = frozenset()
     """Rules quieted by a comment on this line; "*" stands for all."""
-    module: str | None = None
-    """For an import, the module."""
+
+
+class LockedFile(NamedTuple):
+    """Either part is empty where the lock does not give it."""
+
+    filename: str
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement(Mention):
+    """A line of a manifest or a lock, an installer's argument, or a file that it asks for."""
+
+    extras: tuple[str, ...] = ()
+    declares: bool = True
+    """False for a constraint, which is checked but provides no import."""
+    marker: str = field(default="", compare=False)
+    """The environment marker, as written."""
+    file_hosts: tuple[str, ...] = ()
+    """Where a lock has its files, as "https://host", other than on the stated index's host."""
+    files: tuple[LockedFile, ...] = ()
+    """The files that a lock gives for it."""
+    is_locked: bool = False
+    """`specifier` is the version in a lock, in place of the range that was written."""
+    is_claim: bool = False
+    """No requirement, but a name that a change newly declares to be the tree's own."""
+    cooled: bool = False
+    """In the gate: the cooldown has left its release's fresh files out."""
+    is_public_file: bool = False
+    """In the gate: the file that is asked for comes from a public index."""
+
+
+@dataclass(frozen=True, slots=True)
+class Import(Mention):
+    """An import statement, under the project that provides its module."""
+
+    module: str = ""
     guessed: bool = False
     """Nothing is known to provide `module`; `name` is a guess at the project."""
     excuse: str | None = None
@@ -112,14 +150,30 @@ class Reference:
     """For a guess, `module` with each name taken from it, which may be a submodule."""
     doubt: str | None = None
     """For a guess, why a wheel that may provide `module` could not be read."""
-    marker: str = field(default="", compare=False)
-    """The environment marker, as written."""
-    file_hosts: tuple[str, ...] = ()
-    """Where a lock has its files, as "https://host", other than on the stated index's host."""
-    cooled: bool = False
-    """The gate has left the fresh files of this pinned release out."""
-    use: Use | None = None
-    """Under `deep`: this is no mention of the project, but something taken from it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Use(Import):
+    """Under `deep`: something that code takes from an imported module."""
+
+    access: Access
+
+
+def requirements_among(mentions: Iterable[Mention]) -> list[Requirement]:
+    return [each for each in mentions if isinstance(each, Requirement)]
+
+
+def declarations_among(mentions: Iterable[Mention]) -> list[Requirement]:
+    """The requirements that install something, which a constraint does not."""
+    return [each for each in requirements_among(mentions) if each.declares]
+
+
+def guesses_among(mentions: Iterable[Mention]) -> list[Import]:
+    return [each for each in mentions if isinstance(each, Import) and each.guessed]
+
+
+def is_guess(mention: Mention) -> bool:
+    return isinstance(mention, Import) and mention.guessed
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +193,7 @@ class Problem:
 
 
 @dataclass(frozen=True, slots=True)
-class Import:
+class ImportStatement:
     """An absolute import, not yet resolved to a project."""
 
     module: str
@@ -148,7 +202,7 @@ class Import:
     """What `from module import ...` takes."""
     excuse: str | None = None
     ignores: frozenset[str] = frozenset()
-    uses: tuple[Use, ...] = ()
+    uses: tuple[Access, ...] = ()
     """Read only under `deep`."""
 
 
@@ -169,8 +223,8 @@ class Include:
 class Reading:
     """All that a reader found in one text."""
 
-    references: tuple[Reference, ...] = ()
-    imports: tuple[Import, ...] = ()
+    mentions: tuple[Requirement, ...] = ()
+    imports: tuple[ImportStatement, ...] = ()
     problems: tuple[Problem, ...] = ()
     includes: tuple[Include, ...] = ()
     indexes: tuple[str, ...] = ()
@@ -185,7 +239,7 @@ class Reading:
     """The names that it takes from a path or from its workspace."""
     workspace_members: tuple[str, ...] = ()
     """Patterns for folders, relative to this file's; one that starts with "!" excludes."""
-    workspace_sources: tuple[Reference, ...] = ()
+    workspace_sources: tuple[Requirement, ...] = ()
     """The addresses and indexes that members inherit; the name "*" stands for all others."""
 
 
@@ -322,7 +376,7 @@ class Past:
     """The oldest upload seen while the project was in its present hands."""
 
 
-class Link(NamedTuple):
+class TrustLink(NamedTuple):
     """A release that passes trust on. With no version, a project that shares its owners."""
 
     name: Name
@@ -336,9 +390,9 @@ class Link(NamedTuple):
 class Requirer:
     """A release that requires the name, of a project that is vouched for."""
 
-    release: Link
+    release: TrustLink
     released: float
-    chain: tuple[Link, ...] = ()
+    chain: tuple[TrustLink, ...] = ()
     """The releases through which its own project is trusted."""
     firm: bool = True
     """Its own project is firmly vouched for."""
@@ -487,6 +541,7 @@ class Facts:
     private: bool = False
     """The name matches a `private` pattern."""
     trusted_index: str = ""
+    trusted_url: str = field(default="", repr=False)
     trusted_answer: Answer | None = None
     """The most telling answer of the trusted indexes; None if none was asked."""
     untrusted: frozenset[str] = frozenset()

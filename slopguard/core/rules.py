@@ -1,49 +1,267 @@
-"""The name and meaning of every rule."""
+"""The table of rules. A new rule is a function in `engine/rules/` and an entry here."""
 
+from collections.abc import Iterable
+from enum import Flag, auto
+from typing import NamedTuple
+
+from slopguard.core.model import Finding, Level
+
+ALLOW = '`slopguard allow {name} --reason "..."`'
+
+
+class Trait(Flag):
+    NONE = 0
+    AGE_OR_NAME = auto()
+    """More evidence is sought, and the gate asks about a warning at a terminal."""
+    LIFTED_BY_TRUST = auto()
+    """Any vouch excuses it."""
+    DOUBTS_THE_NAME = auto()
+    """Another project may have been meant, so one is suggested."""
+    KNOWN_HARM = auto()
+    """Only an approval or a comment that names the rule covers it."""
+    NEVER_BASELINED = auto()
+    DECISIVE = auto()
+    """Its advice goes before that of other findings at its level."""
+    DEEP = auto()
+    """It is applied only under `deep`."""
+
+
+class Rule(NamedTuple):
+    level: Level | None
+    """Its usual level; None if it is off until the user sets one."""
+    function: str | None
+    """The "module:function" in `engine.rules` that raises it; None if a later stage does."""
+    meaning: str
+    for_models: str
+    """Follows the project's name, in what a coding agent is told."""
+    advice: str = ""
+    """Without one, people are told to review the project."""
+    traits: Trait = Trait.NONE
+
+
+_REPUTATION = Trait.AGE_OR_NAME | Trait.LIFTED_BY_TRUST | Trait.DOUBTS_THE_NAME
+
+# The most telling first: findings of one level are reported in this order.
 RULES = {
-    "not-found": "The index has no such project.",
-    "unknown-import": "Nothing provides the import.",
-    "no-files": "The name is registered, with nothing to install.",
-    "unknown-version": "No release satisfies the specifier.",
-    "unknown-module": "The project has no such submodule.",
-    "unknown-name": "The module has no such name.",
-    "unreachable": "The index gave no answer.",
-    "new-project": "Nobody vouches for the project, and it is new.",
-    "young-project": "Nobody vouches for the project, and it is young.",
-    "thin": "Nobody vouches for the project, and it has next to no history.",
-    "unproven": "Nobody vouches for the project, however old it is.",
-    "age-unknown": "The index gives no upload dates.",
-    "lookalike": "The name is a slip or disguise of a popular one.",
-    "borrowed-name": "The name is built from a popular one.",
-    "wrong-name": "The name is a known mix-up, or that of a module or command.",
-    "was-absent": "The name was wanted before it existed.",
-    "owner-changed": "The project's owners differ from the last look.",
-    "quarantined": "The index's administrators have quarantined the project.",
-    "malicious": "A malware record covers this version.",
-    "denied": "A deny list holds the project.",
-    "dependency-confusion": "A private name also exists on the public index.",
-    "foreign-source": "The package comes from a VCS, a URL or an untrusted index.",
-    "unknown-extra": "The project has no such extra.",
-    "yanked": "Only yanked files match.",
-    "fresh-release": "The chosen release is only days old.",
-    "provenance-lost": "Earlier releases were attested, and this one is not, or not alike.",
-    "unmaintained": "The project is archived, or unranked and long silent.",
-    "unpinned": "The requirement is not pinned to one version.",
+    "malicious": Rule(
+        Level.BLOCK,
+        "listings:malicious",
+        "A malware record covers this version.",
+        for_models="is recorded as malware",
+        advice="remove it; if it was ever installed, treat that machine as compromised",
+        traits=Trait.KNOWN_HARM | Trait.DOUBTS_THE_NAME | Trait.NEVER_BASELINED | Trait.DECISIVE,
+    ),
+    "denied": Rule(
+        Level.BLOCK,
+        "listings:denied",
+        "A deny list holds the project.",
+        for_models="is on the user's deny list",
+        advice="use another project, or ask whoever keeps the deny list",
+        traits=Trait.KNOWN_HARM | Trait.DOUBTS_THE_NAME | Trait.DECISIVE,
+    ),
+    "quarantined": Rule(
+        Level.BLOCK,
+        "existence:existence",
+        "The index's administrators have quarantined the project.",
+        for_models="is quarantined by the index",
+        advice="remove it; if it was ever installed, treat that machine as compromised",
+        traits=Trait.KNOWN_HARM | Trait.DOUBTS_THE_NAME | Trait.NEVER_BASELINED,
+    ),
+    "not-found": Rule(
+        Level.BLOCK,
+        "existence:existence",
+        "The index has no such project.",
+        for_models="does not exist on the package index",
+        advice="correct or remove the name; if it is your team's own, add its index to "
+        "`trusted-indexes` in the user-level slopguard.toml",
+        traits=Trait.DOUBTS_THE_NAME,
+    ),
+    "unknown-import": Rule(
+        Level.BLOCK,
+        "existence:existence",
+        "Nothing provides the import.",
+        for_models="is imported, but no project provides it (if it is yours, create it first)",
+        advice="correct the import, or declare the project that provides it; list a module of "
+        "your own under `first-party`, or name its project under `[import-map]`",
+        traits=Trait.DOUBTS_THE_NAME,
+    ),
+    "no-files": Rule(
+        Level.BLOCK,
+        "existence:existence",
+        "The name is registered, with nothing to install.",
+        for_models="is registered with nothing to install",
+        advice="remove it, or find the project's real name in its own documentation",
+        traits=Trait.DOUBTS_THE_NAME,
+    ),
+    "unknown-version": Rule(
+        Level.BLOCK,
+        "existence:existence",
+        "No release satisfies the specifier.",
+        for_models="has no release that matches the version asked for",
+        advice="choose a release that exists; `slopguard explain {name}` lists them",
+    ),
+    "unreachable": Rule(
+        Level.UNVERIFIED,
+        "existence:existence",
+        "The index gave no answer.",
+        for_models="could not be checked with the package index",
+        advice="remove the cause named above, then run again; until then nothing is known",
+        traits=Trait.NEVER_BASELINED,
+    ),
+    "wrong-name": Rule(
+        Level.BLOCK,
+        "identity:wrong_name",
+        "The name is a known mix-up, or that of a module or command.",
+        for_models="is a known mix-up, or the name of a module or command",
+        advice="remove this name, and use the project that the message names, if any",
+        traits=Trait.AGE_OR_NAME | Trait.DOUBTS_THE_NAME | Trait.DECISIVE,
+    ),
+    "dependency-confusion": Rule(
+        Level.WARN,
+        "identity:dependency_confusion",
+        "A private name also exists on the public index.",
+        for_models="is a private name that also exists on the public index",
+        advice="install it from the private index alone, and list it under `private`",
+    ),
+    "was-absent": Rule(
+        Level.BLOCK,
+        "reputation:reputation",
+        "The name was wanted before it existed.",
+        for_models="was registered after it was first asked for",
+        advice="remove it, and check whether anything installed it; if it is yours, " + ALLOW,
+        traits=_REPUTATION,
+    ),
+    "lookalike": Rule(
+        Level.BLOCK,
+        "reputation:reputation",
+        "The name is a slip or disguise of a popular one.",
+        for_models="looks like a misspelling of a popular project",
+        advice="check the spelling against the project's own documentation; if you mean this "
+        "one, " + ALLOW,
+        traits=_REPUTATION,
+    ),
+    "borrowed-name": Rule(
+        Level.BLOCK,
+        "reputation:reputation",
+        "The name is built from a popular one.",
+        for_models="borrows a popular project's name",
+        traits=_REPUTATION,
+    ),
+    "new-project": Rule(
+        Level.BLOCK,
+        "reputation:reputation",
+        "Nobody vouches for the project, and it is new.",
+        for_models="was registered only recently and nobody vouches for it",
+        traits=_REPUTATION,
+    ),
+    "young-project": Rule(
+        Level.WARN,
+        "reputation:reputation",
+        "Nobody vouches for the project, and it is young.",
+        for_models="is a young project that nobody vouches for",
+        traits=_REPUTATION,
+    ),
+    "thin": Rule(
+        Level.BLOCK,
+        "reputation:reputation",
+        "Nobody vouches for the project, and it has next to no history.",
+        for_models="has next to no history",
+        traits=_REPUTATION,
+    ),
+    "age-unknown": Rule(
+        Level.WARN,
+        "reputation:reputation",
+        "The index gives no upload dates.",
+        for_models="is of unknown age",
+        advice="use an index that gives upload dates (`--index-url`), or review it and " + ALLOW,
+        traits=Trait.AGE_OR_NAME | Trait.LIFTED_BY_TRUST,
+    ),
+    "owner-changed": Rule(
+        Level.WARN,
+        "identity:owner_changed",
+        "The project's owners differ from the last look.",
+        for_models="has changed owners",
+        advice="look for the project's own announcement, and read the releases made since",
+    ),
+    "foreign-source": Rule(
+        Level.WARN,
+        "existence:foreign_source",
+        "The package comes from a VCS, a URL or an untrusted index.",
+        for_models="comes from an address or index that was not checked",
+        advice="check the source yourself; if you trust it, " + ALLOW,
+    ),
+    "yanked": Rule(
+        Level.WARN,
+        "releases:releases",
+        "Only yanked files match.",
+        for_models="matches only yanked files",
+        advice="choose a release that is not yanked; `slopguard explain {name}` lists them",
+    ),
+    "fresh-release": Rule(
+        Level.WARN,
+        "releases:releases",
+        "The chosen release is only days old.",
+        for_models="would install a release that is only days old",
+        advice="pin the release before it, or wait a few days",
+    ),
+    "provenance-lost": Rule(
+        Level.WARN,
+        "releases:releases",
+        "Earlier releases were attested, and this one is not, or not alike.",
+        for_models="would install a release that was not published as the earlier ones were",
+        advice="pin the release before it, until the project's own repository announces this one",
+    ),
+    "unknown-extra": Rule(
+        Level.WARN,
+        "releases:releases",
+        "The project has no such extra.",
+        for_models="has no such extra",
+        advice="correct or remove the extra",
+    ),
+    "unmaintained": Rule(
+        Level.WARN,
+        "releases:unmaintained",
+        "The project is archived, or unranked and long silent.",
+        for_models="is unmaintained",
+        advice="look for its successor; to keep it, " + ALLOW,
+    ),
+    "unproven": Rule(
+        None,
+        "reputation:unproven",
+        "Nobody vouches for the project, however old it is.",
+        for_models="is a little-used project that nobody vouches for",
+    ),
+    "unpinned": Rule(
+        None,
+        "releases:unpinned",
+        "The requirement is not pinned to one version.",
+        for_models="is not pinned to one version",
+        advice="pin it with ==",
+    ),
+    "unknown-module": Rule(
+        Level.BLOCK,
+        None,
+        "The project has no such submodule.",
+        for_models="has no such module",
+        advice="correct the import, or require a version or project that has the module",
+        traits=Trait.DEEP,
+    ),
+    "unknown-name": Rule(
+        Level.WARN,
+        None,
+        "The module has no such name.",
+        for_models="has no such name in that module",
+        advice="correct the name, or require a version that has it; if it is made at run time,"
+        " add `# slopguard: ignore[unknown-name]`",
+        traits=Trait.DEEP,
+    ),
 }
 
-OFF_BY_DEFAULT = frozenset({"unpinned", "unproven"})
-DEEP_RULES = frozenset({"unknown-module", "unknown-name"})
 
-# What a vouch excuses, and what the gate asks about at a terminal.
-AGE_AND_NAME_RULES = frozenset(
-    {
-        "new-project",
-        "young-project",
-        "thin",
-        "age-unknown",
-        "lookalike",
-        "borrowed-name",
-        "wrong-name",
-        "was-absent",
-    }
-)
+def rules_with(trait: Trait) -> frozenset[str]:
+    return frozenset(name for name, rule in RULES.items() if trait in rule.traits)
+
+
+def has_trait(findings: Iterable[Finding], trait: Trait) -> bool:
+    """Whether any of the findings is of a rule with that trait."""
+    return any(trait in RULES[finding.rule].traits for finding in findings)

@@ -49,6 +49,22 @@ class Approval:
 
 
 @dataclass(frozen=True, slots=True)
+class BaselineEntry:
+    """An accepted finding, and who held the name then."""
+
+    name: Name
+    rule: str
+    level: Level
+    """Before `strict`."""
+    absent: bool = False
+    first_upload: date | None = None
+    owners: tuple[str, ...] | None = None
+    organisation: str | None = None
+    sources: tuple[str, ...] = ()
+    """For `foreign-source`, the addresses that were accepted."""
+
+
+@dataclass(frozen=True, slots=True)
 class Denial:
     name: Name
     versions: str = ""

@@ -7,9 +7,9 @@ from typing import Protocol
 class WheelError(Exception):
     """The wheel cannot tell. The message names the file and the cause."""
 
-    def __init__(self, message: str, *, passing: bool = False, is_refusal: bool = False) -> None:
+    def __init__(self, message: str, *, transient: bool = False, is_refusal: bool = False) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.transient = transient
         """A network fault, or being offline: another try may succeed."""
         self.is_refusal = is_refusal
         """There is a wheel, but it is damaged, hostile, too large or not served."""

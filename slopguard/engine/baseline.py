@@ -2,57 +2,135 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from slopguard.collect.scanning import Inventory
-from slopguard.core.model import DAY, Answer, Finding, Level, Name, Outcome, Package, Report, worst
+from slopguard.core.model import Answer, Finding, Level, Name, Outcome
 from slopguard.core.phrases import day_of, listed
-from slopguard.core.rules import AGE_AND_NAME_RULES, DEEP_RULES
-from slopguard.core.settings import Approval, Settings
-from slopguard.engine.policy import change_of_hands
+from slopguard.core.rules import RULES, Trait, has_trait
+from slopguard.core.settings import BaselineEntry
+from slopguard.engine.holders import change_of_hands
+from slopguard.engine.rules.case import Case
 from slopguard.engine.sameness import EARLIER_STAGE, Sources
-from slopguard.store.baseline import Entry
 
-NEVER_ACCEPTED = frozenset({"unreachable", "malicious", "quarantined"})
-
-Answers = Mapping[Name, Answer]
-"""No answer for a name that the reference index says nothing about: private, or from a VCS."""
+Scanned = Mapping[Name, tuple[Case, Sequence[Finding]]]
+"""Each name's findings before the baseline, and before `strict`: one baseline serves both."""
 
 
-def recorded(
-    report: Report, answers: Answers, sources: Sources, old: Iterable[Entry], *, whole: bool
-) -> list[Entry]:
-    """Today's findings, and the old entries that this scan cannot speak for."""
-    old = list(old)
-    frozen = {name for name, answer in answers.items() if _doubt(answer)}
-    # Refreshing a baseline is routine, and must not be how a squat gets accepted.
-    registered = {each.name for each in old if _is_registered(each, answers.get(each.name))}
-    frozen |= registered & {each.name for each in report.packages if each.findings}
-    entries = {
-        (each.name, each.rule): each
-        for each in old
-        if each.name in frozen
-        or not (whole or each.name in registered)
-        or not _was_applied(each.rule, report)
-    }
-    for package in report.packages:
-        for finding in sorted(package.findings, key=lambda each: each.level.severity):
-            if package.name not in frozen and finding.rule not in NEVER_ACCEPTED:
-                key = package.name, finding.rule
-                addresses = set(sources.of(package.name, [finding]))
-                addresses.update(entries[key].sources if key in entries else ())
-                entry = Entry(*key, finding.level, sources=tuple(sorted(addresses)))
-                entries[key] = _tied(entry, answers.get(package.name))
-    return list(entries.values())
+class Weighed(NamedTuple):
+    kept: list[Finding]
+    accepted: list[Finding]
+    lapse: Finding | None = None
+    """Why the entries no longer hold."""
+    doubt: Finding | None = None
+    """Why it cannot be told whether they do."""
 
 
-def _was_applied(rule: str, report: Report) -> bool:
-    return report.deep is not None or rule not in DEEP_RULES
+class Baseline:
+    def __init__(self, entries: Iterable[BaselineEntry] = ()) -> None:
+        self.entries = list(entries)
+        self._by_name: dict[Name, list[BaselineEntry]] = {}
+        for entry in self.entries:
+            self._by_name.setdefault(entry.name, []).append(entry)
+
+    def has(self, name: Name) -> bool:
+        return name in self._by_name
+
+    def weigh(self, case: Case, findings: Sequence[Finding]) -> Weighed:
+        name = case.facts.name
+        entries = self._by_name.get(name, [])
+        if entries and (lapse := _lapse(case, findings, entries)):
+            return Weighed(list(findings), [], lapse)
+        accepted = [each for each in findings if _accepts(entries, case, each)]
+        kept = [each for each in findings if each not in accepted]
+        if accepted and (why := _doubt(case)):
+            message = f"the baseline entry of {name} could not be confirmed: {why}"
+            doubt = case.finding("unreachable", Level.UNVERIFIED, message, case.mentions)
+            return Weighed(kept, accepted, doubt=doubt)
+        return Weighed(kept, accepted)
+
+    def unneeded(self, scanned: Scanned, *, deep: bool) -> list[str]:
+        """A note, given the scan of a whole project."""
+        raised = {(name, each.rule) for name, (_, found) in scanned.items() for each in found}
+        raised |= {(name, EARLIER_STAGE.get(rule, rule)) for name, rule in raised}
+        spare = []
+        for entry in self.entries:
+            case = scanned[entry.name][0] if entry.name in scanned else None
+            is_open = case is not None and (_doubt(case) or _is_registered(entry, case))
+            if (entry.name, entry.rule) not in raised and _was_applied(entry, deep) and not is_open:
+                spare.append(f"{entry.name} ({entry.rule})")
+        if not spare:
+            return []
+        names = listed(sorted(spare))
+        return [f"No longer needed in the baseline: {names}; --write-baseline prunes it."]
+
+    def updated(self, scanned: Scanned, *, whole: bool, deep: bool) -> Baseline:
+        """Today's findings, and the old entries that this scan cannot speak for."""
+        frozen = {name for name, (case, _) in scanned.items() if _doubt(case)}
+        # Refreshing a baseline is routine, and must not be how a squat gets accepted.
+        registered = {
+            each.name
+            for each in self.entries
+            if each.name in scanned and _is_registered(each, scanned[each.name][0])
+        }
+        frozen |= {name for name in registered if scanned[name][1]}
+        entries = {
+            (each.name, each.rule): each
+            for each in self.entries
+            if each.name in frozen
+            or not (whole or each.name in registered)
+            or not _was_applied(each, deep)
+        }
+        for name, (case, findings) in scanned.items():
+            for finding in sorted(findings, key=lambda each: each.level.severity):
+                if name not in frozen and _may_be_accepted(finding):
+                    key = name, finding.rule
+                    addresses = set(Sources(case.mentions).of(name, [finding]))
+                    addresses.update(entries[key].sources if key in entries else ())
+                    entry = BaselineEntry(*key, finding.level, sources=tuple(sorted(addresses)))
+                    entries[key] = _tied(entry, _answer(case))
+        return Baseline(entries.values())
 
 
-def _tied(entry: Entry, answer: Answer | None) -> Entry:
+def _may_be_accepted(finding: Finding) -> bool:
+    return not has_trait([finding], Trait.NEVER_BASELINED)
+
+
+def _accepts(entries: Sequence[BaselineEntry], case: Case, finding: Finding) -> bool:
+    return _may_be_accepted(finding) and any(
+        entry.rule in (finding.rule, EARLIER_STAGE.get(finding.rule))
+        and finding.level.severity <= entry.level.severity
+        and set(Sources(case.mentions).of(entry.name, [finding])).issubset(entry.sources)
+        for entry in entries
+    )
+
+
+def _lapse(
+    case: Case, findings: Sequence[Finding], entries: Sequence[BaselineEntry]
+) -> Finding | None:
+    name, answer = case.facts.name, _answer(case)
+    project = answer.project if answer else None
+    if project is None:
+        return None
+    if any(entry.absent for entry in entries):
+        is_young = case.age_days is None or case.younger_than(case.thresholds.young_days)
+        is_suspect = is_young and has_trait(findings, Trait.AGE_OR_NAME)
+        message = f"{name} was missing when the baseline was written, and is now registered"
+        level = Level.BLOCK if is_suspect else Level.WARN
+        return case.finding("was-absent", level, message, case.mentions)
+    for entry in entries:
+        if change := change_of_hands(entry, project):
+            message = f"the baseline entry of {name} no longer holds: {change}"
+            return case.finding("owner-changed", Level.WARN, message, case.mentions)
+    return None
+
+
+def _was_applied(entry: BaselineEntry, deep: bool) -> bool:
+    return deep or entry.rule not in RULES or Trait.DEEP not in RULES[entry.rule].traits
+
+
+def _tied(entry: BaselineEntry, answer: Answer | None) -> BaselineEntry:
     if answer is None or answer.project is None:
         return replace(entry, absent=answer is not None)
     project = answer.project
@@ -64,111 +142,19 @@ def _tied(entry: Entry, answer: Answer | None) -> Entry:
     )
 
 
-class Baseline:
-    def __init__(
-        self, entries: Iterable[Entry], answers: Answers, settings: Settings, found: Inventory
-    ) -> None:
-        self._answers, self._settings, self._own = answers, settings, found.own
-        self._sources = Sources(found.references)
-        self._entries: dict[Name, list[Entry]] = {}
-        for entry in entries:
-            self._entries.setdefault(entry.name, []).append(entry)
-
-    def apply(self, report: Report) -> Report:
-        results = [self._weigh(package) for package in report.packages]
-        return replace(
-            report,
-            packages=tuple(package for package, _ in results),
-            baselined=sum(accepted for _, accepted in results),
-        )
-
-    def unneeded(self, report: Report) -> tuple[str, ...]:
-        """A note, given the report of a whole project before `apply`."""
-        raised = {(each.name, f.rule) for each in report.packages for f in each.findings}
-        raised |= {(name, EARLIER_STAGE.get(rule, rule)) for name, rule in raised}
-        spare = sorted(
-            f"{name} ({entry.rule})"
-            for name, entries in self._entries.items()
-            for entry in entries
-            if (name, entry.rule) not in raised
-            and _was_applied(entry.rule, report)
-            and not _doubt(self._answers.get(name))
-            and not _is_registered(entry, self._answers.get(name))
-        )
-        note = f"No longer needed in the baseline: {listed(spare)}; --write-baseline prunes it."
-        return (note,) if spare else ()
-
-    def _weigh(self, package: Package) -> tuple[Package, int]:
-        entries = self._entries.get(package.name)
-        if not entries:
-            return package, 0
-        lapse = self._lapse(package, entries)
-        kept = [f for f in package.findings if lapse or not self._accepts(entries, f)]
-        accepted = [each.rule for each in package.findings if each not in kept]
-        notes = [f"in the baseline: {listed(sorted(set(accepted)))}"] if accepted else []
-        added = lapse
-        if lapse:
-            notes.append("its baseline entry has lapsed")
-        elif accepted and (doubt := _doubt(self._answers.get(package.name))):
-            message = f"the baseline entry of {package.name} could not be confirmed: {doubt}"
-            added = Finding("unreachable", Level.UNVERIFIED, message, package.locations)
-        # Whoever approved the project has looked at it since.
-        is_approved = not kept and any(note.startswith("approved: ") for note in package.notes)
-        if added and not (lapse and is_approved) and all(f.rule != added.rule for f in kept):
-            level = self._settings.levels.get(added.rule, added.level)
-            kept = [replace(added, level=level), *kept] if level else kept
-        kept.sort(key=lambda each: -each.level.severity)
-        return replace(
-            package,
-            verdict=worst(each.level for each in kept),
-            findings=tuple(kept),
-            suggestions=package.suggestions if kept else (),
-            notes=(*package.notes, *notes),
-        ), len(accepted)
-
-    def _accepts(self, entries: list[Entry], finding: Finding) -> bool:
-        return finding.rule not in NEVER_ACCEPTED and any(
-            entry.rule in (finding.rule, EARLIER_STAGE.get(finding.rule))
-            and finding.level.severity <= entry.level.severity
-            and set(self._sources.of(entry.name, [finding])).issubset(entry.sources)
-            for entry in entries
-        )
-
-    def _lapse(self, package: Package, entries: list[Entry]) -> Finding | None:
-        name, answer = package.name, self._answers.get(package.name)
-        project = answer.project if answer else None
-        if project is None:
-            return None
-        if any(entry.absent for entry in entries):
-            age = time.time() - (project.first_upload or time.time())
-            is_suspect = (
-                age < self._settings.thresholds.young_days * DAY
-                and name not in self._own
-                and any(each.rule in AGE_AND_NAME_RULES for each in package.findings)
-            )
-            message = f"{name} was missing when the baseline was written, and is now registered"
-            level = Level.BLOCK if is_suspect else Level.WARN
-            return Finding("was-absent", level, message, package.locations)
-        for entry in entries:
-            then = Approval(
-                name,
-                "baseline",
-                first_upload=entry.first_upload,
-                owners=entry.owners,
-                organisation=entry.organisation,
-            )
-            if change := change_of_hands(then, project):
-                message = f"the baseline entry of {name} no longer holds: {change}"
-                return Finding("owner-changed", Level.WARN, message, package.locations)
-        return None
+def _answer(case: Case) -> Answer | None:
+    """None for a name that the reference index says nothing about: private, or from a VCS."""
+    return None if case.facts.private else case.facts.answer
 
 
-def _is_registered(entry: Entry, answer: Answer | None) -> bool:
+def _is_registered(entry: BaselineEntry, case: Case) -> bool:
+    answer = _answer(case)
     return entry.absent and answer is not None and answer.project is not None
 
 
-def _doubt(answer: Answer | None) -> str | None:
+def _doubt(case: Case) -> str | None:
     """Why it cannot be told who holds the name."""
+    answer = _answer(case)
     if answer and answer.outcome is Outcome.UNKNOWN:
         return answer.reason or "no answer"
     return answer.project.details_error if answer and answer.project else None

@@ -9,27 +9,27 @@ from dataclasses import replace
 
 from slopguard.core.model import (
     DAY,
-    Link,
     Location,
+    Mention,
     Metadata,
     Name,
     Project,
-    Reference,
     Release,
+    Requirement,
     Requirer,
+    TrustLink,
 )
+from slopguard.core.sources import Groups
 from slopguard.core.versions import chosen_release, covers
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.provenance import provenance_loss
 from slopguard.engine.rules.vouching import Vouch, is_established, passes_trust_on, vouches
-from slopguard.evidence.gatherer import Gatherer
+from slopguard.evidence.gathering import Evidence
 
 MOST_UNLISTED = 200
 """How many projects that the run does not name are looked up in search of a chain."""
 
 _NOWHERE = Location("<chain>", 0, 1, "requirement")
-
-Groups = Mapping[Name, tuple[Reference, ...]]
 
 
 class Chains:
@@ -37,17 +37,17 @@ class Chains:
 
     def __init__(
         self,
-        gatherer: Gatherer,
+        evidence: Evidence,
         make_cases: Callable[[Groups], dict[Name, Case]],
         is_blocked: Callable[[Case], bool],
     ) -> None:
-        self._gatherer = gatherer
+        self._evidence = evidence
         self._make_cases = make_cases
         self._is_blocked = is_blocked
         self.cases: dict[Name, Case] = {}
         self._listed: set[Name] = set()
         self._specifiers: dict[Name, set[str]] = {}
-        self._requirers: dict[Name, dict[Link, Requirer]] = {}
+        self._requirers: dict[Name, dict[TrustLink, Requirer]] = {}
         self._metadata: dict[Name, list[Metadata]] = {}
         self._followed: dict[Name, tuple[bool, int]] = {}
         self._peers: tuple[Project, ...] = ()
@@ -64,7 +64,7 @@ class Chains:
         for name, specifier in wanted:
             self._specifiers.setdefault(name, set()).add(specifier)
         new = (name for name in self._specifiers if name not in self.cases)
-        groups = {name: (Reference(name, _NOWHERE, declares=False),) for name in new}
+        groups = {name: (Requirement(name, _NOWHERE, declares=False),) for name in new}
         self.cases |= self._make_cases(groups)
 
     def established(self, names: Iterable[Name]) -> tuple[Project, ...]:
@@ -97,12 +97,12 @@ class Chains:
                 for release in self._releases_in_use(self.cases[name])
             }
             projects = {name: project for name in sources if (project := self.cases[name].project)}
-            for key, metadata in self._gatherer.metadata(projects, releases).items():
+            for key, metadata in self._evidence.metadata(projects, releases).items():
                 if metadata and not metadata.malware_record:
                     self._note(key[0], releases[key], metadata, sources[key[0]])
 
     def search_below(
-        self, run: Sequence[Reference], suspects: Iterable[Name], seconds: float
+        self, run: Sequence[Mention], suspects: Iterable[Name], seconds: float
     ) -> None:
         """Look for the missing middle of a chain among what the run would install as well."""
         ends = time.monotonic() + seconds
@@ -119,9 +119,9 @@ class Chains:
             self.add_unlisted((each.name, each.specifier) for each in level)
             self.follow()
 
-    def links_to(self, names: Iterable[Name]) -> set[tuple[Name, Link]]:
+    def links_to(self, names: Iterable[Name]) -> set[tuple[Name, TrustLink]]:
         """All that a later run needs to find the same trust for these names."""
-        links: set[tuple[Name, Link]] = set()
+        links: set[tuple[Name, TrustLink]] = set()
         waiting, seen = list(names), set()
         while waiting:
             name = waiting.pop()
@@ -132,13 +132,14 @@ class Chains:
                     waiting += [link.name for link in vouch.links]
         return links
 
-    def _needed_by(self, parent: Reference) -> Iterator[Reference]:
+    def _needed_by(self, parent: Mention) -> Iterator[Mention]:
         from slopguard.readers.manifests.metadata import requirement_in
 
+        extras = parent.extras if isinstance(parent, Requirement) else ()
         for metadata in self._metadata.get(parent.name, ()):
             for line in metadata.requirements:
                 with suppress(ValueError):
-                    needed = requirement_in(line, parent.extras, parent.name)
+                    needed = requirement_in(line, extras, parent.name)
                     if needed and needed.url is None:
                         yield needed
 
@@ -159,7 +160,7 @@ class Chains:
 
     def _note(self, name: Name, release: Release, metadata: Metadata, vouch: Vouch) -> None:
         self._metadata.setdefault(name, []).append(metadata)
-        link = Link(name, release.version)
+        link = TrustLink(name, release.version)
         requirer = Requirer(link, release.first_upload or 0, vouch.chain, vouch.firm)
         for required in metadata.requires:
             if required != name:

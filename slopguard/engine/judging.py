@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from slopguard.core.model import Coverage, Finding, Level, Name, Reference, Release, worst
-from slopguard.core.rules import AGE_AND_NAME_RULES
-from slopguard.core.settings import Settings
-from slopguard.core.sources import group_by_name
+from slopguard.core.model import (
+    Answer,
+    Finding,
+    Level,
+    Location,
+    Mention,
+    Name,
+    Outcome,
+    Release,
+    Requirement,
+    is_guess,
+    worst,
+)
+from slopguard.core.rules import Trait, has_trait
+from slopguard.core.sources import Groups, group_by_name
+from slopguard.engine.chains import Chains
+from slopguard.engine.extra_evidence import extra_evidence
 from slopguard.engine.policy import Decision, Policy
 from slopguard.engine.rules.case import Case
-from slopguard.engine.rules.judge import judge
+from slopguard.engine.rules.judge import apply_rules
 from slopguard.engine.rules.provenance import to_compare
-from slopguard.engine.wheels import Provisions
-from slopguard.evidence.gatherer import Gatherer
+from slopguard.evidence.gathering import Evidence
+from slopguard.evidence.scope import Scope
 
-Groups = Mapping[Name, tuple[Reference, ...]]
+_COMMAND_LINE = Location("<command line>", 1, 1, "requirement")
 
 
 class Judged(NamedTuple):
@@ -33,109 +45,74 @@ class Judged(NamedTuple):
 
 
 class Judge:
-    def __init__(
-        self, settings: Settings, gatherer: Gatherer, policy: Policy, *, installing: bool
-    ) -> None:
-        self._settings = settings
-        self._gatherer = gatherer
-        self._policy = policy
-        self._installing = installing
-
-    def provisions(self, run: Sequence[Reference], own: Collection[Name]) -> Provisions:
-        known = [each for each in run if not each.guessed]
-
-        def verdicts(groups: Groups) -> dict[Name, tuple[Case, Level]]:
-            judged = self.names(groups, known, own)
-            return {name: (each.case, each.verdict) for name, each in judged.items()}
-
-        return Provisions(self._gatherer, verdicts, known)
+    def __init__(self, evidence: Evidence, scope: Scope, policy: Policy) -> None:
+        self.evidence = evidence
+        self.scope = scope
+        self.settings = scope.settings
+        self.policy = policy
 
     def names(
-        self, groups: Groups, context: Sequence[Reference], own: Collection[Name] = ()
+        self, groups: Groups, context: Sequence[Mention], own: Collection[Name] = ()
     ) -> dict[Name, Judged]:
         cases = self.cases(groups, own)
         judged = {name: self.decide(case) for name, case in cases.items()}
-        suspects = [
-            name
-            for name, each in judged.items()
-            if each.case.as_public().project and any(map(self._may_turn, each.raised))
-        ]
-        if suspects:
-            for name, case in self.inquire(suspects, cases, context).items():
+        if suspects := [name for name, each in judged.items() if self._is_suspect(each)]:
+            for name, case in self.with_extra_evidence(suspects, cases, context).items():
                 judged[name] = self.decide(case)
         return judged
 
-    def look_inside(
-        self,
-        uses: Sequence[Reference],
-        judged: dict[Name, Judged],
-        run: Sequence[Reference],
-        own: Collection[Name],
-    ) -> tuple[Coverage, list[str]]:
-        """Add to `judged` what the wheels prove absent. Returns the counts, and notes."""
-        from slopguard.engine.rules.contents import contents
-        from slopguard.evidence.contents.examination import Examiner
-
-        declared = [each for each in run if each.declares and each.location.kind != "import"]
-        wheels = self.provisions(run, own).wheels
-        found = Examiner(lambda some: wheels(some, self._settings.timeout), declared).examine(uses)
-        flagged = group_by_name([*found.absences, *found.faults], run)
-        # Under --since, only the use may be new, and the project's other findings are not.
-        unreported = self.cases({n: g for n, g in flagged.items() if n not in judged}, own)
-        for name, group in flagged.items():
-            case, raised = judged[name][:2] if name in judged else (unreported[name], [])
-            case = replace(case, references=tuple(dict.fromkeys((*group, *case.references))))
-            raised = [*raised, *contents(name, found.absences, found.faults)]
-            judged[name] = Judged(case, raised, self._policy.decide(case, raised))
-        return found.coverage, list(found.notes)
-
     def decide(self, case: Case) -> Judged:
-        raised = judge(case)
-        return Judged(case, raised, self._policy.decide(case, raised))
+        raised = apply_rules(case)
+        return Judged(case, raised, self.policy.decide(case, raised))
 
-    def cases(self, groups: Groups, own: Collection[Name]) -> dict[Name, Case]:
-        gathered, settings, now = self._gatherer.gather(groups), self._settings, time.time()
+    def answer(self, name: Name) -> Answer:
+        if not self.scope.may_disclose(name):
+            return Answer(Outcome.ABSENT)
+        return self.evidence.answers(self.evidence.indexes.reference, [name], self.scope)[name]
+
+    def case_of(self, name: Name, specifier: str = "") -> Case:
+        return self.cases({name: (Requirement(name, _COMMAND_LINE, specifier),)})[name]
+
+    def cases(self, groups: Groups, own: Collection[Name] = ()) -> dict[Name, Case]:
+        gathered = self.evidence.gather(groups, self.scope)
+        now = time.time()
         cases = {
             name: Case(
                 facts,
                 groups[name],
-                settings.thresholds,
+                self.settings.thresholds,
                 now,
-                installing=self._installing,
+                installing=self.scope.installing,
                 own=name in own,
-                trusted_owners=settings.trusted_owners,
+                trusted_owners=self.settings.trusted_owners,
             )
             for name, facts in gathered.items()
         }
-        return self._with_releases(cases)
-
-    def _with_releases(self, cases: dict[Name, Case]) -> dict[Name, Case]:
-        """Add what decides which release each specifier gets, and what those releases declare."""
-        limits = self._settings.thresholds
-        cases = self._with_publishers(
-            cases, lambda case: case.releases_under(limits.provenance_days)
-        )
-        for name, case in cases.items():
-            if cooldown := self._policy.cooldown(case):
-                cases[name] = case.with_facts(cooldown=cooldown)
-        cases = self._with_publishers(cases, lambda case: filter(None, case.chosen.values()))
-        projects = {name: case.project for name, case in cases.items() if case.project}
-        with_extras = {
-            (name, release.version)
-            for name in projects
-            for each in cases[name].indexed
-            if each.extras and (release := cases[name].chosen[each.specifier])
-        }
-        for (name, version), metadata in self._gatherer.metadata(projects, with_extras).items():
-            known = cases[name].facts.metadata
-            cases[name] = cases[name].with_facts(metadata={**known, version: metadata})
+        self._add_cooldowns(cases)
+        self._add_publishers(cases, lambda case: filter(None, case.chosen.values()))
+        self._add_extras(cases)
         return cases
 
-    def _with_publishers(
-        self, cases: dict[Name, Case], releases: Callable[[Case], Iterable[Release]]
+    def with_extra_evidence(
+        self, suspects: Sequence[Name], cases: Mapping[Name, Case], context: Sequence[Mention]
     ) -> dict[Name, Case]:
-        if self._settings.levels.get("provenance-lost", Level.WARN) is None:
-            return cases
+        others = (each for each in context if each.name not in cases and not is_guess(each))
+        run = {**self.cases(group_by_name(others, ())), **cases}
+        chains = Chains(self.evidence, self.cases, self._is_blocked)
+        return extra_evidence(suspects, run, chains, self.evidence.links, self.settings.timeout)
+
+    def _add_cooldowns(self, cases: dict[Name, Case]) -> None:
+        days = self.settings.thresholds.provenance_days
+        self._add_publishers(cases, lambda case: case.releases_under(days))
+        for name, case in cases.items():
+            if cooldown := self.policy.cooldown(case):
+                cases[name] = case.with_facts(cooldown=cooldown)
+
+    def _add_publishers(
+        self, cases: dict[Name, Case], releases: Callable[[Case], Iterable[Release]]
+    ) -> None:
+        if not self.policy.is_on("provenance-lost"):
+            return
         wanted = {
             (name, compared)
             for name, case in cases.items()
@@ -143,27 +120,32 @@ class Judge:
             for release in releases(case)
             for compared in to_compare(case.project, release, case.thresholds, case.now)
         }
-        for (name, release), publisher in self._gatherer.publishers(wanted).items():
+        for (name, release), publisher in self.evidence.publishers(wanted).items():
             known = cases[name].facts.publishers
             cases[name] = cases[name].with_facts(publishers={**known, release.version: publisher})
-        return cases
 
-    def inquire(
-        self, suspects: Sequence[Name], cases: Mapping[Name, Case], context: Sequence[Reference]
-    ) -> dict[Name, Case]:
-        from slopguard.engine.chains import Chains
-        from slopguard.engine.inquiry import inquire
-
-        others = (each for each in context if each.name not in cases and not each.guessed)
-        run = {**self.cases(group_by_name(others, ()), ()), **cases}
-        chains = Chains(self._gatherer, lambda groups: self.cases(groups, ()), self._is_blocked)
-        return inquire(suspects, run, chains, self._gatherer.links, self._settings.timeout)
+    def _add_extras(self, cases: dict[Name, Case]) -> None:
+        projects = {name: case.project for name, case in cases.items() if case.project}
+        releases = {
+            (name, release.version)
+            for name in projects
+            for each in cases[name].requirements
+            if each.extras and (release := cases[name].chosen[each.specifier])
+        }
+        for (name, version), metadata in self.evidence.metadata(projects, releases).items():
+            known = cases[name].facts.metadata
+            cases[name] = cases[name].with_facts(metadata={**known, version: metadata})
 
     def _is_blocked(self, case: Case) -> bool:
         return self.decide(case).verdict is Level.BLOCK
 
-    def _may_turn(self, finding: Finding) -> bool:
-        """Whether more evidence could clear the finding, or make it worse."""
-        if finding.rule == "unproven":
-            return self._settings.levels.get("unproven") is not None
-        return finding.rule in AGE_AND_NAME_RULES or finding.rule == "dependency-confusion"
+    def _is_suspect(self, judged: Judged) -> bool:
+        """Whether more evidence could clear a finding, or make it worse."""
+        if not judged.raised or not judged.case.as_public().project:
+            return False
+        rules = {finding.rule for finding in judged.raised}
+        return (
+            has_trait(judged.raised, Trait.AGE_OR_NAME)
+            or "dependency-confusion" in rules
+            or ("unproven" in rules and self.policy.is_on("unproven"))
+        )

@@ -1,4 +1,4 @@
-"""What the user's levels, approvals and ignore comments make of the findings."""
+"""The only maker of verdicts: levels, approvals, ignore comments, the baseline, then `strict`."""
 
 from __future__ import annotations
 
@@ -13,80 +13,116 @@ from slopguard.core.model import (
     Finding,
     Level,
     Location,
+    Mention,
     Name,
     Outcome,
     Problem,
-    Project,
-    Reference,
     Release,
 )
 from slopguard.core.phrases import day_of, listed
-from slopguard.core.rules import OFF_BY_DEFAULT
+from slopguard.core.rules import RULES, Trait
 from slopguard.core.settings import Approval, Settings
 from slopguard.core.versions import pinned_version, satisfies
+from slopguard.engine.baseline import Baseline
+from slopguard.engine.holders import change_of_hands
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.provenance import provenance_loss
-
-# A blanket approval or ignore was given without knowing of these.
-_ONLY_BY_NAME = frozenset({"quarantined", "malicious", "denied"})
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    findings: tuple[Finding, ...]
-    notes: tuple[str, ...]
-    ignored: int
-    approved: bool
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    ignored: int = 0
+    approved: bool = False
+    baselined: int = 0
+    before_baseline: tuple[Finding, ...] = ()
 
 
 class Policy:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, baseline: Baseline | None = None) -> None:
         self._settings = settings
+        self._baseline = baseline or Baseline()
         self._approvals: dict[Name, list[Approval]] = {}
         for approval in settings.approvals:
             self._approvals.setdefault(approval.name, []).append(approval)
 
+    def is_on(self, rule: str) -> bool:
+        return self._settings.levels.get(rule, RULES[rule].level) is not None
+
     def decide(self, case: Case, findings: Sequence[Finding]) -> Decision:
-        if not findings:
-            return Decision((), (), 0, approved=False)
+        decision = self._after_approvals(case, findings) if findings else Decision()
+        if self._baseline.has(case.facts.name):
+            decision = self._after_baseline(case, decision)
+        if not decision.findings:
+            return decision
+        hardened = [replace(each, level=self._harden(each.level)) for each in decision.findings]
+        hardened.sort(key=lambda finding: -finding.level.severity)
+        return replace(decision, findings=tuple(hardened))
+
+    def _after_approvals(self, case: Case, findings: Sequence[Finding]) -> Decision:
         approvals, notes = self._approvals_in_force(case)
-        references = {each.location: each for each in case.references}
+        mentions = {each.location: each for each in case.mentions}
         kept, ignored = [], 0
         used: dict[str, None] = {}
         unconfirmed: dict[str, dict[Location, None]] = {}
         for finding in findings:
-            usual = None if finding.rule in OFF_BY_DEFAULT else finding.level
-            level = self._settings.levels.get(finding.rule, usual)
+            # `private` is the user's own order, which no level or approval was meant to lift.
+            if finding.rule == "dependency-confusion" and case.leaks:
+                kept.append(finding)
+                continue
+            level = self._level(finding)
             if level is None or level is Level.PASS:
                 continue
             open_at = []
-            for reference in (references[location] for location in finding.locations):
+            for mention in (mentions[location] for location in finding.locations):
                 cover = next(
-                    (a for a in approvals if self._covers(a, finding, reference, case)), None
+                    (a for a in approvals if self._covers(a, finding, mention, case)), None
                 )
                 if cover:
                     used[f"approved: {cover.reason}"] = None
                     if "unreachable" not in cover.rules and (doubt := _doubt(cover, case)):
-                        unconfirmed.setdefault(doubt, {})[reference.location] = None
-                elif not case.installing and _is_ignored(finding, reference):
+                        unconfirmed.setdefault(doubt, {})[mention.location] = None
+                elif not case.installing and _is_ignored(finding, mention):
                     ignored += 1
                 else:
-                    open_at.append(reference.location)
+                    open_at.append(mention.location)
             if open_at:
-                kept.append(replace(finding, level=self._harden(level), locations=tuple(open_at)))
+                kept.append(replace(finding, level=level, locations=tuple(open_at)))
         for doubt, places in unconfirmed.items():
             message = f"the approval of {case.facts.name} could not be confirmed: {doubt}"
             level = self._settings.levels.get("unreachable") or Level.UNVERIFIED
-            kept.append(Finding("unreachable", self._harden(level), message, tuple(places)))
-        kept.sort(key=lambda finding: -finding.level.severity)
-        return Decision(tuple(kept), (*used, *notes), ignored, approved=bool(used))
+            kept.append(Finding("unreachable", level, message, tuple(places)))
+        found = tuple(kept)
+        return Decision(found, (*used, *notes), ignored, bool(used), before_baseline=found)
+
+    def _after_baseline(self, case: Case, decision: Decision) -> Decision:
+        kept, accepted, lapse, doubt = self._baseline.weigh(case, decision.findings)
+        notes = list(decision.notes)
+        if accepted:
+            notes.append(f"in the baseline: {listed(sorted({each.rule for each in accepted}))}")
+        if lapse:
+            notes.append("its baseline entry has lapsed")
+        # Whoever approved the project has looked at it since the entry lapsed.
+        added = doubt if decision.approved and not kept else lapse or doubt
+        if (
+            added
+            and all(each.rule != added.rule for each in kept)
+            and (level := self._level(added))
+        ):
+            kept.insert(0, replace(added, level=level))
+        return replace(decision, findings=tuple(kept), notes=tuple(notes), baselined=len(accepted))
+
+    def _level(self, finding: Finding) -> Level | None:
+        usual = finding.level if RULES[finding.rule].level else None
+        return self._settings.levels.get(finding.rule, usual)
 
     def cooldown(self, case: Case) -> Cooldown | None:
         """None if it is switched off, or the project is not the reference index's."""
         limits, project = case.thresholds, case.project
         if not self._settings.cooldown or project is None or project.first_upload is None:
             return None
-        watches_provenance = self._settings.levels.get("provenance-lost", Level.WARN) is not None
+        watches_provenance = self.is_on("provenance-lost")
         approved = frozenset(
             release.version
             for release in (project.releases if project.name in self._approvals else ())
@@ -137,19 +173,17 @@ class Policy:
                 in_force.append(approval)
         return in_force, notes
 
-    def _covers(
-        self, approval: Approval, finding: Finding, reference: Reference, case: Case
-    ) -> bool:
+    def _covers(self, approval: Approval, finding: Finding, mention: Mention, case: Case) -> bool:
         if finding.rule not in approval.rules and (
-            approval.rules or finding.rule in _ONLY_BY_NAME or _is_outage(case)
+            approval.rules or _is_known_harm(finding) or _is_outage(case)
         ):
             return False
-        if approval.paths and not self._is_under(reference.location.path, approval.paths):
+        if approval.paths and not self._is_under(mention.location.path, approval.paths):
             return False
         if not approval.versions:
             return True
-        release = case.chosen.get(reference.specifier)
-        version = release.version if release else pinned_version(reference.specifier)
+        release = case.chosen.get(mention.specifier)
+        version = release.version if release else pinned_version(mention.specifier)
         return version is not None and satisfies(version, approval.versions)
 
     def _is_under(self, path: str, patterns: Sequence[str]) -> bool:
@@ -166,9 +200,14 @@ class Policy:
         return False
 
 
-def _is_ignored(finding: Finding, reference: Reference) -> bool:
-    return finding.rule in reference.ignores or (
-        "*" in reference.ignores and finding.rule not in _ONLY_BY_NAME
+def _is_known_harm(finding: Finding) -> bool:
+    """A blanket approval or ignore was given without knowing of it."""
+    return Trait.KNOWN_HARM in RULES[finding.rule].traits
+
+
+def _is_ignored(finding: Finding, mention: Mention) -> bool:
+    return finding.rule in mention.ignores or (
+        "*" in mention.ignores and not _is_known_harm(finding)
     )
 
 
@@ -205,24 +244,3 @@ def _lapse(approval: Approval, case: Case) -> str | None:
     ):
         return "it records no project, and the name was seen missing before it was registered"
     return change_of_hands(approval, project)
-
-
-def change_of_hands(approval: Approval, project: Project) -> str | None:
-    same_hands = False
-    if approval.owners is not None and project.owners is not None:
-        if project.organisation != approval.organisation:
-            return "the project's organisation has changed"
-        # An organisation answers for its own members.
-        newcomers = sorted(set(project.owners) - set(approval.owners))
-        if newcomers and not project.organisation:
-            return f"the project has new owners: {listed(newcomers)}"
-        same_hands = bool(project.owners or project.organisation)
-    # The same owners may prune old releases; anybody else has registered the name anew.
-    if approval.first_upload and project.first_upload is not None and not same_hands:
-        first_upload = day_of(project.first_upload)
-        if first_upload > approval.first_upload:
-            return (
-                f"it was given for a project first uploaded on {approval.first_upload}, "
-                f"and this one dates from {first_upload}"
-            )
-    return None

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from slopguard.collect.imports.claims import Claims
 from slopguard.collect.imports.declared import words_of
-from slopguard.core.model import Name, Reference
+from slopguard.core.model import Import, Mention, Name, declarations_among, guesses_among
 from slopguard.core.phrases import listed
 from slopguard.core.wheel import NoWheelError, Wheel, WheelError
-from slopguard.engine.wheels import Provisions
-from slopguard.readers.formats import form_of, is_manifest
+from slopguard.engine.wheels import Wheels
+from slopguard.readers.formats import format_of, is_manifest
 from slopguard.store.catalogue import catalogue, squash
 
 _FIRST_WAVE = 4
@@ -29,15 +29,15 @@ class _Question:
     faults: dict[Name, WheelError] = field(default_factory=dict)
 
 
-class Settler:
+class ImportResolver:
     """For one run. `notes` tells of the wheels that were refused."""
 
-    def __init__(self, provisions: Provisions, run: Sequence[Reference], seconds: float) -> None:
-        self._provisions = provisions
+    def __init__(self, wheels: Wheels, run: Sequence[Mention], seconds: float) -> None:
+        self._wheels = wheels
         self._deadline = time.monotonic() + seconds
         self._files: dict[Name, set[str | None]] = {}
         """Where each project's declaration holds; None is everywhere."""
-        declarations = [r for r in run if r.declares and r.location.kind != "import"]
+        declarations = declarations_among(run)
         reach = {path: _reach(path) for path in {each.location.path for each in declarations}}
         # What people asked for comes before what a lock adds to it.
         for each in sorted(declarations, key=lambda each: each.location.kind == "lock"):
@@ -48,8 +48,8 @@ class Settler:
     def notes(self) -> list[str]:
         return [f"Not searched for imports: {message}." for message in self._refused]
 
-    def settle(self, references: Sequence[Reference]) -> list[Reference]:
-        unknown = [each for each in references if each.guessed]
+    def resolve(self, mentions: Sequence[Mention]) -> list[Mention]:
+        unknown = guesses_among(mentions)
         questions = {
             (path, each.location.path): _Question(path.split("."), each.location.path)
             for each in unknown
@@ -64,27 +64,29 @@ class Settler:
             size *= 4
         if all(each.provider for each in questions.values()):
             self._refused.clear()
-        settled: list[Reference] = []
-        for each in references:
-            if each.guessed:
-                settled += _answered(each, [questions[p, each.location.path] for p in _paths(each)])
+        resolved: list[Mention] = []
+        for each in mentions:
+            if isinstance(each, Import) and each.guessed:
+                resolved += _answered(
+                    each, [questions[p, each.location.path] for p in _paths(each)]
+                )
             else:
-                settled.append(each)
-        return settled
+                resolved.append(each)
+        return resolved
 
     def _likeliest(self, names: dict[Name, None], asked: list[_Question], most: int) -> list[Name]:
-        unsettled = [each for each in asked if not each.provider]
-        places = {None, *(each.file for each in unsettled)} if unsettled else set()
-        words = _words([part for each in unsettled for part in each.parts])
+        unresolved = [each for each in asked if not each.provider]
+        places = {None, *(each.file for each in unresolved)} if unresolved else set()
+        words = _words([part for each in unresolved for part in each.parts])
         odds = {name: _odds(name, words) for name in names if self._files[name] & places}
         best = max(odds.values(), default=0)
         return [name for name in odds if odds[name] == best][:most]
 
-    def _ask(self, wave: list[Name], questions: list[_Question], near: Reference) -> None:
-        wanted = [Reference(name, near.location) for name in wave]
-        found = self._provisions.wheels(wanted, self._deadline - time.monotonic())
-        for reference, wheel in found.items():
-            name = reference.name
+    def _ask(self, wave: list[Name], questions: list[_Question], near: Mention) -> None:
+        wanted = [Mention(name, near.location) for name in wave]
+        found = self._wheels.wheels_for(wanted, self._deadline - time.monotonic())
+        for mention, wheel in found.items():
+            name = mention.name
             concerned = [each for each in questions if self._files[name] & {None, each.file}]
             try:
                 if isinstance(wheel, WheelError):
@@ -107,41 +109,43 @@ def _match(name: Name, wheel: Wheel, questions: Sequence[_Question]) -> None:
             question.provider, question.depth = name, depths[parts]
 
 
-def _answered(reference: Reference, questions: Sequence[_Question]) -> Iterator[Reference]:
+def _answered(mention: Import, questions: Sequence[_Question]) -> Iterator[Import]:
     """`from acme import billing, crm` may be two projects."""
     for name in dict.fromkeys(each.provider for each in questions):
         own = [each for each in questions if each.provider == name]
         if name is None:
-            yield _unsettled(reference, own)
+            yield _unresolved(mention, own)
         else:
-            yield replace(reference, name=name, guessed=False, possible_providers=(), sought=())
+            yield replace(mention, name=name, guessed=False, possible_providers=(), sought=())
 
 
-def _unsettled(reference: Reference, questions: Sequence[_Question]) -> Reference:
+def _unresolved(mention: Import, questions: Sequence[_Question]) -> Import:
     faults = questions[0].faults
     words = _words([part for each in questions for part in each.parts])
-    unread = [str(error) for name, error in faults.items() if error.passing and _odds(name, words)]
-    sdists = [n for n in reference.possible_providers if isinstance(faults.get(n), NoWheelError)]
+    unread = [
+        str(error) for name, error in faults.items() if error.transient and _odds(name, words)
+    ]
+    sdists = [n for n in mention.possible_providers if isinstance(faults.get(n), NoWheelError)]
     excuse = f"{listed(sdists)} may provide it, but has no wheel to tell" if sdists else None
     paths = tuple(".".join(each.parts) for each in questions)
-    is_part = len(paths) < len(reference.sought)
+    is_part = len(paths) < len(mention.sought)
     return replace(
-        reference,
-        module=paths[0] if is_part else reference.module,
+        mention,
+        module=paths[0] if is_part else mention.module,
         sought=paths,
-        excuse=reference.excuse or excuse,
+        excuse=mention.excuse or excuse,
         doubt=listed(unread, 1) if unread else None,
     )
 
 
-def _paths(reference: Reference) -> tuple[str, ...]:
-    return reference.sought or (reference.module or reference.name,)
+def _paths(mention: Import) -> tuple[str, ...]:
+    return mention.sought or (mention.module,)
 
 
 def _reach(path: str) -> str | None:
     """What a script, a notebook or a document installs is for that file alone."""
-    form = form_of(path)
-    return None if form is None or is_manifest(form) else path
+    format = format_of(path)
+    return None if format is None or is_manifest(format) else path
 
 
 def _words(parts: Sequence[str]) -> set[str]:

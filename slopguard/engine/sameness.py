@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from slopguard.core.model import Finding, Location, Name, Reference
+from slopguard.core.model import Finding, Location, Mention, Name, Requirement
 from slopguard.core.safety import redact
 
 EARLIER_STAGE = {"young-project": "new-project"}
@@ -18,10 +18,11 @@ _ADDRESS = re.compile(r"([^:/]*+://)(?:[^/@]*+@)*+(.*)", re.DOTALL)
 class Sources:
     """Where `foreign-source` findings point: another address is another project."""
 
-    def __init__(self, references: Iterable[Reference]) -> None:
+    def __init__(self, mentions: Iterable[Mention]) -> None:
         self._addresses: dict[tuple[Name, Location], set[str]] = {}
-        for each in references:
-            for address in filter(None, (each.url, *each.file_hosts)):
+        for each in mentions:
+            hosts = each.file_hosts if isinstance(each, Requirement) else ()
+            for address in filter(None, (each.url, *hosts)):
                 self._addresses.setdefault((each.name, each.location), set()).add(_bare(address))
 
     def of(self, name: Name, findings: Iterable[Finding]) -> tuple[str, ...]:

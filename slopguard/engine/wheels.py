@@ -1,56 +1,56 @@
-"""The wheel that a reference stands for, if its project may be fetched from."""
+"""The wheel that a mention stands for, if its project may be fetched from."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePath
 
-from slopguard.core.model import Level, Name, Outcome, Reference
+from slopguard.core.model import Level, Mention, Name, Outcome, is_guess, requirements_among
 from slopguard.core.sources import group_by_name
 from slopguard.core.versions import chosen_release, pinned_version
 from slopguard.core.wheel import NoWheelError, Wheel, WheelError
-from slopguard.engine.rules.case import Case
-from slopguard.evidence.gatherer import Gatherer
-from slopguard.evidence.index.wheels.cache import Wanted
-
-Judge = Callable[[Mapping[Name, tuple[Reference, ...]]], Mapping[Name, tuple[Case, Level]]]
+from slopguard.engine.judging import Judge, Judged
+from slopguard.evidence.index.wheels.cache import WheelRequest
 
 
-class Provisions:
-    def __init__(self, gatherer: Gatherer, judge: Judge, run: Iterable[Reference]) -> None:
-        self._gatherer = gatherer
+class Wheels:
+    def __init__(self, judge: Judge, run: Iterable[Mention], own: Collection[Name]) -> None:
         self._judge = judge
-        self._mentions = group_by_name((r for r in run if r.location.kind != "import"), ())
+        self._evidence = judge.evidence
+        self._known = [each for each in run if not is_guess(each)]
+        self._own = own
+        self._mentions = group_by_name(requirements_among(self._known), ())
 
-    def wheels(
-        self, references: Collection[Reference], seconds: float
-    ) -> dict[Reference, Wheel | WheelError]:
-        undeclared = group_by_name((r for r in references if r.name not in self._mentions), ())
-        groups = {r.name: undeclared.get(r.name) or self._mentions[r.name] for r in references}
-        judged = self._judge(groups)
-        plans: dict[tuple[Name, str], Wanted | WheelError] = {}
-        for each in references:
+    def wheels_for(
+        self, mentions: Collection[Mention], seconds: float
+    ) -> dict[Mention, Wheel | WheelError]:
+        undeclared = group_by_name((r for r in mentions if r.name not in self._mentions), ())
+        groups = {r.name: undeclared.get(r.name) or self._mentions[r.name] for r in mentions}
+        judged = self._judge.names(groups, self._known, self._own)
+        plans: dict[tuple[Name, str], WheelRequest | WheelError] = {}
+        for each in mentions:
             if (key := (each.name, each.location.path)) not in plans:
-                plans[key] = self._plan(_governing(each, groups[each.name]), *judged[each.name])
-        wanted = {plan for plan in plans.values() if isinstance(plan, Wanted)}
-        found = self._gatherer.wheels(wanted, seconds)
-        results = {key: found[p] if isinstance(p, Wanted) else p for key, p in plans.items()}
-        return {each: results[each.name, each.location.path] for each in references}
+                plans[key] = self._plan(_governing(each, groups[each.name]), judged[each.name])
+        wanted = {plan for plan in plans.values() if isinstance(plan, WheelRequest)}
+        found = self._evidence.wheels(wanted, seconds)
+        results = {key: found[p] if isinstance(p, WheelRequest) else p for key, p in plans.items()}
+        return {each: results[each.name, each.location.path] for each in mentions}
 
-    def _plan(self, mention: Reference, case: Case, verdict: Level) -> Wanted | WheelError:
-        facts, name = case.facts, mention.name
+    def _plan(self, candidate: Mention, judged: Judged) -> WheelRequest | WheelError:
+        case, verdict = judged.case, judged.verdict
+        facts, name = case.facts, candidate.name
         if verdict is Level.BLOCK:
             return WheelError(f"{name} is blocked")
-        if mention.url:
+        if candidate.url:
             return NoWheelError(f"{name} comes from an address, not from an index")
         offers = [
-            Wanted(index, name, release)
+            WheelRequest(index, name, release, facts.private)
             for index, project, cooldown in (
-                (self._gatherer.trusted_source(name), facts.trusted_project, None),
-                (self._gatherer.indexes.reference, case.project, facts.cooldown),
+                (self._evidence.trusted_index(facts), facts.trusted_project, None),
+                (self._evidence.indexes.reference, case.project, facts.cooldown),
             )
-            if index and project
-            if (release := chosen_release(project, mention.specifier, cooldown))
+            if project
+            if (release := chosen_release(project, candidate.specifier, cooldown))
         ]
         if offers and verdict is not Level.UNVERIFIED:
             best = _highest(offers)
@@ -59,13 +59,13 @@ class Provisions:
             return NoWheelError(f"{name} {best.release.version} has no wheel")
         for answer in (facts.answer, facts.trusted_answer):
             if answer and answer.reason and answer.outcome is not Outcome.ABSENT:
-                return WheelError(f"{name} could not be checked: {answer.reason}", passing=True)
+                return WheelError(f"{name} could not be checked: {answer.reason}", transient=True)
         if offers:
             return WheelError(f"{name} is unverified")
         return NoWheelError(f"no configured index has that release of {name}")
 
 
-def _highest(offers: Sequence[Wanted]) -> Wanted:
+def _highest(offers: Sequence[WheelRequest]) -> WheelRequest:
     if len(offers) == 1:
         return offers[0]
     from packaging.version import Version
@@ -73,23 +73,23 @@ def _highest(offers: Sequence[Wanted]) -> Wanted:
     return max(offers, key=lambda each: Version(each.release.version))
 
 
-def _governing(reference: Reference, mentions: Sequence[Reference]) -> Reference:
+def _governing(mention: Mention, candidates: Sequence[Mention]) -> Mention:
     """The file's own declaration, else a pin or lock above it, else the nearest."""
-    here = PurePath(reference.location.path)
+    here = PurePath(mention.location.path)
 
-    def nearness(mention: Reference) -> tuple[int, ...]:
-        there = PurePath(mention.location.path)
-        exact = bool(mention.url or pinned_version(mention.specifier))
+    def nearness(candidate: Mention) -> tuple[int, ...]:
+        there = PurePath(candidate.location.path)
+        exact = bool(candidate.url or pinned_version(candidate.specifier))
         shared = len(set(here.parents).intersection(there.parents))
         is_above = there.parent in here.parents
-        is_manifest = mention.location.kind != "command"
+        is_manifest = candidate.location.kind != "command"
         return (
             there == here,
             is_manifest,
             exact and is_above,
             shared,
             exact,
-            bool(mention.specifier),
+            bool(candidate.specifier),
         )
 
-    return max(mentions, key=nearness)
+    return max(candidates, key=nearness)

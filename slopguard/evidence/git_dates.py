@@ -7,22 +7,22 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from slopguard.collect.tree.git import read_git
-from slopguard.core.model import Location, Reference
+from slopguard.core.model import Import, Location, Mention
 
 _MOST_LINES = 4
 _COMMIT = re.compile(rb"^\x00(\d+)$", re.MULTILINE)
 
 
-def earliest_commit(references: Iterable[Reference]) -> tuple[float, Location] | None:
+def earliest_commit(mentions: Iterable[Mention]) -> tuple[float, Location] | None:
     """A shallow clone and an uncommitted line give no date."""
     # A git process a line: declarations say most, and a few places are enough.
-    chosen = sorted(references, key=lambda each: each.location.kind == "import")[:_MOST_LINES]
+    chosen = sorted(mentions, key=lambda each: isinstance(each, Import))[:_MOST_LINES]
     dated = [(time, each.location) for each in chosen if (time := _date_of(each)) is not None]
     return min(dated, key=lambda each: each[0], default=None)
 
 
-def _date_of(reference: Reference) -> float | None:
-    location = reference.location
+def _date_of(mention: Mention) -> float | None:
+    location = mention.location
     path = Path(location.path).absolute()
     if location.path.startswith("<") or not location.text.strip():
         return None
@@ -40,7 +40,7 @@ def _date_of(reference: Reference) -> float | None:
         *("log", "--no-ext-diff", "--no-textconv", "--no-color", "--no-notes", "--text"),
         *("--format=%x00%at", f"-L{line},{line}:./{path.name}", "HEAD"),
     )
-    return _since(log or b"", reference)
+    return _since(log or b"", mention)
 
 
 def _find_line(committed: bytes, location: Location) -> int | None:
@@ -58,9 +58,9 @@ def _as_text(line: bytes) -> str:
     return line.replace(b"\0", b"").decode("utf-8-sig", "ignore").strip()
 
 
-def _since(log: bytes, reference: Reference) -> float | None:
+def _since(log: bytes, mention: Mention) -> float | None:
     """Go back through the line's changes, such as version bumps, while it asks for the name."""
-    asks = _request_for(reference)
+    asks = _request_for(mention)
     since = None
     _, *parts = _COMMIT.split(log)
     for time, patch in zip(parts[::2], parts[1::2], strict=True):
@@ -72,11 +72,11 @@ def _since(log: bytes, reference: Reference) -> float | None:
     return since
 
 
-def _request_for(reference: Reference) -> re.Pattern[str]:
-    if reference.module:
-        top = re.escape(reference.module.partition(".")[0])
+def _request_for(mention: Mention) -> re.Pattern[str]:
+    if isinstance(mention, Import):
+        top = re.escape(mention.module.partition(".")[0])
         return re.compile(rf"(?<![\w.]){top}(?!\w)")
-    name = reference.name.replace("-", "[-_.]++")
+    name = mention.name.replace("-", "[-_.]++")
     # A link or a path named something else: the project before it was published.
     link = r"""(?:\[[^\]]{0,200}\])?\s*+(?:@|=\s*+\{.{0,200}\b(?:git|path|url)\b)"""
     return re.compile(rf"(?<![\w./-])(?<!egg=){name}(?![\w./-])(?!{link})", re.IGNORECASE)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from slopguard.collect.installs.wanted import Wanted
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Level, Name, Package, Report, is_valid_name
-from slopguard.core.rules import AGE_AND_NAME_RULES
+from slopguard.core.rules import Trait, has_trait
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
 
 if TYPE_CHECKING:
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
 
 
 class Dialogue:
@@ -51,9 +51,8 @@ class Dialogue:
 
     def accepts_warnings(self, report: Report) -> bool:
         for package in report.packages if self.at_terminal else ():
-            doubted = any(
-                f.level is Level.WARN and f.rule in AGE_AND_NAME_RULES for f in package.findings
-            )
+            warnings = (each for each in package.findings if each.level is Level.WARN)
+            doubted = has_trait(warnings, Trait.AGE_OR_NAME)
             if doubted and package.name not in self._accepted:
                 if _ask(f"Fetch {package.name} anyway? [y/N] ").lower() not in ("y", "yes"):
                     return False
@@ -61,7 +60,12 @@ class Dialogue:
         return True
 
     def settle(
-        self, package: Package, args: list[str], wanted: Wanted, engine: Engine, settings: Settings
+        self,
+        package: Package,
+        args: list[str],
+        wanted: Wanted,
+        session: Session,
+        settings: Settings,
     ) -> bool:
         """Offer the ways out of a block. True if one was taken, which may have changed `args`."""
         if not is_valid_name(package.name):
@@ -77,9 +81,9 @@ class Dialogue:
             return True
         try:
             if choice in ("a", "approve"):
-                return self._approve({package.name: engine.answer(package.name)}, settings)
+                return self._approve({package.name: session.answer(package.name)}, settings)
             if choice in ("d", "dependencies"):
-                return self._approve(_with_dependencies(package.name, wanted, engine), settings)
+                return self._approve(_with_dependencies(package.name, wanted, session), settings)
         except UsageError as error:
             self.say(str(error))
         return False
@@ -105,13 +109,13 @@ class Dialogue:
         return is_new
 
 
-def _with_dependencies(name: Name, wanted: Wanted, engine: Engine) -> dict[Name, Answer]:
+def _with_dependencies(name: Name, wanted: Wanted, session: Session) -> dict[Name, Answer]:
     """Lists them, so that the user sees what the reason is asked for."""
     from slopguard.session.approving import named, propose
 
-    asked = [each for each in wanted.references if each.name == name]
+    asked = [each for each in wanted.mentions if each.name == name]
     chosen = [named(name, each.specifier, each.extras) for each in asked] or [named(name)]
-    proposal = propose(engine, chosen)
+    proposal = propose(session, chosen)
     for line in proposal.lines():
         print(printable(line), file=sys.stderr)
     return proposal.answers

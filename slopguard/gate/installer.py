@@ -20,7 +20,7 @@ REMOVE_TOGETHER = "locking again needs what remains: remove every blocked projec
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CachedRelease:
     """A release that the installer could take from the guarded cache without any request."""
 
     name: Name
@@ -80,14 +80,14 @@ class Plan(ABC):
         """Whether the steps, having failed with this code, can safely run again."""
         return not self.wanted.reads_pipe
 
-    def forget_files(self, entries: Sequence[Entry]) -> None:  # noqa: B027
+    def forget_files(self, entries: Sequence[CachedRelease]) -> None:  # noqa: B027
         """Drop any record of which files these releases have: the cooldown hid some."""
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """Which of the cached projects the installer may use without any request."""
-        return cached & {*self.wanted.locked, *(each.name for each in self.wanted.references)}
+        return cached & {*self.wanted.locked, *(each.name for each in self.wanted.mentions)}
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         """Remove these from the cache. OSError or SubprocessError refuses the install."""
         if self.cache and self.cache.exists():
             shutil.rmtree(self.cache)

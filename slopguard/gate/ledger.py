@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from slopguard.core.model import Name, is_valid_name
-from slopguard.gate.installer import Entry
+from slopguard.gate.installer import CachedRelease
 
 
 class Ledger:
@@ -17,7 +17,7 @@ class Ledger:
         self._folder = cache.with_name(cache.name + ".ledger") if cache else None
         self.passed: set[Name] = set()
         """The projects whose entries were found sound at the start of this run."""
-        self._at_start: dict[Name, set[Entry]] = {}
+        self._at_start: dict[Name, set[CachedRelease]] = {}
         if self._folder is None:
             return
         # In this order: another run makes the ledger first, and fills the cache afterwards.
@@ -27,26 +27,26 @@ class Ledger:
         for filename in os.listdir(self._folder):
             name, *rest = filename.split("@")
             if len(rest) == 2 and is_valid_name(name):
-                entry = Entry(Name(name), rest[0], rest[1] == "private")
+                entry = CachedRelease(Name(name), rest[0], rest[1] == "private")
                 self._at_start.setdefault(entry.name, set()).add(entry)
 
     def names(self) -> set[Name]:
         return {name for name, held in self._at_start.items() if held}
 
-    def held(self, name: Name) -> list[Entry]:
+    def held(self, name: Name) -> list[CachedRelease]:
         """What earlier runs admitted of this project."""
         return list(self._at_start.get(name, ()))
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Iterable[CachedRelease]) -> None:
         for path in self._paths(entries):
             path.touch()
 
-    def remove(self, entries: Iterable[Entry]) -> None:
+    def remove(self, entries: Iterable[CachedRelease]) -> None:
         for entry in entries:
             self._at_start.get(entry.name, set()).discard(entry)
             for path in self._paths([entry]):
                 path.unlink(missing_ok=True)
 
-    def _paths(self, entries: Iterable[Entry]) -> list[Path]:
+    def _paths(self, entries: Iterable[CachedRelease]) -> list[Path]:
         names = (f"{e.name}@{e.version}@{'private' if e.private else 'public'}" for e in entries)
         return [self._folder / name for name in names] if self._folder else []

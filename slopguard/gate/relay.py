@@ -11,8 +11,8 @@ from slopguard.collect.installs.local_files import needs_in, sure_needs_in
 from slopguard.core.filenames import claims_of, file_name, is_archive, release_of
 from slopguard.core.safety import printable, redact
 from slopguard.gate import freshness
+from slopguard.gate.admission import Admission
 from slopguard.gate.cooldown.holds import Cooled
-from slopguard.gate.judge import Judge
 from slopguard.gate.proxy import Headers, Reply, Request, header, plain_reply
 from slopguard.gate.upstream import Response, UnreachableError, Upstream
 
@@ -29,7 +29,7 @@ _ARCHIVE_TYPES = ("application/zip", "application/x-gzip", "application/gzip", "
 class Relay:
     def __init__(
         self,
-        judge: Judge,
+        admission: Admission,
         upstream: Upstream,
         *,
         files_keep: bool = False,
@@ -40,7 +40,7 @@ class Relay:
         self.troubles: dict[str, str] = {}
         """By host, why it could not be reached."""
         self.failures: list[Exception] = []
-        self._judge = judge
+        self._admission = admission
         self._files_keep = files_keep
         self._stores_all = stores_all
         self._stamps_files = stamps_files
@@ -69,8 +69,8 @@ class Relay:
         if self.failures:
             return plain_reply(403, "slopguard failed, so nothing may pass")
         url = request.url
-        is_file = self._judge.is_file(url)
-        if is_file and (reason := self._judge.refusal(url)):
+        is_file = self._admission.is_file(url)
+        if is_file and (reason := self._admission.refusal(url)):
             return plain_reply(403, reason)
         if is_file and (reason := self._local_refusal(request)):
             return plain_reply(403, reason)
@@ -80,7 +80,7 @@ class Relay:
             return known
         request = replace(request, headers=freshness.unstamped(request.headers))
         if not is_file:
-            self._judge.expect_page(url)
+            self._admission.expect_page(url)
         if not is_file or release_of(url):
             # A stored page must pass in full, or its links would be unknown and none be held.
             request = replace(request, headers=_without(request.headers, _CONDITIONS))
@@ -92,13 +92,13 @@ class Relay:
         url = request.url
         stamps = is_file and self._stamps_files
         if location := response.header(b"location"):
-            self._judge.saw_redirect(url, location)
+            self._admission.saw_redirect(url, location)
         served_as = _served_as(response)
         if served_as or (not is_file and _has_archive_type(response)):
-            if reason := self._judge.refusal(url, served_as):
-                self._judge.asked_too_early = True
+            if reason := self._admission.refusal(url, served_as):
+                self._admission.asked_too_early = True
                 return plain_reply(403, reason)
-            if not is_file and (reason := self._judge.local_refusal(None)):
+            if not is_file and (reason := self._admission.local_refusal(None)):
                 return plain_reply(403, reason)
             is_file = True
         body, cooled = response.stream(), Cooled()
@@ -106,13 +106,13 @@ class Relay:
             raw, text = response.read()
             body, project = iter([raw]), None
             if not is_file:
-                project = self._judge.saw_page(url, response.header(b"content-type"), text)
+                project = self._admission.saw_page(url, response.header(b"content-type"), text)
             if project or release_of(url):
                 cooled = self._cool(request, response, text)
             elif is_file:
-                self._judge.expect_needs(url, sure_needs_in(text))
+                self._admission.expect_needs(url, sure_needs_in(text))
                 self._note_file(url, text)
-            if project and (reason := self._judge.page_refusal(project)):
+            if project and (reason := self._admission.page_refusal(project)):
                 return plain_reply(403, reason)
         headers = self._headers(url, response, is_file, recent=cooled.recent)
         if cooled.body is not None:
@@ -125,7 +125,7 @@ class Relay:
         return Reply(response.status, response.reason, headers, body)
 
     def _cool(self, request: Request, response: Response, page: bytes) -> Cooled:
-        holds, listed = self._judge.holds, self._judge.cooled_as(request.url)
+        holds, listed = self._admission.holds, self._admission.cooled_as(request.url)
         if holds is None or listed is None:
             return Cooled()
 
@@ -143,18 +143,18 @@ class Relay:
     def _note_file(self, url: str, metadata: bytes = b"") -> None:
         release = release_of(url)
         for claim in [release] if release else claims_of(file_name(url)):
-            if self._judge.holds:
-                self._judge.holds.saw_file(claim, metadata)
+            if self._admission.holds:
+                self._admission.holds.saw_file(claim, metadata)
 
     def _headers(self, url: str, response: Response, is_file: bool, *, recent: bool) -> Headers:
-        keeps = self._files_keep and self._judge.is_listed(url)
+        keeps = self._files_keep and self._admission.is_listed(url)
         headers = _reply_headers(response, is_file, keeps, self._stores_all)
-        if self._page_seconds and not (is_file or recent) and self._judge.may_reuse(url):
+        if self._page_seconds and not (is_file or recent) and self._admission.may_reuse(url):
             return freshness.briefly_fresh(headers, response.headers, self._page_seconds)
         return headers
 
     def _local_refusal(self, request: Request) -> str | None:
-        if not self._judge.watches_local_files:
+        if not self._admission.watches_local_files:
             return None
         needs = None
         parts = urlsplit(request.url)
@@ -163,7 +163,7 @@ class Relay:
             headers = [(k, v) for k, v in request.headers if k.lower() in _IDENTIFYING]
             with closing(self._send(Request("GET", url, headers, iter(())))) as response:
                 needs = needs_in(response.read()[1]) if response.status == 200 else None
-        return self._judge.local_refusal(needs)
+        return self._admission.local_refusal(needs)
 
     def _send(self, request: Request) -> Response:
         headers = _without(request.headers, _HOP_BY_HOP)

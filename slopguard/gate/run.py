@@ -35,7 +35,7 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
     # Most objects are made by imports and live to the end. Searching them for cycles is waste.
     gc.set_threshold(100_000)
     try:
-        from slopguard.gate.session import run_guarded
+        from slopguard.gate.guarding import run_guarded
 
         return run_guarded(tool, installer, program, list(args))
     except KeyboardInterrupt:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from slopguard.core.model import Include, Kind, Level, Reference, is_valid_name, normalise
+from slopguard.core.model import Include, Kind, Level, Requirement, is_valid_name, normalise
 from slopguard.readers import pep508
 from slopguard.readers.ignores import NO_IGNORES
 from slopguard.readers.limits import MAX_LINE_LENGTH
-from slopguard.readers.pep508 import Invalid, Requirement
+from slopguard.readers.pep508 import Invalid, Parsed
 from slopguard.readers.source import Source, quoted
 
 VARIABLE = re.compile(r"\$\{[A-Z0-9_]++\}")
@@ -66,7 +66,7 @@ class Entry(NamedTuple):
     def problem(self, message: str, at: int = 0, level: Level = Level.UNVERIFIED) -> None:
         self.source.problem(self.offset_of(at), message, level)
 
-    def refer(self, requirement: Requirement, at: int = 0) -> None:
+    def refer(self, requirement: Parsed, at: int = 0) -> None:
         name, specifier, extras, url = requirement
         if url and LOCAL_ADDRESS.match(url):
             self.source.local_paths.append(url)
@@ -78,13 +78,13 @@ class Entry(NamedTuple):
         location = self.source.locate(start, length, self.kind)
         marker = self.text.rpartition(url)[2] if url else self.text
         marker = marker.partition(";")[2].strip()
-        self.source.references.append(
-            Reference(
+        self.source.mentions.append(
+            Requirement(
                 normalise(name),
                 location,
                 specifier,
-                extras,
                 url,
+                extras=extras,
                 ignores=self.ignores,
                 marker=marker,
             )
@@ -101,7 +101,7 @@ class Entry(NamedTuple):
 
     def salvage_name(self) -> None:
         if not self.expanded and (found := pep508.recognise_name(self.text)):
-            self.refer(Requirement(found[1]), found.start(1))
+            self.refer(Parsed(found[1]), found.start(1))
 
 
 def add_standard(entry: Entry) -> None:
@@ -175,17 +175,17 @@ def _add_address(entry: Entry, url: str) -> None:
             entry.source.problem(entry.offset_of(0), message, Level.WARN, "foreign-source")
 
 
-def _label_of(url: str) -> Requirement | None:
+def _label_of(url: str) -> Parsed | None:
     """The name that an address claims for itself. It says nothing of what is there."""
     from pip_requirements_parser import InvalidWheelFilename, Link, Wheel
 
     try:
         link = Link(url)
         if link.is_wheel:
-            label = Requirement(link.filename.partition("-")[0], url=url)
+            label = Parsed(link.filename.partition("-")[0], url=url)
             Wheel(link.filename[-255:])
         elif egg := _EGG.match(link.egg_fragment or ""):
-            label = Requirement(egg[1], "", tuple(sorted(egg[2].split(","))) if egg[2] else (), url)
+            label = Parsed(egg[1], "", tuple(sorted(egg[2].split(","))) if egg[2] else (), url)
         else:
             return None
     except (ValueError, AssertionError, InvalidWheelFilename):

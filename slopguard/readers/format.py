@@ -14,7 +14,7 @@ class Reader(Protocol):
         """Add what the text holds to `source`."""
 
 
-class Form(NamedTuple):
+class Format(NamedTuple):
     module: str
     """Under `slopguard.readers`; loaded on first use."""
     file_name: str

@@ -11,7 +11,7 @@ from typing import cast
 from slopguard.core.model import Problem, Reading
 from slopguard.readers import documents, manifests
 from slopguard.readers.decoding import decode_requirements
-from slopguard.readers.format import Form, Reader
+from slopguard.readers.format import Format, Reader
 from slopguard.readers.limits import (
     MAX_FILE_BYTES,
     MAX_INDEXES,
@@ -32,18 +32,18 @@ _LINE_ENDS = "\n\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _JINJA = re.compile(r"\{[{%#]")
 
 # The first whose name matches is taken, so setup.py comes before other Python files.
-FORMS = {
-    **manifests.FORMS,
-    "pyproject": Form("manifests.pyproject", r".*/pyproject\.toml", True, ("toml",)),
-    "python": Form("python.imports", r".*\.py[iw]?", False, ("python", "python3", "py", "pycon")),
-    "requirements": Form(
+FORMATS = {
+    **manifests.FORMATS,
+    "pyproject": Format("manifests.pyproject", r".*/pyproject\.toml", True, ("toml",)),
+    "python": Format("python.imports", r".*\.py[iw]?", False, ("python", "python3", "py", "pycon")),
+    "requirements": Format(
         "manifests.requirements", _REQUIREMENTS_NAMES, True, ("requirements", "pip-requirements")
     ),
-    **documents.FORMS,
+    **documents.FORMATS,
 }
 
 
-def form_of(path: str) -> str | None:
+def format_of(path: str) -> str | None:
     """The format that a file's name implies; None if it is not picked up from a folder."""
     tail = "/".join(f"/{path}".replace("\\", "/").lower().rsplit("/", 2)[-2:])
     # No file system allows more, and the patterns are not linear.
@@ -51,41 +51,41 @@ def form_of(path: str) -> str | None:
     return _NAMES[int(found.lastgroup[1:])] if found and found.lastgroup else None
 
 
-_NAMES = tuple(FORMS)
+_NAMES = tuple(FORMATS)
 
 
 @cache
 def _file_names() -> re.Pattern[str]:
-    forms = enumerate(FORMS.values())
-    choices = "|".join(f"(?P<f{number}>{form.file_name})" for number, form in forms)
+    formats = enumerate(FORMATS.values())
+    choices = "|".join(f"(?P<f{number}>{format.file_name})" for number, format in formats)
     return re.compile(choices, re.DOTALL)  # A file name may hold a line break.
 
 
-def is_manifest(form: str | None) -> bool:
-    return form in FORMS and FORMS[form].manifest
+def is_manifest(format: str | None) -> bool:
+    return format in FORMATS and FORMATS[format].manifest
 
 
 _loaded: dict[str, Reader] = {}
 
 
-def reader_for(form: str) -> Reader:
-    if form not in _loaded:
-        if form not in FORMS:
-            raise ValueError(f"no such form: {form!r}")
-        _loaded[form] = cast(Reader, import_module(f"slopguard.readers.{FORMS[form].module}"))
-    return _loaded[form]
+def reader_for(format: str) -> Reader:
+    if format not in _loaded:
+        if format not in FORMATS:
+            raise ValueError(f"no such format: {format!r}")
+        _loaded[format] = cast(Reader, import_module(f"slopguard.readers.{FORMATS[format].module}"))
+    return _loaded[format]
 
 
 def read(
     path: str,
     data: bytes,
     *,
-    form: str | None = None,
+    format: str | None = None,
     environ: Mapping[str, str] = MappingProxyType({}),
     deep: bool = False,
     stdlib: bool = True,
 ) -> Reading:
-    """Read one file. `path` is shown in locations and, unless `form` is given, picks the reader.
+    """Read one file. `path` is shown in locations and, unless `format` is given, picks the reader.
 
     Values from `environ` end up in names and addresses, so pass it only on behalf of an
     installer that is about to expand them itself. Without `stdlib`, imports of the standard
@@ -93,34 +93,34 @@ def read(
     """
     if len(data) > MAX_FILE_BYTES:
         return Reading(problems=(Problem(path, 0, TOO_LARGE),))
-    form = form or form_of(path)
-    decoded = reader_for(form).decode(data) if form else decode_requirements(data)
+    format = format or format_of(path)
+    decoded = reader_for(format).decode(data) if format else decode_requirements(data)
     source = Source(path, decoded.text)
-    source.wants_stdlib = stdlib or deep or form != "python"
+    source.wants_stdlib = stdlib or deep or format != "python"
     if decoded.fault:
         source.problem(None, decoded.fault)
     try:
-        return _read(source, form, environ, deep)
+        return _read(source, format, environ, deep)
     except OverLimit as limit:
         source.problem(None, str(limit))
         return _finish(source)
 
 
 def _finish(source: Source) -> Reading:
-    if any(len(each.indexes) > MAX_INDEXES for each in source.references):
+    if any(len(each.indexes) > MAX_INDEXES for each in source.mentions):
         source.problem(None, TOO_MANY_INDEXES)
-        source.references[:] = [
-            replace(each, indexes=each.indexes[:MAX_INDEXES]) for each in source.references
+        source.mentions[:] = [
+            replace(each, indexes=each.indexes[:MAX_INDEXES]) for each in source.mentions
         ]
     return source.reading()
 
 
-def _read(source: Source, form: str | None, environ: Mapping[str, str], deep: bool) -> Reading:
-    is_long = len(source.text) > MAX_LINES and form not in ("python", "notebook")
+def _read(source: Source, format: str | None, environ: Mapping[str, str], deep: bool) -> Reading:
+    is_long = len(source.text) > MAX_LINES and format not in ("python", "notebook")
     if is_long and sum(map(source.text.count, _LINE_ENDS)) > MAX_LINES:
         raise OverLimit(MAX_LINES, "lines")
-    if form:
-        reader_for(form).read(source, environ)
+    if format:
+        reader_for(format).read(source, environ)
     else:
         from slopguard.readers.sniffing import read_unknown
 
@@ -129,9 +129,9 @@ def _read(source: Source, form: str | None, environ: Mapping[str, str], deep: bo
         from slopguard.readers.python.uses import with_uses
 
         source.imports = with_uses(source.imports, source.python)
-    if form and is_manifest(form) and _JINJA.search(source.text):
+    if format and is_manifest(format) and _JINJA.search(source.text):
         from slopguard.readers.jinja import reread
 
-        again = partial(reader_for(form).read, environ=environ)
-        return reread(source, again, by_line=form == "requirements") or _finish(source)
+        again = partial(reader_for(format).read, environ=environ)
+        return reread(source, again, by_line=format == "requirements") or _finish(source)
     return _finish(source)

@@ -38,7 +38,7 @@ _SINGLE_EQUALS = re.compile(r"(?<![=<>!~])=(?![=<>])")
 _INSTALL_COMMAND = re.compile(r"\bpip3? install\b")
 
 
-class Requirement(NamedTuple):
+class Parsed(NamedTuple):
     name: str
     """As written."""
     specifier: str = ""
@@ -54,23 +54,23 @@ class Invalid(ValueError):
         self.offset = offset
 
 
-def parse_plain(text: str) -> Requirement | None:
+def parse_plain(text: str) -> Parsed | None:
     plain = _PLAIN.fullmatch(text)
     if plain is None:
         return None
     name, extras, specifier = plain.groups("")
     listed = tuple(sorted(set(extras.replace(" ", "").split(",")))) if extras else ()
-    return Requirement(name, specifier.replace(" ", ""), listed)
+    return Parsed(name, specifier.replace(" ", ""), listed)
 
 
-def parse(text: str) -> Requirement:
+def parse(text: str) -> Parsed:
     requirement = parse_plain(text) or _parse_fully(text)
     if not is_valid_name(requirement.name):
         raise Invalid(f"{quoted(requirement.name)} is not a valid project name")
     return requirement
 
 
-def _parse_fully(text: str) -> Requirement:
+def _parse_fully(text: str) -> Parsed:
     from packaging import requirements
 
     try:
@@ -80,7 +80,7 @@ def _parse_fully(text: str) -> Requirement:
         raise Invalid("its marker is nested too deeply") from None
     except (ValueError, SyntaxError) as error:
         raise _diagnose(text, error) from None
-    return Requirement(parsed.name, specifier, tuple(sorted(parsed.extras)), parsed.url)
+    return Parsed(parsed.name, specifier, tuple(sorted(parsed.extras)), parsed.url)
 
 
 def check_marker(text: str, start: int) -> None:

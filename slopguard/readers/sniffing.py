@@ -33,9 +33,9 @@ def read_unknown(source: Source, environ: Mapping[str, str]) -> None:
         source.problem(None, "there is nothing to check: the input is empty")
     elif "\0" in text:
         source.problem(None, "this is binary data, not text; it was not checked")
-    elif form := _sniff(text):
-        reader_for(form).read(source, environ)
-        if form == "python" and _COMMAND.search(text):
+    elif format := _sniff(text):
+        reader_for(format).read(source, environ)
+        if format == "python" and _COMMAND.search(text):
             from slopguard.readers.documents.answer import read_advice
 
             read_advice(source)
@@ -46,9 +46,9 @@ def read_unknown(source: Source, environ: Mapping[str, str]) -> None:
 def _sniff(text: str) -> str | None:
     if _is_fenced(text):
         return "answer"
-    for form, sign in _SIGNS.items():
+    for format, sign in _SIGNS.items():
         if re.search(sign, text, re.MULTILINE):
-            return form
+            return format
     if pyproject.recognises(text):
         return "pyproject"
     has_command = _COMMAND.search(text) is not None

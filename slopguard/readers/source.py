@@ -1,7 +1,7 @@
 """One text being read: turns offsets into positions and collects what a reader finds."""
 
 from slopguard.core.model import (
-    Import,
+    ImportStatement,
     Include,
     Kind,
     Level,
@@ -9,7 +9,7 @@ from slopguard.core.model import (
     Name,
     Problem,
     Reading,
-    Reference,
+    Requirement,
     worst,
 )
 from slopguard.core.safety import printable, redact
@@ -29,8 +29,8 @@ class Source:
         self.path = path
         self.cell = cell
         self.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-        self.references: list[Reference] = []
-        self.imports: list[Import] = []
+        self.mentions: list[Requirement] = []
+        self.imports: list[ImportStatement] = []
         self.problems: list[Problem] = []
         self.includes: list[Include] = []
         self.indexes: list[str] = []
@@ -39,7 +39,7 @@ class Source:
         self.import_roots: list[str] = []
         self.local_projects: list[Name] = []
         self.workspace_members: list[str] = []
-        self.workspace_sources: list[Reference] = []
+        self.workspace_sources: list[Requirement] = []
         self.is_python = False
         self.wants_stdlib = True
         self.python_parts: list[Source] = []
@@ -59,7 +59,7 @@ class Source:
         return Location(self.path, self._number, column, kind, length, self._line, self.cell)
 
     def _check_room(self) -> None:
-        count = len(self.references) + len(self.imports) + len(self.includes) + len(self.problems)
+        count = len(self.mentions) + len(self.imports) + len(self.includes) + len(self.problems)
         if count > MAX_MENTIONS:
             raise OverLimit(MAX_MENTIONS, "requirements, imports and problems")
 
@@ -101,7 +101,7 @@ class Source:
 
     def absorb(self, part: "Source") -> None:
         self.python_parts += part.python
-        self.references += part.references
+        self.mentions += part.mentions
         self.imports += part.imports
         self.problems += part.problems
         self.includes += part.includes
@@ -118,7 +118,7 @@ class Source:
             level = worst(problem.level for problem in rest)
             problems[MAX_PROBLEMS:] = [Problem(self.path, rest[0].line, message, level)]
         return Reading(
-            references=tuple(self.references),
+            mentions=tuple(self.mentions),
             imports=tuple(self.imports),
             problems=tuple(problems),
             includes=tuple(self.includes),

@@ -24,7 +24,7 @@ class Point:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ReportItem:
     """One package of one target, or one problem. Its level is pass if nothing of it is open."""
 
     subject: str
@@ -50,26 +50,26 @@ class Entry:
         return "resolved" if self.change == "resolved" else self.level.value
 
 
-def entries(report: Report) -> list[Entry]:
+def entries(report: Report) -> list[ReportItem]:
     found = [entry for package in report.packages for entry in _of_package(package)]
     found += map(_of_problem, report.problems)
     return sorted(found, key=lambda e: (-e.level.severity, _URGENCY[e.change], e.target, e.subject))
 
 
-def by_target(ordered: Iterable[Entry]) -> dict[str, list[Entry]]:
+def by_target(ordered: Iterable[ReportItem]) -> dict[str, list[ReportItem]]:
     """Each target stands where its most urgent entry does."""
-    groups: dict[str, list[Entry]] = defaultdict(list)
+    groups: dict[str, list[ReportItem]] = defaultdict(list)
     for entry in ordered:
         groups[entry.target].append(entry)
     return groups
 
 
-def worth_telling(entry: Entry) -> bool:
+def worth_telling(entry: ReportItem) -> bool:
     """A target that was not read is told on every pass: its silence would look like good news."""
     return entry.change != "unchanged" or entry.is_whole_target
 
 
-def _of_package(package: Package) -> Iterator[Entry]:
+def _of_package(package: Package) -> Iterator[ReportItem]:
     target = package.target or ""
     if findings := wording.shown(package):
         points = tuple(
@@ -84,24 +84,24 @@ def _of_package(package: Package) -> Iterator[Entry]:
         )
         change = "unchanged" if package.change == "resolved" else package.change
         guess, step = wording.guess(package), next_step(package, findings)
-        yield Entry(
+        yield ReportItem(
             package.name, target, change, points[0].level, points, package.notes, guess, step
         )
     elif is_news(package):
         point = Point(Level.PASS, "", f"{package.name} passes", package.locations, package.change)
-        yield Entry(package.name, target, package.change, Level.PASS, (point,), package.notes)
+        yield ReportItem(package.name, target, package.change, Level.PASS, (point,), package.notes)
     if package.resolved:
         points = tuple(
             Point(Level.PASS, gone.rule, f"was: {gone.message}", (), "resolved")
             for gone in package.resolved
         )
-        yield Entry(package.name, target, "resolved", Level.PASS, points)
+        yield ReportItem(package.name, target, "resolved", Level.PASS, points)
 
 
-def _of_problem(problem: Problem) -> Entry:
+def _of_problem(problem: Problem) -> ReportItem:
     level = problem.level if is_open(problem) else Level.PASS
     point = Point(level, problem.rule, problem.message, (problem,), problem.change)
     step = "" if level in (Level.WARN, Level.PASS) else wording.MEND
     target = problem.target or ""
     subject = "whole repository" if problem.rule == UNREADABLE_TARGET else problem.path
-    return Entry(subject, target, problem.change, level, (point,), step=step, is_package=False)
+    return ReportItem(subject, target, problem.change, level, (point,), step=step, is_package=False)

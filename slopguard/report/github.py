@@ -7,7 +7,7 @@ from typing import TextIO
 from slopguard.core.model import Level, Report
 from slopguard.report import wording
 from slopguard.report.changes import WORDS
-from slopguard.report.entries import Entry, Point, entries, worth_telling
+from slopguard.report.entries import Point, ReportItem, entries, worth_telling
 from slopguard.report.places import NO_FILE, RepositoryPaths, region
 from slopguard.report.style import Pen, clean, clipped
 
@@ -30,7 +30,7 @@ def write_annotations(report: Report, stream: TextIO, *, verbose: bool = False) 
     stream.write(Pen.of(stream).fit("".join(f"{line}\n" for line in lines)))
 
 
-def _annotation(entry: Entry, point: Point, paths: RepositoryPaths) -> str:
+def _annotation(entry: ReportItem, point: Point, paths: RepositoryPaths) -> str:
     properties: dict[str, object] = {}
     # A target's files are not those of the repository whose workflow this is.
     if point.places and not entry.target and (at := point.places[0]).path not in NO_FILE:
@@ -57,5 +57,5 @@ def _annotation(entry: Entry, point: Point, paths: RepositoryPaths) -> str:
     return f"::{_COMMANDS[point.level]} {settings}::{text}"
 
 
-def _named(entry: Entry, point: Point) -> str:
+def _named(entry: ReportItem, point: Point) -> str:
     return point.message if entry.subject in point.message else f"{entry.subject}: {point.message}"

@@ -14,7 +14,7 @@ from slopguard.core.rules import RULES
 from slopguard.report import wording
 from slopguard.report.changes import WORDS, is_pass
 from slopguard.report.chart import chart, moment
-from slopguard.report.entries import Entry, by_target, entries
+from slopguard.report.entries import ReportItem, by_target, entries
 from slopguard.report.excerpt import excerpt
 from slopguard.report.style import clean, clipped, counted
 
@@ -71,13 +71,13 @@ def write_html(report: Report, stream: TextIO, *, verbose: bool = False) -> None
         chart=chart(report.passes) if report.passes else None,
         labels=_LABELS,
         changes=WORDS,
-        meanings=RULES,
+        meanings={name: rule.meaning for name, rule in RULES.items()},
     )
     # Plain ASCII reads the same whatever encoding the stream has.
     stream.write(page.encode("ascii", "xmlcharrefreplace").decode() + "\n")
 
 
-def _headline(report: Report, urgent: list[Entry]) -> str:
+def _headline(report: Report, urgent: list[ReportItem]) -> str:
     if not urgent:
         return "Nothing was checked" if wording.nothing_to_do(report) else "Nothing needs action"
     level = urgent[0].level
@@ -87,7 +87,7 @@ def _headline(report: Report, urgent: list[Entry]) -> str:
     return f"{number:,} {'blocked' if level is Level.BLOCK else 'could not be checked'}"
 
 
-def _tally(found: list[Entry]) -> dict[str, int]:
+def _tally(found: list[ReportItem]) -> dict[str, int]:
     counts = Counter(entry.status for entry in found)
     return {status: counts[status] for status in _LABELS if counts[status]}
 

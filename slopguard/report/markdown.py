@@ -9,7 +9,7 @@ from typing import TextIO
 from slopguard.core.model import Level, Report
 from slopguard.report import wording
 from slopguard.report.changes import WORDS, is_pass
-from slopguard.report.entries import Entry, by_target, entries, worth_telling
+from slopguard.report.entries import ReportItem, by_target, entries, worth_telling
 from slopguard.report.style import Pen, clipped
 
 # A comment on GitHub holds 65,536 characters, a job summary 1 MiB.
@@ -26,7 +26,7 @@ def write_markdown(report: Report, stream: TextIO, *, verbose: bool = False) -> 
     notes = [f"> Note: {_prose(note)}\n" for note in report.notes[:_NOTES_SHOWN]]
     told = [entry for entry in entries(report) if verbose or worth_telling(entry)]
     room = _ROOM - sum(map(len, head + notes))
-    items: dict[Entry, str] = {}
+    items: dict[ReportItem, str] = {}
     for entry in told:
         item = "\n".join(_item(entry))
         room -= len(item) + len(_heading(entry.target)) + 2
@@ -46,7 +46,7 @@ def _heading(target: str) -> str:
     return f"### {_code(target)}\n" if target else ""
 
 
-def _item(entry: Entry) -> Iterator[str]:
+def _item(entry: ReportItem) -> Iterator[str]:
     change = entry.change if entry.change != "resolved" else None
     yield f"- **{entry.status}** {_code(entry.subject)}" + (f" ({WORDS[change]})" if change else "")
     for point in entry.points:

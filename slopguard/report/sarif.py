@@ -19,7 +19,7 @@ from slopguard.core.rules import RULES
 from slopguard.core.safety import redact
 from slopguard.report import wording
 from slopguard.report.advice import advice_on
-from slopguard.report.entries import Entry, Point, entries
+from slopguard.report.entries import Point, ReportItem, entries
 from slopguard.report.places import RepositoryPaths, first_in_each_file, region
 from slopguard.report.style import clean, clipped
 
@@ -88,7 +88,7 @@ def _log(report: Report, results: Sequence[Json], left_out: int, bases: dict[str
 
 
 def _rule(rule: str, level: Level) -> Json:
-    meaning = RULES.get(rule, _UNREAD)
+    meaning = RULES[rule].meaning if rule in RULES else _UNREAD
     advice = advice_on(rule) if rule in RULES else wording.MEND
     critical = level is Level.BLOCK and rule in _CRITICAL
     return {
@@ -104,7 +104,7 @@ def _rule(rule: str, level: Level) -> Json:
     }
 
 
-def _results(found: Sequence[Entry], bases: dict[str, str]) -> Iterator[Json]:
+def _results(found: Sequence[ReportItem], bases: dict[str, str]) -> Iterator[Json]:
     paths = RepositoryPaths()
     seen: Counter[str] = Counter()
     for entry in found:
@@ -121,7 +121,7 @@ def _results(found: Sequence[Entry], bases: dict[str, str]) -> Iterator[Json]:
 
 
 def _result(
-    entry: Entry, point: Point, at: Location | Problem, artifact: Json, fingerprint: str
+    entry: ReportItem, point: Point, at: Location | Problem, artifact: Json, fingerprint: str
 ) -> Json:
     where = [f"in {entry.target}"] * bool(entry.target)
     where += [f"cell {at.cell}, line {at.line}"] * bool(at.cell)

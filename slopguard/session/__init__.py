@@ -1,1 +1,98 @@
-"""Wires the parts together, for every front door."""
+"""Wires the parts together. Every front door asks its questions through a `Session`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Self
+
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Answer, Cooldown, Explanation, Metadata, Name, Progress, Report
+from slopguard.core.settings import Settings
+from slopguard.engine import check as stages
+from slopguard.engine.baseline import Baseline
+from slopguard.engine.judging import Judge
+from slopguard.engine.policy import Policy
+from slopguard.engine.reporting import explanation_of
+from slopguard.evidence.gathering import Evidence
+from slopguard.evidence.scope import Scope
+
+
+class Session:
+    """One run under one project's settings. Safe to share between threads."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        installing: bool = False,
+        baseline: Baseline | None = None,
+        evidence: Evidence | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """With `installing`, comments do not count and answers are fresher.
+
+        An `evidence` that is given is shared with other sessions, and outlives this one.
+        """
+        self.settings = settings
+        self.evidence = evidence or Evidence(settings, progress)
+        self.indexes = self.evidence.indexes
+        self.scope = Scope(settings, installing=installing)
+        self.judge = Judge(self.evidence, self.scope, Policy(settings, baseline))
+        self._owns_evidence = evidence is None
+        if settings.auto_update:
+            from slopguard.evidence.feeds.auto_update import start_if_due
+
+            start_if_due(settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._owns_evidence:
+            self.evidence.close()
+
+    def check(self, inventory: Inventory) -> Report:
+        return self.check_in_full(inventory).report
+
+    def check_in_full(self, inventory: Inventory) -> stages.Result:
+        """The report, with the facts and the decision behind each of its packages."""
+        return stages.check(inventory, self.judge)
+
+    def resolve_imports(self, inventory: Inventory) -> Inventory:
+        """The stage of `check` that asks the declared projects' wheels about unknown imports."""
+        return stages.resolve_imports(inventory, self.judge)
+
+    def explain(self, name: Name) -> Explanation:
+        return explanation_of(name, self.judge)
+
+    def answer(self, name: Name) -> Answer:
+        """The reference index's word on the name. A private name is not asked about."""
+        return self.judge.answer(name)
+
+    def cooldown(self, name: Name) -> Cooldown | None:
+        """What the gate leaves out of the reference index's page. None if nothing, ever."""
+        return self.judge.case_of(name).facts.cooldown
+
+    def metadata(self, name: Name, specifier: str = "") -> Metadata | None:
+        """Of the release that a guarded install would take. None if that cannot be told."""
+        case = self.judge.case_of(name, specifier)
+        release = case.chosen[specifier]
+        if case.project is None or release is None:
+            return None
+        key = (name, release.version)
+        return self.evidence.metadata({name: case.project}, [key])[key]
+
+    def is_private(self, name: Name) -> bool:
+        return self.scope.is_private(name)
+
+    def prefetch(self, names: Iterable[Name]) -> None:
+        """Start looking the names up, so that a later `check` waits less."""
+        self.evidence.prefetch(names, self.scope)
+
+    def refresh(self, name: Name) -> None:
+        """Drop the cached answer, on a sign that the project has changed."""
+        if not self.is_private(name):
+            self.evidence.refresh(self.indexes.reference, [name], self.scope)
+
+    def is_unchanged(self, name: Name) -> bool:
+        return self.evidence.is_unchanged(name, self.scope)

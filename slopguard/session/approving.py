@@ -6,13 +6,25 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Answer, Finding, Level, Location, Name, Package, Project, Reference
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import (
+    Answer,
+    Finding,
+    Level,
+    Location,
+    Mention,
+    Name,
+    Package,
+    Project,
+    Requirement,
+)
 from slopguard.core.phrases import count, listed
-from slopguard.engine.check import Engine
-from slopguard.engine.dependencies import MOST_DEPENDENCIES, walk
+from slopguard.core.rules import Trait, rules_with
+from slopguard.session import Session
+from slopguard.session.dependencies import MOST_DEPENDENCIES, walk
 from slopguard.store.config.approvals import confirmed
 
-KNOWN_HARM = frozenset({"malicious", "quarantined", "denied"})
+KNOWN_HARM = rules_with(Trait.KNOWN_HARM)
 # There is no project to tie an approval to, or it is the wrong one.
 _NEVER_COVERED = KNOWN_HARM | {"not-found", "no-files", "dependency-confusion"}
 # Trust in the project does not mend these.
@@ -43,17 +55,17 @@ class Proposal:
             yield f"What {name} requires could not be read from the index, and is not covered."
 
 
-def named(name: Name, specifier: str = "", extras: tuple[str, ...] = ()) -> Reference:
+def named(name: Name, specifier: str = "", extras: tuple[str, ...] = ()) -> Requirement:
     location = Location("<command line>", 0, 1, "command", text=f"{name}{list(extras)}{specifier}")
-    return Reference(name, location, specifier, extras)
+    return Requirement(name, location, specifier, extras=extras)
 
 
 def propose(
-    engine: Engine,
-    chosen: Sequence[Reference],
-    listed_in_files: Sequence[Reference] = (),
+    session: Session,
+    chosen: Sequence[Requirement],
+    listed_in_files: Sequence[Requirement] = (),
     *,
-    context: Sequence[Reference] = (),
+    context: Sequence[Mention] = (),
     own: Collection[Name] = (),
 ) -> Proposal:
     """The chosen projects, and what is blocked among the listed ones and all their dependencies.
@@ -64,35 +76,36 @@ def propose(
     roots = [replace(each, ignores=frozenset()) for each in (*chosen, *listed_in_files)]
     run = list(context)
 
-    def worth_following(level: list[Reference]) -> list[Reference]:
-        packages = engine.check(level, context=run, own=own).packages
+    def worth_following(level: list[Requirement]) -> list[Requirement]:
+        packages = session.check(Inventory([*level], context=run, own=set(own))).packages
         run.extend(level)
-        sound = {p.name for p in packages if not _bar(p) and engine.answer(p.name).project}
+        sound = {p.name for p in packages if not _bar(p) and session.answer(p.name).project}
         # A lock lists the dependencies itself, and a constraint installs nothing.
         return [e for e in level if e.name in sound and e.declares and e.location.kind != "lock"]
 
-    found = walk(engine, roots, worth_following)
+    found = walk(session, roots, worth_following)
     if not found.is_complete:
         raise UsageError(
             f"nothing was approved: there are more than {MOST_DEPENDENCIES:,} dependencies; "
             "write a lock file, and give that to --from"
         )
     # As one run, so that what another of them vouches for needs no approval.
-    references = [*roots, *found.required_by]
-    packages = {p.name: p for p in engine.check(references, context=context, own=own).packages}
+    mentions = [*roots, *found.required_by]
+    report = session.check(Inventory([*mentions], context=[*context], own=set(own)))
+    packages = {package.name: package for package in report.packages}
 
     proposal = Proposal()
     chosen_names = {each.name for each in chosen}
     requirers = {child.name: parent.name for child, parent in reversed(found.required_by.items())}
-    for name in dict.fromkeys(each.name for each in references):
-        _add(proposal, engine, packages[name], name in chosen_names, requirers.get(name))
+    for name in dict.fromkeys(each.name for each in mentions):
+        _add(proposal, session, packages[name], name in chosen_names, requirers.get(name))
     unread = dict.fromkeys(each.name for each in found.unread)
     proposal.unread = [name for name in unread if name not in proposal.left_out]
     return proposal
 
 
 def _add(
-    proposal: Proposal, engine: Engine, package: Package, is_chosen: bool, requirer: Name | None
+    proposal: Proposal, session: Session, package: Package, is_chosen: bool, requirer: Name | None
 ) -> None:
     name = package.name
     # Pinning is no matter of trust, and few dependencies are pinned.
@@ -102,7 +115,7 @@ def _add(
         return
     if not (refusals or is_chosen):
         return
-    answer = confirmed(name, engine.answer(name))
+    answer = confirmed(name, session.answer(name))
     rules = list(dict.fromkeys(f.rule for f in refusals if f.rule not in _OF_THE_REQUIREMENT))
     if refusals and (answer.project is None or not rules):
         proposal.left_out[name] = refusals[0]

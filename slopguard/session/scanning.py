@@ -1,57 +1,59 @@
-"""From paths or requirements to a report: reads, resolves imports, and asks the engine."""
+"""From paths or requirements to a report: `scan` and `check`, for the command and the API alike."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
-from slopguard.collect.scanning import Inventory, compile_inventory
+from slopguard.collect.changes.comments import without_comments
+from slopguard.collect.scanning import compile_inventory
 from slopguard.collect.tree.includes import follow
 from slopguard.collect.tree.targets import select
-from slopguard.collect.tree.walk import form_in, form_of_script
-from slopguard.core.model import Problem, Report
+from slopguard.collect.tree.walk import format_in, format_of_script
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Problem, Progress, Report
 from slopguard.core.settings import Settings
-from slopguard.engine.check import Engine
+from slopguard.session import Session
+from slopguard.session.options import Options
 from slopguard.store.catalogue import catalogue
-from slopguard.store.disk import real_path
+from slopguard.store.disk import display, real_path
 from slopguard.store.root import find_root
-
-Progress = Callable[[int, int], None]
 
 
 def scan(
     paths: Sequence[str],
     settings: Settings,
+    options: Options | None = None,
     *,
     stdin: bytes | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    selections = select(paths or ["."], settings, stdin, remember=True)
-    with Engine(settings, progress=progress) as engine:
-        report = judge(compile_inventory(selections, settings, afar=False), engine)
+    """A scan of the work tree. `session.revisions` has the one that compares with a commit."""
+    options, paths = options or Options(), paths or ["."]
+    selections = select(paths, settings, stdin, remember=True)
+
+    def collect(*, whole_tree: bool) -> Inventory:
+        inventory = compile_inventory(selections, settings, whole_tree=whole_tree)
+        return without_comments(inventory) if options.no_config else inventory
+
+    if path := options.baseline_file(settings):
+        from slopguard.session.baselines import check_with_baseline, load_baseline
+
+        rewriting = options.write_baseline
+        return check_with_baseline(
+            collect(whole_tree=True),
+            settings,
+            load_baseline(path, settings.root, display(path), rewriting=rewriting),
+            write_to=path if rewriting else None,
+            whole=settings.root in (real_path(Path(each)) for each in paths),
+            progress=progress,
+        )
+    with Session(settings, progress=progress) as session:
+        report = session.check(collect(whole_tree=False))
         # Manifests elsewhere can only excuse a name, and finding them means listing the tree.
         doubted = (each.name for each in report.packages if each.findings)
         unlisted = not all(each.tree.is_listed for each in selections)
         if unlisted and any(catalogue().rank(name) is None for name in doubted):
-            report = judge(compile_inventory(selections, settings), engine)
+            report = session.check(collect(whole_tree=True))
         return report
-
-
-def judge(found: Inventory, engine: Engine) -> Report:
-    report = engine.check(
-        found.references,
-        found.problems,
-        context=found.context,
-        own=found.own,
-        files=len(found.files),
-    )
-    # The look-ups use the same cache, and may have said the same.
-    if unsaid := [each for each in dict.fromkeys(found.warnings) if each not in report.notes]:
-        report = replace(report, notes=(*report.notes, *unsaid))
-    if found.excluded:
-        files = "1 file was" if found.excluded == 1 else f"{found.excluded} files were"
-        note = f"{files} not checked, because of the exclude setting."
-        report = replace(report, notes=(*report.notes, note))
-    return report
 
 
 def of_known_format(paths: Sequence[str]) -> list[str]:
@@ -60,7 +62,7 @@ def of_known_format(paths: Sequence[str]) -> list[str]:
     return [
         given
         for given, path in places
-        if not path.is_dir() and (form_in(path.parent, path.name) or form_of_script(path))
+        if not path.is_dir() and (format_in(path.parent, path.name) or format_of_script(path))
     ]
 
 
@@ -81,5 +83,5 @@ def check(
         Problem(path, 0, "this is a path, not a name; give a project's folder to `slopguard scan`")
         for path in reading.local_paths
     ]
-    with Engine(settings, progress=progress) as engine:
-        return engine.check(reading.references, [*problems, *reading.problems, *paths])
+    with Session(settings, progress=progress) as session:
+        return session.check(Inventory([*reading.mentions], [*problems, *reading.problems, *paths]))

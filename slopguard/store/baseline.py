@@ -5,32 +5,17 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Level, Name, normalise
+from slopguard.core.model import Level, normalise
+from slopguard.core.settings import BaselineEntry
 from slopguard.store.atomic import write_atomically
 from slopguard.store.config import schema, values
 from slopguard.store.disk import UnreadableError, read_regular_file
 
 VERSION = 1
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    name: Name
-    rule: str
-    level: Level
-    """Before `strict`."""
-    absent: bool = False
-    first_upload: date | None = None
-    owners: tuple[str, ...] | None = None
-    organisation: str | None = None
-    sources: tuple[str, ...] = ()
-    """For `foreign-source`, the addresses that were accepted."""
 
 
 _level = values.one_of("level", ("warn", "unverified", "block"))
@@ -42,17 +27,20 @@ _entry = values.table_of(
     required=("name", "rule", "level"),
 )
 _document = values.table_of(
-    {"version": values.count, "accepted": values.list_of(lambda each: Entry(**_entry(each)))},
+    {
+        "version": values.count,
+        "accepted": values.list_of(lambda each: BaselineEntry(**_entry(each))),
+    },
     required=("version", "accepted"),
 )
 
 
-def read_baseline(path: Path, label: str) -> tuple[Entry, ...]:
+def read_baseline(path: Path, label: str) -> tuple[BaselineEntry, ...]:
     try:
         document = json.loads(read_regular_file(path), object_pairs_hook=_without_repeats)
     except UnreadableError as error:
-        cure = "" if os.path.lexists(path) else "; create it with --write-baseline"
-        raise UsageError(f"{label}: cannot read this baseline: {error}{cure}") from None
+        fix = "" if os.path.lexists(path) else "; create it with --write-baseline"
+        raise UsageError(f"{label}: cannot read this baseline: {error}{fix}") from None
     except json.JSONDecodeError as error:
         message = f"{label}:{error.lineno}: this baseline is not valid JSON: {error.msg}"
         raise UsageError(message) from None
@@ -79,13 +67,13 @@ def is_place_for_baseline(word: str) -> bool:
         return False
 
 
-def write_baseline(path: Path, entries: Iterable[Entry]) -> None:
+def write_baseline(path: Path, entries: Iterable[BaselineEntry]) -> None:
     lines = [f"\n    {_line(each)}" for each in sorted(entries, key=lambda e: (e.name, e.rule))]
     text = f'{{\n  "version": {VERSION},\n  "accepted": [{",".join(lines)}\n  ]\n}}\n'
     write_atomically(path, text.encode())
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: BaselineEntry) -> str:
     fields = {
         "name": entry.name,
         "rule": entry.rule,

@@ -35,7 +35,7 @@ _REST_AFTER_TROUBLE = 60.0
 _CLOCK_SLACK = 60.0
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     value: bytes
     stored_at: float
     kind: str = ""
@@ -62,7 +62,7 @@ class Cache:
         self._lock = threading.Lock()
         self._no_reads_until = self._no_writes_until = 0.0
 
-    def get(self, scope: str, keys: Iterable[str]) -> dict[str, Entry]:
+    def get(self, scope: str, keys: Iterable[str]) -> dict[str, CacheEntry]:
         """The entries that are intact and under 30 days old."""
         wanted = list(keys)
         with self._lock:
@@ -76,7 +76,7 @@ class Cache:
                 self._no_reads_until = self._no_writes_until
         return {}
 
-    def put(self, entries: Iterable[tuple[str, str, Entry]]) -> None:
+    def put(self, entries: Iterable[tuple[str, str, CacheEntry]]) -> None:
         """Store (scope, key, entry) triples, and drop what is too old to be of use."""
         rows = [
             (scope, key, kind, at, _crc(scope, key, value), value)
@@ -98,8 +98,8 @@ class Cache:
 
         return repair.repairing(self.path, _LOCK_WAIT, action, damaged, self._start_afresh)
 
-    def _read(self, scope: str, keys: list[str]) -> dict[str, Entry]:
-        entries: dict[str, Entry] = {}
+    def _read(self, scope: str, keys: list[str]) -> dict[str, CacheEntry]:
+        entries: dict[str, CacheEntry] = {}
         now = time.time()
         query = (
             f"SELECT value, stored_at, kind, crc FROM {_TABLE} WHERE scope = ? AND key = ?"
@@ -111,7 +111,7 @@ class Cache:
                 wanted = (scope, key, now - MAX_AGE, now + _CLOCK_SLACK)
                 row = connection.execute(query, wanted).fetchone()
                 if row and _crc(scope, key, row[0]) == row[3]:
-                    entries[key] = Entry(*row[:3])
+                    entries[key] = CacheEntry(*row[:3])
         return entries
 
     def _write(self, rows: Sequence[tuple[object, ...]]) -> None:

@@ -13,7 +13,7 @@ from slopguard.core.errors import UsageError
 from slopguard.store.paths import home_dir
 
 
-class Source(NamedTuple):
+class IndexSetting(NamedTuple):
     """An address that the user gave an installer. It may hold credentials."""
 
     address: str
@@ -33,7 +33,7 @@ def pip_options(
     return options if isolated else options | _pip_variables()
 
 
-def sources() -> list[Source]:
+def sources() -> list[IndexSetting]:
     """Every configured index and find-links address, the strongest first."""
     variables = _pip_variables()
     files = _pip_file_options("install", False, None)
@@ -112,15 +112,15 @@ def _pip_files(isolated: bool, prefix: Path | None) -> Iterator[Path]:
         yield Path(chosen)
 
 
-def _pip_sources(options: dict[str, str], origin: str) -> Iterator[Source]:
+def _pip_sources(options: dict[str, str], origin: str) -> Iterator[IndexSetting]:
     if main := options.get("index-url", "").strip():
-        yield Source(main, "main", origin)
+        yield IndexSetting(main, "main", origin)
     for option, role in (("extra-index-url", "extra"), ("find-links", "links")):
         for address in options.get(option, "").split():
-            yield Source(address, role, origin)
+            yield IndexSetting(address, role, origin)
 
 
-def uv_variable_sources() -> Iterator[Source]:
+def uv_variable_sources() -> Iterator[IndexSetting]:
     for variable, role, separator in (
         ("UV_DEFAULT_INDEX", "main", None),
         ("UV_INDEX_URL", "main", None),
@@ -130,9 +130,9 @@ def uv_variable_sources() -> Iterator[Source]:
     ):
         for entry in filter(None, os.environ.get(variable, "").split(separator)):
             if named := re.match(r"([\w.-]+)=(.+)", entry):
-                yield Source(named[2], role, variable, named[1])
+                yield IndexSetting(named[2], role, variable, named[1])
             else:
-                yield Source(entry.strip(), role, variable)
+                yield IndexSetting(entry.strip(), role, variable)
 
 
 def uv_files() -> list[Path]:
@@ -152,7 +152,7 @@ def uv_files() -> list[Path]:
     return [user / "uv/uv.toml", *present[:1]]
 
 
-def _uv_file_sources(path: Path) -> list[Source]:
+def _uv_file_sources(path: Path) -> list[IndexSetting]:
     if (text := _read(path)) is None:
         return []
     import tomllib
@@ -166,10 +166,10 @@ def _uv_file_sources(path: Path) -> list[Source]:
         raise UsageError(f"{path}: an index setting does not have the form uv expects") from None
 
 
-def uv_table_sources(table: dict[str, Any], path: Path) -> Iterator[Source]:
-    def source(address: str, role: str, name: str = "") -> Source:
+def uv_table_sources(table: dict[str, Any], path: Path) -> Iterator[IndexSetting]:
+    def source(address: str, role: str, name: str = "") -> IndexSetting:
         located = address if "://" in address else str(path.absolute().parent / address)
-        return Source(located.strip(), role, str(path), name.strip())
+        return IndexSetting(located.strip(), role, str(path), name.strip())
 
     for entry in table.get("index", []):
         main = entry.get("default") and not entry.get("explicit")

@@ -8,24 +8,24 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterable, Set
 
-from slopguard.core.model import Link, Name, is_valid_name
+from slopguard.core.model import Name, TrustLink, is_valid_name
 from slopguard.store.history import History
 from slopguard.store.repair import Damaged
 
 _MOST_PER_NAME = 8
 
 
-class Links:
+class TrustLinks:
     """Also kept in memory, so that one run holds together without a history that it can write."""
 
     def __init__(self, history: History, index_url: str) -> None:
         self._history = history
         self._index_url = index_url
-        self._known: set[tuple[Name, Link]] = set()
+        self._known: set[tuple[Name, TrustLink]] = set()
 
-    def above(self, names: Iterable[Name]) -> set[Link]:
+    def above(self, names: Iterable[Name]) -> set[TrustLink]:
         """The links that lead to these names, at any depth."""
-        found: set[Link] = set()
+        found: set[TrustLink] = set()
         seen: set[Name] = set()
         level = set(names)
         while level:
@@ -35,7 +35,7 @@ class Links:
             level = {link.name for link in found} - seen
         return found
 
-    def add(self, links: Set[tuple[Name, Link]]) -> None:
+    def add(self, links: Set[tuple[Name, TrustLink]]) -> None:
         new = sorted(links - self._known)
         self._known.update(new)
 
@@ -56,15 +56,15 @@ class Links:
         if new:
             self._history.write(record)
 
-    def _stored(self, names: Set[Name]) -> list[tuple[Name, Link]]:
-        def load(connection: sqlite3.Connection) -> list[tuple[Name, Link]]:
+    def _stored(self, names: Set[Name]) -> list[tuple[Name, TrustLink]]:
+        def load(connection: sqlite3.Connection) -> list[tuple[Name, TrustLink]]:
             query = "SELECT source, version FROM links WHERE index_url = ? AND name = ?"
             links = []
             for name in names:
                 for source, version in connection.execute(query, (self._index_url, name)):
                     if not (isinstance(version, str) and is_valid_name(str(source))):
                         raise Damaged("it holds a link that cannot be read")
-                    links.append((name, Link(source, version)))
+                    links.append((name, TrustLink(source, version)))
             return links
 
         return self._history.read(load) or []

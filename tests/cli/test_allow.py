@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from slopguard.cli.main import run as run_here
-from slopguard.engine import dependencies
 from slopguard.readers.manifests.metadata import requirement_in
+from slopguard.session import dependencies
 from slopguard.store.config.loading import load_settings
 
 ROOT = "zq-agent"

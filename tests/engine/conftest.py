@@ -1,18 +1,19 @@
 import os
 
 import pytest
-from packaging.requirements import Requirement
+from packaging.requirements import Requirement as Pep508Requirement
 
-from slopguard.core.model import Location, Reference, normalise
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Location, Requirement, normalise
 from slopguard.core.settings import Settings
-from slopguard.engine.check import Engine
+from slopguard.session import Session
 
 
 @pytest.fixture
 def mention():
     def mention(text, path="requirements.txt", line=1, kind="requirement", **fields):
-        parsed = Requirement(text)
-        return Reference(
+        parsed = Pep508Requirement(text)
+        return Requirement(
             normalise(parsed.name),
             Location(path, line, 1, kind),
             specifier=str(parsed.specifier),
@@ -34,8 +35,8 @@ def check(index, mention):
             for line, each in enumerate(mentions, 1)
         ]
         settings = Settings(index_url=os.environ["SLOPGUARD_INDEX_URL"], **settings)
-        with Engine(settings, installing=installing) as engine:
-            return engine.check(references, context=context, own=own)
+        with Session(settings, installing=installing) as session:
+            return session.check(Inventory(references, context=list(context), own=set(own)))
 
     return check
 
@@ -45,7 +46,7 @@ def levels(check):
     """The findings on the first name, as {rule: level}."""
 
     def levels(first, *others, **options):
-        name = normalise(Requirement(first).name) if isinstance(first, str) else first.name
+        name = normalise(Pep508Requirement(first).name) if isinstance(first, str) else first.name
         package = next(p for p in check(first, *others, **options).packages if p.name == name)
         return {finding.rule: finding.level for finding in package.findings}
 

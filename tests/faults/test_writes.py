@@ -10,7 +10,7 @@ import pytest
 import sqlite_utils  # noqa: F401  Loaded once, for all the children.
 
 from slopguard.store import history
-from slopguard.store.cache import Cache, Entry
+from slopguard.store.cache import Cache, CacheEntry
 from slopguard.store.datasets import About, Dataset
 from slopguard.store.history import History
 from slopguard.store.paths import data_dir
@@ -24,7 +24,7 @@ OLD, NEW = ["old"], [f"new{number}" + "x" * 900 for number in range(8)]
 
 def cache_write(keys):
     store = Cache()
-    store.put(("scope", key, Entry(b"value", time.time())) for key in keys)
+    store.put(("scope", key, CacheEntry(b"value", time.time())) for key in keys)
     return store.warnings
 
 

@@ -8,14 +8,14 @@ import httpx
 import pytest
 
 from slopguard.collect.installs.wanted import Wanted
-from slopguard.engine.check import Engine
 from slopguard.evidence.index.network import Network
+from slopguard.gate.admission import Admission
 from slopguard.gate.authority import Authority
-from slopguard.gate.judge import Judge
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
 from slopguard.gate.upstream import Upstream
+from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
 from tests.support.server import Response
 
@@ -25,8 +25,8 @@ def open_gate(index):
     with contextlib.ExitStack() as stack:
 
         def open_gate(**network):
-            engine = stack.enter_context(Engine(load_settings(), installing=True))
-            relay = Relay(Judge(engine, Wanted(), Ledger(None)), Upstream(Network(**network)))
+            session = stack.enter_context(Session(load_settings(), installing=True))
+            relay = Relay(Admission(session, Wanted(), Ledger(None)), Upstream(Network(**network)))
             authority = stack.enter_context(contextlib.closing(Authority()))
             proxy = stack.enter_context(contextlib.closing(Proxy(relay.answer, authority)))
             client = stack.enter_context(httpx.Client(proxy=proxy.url, follow_redirects=True))
@@ -76,7 +76,7 @@ def test_uses_the_users_proxy_unless_exempt(index, make_index, open_gate):
 def test_a_fault_in_the_gate_refuses(index, open_gate, monkeypatch):
     client, _, relay = open_gate()
     url = index.add_established("harmless").url
-    monkeypatch.setattr(Engine, "check", lambda *args, **options: 1 / 0)
+    monkeypatch.setattr(Session, "check", lambda *args, **options: 1 / 0)
     assert client.get(url).status_code == 403
     assert relay.failures and not index.downloads("harmless")
 

@@ -10,9 +10,9 @@ from slopguard.cli.main import run as run_here
 from slopguard.collect.installs.local_files import reachable_references
 from slopguard.collect.installs.markers import is_sure
 from slopguard.core.errors import EXIT_BUG
-from slopguard.gate.judge import Judge
+from slopguard.gate.admission import Admission
+from slopguard.gate.backup import Backup
 from slopguard.gate.pip.planning import PipPlan
-from slopguard.gate.snapshot import Snapshot
 from slopguard.readers.manifests.requirements import read_arguments
 from tests.support.distributions import Distribution
 from tests.support.server import Response
@@ -52,7 +52,7 @@ def pip_here(pip, venv, monkeypatch):
     ],
 )
 def test_which_markers_are_sure(requirement, sure):
-    assert [is_sure(each) for each in read_arguments([requirement]).references] == [sure]
+    assert [is_sure(each) for each in read_arguments([requirement]).mentions] == [sure]
 
 
 def test_a_marker_leaves_the_requirement_to_the_proxy(index, pip, tmp_path):
@@ -134,7 +134,7 @@ def test_a_guarded_call_inside_a_build(make_index, run, venv, tmp_path):
 
 
 def test_if_the_gate_fails_the_install_fails(index, pip_here, venv, monkeypatch):
-    monkeypatch.setattr(Judge, "refusal", lambda *_: 1 / 0)
+    monkeypatch.setattr(Admission, "refusal", lambda *_: 1 / 0)
     assert pip_here("install", "harmless") == EXIT_BUG
     assert not (venv.installed() or index.downloads("harmless"))
 
@@ -177,7 +177,7 @@ def test_the_last_word_does_not_claim_too_much(index, pip):
 def test_files_are_put_back_after_an_interruption(tmp_path):
     manifest, lock = tmp_path / "pyproject.toml", tmp_path / "uv.lock"
     manifest.write_text("before")
-    with pytest.raises(KeyboardInterrupt), Snapshot([manifest, lock], pytest.fail):
+    with pytest.raises(KeyboardInterrupt), Backup([manifest, lock], pytest.fail):
         manifest.write_text("after")
         lock.write_text("new")
         raise KeyboardInterrupt

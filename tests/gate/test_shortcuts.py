@@ -5,14 +5,14 @@ import time
 import pytest
 
 from slopguard.collect.installs.wanted import Wanted
-from slopguard.engine.check import Engine
 from slopguard.evidence.index.network import Network
 from slopguard.gate import freshness
-from slopguard.gate.judge import Judge
+from slopguard.gate.admission import Admission
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Request
 from slopguard.gate.relay import Relay
 from slopguard.gate.upstream import Upstream
+from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
 
 SQUAT = "zorblat-kit"
@@ -22,8 +22,10 @@ IMMUTABLE = "max-age=1000, immutable"
 @pytest.fixture
 def get(tmp_path):
     (tmp_path / "slopguard.toml").write_text('private = ["acme-*"]')
-    with Engine(load_settings(), installing=True) as engine:
-        relay = Relay(Judge(engine, Wanted(), Ledger(None)), Upstream(Network()), stamps_files=True)
+    with Session(load_settings(), installing=True) as session:
+        relay = Relay(
+            Admission(session, Wanted(), Ledger(None)), Upstream(Network()), stamps_files=True
+        )
 
         def get(url, headers=()):
             sent = [(b"Host", url.split("/")[2].encode()), *headers]
@@ -104,7 +106,7 @@ def test_a_resumed_download_has_the_indexs_own_tag(index, get):
 
 def test_which_dependencies_are_looked_up_early(index, make_index, get, monkeypatch):
     early, other = [], make_index()
-    monkeypatch.setattr(Engine, "prefetch", lambda self, names: early.extend(names))
+    monkeypatch.setattr(Session, "prefetch", lambda self, names: early.extend(names))
     needs = ["Plain_One>=1", "acme-secret", 'optional; extra == "x"', "far @ https://a.test/f.zip"]
     index.add_established("elsewhere")
     for source, name, requires in (index, "here", needs), (other, "elsewhere", ["unpublished"]):

@@ -24,9 +24,9 @@ DEEP = "[" * 100_000
 LARGE = 8_000_000
 
 
-def capped(*arguments, stdin=subprocess.DEVNULL, form="json", seconds=20):
+def capped(*arguments, stdin=subprocess.DEVNULL, format="json", seconds=20):
     script = CAPPED.replace("SECONDS", str(seconds))
-    command = [sys.executable, "-P", "-c", script, *arguments, "--offline", "--format", form]
+    command = [sys.executable, "-P", "-c", script, *arguments, "--offline", "--format", format]
     done = subprocess.run(command, stdin=stdin, capture_output=True, text=True, timeout=180)
     return Result(done.returncode, done.stdout, done.stderr)
 
@@ -144,4 +144,4 @@ def test_a_report_on_many_names_in_one_line():
     write({"a.sh": "pip install " + " ".join(f"quillwort{n}" for n in range(800))})
     with open("a.sh", "a") as file:
         file.write(" # " + "?a" * 44_000)
-    assert capped("scan", form="text", seconds=8).code == 3
+    assert capped("scan", format="text", seconds=8).code == 3

@@ -163,24 +163,24 @@ def test_settings_lead_to_no_file_beyond_the_tree(run, setting, path):
 MARKUP = "<img src=x onerror=a> [b](c) `d` \x1b[2J\x9b\x07\u202e\r::error::e ##[error]f"
 
 
-def assert_harmless(result, form):
+def assert_harmless(result, format):
     text = result.out
     assert "onerror" in text, str(result)
-    if form in ("json", "sarif"):
+    if format in ("json", "sarif"):
         text = json.dumps(json.loads(text), ensure_ascii=False)
         assert not re.search(r"\\u00(1b|07)", text)
     assert not re.search(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202e]|##\[", text + result.err)
     assert not re.search(r"^\s*::error::e", text, re.MULTILINE)
-    if form == "html":
+    if format == "html":
         assert "<img" not in text
-    if form == "markdown":
+    if format == "markdown":
         rendered = MarkdownIt("js-default", {"html": True}).render(text)
         assert not re.search("<img|<a ", rendered)
 
 
 @posix
-@pytest.mark.parametrize("form", REPORT_FORMATS)
-def test_no_control_code_or_markup_reaches_a_report(index, run, form):
+@pytest.mark.parametrize("format", REPORT_FORMATS)
+def test_no_control_code_or_markup_reaches_a_report(index, run, format):
     line = MARKUP.replace("\r", "")
     index.add("withdrawn", yanked=MARKUP, owners=[MARKUP])
     index.handler = lambda request: Response(418, MARKUP) if "odd" in request.path else None
@@ -191,15 +191,15 @@ def test_no_control_code_or_markup_reaches_a_report(index, run, form):
             "pyproject.toml": f"[project]\ndependencies = [{json.dumps(MARKUP)}]\n",
         }
     )
-    result = run("scan", "--verbose", "--format", form)
+    result = run("scan", "--verbose", "--format", format)
     assert result.code == 1, str(result)
-    assert_harmless(result, form)
+    assert_harmless(result, format)
 
 
-@pytest.mark.parametrize("form", ["text", "json"])
-def test_nor_does_an_indexs_text_reach_an_explanation(index, run, form):
+@pytest.mark.parametrize("format", ["text", "json"])
+def test_nor_does_an_indexs_text_reach_an_explanation(index, run, format):
     index.add("withdrawn", yanked=MARKUP, owners=[MARKUP])
-    assert_harmless(run("explain", "withdrawn", "--format", form), form)
+    assert_harmless(run("explain", "withdrawn", "--format", format), format)
 
 
 @posix

@@ -71,7 +71,7 @@ def test_requirements_agree_with_pip(lines, encoding):
     data = "".join(line + ending for line, ending in lines).encode(encoding)
     expected = list(as_pip_reads(data))
     found = read("requirements.txt", data)
-    ours = [(r.name, SpecifierSet(r.specifier), set(r.extras)) for r in found.references]
+    ours = [(r.name, SpecifierSet(r.specifier), set(r.extras)) for r in found.mentions]
     theirs = [(normalise(r.name), SpecifierSet(str(r.specifier)), r.extras) for r in expected if r]
     assert sum(p.level is Level.UNVERIFIED for p in found.problems) == expected.count(None)
     assert all(each in ours for each in theirs) if None in expected else ours == theirs
@@ -164,7 +164,7 @@ def test_imports_agree_with_ast_on_the_standard_library():
 def test_any_text_gives_positions_inside_it(text, path):
     found = read(path, b"\xef\xbb\xbf" + text.encode(), environ={"A": "value"})
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    places = [each.location for each in (*found.references, *found.imports, *found.includes)]
+    places = [each.location for each in (*found.mentions, *found.imports, *found.includes)]
     for at in [*places, *(problem for problem in found.problems if problem.line)]:
         assert at.text == lines[at.line - 1]
         assert 1 <= at.column <= len(at.text) + 1

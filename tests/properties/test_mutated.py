@@ -14,8 +14,8 @@ from pip._internal.req.constructors import install_req_from_editable, parse_req_
 from slopguard.collect.tree.patterns import Patterns
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, normalise
-from slopguard.readers.formats import FORMS, read
-from slopguard.store.config import deny_lists as denylists
+from slopguard.readers.formats import FORMATS, read
+from slopguard.store.config import deny_lists
 from slopguard.store.config.loading import load_settings
 from tests.properties.fuzzing import SCALE, chance_for, mutants
 from tests.properties.seeds import PYTHON, REQUIREMENTS, SEEDS, SETTINGS
@@ -23,10 +23,10 @@ from tests.properties.test_generated import assert_agrees_with_ast
 
 
 def test_every_format_has_a_seed_that_yields_something():
-    assert set(FORMS) <= set(SEEDS)
+    assert set(FORMATS) <= set(SEEDS)
     for path, text in SEEDS.values():
         found = read(path, text.encode())
-        assert found.references or found.imports, path
+        assert found.mentions or found.imports, path
 
 
 @pytest.mark.parametrize("name", SEEDS)
@@ -35,7 +35,7 @@ def test_no_reader_crashes_or_points_outside_the_text(name):
     for text in mutants(name, [seed], 30):
         found = read(path, text.encode(), deep=True)
         last = text.count("\n") + text.count("\r") + 1
-        for at in (each.location for each in (*found.references, *found.imports, *found.includes)):
+        for at in (each.location for each in (*found.mentions, *found.imports, *found.includes)):
             assert at.line >= 1 and 1 <= at.column <= len(at.text) + 1, text
             assert at.cell or at.line <= last, text
 
@@ -52,7 +52,7 @@ def test_every_line_of_a_deny_list_is_an_entry_or_a_problem():
     for text in mutants("deny", ["foo >=1, <2 # a\nbar\n"], 300):
         lines = text.replace("\r", "\n").split("\n")
         count = sum(bool(line.lstrip("\ufeff").partition("#")[0].strip()) for line in lines)
-        assert sum(map(len, denylists.parse(text, "a"))) == count, text
+        assert sum(map(len, deny_lists.parse(text, "a"))) == count, text
 
 
 def test_ignore_patterns_mean_what_they_do_to_pathspec():
@@ -102,7 +102,7 @@ def test_whatever_pip_would_install_is_seen_or_unverified():
             continue
         if not any(problem.level is Level.UNVERIFIED for problem in found.problems):
             compared += bool(names)
-            assert names <= {each.name for each in found.references if not each.url}, ascii(text)
+            assert names <= {each.name for each in found.mentions if not each.url}, ascii(text)
             assert includes <= {each.target for each in found.includes}, ascii(text)
     assert compared > 50
 

@@ -57,7 +57,7 @@ def test_an_answer_defines_a_module_only_by_giving_its_file(text, expected):
 
 def test_a_malformed_requirement_in_a_script_warns_and_is_checked():
     found = read("a.sh", b"pip install aa=1.0 bb==$V $MORE")
-    assert [each.name for each in found.references] == ["aa", "bb"]
+    assert [each.name for each in found.mentions] == ["aa", "bb"]
     assert [(each.level, each.column) for each in found.problems] == [(Level.WARN, 15)]
 
 
@@ -74,8 +74,8 @@ def test_a_malformed_requirement_in_a_script_warns_and_is_checked():
 def test_a_template_warns_once_and_its_plain_entries_are_checked(path, text):
     found = read(path, text.encode())
     assert [each.level for each in found.problems] == [Level.WARN]
-    assert [each.name for each in found.references] == ["aa", "bb"]
-    for each in found.references:
+    assert [each.name for each in found.mentions] == ["aa", "bb"]
+    for each in found.mentions:
         assert text.split("\n")[each.location.line - 1][each.location.column - 1 :][:2] == each.name
 
 

@@ -3,18 +3,18 @@ import json
 
 import pytest
 
-from slopguard.readers.formats import form_of, read
+from slopguard.readers.formats import format_of, read
 
 
 def names(path, text):
     """Each name must also stand where its location says."""
     found = read(path, text.encode())
     assert found.problems == ()
-    for each in found.references:
+    for each in found.mentions:
         at = each.location
         assert at.text[at.column - 1 :][: at.length].lower().replace("_", "-") == each.name
         assert at.cell or text.splitlines()[at.line - 1] == at.text
-    return " ".join(sorted(each.name for each in found.references))
+    return " ".join(sorted(each.name for each in found.mentions))
 
 
 def modules(path, text):
@@ -96,7 +96,7 @@ def test_names_and_their_places(path, text, expected):
 @pytest.mark.parametrize(("path", "text", "_"), COMMANDS)
 def test_text_cut_off_anywhere_is_read_without_a_crash(path, text, _):
     for end in range(0, len(text), 3):
-        assert all(each.location.line > 0 for each in read(path, text[:end].encode()).references)
+        assert all(each.location.line > 0 for each in read(path, text[:end].encode()).mentions)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ FROM y
 RUN pip install bb
 """
     found = read("Dockerfile", text)
-    assert [each.indexes for each in found.references] == [("https://own.test/simple",), ()]
+    assert [each.indexes for each in found.mentions] == [("https://own.test/simple",), ()]
     assert [(i.target, i.folder, i.optional) for i in found.includes] == [
         ("r.txt", "/app/api", True)
     ]
@@ -140,7 +140,7 @@ RUN pip install bb
 @pytest.mark.parametrize("comment", ["# slopguard: ignore", "<!-- slopguard: ignore -->"])
 def test_ignore_comments(comment):
     found = read("a.md", f"`pip install aa` {comment}\n`pip install bb`".encode())
-    assert [each.ignores for each in found.references] == [{"*"}, set()]
+    assert [each.ignores for each in found.mentions] == [{"*"}, set()]
 
 
 @pytest.mark.parametrize("text", ['{"cells": [', "[]", '{"cells": [3]}', "[" * 100_000])
@@ -150,7 +150,7 @@ def test_a_damaged_notebook_is_unverified(text):
 
 @pytest.mark.parametrize("path", ["a.yml", "a.json", "Dockerfile.dockerignore", "notes.txt"])
 def test_other_files_are_not_picked_up(path):
-    assert form_of(path) is None
+    assert format_of(path) is None
 
 
 def test_reports_name_the_cell_and_a_command_declares(run, index, tmp_path):

@@ -1,11 +1,11 @@
 import pytest
 
 from slopguard.core.model import Level
-from slopguard.readers.formats import form_of, is_manifest, read
+from slopguard.readers.formats import format_of, is_manifest, read
 
 
 @pytest.mark.parametrize(
-    ("form", "paths"),
+    ("format", "paths"),
     [
         (
             "requirements",
@@ -16,9 +16,9 @@ from slopguard.readers.formats import form_of, is_manifest, read
         (None, "notes.txt MANIFEST.in requirements/README.txt freqs.txt a.pyc"),
     ],
 )
-def test_form_by_name(form, paths):
-    assert {form_of(path) for path in paths.split()} == {form}
-    assert is_manifest(form) == (form in ("requirements", "pyproject"))
+def test_form_by_name(format, paths):
+    assert {format_of(path) for path in paths.split()} == {format}
+    assert is_manifest(format) == (format in ("requirements", "pyproject"))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_form_by_name(form, paths):
 def test_sniffing(text, expected):
     found = read("<stdin>", text.encode())
     assert found.problems == ()
-    assert [(each.name, each.location.line) for each in found.references] + [
+    assert [(each.name, each.location.line) for each in found.mentions] + [
         (each.module, each.location.line) for each in found.imports
     ] == expected
 
@@ -56,8 +56,8 @@ def test_sniffing(text, expected):
 def test_what_cannot_be_told_is_unverified(text):
     found = read("<stdin>", text.encode())
     assert [problem.level for problem in found.problems] == [Level.UNVERIFIED]
-    assert found.references == found.imports == ()
+    assert found.mentions == found.imports == ()
 
 
 def test_form_overrides_the_name():
-    assert read("a.py", b"foo", form="requirements").references[0].name == "foo"
+    assert read("a.py", b"foo", format="requirements").mentions[0].name == "foo"

@@ -51,7 +51,7 @@ def reading(path, text):
 
 
 def names(found):
-    return [each.name for each in found.references]
+    return [each.name for each in found.mentions]
 
 
 @pytest.mark.parametrize("path", SAMPLES)
@@ -59,7 +59,7 @@ def names(found):
 def test_names_versions_positions_and_comments(path, newline):
     found = reading(path, SAMPLES[path].replace("\n", newline))
     assert found.problems == ()
-    by_name = {each.name: each for each in found.references}
+    by_name = {each.name: each for each in found.mentions}
     assert sorted(names(found)) == ["alpha", "beta"]
     assert by_name["alpha"].specifier == "==1.0"
     assert by_name["beta"].ignores == ({"thin"} if path != "Pipfile.lock" else set())
@@ -106,10 +106,10 @@ def test_sources_govern_only_their_own_and_reach_members():
         sources = {{a.index = "corp", b.git = "https://git.test/b", c.workspace = true}}""",
     )
     expected = [("a", (INDEX,), None), ("b", (), "git+https://git.test/b"), ("d", (), None)]
-    assert [(r.name, r.indexes, r.url) for r in root.references if r.declares] == expected
-    assert [r.name for r in root.references if not r.declares] == ["e"]
+    assert [(r.name, r.indexes, r.url) for r in root.mentions if r.declares] == expected
+    assert [r.name for r in root.mentions if not r.declares] == ["e"]
     member = reading("pyproject.toml", 'project.dependencies = ["a", "b", "c", "d"]')
-    inherited = inherit(member, root, "libs/x").references
+    inherited = inherit(member, root, "libs/x").mentions
     assert [(r.name, r.indexes, r.url) for r in inherited] == expected
     assert inherit(member, root, "libs/x/example") == member
 
@@ -120,8 +120,8 @@ def test_a_lock_cannot_hide_where_its_files_are():
     wheels = "".join(f'    {{ url = "{url}", size = 1 }},\n' for url in urls)
     entry = f'[[package]]\nname = "a"\nsource.registry = "{INDEX}"\nwheels = [\n{wheels}]\n'
     found = reading("uv.lock", f"version = 9\n{entry}")
-    assert found.references[0].file_hosts == ("https://else.test",)
-    assert found.references[1].url == urls[3]
+    assert found.mentions[0].file_hosts == ("https://else.test",)
+    assert found.mentions[1].url == urls[3]
     assert "'9' is unknown" in found.problems[0].message
 
 
@@ -168,4 +168,4 @@ def test_broken_yaml_names_the_cause_and_keeps_what_came_before(mistake, cause):
 
 def test_the_interpreter_in_a_table_of_dependencies_is_no_project():
     text = b"from setuptools import setup\nsetup(install_requires=['python>=3.10', 'python-x'])\n"
-    assert [each.name for each in read("setup.py", text).references] == ["python-x"]
+    assert [each.name for each in read("setup.py", text).mentions] == ["python-x"]

@@ -30,20 +30,20 @@ def reading(text):
 
 
 def names(found):
-    return [reference.name for reference in found.references]
+    return [reference.name for reference in found.mentions]
 
 
 def test_every_table_with_true_positions():
     found = reading(MANIFEST)
     assert (found.problems, found.own_projects) == ((), ("my-app",))
-    assert [(r.name, r.location.line) for r in found.references] == [
+    assert [(r.name, r.location.line) for r in found.mentions] == [
         ("grouped", 1), ("builder", 3), ("first", 11), ("second", 12), ("third", 14), ("far", 16)
     ]  # fmt: skip
-    for reference in found.references:
+    for reference in found.mentions:
         at = reference.location
         assert at.text[at.column - 1 :][: at.length] == reference.name
-    assert [r.name for r in found.references if r.ignores == {"thin"}] == ["first"]
-    assert found.references[-1].url == "git+https://h.test/far"
+    assert [r.name for r in found.mentions if r.ignores == {"thin"}] == ["first"]
+    assert found.mentions[-1].url == "git+https://h.test/far"
 
 
 @pytest.mark.parametrize(

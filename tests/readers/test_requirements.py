@@ -16,7 +16,7 @@ def reading(text, **environ):
 
 
 def names(found):
-    return [reference.name for reference in found.references]
+    return [reference.name for reference in found.mentions]
 
 
 def test_parts_and_positions():
@@ -25,12 +25,12 @@ def test_parts_and_positions():
         "    --hash=sha256:ab12\r\n\\\nbaz (==2.0)\n# hidden\fqux\n"
     )
     assert found.problems == ()
-    assert [(r.name, r.specifier, r.extras) for r in found.references] == [
+    assert [(r.name, r.specifier, r.extras) for r in found.mentions] == [
         ("foo-bar", ">=1.0,<2", ("a", "b")),
         ("baz", "==2.0", ()),
         ("qux", "", ()),
     ]
-    places = [r.location for r in found.references]
+    places = [r.location for r in found.mentions]
     assert [(at.line, at.column, at.length) for at in places] == [(2, 3, 7), (5, 1, 3), (6, 10, 3)]
     assert places[1].text == "baz (==2.0)"
 
@@ -113,7 +113,7 @@ def test_includes_and_indexes():
         ("r", False, 3),
     ]
     assert found.indexes == ("https://a.test/simple", "https://b.test/simple", "wheels")
-    assert found.references[0].indexes == found.indexes
+    assert found.mentions[0].indexes == found.indexes
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_includes_and_indexes():
 )
 def test_named_addresses(line, url):
     found = reading(line)
-    (reference,) = found.references
+    (reference,) = found.mentions
     assert (reference.name, reference.url, found.problems) == ("foo", url, ())
     assert reference.location.column == line.index("foo") + 1
 
@@ -156,7 +156,7 @@ def test_local_paths():
         "C:\\x",
         "file:///x",
     )
-    assert found.references == found.problems == ()
+    assert found.mentions == found.problems == ()
 
 
 def test_variables(monkeypatch):
@@ -166,8 +166,8 @@ def test_variables(monkeypatch):
     assert names(unset) == ["bar"]
     assert [p.level for p in unset.problems] == [Level.UNVERIFIED, Level.UNVERIFIED, Level.WARN]
     found = reading(text, NAME="foo", FILE="more.txt", VERSION="2")
-    assert [(r.name, r.specifier) for r in found.references] == [("foo", "==1"), ("bar", "==2")]
-    assert found.references[0].location.length == len("${NAME}")
+    assert [(r.name, r.specifier) for r in found.mentions] == [("foo", "==1"), ("bar", "==2")]
+    assert found.mentions[0].location.length == len("${NAME}")
     assert found.includes[0].target == "more.txt"
 
 
@@ -183,7 +183,7 @@ def test_ignore_comments():
         "c # slopguard: ignore[not-fuond]\nd # slopguard: ignore[thin\ne # slopguard: ignored\n"
     )
     expected = [{"*"}, {"thin", "lookalike"}, set(), set(), set()]
-    assert [reference.ignores for reference in found.references] == expected
+    assert [reference.ignores for reference in found.mentions] == expected
     assert [(p.line, p.level) for p in found.problems] == [(4, Level.WARN), (5, Level.WARN)]
     assert "the nearest is 'not-found'" in found.problems[0].message
 
@@ -202,9 +202,9 @@ def test_limits():
 
 def test_arguments():
     found = read_arguments(["foo[x]>=1", "./here", " bar=1", ""], kind="command")
-    places = [(r.name, r.location.line, r.location.column) for r in found.references]
+    places = [(r.name, r.location.line, r.location.column) for r in found.mentions]
     assert places == [("foo", 1, 1), ("bar", 3, 2)]
-    assert found.references[0].location.kind == "command"
+    assert found.mentions[0].location.kind == "command"
     assert found.local_paths == ("./here",)
     assert [problem.line for problem in found.problems] == [3, 4]
 

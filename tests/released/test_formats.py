@@ -17,20 +17,20 @@ from slopguard.core.model import (
     Finding,
     Holders,
     Level,
-    Link,
     Location,
     Outcome,
     Past,
     Problem,
     Totals,
+    TrustLink,
 )
-from slopguard.core.settings import Approval
+from slopguard.core.settings import Approval, BaselineEntry
 from slopguard.store import baseline as baseline_file
 from slopguard.store import history, passes
-from slopguard.store.baseline import Entry, read_baseline, write_baseline
+from slopguard.store.baseline import read_baseline, write_baseline
 from slopguard.store.config.loading import load_settings
 from slopguard.store.history import History
-from slopguard.store.links import Links
+from slopguard.store.links import TrustLinks
 from slopguard.store.passes import Alert, OpenFinding, OpenProblem, TargetState
 from slopguard.store.sightings import observe
 
@@ -62,8 +62,8 @@ HOLDER = {"first_upload": date(2020, 9, 13), "owners": ("ann", "bo"), "organisat
 SCOPE = {"versions": "<2", "paths": ("tools/*",), "rules": ("thin",), "expires": date(2999, 1, 1)}
 APPROVALS = (Approval("ferns", "Ours", absent=True), Approval("moss", "Read", **SCOPE, **HOLDER))
 ENTRIES = (
-    Entry("ferns", "not-found", Level.BLOCK, absent=True),
-    Entry("moss", "foreign-source", Level.WARN, sources=(TARGET,), **HOLDER),
+    BaselineEntry("ferns", "not-found", Level.BLOCK, absent=True),
+    BaselineEntry("moss", "foreign-source", Level.WARN, sources=(TARGET,), **HOLDER),
 )
 
 
@@ -89,7 +89,9 @@ def test_a_history_of_each_format(version, tmp_path):
     assert passes.recall(store, INDEX, [TARGET]) == MEMORY
     holders = store.read(lambda db: db.execute("SELECT holders FROM holders").fetchall())
     assert holders == [('[["ann", "bo"], "team"]',)]
-    assert Links(store, INDEX).above(["ferns"]) == ({Link("moss", "2.0")} if version > 1 else set())
+    assert TrustLinks(store, INDEX).above(["ferns"]) == (
+        {TrustLink("moss", "2.0")} if version > 1 else set()
+    )
     assert store.warnings == []
 
 

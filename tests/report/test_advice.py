@@ -20,11 +20,11 @@ def advice(*rules, **fields):
     return next_step(found, found.findings)
 
 
-@pytest.mark.parametrize("form", ["text", "github", "markdown", "html", "sarif"])
-def test_every_format_with_advice_names_the_organisation_and_the_first_upload(form):
+@pytest.mark.parametrize("format", ["text", "github", "markdown", "html", "sarif"])
+def test_every_format_with_advice_names_the_organisation_and_the_first_upload(format):
     stream = io.StringIO()
     report = Report((package("was-absent", organisation="acme", own=True),))
-    writer_for(form, REPORT_FORMATS)(report, stream, verbose=False)
+    writer_for(format, REPORT_FORMATS)(report, stream, verbose=False)
     text = stream.getvalue().replace("\\", "")
     assert "org:acme" in text and "your own first upload" in text
 

@@ -103,19 +103,19 @@ def test_sarif_over_a_limit_keeps_the_worst_and_says_so(monkeypatch, limit, valu
 
 
 @pytest.mark.parametrize("target", [None, HOSTILE], ids=["scan", "pass"])
-@pytest.mark.parametrize("form", REPORT_FORMATS)
-def test_no_format_carries_credentials_control_codes_or_commands(form, target):
-    text = render(hostile(target), form)
+@pytest.mark.parametrize("format", REPORT_FORMATS)
+def test_no_format_carries_credentials_control_codes_or_commands(format, target):
+    text = render(hostile(target), format)
     assert "octocat" in text
     assert not re.search(
         r"hunter2|##\[|[\x1b\u202e\udcff]|\\u(001b|202e|dcff)|&#(8238|56575)", text
     )
     commands = re.findall(r"^\s*::(\w+) ?(.*?)::", text, re.MULTILINE)
-    assert [name for name, _ in commands] == (["error", "warning"] if form == "github" else [])
-    if form == "github":
+    assert [name for name, _ in commands] == (["error", "warning"] if format == "github" else [])
+    if format == "github":
         assert "%250A" in text
         assert all(settings.count(",") == (0 if target else 4) for _, settings in commands)
-    if form == "sarif":
+    if format == "sarif":
         message = sarif_run(text)["results"][0]["message"]["text"]
         assert not re.search(r"<\w|@\w|#\d|://|www\.|(?<!\\)\[|(?<!\{)\{0", message)
 
@@ -138,20 +138,20 @@ def test_long_markdown_fits_a_comment_and_keeps_the_worst():
     assert f"**{2003 - text.count('- **')} more" in text
 
 
-@pytest.mark.parametrize("form", ["text", "github", "markdown"])
-def test_a_pass_tells_only_changes_and_unread_targets(form):
-    text = render(a_pass(15), form)
+@pytest.mark.parametrize("format", ["text", "github", "markdown"])
+def test_a_pass_tells_only_changes_and_unread_targets(format):
+    text = render(a_pass(15), format)
     for told in ("service-07", "acme-auth", "now registered", "acme-gone", "could not be fetched"):
         assert told in text
     assert "1 now registered, 1 resolved; open: 4 blocked, 3 unverified, 9 with warnings" in text
     assert "acme-tool" not in text and "file=" not in text
-    assert "acme-tool-14" in render(a_pass(15), form, verbose=True)
+    assert "acme-tool-14" in render(a_pass(15), format, verbose=True)
 
     harmless = Package("acme-ours", Level.PASS, target="a", change="registered")
-    assert "acme-ours" in render(Report((harmless,), targets=("a",)), form)
+    assert "acme-ours" in render(Report((harmless,), targets=("a",)), format)
     quiet = Report((replace(harmless, change="unchanged"),), targets=("a",), baselined=2)
-    assert "acme-ours" not in render(quiet, form)
-    assert "no changes; open: nothing; 2 findings accepted by the baseline" in render(quiet, form)
+    assert "acme-ours" not in render(quiet, format)
+    assert "no changes; open: nothing; 2 findings accepted by the baseline" in render(quiet, format)
 
 
 def test_json_of_a_pass_adds_target_and_change():

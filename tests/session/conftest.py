@@ -51,8 +51,8 @@ class Scan(Result):
 def scan(index, capsys):
     """In this process, which saves an interpreter's start for each of many scans."""
 
-    def scan(*arguments, form="json"):
-        code = run(["scan", "--format", form, *map(str, arguments)])
+    def scan(*arguments, format="json"):
+        code = run(["scan", "--format", format, *map(str, arguments)])
         return Scan(code, *capsys.readouterr())
 
     return scan

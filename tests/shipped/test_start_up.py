@@ -15,14 +15,14 @@ def imported(result):
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
 
 
-@pytest.mark.parametrize("form", ["text", "json"])
-def test_a_cached_scan_loads_no_network_or_database_library(form, run, index, tmp_path):
+@pytest.mark.parametrize("format", ["text", "json"])
+def test_a_cached_scan_loads_no_network_or_database_library(format, run, index, tmp_path):
     index.add_established("requests")
     index.add_established("ledgerkit")
     (tmp_path / "requirements.txt").write_text("requests>=1\nledgerkit\nreqeusts\n")
     (tmp_path / "app.py").write_text("import requests\n")
     first, cached = (
-        run("scan", "--format", form, env={"PYTHONPROFILEIMPORTTIME": "1"}) for _ in range(2)
+        run("scan", "--format", format, env={"PYTHONPROFILEIMPORTTIME": "1"}) for _ in range(2)
     )
     assert first.code == cached.code == 1
     assert "httpx" in imported(first)

@@ -4,11 +4,11 @@ from contextlib import closing
 
 from slopguard.core.model import DAY
 from slopguard.store import cache
-from slopguard.store.cache import Cache, Entry, cache_info, clear_cache
+from slopguard.store.cache import Cache, CacheEntry, cache_info, clear_cache
 
 
 def put(store, key="key", age=0):
-    store.put([("scope", key, Entry(b"value", time.time() - age, "found"))])
+    store.put([("scope", key, CacheEntry(b"value", time.time() - age, "found"))])
     return store
 
 

@@ -19,9 +19,9 @@ KINDS = [
 ]
 
 
-def render(report, form, **options):
+def render(report, format, **options):
     stream = io.StringIO()
-    writer_for(form, REPORT_FORMATS)(report, stream, **options)
+    writer_for(format, REPORT_FORMATS)(report, stream, **options)
     return stream.getvalue()
 
 

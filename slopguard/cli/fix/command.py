@@ -10,14 +10,14 @@ from slopguard.cli.output import deliver, say
 from slopguard.cli.progress import progress_bar
 from slopguard.cli.verdicts import exit_code
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Level, Reference
+from slopguard.core.model import Level, Mention
 from slopguard.core.phrases import count
 from slopguard.report.style import BOLD, Pen, clean
 from slopguard.session.options import Options
 from slopguard.store.config.loading import load_settings, start_for
 
 if TYPE_CHECKING:
-    from slopguard.cli.fix.edits import Edit
+    pass
 
 _COLOURS = {"+": "32", "-": "31", "@": "36"}
 
@@ -35,7 +35,7 @@ def fix(
 ) -> None:
     """Replace wrong names with the projects that were meant."""
     from slopguard.cli.fix.planning import plan_fixes
-    from slopguard.session import adoption as run
+    from slopguard.session import revisions as run
 
     targets = paths or ["."]
     if "-" in targets:
@@ -50,7 +50,7 @@ def fix(
             edit.write()
             written += len(edit.made)
     for each in plan.left:
-        say(f"{_place(each.reference)}: left {each.reference.name}: {each.reason}")
+        say(f"{_place(each.mention)}: left {each.mention.name}: {each.reason}")
     report = plan.report
     if written or Options().baseline_file(settings):
         report = run.scan(targets, Options(), lambda _: settings)
@@ -72,7 +72,7 @@ def _show(edit: "Edit") -> None:
     deliver(write)
     for each in reversed(edit.made):
         if not each.certain:
-            say(f"{_place(each.reference)}: {each.name} is a guess at what was meant")
+            say(f"{_place(each.mention)}: {each.name} is a guess at what was meant")
 
 
 def _agrees(edit: "Edit") -> bool:
@@ -83,6 +83,6 @@ def _agrees(edit: "Edit") -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def _place(reference: Reference) -> str:
-    at = reference.location
+def _place(mention: Mention) -> str:
+    at = mention.location
     return f"{clean(at.path)}:{f'cell {at.cell}:' if at.cell else ''}{at.line}"

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from slopguard.cli.fix.replacements import LOCKED, Replacement
-from slopguard.collect.tree.walk import form_of_script
+from slopguard.collect.tree.walk import format_of_script
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Location, Name, Reading, normalise
 from slopguard.readers import formats
@@ -27,7 +27,7 @@ _HASHES = re.compile(r"(?:[^\n]*\\\n)*?[^\n]*?--hash\b")
 
 
 @dataclass
-class Edit:
+class FileFix:
     """One file, as it was read and as it would be."""
 
     path: str
@@ -36,14 +36,14 @@ class Edit:
     made: list[Replacement] = field(default_factory=list)
 
     @classmethod
-    def open(cls, path: str) -> Edit:
+    def open(cls, path: str) -> FileFix:
         """Raises UnreadableError."""
         data = read_regular_file(Path(path))
         return cls(path, data, data)
 
     def add(self, replacement: Replacement) -> str | None:
         """Make the change, or say why not. Later places must come first, so that none moves."""
-        old, at = replacement.reference.name, replacement.reference.location
+        old, at = replacement.mention.name, replacement.mention.location
         if at.kind == "requirement" and self._is_compiled():
             return LOCKED
         spelling = at.text[at.column - 1 :][: at.length]
@@ -54,13 +54,13 @@ class Edit:
                 "its hashes are of the other project's files: mend the source, then compile again"
             )
         # The file is read again after each try, so every format checks its own result.
-        forms = (formats.form_of(self.path), form_of_script(Path(self.path)), "requirements")
-        for form in dict.fromkeys(forms):
-            reading = formats.read(self.path, self.after, form=form)
+        formats = (formats.format_of(self.path), format_of_script(Path(self.path)), "requirements")
+        for format in dict.fromkeys(formats):
+            reading = formats.read(self.path, self.after, format=format)
             if not _names(reading, old, at):
                 continue
             for data in _substitutions(self.after, spelling, replacement.name, at):
-                changed = formats.read(self.path, data, form=form)
+                changed = formats.read(self.path, data, format=format)
                 if _names(changed, replacement.name, at):
                     if len(changed.problems) > len(reading.problems):
                         return (
@@ -74,7 +74,7 @@ class Edit:
     def _is_compiled(self) -> bool:
         """A lock in the form of a requirements file, as pip-compile, uv, PDM and Rye write."""
         path = real_path(Path(self.path))
-        if formats.form_of(path.name) not in (None, "requirements") or path.suffix == ".in":
+        if formats.format_of(path.name) not in (None, "requirements") or path.suffix == ".in":
             return False
         header = takewhile(lambda line: line.startswith("#"), _lines(self.before))
         return bool(_LOCK_NAME.search(path.name.lower()) or any(map(_GENERATED.search, header)))
@@ -101,7 +101,7 @@ def _names(reading: Reading, name: Name, at: Location) -> bool:
     return any(
         (each.name, each.location.cell, each.location.line, each.location.column)
         == (name, at.cell, at.line, at.column)
-        for each in reading.references
+        for each in reading.mentions
     )
 
 

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from slopguard.core.model import Level, Name, Package, Reference, Report, normalise
-from slopguard.engine.check import Engine
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Import, Level, Mention, Name, Package, Report, normalise
 from slopguard.evidence.names.wrong_name import find_wrong_name
+from slopguard.session import Session
 from slopguard.store.catalogue import catalogue
 
 LOCKED = "a lock is never edited: mend the manifest, then lock again"
@@ -18,7 +19,7 @@ _RUNS_IT = re.compile(r"\b(?:uvx|(?:pipx|tool)\s++run)\b|\.jsonc?\n")
 
 @dataclass(frozen=True, slots=True)
 class Replacement:
-    reference: Reference
+    mention: Mention
     name: Name
     certain: bool
 
@@ -27,35 +28,35 @@ class Replacement:
 class Left:
     """A name that has a likely replacement, which cannot be made."""
 
-    reference: Reference
+    mention: Mention
     reason: str
 
 
 def choose(
-    report: Report, references: Sequence[Reference], engine: Engine
+    report: Report, mentions: Sequence[Mention], session: Session
 ) -> Iterator[Replacement | Left]:
     packages = {package.name: package for package in report.packages if package.suggestions}
-    for reference in references:
-        package = packages.get(reference.name)
-        if package is None or reference.url or not _is_doubted(package, reference):
+    for mention in mentions:
+        package = packages.get(mention.name)
+        if package is None or mention.url or not _is_doubted(package, mention):
             continue
         name, certain = _meant(package)
-        at = reference.location
+        at = mention.location
         if at.kind == "lock":
-            yield Left(reference, LOCKED)
-        elif at.kind == "import":
-            yield Left(reference, f"an import needs its code rewritten; {name} may be meant")
-        elif fault := _fault(replace(reference, name=name, ignores=frozenset()), engine):
-            yield Left(reference, f"{name} may be meant, but {fault}")
+            yield Left(mention, LOCKED)
+        elif isinstance(mention, Import):
+            yield Left(mention, f"an import needs its code rewritten; {name} may be meant")
+        elif fault := _fault(replace(mention, name=name, ignores=frozenset()), session):
+            yield Left(mention, f"{name} may be meant, but {fault}")
         else:
             runs_it = at.kind == "command" and _RUNS_IT.search(f"{at.path}\n{at.text}")
-            yield Replacement(reference, name, certain and not runs_it)
+            yield Replacement(mention, name, certain and not runs_it)
 
 
-def _is_doubted(package: Package, reference: Reference) -> bool:
+def _is_doubted(package: Package, mention: Mention) -> bool:
     """A project that only gets a warning on its age is no mistake to correct."""
     return any(
-        reference.location in finding.locations
+        mention.location in finding.locations
         and (finding.level is Level.BLOCK or finding.rule in ("wrong-name", "lookalike"))
         for finding in package.findings
     )
@@ -73,12 +74,12 @@ def _meant(package: Package) -> tuple[Name, bool]:
     return name, wrong.kind == "mix-up" or (wrong.kind == "import" and providers == {name})
 
 
-def _fault(reference: Reference, engine: Engine) -> str | None:
+def _fault(mention: Mention, session: Session) -> str | None:
     # A ranked project passes an outage, but with its version unchecked.
-    answer = engine.answer(reference.name)
+    answer = session.answer(mention.name)
     if answer.project is None and answer.reason:
         return f"it could not be checked: {answer.reason}"
-    (package,) = engine.check([reference]).packages
+    (package,) = session.check(Inventory([mention])).packages
     faults = (
         finding.message
         for finding in package.findings

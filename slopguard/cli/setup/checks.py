@@ -18,7 +18,7 @@ class Check(NamedTuple):
     state: State
     subject: str
     detail: str
-    cure: str = ""
+    fix: str = ""
 
 
 def exit_code(checks: Iterable[Check]) -> int:

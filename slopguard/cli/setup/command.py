@@ -198,8 +198,8 @@ def _show_checks(checks: Sequence[Check], indent: str = "") -> None:
     width = max((len(check.subject) for check in checks), default=0)
     for check, following in zip(checks, [*checks[1:], None], strict=False):
         _show(f"{indent}{check.state:<8} {check.subject:<{width}}  {check.detail}")
-        if check.cure and (following is None or following.cure != check.cure):
-            _show(f"{indent}{'':<8} cure: {check.cure}")
+        if check.fix and (following is None or following.fix != check.fix):
+            _show(f"{indent}{'':<8} cure: {check.fix}")
 
 
 def _show(text: str) -> None:

@@ -24,8 +24,8 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
         settings = load_settings(offline=offline)
         reference = check_reference(settings)
     except UsageError as error:
-        cure = "correct this: until then, every scan and guarded install stops"
-        yield "Settings", [Check(State.FAULT, "settings", str(error), cure)]
+        fix = "correct this: until then, every scan and guarded install stops"
+        yield "Settings", [Check(State.FAULT, "settings", str(error), fix)]
     else:
         yield "Reference index", [reference]
         yield "Data", list(_data(settings))

@@ -84,13 +84,13 @@ def prove(name: str) -> Check:
     if denied.fetched_canary:
         return Check(State.FAULT, name, "NOT guarded: it fetched the canary", _cure(program))
     control = _attempt(program, name, deny=False)
-    cure = f"see that `{name} --version` works, run `slopguard shims install`, and try again"
+    fix = f"see that `{name} --version` works, run `slopguard shims install`, and try again"
     if control.code != 0 or not control.fetched_canary:
         if name == "pipx":
-            cure = "pipx needs its shared pip for the attempt: run `pipx upgrade-shared`"
-        return Check(State.UNPROVEN, name, f"the control failed ({control.ending})", cure)
+            fix = "pipx needs its shared pip for the attempt: run `pipx upgrade-shared`"
+        return Check(State.UNPROVEN, name, f"the control failed ({control.ending})", fix)
     if denied.code != EXIT_BLOCKED or f"block[denied]: {CANARY}" not in denied.output:
-        return Check(State.UNPROVEN, name, f"no block was reported ({denied.ending})", cure)
+        return Check(State.UNPROVEN, name, f"no block was reported ({denied.ending})", fix)
     return Check(State.OK, name, "blocked the canary, and installed it in the control")
 
 

@@ -5,7 +5,6 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from slopguard.cli.setup.checks import Check, State
@@ -27,11 +26,11 @@ def check_reference(settings: Settings) -> Check:
     index = discover(settings).reference
     if settings.offline:
         return Check(State.WARN, index.label, "was not asked (offline)")
-    with _empty_cache(), closing(Lookups(replace(settings, index_dates=True))) as lookups:
+    with _empty_cache(), closing(Lookups(settings)) as lookups:
         answers = lookups.projects(index, _CALENDARS).values()
-    cure = f"check the network and proxy, or set `index-url` in {user_path()}"
+    fix = f"check the network and proxy, or set `index-url` in {user_path()}"
     if failed := next((each for each in answers if each.outcome is Outcome.UNKNOWN), None):
-        return Check(State.UNPROVEN, index.label, failed.reason or "did not answer", cure)
+        return Check(State.UNPROVEN, index.label, failed.reason or "did not answer", fix)
     projects = [answer.project for answer in answers if answer.project]
     if not projects:
         detail = f"has neither {' nor '.join(_CALENDARS)}, so it does not mirror PyPI"

@@ -50,7 +50,7 @@ exit /b 127
 """
 
 
-class Edit(NamedTuple):
+class StartUpEdit(NamedTuple):
     """What was added to a start-up file, so that exactly that can be taken out."""
 
     path: str
@@ -135,11 +135,11 @@ def _status_of(name: str) -> Check | None:
         detail = f"{found[0]} was written by another installation of slopguard"
         return Check(State.WARN, name, detail, "run `slopguard shims install`")
     if any(map(is_shim, found)):
-        cure = "load the set-up line in this shell: `slopguard shims install` prints it"
-        return Check(State.FAULT, name, f"{real} comes before the shim on PATH", cure)
+        fix = "load the set-up line in this shell: `slopguard shims install` prints it"
+        return Check(State.FAULT, name, f"{real} comes before the shim on PATH", fix)
     if is_shim(bin_folder() / name):
-        cure = "run `slopguard shims install --shell NAME`, then open a new shell"
-        return Check(State.FAULT, name, f"the shim is not on PATH, so {real} runs", cure)
+        fix = "run `slopguard shims install --shell NAME`, then open a new shell"
+        return Check(State.FAULT, name, f"the shim is not on PATH, so {real} runs", fix)
     return Check(State.FAULT, name, f"no shim, so {real} runs", "run `slopguard shims install`")
 
 
@@ -172,12 +172,12 @@ def _add_line(name: str) -> str:
     added = f"{end if text and not text.endswith(end[-1]) else ''}{line}  # slopguard{end}"
     created = [str(each) for each in (path, *path.parents) if not os.path.lexists(each)]
     # The record first: an edit that it does not list could never be undone.
-    write_text(folder() / _RECORD, json.dumps([*_edits(), Edit(str(path), added, created)]))
+    write_text(folder() / _RECORD, json.dumps([*_edits(), StartUpEdit(str(path), added, created)]))
     write_text(path, text + added)
     return f"Added to {path}: {line}"
 
 
-def _undo(edit: Edit) -> Iterator[str]:
+def _undo(edit: StartUpEdit) -> Iterator[str]:
     path = Path(edit.path)
     text = read_text(path) or ""
     # The line end that was added before the line must stay if more has been written since.
@@ -196,10 +196,10 @@ def _undo(edit: Edit) -> Iterator[str]:
     yield f"Removed the set-up line from {path}"
 
 
-def _edits() -> list[Edit]:
+def _edits() -> list[StartUpEdit]:
     path = folder() / _RECORD
     try:
-        return [Edit(*entry) for entry in json.loads(read_text(path) or "[]")]
+        return [StartUpEdit(*entry) for entry in json.loads(read_text(path) or "[]")]
     except (ValueError, TypeError):
         raise UsageError(
             f"{path}: is damaged; delete it, and any start-up line that ends in `# slopguard`"

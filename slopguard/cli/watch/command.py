@@ -25,7 +25,7 @@ def watch(
         list[str],
         typer.Argument(metavar="TARGET...", help="Folders, git addresses or files that list them."),
     ],
-    form: options.ReportFormat = "text",
+    format: options.ReportFormat = "text",
     output: options.Output = None,
     offline: options.Offline = False,
     strict: options.Strict = False,
@@ -43,9 +43,9 @@ def watch(
 ) -> None:
     """Scan many repositories, and report what changed since the last pass."""
     from slopguard.cli.watch import run
-    from slopguard.cli.watch.survey import Configuration
+    from slopguard.cli.watch.survey import SettingsSource
 
-    write = writer_for(form, REPORT_FORMATS)
+    write = writer_for(format, REPORT_FORMATS)
     load = partial(load_settings, index_url=index_url, offline=offline, strict=strict)
 
     def hand_over(report: Report) -> bool:
@@ -63,7 +63,7 @@ def watch(
     code = run.watch(
         targets,
         _with_webhook(load(project=False), webhook),
-        configuration=Configuration(load, of_targets=not no_config),
+        configuration=SettingsSource(load, of_targets=not no_config),
         git_seconds=git_timeout,
         deliver=hand_over,
         say=say,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from slopguard.cli.watch import changes, webhook
 from slopguard.cli.watch.clones import Clones
-from slopguard.cli.watch.survey import Configuration, Judged, Survey
+from slopguard.cli.watch.survey import SettingsSource, TargetResult, TargetScanner
 from slopguard.cli.watch.targets import Target, find_targets
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED
 from slopguard.core.model import Finding, Level, Name, Package, Problem, Report, Totals
@@ -28,7 +28,7 @@ def watch(
     words: Sequence[str],
     settings: Settings,
     *,
-    configuration: Configuration,
+    configuration: SettingsSource,
     git_seconds: float,
     deliver: Callable[[Report], bool],
     say: Callable[[str], None],
@@ -41,7 +41,7 @@ def watch(
         tally = _Tally()
         with progress_bar() as progress:
             clones = Clones(git_seconds, offline=settings.offline)
-            survey = Survey(settings, indexes, configuration, clones, progress)
+            survey = TargetScanner(settings, configuration, clones, progress)
             for target, result in survey.run(targets):
                 tally.add(target, memory.states.get(target.key, passes.TargetState()), result)
         report = tally.report(memory.totals)
@@ -99,7 +99,7 @@ class _Tally:
     _notes: dict[str, list[str]] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
 
-    def add(self, target: Target, before: passes.TargetState, result: Judged | str) -> None:
+    def add(self, target: Target, before: passes.TargetState, result: TargetResult | str) -> None:
         if isinstance(result, str):
             compared = changes.unreadable(before, result)
         else:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -15,16 +16,27 @@ from slopguard.cli.watch.changes import Standing
 from slopguard.cli.watch.clones import Clones
 from slopguard.cli.watch.targets import Target
 from slopguard.collect.changes.comments import without_comments
-from slopguard.collect.scanning import Inventory, take_inventory
+from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Answer, Location, Name, Outcome, Report
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import (
+    Answer,
+    Facts,
+    Location,
+    Mention,
+    Name,
+    Outcome,
+    Progress,
+    Report,
+    guesses_among,
+    is_guess,
+)
 from slopguard.core.settings import Settings
 from slopguard.core.sources import comes_from_index
-from slopguard.engine.check import Engine
 from slopguard.engine.sameness import Sources
-from slopguard.evidence.index.discovery import Indexes
-from slopguard.evidence.index.shared import LookupsView, SharedLookups
-from slopguard.session.scanning import judge
+from slopguard.evidence.gathering import Evidence
+from slopguard.evidence.scope import Scope
+from slopguard.session import Session
 from slopguard.store.disk import UnreadableError, cause, display
 
 _FETCHES_AT_ONCE = 8
@@ -32,13 +44,13 @@ _FETCHES_AT_ONCE = 8
 _BATCH = 200
 
 
-class Judged(NamedTuple):
+class TargetResult(NamedTuple):
     report: Report
     """Its paths are relative to the target."""
     standings: dict[Name, Standing]
 
 
-class Configuration(NamedTuple):
+class SettingsSource(NamedTuple):
     load: Callable[..., Settings]
     """`load_settings`, with the command line's flags."""
     of_targets: bool
@@ -51,26 +63,28 @@ class _Read(NamedTuple):
     found: Inventory
 
 
-class Survey:
+class TargetScanner:
     def __init__(
         self,
         settings: Settings,
-        indexes: Indexes,
-        configuration: Configuration,
+        configuration: SettingsSource,
         clones: Clones,
-        progress: Callable[[int, int], None] | None,
+        progress: Progress | None,
     ) -> None:
         self._offline = settings.offline
-        self._indexes = indexes
         self._configuration = configuration
         self._clones = clones
-        self._lookups = SharedLookups(settings, progress)
+        self._started = time.time()
+        # How an index is asked follows the user's settings, and no target's.
+        self._evidence = Evidence(
+            replace(settings, index_dates=True, cache_miss_minutes=0), progress
+        )
 
-    def run(self, targets: Sequence[Target]) -> Iterator[tuple[Target, Judged | str]]:
+    def run(self, targets: Sequence[Target]) -> Iterator[tuple[Target, TargetResult | str]]:
         """Each target with its report, or with why it has none."""
-        with closing(self._lookups):
+        with closing(self._evidence):
             readings = self._read_all(targets)
-            self._ask([each for each in readings if isinstance(each, _Read)])
+            self._confirm_declared([each for each in readings if isinstance(each, _Read)])
             for target, read in zip(targets, readings, strict=True):
                 try:
                     judged = read if isinstance(read, str) else self._judge(read, not target.folder)
@@ -112,52 +126,49 @@ class Survey:
         found = take_inventory([str(folder)], settings)
         return _Read(folder, settings, found if trusted else without_comments(found))
 
-    def _ask(self, readings: Sequence[_Read], *, settled: bool = False) -> None:
-        """Cached answers are confirmed too: a quarantine must not wait for one to expire."""
-        public: set[Name] = set()
-        private: set[Name] = set()
+    def _confirm_declared(self, readings: Sequence[_Read]) -> None:
+        """All targets' names together. A guess waits: a wheel may yet make it nobody's business."""
+        groups: dict[tuple[str, ...], tuple[Settings, list[Mention]]] = {}
         for _, settings, found in readings:
-            is_private = LookupsView(self._lookups, settings).is_private
-            # A declared project's wheel may settle a guess, whose name is then nobody's business.
-            named = (each for each in found.references if settled or not each.guessed)
-            for name in {each.name for each in named if comes_from_index(each)}:
-                (private if is_private(name) else public).add(name)
-        trusted = self._indexes.trusted
-        for lookups, names, indexes in (
-            (self._lookups.public, public, (self._indexes.reference, *trusted)),
-            (self._lookups.private, private, trusted),
-        ):
-            ordered = sorted(names)
-            for index in indexes:
-                for start in range(0, len(ordered), _BATCH):
-                    age = None if self._offline else self._lookups.age
-                    lookups.projects(index, ordered[start : start + _BATCH], max_age=age)
+            _, mentions = groups.setdefault(settings.private, (settings, []))
+            mentions += (each for each in found.mentions if not is_guess(each))
+        for settings, mentions in groups.values():
+            self._confirm(mentions, Scope(settings))
 
-    def _judge(self, read: _Read, is_clone: bool) -> Judged:
+    def _confirm(self, mentions: Sequence[Mention], scope: Scope) -> None:
+        """Cached answers are confirmed too: a quarantine must not wait for one to expire."""
+        names = sorted({each.name for each in mentions if comes_from_index(each)})
+        public = [name for name in names if not scope.is_private(name)]
+        indexes = self._evidence.indexes
+        asked = [(indexes.reference, public), *((index, names) for index in indexes.trusted)]
+        for index, wanted in asked:
+            for start in range(0, len(wanted), _BATCH):
+                age = None if self._offline else time.time() - self._started
+                self._evidence.answers(index, wanted[start : start + _BATCH], scope, max_age=age)
+
+    def _judge(self, read: _Read, is_clone: bool) -> TargetResult:
         folder, settings, found = read
-        view = LookupsView(self._lookups, settings)
-        with Engine(settings, lookups=view) as engine:
-            settled, _ = engine.settle(found.references, found.context, found.own)
-            guesses = [each for each in settled if each.guessed]
-            self._ask([read._replace(found=Inventory(guesses))], settled=True)
-            report = judge(found, engine)
+        session = Session(settings, evidence=self._evidence)
+        session.scope.started = self._started  # What this pass has heard need not be asked again.
+        guesses = guesses_among(session.resolve_imports(found).mentions)
+        self._confirm(guesses, session.scope)
+        report, judged = session.check_in_full(found)
         if is_clone and os.path.lexists(folder / ".gitmodules"):
             note = "Submodules were not fetched: list them as targets."
             report = replace(report, notes=(*report.notes, note))
-        sources = Sources(found.references)
+        sources = Sources(found.mentions)
         standings = {
-            each.name: self._standing(view.heard.get(each.name, {}))._replace(
-                extras_unread=each.name in view.undescribed,
-                sources=sources.of(each.name, each.findings),
+            each.name: self._standing(judged[each.name].case.facts)._replace(
+                sources=sources.of(each.name, each.findings)
             )
             for each in report.packages
         }
         for name in standings.keys() & {each.name for each in guesses if each.doubt}:
             standings[name] = standings[name]._replace(doubtful=True)
-        return Judged(_Rebase(folder).report(report), standings)
+        return TargetResult(_Rebase(folder).report(report), standings)
 
-    def _standing(self, answers: Mapping[str, Answer]) -> Standing:
-        answer = answers.get(self._indexes.reference.url, Answer(Outcome.UNKNOWN))
+    def _standing(self, facts: Facts) -> Standing:
+        answer = facts.answer or Answer(Outcome.UNKNOWN)
         project = answer.project
         holders = ""
         if project and project.owners is not None:
@@ -168,8 +179,9 @@ class Survey:
             holders=holders,
             doubtful=any(
                 each.reason or (each.project and each.project.details_error)
-                for each in answers.values()
+                for each in filter(None, (facts.answer, facts.trusted_answer))
             ),
+            extras_unread=None in facts.metadata.values(),
         )
 
 

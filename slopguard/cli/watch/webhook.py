@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from slopguard.core.model import Level, Location, Package, Problem, Report
 from slopguard.core.phrases import count, day_of
 from slopguard.core.safety import printable, redact
-from slopguard.evidence.index.batch import run_batch
 from slopguard.evidence.index.replies import NoAnswer
+from slopguard.evidence.workers import Workers
 from slopguard.store.passes import Alert
 
 MAX_BYTES = 12_000
@@ -76,7 +76,7 @@ def post(address: str, alerts: Sequence[Alert]) -> str | None:
             raise failure(error) from None
 
     # As a batch of one, for its deadline: httpx's time-outs apply to each read.
-    ((_, result),) = run_batch([address], send, time.monotonic() + _SECONDS)
+    ((_, result),) = Workers().run([address], send, time.monotonic() + _SECONDS)
     if isinstance(result, NoAnswer):
         return str(result)
     return None if 200 <= result < 300 else f"answered HTTP {result}"

@@ -9,8 +9,17 @@ from slopguard.collect.imports.resolver import Resolver
 from slopguard.collect.tree.draft import Draft, on_disk, real
 from slopguard.collect.tree.drafted_files import DraftedFiles, Wanted
 from slopguard.collect.tree.project import ProjectTree
-from slopguard.collect.tree.walk import form_in
-from slopguard.core.model import Level, Name, Problem, Reading, Reference
+from slopguard.collect.tree.walk import format_in
+from slopguard.core.model import (
+    Import,
+    Level,
+    Mention,
+    Name,
+    Problem,
+    Reading,
+    Requirement,
+    is_guess,
+)
 from slopguard.core.settings import Settings
 from slopguard.core.stdlib import is_stdlib
 from slopguard.readers import formats
@@ -22,21 +31,21 @@ class Edit:
     def __init__(self, path: Path, draft: Draft) -> None:
         self.path, self._draft = real(path.parent) / path.name, draft
         before, after = on_disk(path) or "", draft.text(path)
-        self._form = form_in(path.parent, path.name) or _form_of_script(path, after or before)
+        self._format = format_in(path.parent, path.name) or _format_of_script(path, after or before)
         origin = draft.origins.get(path)
-        if origin and form_in(origin.parent, origin.name) == form_in(path.parent, path.name):
+        if origin and format_in(origin.parent, origin.name) == format_in(path.parent, path.name):
             before = on_disk(origin) or ""
         self._is_blind = False
         if path in draft.fragments:
-            self._is_blind = self._form != "requirements" and formats.is_manifest(self._form)
+            self._is_blind = self._format != "requirements" and formats.is_manifest(self._format)
             after = None if self._is_blind else f"{before}\n{dedent(draft.fragments[path])}"
         self._old, self._new = (Reading(), Reading())
-        if self._form and after:
+        if self._format and after:
             self._old, self._new = self._read(before), self._read(after)
 
     def _read(self, text: str) -> Reading:
         data = text.encode(errors="replace")
-        return formats.read(display(self.path), data, form=self._form) if data else Reading()
+        return formats.read(display(self.path), data, format=self._format) if data else Reading()
 
     def may_add(self) -> bool:
         """Needs no settings, so that a fault in them does not touch an edit that adds nothing."""
@@ -62,20 +71,20 @@ class Edit:
         later = tree.complete(self._new, folder, place)
         own_modules = (*settings.first_party, *self._drafted_modules())
         resolver = Resolver(tree, replace(settings, first_party=own_modules))
-        old = [*earlier.reading.references, *resolver.references(earlier)]
-        new = [*later.reading.references, *resolver.references(later)]
+        old = [*earlier.reading.mentions, *resolver.mentions(earlier)]
+        new = [*later.reading.mentions, *resolver.mentions(later)]
         manifests = [each.reading for each in tree.manifests_above(folder)]
         own = {name for each in (later.reading, *manifests) for name in each.own_projects}
         local = {name for each in (later.reading, *manifests) for name in each.local_projects}
-        references = [r for r in _newcomers(old, new) if r.url or r.name not in own | local]
-        places = {each.location for each in references}
-        if any(each.guessed for each in references):
+        mentions = [r for r in _newcomers(old, new) if r.url or r.name not in own | local]
+        places = {each.location for each in mentions}
+        if any(map(is_guess, mentions)):
             # As in a scan, the wheel of any declared project may provide the import.
             others = (each.reading for each in tree.all_manifests if each.real != place)
             manifests = [later.reading, *others, *manifests]
         known = {problem.message for problem in self._old.problems}
         return Wanted(
-            references,
+            mentions,
             [
                 problem
                 for problem in self._new.problems
@@ -83,12 +92,12 @@ class Edit:
                 and (problem.level is not Level.WARN or problem.rule == "foreign-source")
             ],
             list(_indexes(later.reading) - _indexes(earlier.reading)),
-            [r for m in manifests for r in m.references if r.declares and r.location not in places],
+            [r for m in manifests for r in m.mentions if r.declares and r.location not in places],
             own,
         )
 
 
-def _form_of_script(path: Path, text: str) -> str | None:
+def _format_of_script(path: Path, text: str) -> str | None:
     first = text[:128].partition("\n")[0]
     if path.suffix or not first.startswith("#!"):
         return None
@@ -98,17 +107,22 @@ def _form_of_script(path: Path, text: str) -> str | None:
 
 
 def _indexes(reading: Reading) -> set[str]:
-    return {*reading.indexes, *(index for each in reading.references for index in each.indexes)}
+    return {*reading.indexes, *(index for each in reading.mentions for index in each.indexes)}
 
 
-def _request(each: Reference) -> tuple[object, ...]:
-    return each.name, each.specifier, each.extras, each.url, each.location.kind == "import"
+def _request(each: Mention) -> tuple[object, ...]:
+    extras = each.extras if isinstance(each, Requirement) else None
+    return each.name, each.specifier, each.url, extras
+
+
+def _is_excused(mention: Mention) -> bool:
+    return isinstance(mention, Import) and bool(mention.excuse)
 
 
 def _mentions(reading: Reading) -> set[object]:
     imports = (each for each in reading.imports if not is_stdlib(each.module.partition(".")[0]))
     return {
-        *((_request(each), each.ignores) for each in reading.references),
+        *((_request(each), each.ignores) for each in reading.mentions),
         *((each.module, each.names, each.excuse, each.ignores) for each in imports),
         *((each.target, each.constraint) for each in reading.includes),
         *(each.message for each in reading.problems),
@@ -116,9 +130,9 @@ def _mentions(reading: Reading) -> set[object]:
     }
 
 
-def _newcomers(old: list[Reference], new: list[Reference]) -> list[Reference]:
+def _newcomers(old: list[Mention], new: list[Mention]) -> list[Mention]:
     """A line that gains an ignore comment counts as new, and is judged without it."""
-    known = {(_request(each), bool(each.excuse)) for each in old}
+    known = {(_request(each), _is_excused(each)) for each in old}
     quieted: dict[Name, frozenset[str]] = {}
     for each in old:
         quieted[each.name] = quieted.get(each.name, frozenset()) | each.ignores
@@ -126,5 +140,5 @@ def _newcomers(old: list[Reference], new: list[Reference]) -> list[Reference]:
         replace(each, ignores=each.ignores & allowed)
         for each in new
         if not each.ignores <= (allowed := quieted.get(each.name, frozenset()))
-        or known.isdisjoint({(_request(each), bool(each.excuse)), (_request(each), False)})
+        or known.isdisjoint({(_request(each), _is_excused(each)), (_request(each), False)})
     ]

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from slopguard.collect.changes.earlier import Earlier, fingerprint, request_of
-from slopguard.collect.scanning import Inventory
-from slopguard.collect.tree.walk import form_in, form_of_script
-from slopguard.core.model import Problem, Reference
+from slopguard.collect.changes.earlier import Earlier, accessed_path, fingerprint, terms_of
+from slopguard.collect.tree.walk import format_in, format_of_script
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Import, Mention, Problem, Requirement
 from slopguard.readers import formats
 from slopguard.store.disk import UnreadableError, display, read_regular_file
 
@@ -20,7 +20,7 @@ _MARKER, _DEFACED = "slopguard:", "slopguard_"
 def without_comments(found: Inventory) -> Inventory:
     return replace(
         found,
-        references=[replace(each, ignores=frozenset()) for each in found.references],
+        mentions=[replace(each, ignores=frozenset()) for each in found.mentions],
         problems=[*found.problems, *(each for path in found.files for each in _quieted(path))],
     )
 
@@ -28,27 +28,28 @@ def without_comments(found: Inventory) -> Inventory:
 def with_earlier_comments(found: Inventory, earlier: Earlier) -> Inventory:
     """Each old comment quiets one line: in its own file, asking for just what it did."""
     granted: dict[object, list[frozenset[str]]] = {}
-    for old in earlier.found.references:
+    for old in earlier.found.mentions:
         if old.ignores:
             key = _line_of(old, earlier.shown_today(old.location.path))
             granted.setdefault(key, []).append(old.ignores)
-    references = []
-    for each in found.references:
+    mentions = []
+    for each in found.mentions:
         left = granted.get(_line_of(each, each.location.path)) if each.ignores else None
-        references.append(replace(each, ignores=left.pop(0) if left else frozenset()))
+        mentions.append(replace(each, ignores=left.pop(0) if left else frozenset()))
     problems = list(found.problems)
     for path in found.files:
         if quieted := list(_quieted(path)):
             problems += _not_quieted_before(quieted, path, earlier)
-    return replace(found, references=references, problems=problems)
+    return replace(found, mentions=mentions, problems=problems)
 
 
-def _line_of(reference: Reference, path: str) -> object:
-    return (
-        (path, reference.location.kind, reference.name, reference.module, reference.excuse is None),
-        (request_of(reference), frozenset(reference.extras), reference.declares),
-        reference.use and reference.use.path,
-    )
+def _line_of(mention: Mention, path: str) -> object:
+    details: object = None
+    if isinstance(mention, Import):
+        details = mention.module, mention.excuse is None, accessed_path(mention)
+    elif isinstance(mention, Requirement):
+        details = frozenset(mention.extras), mention.declares
+    return path, mention.location.kind, mention.name, terms_of(mention), details
 
 
 def _not_quieted_before(quieted: list[Problem], path: Path, earlier: Earlier) -> list[Problem]:
@@ -70,8 +71,8 @@ def _quieted(path: Path) -> Iterator[Problem]:
             defaced = defaced.replace(marker, other)
         if defaced == data:
             return
-        name, form = display(path), form_in(path.parent, path.name) or form_of_script(path)
-        said = {(p.cell, p.line) for p in formats.read(name, data, form=form).problems}
-        for problem in formats.read(name, defaced, form=form).problems:
+        name, format = display(path), format_in(path.parent, path.name) or format_of_script(path)
+        said = {(p.cell, p.line) for p in formats.read(name, data, format=format).problems}
+        for problem in formats.read(name, defaced, format=format).problems:
             if (problem.cell, problem.line) not in said:
                 yield replace(problem, text=problem.text.replace(_DEFACED, _MARKER))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slopguard.collect.changes.snapshot import committed_files
 from slopguard.collect.tree.git import read_git
-from slopguard.core.model import Name, Reading, Reference, is_valid_name
+from slopguard.core.model import Name, Reading, Requirement, is_valid_name
 from slopguard.core.sources import comes_from_index
 from slopguard.readers import formats
 
@@ -20,13 +20,13 @@ class Committed:
         self._is_repository = os.path.exists(root / ".git")
         self._requirement_files = requirement_files
 
-    def declarations(self) -> list[Reference]:
+    def declarations(self) -> list[Requirement]:
         """The entries of all manifests and locks, but for the tree's own projects."""
         readings = list(self._read(None))
         own = {name for each in readings for name in (*each.own_projects, *each.local_projects)}
         return [each for r in readings for each in _from_index(r) if each.name not in own]
 
-    def mentions(self, words: Collection[str]) -> tuple[set[Name], set[str]]:
+    def named_among(self, words: Collection[str]) -> tuple[set[Name], set[str]]:
         """The projects named and the modules imported in the files that hold any of the words."""
         # Such a word holds nothing else that a pattern gives a meaning to.
         patterns = [word.replace("-", "[-_.]+") for word in words if is_valid_name(word)]
@@ -46,18 +46,18 @@ class Committed:
 
         def is_wanted(path: str) -> bool:
             if paths is None:
-                return formats.is_manifest(self._form(path))
-            return path in paths and self._form(path) is not None
+                return formats.is_manifest(self._format(path))
+            return path in paths and self._format(path) is not None
 
         if self._is_repository:
             for path, data in committed_files(self._root, is_wanted):
-                yield formats.read(f"HEAD:{path}", data, form=self._form(path))
+                yield formats.read(f"HEAD:{path}", data, format=self._format(path))
 
-    def _form(self, path: str) -> str | None:
-        form = formats.form_of(f"{self._root.name}/{path}")
-        return form or ("requirements" if path in self._requirement_files else None)
+    def _format(self, path: str) -> str | None:
+        format = formats.format_of(f"{self._root.name}/{path}")
+        return format or ("requirements" if path in self._requirement_files else None)
 
 
-def _from_index(reading: Reading) -> list[Reference]:
+def _from_index(reading: Reading) -> list[Requirement]:
     """A name that was taken from a checkout says nothing of the index's project."""
-    return [each for each in reading.references if comes_from_index(each)]
+    return [each for each in reading.mentions if comes_from_index(each)]

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.collect.changes.snapshot import Snapshot
-from slopguard.collect.scanning import Inventory, take_inventory
-from slopguard.core.model import Reference
+from slopguard.collect.scanning import take_inventory
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import LockedFile, Mention, Requirement, Use
 from slopguard.core.settings import Settings
 from slopguard.store.disk import display
 
@@ -41,22 +42,28 @@ def _is_plain(path: Path) -> bool:
     return os.path.exists(path) and os.path.realpath(path) == str(path)
 
 
-class Request(NamedTuple):
+class Terms(NamedTuple):
     """What a reference asks for, however it is spelt."""
 
     versions: frozenset[str]
     url: str | None
     indexes: frozenset[str]
     file_hosts: frozenset[str]
+    files: frozenset[LockedFile]
 
 
-def request_of(reference: Reference) -> Request:
-    return Request(
-        frozenset(filter(None, "".join(reference.specifier.split()).split(","))),
-        reference.url,
-        frozenset(index.rstrip("/") for index in reference.indexes),
-        frozenset(reference.file_hosts),
+def terms_of(mention: Mention) -> Terms:
+    return Terms(
+        frozenset(filter(None, "".join(mention.specifier.split()).split(","))),
+        mention.url,
+        frozenset(index.rstrip("/") for index in mention.indexes),
+        frozenset(mention.file_hosts if isinstance(mention, Requirement) else ()),
+        frozenset(mention.files if isinstance(mention, Requirement) else ()),
     )
+
+
+def accessed_path(mention: Mention) -> tuple[str, ...]:
+    return mention.access.path if isinstance(mention, Use) else ()
 
 
 def fingerprint(path: str | Path) -> str | None:

@@ -7,36 +7,31 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from slopguard.collect.changes.earlier import Earlier, fingerprint, request_of
-from slopguard.collect.scanning import Inventory
-from slopguard.core.model import Problem, Reference
+from slopguard.collect.changes.earlier import Earlier, accessed_path, fingerprint, terms_of
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Import, Mention, Problem, Requirement, Use, declarations_among
 from slopguard.core.settings import Settings
 from slopguard.core.sources import group_by_name
 from slopguard.store.disk import display
 
 
 def added(found: Inventory, earlier: Earlier, settings: Settings) -> Inventory:
-    new = list(_new_references(found, earlier, settings))
-    reported = {(each.name, each.location, each.use) for each in new}
-    old = [
-        each for each in found.references if (each.name, each.location, each.use) not in reported
-    ]
+    new = set(map(_identity, _new_mentions(found, earlier, settings)))
+    old = [each for each in found.mentions if _identity(each) not in new]
     return replace(
         found,
-        references=[
-            each for each in found.references if (each.name, each.location, each.use) in reported
-        ],
-        context=found.context + [r for r in old if r.declares and r.location.kind != "import"],
+        mentions=[each for each in found.mentions if _identity(each) in new],
+        context=[*found.context, *declarations_among(old)],
         problems=_new_problems(found, earlier),
     )
 
 
-def _new_references(found: Inventory, earlier: Earlier, settings: Settings) -> Iterator[Reference]:
-    before = group_by_name(earlier.found.references, earlier.found.context)
+def _new_mentions(found: Inventory, earlier: Earlier, settings: Settings) -> Iterator[Mention]:
+    before = group_by_name(earlier.found.mentions, earlier.found.context)
     # A name that was accepted in one place is new in any other.
     bound = {approval.name for approval in settings.approvals if approval.paths}
     pulled_in = _newly_included(found, earlier)
-    for name, group in group_by_name(found.references, found.context).items():
+    for name, group in group_by_name(found.mentions, found.context).items():
         # Thousands of imports of one project are a few different requests.
         olds = {_unplaced(each) for each in before.get(name, ())}
         places = {
@@ -44,39 +39,51 @@ def _new_references(found: Inventory, earlier: Earlier, settings: Settings) -> I
             for each in before.get(name, ())
             if name in bound
         }
-        for reference in group:
-            path = reference.location.path
+        for mention in group:
+            path = mention.location.path
             if (
                 path in pulled_in
                 or (name in bound and path not in places)
-                or not any(_covers(old, reference) for old in olds)
+                or not any(_covers(old, mention) for old in olds)
             ):
-                yield reference
+                yield mention
 
 
-def _unplaced(reference: Reference) -> Reference:
-    nowhere = replace(reference.location, path="", line=0, column=0, text="", cell=None)
-    use = reference.use and replace(reference.use, location=nowhere)
-    return replace(reference, location=nowhere, use=use)
+def _identity(mention: Mention) -> object:
+    return mention.name, mention.location, accessed_path(mention)
 
 
-def _covers(old: Reference, new: Reference) -> bool:
-    """Whether the old reference already had every consequence that the new one has."""
-    if (old.use and old.use.path) != (new.use and new.use.path):
+def _unplaced(mention: Mention) -> Mention:
+    nowhere = replace(mention.location, path="", line=0, column=0, text="", cell=None)
+    if isinstance(mention, Use):
+        return replace(mention, location=nowhere, access=replace(mention.access, location=nowhere))
+    return replace(mention, location=nowhere)
+
+
+def _covers(old: Mention, new: Mention) -> bool:
+    """Whether the old mention already had every consequence that the new one has."""
+    if accessed_path(old) != accessed_path(new):
         return False
-    was, now = request_of(old), request_of(new)
+    was, now = terms_of(old), terms_of(new)
     if (was.url, was.indexes) != (now.url, now.indexes) or not old.ignores <= new.ignores:
         return False
-    if new.location.kind == "import":
-        was_needed = old.declares and old.excuse is None
-        return was_needed or new.excuse is not None
+    if isinstance(new, Import):
+        return _is_needed(old) or new.excuse is not None
     return (
-        old.location.kind != "import"
+        isinstance(old, Requirement)
+        and isinstance(new, Requirement)
         and was.versions == now.versions
         and was.file_hosts >= now.file_hosts
+        and was.files >= now.files
         and set(old.extras) >= set(new.extras)
         and old.declares >= new.declares
     )
+
+
+def _is_needed(mention: Mention) -> bool:
+    if isinstance(mention, Import):
+        return mention.excuse is None
+    return isinstance(mention, Requirement) and mention.declares
 
 
 def _newly_included(found: Inventory, earlier: Earlier) -> set[str]:

@@ -50,7 +50,7 @@ class Claims:
         try:
             source = self._wheel.read([path])[path]
         except WheelError as error:
-            if error.passing:
+            if error.transient:
                 raise
             return False
         return bool(_DECLARES_NAMESPACE.search(source)) and not _HAS_CONTENTS.search(source)

@@ -15,10 +15,10 @@ _API_VERSION = re.compile(r"_v\d\w*+")
 class Declared:
     def __init__(self, manifests: Iterable[Document], known: Table) -> None:
         """Earlier manifests win."""
-        references = (each for manifest in manifests for each in manifest.reading.references)
+        mentions = (each for manifest in manifests for each in manifest.reading.mentions)
         # What people asked for comes before what a lock adds to it.
-        ordered = sorted(references, key=lambda reference: reference.location.kind == "lock")
-        names = dict.fromkeys(reference.name for reference in ordered if reference.declares)
+        ordered = sorted(mentions, key=lambda mention: mention.location.kind == "lock")
+        names = dict.fromkeys(mention.name for mention in ordered if mention.declares)
         self._by_spelling = {squash(name): name for name in names}
         self._position = {name: position for position, name in enumerate(names)}
         self._by_module: dict[str, list[Name]] = {}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from slopguard.collect.imports.built import extensions_in, modules_from
 from slopguard.collect.tree.project import Document, ProjectTree
-from slopguard.collect.tree.walk import Source, folders_up, is_package
+from slopguard.collect.tree.walk import ListedFile, folders_up, is_package
 from slopguard.core.model import Name, normalise
 from slopguard.store.disk import UnreadableError
 
@@ -85,7 +85,9 @@ class FirstParty:
             self._edits[folder] = []
             for name in _RUN_FIRST.intersection(self._tree.files.names_in(folder)):
                 with suppress(UnreadableError):
-                    added = self._tree.load(Source(folder / name, "python")).reading.import_roots
+                    added = self._tree.load(
+                        ListedFile(folder / name, "python")
+                    ).reading.import_roots
                     self._edits[folder] += self._fenced(folder, added)
         return self._edits[folder]
 
@@ -186,7 +188,7 @@ class FirstParty:
         return self._contents[folder]
 
 
-def _is_init(name: str, form: str) -> bool:
+def _is_init(name: str, format: str) -> bool:
     return name.startswith("__init__") and os.path.splitext(name)[0] == "__init__"
 
 

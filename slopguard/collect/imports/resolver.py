@@ -11,7 +11,7 @@ from slopguard.collect.imports.declared import Declared
 from slopguard.collect.imports.first_party import FirstParty, ImportRoots, Local
 from slopguard.collect.imports.known import Known, known_about, parts_of
 from slopguard.collect.tree.project import Document, ProjectTree
-from slopguard.core.model import Import, Name, Reference, normalise
+from slopguard.core.model import Import, ImportStatement, Name, Use, normalise
 from slopguard.core.settings import Settings
 from slopguard.core.stdlib import is_stdlib
 
@@ -50,7 +50,7 @@ class Resolver:
         self._declared: dict[tuple[Path, ...], Declared] = {}
         self._never_foreign: dict[str, bool] = {}
 
-    def references(self, document: Document) -> Iterator[Reference]:
+    def mentions(self, document: Document) -> Iterator[Import]:
         around = None
         for statement in document.reading.imports:
             top = statement.module.partition(".")[0]
@@ -60,7 +60,7 @@ class Resolver:
                 continue
             around = around or self._around(document)
             for found in self._attribute(statement, around):
-                yield Reference(
+                yield Import(
                     found.project,
                     statement.location,
                     ignores=statement.ignores,
@@ -78,10 +78,10 @@ class Resolver:
             return True
         return any(self._first_party.has(root, top) for root in self._first_party.top_roots)
 
-    def _uses(self, statement: Import, around: _Surroundings) -> Iterator[Reference]:
+    def _uses(self, statement: ImportStatement, around: _Surroundings) -> Iterator[Import]:
         for use in statement.uses:
             if found := around.resolved.get((statement.module, use.through)):
-                yield Reference(
+                yield Use(
                     found.project,
                     use.location,
                     ignores=use.ignores,
@@ -89,10 +89,10 @@ class Resolver:
                     guessed=found.guessed,
                     excuse=use.excuse,
                     sought=found.sought,
-                    use=use,
+                    access=use,
                 )
 
-    def _attribute(self, statement: Import, around: _Surroundings) -> list[_Attribution]:
+    def _attribute(self, statement: ImportStatement, around: _Surroundings) -> list[_Attribution]:
         by_project: dict[Name, _Attribution] = {}
         sought: dict[Name, list[str]] = {}
         # Any name taken from a module may be a submodule, and another project's.
@@ -162,7 +162,7 @@ class Resolver:
 
     def _around(self, document: Document) -> _Surroundings:
         # A script, a notebook or an answer may declare projects for itself.
-        own = [document] if document.reading.references else []
+        own = [document] if document.reading.mentions else []
         folder, added = document.folder, document.reading.import_roots
         key = (folder, added, document.real if own else None)
         if key not in self._surroundings:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from slopguard.collect.installs.steps import Step
+from slopguard.collect.installs.steps import InstallStep
 from slopguard.collect.tree.draft import locate, real
 from slopguard.collect.tree.drafted_files import DraftedFiles, Wanted
 from slopguard.collect.tree.includes import Inclusion
@@ -24,7 +24,7 @@ _SELECTING = ("all-extras", "all-groups", "group", "only-group", "all-packages",
 
 
 class Wants:
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: InstallStep) -> None:
         self._step, self._draft = step, step.draft
         self._files = DraftedFiles(step.draft)
         self._wanted = Wanted()
@@ -32,16 +32,16 @@ class Wants:
 
     def read(self) -> Wanted:
         step, install, wanted = self._step, self._step.install, self._wanted
-        wanted.untold = bool(install.unknown)
+        wanted.incomplete = bool(install.unknown)
         wanted.indexes += [index.text for index in install.indexes]
         named = [word.text for word in install.requirements]
         named += [_as_editable(word.text) for word in install.editables]
         self._absorb(read_arguments(named, kind="command"), step.folder, named)
         for file in install.requirement_files:
             if path := self._path(file.text, step.folder):
-                form = formats.form_of(path.name)
-                is_typed = formats.is_manifest(form) or form == "python"
-                self._read_file(path, form if is_typed else "requirements")
+                format = formats.format_of(path.name)
+                is_typed = formats.is_manifest(format) or format == "python"
+                self._read_file(path, format if is_typed else "requirements")
         for file in install.constraint_files:
             if path := self._path(file.text, step.folder):
                 self._read_file(path, "requirements", lambda name: False)
@@ -53,14 +53,14 @@ class Wants:
             self._read_project_indexes()
         indexes = tuple(dict.fromkeys(wanted.indexes))
         from_disk = install.no_index and not any("://" in index for index in indexes)
-        wanted.references = [
+        wanted.mentions = [
             replace(each, indexes=tuple(dict.fromkeys(each.indexes + indexes)))
-            for each in wanted.references
+            for each in wanted.mentions
             if each.url or not (from_disk or each.name in wanted.own)
         ]
-        if step.is_uv_run and not (wanted.references or step.names_something):
-            return Wanted(untold=wanted.untold)
-        wanted.indexes += [index for each in wanted.references for index in each.indexes]
+        if step.is_uv_run and not (wanted.mentions or step.names_something):
+            return Wanted(incomplete=wanted.incomplete)
+        wanted.indexes += [index for each in wanted.mentions for index in each.indexes]
         return wanted
 
     def _path(self, written: str, folder: Path | None) -> Path | None:
@@ -69,28 +69,28 @@ class Wants:
 
             written = str(local_path(written))
         if "://" in written or (folder is None and not written.startswith(("/", "~"))):
-            self._wanted.untold = True
+            self._wanted.incomplete = True
             return None
         return locate(folder or Path(), written)
 
     def _read_file(
-        self, path: Path, form: str | None, keep: Callable[[Name], bool] | None = None
+        self, path: Path, format: str | None, keep: Callable[[Name], bool] | None = None
     ) -> None:
         try:
-            reading = self._files.read(real(path), form or formats.form_of(path.name))
+            reading = self._files.read(real(path), format or formats.format_of(path.name))
         except UnreadableError as error:
             self._wanted.problems.append(Problem(display(path), 0, f"cannot read it: {error}"))
             return
-        if form == "python":  # Only its inline metadata is installed.
-            declared = (each for each in reading.references if each.location.kind != "command")
-            reading = replace(reading, references=tuple(declared), includes=())
+        if format == "python":  # Only its inline metadata is installed.
+            declared = (each for each in reading.mentions if each.location.kind != "command")
+            reading = replace(reading, mentions=tuple(declared), includes=())
         reading = Inclusion(self._files).follow(reading, path.parent, real(path))
         self._wanted.own.update(reading.own_projects, reading.local_projects)
         if keep:
-            kept = (each for each in reading.references if keep(each.name))
-            reading = replace(reading, references=tuple(kept))
+            kept = (each for each in reading.mentions if keep(each.name))
+            reading = replace(reading, mentions=tuple(kept))
         # pip takes a requirements file's paths from where it runs.
-        self._absorb(reading, self._step.folder if form == "requirements" else path.parent)
+        self._absorb(reading, self._step.folder if format == "requirements" else path.parent)
         for pattern in reading.workspace_members:
             if pattern.strip("./") and not pattern.startswith(("!", "/")):
                 for member in path.parent.glob(f"{pattern}/{_PYPROJECT}"):
@@ -103,7 +103,7 @@ class Wants:
         return not seen
 
     def _absorb(self, reading: Reading, folder: Path | None, named: Iterable[str] = ()) -> None:
-        self._wanted.references += [each for each in reading.references if each.declares]
+        self._wanted.mentions += [each for each in reading.mentions if each.declares]
         self._wanted.problems += reading.problems
         self._wanted.indexes += reading.indexes
         for written in reading.local_paths:
@@ -119,9 +119,9 @@ class Wants:
 
         manifests = [path / name for name in _BUILD_FILES if self._draft.has(path / name)]
         if not manifests:
-            archive = [] if os.path.isdir(path) else local.archive_references(path)
-            self._wanted.references += archive
-            self._wanted.untold |= not archive
+            archive = [] if os.path.isdir(path) else local.archive_requirements(path)
+            self._wanted.mentions += archive
+            self._wanted.incomplete |= not archive
         for manifest in manifests:
             document = self._document(manifest) if manifest.name == _PYPROJECT else {}
             needed = None if extras is None else _needs(document, extras)
@@ -143,7 +143,7 @@ class Wants:
                 listed = []
                 with suppress(TypeError, AttributeError):
                     listed = list(group_requirements(self._document(path), name))
-                self._wanted.untold |= not listed
+                self._wanted.incomplete |= not listed
                 self._absorb(read_arguments(listed, display(path)), path.parent)
 
     def _read_project(self) -> None:
@@ -152,14 +152,14 @@ class Wants:
         for written in step.values("project"):
             folder = None if is_unknown(written) else self._path(written, folder)
         if folder is None:
-            self._wanted.untold |= not step.is_uv_run
+            self._wanted.incomplete |= not step.is_uv_run
             return
         if installer == "uv" and self._read_script():
             return
         name = "Pipfile" if installer == "pipenv" else _PYPROJECT
         above = [each for each in (folder, *folder.parents) if self._draft.has(each / name)]
         if not above:
-            self._wanted.untold |= not step.is_uv_run
+            self._wanted.incomplete |= not step.is_uv_run
         elif step.is_uv_run:
             self._read_missing(above)
         else:
@@ -187,10 +187,10 @@ class Wants:
                     addresses.append(source.get("url"))
                     picked.discard(source.get("name", "").lower())
         except (TypeError, AttributeError):
-            self._wanted.untold = True
+            self._wanted.incomplete = True
             return
         self._wanted.indexes += [each for each in addresses if isinstance(each, str)]
-        self._wanted.untold |= bool(picked)
+        self._wanted.incomplete |= bool(picked)
 
     def _read_script(self) -> bool:
         program = getattr(self._step.parsed, "program", None)
@@ -218,9 +218,9 @@ class Wants:
         if not self._step.parsed.has(*_SELECTING):
             needed = _needs(self._document(manifest), self._step.values("extra"), running=True)
         self._is_new(projects[0])
-        references, start = self._wanted.references, len(self._wanted.references)
+        mentions, start = self._wanted.mentions, len(self._wanted.mentions)
         self._read_file(manifest, None, None if needed is None else needed.__contains__)
-        references[start:] = [each for each in references[start:] if each.name not in installed]
+        mentions[start:] = [each for each in mentions[start:] if each.name not in installed]
 
 
 def _as_editable(text: str) -> str:

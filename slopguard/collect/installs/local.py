@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from slopguard.core.filenames import Claim, claims_of
-from slopguard.core.model import Location, Name, Reference, normalise
+from slopguard.core.model import Location, Name, Requirement, normalise
 
 _LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:\[([^\]]*)\])?")
 
@@ -21,13 +21,13 @@ def local_path(address: str) -> Path | None:
     return None if "://" in address else Path(address).expanduser()
 
 
-def archive_references(path: Path) -> list[Reference]:
-    return references_to(claims_of(path.name), path)
+def archive_requirements(path: Path) -> list[Requirement]:
+    return requirements_for(claims_of(path.name), path)
 
 
-def references_to(claims: Iterable[Claim], path: Path) -> list[Reference]:
+def requirements_for(claims: Iterable[Claim], path: Path) -> list[Requirement]:
     location = Location(str(path), 0, 1, "command")
-    return [Reference(c.name, location, c.specifier, indexes=(str(path.parent),)) for c in claims]
+    return [Requirement(c.name, location, c.specifier, indexes=(str(path.parent),)) for c in claims]
 
 
 def load_toml(data: bytes) -> dict[str, Any]:

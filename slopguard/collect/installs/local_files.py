@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from slopguard.collect.installs.local import local_path, references_to
+from slopguard.collect.installs.local import local_path, requirements_for
 from slopguard.core.filenames import Claim, claims_of
-from slopguard.core.model import Name, Reference, normalise
+from slopguard.core.model import Name, Requirement, normalise
 from slopguard.readers.links import read_links
 
 _REQUIRES = re.compile(rb"^Requires-Dist:\s*+([\w.-]++)", re.IGNORECASE | re.MULTILINE)
@@ -20,7 +20,7 @@ Needs = Iterable[Name] | None
 """What a release requires under any marker or extra; None if only running it would tell."""
 
 
-class Shelf:
+class LocalFiles:
     """Thread-safe."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Shelf:
         """A wheel or `.dist-info` folder that the installer has already, and so never asks for."""
         self._held.setdefault(name, []).append(path)
 
-    def reach(self, needs: Needs) -> list[Reference]:
+    def reach(self, needs: Needs) -> list[Requirement]:
         """The files that these projects lead to."""
         seen: set[Name] = set()
         with self._lock:
@@ -53,21 +53,21 @@ class Shelf:
                         more = needs_of(path)
                         pending += self._files if more is None else more
             reached = [each for name in self._files if name in seen for each in self._files[name]]
-        return [reference for claim, path in reached for reference in references_to([claim], path)]
+        return [mention for claim, path in reached for mention in requirements_for([claim], path)]
 
-    def settle(self, references: Iterable[Reference]) -> None:
+    def settle(self, mentions: Iterable[Requirement]) -> None:
         """These have been admitted, with all that they lead to."""
         with self._lock:
-            for reference in references:
-                self._files.pop(reference.name, None)
+            for mention in mentions:
+                self._files.pop(mention.name, None)
 
 
-def reachable_references(sources: Iterable[Path], needs: Needs) -> list[Reference]:
+def reachable_requirements(sources: Iterable[Path], needs: Needs) -> list[Requirement]:
     """Give None for `needs` unless these sources are the installer's only ones. Raises OSError."""
-    shelf = Shelf()
+    local_files = LocalFiles()
     for source in sources:
-        shelf.add(source)
-    return shelf.reach(needs)
+        local_files.add(source)
+    return local_files.reach(needs)
 
 
 def needs_in(metadata: bytes) -> Needs:

@@ -12,7 +12,7 @@ from slopguard.collect.installs.pip import Wants
 from slopguard.collect.installs.uv.project import read_document
 from slopguard.collect.installs.uv.requested import TOOLCHAIN
 from slopguard.collect.installs.wanted import Wanted
-from slopguard.core.model import Name, Reference, normalise
+from slopguard.core.model import Name, Requirement, normalise
 from slopguard.readers import formats
 from slopguard.readers.shell import pip
 from slopguard.readers.shell.installs import parse_argv
@@ -53,10 +53,10 @@ def names_in(requirements: Iterable[str]) -> set[Name]:
 
 def combined(first: Wanted, *others: Wanted, indexes: Sequence[str] = ()) -> Wanted:
     parts = (first, *others)
-    named = [replace(r, indexes=(*r.indexes, *indexes)) for r in first.references]
+    named = [replace(r, indexes=(*r.indexes, *indexes)) for r in first.mentions]
     return replace(
         first,
-        references=(*named, *(r for part in others for r in part.references)),
+        mentions=(*named, *(r for part in others for r in part.mentions)),
         problems=tuple(problem for part in parts for problem in part.problems),
         indexes=tuple(dict.fromkeys([*indexes, *(url for part in parts for url in part.indexes)])),
         own=tuple(name for part in parts for name in part.own),
@@ -68,21 +68,21 @@ def combined(first: Wanted, *others: Wanted, indexes: Sequence[str] = ()) -> Wan
     )
 
 
-def only(wanted: Wanted, keep: Callable[[Reference], bool]) -> Wanted:
-    return replace(wanted, references=tuple(filter(keep, wanted.references)))
+def only(wanted: Wanted, keep: Callable[[Requirement], bool]) -> Wanted:
+    return replace(wanted, mentions=tuple(filter(keep, wanted.mentions)))
 
 
 def from_manifest(path: Path, environ: Mapping[str, str], without: Collection[Name]) -> Wanted:
     """What resolving needs. The build's requirements are judged if a build asks for them."""
     requires = dig(load_table(path), "build-system", "requires")
     skipped = {*without, *names_in(map(str, requires if isinstance(requires, list) else ()))}
-    wanted = wanted_from_files([path], environ, form="pyproject")
-    return only(wanted, lambda reference: reference.name not in skipped)
+    wanted = wanted_from_files([path], environ, format="pyproject")
+    return only(wanted, lambda mention: mention.name not in skipped)
 
 
 def from_lock(
     path: Path,
-    form: str,
+    format: str,
     environ: Mapping[str, str],
     *,
     selected: Callable[[dict[str, Any]], bool],
@@ -92,7 +92,7 @@ def from_lock(
     entries = [each for each in tables(load_table(path).get("package")) if selected(each)]
     possible = {normalise(str(each.get("name"))) for each in entries}
     needed = {normalise(str(each.get("name"))) for each in entries if certain(each)}
-    wanted = wanted_from_files([path], environ, form=form)
+    wanted = wanted_from_files([path], environ, format=format)
     wanted = only(wanted, lambda r: r.name in (possible if r.url else needed))
     paths = (each.get("path") or each.get("url") or dig(each, "source", "url") for each in entries)
     return combined(wanted, _archives(path.parent, paths))
@@ -104,8 +104,8 @@ def lock_names(path: Path) -> Wanted:
 
 def manifest_archives(path: Path, without: Collection[Name]) -> Wanted:
     data = path.read_bytes() if path.is_file() else b""
-    paths = formats.read(str(path), data, form="pyproject").local_paths
-    return only(_archives(path.parent, paths), lambda reference: reference.name not in without)
+    paths = formats.read(str(path), data, format="pyproject").local_paths
+    return only(_archives(path.parent, paths), lambda mention: mention.name not in without)
 
 
 def rooted(address: str, root: Path) -> str:
@@ -116,7 +116,7 @@ def rooted(address: str, root: Path) -> str:
 def _archives(root: Path, addresses: Iterable[Any]) -> Wanted:
     paths = (local.local_path(rooted(each, root)) for each in addresses if isinstance(each, str))
     files = (root / path for path in paths if path and (root / path).is_file())
-    return Wanted(tuple(each for file in files for each in local.archive_references(file)))
+    return Wanted(tuple(each for file in files for each in local.archive_requirements(file)))
 
 
 def groups_in(words: Iterable[Word]) -> set[Name]:

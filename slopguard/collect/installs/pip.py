@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.collect.installs import local
-from slopguard.collect.installs.local_files import Needs, Shelf, needs_of
+from slopguard.collect.installs.local_files import LocalFiles, Needs, needs_of
 from slopguard.collect.installs.wanted import Wanted
 from slopguard.collect.tree.files import Files
 from slopguard.collect.tree.includes import Inclusion
-from slopguard.core.model import Include, Location, Name, Problem, Reading, Reference
+from slopguard.core.model import Include, Location, Name, Problem, Reading, Requirement
 from slopguard.core.safety import redact
 from slopguard.readers import formats
 from slopguard.readers.manifests.requirements import read_arguments
@@ -31,7 +31,7 @@ class Wants:
         self._command = command
         self._configured = configured
         self._environ = environ
-        self._references: list[Reference] = []
+        self._mentions: list[Requirement] = []
         self._problems: list[Problem] = []
         self._indexes = self._values(*INDEX_OPTIONS)
         self._own: list[Name] = []
@@ -60,45 +60,47 @@ class Wants:
                 source = read_regular_file(Path(script)).decode("utf-8-sig", "replace")
                 self._require(local.script_requirements(source), script)
         indexes = tuple(dict.fromkeys(self._indexes))
-        shelf = Shelf()
+        local_files = LocalFiles()
         for folder in filter(None, map(local.local_path, indexes)):
             with self._reading(str(folder)):
-                shelf.add(folder)
-        if shelf:
-            self._reach_into(shelf, held())
-        references = (
+                local_files.add(folder)
+        if local_files:
+            self._reach_into(local_files, held())
+        mentions = (
             replace(r, indexes=tuple(dict.fromkeys(r.indexes + indexes)), ignores=frozenset())
-            for r in self._references
+            for r in self._mentions
             # A constraint installs nothing. If its project is needed, the proxy judges it.
             if r.declares and (r.name not in self._own or r.url)
         )
         arguments: dict[Name, tuple[int, ...]] = {}
-        for each in (r for r in named.references if r.url is None):
+        for each in (r for r in named.mentions if r.url is None):
             position = words[each.location.line - 1].position
             arguments[each.name] = (*arguments.get(each.name, ()), position)
         problems, own, notes = tuple(self._problems), tuple(self._own), tuple(self._notes)
         return Wanted(
-            tuple(references),
+            tuple(mentions),
             problems,
             indexes,
             own,
             arguments,
             notes,
-            shelf,
+            local_files,
             self._locked,
-            constraints=tuple(each for each in self._references if not each.declares),
+            constraints=tuple(each for each in self._mentions if not each.declares),
             reads_pipe=self._reads_pipe,
         )
 
-    def _reach_into(self, shelf: Shelf, held: Iterable[tuple[Name, Path]] | None) -> None:
+    def _reach_into(
+        self, local_files: LocalFiles, held: Iterable[tuple[Name, Path]] | None
+    ) -> None:
         for name, path in held or ():
-            shelf.add_held(name, path)
-        unseen = any(r.url for r in self._references) or self._problems or self._notes
-        names = [reference.name for reference in self._references if reference.declares]
+            local_files.add_held(name, path)
+        unseen = any(r.url for r in self._mentions) or self._problems or self._notes
+        names = [mention.name for mention in self._mentions if mention.declares]
         names += [name for needs in self._indirect for name in needs or ()]
         known = held is not None and not unseen and None not in self._indirect
-        self._references += (reached := shelf.reach(names if known else None))
-        shelf.settle(reached)  # If the first check does not admit them, nothing runs.
+        self._mentions += (reached := local_files.reach(names if known else None))
+        local_files.settle(reached)  # If the first check does not admit them, nothing runs.
 
     def _values(self, *names: str) -> list[str]:
         configured = [value for name in names for value in self._configured.get(name, "").split()]
@@ -131,7 +133,7 @@ class Wants:
     def _read_file_options(self, path: Path) -> None:
         """What a file tells pip beyond what the reader reports."""
         data = read_regular_file(path)
-        reading = formats.read(display(path), data, form="requirements", environ=self._environ)
+        reading = formats.read(display(path), data, format="requirements", environ=self._environ)
         # pip looks for find-links beside the file first.
         beside = (path.parent / index for index in reading.indexes if "://" not in index)
         self._indexes += [str(folder) for folder in beside if folder.exists()]
@@ -148,7 +150,7 @@ class Wants:
         self._absorb(read_arguments(list(requirements), path, "command"))
 
     def _absorb(self, reading: Reading) -> None:
-        self._references += reading.references
+        self._mentions += reading.mentions
         self._problems += reading.problems
         self._indexes += reading.indexes
         for written in reading.local_paths:
@@ -163,7 +165,7 @@ class Wants:
         self._indirect.append(needs_of(path))
         manifest = path / "pyproject.toml"
         if not manifest.is_file():
-            self._references += [] if path.is_dir() else local.archive_references(path)
+            self._mentions += [] if path.is_dir() else local.archive_requirements(path)
             return
         data = read_regular_file(manifest)
         document = local.load_toml(data)
@@ -172,10 +174,10 @@ class Wants:
             needed |= local.project_needs(document, self._extras_of(written))
         if not self._command.has("no-build-isolation"):
             needed |= local.build_needs(document)
-        reading = formats.read(display(manifest), data, form="pyproject")
+        reading = formats.read(display(manifest), data, format="pyproject")
         self._own += reading.own_projects
-        references = tuple(each for each in reading.references if each.name in needed)
-        self._absorb(Reading(references, local_paths=reading.local_paths))
+        mentions = tuple(each for each in reading.mentions if each.name in needed)
+        self._absorb(Reading(mentions, local_paths=reading.local_paths))
 
     def _extras_of(self, written: str) -> list[str]:
         """Those given in the arguments. What other extras need is judged at download."""

@@ -20,7 +20,7 @@ _PROJECT_WIDE = {
 }
 
 
-class Step(NamedTuple):
+class InstallStep(NamedTuple):
     install: Install
     parsed: pip.PipCommand | invocation.Invocation
     folder: Path | None
@@ -53,7 +53,7 @@ def _as_installer(words: Sequence[Token]) -> Sequence[Token]:
     return [*(Token.at(text, words[0].start) for text in texts), *words[1:]]
 
 
-def find_step(command: Command, folder: Path | None, draft: Draft) -> Step | None:
+def find_step(command: Command, folder: Path | None, draft: Draft) -> InstallStep | None:
     words = _as_installer(without_slopguard(command.words))
     if (started := find_installer(words)) is None:
         return None
@@ -64,5 +64,7 @@ def find_step(command: Command, folder: Path | None, draft: Draft) -> Step | Non
     for word in parsed.values("directory")[-1:]:
         folder = None if folder is None or is_unknown(word.text) else locate(folder, word.text)
     install = parse_argv(words, command.assignments)
-    step = Step(install or Install(name, parsed.subcommand, words[0]), parsed, folder, draft.copy())
+    step = InstallStep(
+        install or Install(name, parsed.subcommand, words[0]), parsed, folder, draft.copy()
+    )
     return step if install or step.takes_project or step.is_uv_run else None

@@ -5,23 +5,23 @@ from pathlib import Path
 
 from slopguard.collect.tree.draft import Draft
 from slopguard.collect.tree.files import Files
-from slopguard.core.model import Name, Problem, Reading, Reference
+from slopguard.core.model import Mention, Name, Problem, Reading
 from slopguard.readers import formats
 from slopguard.store.disk import UnreadableError, display, real_path
 
 
 @dataclass
 class Wanted:
-    references: list[Reference] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)
-    context: list[Reference] = field(default_factory=list)
+    context: list[Mention] = field(default_factory=list)
     own: set[Name] = field(default_factory=set)
-    untold: bool = False
+    incomplete: bool = False
     """There is more, but the command's text does not say what."""
 
     def __bool__(self) -> bool:
-        return bool(self.references or self.problems or self.indexes or self.untold)
+        return bool(self.mentions or self.problems or self.indexes or self.incomplete)
 
 
 class DraftedFiles(Files):
@@ -30,13 +30,13 @@ class DraftedFiles(Files):
         super().__init__(within, {})
         self._draft = draft
 
-    def read(self, real: Path, form: str | None) -> Reading:
+    def read(self, real: Path, format: str | None) -> Reading:
         if real not in self._draft.texts:
-            return super().read(real, form)
+            return super().read(real, format)
         text = self._draft.texts[real]
         if text is None or real in self._draft.removed:
             raise UnreadableError("it is about to be replaced")
-        return formats.read(display(real), text.encode(errors="replace"), form=form)
+        return formats.read(display(real), text.encode(errors="replace"), format=format)
 
     def names_in(self, folder: Path) -> list[str]:
         here = real_path(folder)

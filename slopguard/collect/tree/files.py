@@ -33,7 +33,7 @@ class _Folder(NamedTuple):
 
 class _Job(NamedTuple):
     real: Path
-    form: str | None
+    format: str | None
     table: Table
     stamp: str | None
 
@@ -126,13 +126,15 @@ class Files:
                 self._names[folder] = []
         return self._names[folder]
 
-    def read(self, real: Path, form: str | None) -> Reading:
+    def read(self, real: Path, format: str | None) -> Reading:
         """Read a file that `locate` gave. Its includes are not followed."""
-        key = (str(real), form)
+        key = (str(real), format)
         if key not in self._readings:
             # A .txt file that turns out to be a manual page was taken for a manifest.
-            is_manifest = formats.is_manifest(form) or (form == "rest" and real.suffix == ".txt")
-            if job := self._recall(real, form, self._memory.manifests if is_manifest else None):
+            is_manifest = formats.is_manifest(format) or (
+                format == "rest" and real.suffix == ".txt"
+            )
+            if job := self._recall(real, format, self._memory.manifests if is_manifest else None):
                 self._do(job)
         return self._readings[key]
 
@@ -144,42 +146,42 @@ class Files:
         `manifests` is called to read those, if a second process leaves time for it.
         """
         plain = [
-            (path, form)
-            for path, form in sources
-            if not formats.is_manifest(form) and self._is_plain(str(path))
+            (path, format)
+            for path, format in sources
+            if not formats.is_manifest(format) and self._is_plain(str(path))
         ]
         if self.deep or len(plain) < WORTH_STORING:
             return
         jobs = [job for each in plain if (job := self._recall(*each, self._memory.others))]
-        python = [job for job in jobs if job.form == "python"]
+        python = [job for job in jobs if job.format == "python"]
 
-        def rarer_forms() -> None:
+        def rarer_formats() -> None:
             # In one process only, since loading their readers is most of the cost.
             manifests()
             for job in jobs:
-                if job.form != "python":
+                if job.format != "python":
                     self._try(job)
 
-        for job, packed in share(python, self._try, self._packed, rarer_forms):
+        for job, packed in share(python, self._try, self._packed, rarer_formats):
             if reading := unpack(packed, self._shown(job.real)):
                 self._keep(job, reading, packed)
         for job in jobs:
             self._try(job)
 
-    def _recall(self, real: Path, form: str | None, table: Table | None) -> _Job | None:
+    def _recall(self, real: Path, format: str | None, table: Table | None) -> _Job | None:
         """Take the reading from the cache, or else say what is to be done."""
         path = str(real)
         if not (table and table.is_kept and not self.deep and self._is_plain(path)):
-            return _Job(real, form, Table(), None)
+            return _Job(real, format, Table(), None)
         stamp = signature(self._statuses[path])
-        packed = table.get(f"{form} {path}", stamp)
+        packed = table.get(f"{format} {path}", stamp)
         if packed and (reading := unpack(packed, self._shown(real))):
-            self._readings[path, form] = reading
+            self._readings[path, format] = reading
             return None
-        return _Job(real, form, table, stamp)
+        return _Job(real, format, table, stamp)
 
     def _try(self, job: _Job) -> None:
-        if (str(job.real), job.form) not in self._readings:
+        if (str(job.real), job.format) not in self._readings:
             with suppress(UnreadableError):
                 self._do(job)
 
@@ -190,7 +192,7 @@ class Files:
         return formats.read(
             self._shown(job.real),
             read_regular_file(job.real),
-            form=job.form,
+            format=job.format,
             environ=self._environ,
             deep=self.deep,
             stdlib=False,
@@ -200,11 +202,11 @@ class Files:
         return pack(self._parse(job))
 
     def _keep(self, job: _Job, reading: Reading, packed: str | None = None) -> None:
-        self._readings[str(job.real), job.form] = reading
+        self._readings[str(job.real), job.format] = reading
         if job.stamp:
             packed = packed or pack(reading)
             if redact(packed) == packed:  # An address with a password is not copied anywhere.
-                job.table.put(f"{job.form} {job.real}", job.stamp, packed)
+                job.table.put(f"{job.format} {job.real}", job.stamp, packed)
 
     def _shown(self, real: Path) -> str:
         if (path := str(real)) not in self._statuses:

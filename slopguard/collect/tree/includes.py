@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.collect.tree.files import Files
-from slopguard.core.model import Include, Problem, Reading, Reference
+from slopguard.core.model import Include, Problem, Reading, Requirement
 from slopguard.core.safety import redact
 from slopguard.readers.limits import MAX_INDEXES, TOO_MANY_INDEXES
 from slopguard.store.disk import UnreadableError
@@ -75,8 +75,8 @@ class Inclusion:
         self._seen.add((real, folder, include.constraint))
         (self.constraints if include.constraint else self.required).add(real)
         # The option decides, not the file's name, and not how the includer was itself reached.
-        references = (replace(r, declares=not include.constraint) for r in reading.references)
-        reading = replace(reading, references=tuple(references))
+        mentions = (replace(r, declares=not include.constraint) for r in reading.mentions)
+        reading = replace(reading, mentions=tuple(mentions))
         if include.constraint:
             reading = replace(reading, local_paths=())
         self._visit(reading, folder, (*chain, real))
@@ -112,14 +112,14 @@ def _merge(parts: Sequence[Reading], path: str) -> Reading:
     if len(indexes) > MAX_INDEXES:
         indexes = indexes[:MAX_INDEXES]
         parts = [*parts, Reading(problems=(Problem(path, 0, TOO_MANY_INDEXES),))]
-    references = (
-        replace(reference, indexes=_unique(reference.indexes + indexes))
+    mentions = (
+        replace(mention, indexes=_unique(mention.indexes + indexes))
         for part in parts
-        for reference in part.references
+        for mention in part.mentions
     )
     return replace(
         parts[0],
-        references=tuple(merge_mentions(references)),
+        mentions=tuple(merge_mentions(mentions)),
         problems=tuple(dict.fromkeys(problem for part in parts for problem in part.problems)),
         includes=(),
         indexes=indexes,
@@ -127,18 +127,18 @@ def _merge(parts: Sequence[Reading], path: str) -> Reading:
     )
 
 
-def merge_mentions(references: Iterable[Reference]) -> list[Reference]:
+def merge_mentions(mentions: Iterable[Requirement]) -> list[Requirement]:
     """One reference for each mention, however many ways led to its file."""
-    merged: dict[Reference, Reference] = {}
-    for reference in references:
-        mention = replace(reference, indexes=(), declares=True)
-        if earlier := merged.get(mention):
-            reference = replace(
+    merged: dict[Requirement, Requirement] = {}
+    for mention in mentions:
+        key = replace(mention, indexes=(), declares=True)
+        if earlier := merged.get(key):
+            mention = replace(
                 earlier,
-                indexes=_unique(earlier.indexes + reference.indexes),
-                declares=earlier.declares or reference.declares,
+                indexes=_unique(earlier.indexes + mention.indexes),
+                declares=earlier.declares or mention.declares,
             )
-        merged[mention] = reference
+        merged[key] = mention
     return list(merged.values())
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from slopguard.store.cache import Cache, Entry
+from slopguard.store.cache import Cache, CacheEntry
 
 # A file written this recently could change again within one tick of its clock.
 SETTLING_NS = 2_000_000_000
@@ -72,13 +72,13 @@ class Table:
                     return entries
         return {}
 
-    def rows(self, *, complete: bool) -> list[tuple[str, str, Entry]]:
+    def rows(self, *, complete: bool) -> list[tuple[str, str, CacheEntry]]:
         """What to store. After a `complete` scan, entries that it did not meet are dropped."""
         if self._added < self._worth:
             return []
         entries = self._current if complete else (self._stored or {}) | self._current
         body = json.dumps(entries, separators=(",", ":")).encode()
-        entry = Entry(_reader_version() + b"\n" + body, time.time())
+        entry = CacheEntry(_reader_version() + b"\n" + body, time.time())
         return [(_SCOPE, self._key, entry)] if len(body) <= _MAX_ROW_BYTES else []
 
 

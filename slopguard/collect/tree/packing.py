@@ -9,13 +9,22 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from slopguard.core.model import Import, Include, Level, Location, Problem, Reading, Reference
+from slopguard.core.model import (
+    ImportStatement,
+    Include,
+    Level,
+    Location,
+    LockedFile,
+    Problem,
+    Reading,
+    Requirement,
+)
 
 _NOTHING = Reading()
 _NO_IGNORES: frozenset[str] = frozenset()
 _RECORDS: dict[str, Callable[..., object]] = {
-    "references": Reference,
-    "workspace_sources": Reference,
+    "mentions": Requirement,
+    "workspace_sources": Requirement,
     "includes": Include,
     "problems": Problem,
 }
@@ -50,7 +59,7 @@ def _members(name: str, members: list[Any], path: str) -> Any:
     if name == "imports":
         return tuple(
             [
-                Import(module, Location(path, *at), tuple(names), excuse, _set(ignores))
+                ImportStatement(module, Location(path, *at), tuple(names), excuse, _set(ignores))
                 for module, at, names, excuse, ignores in members
             ]
         )
@@ -73,6 +82,8 @@ def _record(kind: Callable[..., object], values: dict[str, Any], path: str) -> o
             values[name] = Level(value)
         elif name == "path":
             values[name] = path
+        elif name == "files":
+            values[name] = tuple(LockedFile(*each) for each in value)
         elif type(value) is list:
             values[name] = tuple(value)
     return kind(**values)

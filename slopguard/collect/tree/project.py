@@ -13,10 +13,10 @@ from slopguard.collect.tree.memory import Memory
 from slopguard.collect.tree.patterns import exclusions
 from slopguard.collect.tree.walk import (
     REQUIREMENTS_FOLDERS,
+    ListedFile,
     Listing,
-    Source,
     folders_up,
-    form_in,
+    format_in,
     is_excluded,
     walk,
 )
@@ -64,32 +64,32 @@ class ProjectTree:
                 self._without_manifests |= self._listings[folder].without_manifests
         return self._listings[folder]
 
-    def load(self, source: Source) -> Document:
+    def load(self, source: ListedFile) -> Document:
         """Raises UnreadableError."""
         real = self.files.locate(source.path)
-        form, folder = source.form, self.files.parent_of(source.path)
-        if form == "requirements" and self._is_manual_page(real):
-            form = formats.form_of("page.rst")
-            if form is None:
+        format, folder = source.format, self.files.parent_of(source.path)
+        if format == "requirements" and self._is_manual_page(real):
+            format = formats.format_of("page.rst")
+            if format is None:
                 return self.complete(Reading(), folder, real)
-        reading = self.files.read(real, form)
-        if form == "pyproject":
+        reading = self.files.read(real, format)
+        if format == "pyproject":
             reading = self._as_workspace_member(reading, folder)
-        if form in _BUILD_FILES.values():
+        if format in _BUILD_FILES.values():
             reading = self._without_own_extras(reading, folder)
         return self.complete(reading, folder, real)
 
     def _without_own_extras(self, reading: Reading, folder: Path) -> Reading:
         """One build file may name the project, and another ask for `project[extra]`."""
-        if reading.own_projects or not reading.references:
+        if reading.own_projects or not reading.mentions:
             return reading
         own: set[Name] = set()
         for name in _BUILD_FILES.keys() & self.files.names_in(folder):
             with suppress(UnreadableError):
                 sibling = self.files.read(self.files.locate(folder / name), _BUILD_FILES[name])
                 own.update(sibling.own_projects)
-        kept = (each for each in reading.references if each.url or each.name not in own)
-        return replace(reading, references=tuple(kept))
+        kept = (each for each in reading.mentions if each.url or each.name not in own)
+        return replace(reading, mentions=tuple(kept))
 
     def _as_workspace_member(self, reading: Reading, folder: Path) -> Reading:
         for above in folders_up(folder, self.root)[1:]:
@@ -157,7 +157,7 @@ class ProjectTree:
     @cached_property
     def all_manifests(self) -> list[Document]:
         """Shallowest first. Lists the whole tree."""
-        folders = self.listing.folders_with(lambda name, form: formats.is_manifest(form))
+        folders = self.listing.folders_with(lambda name, format: formats.is_manifest(format))
         homes = set(map(self._home, folders))
         ordered = sorted(homes, key=lambda folder: (len(folder.parts), folder.parts))
         return [manifest for folder in ordered for manifest in self.manifests_in(folder)]
@@ -166,7 +166,7 @@ class ProjectTree:
         is_grouped = folder.name in REQUIREMENTS_FOLDERS and folder != self.root
         return folder.parent if is_grouped else folder
 
-    def _manifest_sources(self, folder: Path) -> Iterator[Source]:
+    def _manifest_sources(self, folder: Path) -> Iterator[ListedFile]:
         names = self.files.names_in(folder)
         places = {folder: names}
         for name in names:
@@ -174,9 +174,9 @@ class ProjectTree:
                 places[folder / name] = self.files.names_in(folder / name)
         for place, names in places.items():
             for name in names:
-                form = form_in(place, name)
-                if formats.is_manifest(form) and not self.excludes(place / name):
-                    yield Source(place / name, form)
+                format = format_in(place, name)
+                if formats.is_manifest(format) and not self.excludes(place / name):
+                    yield ListedFile(place / name, format)
 
 
 def _silence_constraints(documents: list[Document]) -> list[Document]:
@@ -187,8 +187,8 @@ def _silence_constraints(documents: list[Document]) -> list[Document]:
         name = document.real.name.lower()
         # pip-tools layers with `-c requirements.txt`, and that file still declares.
         if "constraint" in name or (document.real in constraints and name != "requirements.txt"):
-            references = tuple(replace(r, declares=False) for r in document.reading.references)
-            reading = replace(document.reading, references=references, local_paths=())
+            mentions = tuple(replace(r, declares=False) for r in document.reading.mentions)
+            reading = replace(document.reading, mentions=mentions, local_paths=())
             document = replace(document, reading=reading)
         silenced.append(document)
     return silenced

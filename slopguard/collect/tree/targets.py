@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from slopguard.collect.tree.project import Document, ProjectTree
-from slopguard.collect.tree.walk import Source, form_in, form_of_script
+from slopguard.collect.tree.walk import ListedFile, format_in, format_of_script
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Problem
 from slopguard.core.settings import Settings
 from slopguard.readers import formats
-from slopguard.readers.documents import form_when_named
+from slopguard.readers.documents import format_when_named
 from slopguard.store.disk import UnreadableError, cause, display, read_limited, real_path
 from slopguard.store.root import find_root
 
@@ -41,8 +41,8 @@ def select(
     selections = []
     for root, members in _group_by_root(places).items():
         selection = Selection(ProjectTree(root, settings, remember=remember))
-        sources: list[Source] = []
-        named: list[Source] = []
+        sources: list[ListedFile] = []
+        named: list[ListedFile] = []
         for given in members:
             place = places[given]
             if place is None:
@@ -55,8 +55,8 @@ def select(
             elif selection.tree.excludes(place):
                 selection.excluded += 1
             else:
-                form = form_in(place.parent, place.name) or form_of_script(place)
-                named.append(Source(place, form))
+                format = format_in(place.parent, place.name) or format_of_script(place)
+                named.append(ListedFile(place, format))
         named = _tell_answers(named, root)
         _read_sources(sources + named, set(named), selection)
         selections.append(selection)
@@ -114,13 +114,13 @@ def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
     selection.documents.append(selection.tree.complete(reading, folder, folder / name))
 
 
-def _tell_answers(named: list[Source], root: Path) -> list[Source]:
+def _tell_answers(named: list[ListedFile], root: Path) -> list[ListedFile]:
     """A Markdown file that is named, and is not the project's documentation, is a saved answer."""
     pages = {
         name: source
         for source in named
-        if source.form == "markdown" and source.path.is_relative_to(root)
-        if form_when_named(name := source.path.relative_to(root).as_posix()) == "answer"
+        if source.format == "markdown" and source.path.is_relative_to(root)
+        if format_when_named(name := source.path.relative_to(root).as_posix()) == "answer"
     }
     if pages and os.path.exists(root / ".git"):
         from slopguard.collect.tree.git import read_git
@@ -128,29 +128,29 @@ def _tell_answers(named: list[Source], root: Path) -> list[Source]:
         for tracked in os.fsdecode(read_git(root, "ls-files", "-z") or b"").split("\0"):
             pages.pop(tracked, None)
     answers = set(pages.values())
-    return [each._replace(form="answer") if each in answers else each for each in named]
+    return [each._replace(format="answer") if each in answers else each for each in named]
 
 
-def _load_manifests(sources: list[Source], tree: ProjectTree) -> None:
+def _load_manifests(sources: list[ListedFile], tree: ProjectTree) -> None:
     for source in sources:
-        if formats.is_manifest(source.form):
+        if formats.is_manifest(source.format):
             with suppress(UnreadableError):
                 tree.load(source)
 
 
-def _read_sources(sources: list[Source], named: set[Source], selection: Selection) -> None:
+def _read_sources(sources: list[ListedFile], named: set[ListedFile], selection: Selection) -> None:
     included: set[Path] = set()
-    sources = list({(str(source.path), source.form): source for source in sources}.values())
+    sources = list({(str(source.path), source.format): source for source in sources}.values())
     selection.tree.files.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
     # Unknown names come last: one that is also included is known to hold requirements.
-    for source in sorted(sources, key=lambda source: source.form is None):
-        if source.form is None and source.path in included:
+    for source in sorted(sources, key=lambda source: source.format is None):
+        if source.format is None and source.path in included:
             continue
         try:
             document = selection.tree.load(source)
         except UnreadableError as error:
             message = f"cannot read this file: {error}"
-            is_prose = source.form in ("markdown", "rest") and source not in named
+            is_prose = source.format in ("markdown", "rest") and source not in named
             level = Level.WARN if is_prose else Level.UNVERIFIED
             selection.problems.append(Problem(display(source.path), 0, message, level))
         else:

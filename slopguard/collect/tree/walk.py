@@ -33,10 +33,10 @@ _MODULE_SOURCES = (".proto", ".ui", ".qrc", ".i", ".pyx", ".so", ".pyd")
 _SHEBANG = re.compile(rb"#![^\n]*?\b(?:(python|pypy|uv run)|(?:ba|da|z|k)?sh\b)")
 
 
-class Source(NamedTuple):
+class ListedFile(NamedTuple):
     path: Path
     """Absolute, and resolved but for its last part."""
-    form: str | None
+    format: str | None
 
 
 @dataclass
@@ -52,16 +52,16 @@ class Listing:
     """Folders with none, not even an ignored one."""
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[ListedFile]:
         found = []
-        for folder, forms in self.files.items():
+        for folder, formats in self.files.items():
             parent = Path(folder)
-            found += [Source(parent / name, form) for name, form in forms.items()]
+            found += [ListedFile(parent / name, format) for name, format in formats.items()]
         return sorted(found, key=lambda source: source.path.parts)
 
     def folders_with(self, test: Callable[[str, str], bool]) -> list[Path]:
         """Those with a file whose name and form pass the test."""
-        chosen = (f for f, forms in self.files.items() if any(starmap(test, forms.items())))
+        chosen = (f for f, formats in self.files.items() if any(starmap(test, formats.items())))
         return sorted(map(Path, chosen), key=lambda folder: folder.parts)
 
 
@@ -80,11 +80,11 @@ class _Folder(NamedTuple):
     has_manifests: bool
 
 
-def form_in(folder: Path, name: str) -> str | None:
-    return formats.form_of(f"{folder.name}/{name}")
+def format_in(folder: Path, name: str) -> str | None:
+    return formats.format_of(f"{folder.name}/{name}")
 
 
-def form_of_script(path: Path) -> str | None:
+def format_of_script(path: Path) -> str | None:
     """For a file without a suffix, the format that its first line names."""
     try:
         if "." in path.name or not stat.S_ISREG(os.lstat(path).st_mode):
@@ -93,7 +93,7 @@ def form_of_script(path: Path) -> str | None:
             shebang = _SHEBANG.match(file.read(128))
     except OSError:
         return None
-    return shebang and formats.form_of("script.py" if shebang[1] else "script.sh")
+    return shebang and formats.format_of("script.py" if shebang[1] else "script.sh")
 
 
 def is_package(folder: Path) -> bool:
@@ -152,8 +152,8 @@ class _Walk:
             self._visited.add(path)
             self._pending.append((path, ignores))
 
-    def _add(self, path: Path, form: str) -> None:
-        self._listing.files.setdefault(str(path.parent), {})[path.name] = form
+    def _add(self, path: Path, format: str) -> None:
+        self._listing.files.setdefault(str(path.parent), {})[path.name] = format
 
     def _look_at(
         self, path: str, inherited: tuple[Patterns, ...]
@@ -192,20 +192,20 @@ class _Walk:
         own_name = os.path.basename(path)
         for name, entry in entries.items():
             is_folder = _is_folder(entry)
-            form = None if is_folder else formats.form_of(f"{own_name}/{name}")
-            has_manifests |= name in REQUIREMENTS_FOLDERS or formats.is_manifest(form)
+            format = None if is_folder else formats.format_of(f"{own_name}/{name}")
+            has_manifests |= name in REQUIREMENTS_FOLDERS or formats.is_manifest(format)
             if _is_link(entry) or (
-                name in _OUTPUT_UNLESS_PACKAGE if is_folder else not form and "." not in name
+                name in _OUTPUT_UNLESS_PACKAGE if is_folder else not format and "." not in name
             ):
                 open_cases.append(name)
-            elif (_is_tool_folder(name) if is_folder else not form) or (
+            elif (_is_tool_folder(name) if is_folder else not format) or (
                 self._excluded and leaves_out(self._excluded, entry.path, is_folder)
             ):
                 continue
             elif ignores and leaves_out(ignores, entry.path, is_folder):
                 is_any_ignored = True
-            elif form:
-                files[name] = form
+            elif format:
+                files[name] = format
             else:
                 folders.append(name)
         return _Folder(
@@ -222,15 +222,15 @@ class _Walk:
 
     def _settle(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
         is_folder = os.path.isdir(path)
-        form = None if is_folder else _form_in_walk(path.parent, path.name)
-        if _is_output(path) if is_folder else not form:
+        format = None if is_folder else _format_in_walk(path.parent, path.name)
+        if _is_output(path) if is_folder else not format:
             return
         if leaves_out(self._excluded, path, is_folder):
             return
         if leaves_out(ignores, path, is_folder):
             self._is_any_ignored = True
-        elif form:
-            self._add(path, form)
+        elif format:
+            self._add(path, format)
         elif real_path(path) == path:
             self._enter(str(path), ignores)
         elif target := _follow_link(path, self._top, self._root, self._listing):
@@ -248,8 +248,8 @@ def _follow_link(link: Path, top: Path, root: Path, listing: Listing) -> Path | 
     return None if target.is_relative_to(top) or target in top.parents else target
 
 
-def _form_in_walk(folder: Path, name: str) -> str | None:
-    return form_in(folder, name) or (None if "." in name else form_of_script(folder / name))
+def _format_in_walk(folder: Path, name: str) -> str | None:
+    return format_in(folder, name) or (None if "." in name else format_of_script(folder / name))
 
 
 def _tracked_yet_ignored(
@@ -270,9 +270,9 @@ def _tracked_yet_ignored(
             os.path.islink(each) or _is_output(each) or _is_environment(each) for each in folders
         ):
             continue
-        form = _form_in_walk(path.parent, path.name)
-        if form and not os.path.isdir(path) and not is_excluded(path, root, excluded):
-            yield path, form
+        format = _format_in_walk(path.parent, path.name)
+        if format and not os.path.isdir(path) and not is_excluded(path, root, excluded):
+            yield path, format
 
 
 def is_excluded(path: Path, root: Path, excluded: tuple[Patterns, ...]) -> bool:
@@ -335,7 +335,7 @@ def _holds_recipes(folder: Path) -> bool:
         names = os.listdir(folder) if folder.name == "build" else []
     except OSError:
         return False
-    return any(form_in(folder, name) in ("dockerfile", "shell", "requirements") for name in names)
+    return any(format_in(folder, name) in ("dockerfile", "shell", "requirements") for name in names)
 
 
 def is_never_walked(folder: Path) -> bool:

@@ -7,7 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from slopguard.core.model import DAY, Facts, Finding, Level, Project, Reference, Release
+from slopguard.core.model import (
+    DAY,
+    Facts,
+    Finding,
+    Level,
+    Mention,
+    Project,
+    Release,
+    Requirement,
+    requirements_among,
+)
 from slopguard.core.phrases import ago, count
 from slopguard.core.settings import Thresholds
 from slopguard.core.sources import comes_from_index
@@ -17,7 +27,7 @@ from slopguard.core.versions import chosen_release
 @dataclass(frozen=True)
 class Case:
     facts: Facts
-    references: tuple[Reference, ...]
+    mentions: tuple[Mention, ...]
     thresholds: Thresholds
     now: float
     installing: bool = False
@@ -27,9 +37,21 @@ class Case:
     trusted_owners: tuple[str, ...] = ()
 
     @cached_property
-    def indexed(self) -> tuple[Reference, ...]:
+    def indexed(self) -> tuple[Mention, ...]:
         """The references that the index's project of this name would answer."""
-        return tuple(each for each in self.references if comes_from_index(each))
+        return tuple(each for each in self.mentions if comes_from_index(each))
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """Those of `indexed` that are no imports."""
+        return requirements_among(self.indexed)
+
+    @property
+    def leaks(self) -> list[Requirement]:
+        """Where an installer asks a public index for a private project's file."""
+        if not self.facts.private:
+            return []
+        return [each for each in requirements_among(self.mentions) if each.is_public_file]
 
     @cached_property
     def project(self) -> Project | None:
@@ -44,12 +66,11 @@ class Case:
         return (self.now - self.project.first_upload) / DAY
 
     @cached_property
-    def by_specifier(self) -> dict[str, list[Reference]]:
+    def by_specifier(self) -> dict[str, list[Requirement]]:
         """The references that ask for a version. An import asks for none of its own."""
-        groups: dict[str, list[Reference]] = {}
-        for reference in self.indexed:
-            if reference.location.kind != "import":
-                groups.setdefault(reference.specifier, []).append(reference)
+        groups: dict[str, list[Requirement]] = {}
+        for requirement in self.requirements:
+            groups.setdefault(requirement.specifier, []).append(requirement)
         return groups
 
     @cached_property
@@ -96,14 +117,14 @@ class Case:
     def younger_than(self, days: float) -> bool:
         return self.age_days is not None and self.age_days < days
 
-    def untrusted_indexes(self, reference: Reference) -> list[str]:
-        return [index for index in reference.indexes if index in self.facts.untrusted]
+    def untrusted_indexes(self, mention: Mention) -> list[str]:
+        return [index for index in mention.indexes if index in self.facts.untrusted]
 
     def finding(
-        self, rule: str, level: Level, message: str, where: Iterable[Reference] | None = None
+        self, rule: str, level: Level, message: str, where: Iterable[Mention] | None = None
     ) -> Finding:
-        references = self.indexed if where is None else where
-        return Finding(rule, level, message, tuple(each.location for each in references))
+        mentions = self.indexed if where is None else where
+        return Finding(rule, level, message, tuple(each.location for each in mentions))
 
 
 def track_record(project: Project, now: float) -> str:

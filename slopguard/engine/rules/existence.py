@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from slopguard.core.model import Answer, Finding, Level, Outcome, Reference
+from slopguard.core.model import (
+    Answer,
+    Finding,
+    Import,
+    Level,
+    Mention,
+    Outcome,
+    guesses_among,
+    is_guess,
+    requirements_among,
+)
 from slopguard.core.phrases import ago, listed
 from slopguard.core.safety import redact
 from slopguard.core.versions import chosen_release
@@ -31,16 +41,16 @@ def existence(case: Case) -> Iterator[Finding]:
 
 
 def foreign_source(case: Case) -> Iterator[Finding]:
-    for reference in case.references:
-        if reference.url in case.facts.untrusted and reference.location.kind != "import":
+    for mention in requirements_among(case.mentions):
+        if mention.url in case.facts.untrusted:
             message = (
-                f"{case.facts.name} comes from {redact(reference.url or '')}, "
+                f"{case.facts.name} comes from {redact(mention.url or '')}, "
                 "and what is there was not checked"
             )
-            yield case.finding("foreign-source", Level.WARN, message, [reference])
-        elif hosts := [host for host in reference.file_hosts if host in case.facts.untrusted]:
+            yield case.finding("foreign-source", Level.WARN, message, [mention])
+        elif hosts := [host for host in mention.file_hosts if host in case.facts.untrusted]:
             message = f"the lock takes {case.facts.name} from {listed(hosts)}, not from its index"
-            yield case.finding("foreign-source", Level.WARN, message, [reference])
+            yield case.finding("foreign-source", Level.WARN, message, [mention])
 
 
 def _failed(answer: Answer | None) -> bool:
@@ -48,7 +58,7 @@ def _failed(answer: Answer | None) -> bool:
 
 
 def _unreachable(
-    case: Case, answer: Answer | None, where: Iterable[Reference] | None = None
+    case: Case, answer: Answer | None, where: Iterable[Mention] | None = None
 ) -> Finding:
     reason = answer.reason if answer and answer.reason else "no answer"
     message = f"{case.facts.name} could not be checked: {reason}"
@@ -68,39 +78,42 @@ def _missing(case: Case, *, registered: bool) -> Iterator[Finding]:
 
     # A direct link needs no index; `foreign_source` speaks of it.
     unlinked = [each for each in case.indexed if each.url is None]
-    required, elsewhere = _split_by_index(case, [each for each in unlinked if not each.guessed])
+    # A new project of the tree's own need not be published.
+    claims = [] if registered else [each for each in case.requirements if each.is_claim]
+    named = [each for each in unlinked if not is_guess(each) and each not in claims]
+    required, elsewhere = _split_by_index(case, named)
     if required:
         rule = "no-files" if registered else "not-found"
         yield case.finding(rule, Level.BLOCK, f"{facts.name} {lack}", required)
     yield from _maybe_elsewhere(case, f"{facts.name} {lack}", elsewhere)
-    yield from _unknown_imports(case, lack, [each for each in unlinked if each.guessed])
+    yield from _unknown_imports(case, lack, guesses_among(unlinked))
 
 
-def _unknown_imports(case: Case, lack: str, imports: Sequence[Reference]) -> Iterator[Finding]:
-    groups: dict[tuple[str, str | None, str | None], list[Reference]] = {}
+def _unknown_imports(case: Case, lack: str, imports: Sequence[Import]) -> Iterator[Finding]:
+    groups: dict[tuple[str, str | None, str | None], list[Mention]] = {}
     for each in imports:
-        groups.setdefault((each.module or each.name, each.excuse, each.doubt), []).append(each)
-    for (module, excuse, doubt), references in groups.items():
+        groups.setdefault((each.module, each.excuse, each.doubt), []).append(each)
+    for (module, excuse, doubt), mentions in groups.items():
         message = f"nothing is known to provide the import {module}, and {case.facts.name} {lack}"
         if excuse:
-            yield case.finding("unknown-import", Level.WARN, f"{message}; {excuse}", references)
+            yield case.finding("unknown-import", Level.WARN, f"{message}; {excuse}", mentions)
         elif doubt:
             message = (
                 f"whether a declared project provides the import {module} is not known: {doubt}"
             )
-            yield case.finding("unreachable", Level.UNVERIFIED, message, references)
+            yield case.finding("unreachable", Level.UNVERIFIED, message, mentions)
         else:
-            yield case.finding("unknown-import", Level.BLOCK, message, references)
+            yield case.finding("unknown-import", Level.BLOCK, message, mentions)
 
 
 def _versions(case: Case) -> Iterator[Finding]:
     facts = case.facts
-    for specifier, references in case.by_specifier.items():
+    for specifier, mentions in case.by_specifier.items():
         if case.chosen[specifier] or (
             facts.trusted_project and chosen_release(facts.trusted_project, specifier)
         ):
             continue
-        references = [each for each in references if each.url is None]
+        mentions = [each for each in mentions if each.url is None]
         index, answer = (
             (facts.index, facts.answer)
             if case.project
@@ -108,39 +121,37 @@ def _versions(case: Case) -> Iterator[Finding]:
         )
         # An old page cannot prove that a version does not exist.
         if answer and answer.reason:
-            yield _unreachable(case, answer, references)
+            yield _unreachable(case, answer, mentions)
         elif _failed(facts.trusted_answer):
-            yield _unreachable(case, facts.trusted_answer, references)
+            yield _unreachable(case, facts.trusted_answer, mentions)
         elif answer and answer.project:
             message = (
                 f"no release of {facts.name} on {index} satisfies {specifier}; "
                 f"the newest is {answer.project.releases[-1].version}"
             )
-            here, elsewhere = _split_by_index(case, references)
+            here, elsewhere = _split_by_index(case, mentions)
             yield case.finding("unknown-version", Level.BLOCK, message, here)
             yield from _maybe_elsewhere(case, message, elsewhere)
 
 
-def _split_by_index(
-    case: Case, references: Sequence[Reference]
-) -> tuple[list[Reference], list[Reference]]:
+def _split_by_index(case: Case, mentions: Sequence[Mention]) -> tuple[list[Mention], list[Mention]]:
     """Those that only known indexes can serve, and those that name another."""
     return (
-        [each for each in references if not case.untrusted_indexes(each)],
-        [each for each in references if case.untrusted_indexes(each)],
+        [each for each in mentions if not case.untrusted_indexes(each)],
+        [each for each in mentions if case.untrusted_indexes(each)],
     )
 
 
-def _maybe_elsewhere(case: Case, lack: str, references: Sequence[Reference]) -> Iterator[Finding]:
-    if not references:
+def _maybe_elsewhere(case: Case, lack: str, mentions: Sequence[Mention]) -> Iterator[Finding]:
+    if not mentions:
         return
-    indexes = {redact(index) for each in references for index in case.untrusted_indexes(each)}
+    indexes = {redact(index) for each in mentions for index in case.untrusted_indexes(each)}
     maybe = f"{lack}; it may come from {listed(sorted(indexes))}"
     if case.installing:
-        yield case.finding("foreign-source", Level.WARN, f"{maybe}, unchecked", references)
+        yield case.finding("foreign-source", Level.WARN, f"{maybe}, unchecked", mentions)
     else:
         message = (
             f"{maybe}, which was not contacted. If you trust it, add it to `trusted-indexes` "
             "in your user-level settings"
         )
-        yield case.finding("unreachable", Level.UNVERIFIED, message, references)
+        yield case.finding("unreachable", Level.UNVERIFIED, message, mentions)

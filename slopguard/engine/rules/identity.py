@@ -17,8 +17,8 @@ def wrong_name(case: Case) -> Iterator[Finding]:
     level = Level.BLOCK if wrong.kind == "mix-up" else _level_by_standing(case)
     if level is not None:
         # An import is spelt as it must be; the mistake is in asking an index for that name.
-        where = [each for each in case.indexed if each.location.kind != "import"]
-        yield case.finding("wrong-name", level, f"{facts.name} {_what_it_is(wrong)}", where)
+        message = f"{facts.name} {_what_it_is(wrong)}"
+        yield case.finding("wrong-name", level, message, case.requirements)
 
 
 def _level_by_standing(case: Case) -> Level | None:
@@ -65,6 +65,13 @@ def _named(holders: Holders) -> str:
 def dependency_confusion(case: Case) -> Iterator[Finding]:
     facts = case.facts
     public, private = facts.project, facts.trusted_project
+    if leaks := case.leaks:
+        message = (
+            "the name matches a `private` pattern, but this file comes from a public index; "
+            "install from the private index alone, or pin a version that only it has"
+        )
+        yield case.finding("dependency-confusion", Level.BLOCK, message, leaks)
+        return
     if facts.private and facts.answer and facts.answer.outcome is Outcome.UNKNOWN:
         message = f"{facts.name} could not be checked for a public namesake: {facts.answer.reason}"
         yield case.finding("unreachable", Level.UNVERIFIED, message)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from slopguard.core.model import Finding, Level, Listing, Reference
+from slopguard.core.model import Finding, Level, Listing, Mention
 from slopguard.core.phrases import listed
 from slopguard.core.versions import covers, pinned_version, satisfies
 from slopguard.engine.rules.case import Case
@@ -30,22 +30,22 @@ def malicious(case: Case) -> Iterator[Finding]:
 
 def denied(case: Case) -> Iterator[Finding]:
     for listing in case.facts.denials:
-        yield from _findings(case, "denied", listing, "is on a deny list", case.references)
+        yield from _findings(case, "denied", listing, "is on a deny list", case.mentions)
 
 
 def _findings(
-    case: Case, rule: str, listing: Listing, charge: str, references: tuple[Reference, ...]
+    case: Case, rule: str, listing: Listing, charge: str, mentions: tuple[Mention, ...]
 ) -> Iterator[Finding]:
     name = case.facts.name
     source = f"({listing.source})" + (f": {listing.reason}" if listing.reason else "")
     if not listing.specifiers:
-        yield case.finding(rule, Level.BLOCK, f"{name} {charge} {source}", references)
+        yield case.finding(rule, Level.BLOCK, f"{name} {charge} {source}", mentions)
         return
-    by_version: dict[str | None, list[Reference]] = {}
-    for reference in references:
-        candidates: list[str | None] = [*case.candidate_versions(reference.specifier)]
-        for candidate in candidates or [pinned_version(reference.specifier)]:
-            by_version.setdefault(candidate, []).append(reference)
+    by_version: dict[str | None, list[Mention]] = {}
+    for mention in mentions:
+        candidates: list[str | None] = [*case.candidate_versions(mention.specifier)]
+        for candidate in candidates or [pinned_version(mention.specifier)]:
+            by_version.setdefault(candidate, []).append(mention)
     for version, where in by_version.items():
         if version is not None:
             if covers(listing, version):
@@ -57,6 +57,6 @@ def _findings(
             yield case.finding(rule, Level.UNVERIFIED, message, exposed)
 
 
-def _may_take(reference: Reference, listing: Listing) -> bool:
+def _may_take(mention: Mention, listing: Listing) -> bool:
     pins = map(pinned_version, listing.specifiers)
-    return any(pin is None or satisfies(pin, reference.specifier) for pin in pins)
+    return any(pin is None or satisfies(pin, mention.specifier) for pin in pins)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from slopguard.core.model import DAY, Finding, Level, Reference, Release, is_valid_name, normalise
+from slopguard.core.model import DAY, Finding, Level, Release, Requirement, is_valid_name, normalise
 from slopguard.core.phrases import ago, listed
 from slopguard.core.versions import pinned_version
 from slopguard.engine.rules.case import Case
@@ -13,16 +13,16 @@ _LONGEST_EXTRA = 24
 
 def releases(case: Case) -> Iterator[Finding]:
     name = case.facts.name
-    for specifier, references in case.by_specifier.items():
+    for specifier, mentions in case.by_specifier.items():
         release = case.chosen[specifier]
         if release is None:
             continue
         if release.yanked:
             message = f"{name} {release.version} is yanked, and no other release matches"
-            yield case.finding("yanked", Level.WARN, message, references)
+            yield case.finding("yanked", Level.WARN, message, mentions)
         # A release can gain files for two weeks, and the newest may be the one installed.
         # The cooldown leaves it out, unless a pin asks for that release whole.
-        is_whole = pinned_version(specifier) and not all(each.cooled for each in references)
+        is_whole = pinned_version(specifier) and not all(each.cooled for each in mentions)
         is_cooled = case.facts.cooldown is not None and not is_whole
         uploaded = release.first_upload if is_cooled else release.last_upload
         if uploaded is not None and case.now - uploaded < case.thresholds.fresh_days * DAY:
@@ -30,15 +30,15 @@ def releases(case: Case) -> Iterator[Finding]:
                 f"{name} {release.version} has a file uploaded {ago(uploaded, case.now)}, "
                 "too recently for anybody to have looked at it"
             )
-            yield case.finding("fresh-release", Level.WARN, message, references)
+            yield case.finding("fresh-release", Level.WARN, message, mentions)
         if case.project and is_recent(release, case.thresholds, case.now):
             loss = provenance_loss(case.project, release, case.facts.publishers, case.thresholds)
             if loss:
-                yield case.finding("provenance-lost", Level.WARN, f"{name} {loss}", references)
-        yield from _extras(case, release, references)
+                yield case.finding("provenance-lost", Level.WARN, f"{name} {loss}", mentions)
+        yield from _extras(case, release, mentions)
 
 
-def _extras(case: Case, release: Release, references: Sequence[Reference]) -> Iterator[Finding]:
+def _extras(case: Case, release: Release, mentions: Sequence[Requirement]) -> Iterator[Finding]:
     metadata = case.facts.metadata.get(release.version)
     if metadata is None or metadata.extras is None:
         return
@@ -47,13 +47,13 @@ def _extras(case: Case, release: Release, references: Sequence[Reference]) -> It
         each for each in metadata.extras if is_valid_name(each) and len(each) <= _LONGEST_EXTRA
     ]
     offered = f"it has {listed(names, most=12)}" if names else "it has none to offer"
-    for reference in references:
-        unknown = [extra for extra in reference.extras if normalise(extra) not in metadata.extras]
+    for mention in mentions:
+        unknown = [extra for extra in mention.extras if normalise(extra) not in metadata.extras]
         if unknown:
             message = (
                 f"{case.facts.name} {release.version} has no extra {listed(unknown)}; {offered}"
             )
-            yield case.finding("unknown-extra", Level.WARN, message, [reference])
+            yield case.finding("unknown-extra", Level.WARN, message, [mention])
 
 
 def unmaintained(case: Case) -> Iterator[Finding]:
@@ -75,10 +75,9 @@ def unmaintained(case: Case) -> Iterator[Finding]:
 def unpinned(case: Case) -> Iterator[Finding]:
     loose = [
         each
-        for each in case.indexed
-        if each.location.kind != "import"
-        and each.declares
+        for each in case.requirements
+        if each.declares
         and each.url is None
-        and not any(map(pinned_version, each.specifier.split(",")))
+        and (each.is_locked or not any(map(pinned_version, each.specifier.split(","))))
     ]
     yield case.finding("unpinned", Level.WARN, f"{case.facts.name} is not pinned with ==", loose)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from slopguard.core.model import Level, Outcome
+from slopguard.core.model import Level, Outcome, guesses_among
 from slopguard.core.phrases import ago, count, day_of, listed
 from slopguard.core.safety import redact
 from slopguard.core.versions import chosen_release
@@ -59,15 +59,15 @@ def run_notes(verdicts: Sequence[tuple[Case, Level]]) -> Iterator[str]:
         redact(index)
         for case, _ in verdicts
         if case.project and not case.installing
-        for reference in case.indexed
-        for index in case.untrusted_indexes(reference)
+        for mention in case.indexed
+        for index in case.untrusted_indexes(mention)
     }
     if named:
         yield f"An installer may take packages from {listed(sorted(named))}, which was not checked"
 
 
 def _guessed_imports(case: Case) -> list[str]:
-    modules = {each.module for each in case.indexed if each.guessed and each.module}
+    modules = {each.module for each in guesses_among(case.indexed)}
     return sorted(modules) if case.project else []
 
 

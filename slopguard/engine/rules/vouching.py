@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from slopguard.core.model import DAY, Link, Project, Requirer
+from slopguard.core.model import DAY, Project, Requirer, TrustLink
 from slopguard.core.phrases import ago
 from slopguard.engine.rules.case import Case
 
@@ -15,9 +15,9 @@ class Vouch(NamedTuple):
     reason: str
     firm: bool = True
     """A vouch that is not firm turns blocks on age and name into warnings."""
-    chain: tuple[Link, ...] = ()
+    chain: tuple[TrustLink, ...] = ()
     """The releases that require one another down to this project, the first one first."""
-    links: tuple[Link, ...] = ()
+    links: tuple[TrustLink, ...] = ()
     """The projects and releases that it rests on directly."""
 
 
@@ -104,7 +104,9 @@ def by_owner(case: Case) -> Vouch | None:
             return Vouch(f"its {role} {holder} is in `trusted-owners`")
     for other in (*case.facts.inquiry.relatives, *case.facts.inquiry.peers):
         if shared := _shared_holder(project, other):
-            return Vouch(f"it shares {shared} with {other.name}", links=(Link(other.name, ""),))
+            return Vouch(
+                f"it shares {shared} with {other.name}", links=(TrustLink(other.name, ""),)
+            )
     return None
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from slopguard.core.model import Absence, Coverage, Name, Reference, Use, normalise
+from slopguard.core.model import Absence, Access, Coverage, Mention, Name, Use, normalise
 from slopguard.core.wheel import NoWheelError, Wheel, WheelError
 from slopguard.evidence.contents import hints
 from slopguard.evidence.contents.modules import Modules, Path
@@ -19,13 +19,13 @@ NO_WHEEL = "sdist only"
 UNREAD_CODE = "scanned code too large or unparsable"
 UNREADABLE = "module could not be read"
 
-Fetch = Callable[[Sequence[Reference]], Mapping[Reference, Wheel | WheelError]]
+Fetch = Callable[[Sequence[Mention]], Mapping[Mention, Wheel | WheelError]]
 
 
 @dataclass
 class Examination:
-    absences: dict[Reference, Absence] = field(default_factory=dict)
-    faults: dict[Reference, str] = field(default_factory=dict)
+    absences: dict[Use, Absence] = field(default_factory=dict)
+    faults: dict[Use, str] = field(default_factory=dict)
     doubts: Counter[str] = field(default_factory=Counter)
     present: int = 0
     unchecked: int = 0
@@ -40,7 +40,7 @@ class Examination:
 class Examiner:
     """`declared` holds the run's requirements, any of which may add to another's package."""
 
-    def __init__(self, fetch: Fetch, declared: Sequence[Reference]) -> None:
+    def __init__(self, fetch: Fetch, declared: Sequence[Mention]) -> None:
         self._fetch = fetch
         self._declared = declared
         self._outlines = Outlines(Cache())
@@ -49,53 +49,52 @@ class Examiner:
         self._neighbours: dict[tuple[Name, str], list[Modules | None]] = {}
         self._found = Examination()
 
-    def examine(self, references: Sequence[Reference]) -> Examination:
-        found, wheels = self._found, self._fetch(references)
-        self._preload(wheels)
-        for reference in references:
-            wheel, use = wheels[reference], reference.use
-            assert use is not None
+    def examine(self, mentions: Sequence[Use]) -> Examination:
+        found, wheels = self._found, self._fetch(mentions)
+        self._preload(mentions, wheels)
+        for mention in mentions:
+            wheel, use = wheels[mention], mention.access
             if isinstance(wheel, WheelError):
-                self._do_without(reference, wheel)
+                self._do_without(mention, wheel)
             elif use.unread:
                 found.doubts[UNREAD_CODE] += 1
             else:
                 try:
-                    self._examine(reference, use, self._prover(reference.name, wheel))
+                    self._examine(mention, use, self._prover(mention.name, wheel))
                 except WheelError as error:
-                    self._give_up(reference, error)
+                    self._give_up(mention, error)
         self._outlines.save()
         if reasons := [f"{why} ({count})" for why, count in found.coverage.doubts]:
             found.notes[f"Cannot tell whether these uses exist: {', '.join(reasons)}."] = None
         return found
 
-    def _do_without(self, reference: Reference, error: WheelError) -> None:
-        if error.passing or error.is_refusal:
-            self._found.faults[reference] = str(error)
+    def _do_without(self, mention: Use, error: WheelError) -> None:
+        if error.transient or error.is_refusal:
+            self._found.faults[mention] = str(error)
         elif isinstance(error, NoWheelError):
             self._found.doubts[NO_WHEEL] += 1
         else:  # The project has a finding of its own.
             self._found.unchecked += 1
 
-    def _give_up(self, reference: Reference, error: WheelError) -> None:
-        if error.passing:
-            self._found.faults[reference] = str(error)
+    def _give_up(self, mention: Use, error: WheelError) -> None:
+        if error.transient:
+            self._found.faults[mention] = str(error)
         else:
             self._found.doubts[UNREADABLE] += 1
-            self._found.notes[f"{reference.name}: {error}."] = None
+            self._found.notes[f"{mention.name}: {error}."] = None
 
     def _prover(self, name: Name, wheel: Wheel) -> Prover:
         if (name, wheel.version) not in self._provers:
             self._provers[name, wheel.version] = Prover(Modules(wheel, self._outlines))
         return self._provers[name, wheel.version]
 
-    def _preload(self, wheels: Mapping[Reference, Wheel | WheelError]) -> None:
+    def _preload(self, uses: Sequence[Use], wheels: Mapping[Mention, Wheel | WheelError]) -> None:
         """One batch for each wheel, of the modules that names are taken from directly."""
         wanted: dict[Modules, set[Path]] = {}
-        for reference, wheel in wheels.items():
-            use = reference.use
-            if use and use.path[use.modules :] and not isinstance(wheel, WheelError):
-                modules = self._prover(reference.name, wheel).modules
+        for mention in uses:
+            use, wheel = mention.access, wheels[mention]
+            if use.path[use.modules :] and not isinstance(wheel, WheelError):
+                modules = self._prover(mention.name, wheel).modules
                 wanted.setdefault(modules, set()).add(use.path[: use.modules])
         for modules, paths in wanted.items():
             try:
@@ -103,7 +102,7 @@ class Examiner:
             except WheelError:
                 continue  # The uses that need the module meet the error again.
 
-    def _examine(self, reference: Reference, use: Use, prover: Prover) -> None:
+    def _examine(self, mention: Use, use: Access, prover: Prover) -> None:
         gap = prover.follow(use)
         if gap is None:
             self._found.present += 1
@@ -111,12 +110,12 @@ class Examiner:
         name, as_module = use.path[gap.position], gap.position < use.modules
         key = (prover, (*gap.module, name), as_module)
         if key not in self._proved:
-            self._proved[key] = self._prove(reference.name, prover, gap, name, as_module)
+            self._proved[key] = self._prove(mention.name, prover, gap, name, as_module)
         outcome = self._proved[key]
         if isinstance(outcome, str):
             self._found.doubts[outcome] += 1
         elif gap.position >= use.start:
-            self._found.absences[reference] = outcome
+            self._found.absences[mention] = outcome
 
     def _prove(
         self, project: Name, prover: Prover, gap: Gap, name: str, as_module: bool
@@ -147,12 +146,12 @@ class Examiner:
         if (project, top) not in self._neighbours:
             others = [r for r in self._declared if r.name != project and _may_provide(r.name, top)]
             listed: list[Modules | None] = []
-            for reference, wheel in self._fetch(others).items():
+            for mention, wheel in self._fetch(others).items():
                 if not isinstance(wheel, WheelError):
-                    listed.append(self._prover(reference.name, wheel).modules)
-                elif wheel.passing:
+                    listed.append(self._prover(mention.name, wheel).modules)
+                elif wheel.transient:
                     raise wheel
-                elif _is_named_after(reference.name, top):
+                elif _is_named_after(mention.name, top):
                     listed.append(None)
             self._neighbours[project, top] = listed
         return self._neighbours[project, top]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import NamedTuple
 
-from slopguard.core.model import Use
+from slopguard.core.model import Access
 from slopguard.evidence.contents.modules import Modules, Path
 from slopguard.evidence.contents.outline import GLOBALS, IMPORT_HOOK, Outline
 
@@ -46,7 +46,7 @@ class Prover:
         self.modules = modules
         self._namespaces: dict[Path, Namespace] = {}
 
-    def follow(self, use: Use) -> Gap | None:
+    def follow(self, use: Access) -> Gap | None:
         module: Path | None = ()
         for position, part in enumerate(use.path):
             if module is None:

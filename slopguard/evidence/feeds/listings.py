@@ -10,7 +10,7 @@ from slopguard.core.model import DAY, Listing, Name, Problem, is_valid_name
 from slopguard.core.phrases import count
 from slopguard.core.settings import Settings
 from slopguard.store.catalogue import catalogue
-from slopguard.store.config import deny_lists as denylists
+from slopguard.store.config import deny_lists
 from slopguard.store.config.sources import is_address
 from slopguard.store.datasets import MALWARE, RANKS, Dataset, Unreadable
 
@@ -32,7 +32,7 @@ class Listings:
         except Unreadable as fault:
             self._unreadable(fault)
 
-        lists = [denylists.load(source) for source in dict.fromkeys(settings.deny_lists)]
+        lists = [deny_lists.load(source) for source in dict.fromkeys(settings.deny_lists)]
         self._list_problems = [problem for each in lists for problem in each.problems]
         self._denials: dict[Name, dict[Listing, None]] = {}
         for denial in (*settings.deny, *(denial for each in lists for denial in each.denials)):
@@ -81,7 +81,7 @@ class Listings:
         dates = []
         for address in self._addresses:
             with suppress(Unreadable):  # Already a problem.
-                if about := denylists.stored_copy(address).about():
+                if about := deny_lists.stored_copy(address).about():
                     dates.append(about.dated)
         return min(dates, default=None)
 

@@ -13,7 +13,7 @@ from slopguard.core.settings import Settings
 from slopguard.evidence.feeds import attempts
 from slopguard.evidence.feeds.listings import LISTS_STALE_DAYS, RANKS_STALE_DAYS
 from slopguard.store.catalogue import catalogue
-from slopguard.store.config import deny_lists as denylists
+from slopguard.store.config import deny_lists
 from slopguard.store.config.sources import is_address, label
 from slopguard.store.datasets import MALWARE, RANKS, About, Dataset, Unreadable
 
@@ -75,9 +75,9 @@ def _ranks(settings: Settings) -> Status:
 
 
 def _deny_list(source: str) -> Status:
-    denials, problems = denylists.load(source)
+    denials, problems = deny_lists.load(source)
     state = count(len({denial.name for denial in denials}), "name")
-    if is_address(source) and not problems and (about := denylists.stored_copy(source).about()):
+    if is_address(source) and not problems and (about := deny_lists.stored_copy(source).about()):
         state = _stored(about, LISTS_STALE_DAYS)
     faults = tuple(
         f"line {each.line}, column {each.column}: {each.message}" if each.line else each.message

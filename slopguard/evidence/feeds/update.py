@@ -14,7 +14,7 @@ from slopguard.core.phrases import count, day_of
 from slopguard.core.settings import MALWARE_URL, Settings
 from slopguard.evidence.feeds import osv, ranks
 from slopguard.store import datasets
-from slopguard.store.config import deny_lists as denylists
+from slopguard.store.config import deny_lists
 from slopguard.store.config.sources import Unusable, is_address, label, local_file
 from slopguard.store.datasets import WHOLE, About, Dataset, Unreadable
 
@@ -51,7 +51,7 @@ def feeds(settings: Settings) -> list[Feed]:
         )
     ]
     return found + [
-        Feed(DENY_LISTS, source, denylists.stored_copy(source), _deny_list, denylists.MAX_BYTES)
+        Feed(DENY_LISTS, source, deny_lists.stored_copy(source), _deny_list, deny_lists.MAX_BYTES)
         for source in dict.fromkeys(filter(is_address, settings.deny_lists))
     ]
 
@@ -127,8 +127,8 @@ def _malware(path: Path) -> Content:
 
 
 def _deny_list(path: Path) -> Content:
-    text = denylists.decode(path.read_bytes())
-    denials, problems = denylists.parse(text, "")
+    text = deny_lists.decode(path.read_bytes())
+    denials, problems = deny_lists.parse(text, "")
     if problems:
         first = problems[0]
         raise Unusable(f"has a fault at line {first.line}, column {first.column}: {first.message}")

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from slopguard.core.errors import UsageError
 from slopguard.core.settings import Settings
 from slopguard.store import installer_config
-from slopguard.store.installer_config import Source
+from slopguard.store.installer_config import IndexSetting
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -48,7 +48,7 @@ class Indexes:
 
 def discover(settings: Settings) -> Indexes:
     sources = installer_config.sources()
-    sources += [Source(url, "extra", "trusted-indexes") for url in settings.trusted_indexes]
+    sources += [IndexSetting(url, "extra", "trusted-indexes") for url in settings.trusted_indexes]
     configured = [(source.role, _index(source)) for source in sources if source.role != "links"]
     indexes = [index for _, index in configured]
 
@@ -59,7 +59,7 @@ def discover(settings: Settings) -> Indexes:
         candidates = [index for index in indexes if index.is_pypi]
         mains = [index for role, index in configured if role == "main"]
         beside = any(role == "extra" and index.is_pypi for role, index in configured)
-        default = _index(Source(pypi_url(), "main", "the default"))
+        default = _index(IndexSetting(pypi_url(), "main", "the default"))
         reference = (candidates if beside else [*mains, default])[0]
 
     def with_credentials(index: Index) -> Index:
@@ -134,7 +134,7 @@ def canonical(address: str) -> str | None:
     return f"{parts.scheme}://{host}{suffix}{path}"
 
 
-def _index(source: Source) -> Index:
+def _index(source: IndexSetting) -> Index:
     address = source.address.strip()
     if ":" not in address and os.path.isdir(address):
         address = os.path.abspath(address)
@@ -158,7 +158,7 @@ def _index(source: Source) -> Index:
 
 def _chosen_reference(address: str) -> Index:
     """A wrong path answers 404 for every name, which would read as "does not exist"."""
-    index = _index(Source(address, "main", "index-url"))
+    index = _index(IndexSetting(address, "main", "index-url"))
     if index.is_local or index.url.endswith(("/simple/", "/+simple/")):
         return index
     if urlsplit(index.url).path == "/":

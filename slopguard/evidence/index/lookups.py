@@ -6,20 +6,21 @@ import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Answer, Metadata, Name, Outcome, Project, Release, is_valid_name
+from slopguard.core.model import Answer, Metadata, Name, Outcome, Progress, Release, is_valid_name
 from slopguard.core.settings import Settings
 from slopguard.core.wheel import Wheel, WheelError
 from slopguard.evidence.index import records
 from slopguard.evidence.index.discovery import Index
+from slopguard.evidence.index.memo import Memo
 from slopguard.evidence.index.records import Record
 from slopguard.evidence.index.replies import NoAnswer
-from slopguard.evidence.index.wheels.cache import Shelf, Wanted
-from slopguard.store.cache import Cache, Entry
+from slopguard.evidence.index.wheels.cache import WheelCache, WheelRequest
+from slopguard.evidence.workers import Workers
+from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:
     from slopguard.evidence.index.client import Client
@@ -32,103 +33,68 @@ _VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9.!+_-]{0,127}")
 _ABANDONED = Answer(Outcome.UNKNOWN, reason="the look-up was interrupted")
 
 
-class _Once(Generic[Key, Value]):
-    """Lets the first thread that wants a key work it out, while the others wait."""
-
-    def __init__(self, abandoned: Value) -> None:
-        self._abandoned = abandoned
-        self._values: dict[tuple[str, Key], Value] = {}
-        self._claimed: set[tuple[str, Key]] = set()
-        self._changed = threading.Condition()
-
-    def get(
-        self,
-        index: Index,
-        keys: Iterable[Key],
-        work: Callable[[Index, list[Key]], Iterable[tuple[Key, Value]]],
-        outdated: Callable[[Value], bool] = lambda value: False,
-    ) -> dict[Key, Value]:
-        slots = {key: (index.url, key) for key in keys}
-        with self._changed:
-            for slot in slots.values():
-                if slot in self._values and outdated(self._values[slot]):
-                    del self._values[slot]
-                    self._claimed.remove(slot)
-            mine = {key: slot for key, slot in slots.items() if slot not in self._claimed}
-            self._claimed.update(mine.values())
-        try:
-            for key, value in work(index, list(mine)) if mine else ():
-                self._settle(mine.pop(key), value)
-        finally:
-            for slot in mine.values():
-                self._settle(slot, self._abandoned)
-        return {key: self._wait_for(slot) for key, slot in slots.items()}
-
-    def _settle(self, slot: tuple[str, Key], value: Value) -> None:
-        with self._changed:
-            self._values[slot] = value
-            self._changed.notify_all()
-
-    def _wait_for(self, slot: tuple[str, Key]) -> Value:
-        with self._changed:
-            self._changed.wait_for(lambda: slot in self._values)
-            return self._values[slot]
-
-
 class Lookups:
-    """Thread-safe. Each question is put to an index at most once, so make one for each run."""
+    """Thread-safe. All its requests share one pool of workers."""
 
-    def __init__(
-        self, settings: Settings, progress: Callable[[int, int], None] | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
         self._settings = settings
         self._progress = progress
         self._cache = Cache()
+        self._workers = Workers()
         self.warnings = self._cache.warnings
-        self._projects: _Once[Name, Answer] = _Once(_ABANDONED)
-        self._metadata: _Once[tuple[Name, str], Metadata | None] = _Once(None)
-        self._publishers: _Once[tuple[Name, Release], str] = _Once("")
-        self._shelf = Shelf(settings, self._cache, self._remote)
+        self._projects: Memo[Name, Answer] = Memo(_ABANDONED)
+        self._metadata: Memo[tuple[Name, str], Metadata | None] = Memo(None)
+        self._publishers: Memo[tuple[Name, Release], str] = Memo("")
+        self._wheels = WheelCache(settings, self._cache, self._remote, self._workers)
         self._client: Client | None = None
-        self._remotes: dict[str, Remote] = {}
-        self._json_apis: dict[str, bool | None] = {}
-        self._unsaved: list[tuple[str, str, Entry]] = []
+        self._remotes: dict[tuple[str, bool], Remote] = {}
+        self._json_apis: dict[tuple[str, bool], bool | None] = {}
+        self._unsaved: list[tuple[str, str, CacheEntry]] = []
         self._done = self._total = 0
         self._connecting = threading.Lock()
         self._saving = threading.Lock()
         self._counting = threading.Lock()
 
     def projects(
-        self, index: Index, names: Iterable[Name], *, max_age: float | None = None
+        self,
+        index: Index,
+        names: Iterable[Name],
+        *,
+        max_age: float | None = None,
+        private: bool = False,
     ) -> dict[Name, Answer]:
-        """An answer more than `max_age` seconds old is confirmed with the index first."""
+        """An answer more than `max_age` seconds old is confirmed with the index first.
+
+        A `private` name follows no redirect to the public index.
+        """
         since = 0.0 if max_age is None else time.time() - max_age
 
         def outdated(answer: Answer) -> bool:
             return answer.reason is None and (answer.checked_at or since) < since
 
-        work = partial(self._find_projects, since=since)
-        answers = self._projects.get(index, names, work, outdated)
+        source = (index.url, private)
+        work = partial(self._find_projects, index, since=since, private=private)
+        answers = self._projects.get(source, names, work, outdated)
         # Another thread, content with the cache, may have been working on a name.
         late = [name for name, answer in answers.items() if outdated(answer)]
-        return answers | self._projects.get(index, late, work, outdated)
+        return answers | self._projects.get(source, late, work, outdated)
 
     def metadata(
         self, index: Index, releases: Iterable[tuple[Name, str]]
     ) -> dict[tuple[Name, str], Metadata | None]:
         """None where the index does not say, or could not be asked."""
-        return self._metadata.get(index, releases, self._find_metadata)
+        return self._metadata.get(index.url, releases, partial(self._find_metadata, index))
 
     def publishers(
         self, index: Index, releases: Iterable[tuple[Name, Release]]
     ) -> dict[tuple[Name, Release], str]:
         """Of attested releases. Empty where the index does not say, or could not be asked."""
-        return self._publishers.get(index, releases, self._find_publishers)
+        return self._publishers.get(index.url, releases, partial(self._find_publishers, index))
 
     def wheels(
-        self, wanted: Collection[Wanted], seconds: float
-    ) -> dict[Wanted, Wheel | WheelError]:
-        return self._shelf.wheels(wanted, seconds)
+        self, wanted: Collection[WheelRequest], seconds: float
+    ) -> dict[WheelRequest, Wheel | WheelError]:
+        return self._wheels.wheels(wanted, seconds)
 
     def close(self) -> None:
         self._save()
@@ -136,7 +102,7 @@ class Lookups:
             self._client.close()
 
     def _find_projects(
-        self, index: Index, names: list[Name], since: float
+        self, index: Index, names: list[Name], since: float, private: bool
     ) -> Iterator[tuple[Name, Answer]]:
         scope = records.scope("project", index)
         valid = [name for name in names if is_valid_name(name)]
@@ -160,7 +126,7 @@ class Lookups:
                 from slopguard.evidence.index.local import read_project
 
                 return Record(read_project(index, name), time.time(), {})
-            return self._remote(index).project(name, cached.get(name), deadline)
+            return self._remote(index, private).project(name, cached.get(name), deadline)
 
         for name, result in self._ask(index, wanted, look_up):
             if isinstance(result, NoAnswer):
@@ -223,11 +189,11 @@ class Lookups:
 
         for key, result in self._ask(index, wanted, look_up):
             if not isinstance(result, NoAnswer):
-                entry = Entry(result.encode(), time.time())
+                entry = CacheEntry(result.encode(), time.time())
                 self._unsaved.append((scope, key[1].attested_file, entry))
                 yield key, result
 
-    def _cached(self, kind: str, index: Index, keys: Collection[str]) -> dict[str, Entry]:
+    def _cached(self, kind: str, index: Index, keys: Collection[str]) -> dict[str, CacheEntry]:
         """Entries of the format before still count, so that `--offline` outlives an upgrade."""
         entries = self._cache.get(records.scope(kind, index), keys)
         if missing := [key for key in keys if key not in entries]:
@@ -240,7 +206,6 @@ class Lookups:
         if not keys or (self._settings.offline and not index.is_local):
             yield from ((key, NoAnswer("was not asked (offline)")) for key in keys)
             return
-        from slopguard.evidence.index.batch import run_batch
 
         self._count(index, total=len(keys))
         try:
@@ -251,14 +216,15 @@ class Lookups:
             yield from ((key, NoAnswer(f"was not asked: {error}")) for key in keys)
             return
         deadline = time.monotonic() + self._settings.timeout
-        for result in run_batch(keys, lambda key: look_up(key, deadline), deadline):
+        for result in self._workers.run(keys, lambda key: look_up(key, deadline), deadline):
             yield result
             self._count(index, done=1)
         self._save()
 
-    def _remote(self, index: Index) -> Remote:
+    def _remote(self, index: Index, private: bool = False) -> Remote:
+        key = (index.url, private)
         with self._connecting:
-            if index.url not in self._remotes:
+            if key not in self._remotes:
                 from slopguard.evidence.index.client import Client
                 from slopguard.evidence.index.remote import Remote
 
@@ -267,18 +233,17 @@ class Lookups:
                 known = None
                 if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, True)):
                     known = entry.value == b"yes"
-                self._json_apis[index.url] = known
-                remote = Remote(index, self._client, self._settings, known)
-                self._remotes[index.url] = remote
-            return self._remotes[index.url]
+                self._json_apis[key] = known
+                self._remotes[key] = Remote(index, self._client, self._settings, known, private)
+            return self._remotes[key]
 
     def _save(self) -> None:
         with self._saving:
             entries = [self._unsaved.pop() for _ in range(len(self._unsaved))]
-            for url, remote in list(self._remotes.items()):
-                if remote.has_json_api != self._json_apis[url] and entries:
-                    self._json_apis[url] = remote.has_json_api
-                    entry = Entry(b"yes" if remote.has_json_api else b"no", time.time())
+            for key, remote in list(self._remotes.items()):
+                if remote.has_json_api != self._json_apis[key] and entries:
+                    self._json_apis[key] = remote.has_json_api
+                    entry = CacheEntry(b"yes" if remote.has_json_api else b"no", time.time())
                     entries.append((records.scope("json-api", remote.index), "", entry))
             self._cache.put(entries)
 
@@ -305,16 +270,10 @@ class Lookups:
     def _answer(self, record: Record, reason: str | None = None) -> Answer:
         if record.project is None:
             return Answer(Outcome.ABSENT, None, record.checked_at, reason)
-        project = record.project if self._settings.index_dates else undated(record.project)
-        return Answer(Outcome.FOUND, project, record.checked_at, reason)
+        return Answer(Outcome.FOUND, record.project, record.checked_at, reason)
 
 
 def _knows_less(new: Record, old: Record | None) -> bool:
     """An answer without its details must not displace one that has them."""
     failed = new.project and new.project.details_error
     return bool(failed and old and old.project and old.project.latest)
-
-
-def undated(project: Project) -> Project:
-    releases = tuple(one._replace(first_upload=None, last_upload=None) for one in project.releases)
-    return replace(project, releases=releases, first_upload=None, last_upload=None, upload_weeks=0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from slopguard.core.model import Metadata, Project, Release
 from slopguard.evidence.index.discovery import Index
-from slopguard.store.cache import Entry
+from slopguard.store.cache import CacheEntry
 
 FORMAT = 2
 _PLAIN_FIELDS = (
@@ -36,10 +36,10 @@ def scope(kind: str, index: Index, version: int = FORMAT) -> str:
     return f"{kind}/{version}/{hashlib.sha256(index.url.encode()).hexdigest()[:32]}"
 
 
-def encode_record(record: Record) -> Entry:
+def encode_record(record: Record) -> CacheEntry:
     project = record.project
     if project is None:
-        return Entry(b"null", record.checked_at, "absent")
+        return CacheEntry(b"null", record.checked_at, "absent")
     value = [
         {field: getattr(project, field) for field in _PLAIN_FIELDS},
         list(zip(*project.releases, strict=True)),  # By column, which loads faster.
@@ -47,10 +47,10 @@ def encode_record(record: Record) -> Entry:
         _flat(project.latest),
         record.conditions,
     ]
-    return Entry(_dump(value), record.checked_at, "found")
+    return CacheEntry(_dump(value), record.checked_at, "found")
 
 
-def decode_record(entry: Entry) -> Record:
+def decode_record(entry: CacheEntry) -> Record:
     if (value := json.loads(entry.value)) is None:
         return Record(None, entry.stored_at, {})
     plain, columns, owners, latest, conditions = value
@@ -66,11 +66,11 @@ def decode_record(entry: Entry) -> Record:
     return Record(project, entry.stored_at, conditions)
 
 
-def encode_metadata(metadata: Metadata | None, now: float) -> Entry:
-    return Entry(_dump(_flat(metadata)), now)
+def encode_metadata(metadata: Metadata | None, now: float) -> CacheEntry:
+    return CacheEntry(_dump(_flat(metadata)), now)
 
 
-def decode_metadata(entry: Entry) -> Metadata | None:
+def decode_metadata(entry: CacheEntry) -> Metadata | None:
     return _metadata(json.loads(entry.value))
 
 

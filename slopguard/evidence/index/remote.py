@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from urllib.parse import quote, urlsplit
 
 import httpx
@@ -32,12 +31,17 @@ _NOT_SERVED = (*_GONE, 405, 501)
 
 class Remote:
     def __init__(
-        self, index: Index, client: Client, settings: Settings, has_json_api: bool | None
+        self,
+        index: Index,
+        client: Client,
+        settings: Settings,
+        has_json_api: bool | None,
+        private: bool,
     ) -> None:
         self.index = index
         self.has_json_api = True if index.is_pypi else has_json_api
         self._client = client
-        self._private = settings.private
+        self._private = private
         self._dates_count = settings.index_dates
         self._json_base = index.url.removesuffix("simple/") + "pypi/"
         if not index.url.endswith("/simple/"):
@@ -52,7 +56,7 @@ class Remote:
         before = old.project if old else None
         known = old.conditions if old else {}
         headers = {"Accept": pages.ACCEPT, **known.get("simple", {})}
-        reply = self._get(name, self.index.url, f"{name}/", headers, deadline)
+        reply = self._get(self.index.url, f"{name}/", headers, deadline)
         now = time.time()
         if reply.status == 304 and before and known.get("simple"):
             project, conditions = before, {"simple": known["simple"]}
@@ -110,7 +114,7 @@ class Remote:
         base = self.index.url.removesuffix("simple/") + "integrity/"
         path = "/".join(quote(part, safe="+!") for part in (release.version, release.attested_file))
         headers = {"Accept": "application/vnd.pypi.integrity.v1+json"}
-        reply = self._get(name, base, f"{name}/{path}/provenance", headers, deadline)
+        reply = self._get(base, f"{name}/{path}/provenance", headers, deadline)
         if reply.status == 200:
             return parse_publisher(reply.body)
         if reply.status in (403, *_NOT_SERVED):  # 403: the index has switched the API off.
@@ -119,7 +123,7 @@ class Remote:
 
     def files(self, name: Name, deadline: float) -> tuple[str, list[pages.File]]:
         """The address of the project's page, and what it lists. Raises NoAnswer."""
-        reply = self._get(name, self.index.url, f"{name}/", {"Accept": pages.ACCEPT}, deadline)
+        reply = self._get(self.index.url, f"{name}/", {"Accept": pages.ACCEPT}, deadline)
         if reply.status == 200:
             content_type = reply.headers.get("content-type", "")
             return reply.url, pages.read_page(name, content_type, reply.body, time.time())[1]
@@ -174,10 +178,10 @@ class Remote:
 
     def _json(self, name: Name, path: str, known: dict[str, str], deadline: float) -> Reply | None:
         headers = {"Accept": "application/json", **known}
-        reply = self._get(name, self._json_base, path, headers, deadline)
+        reply = self._get(self._json_base, path, headers, deadline)
         if reply.status == 200 or (reply.status == 304 and known):
             return reply
-        if self._is_handed_on(name, reply.url):
+        if self._is_handed_on(reply.url):
             return None
         if reply.status in _NOT_SERVED:
             if _last_part(reply.url) != "json":
@@ -185,19 +189,17 @@ class Remote:
             return None
         raise refusal(reply.status)
 
-    def _get(
-        self, name: Name, base: str, path: str, headers: dict[str, str], deadline: float
-    ) -> Reply:
+    def _get(self, base: str, path: str, headers: dict[str, str], deadline: float) -> Reply:
         return self._client.request(
             self.index,
             base,
             path,
             headers,
             deadline,
-            stop_at=lambda url: self._is_handed_on(name, url),
+            stop_at=self._is_handed_on,
         )
 
-    def _is_handed_on(self, name: Name, url: str) -> bool:
+    def _is_handed_on(self, url: str) -> bool:
         """Private indexes redirect to the public one for what they lack.
 
         Following would make any public project look private, and give private names away.
@@ -207,11 +209,10 @@ class Remote:
             return False
         if reference and address.startswith(reference):
             return True
-        secret = any(fnmatchcase(name, normalise(pattern)) for pattern in self._private)
-        return bool(reference or secret) and is_pypi_host(urlsplit(url).hostname or "")
+        return bool(reference or self._private) and is_pypi_host(urlsplit(url).hostname or "")
 
     def _means_absent(self, name: Name, reply: Reply, deadline: float) -> bool:
-        if self._is_handed_on(name, reply.url):
+        if self._is_handed_on(reply.url):
             return True
         if reply.status in _GONE:
             if normalise(_last_part(reply.url)) != name:

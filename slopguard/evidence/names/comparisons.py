@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from slopguard.core.model import Name, Resemblance
-from slopguard.store.cache import Cache, Entry
+from slopguard.store.cache import Cache, CacheEntry
 from slopguard.store.catalogue import catalogue
 
 
@@ -48,6 +48,6 @@ class Comparisons:
         return {name: self._known[name] for name in names}
 
 
-def _entry(comparison: Comparison) -> Entry:
+def _entry(comparison: Comparison) -> CacheEntry:
     plain = [each and (each.target, each.rank, each.how) for each in comparison]
-    return Entry(json.dumps(plain).encode(), time.time())
+    return CacheEntry(json.dumps(plain).encode(), time.time())

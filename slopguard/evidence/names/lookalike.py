@@ -227,8 +227,8 @@ def _python_affixes(spelling: str) -> Iterator[str]:
     yield from stems
     for stem in (spelling, *stems):
         if len(stem) >= _SHORTEST_NAME:
-            forms = (f"py{stem}", f"python{stem}", f"{stem}py", f"{stem}python")
-            yield from (form for form in forms if form != spelling)
+            formats = (f"py{stem}", f"python{stem}", f"{stem}py", f"{stem}python")
+            yield from (format for format in formats if format != spelling)
 
 
 def _editions(spelling: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from slopguard.core.model import Cooldown, Name, Project, Release
 from slopguard.core.versions import chosen_release, satisfies
-from slopguard.gate.cooldown.listing import File
+from slopguard.gate.cooldown.listing import OfferedFile
 from slopguard.gate.cooldown.survey import Survey
 
 
@@ -19,7 +19,11 @@ class Offer:
     """One project's files, of which some are held."""
 
     def __init__(
-        self, name: Name, files: Sequence[File], held: Mapping[str, float], target: Survey | None
+        self,
+        name: Name,
+        files: Sequence[OfferedFile],
+        held: Mapping[str, float],
+        target: Survey | None,
     ) -> None:
         """Without a `target`, the project is locked for some other environment."""
         self.name, self.files = name, files
@@ -60,13 +64,13 @@ class Offer:
         each = sorted(set(filter(None, specifiers)))
         return [",".join(each)] if self.choose(",".join(each)) else each
 
-    def missed(self, specifier: str, withheld: Collection[str]) -> list[File]:
+    def missed(self, specifier: str, withheld: Collection[str]) -> list[OfferedFile]:
         """The withheld files that an unguarded installer would have chosen from."""
         version = self.choose(specifier)
         return [f for f in self._usable if f.version == version and f.name in withheld]
 
 
-def _releases(files: Iterable[File]) -> tuple[Release, ...]:
+def _releases(files: Iterable[OfferedFile]) -> tuple[Release, ...]:
     yanked: dict[str, bool] = {}
     for file in files:
         yanked[file.version] = yanked.get(file.version, True) and file.yanked
@@ -74,7 +78,7 @@ def _releases(files: Iterable[File]) -> tuple[Release, ...]:
     return tuple(Release(version, None, None, yanked[version], True) for version in versions)
 
 
-def fits(file: File, survey: Survey) -> bool:
+def fits(file: OfferedFile, survey: Survey) -> bool:
     with suppress(InvalidSpecifier):  # Installers ignore one that is malformed.
         if not SpecifierSet(file.requires_python).contains(survey.python):
             return False

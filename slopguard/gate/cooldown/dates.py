@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 from slopguard.core.filenames import plain_version
 from slopguard.core.model import DAY, Cooldown, Name, Project
 from slopguard.core.settings import Settings
-from slopguard.gate.cooldown.listing import File, JsonListing, Listing
+from slopguard.gate.cooldown.listing import JsonListing, Listing, OfferedFile
 
 if TYPE_CHECKING:
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
 
 Fetch = Callable[[str], bytes]
 """Gets a JSON document, by its address relative to the page. Empty if there is none."""
 
 
 class Dates:
-    def __init__(self, engine: Engine, settings: Settings) -> None:
-        self._engine, self._settings = engine, settings
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self._session, self._settings = session, settings
 
     def is_recent(self, name: Name, listing: Listing) -> bool:
         """Whether a run could hold any of its files, whatever its approvals."""
@@ -33,7 +33,7 @@ class Dates:
 
     def holds(self, name: Name, listing: Listing, fetch: Fetch) -> dict[str, float]:
         """By file name."""
-        project, cooldown = self._project(name, listing), self._engine.cooldown(name)
+        project, cooldown = self._project(name, listing), self._session.cooldown(name)
         if cooldown is None:  # The look-up failed or gave no dates, but the page has them.
             cooldown = Cooldown(self._settings.thresholds.fresh_days * DAY, {})
         now, files = time.time(), listing.files
@@ -53,14 +53,14 @@ class Dates:
 
     def _project(self, name: Name, listing: Listing) -> Project | None:
         """The engine's answer, renewed if the page shows that it is out of date."""
-        project = self._engine.answer(name).project
+        project = self._session.answer(name).project
         if project and project.last_upload and not _knows(project, listing.files):
-            self._engine.refresh(name)
-            project = self._engine.answer(name).project
+            self._session.refresh(name)
+            project = self._session.answer(name).project
         return project
 
 
-def _knows(project: Project, files: Sequence[File]) -> bool:
+def _knows(project: Project, files: Sequence[OfferedFile]) -> bool:
     digests = {plain_version(release.version): release.digests for release in project.releases}
     return all(
         file.version in digests
@@ -71,7 +71,7 @@ def _knows(project: Project, files: Sequence[File]) -> bool:
 
 
 def _borrowed_dates(
-    project: Project, files: Sequence[File], since: float, fetch: Fetch
+    project: Project, files: Sequence[OfferedFile], since: float, fetch: Fetch
 ) -> dict[str, float]:
     """For an undated page, the dates of the releases that have gained a file since then."""
     dates: dict[str, float] = {}

@@ -14,18 +14,18 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.markers import Marker
-from packaging.requirements import Requirement
+from packaging.requirements import Requirement as Pep508Requirement
 
 from slopguard.collect.installs.wanted import Wanted
 from slopguard.core.filenames import Claim
-from slopguard.core.model import Name, Reference, Release, normalise
+from slopguard.core.model import Name, Release, Requirement, normalise
 from slopguard.core.versions import chosen_release, pinned_version, satisfies
 from slopguard.gate.cooldown.choice import Offer, fits
-from slopguard.gate.cooldown.listing import File
+from slopguard.gate.cooldown.listing import OfferedFile
 from slopguard.gate.cooldown.survey import Survey
 
 if TYPE_CHECKING:
-    from slopguard.engine.check import Engine
+    from slopguard.session import Session
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)""")
 _LOOKUPS = 8
@@ -65,12 +65,12 @@ class Forecast:
 
 
 class Demands:
-    def __init__(self, engine: Engine, wanted: Wanted, survey: Survey) -> None:
-        self._engine, self._survey = engine, survey
-        self._named = list(self._written(wanted.references))
+    def __init__(self, session: Session, wanted: Wanted, survey: Survey) -> None:
+        self._session, self._survey = session, survey
+        self._named = list(self._written(wanted.mentions))
         self._limits = list(self._written([*wanted.constraints, *survey.declared]))
         self._known: dict[tuple[Name, str], tuple[str, ...]] = {}
-        self._files: Mapping[Name, Sequence[File]] = {}
+        self._files: Mapping[Name, Sequence[OfferedFile]] = {}
         self._skips_old_pins = True
 
     def pins(self, name: Name) -> list[str]:
@@ -87,7 +87,7 @@ class Demands:
         self,
         asked: Collection[Name],
         taken: dict[Claim, bytes],
-        files: Mapping[Name, Sequence[File]],
+        files: Mapping[Name, Sequence[OfferedFile]],
     ) -> Forecast:
         """`asked` are the projects whose pages have passed; `taken`, releases with any metadata."""
         self._files = files
@@ -147,9 +147,9 @@ class Demands:
         return needs
 
     def _release(self, need: Need) -> Release | None:
-        if self._engine.is_private(need.name):
+        if self._session.is_private(need.name):
             return None
-        project = self._engine.answer(need.name).project
+        project = self._session.answer(need.name).project
         return chosen_release(project, need.specifier) if project else None
 
     def _for_this_python(self, name: Name, specifier: str) -> str:
@@ -163,7 +163,7 @@ class Demands:
         return f"=={version}" if version else specifier
 
     def _look_up(self, name: Name, specifier: str) -> tuple[str, ...]:
-        project = None if self._engine.is_private(name) else self._engine.answer(name).project
+        project = None if self._session.is_private(name) else self._session.answer(name).project
         release = chosen_release(project, specifier) if project else None
         if project is None or release is None:
             return ()
@@ -171,14 +171,14 @@ class Demands:
         if self._skips_old_pins and pinned_version(specifier) and not is_latest:
             # It would cost a request for each line of a lock, and an old release seldom needs a
             # fresh one.
-            cooldown = self._engine.cooldown(name)
+            cooldown = self._session.cooldown(name)
             if cooldown is None or release.version not in cooldown.releases:
                 return ()
-        metadata = self._engine.metadata(name, specifier)
+        metadata = self._session.metadata(name, specifier)
         return metadata.requirements if metadata else ()
 
-    def _written(self, references: Iterable[Reference]) -> Iterator[Need]:
-        for each in references:
+    def _written(self, mentions: Iterable[Requirement]) -> Iterator[Need]:
+        for each in mentions:
             if each.location.kind == "lock" or each.url:
                 continue
             here = self._applies_here(each.marker, ())
@@ -202,9 +202,9 @@ class Demands:
 
 
 @cache  # The forecast is made anew for each page with a held file.
-def _requirement(line: str) -> Requirement | None:
+def _requirement(line: str) -> Pep508Requirement | None:
     try:
-        return Requirement(line)
+        return Pep508Requirement(line)
     except ValueError:  # The installer skips such a release.
         return None
 

@@ -13,14 +13,14 @@ from slopguard.core.model import Name
 from slopguard.core.settings import Settings
 from slopguard.core.versions import satisfies
 from slopguard.gate.cooldown.dates import Dates, Fetch
-from slopguard.gate.cooldown.listing import File, read_listing
+from slopguard.gate.cooldown.listing import OfferedFile, read_listing
 from slopguard.gate.installer import Plan
 
 if TYPE_CHECKING:
-    from slopguard.engine.check import Engine
     from slopguard.gate.cooldown.choice import Offer
     from slopguard.gate.cooldown.demands import Demands, Forecast
     from slopguard.gate.cooldown.survey import Survey
+    from slopguard.session import Session
 
 
 class Cooled(NamedTuple):
@@ -33,14 +33,14 @@ class Cooled(NamedTuple):
 class Holds:
     """Thread-safe. Nothing is surveyed or foreseen until a page has a file to hold."""
 
-    def __init__(self, engine: Engine, settings: Settings, plan: Plan) -> None:
-        self._engine, self._settings, self._plan = engine, settings, plan
-        self._dates = Dates(engine, settings)
+    def __init__(self, session: Session, settings: Settings, plan: Plan) -> None:
+        self._session, self._settings, self._plan = session, settings, plan
+        self._dates = Dates(session, settings)
         self._lock = threading.RLock()
         self._asked: dict[Name, bool] = {}
         """The projects whose pages have passed, and whether a file was taken since."""
         self._taken: dict[Claim, bytes] = {}
-        self._files: dict[Name, Sequence[File]] = {}
+        self._files: dict[Name, Sequence[OfferedFile]] = {}
         self._offers: dict[Name, Offer] = {}
         self._withheld: dict[Name, set[str]] = {}
         self._released: set[str] = set()
@@ -52,7 +52,7 @@ class Holds:
         self, name: Name, content_type: str, body: bytes, fetch: Fetch, version: str = ""
     ) -> Cooled:
         """For a page of the reference index. With `version`, it is that one release's page."""
-        if self._engine.is_private(name):
+        if self._session.is_private(name):
             return Cooled()
         if not version:
             self._asked[name] = False
@@ -153,7 +153,7 @@ class Holds:
     def _demands(self) -> Demands:
         from slopguard.gate.cooldown.demands import Demands
 
-        return Demands(self._engine, self._plan.wanted, self._survey)
+        return Demands(self._session, self._plan.wanted, self._survey)
 
     def _foresee(self) -> Forecast:
         return self._demands.foresee(self._asked.copy(), self._taken.copy(), self._files.copy())

@@ -17,7 +17,7 @@ _REQUIRES_PYTHON = re.compile(rb"""data-requires-python=(["'])(.*?)\1""", re.IGN
 _UPLOAD_TIME = re.compile(rb"""data-upload-time=["']([\w:.+-]*)""", re.IGNORECASE)
 
 
-class File(NamedTuple):
+class OfferedFile(NamedTuple):
     name: str
     version: str
     uploaded: float | None = None
@@ -46,7 +46,7 @@ class JsonListing:
         return _moment(max(map(_upload_time, self._entries), default=""))
 
     @cached_property
-    def files(self) -> list[File]:
+    def files(self) -> list[OfferedFile]:
         return [file for file in map(self._file, self._entries) if file.version]
 
     def without(self, names: Container[str]) -> bytes:
@@ -58,10 +58,10 @@ class JsonListing:
             document["versions"] = [each for each in document["versions"] if str(each) not in gone]
         return json.dumps(document).encode()
 
-    def _file(self, entry: dict[str, Any]) -> File:
+    def _file(self, entry: dict[str, Any]) -> OfferedFile:
         name = str(entry.get("filename"))
         hashes = entry.get("hashes") or entry.get("digests")
-        return File(
+        return OfferedFile(
             name,
             _version(self._project, name),
             _moment(_upload_time(entry)),
@@ -80,7 +80,7 @@ class HtmlListing:
         return _last_upload_in(self._body)
 
     @cached_property
-    def files(self) -> list[File]:
+    def files(self) -> list[OfferedFile]:
         return [file for file in map(self._file, _ANCHOR.findall(self._body)) if file.version]
 
     def without(self, names: Container[str]) -> bytes:
@@ -89,13 +89,13 @@ class HtmlListing:
 
         return _ANCHOR.sub(kept, self._body)
 
-    def _file(self, anchor: bytes) -> File:
+    def _file(self, anchor: bytes) -> OfferedFile:
         link = next(read_links("", "text/html", anchor), None)
         if link is None:
-            return File("", "")
+            return OfferedFile("", "")
         name = file_name(link.url) if _version(self._project, file_name(link.url)) else link.label
         python = _REQUIRES_PYTHON.search(anchor)
-        return File(
+        return OfferedFile(
             name,
             _version(self._project, name),
             uploaded=_last_upload_in(anchor),

@@ -12,10 +12,10 @@ import tempfile
 from collections.abc import Callable
 from typing import IO
 
+from slopguard.gate.backup import Backup
 from slopguard.gate.child import Capture
 from slopguard.gate.cooldown.holds import Holds
 from slopguard.gate.installer import Plan
-from slopguard.gate.snapshot import Snapshot
 
 Run = Callable[[Capture | None], int]
 """Runs the command's steps, with their output in those files if they are given."""
@@ -43,12 +43,12 @@ def run_with_retries(
         return run(capture)
 
     while True:
-        with Snapshot(plan.restorable, say) as snapshot:
+        with Backup(plan.restorable, say) as backup:
             code = from_the_start(None)
             released = holds.release_needed() if may_retry(code) else []
             if not released and may_retry(code) and holds.suspects():
                 # The first run's output went straight to the user, so ask again to read it.
-                snapshot.restore()
+                backup.restore()
                 code, output, errors = _captured(from_the_start)
                 _read_complaint(f"{output} {errors}", holds)
                 released = holds.release_needed() if may_retry(code) else []
@@ -57,7 +57,7 @@ def run_with_retries(
                     sys.stderr.write(errors)
                     sys.stdout.write(output)
             if not released:
-                snapshot.discard()
+                backup.discard()
                 return code
         say(f"only a held release of {', '.join(released)} will do; running the command again")
 

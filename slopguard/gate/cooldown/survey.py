@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from slopguard.collect.installs import local
-from slopguard.collect.installs.manifests import references_in
-from slopguard.core.model import Name, Reference, normalise
+from slopguard.collect.installs.manifests import requirements_in
+from slopguard.core.model import Name, Requirement, normalise
 from slopguard.core.versions import pinned_version
 
 _DESCRIBE = """
@@ -35,7 +35,7 @@ class Survey:
     kept: frozenset[Name] = frozenset()
     """The projects that the command leaves at their present version if it can."""
     locked_files: frozenset[str] = frozenset()
-    declared: tuple[Reference, ...] = ()
+    declared: tuple[Requirement, ...] = ()
     """All of the manifests' requirements, whichever groups are installed."""
     universal: bool = False
     """The command resolves for every platform at once."""
@@ -73,7 +73,7 @@ def take_survey(
         present=present,
         kept=frozenset(() if upgraded is None else preferred.difference(upgraded)),
         locked_files=frozenset(word for path in files for word in _WORD.findall(_text(path))),
-        declared=tuple(each for path in manifests for each in references_in(path, "pyproject")),
+        declared=tuple(each for path in manifests for each in requirements_in(path, "pyproject")),
         universal=universal,
         wheels_only=wheels_only,
     )
@@ -122,7 +122,9 @@ def _locked(path: Path) -> list[tuple[Name, str]]:
     try:
         return local.locked_versions(local.load_toml(path.read_bytes()))
     except (OSError, ValueError):  # Not TOML, so compiled requirements.
-        pins = ((r.name, pinned_version(r.specifier)) for r in references_in(path, "requirements"))
+        pins = (
+            (r.name, pinned_version(r.specifier)) for r in requirements_in(path, "requirements")
+        )
         return [(name, version) for name, version in pins if version]
 
 

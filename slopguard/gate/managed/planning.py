@@ -11,7 +11,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.filenames import claims_of
 from slopguard.evidence.index.network import Network, load_network
 from slopguard.gate import nested
-from slopguard.gate.installer import Entry, Plan, Step
+from slopguard.gate.installer import CachedRelease, Plan, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.readers.shell import pip
 from slopguard.store.paths import cache_dir
@@ -55,7 +55,7 @@ class ManagedPlan(Plan):
             return Step(nested.through_gate(program.argv), program.variables)
         return program
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         remove_archives(self.cache / "pip" / "wheels", entries)
         if (self.cache / "uv").exists():  # Its layout is uv's secret.
             shutil.rmtree(self.cache / "uv")
@@ -74,7 +74,7 @@ class Deferred(Plan):
         return Step(self._argv, {})
 
 
-def remove_archives(folder: Path, entries: Sequence[Entry]) -> None:
+def remove_archives(folder: Path, entries: Sequence[CachedRelease]) -> None:
     """Each release has a folder to itself, which also holds the wheel built from it."""
     names = {entry.name for entry in entries}
     for path in [path for path in folder.rglob("*") if path.is_file()]:
@@ -100,6 +100,6 @@ def own_certificate(source: str, setting: str) -> UsageError:
 def refuse_pip_arguments(arguments: Sequence[str], where: str) -> None:
     command = pip.parse(["install", *arguments])
     for option in command.options if command else ():
-        if cure := _BYPASSES.get(option.name):
+        if fix := _BYPASSES.get(option.name):
             flag = "--" + option.name.removeprefix("--")
-            raise UsageError(f"cannot guard an install with {flag} in {where}: {cure}")
+            raise UsageError(f"cannot guard an install with {flag} in {where}: {fix}")

@@ -17,7 +17,7 @@ from slopguard.collect.installs.wanted import Wanted
 from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, take_survey
-from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step
+from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import (
     ManagedPlan,
@@ -70,7 +70,7 @@ class PdmPlan(ManagedPlan):
         reuses = any(arg.startswith("--update-reuse") for arg in self._argv)
         afresh = command.subcommand == "lock" and not reuses
         if command.subcommand == "update" and not named:  # The direct dependencies.
-            named = {reference.name for reference in self.wanted.references}
+            named = {mention.name for mention in self.wanted.mentions}
         return take_survey(
             [chosen or project.environ.get("VIRTUAL_ENV") or project.root / ".venv"],
             locks=project.locks[:1],
@@ -84,7 +84,7 @@ class PdmPlan(ManagedPlan):
         uploads = self._project.command.subcommand == "publish"
         return super().may_repeat(code) and not (self.handover or uploads)
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         super().evict(entries)
         remove_archives(self.cache / "wheels", entries)
         # With a release's requirements on record, PDM would lock it without a request.
@@ -116,11 +116,11 @@ class PdmPlan(ManagedPlan):
         project = self._project
         action, environ = project.command.subcommand, project.environ
         if self.handover:
-            yield wanted_from_files(project.inline_scripts(), environ, form="python")
+            yield wanted_from_files(project.inline_scripts(), environ, format="python")
         if action not in ("add", "install", "sync", "update", "lock", "remove"):
             return
         yield wants.lock_names(project.locks[0])
-        replaced = {reference.name for reference in named.references if action == "add"}
+        replaced = {mention.name for mention in named.mentions if action == "add"}
         if action == "remove":
             replaced = wants.names_in(word.text for word in project.command.operands)
         # Only the main dependencies are resolved whichever groups are asked for.

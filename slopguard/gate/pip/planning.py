@@ -11,7 +11,7 @@ from slopguard.core.filenames import claims_of
 from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
-from slopguard.gate.installer import Entry, Plan, Step
+from slopguard.gate.installer import CachedRelease, Plan, Step
 from slopguard.readers.shell.pip import parse
 from slopguard.store.installer_config import pip_options
 from slopguard.store.paths import cache_dir
@@ -75,7 +75,7 @@ class PipPlan(Plan):
         places += (options.get(name) for name in ("target", "prefix"))
         upgraded: set[Name] | None = set()
         if command.has("upgrade") or _is_on(options.get("upgrade", "")):
-            named = {reference.name for reference in self.wanted.references}
+            named = {mention.name for mention in self.wanted.mentions}
             upgraded = None if options.get("upgrade-strategy") == "eager" else named
         afresh = command.has("force-reinstall", "ignore-installed", "target")
         return take_survey(
@@ -85,7 +85,7 @@ class PipPlan(Plan):
             wheels_only=":all:" in options.get("only-binary", ""),
         )
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         """Only the wheels that pip built: all else in its cache is asked for again at each use."""
         names = {entry.name for entry in entries}
         for name, path in self._built():

@@ -19,7 +19,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
-from slopguard.gate.installer import Entry, Step
+from slopguard.gate.installer import CachedRelease, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import ManagedPlan, refuse_pip_arguments
 from slopguard.readers.shell import pip
@@ -101,7 +101,7 @@ class PipxPlan(ManagedPlan):
         """A run environment that is used again causes no request."""
         return cached if self.handover else super().unasked(cached)
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         super().evict(entries)
         names = {entry.name for entry in entries}
         for environment in (self.cache / "run" / ".cache").glob("*/"):
@@ -145,7 +145,7 @@ class PipxPlan(ManagedPlan):
         if not self.handover or not word or self._command.has("spec"):
             return Wanted()
         scripts = [Path(word.text)] if os.path.isfile(word.text) else []
-        return wanted_from_files(scripts, self._environ, form="python")
+        return wanted_from_files(scripts, self._environ, format="python")
 
 
 def _split(text: str) -> list[str]:

@@ -17,7 +17,7 @@ from slopguard.collect.installs.wanted import Wanted
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
-from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Step
+from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Step
 from slopguard.gate.managed.planning import (
     ManagedPlan,
     network_without_pip,
@@ -97,13 +97,13 @@ class PoetryPlan(ManagedPlan):
         )
         return os.fsdecode(asked.stdout).strip()
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         super().evict(entries)
         remove_archives(self.cache / "artifacts", entries)
         # With a release's requirements on record, Poetry would lock it without a request.
         self.forget_files(entries)
 
-    def forget_files(self, entries: Sequence[Entry]) -> None:
+    def forget_files(self, entries: Sequence[CachedRelease]) -> None:
         for entry in entries:
             key = hashlib.sha256(f"{entry.name}:{entry.version}".encode()).hexdigest()
             for path in self.cache.glob(f"cache/repositories/*/{key[:2]}/**/{key}"):
@@ -151,7 +151,7 @@ class PoetryPlan(ManagedPlan):
     def _replaced(self, named: Wanted) -> set[Name]:
         if self._command.subcommand.endswith("remove"):
             return wants.names_in(word.text for word in self._command.operands)
-        return {reference.name for reference in named.references}
+        return {mention.name for mention in named.mentions}
 
     def _sources(self) -> list[str]:
         asked = _last(self._command, "source").lower()

@@ -53,9 +53,9 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 def plan(
     name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
 ) -> Plan:
-    from slopguard.collect.installs.uv.command import Command
+    from slopguard.collect.installs.uv.command import UvCommand
     from slopguard.gate.uv.planning import UvPlan
     from slopguard.gate.uv.running import RunPlan
 
-    command = Command(name, program, args, environ)
+    command = UvCommand(name, program, args, environ)
     return RunPlan(command) if command.parsed.program else UvPlan(command)

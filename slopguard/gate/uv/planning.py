@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from slopguard.collect.installs import local
-from slopguard.collect.installs.uv.command import Command
-from slopguard.collect.installs.uv.configuration import Configuration
+from slopguard.collect.installs.uv.command import UvCommand
+from slopguard.collect.installs.uv.configuration import UvConfiguration
 from slopguard.collect.installs.uv.project import MANIFEST, find_script, find_workspace
 from slopguard.collect.installs.uv.requested import Wants
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey
-from slopguard.gate.installer import REMOVE_TOGETHER, Entry, Plan, Step
+from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
 from slopguard.gate.uv.survey import survey
 from slopguard.store.paths import cache_dir
 
@@ -29,11 +29,11 @@ class UvPlan(Plan):
 
     cache: Path
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: UvCommand) -> None:
         self.command = command
         self.script = find_script(command)
         self.start = self._start()
-        self.configuration = Configuration(command, self.start, self.script)
+        self.configuration = UvConfiguration(command, self.start, self.script)
         self.configuration.refuse_unguardable()
         if command.parsed.has("cert") and command.subcommand == "pip compile":
             raise UsageError(
@@ -91,7 +91,7 @@ class UvPlan(Plan):
         reused = self._script_environments().values() if self.script and self.script.block else ()
         return super().unasked(cached) | (cached & set[Name]().union(*reused))
 
-    def evict(self, entries: Sequence[Entry]) -> None:
+    def evict(self, entries: Sequence[CachedRelease]) -> None:
         """Not the whole cache: programs that were started earlier may be running from it."""
         names = {entry.name for entry in entries}
         clean = ["cache", "clean", "--force", "--no-config", f"--cache-dir={self.cache}", *names]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.command import UvCommand
 from slopguard.collect.installs.uv.selection import leading_names
 from slopguard.core.errors import UsageError
 from slopguard.gate import nested
@@ -31,7 +31,7 @@ _INTERPRETER = re.compile(r"(?:pythonw?|cpython|pypy|graalpy)[\d.]*t?(?:@.*)?")
 
 
 class RunPlan(UvPlan):
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: UvCommand) -> None:
         assert command.parsed.program is not None
         self._target = command.parsed.program
         if command.subcommand == "run" and self._target.text.startswith(("http://", "https://")):

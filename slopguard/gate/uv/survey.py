@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.command import UvCommand
 from slopguard.collect.installs.uv.project import MANIFEST, Script, Workspace
 from slopguard.collect.installs.uv.selection import leading_names
 from slopguard.collect.installs.wanted import Wanted
@@ -11,7 +11,7 @@ from slopguard.gate.cooldown.survey import Survey, take_survey
 
 
 def survey(
-    command: Command, workspace: Workspace | None, script: Script | None, wanted: Wanted
+    command: UvCommand, workspace: Workspace | None, script: Script | None, wanted: Wanted
 ) -> Survey:
     action = command.subcommand
     locks: list[Path] | None = None
@@ -34,13 +34,13 @@ def survey(
     )
 
 
-def _places(command: Command, workspace: Workspace | None, wanted: Wanted) -> list[Path | str]:
+def _places(command: UvCommand, workspace: Workspace | None, wanted: Wanted) -> list[Path | str]:
     places: list[Path | str] = []
     if workspace:
         places.append(workspace.root / (command.value("project-environment") or ".venv"))
     if command.subcommand in ("tool install", "tool upgrade"):
         names = leading_names(word.text for word in command.parsed.operands)
-        names |= {reference.name for reference in wanted.references}
+        names |= {mention.name for mention in wanted.mentions}
         tools = Path(command.ask("tool", "dir")).glob("*/")
         everything = command.parsed.has("all")
         places += (each for each in tools if everything or normalise(each.name) in names)

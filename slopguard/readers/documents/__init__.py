@@ -2,7 +2,7 @@
 
 import re
 
-from slopguard.readers.format import Form
+from slopguard.readers.format import Format
 
 _CI = (
     r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"
@@ -15,25 +15,25 @@ _MCP = (
     r"|\.(?:claude|gemini|vscode|zed)/settings(?:\.local)?\.json|\.codex/config\.toml"
 )
 
-FORMS = {
-    "notebook": Form("documents.notebook", r".*\.ipynb"),
-    "markdown": Form(
+FORMATS = {
+    "notebook": Format("documents.notebook", r".*\.ipynb"),
+    "markdown": Format(
         "documents.markdown",
         r".*\.(?:md|mdx|mdc|markdown|qmd)|.*/(?:\.(?:cursor|windsurf|cline)rules|llms\.txt)",
     ),
-    "rest": Form("documents.rest", r".*\.(?:rst|rest)"),
-    "shell": Form("documents.shell", r".*\.(?:sh|bash|zsh|ksh|ps1|psm1|bat|cmd)"),
-    "workflow": Form("documents.workflow", _CI),
-    "dockerfile": Form(
+    "rest": Format("documents.rest", r".*\.(?:rst|rest)"),
+    "shell": Format("documents.shell", r".*\.(?:sh|bash|zsh|ksh|ps1|psm1|bat|cmd)"),
+    "workflow": Format("documents.workflow", _CI),
+    "dockerfile": Format(
         "documents.dockerfile",
         r"[^/]*+/(?:.*\.)?(?:docker|container)file(?:[._-](?!.*dockerignore).*)?",
         fence_labels=("dockerfile", "docker", "containerfile"),
     ),
-    "makefile": Form(
+    "makefile": Format(
         "documents.makefile", r".*/(?:gnu)?makefile|.*\.mk", fence_labels=("makefile", "make")
     ),
-    "mcp": Form("documents.mcp", _MCP),
-    "answer": Form("documents.answer", r"(?!)"),  # No name implies it.
+    "mcp": Format("documents.mcp", _MCP),
+    "answer": Format("documents.answer", r"(?!)"),  # No name implies it.
 }
 
 _DOCUMENTATION = (
@@ -42,7 +42,7 @@ _DOCUMENTATION = (
 )
 
 
-def form_when_named(path: str) -> str:
+def format_when_named(path: str) -> str:
     """For a Markdown file given by itself: a project's documentation, or a saved answer."""
     found = re.fullmatch(_DOCUMENTATION, path.replace("\\", "/").lower())
     return "markdown" if found else "answer"

@@ -18,6 +18,6 @@ def read_advice(source: Source) -> None:
     """For pasted code with no fence: the commands in its comments and the sentences around it."""
     page = Source(source.path, source.text)
     read(page, {})
-    known = {reference.location for reference in source.references}
-    source.references += [each for each in page.references if each.location not in known]
+    known = {mention.location for mention in source.mentions}
+    source.mentions += [each for each in page.mentions if each.location not in known]
     source.includes += [each for each in page.includes if each not in source.includes[:100]]

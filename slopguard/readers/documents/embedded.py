@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from slopguard.readers.documents.excerpt import Excerpt, Piece, cut, lines_of, substitute
-from slopguard.readers.formats import form_of, is_manifest
+from slopguard.readers.formats import format_of, is_manifest
 from slopguard.readers.source import Source
 
 _HERE = re.compile(r"""(?<!<)<<-? ?(["']?)([A-Za-z_]\w*+)\1""")
@@ -21,7 +21,7 @@ def embedded_files(source: Source) -> Iterator[tuple[str, Source]]:
         yield "python", cut(source, *code.span(code.lastindex or 0))
     for echo in _ECHO.finditer(source.text):
         target = _TARGET.match(source.text, echo.end())
-        if target and form_of(target[1]) == "requirements" and "$" not in echo[0]:
+        if target and format_of(target[1]) == "requirements" and "$" not in echo[0]:
             written = cut(source, *echo.span(echo.lastindex or 0))
             yield "requirements", substitute(written, _ESCAPED_LINE_END, lambda _: "\n")
     lines = lines_of(source)
@@ -29,9 +29,9 @@ def embedded_files(source: Source) -> Iterator[tuple[str, Source]]:
         if marker := _HERE.search(line):
             body = Excerpt(source, _until(lines, marker[2]))
             target = _TARGET.search(line)
-            form = "python" if _PYTHON.search(line) else target and form_of(target[1])
-            if form and (is_manifest(form) or form in ("python", "dockerfile", "shell")):
-                yield form, body
+            format = "python" if _PYTHON.search(line) else target and format_of(target[1])
+            if format and (is_manifest(format) or format in ("python", "dockerfile", "shell")):
+                yield format, body
 
 
 def _until(lines: Iterator[Piece], marker: str) -> Iterator[Piece]:

@@ -8,7 +8,7 @@ from slopguard.readers.documents.blocks import Block
 from slopguard.readers.documents.embedded import embedded_files
 from slopguard.readers.documents.excerpt import Excerpt, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
-from slopguard.readers.formats import FORMS, form_of, is_manifest, reader_for
+from slopguard.readers.formats import FORMATS, format_of, is_manifest, reader_for
 from slopguard.readers.manifests import pyproject
 from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
@@ -42,8 +42,8 @@ def read_block(block: Block, *, answer: bool) -> None:
         added = substitute(source, _DIFF_MARGIN, lambda _: "")
         read_block(Block(added, "", block.heading), answer=answer)
         source.absorb(added)
-    elif form := _manifest_form(block, answer):
-        read_as(form, source)
+    elif format := _manifest_format(block, answer):
+        read_as(format, source)
     elif answer and label in ("toml", *UNTELLING) and _BARE_DEPENDENCIES.match(source.text):
         table = Excerpt(source, [("[project]\n", 0), (source.text, 0)])
         read_as("pyproject", table)
@@ -54,19 +54,19 @@ def read_block(block: Block, *, answer: bool) -> None:
         _read_shell(source, label, answer)
     elif label in UNTELLING:
         _read_unlabelled(source, answer)
-    elif (form := _labelled(label) or form_of(label)) and not is_manifest(form):
-        read_as(form, source)
+    elif (format := _labelled(label) or format_of(label)) and not is_manifest(format):
+        read_as(format, source)
     if label in ("json", "jsonc", "json5", "toml"):
         mcp.read(source, {})
 
 
-def read_as(form: str, source: Source) -> None:
+def read_as(format: str, source: Source) -> None:
     """Add what a file inside a document refers to. It defines nothing outside itself."""
-    if form in ("markdown", "rest", "notebook", "answer"):
+    if format in ("markdown", "rest", "notebook", "answer"):
         return
     part = Excerpt(source, [(source.text, 0)])
-    reader_for(form).read(part, {})
-    source.references += part.references
+    reader_for(format).read(part, {})
+    source.mentions += part.mentions
     source.imports += part.imports
     source.python_parts += part.python
     source.problems += part.problems
@@ -76,30 +76,30 @@ def read_as(form: str, source: Source) -> None:
 def _labelled(label: str) -> str | None:
     if label in ("yaml", "yml"):
         return "workflow"
-    return next((name for name, form in FORMS.items() if label in form.fence_labels), None)
+    return next((name for name, format in FORMATS.items() if label in format.fence_labels), None)
 
 
-def _manifest_form(block: Block, answer: bool) -> str | None:
+def _manifest_format(block: Block, answer: bool) -> str | None:
     text, label = block.source.text, block.label or ""
     first = text.lstrip().partition("\n")[0][:200]
     titles = [first] if first.startswith("#") else []
     names = [
         name.rstrip(".") for t in (*titles, block.heading) for name in FILE_NAME.findall(t)[::-1]
     ]
-    for form in filter(None, map(form_of, names)):
-        if is_manifest(form) and _fits(form, label, text):
-            return form
+    for format in filter(None, map(format_of, names)):
+        if is_manifest(format) and _fits(format, label, text):
+            return format
     if label in ("requirements", "pip-requirements"):
         return "requirements"
     if label in ("toml", *UNTELLING):
         if pyproject.recognises(text):
             return "pyproject"
         if _PIPFILE.search(text):
-            return form_of("Pipfile")
+            return format_of("Pipfile")
     if label in ("yaml", "yml", *UNTELLING) and _CONDA.search(text):
-        return form_of("environment.yml")
+        return format_of("environment.yml")
     if label in PYTHONS and "install_requires" in text and "setup(" in text:
-        return form_of("setup.py")
+        return format_of("setup.py")
     if answer and label in UNTELLING:
         entries = [_REQUIREMENT.fullmatch(line) for line in _entries(text)]
         pinned = any(entry and entry[1] for entry in entries)
@@ -113,17 +113,17 @@ def _entries(text: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("-")]
 
 
-def _fits(form: str, label: str, text: str) -> bool:
+def _fits(format: str, label: str, text: str) -> bool:
     """A heading may name a file and yet be followed by the command that uses it."""
-    if form == "requirements":
+    if format == "requirements":
         entries = _entries(text)
         typical = sum(bool(_REQUIREMENT.fullmatch(line)) or "://" in line for line in entries)
         commands = any(" " in line and INSTALLER.match(line) for line in entries if "=" not in line)
         return label not in ("json", "yaml", "yml") and not commands and 2 * typical > len(entries)
-    if form == form_of("setup.py"):
+    if format == format_of("setup.py"):
         return "setup(" in text
     if label in _SETTINGS:
-        return (form == "pyproject") <= (label == "toml") and not _WORKFLOW.search(text)
+        return (format == "pyproject") <= (label == "toml") and not _WORKFLOW.search(text)
     return label in UNTELLING and text.lstrip().startswith(("[", "name:"))
 
 
@@ -153,8 +153,8 @@ def _read_shell(source: Source, label: str, answer: bool) -> None:
     if ">>> " in source.text:
         prose.read_whole_imports(source)
     if answer:
-        for form, written in embedded_files(source):
-            read_as(form, written)
+        for format, written in embedded_files(source):
+            read_as(format, written)
             source.absorb(written)
     if not INSTALLER.search(source.text):
         return

@@ -84,7 +84,7 @@ def _add_requirements(source: Source, install: Install, prose: bool, around: Seq
             continue  # It comes from a local folder of wheels.
         faulty = any(problem.rule == "unreadable" for problem in found.problems)
         if not (prose and faulty) or _VERSIONED.match(word.text):
-            source.references += [replace(each, indexes=indexes) for each in found.references]
+            source.mentions += [replace(each, indexes=indexes) for each in found.mentions]
         if not prose:
             # What pip cannot parse it does not install, so a fault here only warns.
             kept = (each for each in found.problems if not ignores & {"*", each.rule})

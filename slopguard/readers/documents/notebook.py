@@ -13,7 +13,7 @@ from slopguard.readers.documents.examples import read_as
 from slopguard.readers.documents.excerpt import cut
 from slopguard.readers.documents.install_lines import read_script
 from slopguard.readers.documents.words import is_placeholder
-from slopguard.readers.formats import form_of
+from slopguard.readers.formats import format_of
 from slopguard.readers.limits import MAX_LINES, OverLimit
 from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
@@ -60,7 +60,7 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         elif cell.get("cell_type") == "code":
             _read_code(part, _language(notebook, cell), written)
         source.absorb(part)
-    source.references[:] = [r for r in source.references if not is_placeholder(r.name)]
+    source.mentions[:] = [r for r in source.mentions if not is_placeholder(r.name)]
     source.imports[:] = [i for i in source.imports if i.module.partition(".")[0] not in written]
 
 
@@ -106,8 +106,8 @@ def _read_code(cell: Source, language: str, written: set[str]) -> None:
     if name in ("writefile", "file"):
         target = arguments[-1].strip("\"'") if arguments else ""
         written.update(modules_in(target.removeprefix("/")))
-        if form := form_of(target):
-            read_as(form, body)
+        if format := format_of(target):
+            read_as(format, body)
     elif name in _SHELLS or language in (*_SHELLS, "shellscript"):
         read_script(body, shell.dialect_of(name or language))
     elif name in _OTHER_LANGUAGES:

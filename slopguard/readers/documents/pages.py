@@ -40,10 +40,10 @@ def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, ans
             read_block(block, answer=answer)
             defined.add_block(block)
         found.absorb(block.source)
-    source.references += [
-        reference
-        for reference in dict.fromkeys(found.references)
-        if not is_placeholder(reference.name, documentation=not answer)
+    source.mentions += [
+        mention
+        for mention in dict.fromkeys(found.mentions)
+        if not is_placeholder(mention.name, documentation=not answer)
     ]
     source.includes += dict.fromkeys(found.includes)
     source.python_parts += found.python

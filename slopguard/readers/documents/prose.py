@@ -114,4 +114,4 @@ def read_whole_imports(source: Source, *, indented: bool = False) -> None:
         whole = _WHOLE_IMPORT.fullmatch(statement.location.text)
         if whole and (len(whole[1].expandtabs(4)) >= 4 or not indented):
             source.imports.append(statement)
-    source.references += code.references if not indented else ()
+    source.mentions += code.mentions if not indented else ()

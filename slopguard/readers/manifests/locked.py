@@ -81,17 +81,17 @@ def add_locked(
             document.problem(path, "has no name, so it was not checked")
         return
     version = document.get((*path, "version"), str)
-    reference = add_named(name._replace(kind="lock"), f"=={version}" if version else "", origin)
-    if reference is None or reference.url:
+    mention = add_named(name._replace(kind="lock"), f"=={version}" if version else "", origin)
+    if mention is None or mention.url:
         return
     # The installer fetches these addresses, whatever the entry says of its name and its index.
     urls = list(files)
     hosts = dict.fromkeys(filter(None, map(_host, urls)))
     for index in origin.indexes:
         hosts.pop(_host(index), None)
-    source.references[-1] = replace(reference, file_hosts=tuple(hosts))
-    if stray := next((url for url in urls if not _is_file_of(reference.name, url)), None):
-        source.references.append(replace(reference, url=stray, specifier="", indexes=()))
+    source.mentions[-1] = replace(mention, file_hosts=tuple(hosts))
+    if stray := next((url for url in urls if not _is_file_of(mention.name, url)), None):
+        source.mentions.append(replace(mention, url=stray, specifier="", indexes=()))
 
 
 def _host(url: str) -> str:

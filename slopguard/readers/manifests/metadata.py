@@ -4,19 +4,19 @@ import re
 from collections.abc import Collection
 
 from packaging.markers import Marker
-from packaging.requirements import Requirement
+from packaging.requirements import Requirement as Pep508Requirement
 
-from slopguard.core.model import Location, Reference, is_valid_name, normalise
+from slopguard.core.model import Location, Requirement, is_valid_name, normalise
 
 _OPERAND = r"""("[^"]*"|'[^']*'|\w+)"""
 _COMPARISON = re.compile(rf"{_OPERAND} (?:[=!<>~]+|in|not in) {_OPERAND}")
 _ALWAYS_TRUE = "os_name != ''"
 
 
-def requirement_in(line: str, extras: Collection[str], requirer: str) -> Reference | None:
+def requirement_in(line: str, extras: Collection[str], requirer: str) -> Requirement | None:
     """None if only another extra needs it. Raises ValueError for a line that is no requirement."""
     try:
-        parsed = Requirement(line)
+        parsed = Pep508Requirement(line)
         is_needed = parsed.marker is None or _holds_somewhere(parsed.marker, extras)
     except RecursionError:
         raise ValueError("the marker is nested too deeply") from None
@@ -24,12 +24,12 @@ def requirement_in(line: str, extras: Collection[str], requirer: str) -> Referen
         raise ValueError("the name is not valid")
     if not is_needed:
         return None
-    return Reference(
+    return Requirement(
         normalise(parsed.name),
         Location(f"<required by {requirer}>", 0, 1, "command", text=line),
         str(parsed.specifier),
-        tuple(sorted(map(normalise, parsed.extras))),
         parsed.url,
+        extras=tuple(sorted(map(normalise, parsed.extras))),
     )
 
 

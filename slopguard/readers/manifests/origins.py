@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from slopguard.core.model import Name, Reference, is_valid_name
+from slopguard.core.model import Name, Requirement, is_valid_name
 from slopguard.readers import pep508
 from slopguard.readers.entries import LOCAL_ADDRESS, Entry
 from slopguard.readers.source import Source, quoted
@@ -52,7 +52,7 @@ def direct_origin(table: Any) -> Origin | None:
 
 def add_named(
     name: Entry, specifier: str, origin: Origin, extras: Iterable[str] = ()
-) -> Reference | None:
+) -> Requirement | None:
     """Record a dependency whose name, version and origin were given separately."""
     source = name.source
     if origin.path is not None:
@@ -72,41 +72,41 @@ def add_named(
         except pep508.Invalid:
             name.problem(f"cannot read the version {quoted(specifier)}; only the name was checked")
             specifier = ""
-    name.refer(pep508.Requirement(name.text, specifier, tuple(sorted(extras)), origin.url))
+    name.refer(pep508.Parsed(name.text, specifier, tuple(sorted(extras)), origin.url))
     if origin.indexes:
-        source.references[-1] = replace(source.references[-1], indexes=origin.indexes)
-    return source.references[-1]
+        source.mentions[-1] = replace(source.mentions[-1], indexes=origin.indexes)
+    return source.mentions[-1]
 
 
 def redirect(
     source: Source, origins: Mapping[Name, Sequence[Origin]], indexes: tuple[str, ...] = ()
 ) -> None:
     """Give each reference so far the origins stated for its name, or else the general indexes."""
-    references = []
-    for each in source.references:
+    mentions = []
+    for each in source.mentions:
         for origin in [Origin()] if each.url else origins.get(each.name) or [Origin(indexes)]:
             if origin.path is not None:
                 source.local_paths += filter(None, [origin.path])
             else:
                 named = tuple(dict.fromkeys(each.indexes + origin.indexes))
-                references.append(replace(each, url=each.url or origin.url, indexes=named))
-    source.references[:] = dict.fromkeys(references)
+                mentions.append(replace(each, url=each.url or origin.url, indexes=named))
+    source.mentions[:] = dict.fromkeys(mentions)
 
 
 @contextmanager
 def undeclared(source: Source) -> Iterator[None]:
     """What is read meanwhile is checked, but provides no import."""
-    first, paths = len(source.references), len(source.local_paths)
+    first, paths = len(source.mentions), len(source.local_paths)
     yield
-    source.references[first:] = [replace(r, declares=False) for r in source.references[first:]]
+    source.mentions[first:] = [replace(r, declares=False) for r in source.mentions[first:]]
     del source.local_paths[paths:]
 
 
 @contextmanager
 def one_install(source: Source) -> Iterator[None]:
     """The index options among the lines read meanwhile govern those lines and no others."""
-    first, options = len(source.references), len(source.indexes)
+    first, options = len(source.mentions), len(source.indexes)
     yield
     if indexes := tuple(dict.fromkeys(source.indexes[options:])):
-        source.references[first:] = [replace(r, indexes=indexes) for r in source.references[first:]]
+        source.mentions[first:] = [replace(r, indexes=indexes) for r in source.mentions[first:]]
     del source.indexes[options:]

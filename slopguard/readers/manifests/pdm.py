@@ -30,7 +30,7 @@ def read_tables(document: TomlDocument) -> None:
             origin = Origin(url=value if "://" in value else None)
             add_named(document.key(path), f"=={value}" if value[:1].isdigit() else value, origin)
     if indexes := document.tables((*_PDM, "source")):
-        names = {reference.name for reference in source.references}
+        names = {mention.name for mention in source.mentions}
         redirect(source, {name: [_origin(name, indexes)] for name in names})
 
 

@@ -48,8 +48,8 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             for tool in runners:
                 read_tasks(document, ("tool", tool))
         source.import_roots += _import_roots(document)
-    source.references[:] = sorted(
-        (each for each in source.references if each.url or each.name not in source.own_projects),
+    source.mentions[:] = sorted(
+        (each for each in source.mentions if each.url or each.name not in source.own_projects),
         key=lambda each: (each.location.line, each.location.column),
     )
 

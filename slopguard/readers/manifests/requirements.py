@@ -45,7 +45,7 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             lines.read(entry)
     finally:
         if indexes := tuple(dict.fromkeys(source.indexes)):
-            source.references[:] = [replace(each, indexes=indexes) for each in source.references]
+            source.mentions[:] = [replace(each, indexes=indexes) for each in source.mentions]
 
 
 def read_arguments(
@@ -62,7 +62,7 @@ def read_arguments(
             add_pip_style(entry)
         else:
             entry.problem("cannot read this requirement: it is empty")
-        source.references += line.references
+        source.mentions += line.mentions
         source.problems += line.problems
         source.local_paths += line.local_paths
     if len(arguments) > MAX_MENTIONS:

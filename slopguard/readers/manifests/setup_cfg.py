@@ -31,7 +31,7 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         tox.read_sections(source, sections)
     _read_roots(source, sections)
     own = source.own_projects
-    source.references[:] = [each for each in source.references if each.url or each.name not in own]
+    source.mentions[:] = [each for each in source.mentions if each.url or each.name not in own]
 
 
 def _read_list(lines: list[Entry]) -> None:

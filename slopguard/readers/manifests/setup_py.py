@@ -44,8 +44,8 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     else:
         _Setup(source, tree).read()
     own = source.own_projects
-    kept = (each for each in source.references if each.url or each.name not in own)
-    source.references[:] = dict.fromkeys(kept)
+    kept = (each for each in source.mentions if each.url or each.name not in own)
+    source.mentions[:] = dict.fromkeys(kept)
 
 
 def _recover(source: Source, error: Exception) -> None:

@@ -73,9 +73,9 @@ def _lines(
             if not line.text.startswith(("-", "file:")) and (found := _CONDITION.match(line.text)):
                 line = cut(line, found.end())
             line = line._replace(text=line.text.removesuffix("\\").rstrip())
-            references = _REFERENCE.findall(line.text)
-            if references and not _REFERENCE.sub("", line.text).strip():
-                pending += [(it.lower(), of.lower().replace("-", "_")) for it, of in references]
+            mentions = _REFERENCE.findall(line.text)
+            if mentions and not _REFERENCE.sub("", line.text).strip():
+                pending += [(it.lower(), of.lower().replace("-", "_")) for it, of in mentions]
             elif line.text:
                 yield line
 

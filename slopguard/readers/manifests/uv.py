@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from slopguard.core.model import Name, Reference, normalise
+from slopguard.core.model import Name, Requirement, normalise
 from slopguard.readers.entries import add_standard
 from slopguard.readers.manifests.origins import (
     Origin,
@@ -84,7 +84,7 @@ def _offer_to_members(
     )
     at = source.locate(document.positions.offset(_UV), 0, "requirement")
     source.workspace_sources += (
-        Reference(name, at, url=origin.url, indexes=origin.indexes)
+        Requirement(name, at, url=origin.url, indexes=origin.indexes)
         for name, choices in {**origins, Name("*"): [default]}.items()
         for origin in choices
         if origin.path is None

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from slopguard.core.model import Reading, Reference
+from slopguard.core.model import Reading, Requirement
 
 
 def inherit(member: Reading, root: Reading, folder: str) -> Reading:
@@ -14,18 +14,18 @@ def inherit(member: Reading, root: Reading, folder: str) -> Reading:
         _matches(folder, glob[1:]) for glob in globs if glob.startswith("!")
     ):
         return member
-    sources: dict[str, list[Reference]] = {}
+    sources: dict[str, list[Requirement]] = {}
     for source in root.workspace_sources:
         sources.setdefault(source.name, []).append(source)
     local = set(root.local_projects)
-    references = []
-    for each in member.references:
+    mentions = []
+    for each in member.mentions:
         if each.url or each.indexes:
-            references.append(each)
+            mentions.append(each)
         elif each.name not in local:
             origins = sources.get(each.name) or sources.get("*") or [each]
-            references += (replace(each, url=it.url, indexes=it.indexes) for it in origins)
-    return replace(member, references=tuple(references))
+            mentions += (replace(each, url=it.url, indexes=it.indexes) for it in origins)
+    return replace(member, mentions=tuple(mentions))
 
 
 def _matches(folder: str, glob: str) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from slopguard.core.model import Import
+from slopguard.core.model import ImportStatement
 from slopguard.core.stdlib import is_stdlib
 from slopguard.readers.decoding import decode_python
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
@@ -111,7 +111,9 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         excuse = excused.get(statement.start)
         for module, start, end in modules:
             location = source.locate(start, end - start, "import")
-            source.imports.append(Import(module, location, statement.names, excuse, ignores))
+            source.imports.append(
+                ImportStatement(module, location, statement.names, excuse, ignores)
+            )
     _read_requests(source)
 
 

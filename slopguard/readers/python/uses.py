@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from slopguard.core.model import Import, Use
+from slopguard.core.model import Access, ImportStatement
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.python.guards import OPTIONAL, PLATFORM_ONLY
 from slopguard.readers.python.lexer import Lexer
@@ -82,7 +82,7 @@ class _Code:
                 if text[start] == "#":
                     self._ignores[number] = read_ignores(scratch, start, end)
 
-    def use(self, node: ast.Attribute, path: Path, alias: _Alias) -> Use:
+    def use(self, node: ast.Attribute, path: Path, alias: _Alias) -> Access:
         line = self._lines[node.lineno - 1]
         column = node.col_offset  # In bytes.
         if not line.isascii():
@@ -91,7 +91,7 @@ class _Code:
         location = self.source.locate(self._starts[node.lineno - 1] + column, length, "import")
         ignores = self._ignores.get(node.lineno, NO_IGNORES)
         modules = len(alias.path) - bool(alias.name)
-        return Use(path, modules, len(alias.path), location, alias.name, ignores)
+        return Access(path, modules, len(alias.path), location, alias.name, ignores)
 
 
 class _Survey:
@@ -151,7 +151,7 @@ class _Survey:
             if guarded:
                 self.conditional |= {(alias.module, None), (alias.module, alias.name)}
 
-    def uses(self) -> Iterator[tuple[_Alias, Use]]:
+    def uses(self) -> Iterator[tuple[_Alias, Access]]:
         handled = {
             (*alias.path, *words[1:])
             for words, scope in self._handled
@@ -202,7 +202,9 @@ def _words(node: ast.AST) -> set[str]:
     return {last_word(each) for each in ast.walk(node)}
 
 
-def with_uses(imports: Sequence[Import], sources: Sequence[Source]) -> list[Import]:
+def with_uses(
+    imports: Sequence[ImportStatement], sources: Sequence[Source]
+) -> list[ImportStatement]:
     survey, parsed = _Survey(), True
     for source in sources:
         tree = parse(source.text) or parse(_MAGIC.sub(r"\1pass", source.text))
@@ -210,7 +212,7 @@ def with_uses(imports: Sequence[Import], sources: Sequence[Source]) -> list[Impo
             survey.add(tree, _Code(source))
         else:
             parsed = False
-    attributes: dict[tuple[str, str | None], list[Use]] = {}
+    attributes: dict[tuple[str, str | None], list[Access]] = {}
     for alias, use in survey.uses():
         attributes.setdefault((alias.module, alias.name), []).append(use)
     completed = []
@@ -224,12 +226,14 @@ def with_uses(imports: Sequence[Import], sources: Sequence[Source]) -> list[Impo
     return completed
 
 
-def _of_statement(statement: Import, conditional: set[tuple[str, str | None]]) -> Iterator[Use]:
+def _of_statement(
+    statement: ImportStatement, conditional: set[tuple[str, str | None]]
+) -> Iterator[Access]:
     path = tuple(statement.module.split("."))
     names = [name for name in statement.names if name != "*"]
     excuse = statement.excuse or (_CONDITIONAL if (statement.module, None) in conditional else None)
     first = names[0] if names else None
-    module = Use(path, len(path), 0, statement.location, first, statement.ignores, excuse)
+    module = Access(path, len(path), 0, statement.location, first, statement.ignores, excuse)
     yield module
     if statement.excuse not in (OPTIONAL, PLATFORM_ONLY):
         for name in names:

@@ -30,7 +30,7 @@ _BOM = "\ufeff"
 _LOCK_SECONDS = 10
 
 
-class NoAnswer(UsageError):
+class Unconfirmed(UsageError):
     """The index did not say who holds the name, so there is nothing to tie an approval to."""
 
 
@@ -95,7 +95,7 @@ def confirmed(name: str, answer: Answer) -> Answer:
     project = answer.project
     trouble = answer.reason or (project.details_error if project else None)
     if trouble or answer.outcome is Outcome.UNKNOWN:
-        raise NoAnswer(
+        raise Unconfirmed(
             f"nothing was approved: an approval records who holds {name} now, "
             f"and the index could not be asked ({trouble or 'no answer'})"
         )

@@ -81,20 +81,26 @@ def read_file(path: Path) -> SettingsFile:
 
 def find_project_file(start: Path, root: Path) -> SettingsFile | None:
     """The nearest settings from `start` up to `root`."""
+    return next(reversed(project_files(start, root)), None)
+
+
+def project_files(start: Path, root: Path) -> list[SettingsFile]:
+    """The settings from `root` down to `start`."""
     folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(root)]
-    for folder in folders or [root]:
-        own = folder / FILE_NAME
-        shared = _from_pyproject(folder / "pyproject.toml", root)
-        if not os.path.isfile(own) or os.path.realpath(own) == os.path.realpath(user_path()):
-            if shared:
-                return shared
-            continue
-        if not is_inside(own, root):
-            raise UsageError(f"{display(own)}: is a link that leads out of the project")
-        if shared:
-            raise shared.error(f"settings are both here and in {display(own)}; keep one", ())
-        return read_file(own)
-    return None
+    found = (_settings_in(folder, root) for folder in reversed(folders or [root]))
+    return [file for file in found if file]
+
+
+def _settings_in(folder: Path, root: Path) -> SettingsFile | None:
+    own = folder / FILE_NAME
+    shared = _from_pyproject(folder / "pyproject.toml", root)
+    if not os.path.isfile(own) or os.path.realpath(own) == os.path.realpath(user_path()):
+        return shared
+    if not is_inside(own, root):
+        raise UsageError(f"{display(own)}: is a link that leads out of the project")
+    if shared:
+        raise shared.error(f"settings are both here and in {display(own)}; keep one", ())
+    return read_file(own)
 
 
 def _from_pyproject(path: Path, root: Path) -> SettingsFile | None:

@@ -1,4 +1,4 @@
-"""Builds `Settings`: defaults, the user's file, the project's file, the environment, flags."""
+"""Builds `Settings`: defaults, the user's file, the project's files, the environment, flags."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from slopguard.core.settings import Settings, Thresholds
 from slopguard.store.config import allowlists, data, schema, values
 from slopguard.store.config.files import (
     SettingsFile,
-    find_project_file,
     is_inside,
+    project_files,
     read_file,
     user_path,
 )
@@ -60,7 +60,7 @@ def load_settings(
     merged: dict[str, Any] = {}
     if os.path.exists(user_path()):
         _add_file(merged, read_file(user_path()), schema.user_settings, within=None)
-    if project and (own := find_project_file(folder, root)):
+    for own in project_files(folder, root) if project else ():
         _add_file(merged, own, schema.project_settings, within=root)
     for variable, (field, convert) in _ENVIRONMENT.items():
         if value := os.environ.get(variable, "").strip():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.cli.fix.edits import Edit
+from slopguard.cli.fix.edits import FileFix
 from slopguard.core.errors import UsageError
 
 
@@ -105,7 +105,7 @@ def test_a_link_stays_a_link_and_the_diff_hides_secrets(run):
 def test_a_file_that_changed_meanwhile_is_not_overwritten():
     Path("requirements.txt").write_text("mine\n")
     with pytest.raises(UsageError, match="has changed"):
-        Edit("requirements.txt", b"cv2\n", b"opencv-python\n").write()
+        FileFix("requirements.txt", b"cv2\n", b"opencv-python\n").write()
     assert Path("requirements.txt").read_text() == "mine\n"
 
 

@@ -74,7 +74,7 @@ def test_a_disabled_shim(uv, shim_folder, prepend, monkeypatch):
     prepend(shim_folder)
     monkeypatch.setenv("SLOPGUARD_DISABLE", "1")
     proof = prove("uv")
-    assert (proof.state, proof.cure) == (State.FAULT, "unset SLOPGUARD_DISABLE")
+    assert (proof.state, proof.fix) == (State.FAULT, "unset SLOPGUARD_DISABLE")
 
 
 def test_a_broken_installer_proves_nothing(tools, script, shim_folder, prepend, run):
@@ -110,8 +110,8 @@ def test_an_index_that_is_empty_or_down(index):
 
 def test_hooks(tmp_path, run):
     git("init", "-q")
-    assert hooks.check(tmp_path).cure == "run `slopguard init`"
+    assert hooks.check(tmp_path).fix == "run `slopguard init`"
     run("init", check=True)
     assert hooks.check(tmp_path).state is State.OK
     git("config", "core.hooksPath", "elsewhere")
-    assert hooks.check(tmp_path).cure == "run `pre-commit install`"
+    assert hooks.check(tmp_path).fix == "run `pre-commit install`"

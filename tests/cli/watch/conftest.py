@@ -57,8 +57,8 @@ class Pass(Result):
 def watch(index, capsys):
     """A pass in this process, which spares the start-up of hundreds."""
 
-    def one_pass(*arguments, form="json"):
-        code = run(["watch", "--format", form, *map(str, arguments)])
+    def one_pass(*arguments, format="json"):
+        code = run(["watch", "--format", format, *map(str, arguments)])
         return Pass(code, *capsys.readouterr())
 
     return one_pass

@@ -45,7 +45,7 @@ def test_the_attack_from_git_dates_alone(index, repository, watch, spelling):
 
 def test_text_shows_only_the_changes(folder, watch):
     watch(folder("app", f"{NAME}\n"))
-    result = watch(folder("app", f"florp-gadget\n{NAME}\n"), form="text")
+    result = watch(folder("app", f"florp-gadget\n{NAME}\n"), format="text")
     assert result.code == 1
     assert "florp-gadget" in result.out
     assert NAME not in result.out

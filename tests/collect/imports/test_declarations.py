@@ -55,14 +55,14 @@ def test_a_named_page_is_an_answer_unless_it_is_the_projects():
     for arguments in (["init"], ["add", "guide.md"]):
         subprocess.run(["git", *arguments], check=True, capture_output=True)
     for path, is_excused in ("guide.md", True), ("README.md", True), ("saved.md", False):
-        [reference] = inventory(path).references
+        [reference] = inventory(path).mentions
         assert (reference.name, bool(reference.excuse)) == ("zzinvented", is_excused)
 
 
 def test_a_notebook_is_resolved_against_the_project():
     cell = '{"cell_type": "code", "source": ["import zzown, zzinvented"]}'
     repository({"nb/a.ipynb": f'{{"nbformat": 4, "cells": [{cell}]}}', "src/zzown.py": ""})
-    [reference] = inventory().references
+    [reference] = inventory().mentions
     assert (reference.name, reference.excuse) == ("zzinvented", None)
 
 

@@ -141,4 +141,4 @@ def test_an_import_is_resolved_once_a_folder(monkeypatch):
     monkeypatch.setattr(
         resolver, "known_about", lambda *a: (asked.append(a), known.known_about(*a))[1]
     )
-    assert (len(inventory().references), len(asked)) == (6, 1)
+    assert (len(inventory().mentions), len(asked)) == (6, 1)

@@ -22,12 +22,12 @@ def inventory(*paths, stdin=None, **settings):
 
 
 def names(found):
-    return {reference.name for reference in found.references}
+    return {reference.name for reference in found.mentions}
 
 
 def imported(found):
-    return {each.name: each for each in found.references if each.location.kind == "import"}
+    return {each.name: each for each in found.mentions if each.location.kind == "import"}
 
 
 def paths(found):
-    return {reference.location.path for reference in found.references}
+    return {reference.location.path for reference in found.mentions}

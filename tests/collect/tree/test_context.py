@@ -23,9 +23,9 @@ MONOREPO = {
 @pytest.mark.parametrize("path", MONOREPO)
 def test_a_handed_file_gives_its_part_of_the_whole_scan(path):
     repository(MONOREPO)
-    whole = [each for each in inventory().references if each.location.path == path]
+    whole = [each for each in inventory().mentions if each.location.path == path]
     handed = inventory(path)
-    assert (handed.references, len(handed.files)) == (whole, 1)
+    assert (handed.mentions, len(handed.files)) == (whole, 1)
 
 
 def test_a_sibling_project_is_known_as_own():
@@ -54,7 +54,7 @@ def test_a_broken_manifest_is_reported_only_when_it_is_scanned():
 def test_standard_input_has_the_working_folder_as_context(monkeypatch):
     repository(MONOREPO)
     monkeypatch.chdir("api")
-    [reference] = inventory("-", stdin=b"import helper, cv2\n").references
+    [reference] = inventory("-", stdin=b"import helper, cv2\n").mentions
     assert (reference.name, reference.location.path) == ("opencv-python-headless", "<stdin>")
 
 

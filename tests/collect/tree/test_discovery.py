@@ -108,7 +108,7 @@ def test_loops_fifos_and_dangling_links_do_not_stop_a_walk():
     os.mkfifo("requirements.txt")
     os.mkfifo(".gitignore")
     found = inventory()
-    assert len(found.references) == 2
+    assert len(found.mentions) == 2
     assert {problem.path for problem in found.problems} == {
         "self.py",
         "gone.py",

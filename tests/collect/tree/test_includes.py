@@ -29,7 +29,7 @@ def test_each_file_is_read_and_reported_once(monkeypatch):
     monkeypatch.setattr(files, "read_regular_file", lambda p: (read(p), opened.append(p))[0])
     found = inventory(".", "requirements.txt", "x.py")
     assert len(opened) == len(found.files) == 4
-    assert [reference.name for reference in found.references] == ["flask", "zzunknown"]
+    assert [reference.name for reference in found.mentions] == ["flask", "zzunknown"]
     assert [(problem.path, problem.line) for problem in found.problems] == [("requirements.txt", 2)]
 
 
@@ -44,7 +44,7 @@ def test_a_cycle_is_reported_and_all_of_it_checked():
 def test_depth_is_bounded_and_diamonds_do_not_multiply():
     repository({f"{n}.txt": f"six\n-r {n + 1}.txt\n-r {n + 1}.txt\n" for n in range(MAX_DEPTH + 9)})
     found = inventory("0.txt")
-    assert len(found.references) == MAX_DEPTH + 1
+    assert len(found.mentions) == MAX_DEPTH + 1
     assert ["nested" in problem.message for problem in found.problems] == [True, True]
 
 
@@ -75,7 +75,7 @@ def test_only_the_gate_has_no_fence_and_an_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("WANTED", "flask")
     repository({"requirements.txt": "${WANTED}\n"})
     assert names(inventory()) == set()
-    reading = formats.read("r.txt", b"-r ../requirements.txt\n", form="requirements")
+    reading = formats.read("r.txt", b"-r ../requirements.txt\n", format="requirements")
     Path("sub").mkdir()
     followed = follow(reading, tmp_path / "sub", within=None, environ={"WANTED": "flask"})
     assert names(followed) == {"flask"}
@@ -90,7 +90,7 @@ def test_index_options_apply_across_includes(target):
             "index.txt": f"--extra-index-url {INDEX}\n",
         }
     )
-    assert [reference.indexes for reference in inventory(target).references] == [(INDEX,)]
+    assert [reference.indexes for reference in inventory(target).mentions] == [(INDEX,)]
 
 
 @pytest.mark.parametrize("name", ["pins.txt", "constraints.txt", "requirements-pins.txt"])
@@ -98,7 +98,7 @@ def test_constraints_are_checked_but_declare_nothing(name):
     repository({"requirements.txt": f"-c {name}\n", name: "zzpin==1\n", "x.py": "import zzpin\n"})
     found = inventory()
     assert paths(found) == {name, "x.py"}
-    assert not any(each.declares for each in found.references if each.location.path == name)
+    assert not any(each.declares for each in found.mentions if each.location.path == name)
     assert imported(found)["zzpin"].guessed
 
 

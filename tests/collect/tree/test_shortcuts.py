@@ -13,7 +13,16 @@ import pytest
 from slopguard.collect.scanning import take_inventory
 from slopguard.collect.tree import memory, second_process
 from slopguard.collect.tree.packing import pack, unpack
-from slopguard.core.model import Import, Include, Level, Location, Problem, Reading, Reference
+from slopguard.core.model import (
+    ImportStatement,
+    Include,
+    Level,
+    Location,
+    LockedFile,
+    Problem,
+    Reading,
+    Requirement,
+)
 from slopguard.core.settings import Settings
 from slopguard.readers import formats
 from slopguard.store.cache import Cache
@@ -125,7 +134,7 @@ def test_what_one_scan_excluded_the_next_finds(tree):
 def test_paths_are_shown_from_the_working_folder(tree, monkeypatch):
     remembered()
     monkeypatch.chdir("zz_shop/part0")
-    paths = {each.location.path for each in remembered("../..").references}
+    paths = {each.location.path for each in remembered("../..").mentions}
     assert {"m0.py", "../part1/m1.py", "../../more.in"} <= paths
 
 
@@ -193,18 +202,18 @@ def test_packing_keeps_every_field():
         known = samples | given
         return kind(**{f.name: known.get(f.name, value(f)) for f in dataclasses.fields(kind)})
 
-    reference = filled(Reference)
+    reference = filled(Requirement, files=(LockedFile("x.whl", "aa"),))
     reading = filled(
         Reading,
-        references=(reference,),
+        mentions=(reference,),
         workspace_sources=(reference,),
-        imports=(filled(Import),),
+        imports=(filled(ImportStatement),),
         problems=(filled(Problem),),
         includes=(filled(Include),),
     )
     again = unpack(pack(reading), at.path)
     assert again == reading
-    assert again.references[0].marker == "marker"
+    assert again.mentions[0].marker == "marker"
     assert again.problems[0].level is Level.WARN
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from slopguard.core.model import Name, Reference
+from slopguard.core.model import Name, Use
 from slopguard.evidence.contents.examination import Examiner
 from slopguard.readers import formats
 from slopguard.readers.python.syntax import MAX_PARSED, MAX_TOKENS
@@ -27,7 +27,7 @@ class LocalWheel:
 def examine(code, wheel, path="app.py"):
     imports = formats.read(path, code.encode(), deep=True).imports
     references = [
-        Reference(Name("acme"), use.location, use=use)
+        Use(Name("acme"), use.location, access=use)
         for statement in imports
         for use in statement.uses
         if use.path[0] == "acme"

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.core.model import Location, Reference
+from slopguard.core.model import Location, Requirement
 from slopguard.core.settings import Settings
 from slopguard.core.wheel import WheelError
-from slopguard.engine.check import Engine
+from slopguard.engine.wheels import Wheels
 from slopguard.evidence.index.wheels import archive, sources
+from slopguard.session import Session
 from slopguard.store.paths import cache_dir
 from tests.support.distributions import Distribution
 from tests.support.server import Response, Server
@@ -30,9 +31,11 @@ def wheel_of(index):
 
         def wheel_of(**settings):
             settings.setdefault("index_url", os.environ["SLOPGUARD_INDEX_URL"])
-            engine = stack.enter_context(Engine(Settings(**settings)))
-            reference = Reference(NAME, Location("requirements.txt", 1, 1, "requirement"))
-            return engine.wheels([reference])[reference]
+            session = stack.enter_context(Session(Settings(**settings)))
+            reference = Requirement(NAME, Location("requirements.txt", 1, 1, "requirement"))
+            return Wheels(session.judge, [reference], ()).wheels_for(
+                [reference], session.settings.timeout
+            )[reference]
 
         yield wheel_of
 
@@ -124,7 +127,7 @@ def test_members_come_in_few_requests_and_then_from_the_cache(index, wheel_of):
     assert wheel_of().read(wanted) == offline.read(wanted) == wanted
     with pytest.raises(WheelError, match="offline") as caught:
         offline.read(["zz/m1.py"])
-    assert (caught.value.passing, index.requests) == (True, [])
+    assert (caught.value.transient, index.requests) == (True, [])
     assert wheel_of().read(["zz/m1.py"]) == {"zz/m1.py": files["zz/m1.py"]}
 
 
@@ -150,7 +153,7 @@ def test_a_full_download_is_capped_and_checked(index, wheel_of, monkeypatch):
 def test_a_wrong_range_is_a_fault_of_the_host(index, wheel_of):
     index.add_established(NAME)
     index.fail(206, path="/files/", body=b"abc", headers={"Content-Range": "bytes 0-99/100"})
-    assert wheel_of().passing
+    assert wheel_of().transient
 
 
 PLAIN = zipped({"zz.py": b"x" * 100, "other.py": b"y"})
@@ -186,7 +189,7 @@ HOSTILE = {
 def test_a_hostile_archive_is_refused(index, wheel_of, case):
     index.add_established(NAME).data, message = HOSTILE[case]
     error = wheel_of()
-    assert (error.is_refusal, error.passing) == (True, False)
+    assert (error.is_refusal, error.transient) == (True, False)
     assert message in str(error)
 
 

@@ -18,7 +18,7 @@ _VARIABLES = {"directory": "UV_WORKING_DIR"}
 _ALIASES = {"tool update": "tool upgrade"}
 
 
-class Command:
+class UvCommand:
     def __init__(
         self, name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
     ) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.collect.installs.local import local_path
-from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.command import UvCommand
 from slopguard.collect.installs.uv.project import (
     MANIFEST,
     Document,
@@ -28,8 +28,8 @@ class Layer(NamedTuple):
     settings: Document
 
 
-class Configuration:
-    def __init__(self, command: Command, start: Path, script: Script | None) -> None:
+class UvConfiguration:
+    def __init__(self, command: UvCommand, start: Path, script: Script | None) -> None:
         self._command = command
         self.layers = list(_files(command, start))
         if script:
@@ -105,7 +105,7 @@ def absolute(address: str, folder: Path) -> str:
     return address if path is None else str(folder / path)
 
 
-def _files(command: Command, start: Path) -> Iterator[Layer]:
+def _files(command: UvCommand, start: Path) -> Iterator[Layer]:
     """Strongest first."""
     if chosen := command.value("config-file"):
         yield Layer(command.path(chosen), read_document(command.path(chosen)))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from slopguard.collect.installs.local import load_toml
-from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.command import UvCommand
 from slopguard.core.model import Name, normalise
 from slopguard.store.disk import UnreadableError, read_regular_file
 
@@ -92,7 +92,7 @@ def _members(root: Path, settings: Document) -> list[Path]:
     return sorted(folder for folder in folders if os.path.isfile(folder / MANIFEST))
 
 
-def find_script(command: Command) -> Script | None:
+def find_script(command: UvCommand) -> Script | None:
     """The Python file that is run or edited, if any."""
     program = command.parsed.program
     if command.subcommand != "run":

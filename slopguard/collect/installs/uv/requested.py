@@ -10,8 +10,8 @@ from pathlib import Path
 from slopguard.collect.installs import local
 from slopguard.collect.installs.pip import Wants as PipWants
 from slopguard.collect.installs.uv import selection
-from slopguard.collect.installs.uv.command import Command
-from slopguard.collect.installs.uv.configuration import Configuration, Layer, absolute, indexes_of
+from slopguard.collect.installs.uv.command import UvCommand
+from slopguard.collect.installs.uv.configuration import Layer, UvConfiguration, absolute, indexes_of
 from slopguard.collect.installs.uv.project import (
     MANIFEST,
     Document,
@@ -23,7 +23,7 @@ from slopguard.collect.installs.uv.project import (
 )
 from slopguard.collect.installs.uv.trail import Trail
 from slopguard.collect.installs.wanted import Wanted
-from slopguard.core.model import Name, Problem, Reading, Reference, normalise
+from slopguard.core.model import Name, Problem, Reading, Requirement, normalise
 from slopguard.core.safety import redact
 from slopguard.readers import formats
 from slopguard.readers.manifests.workspace import inherit
@@ -43,10 +43,10 @@ _PROJECT_FILES = (MANIFEST, "setup.py", "setup.cfg")
 
 
 class Wants:
-    def __init__(self, command: Command, configuration: Configuration) -> None:
+    def __init__(self, command: UvCommand, configuration: UvConfiguration) -> None:
         self._command = command
         self._configuration = configuration
-        self._references: list[Reference] = []
+        self._mentions: list[Requirement] = []
         self._problems: list[Problem] = []
         self._indexes = configuration.indexes()
         self._notes: list[str] = []
@@ -74,28 +74,28 @@ class Wants:
             named = PipWants(parsed, {}, command.environ).read()
         own = (*self._trail.projects, *named.own)
         archives = [
-            each for path in self._trail.archives for each in local.archive_references(path)
+            each for path in self._trail.archives for each in local.archive_requirements(path)
         ]
         declared = (
             replace(r, indexes=tuple(dict.fromkeys(r.indexes + named.indexes)), ignores=frozenset())
-            for r in self._references
+            for r in self._mentions
             if r.declares and (r.name not in own or r.url)
         )
         left_out = self._left_out()
-        references = [r for r in (*named.references, *declared) if r.name not in left_out]
+        mentions = [r for r in (*named.mentions, *declared) if r.name not in left_out]
         removed = selection.leading_names(self._operands("remove"))
-        references += [r for r in archives if r.name not in removed]
+        mentions += [r for r in archives if r.name not in removed]
         return Wanted(
-            tuple(dict.fromkeys(references)),
+            tuple(dict.fromkeys(mentions)),
             (*self._problems, *named.problems),
             named.indexes,
             own,
             self._positions(),
             (*self._notes, *named.notes),
-            shelf=named.shelf,
+            local_files=named.local_files,
             locked=self._locked | named.locked,
             toolchain=TOOLCHAIN,
-            constraints=(*named.constraints, *(r for r in self._references if not r.declares)),
+            constraints=(*named.constraints, *(r for r in self._mentions if not r.declares)),
             reads_pipe=self._reads_pipe or named.reads_pipe,
         )
 
@@ -136,9 +136,12 @@ class Wants:
         for file in files:
             if file == "-":
                 reading = formats.read(
-                    "<stdin>", command.standard_input, form="requirements", environ=command.environ
+                    "<stdin>",
+                    command.standard_input,
+                    format="requirements",
+                    environ=command.environ,
                 )
-                self._references += reading.references
+                self._mentions += reading.mentions
                 self._problems += reading.problems
                 self._indexes += (absolute(each, command.folder) for each in reading.indexes)
                 requirements += reading.local_paths
@@ -176,8 +179,8 @@ class Wants:
 
     def _read_script(self, script: Script) -> None:
         path = script.path or self._command.folder / "<stdin>"
-        reading = formats.read(display(path), script.source, form="python")
-        declared = [each for each in reading.references if each.location.kind == "requirement"]
+        reading = formats.read(display(path), script.source, format="python")
+        declared = [each for each in reading.mentions if each.location.kind == "requirement"]
         self._trail.follow_manifest(script.document, path.parent)
         lock = read_document(script.lock) if script.lock else {}
         names = selection.leading_names(items(script.document, "dependencies"))
@@ -190,10 +193,10 @@ class Wants:
         command = self._command
         readings = {folder: _read(folder / MANIFEST) for folder in workspace.members}
         root = readings[workspace.root]
-        declared: list[Reference] = []
+        declared: list[Requirement] = []
         for folder, reading in readings.items():
             relative = Path(os.path.relpath(folder, workspace.root)).as_posix()
-            declared += inherit(reading, root, relative).references
+            declared += inherit(reading, root, relative).mentions
             self._problems += reading.problems
             self._trail.follow(str(folder), folder)
         if command.subcommand == "build":
@@ -201,7 +204,7 @@ class Wants:
                 chosen = selection.chosen_members(command, workspace)
                 needs = set[Name]().union(*map(local.build_needs, chosen))
                 if not command.is_on("no-build-isolation"):
-                    self._references += (each for each in declared if each.name in needs)
+                    self._mentions += (each for each in declared if each.name in needs)
             return
         lock = read_document(workspace.lock)
         names = selection.declared_needs(command, workspace)
@@ -212,7 +215,7 @@ class Wants:
 
     def _select(
         self,
-        declared: list[Reference],
+        declared: list[Requirement],
         names: Collection[Name],
         path: Path | None,
         lock: Document,
@@ -227,9 +230,9 @@ class Wants:
         frozen = command.is_on("frozen") and bool(lock)
         direct = [each for each in declared if each.name in names and each.declares]
         if command.subcommand == "lock":
-            self._references += declared
+            self._mentions += declared
         elif syncs and not frozen:
-            self._references += direct
+            self._mentions += direct
         if not (path and lock):
             return
         self._locked = local.locked_names(lock)
@@ -239,7 +242,7 @@ class Wants:
         if syncs and holds:
             certain = {p.get("name") for p in selection.reachable(lock, roots, surely=True)}
             reading = _read(path, "uv-lock")
-            self._references += (each for each in reading.references if each.name in certain)
+            self._mentions += (each for each in reading.mentions if each.name in certain)
             self._problems += reading.problems
         # Files on this machine cause no request, so the doubtful ones cannot be left to the proxy.
         for package in selection.reachable(lock, roots, surely=False) if syncs else ():
@@ -264,8 +267,8 @@ class Wants:
                         self._trail.follow(str(requirement[key]), receipt.parent)
 
 
-def _read(path: Path, form: str = "pyproject") -> Reading:
+def _read(path: Path, format: str = "pyproject") -> Reading:
     try:
-        return formats.read(display(path), read_regular_file(path), form=form)
+        return formats.read(display(path), read_regular_file(path), format=format)
     except (OSError, UnreadableError) as error:
         return Reading(problems=(Problem(display(path), 0, f"cannot read it: {error}"),))

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from slopguard.collect.installs import local
-from slopguard.collect.installs.uv.command import Command
+from slopguard.collect.installs.uv.command import UvCommand
 from slopguard.collect.installs.uv.project import Document, Workspace, items, name_of, table
-from slopguard.core.model import Name, Reference, normalise
+from slopguard.core.model import Name, Requirement, normalise
 
 _LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
 
@@ -16,7 +16,7 @@ def leading_names(requirements: Iterable[str]) -> set[Name]:
     return {normalise(found[1]) for text in requirements if (found := _LEADING_NAME.match(text))}
 
 
-def chosen_members(command: Command, workspace: Workspace) -> list[Document]:
+def chosen_members(command: UvCommand, workspace: Workspace) -> list[Document]:
     documents = list(workspace.members.values())
     current = workspace.members[workspace.current]
     if names := set(map(normalise, command.values("package"))):
@@ -24,7 +24,7 @@ def chosen_members(command: Command, workspace: Workspace) -> list[Document]:
     return documents if command.parsed.has("all-packages") else [current]
 
 
-def declared_needs(command: Command, workspace: Workspace) -> set[Name]:
+def declared_needs(command: UvCommand, workspace: Workspace) -> set[Name]:
     """What the chosen members name, directly or through other members."""
     names: set[Name] = set()
     # What is wrong with a manifest is reported by its reader.
@@ -42,7 +42,7 @@ def declared_needs(command: Command, workspace: Workspace) -> set[Name]:
     return names
 
 
-def locked_roots(command: Command, workspace: Workspace, lock: Document) -> list[Document]:
+def locked_roots(command: UvCommand, workspace: Workspace, lock: Document) -> list[Document]:
     """The same by the lock's word, which is all that counts when it is frozen."""
     documents = {name_of(document): document for document in chosen_members(command, workspace)}
     edges: list[Document] = []
@@ -75,7 +75,7 @@ def reachable(lock: Document, roots: list[Document], *, surely: bool) -> list[Do
     return list(found.values())
 
 
-def still_holds(lock: Document, declared: Iterable[Reference]) -> bool:
+def still_holds(lock: Document, declared: Iterable[Requirement]) -> bool:
     """Whether uv would keep the locked versions of what the manifests name."""
     from packaging.specifiers import SpecifierSet
 
@@ -96,18 +96,18 @@ def _edges(package: Document, extras: Iterable[str]) -> Iterator[Document]:
         yield from items(table(package, "optional-dependencies"), extra, dict)
 
 
-def _installs_project(command: Command) -> bool:
+def _installs_project(command: UvCommand) -> bool:
     return not command.parsed.has("only-group", "only-dev")
 
 
-def _extras(command: Command, document: Document) -> list[str]:
+def _extras(command: UvCommand, document: Document) -> list[str]:
     extras = [extra for value in command.values("extra") for extra in value.split(",")]
     if command.parsed.has("all-extras"):
         extras += table(document, "project", "optional-dependencies")
     return list(set(map(normalise, extras)) - set(map(normalise, command.values("no-extra"))))
 
 
-def _groups(command: Command, document: Document) -> set[Name]:
+def _groups(command: UvCommand, document: Document) -> set[Name]:
     defaults = table(document, "tool", "uv").get("default-groups", ["dev"])
     groups = command.values("group", "only-group")
     groups += ["dev"] if command.parsed.has("dev", "only-dev") else []

@@ -41,7 +41,7 @@ _DAMAGE = (
 )
 
 
-class Source(Protocol):
+class ByteSource(Protocol):
     size: int
 
     def fetch(self, start: int, end: int) -> bytes: ...
@@ -53,7 +53,7 @@ class Source(Protocol):
 class _Cursor:
     """As much of a file as `zipfile` needs."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source = source
         self._position = 0
         self.is_listing = True
@@ -91,7 +91,7 @@ class _Cursor:
 class Archive:
     """Raises UnusableError, and whatever the source does. Not thread-safe."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source = source
         cursor = _Cursor(source)
         with _refusing_damage():

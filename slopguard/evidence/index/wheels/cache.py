@@ -19,7 +19,8 @@ from slopguard.evidence.index import records
 from slopguard.evidence.index.discovery import Index
 from slopguard.evidence.index.replies import TOO_SLOW, NoAnswer
 from slopguard.evidence.index.wheels.limits import MAX_MEMBER, MAX_READ, MIB, UnusableError
-from slopguard.store.cache import Cache, Entry
+from slopguard.evidence.workers import Workers
+from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:
     from slopguard.evidence.index.remote import Remote
@@ -28,10 +29,11 @@ if TYPE_CHECKING:
 _KEPT_OPEN = 32
 
 
-class Wanted(NamedTuple):
+class WheelRequest(NamedTuple):
     source: Index
     name: Name
     release: Release
+    private: bool = False
 
     def __str__(self) -> str:
         return f"the wheel of {self.name} {self.release.version}"
@@ -63,23 +65,30 @@ class _Listed:
         return self._read([path for path in dict.fromkeys(paths) if path in self._sizes])
 
 
-class Shelf:
+class WheelCache:
     """Thread-safe. Addresses may hold tokens and are never stored: the page is asked again.
 
     Entries are kept apart by index, since a hash cannot be checked on part of a file.
     """
 
-    def __init__(self, settings: Settings, cache: Cache, remote: Callable[[Index], Remote]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        cache: Cache,
+        remote: Callable[[Index, bool], Remote],
+        workers: Workers,
+    ) -> None:
         self._settings = settings
         self._cache = cache
         self._connect = remote
-        self._known: dict[Wanted, Wheel | WheelError] = {}
-        self._openers: dict[Wanted, tuple[Opener, threading.Lock]] = {}
+        self._workers = workers
+        self._known: dict[WheelRequest, Wheel | WheelError] = {}
+        self._openers: dict[WheelRequest, tuple[Opener, threading.Lock]] = {}
         self._lock = threading.Lock()
 
     def wheels(
-        self, wanted: Collection[Wanted], seconds: float
-    ) -> dict[Wanted, Wheel | WheelError]:
+        self, wanted: Collection[WheelRequest], seconds: float
+    ) -> dict[WheelRequest, Wheel | WheelError]:
         """What is not cached is fetched side by side, for at most `seconds`."""
         found = {each: self._known.get(each) or self._cached(each) for each in wanted}
         if missing := [each for each, wheel in found.items() if wheel is None]:
@@ -94,25 +103,27 @@ class Shelf:
         return known
 
     def _fetch_all(
-        self, missing: list[Wanted], seconds: float
-    ) -> Iterator[tuple[Wanted, Wheel | WheelError | NoAnswer]]:
+        self, missing: list[WheelRequest], seconds: float
+    ) -> Iterator[tuple[WheelRequest, Wheel | WheelError | NoAnswer]]:
         asked = []
         for each in missing:
             try:
                 if seconds <= 0:
                     raise NoAnswer(TOO_SLOW)
                 if not each.source.is_local:
-                    self._remote(each.source)  # Loading the libraries is not the index's time.
+                    self._remote(
+                        each.source, each.private
+                    )  # Loading the libraries is not the index's time.
                 asked.append(each)
             except NoAnswer as failure:
                 yield each, failure
         if asked:
-            from slopguard.evidence.index.batch import run_batch
-
             deadline = time.monotonic() + seconds
-            yield from run_batch(asked, partial(self._fetch, deadline=deadline), deadline)
+            yield from self._workers.run(asked, partial(self._fetch, deadline=deadline), deadline)
 
-    def _cached(self, wanted: Wanted, *, however_old: bool = False) -> Wheel | WheelError | None:
+    def _cached(
+        self, wanted: WheelRequest, *, however_old: bool = False
+    ) -> Wheel | WheelError | None:
         entry = self._get("wheel-choice", wanted, [_choice_key(wanted)]).get(_choice_key(wanted))
         if entry is None:
             return None
@@ -127,11 +138,11 @@ class Shelf:
         listing = self._listing(wanted, key)
         return self._wheel(wanted, listing) if listing else None
 
-    def _listing(self, wanted: Wanted, key: str) -> _Listing | None:
+    def _listing(self, wanted: WheelRequest, key: str) -> _Listing | None:
         entry = self._get("wheel-listing", wanted, [key]).get(key)
         return _Listing(*_load(entry)) if entry else None
 
-    def _fetch(self, wanted: Wanted, deadline: float) -> Wheel | WheelError:
+    def _fetch(self, wanted: WheelRequest, deadline: float) -> Wheel | WheelError:
         choice, digests = _choice_key(wanted), wanted.release.digests
         try:
             with self._opener(wanted, deadline) as opener:
@@ -146,10 +157,10 @@ class Shelf:
         self._put(wanted, [chosen, ("wheel-listing", link.key, _dump(listing))])
         return self._wheel(wanted, listing)
 
-    def _wheel(self, wanted: Wanted, listing: _Listing) -> Wheel:
+    def _wheel(self, wanted: WheelRequest, listing: _Listing) -> Wheel:
         return _Listed(wanted.release.version, listing, partial(self._read, wanted, listing))
 
-    def _read(self, wanted: Wanted, listing: _Listing, paths: list[str]) -> dict[str, bytes]:
+    def _read(self, wanted: WheelRequest, listing: _Listing, paths: list[str]) -> dict[str, bytes]:
         sizes = [listing.sizes[path] for path in paths]
         if max(sizes, default=0) > MAX_MEMBER:
             raise _refusal(wanted, f"has a member of more than {MAX_MEMBER // MIB} MiB")
@@ -179,11 +190,14 @@ class Shelf:
         return found
 
     @contextmanager
-    def _opener(self, wanted: Wanted, deadline: float) -> Iterator[Opener]:
+    def _opener(self, wanted: WheelRequest, deadline: float) -> Iterator[Opener]:
         from slopguard.evidence.index.wheels.opening import Opener
 
-        index, name, release = wanted
-        new = Opener(index, name, release.version, self._remote), threading.Lock()
+        index, name, release, private = wanted
+        new = (
+            Opener(index, name, release.version, partial(self._remote, private=private)),
+            threading.Lock(),
+        )
         with self._lock:
             opener, in_use = self._openers[wanted] = self._openers.pop(wanted, new)
             if len(self._openers) > _KEPT_OPEN:
@@ -192,35 +206,35 @@ class Shelf:
             opener.deadline = deadline
             yield opener
 
-    def _remote(self, index: Index) -> Remote:
+    def _remote(self, index: Index, private: bool) -> Remote:
         if self._settings.offline:
             raise NoAnswer("was not asked (offline)")
         try:
-            return self._connect(index)
+            return self._connect(index, private)
         except UsageError as error:
             raise NoAnswer(f"was not asked: {error}") from None
 
-    def _get(self, kind: str, wanted: Wanted, keys: Iterable[str]) -> dict[str, Entry]:
+    def _get(self, kind: str, wanted: WheelRequest, keys: Iterable[str]) -> dict[str, CacheEntry]:
         index = wanted.source
         return {} if index.is_local else self._cache.get(records.scope(kind, index), keys)
 
-    def _put(self, wanted: Wanted, rows: Iterable[tuple[str, str, bytes]]) -> None:
+    def _put(self, wanted: WheelRequest, rows: Iterable[tuple[str, str, bytes]]) -> None:
         if not wanted.source.is_local:
             self._cache.put(
-                (records.scope(kind, wanted.source), key, Entry(value, time.time()))
+                (records.scope(kind, wanted.source), key, CacheEntry(value, time.time()))
                 for kind, key, value in rows
             )
 
 
-def _choice_key(wanted: Wanted) -> str:
+def _choice_key(wanted: WheelRequest) -> str:
     return f"{wanted.name} {wanted.release.version}"
 
 
-def _fault(wanted: Wanted, failure: NoAnswer) -> WheelError:
-    return WheelError(f"{wanted} could not be read: its host {failure}", passing=True)
+def _fault(wanted: WheelRequest, failure: NoAnswer) -> WheelError:
+    return WheelError(f"{wanted} could not be read: its host {failure}", transient=True)
 
 
-def _refusal(wanted: Wanted, why: object) -> WheelError:
+def _refusal(wanted: WheelRequest, why: object) -> WheelError:
     return WheelError(f"{wanted} {why}", is_refusal=True)
 
 
@@ -228,5 +242,5 @@ def _dump(value: object) -> bytes:
     return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
 
 
-def _load(entry: Entry) -> Any:
+def _load(entry: CacheEntry) -> Any:
     return json.loads(zlib.decompress(entry.value))

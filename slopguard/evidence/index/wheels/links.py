@@ -19,7 +19,7 @@ _PLAIN_NAME = re.compile(r"[\w.!+-]{1,250}\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 
 
-class Link(NamedTuple):
+class WheelLink(NamedTuple):
     filename: str
     url: str
     sha256: str
@@ -31,7 +31,9 @@ class Link(NamedTuple):
         return self.sha256 or f"at-{hashlib.sha256(address.encode(errors='replace')).hexdigest()}"
 
 
-def choose(index: Index, page: str, files: Iterable[File], name: Name, version: str) -> Link | None:
+def choose(
+    index: Index, page: str, files: Iterable[File], name: Name, version: str
+) -> WheelLink | None:
     """The same on every machine, so that a laptop and CI agree."""
     wanted = Version(version)
     schemes = ("http", "https", "file") if index.is_local else ("http", "https")
@@ -50,7 +52,7 @@ def choose(index: Index, page: str, files: Iterable[File], name: Name, version: 
             bare = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
             sha256 = file.sha256.lower() if _SHA256.fullmatch(file.sha256) else ""
             fit = max(_fit(tag.interpreter, tag.platform) for tag in tags)
-            ranked.append((not file.yanked, fit, Link(file.filename, bare, sha256)))
+            ranked.append((not file.yanked, fit, WheelLink(file.filename, bare, sha256)))
     return max(ranked)[2] if ranked else None
 
 

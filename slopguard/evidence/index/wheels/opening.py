@@ -11,7 +11,7 @@ from slopguard.evidence.index.discovery import Index
 from slopguard.evidence.index.replies import NoAnswer, Reply
 from slopguard.evidence.index.wheels.archive import Archive
 from slopguard.evidence.index.wheels.limits import UnusableError
-from slopguard.evidence.index.wheels.links import Link, choose
+from slopguard.evidence.index.wheels.links import WheelLink, choose
 from slopguard.evidence.index.wheels.sources import open_file, open_remote
 
 if TYPE_CHECKING:
@@ -28,11 +28,11 @@ class Opener:
         self._name = name
         self._version = version
         self._remote = remote
-        self._link: Link | None = None
+        self._link: WheelLink | None = None
         self._archive: Archive | None = None
         self.deadline = 0.0
 
-    def link(self) -> Link:
+    def link(self) -> WheelLink:
         if self._link is None:
             if self._index.is_local:
                 page, files = local.read_files(self._index, self._name)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from slopguard.evidence.index.replies import NoAnswer, Reply, TooLarge, refusal
-from slopguard.evidence.index.wheels.archive import Source
+from slopguard.evidence.index.wheels.archive import ByteSource
 from slopguard.evidence.index.wheels.limits import MAX_DOWNLOAD, MIB, UnusableError
 
 Get = Callable[[Mapping[str, str], int], Reply]
@@ -78,13 +78,13 @@ class Ranged:
         return reply.body
 
 
-def open_file(path: Path) -> Source:
+def open_file(path: Path) -> ByteSource:
     if not path.is_file():
         raise UnusableError("is not in the index's folder")
     return Stored(path.open("rb"))
 
 
-def open_remote(get: Get, sha256: str) -> Source:
+def open_remote(get: Get, sha256: str) -> ByteSource:
     # Some storage services take ranges, but none that is counted from the end.
     for wanted in (f"-{_TAIL}", "0-0"):
         try:
@@ -104,7 +104,7 @@ def open_remote(get: Get, sha256: str) -> Source:
             ) from None
 
 
-def _whole(reply: Reply, sha256: str) -> Source:
+def _whole(reply: Reply, sha256: str) -> ByteSource:
     if reply.status != 200:
         raise _failure(reply.status)
     if sha256 and hashlib.sha256(reply.body).hexdigest() != sha256:

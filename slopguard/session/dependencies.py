@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
-from slopguard.core.model import Metadata, Name, Reference
+from slopguard.core.model import Metadata, Name, Requirement
 from slopguard.core.versions import pinned_version
-from slopguard.engine.check import Engine
 from slopguard.readers.manifests.metadata import requirement_in
+from slopguard.session import Session
 
 MOST_DEPENDENCIES = 1000
 _THREADS = 8
@@ -17,19 +17,19 @@ _THREADS = 8
 
 @dataclass
 class Dependencies:
-    required_by: dict[Reference, Reference] = field(default_factory=dict)
+    required_by: dict[Requirement, Requirement] = field(default_factory=dict)
     """Each requirement that was met, nearest first, with the one that led to it."""
-    unread: list[Reference] = field(default_factory=list)
+    unread: list[Requirement] = field(default_factory=list)
     """Those whose own requirements could not all be read."""
     is_complete: bool = True
     """False if the walk stopped at `MOST_DEPENDENCIES`."""
 
 
 def walk(
-    engine: Engine,
-    roots: Sequence[Reference],
-    worth_following: Callable[[list[Reference]], list[Reference]],
-    pinned_by: Sequence[Reference] = (),
+    session: Session,
+    roots: Sequence[Requirement],
+    worth_following: Callable[[list[Requirement]], list[Requirement]],
+    pinned_by: Sequence[Requirement] = (),
 ) -> Dependencies:
     """Breadth first. `worth_following` picks from each level those whose requirements count.
 
@@ -43,7 +43,7 @@ def walk(
     while level:
         parents = [each for each in worth_following(level) if each.url is None]
         with ThreadPoolExecutor(_THREADS) as pool:
-            releases = list(pool.map(lambda p: engine.metadata(p.name, p.specifier), parents))
+            releases = list(pool.map(lambda p: session.metadata(p.name, p.specifier), parents))
         level = []
         for parent, release in zip(parents, releases, strict=True):
             for child in _required(parent, release, found.unread):
@@ -61,8 +61,8 @@ def walk(
 
 
 def _required(
-    parent: Reference, release: Metadata | None, unread: list[Reference]
-) -> Iterator[Reference]:
+    parent: Requirement, release: Metadata | None, unread: list[Requirement]
+) -> Iterator[Requirement]:
     if release is None:
         unread.append(parent)
         return
@@ -76,5 +76,5 @@ def _required(
             yield child
 
 
-def _request(reference: Reference) -> tuple[object, ...]:
-    return reference.name, reference.specifier, reference.extras, reference.url
+def _request(mention: Requirement) -> tuple[object, ...]:
+    return mention.name, mention.specifier, mention.extras, mention.url

@@ -1,4 +1,4 @@
-"""A scan under --since, --baseline, --policy-from or --no-config."""
+"""A scan that compares the work tree with a commit: --since and --policy-from."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from slopguard.collect.changes import claims, comments, revisions, since
 from slopguard.collect.changes.earlier import Earlier, read_earlier
 from slopguard.collect.changes.hidden import hidden_files, newly_reached
 from slopguard.collect.changes.snapshot import Snapshot, snapshot_of
-from slopguard.collect.scanning import Inventory, take_inventory
+from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Reference, Report
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Mention, Progress, Report
+from slopguard.core.phrases import listed
 from slopguard.core.settings import Settings
-from slopguard.engine.check import Engine
-from slopguard.session import accepting, scanning
+from slopguard.engine.baseline import Baseline
+from slopguard.session.baselines import check_with_baseline, load_baseline
 from slopguard.session.options import Options
 from slopguard.store.config.loading import start_for
-from slopguard.store.disk import real_path
+from slopguard.store.disk import display, real_path
 from slopguard.store.root import find_root
 
 Loader = Callable[[Path], Settings]
@@ -34,9 +36,8 @@ def scan(
     load: Loader,
     *,
     stdin: bytes | None = None,
-    progress: scanning.Progress | None = None,
+    progress: Progress | None = None,
 ) -> Report:
-    options.check()
     start = start_for(targets)
     root = find_root(start)
     with ExitStack() as stack:
@@ -50,8 +51,8 @@ def scan(
         if options.policy_from is not None:
             policy = snapshot(revisions.resolve(root, options.policy_from, "--policy-from"))
         settings = _settings_in(policy, start, load) if policy else load(start)
-        baseline = options.baseline_file(settings)
-        entries = accepting.load_entries(baseline, options, root, policy) if baseline else []
+        path = options.baseline_file(settings)
+        baseline = _baseline_in(policy, path, root) if path else Baseline()
         settings = replace(settings, root=root)
 
         @cache
@@ -62,7 +63,7 @@ def scan(
             return then
 
         found = take_inventory(targets, settings, stdin=stdin, remember=True)
-        claimed: list[Reference] = []
+        claimed: Sequence[Mention] = []
         notes = []
         if policy:
             found, claimed = _under_policy(found, earlier(policy), targets, settings, stdin)
@@ -76,23 +77,25 @@ def scan(
             found = since.added(found, earlier(base), settings)
             apart = "" if fork else ", which shares no history with HEAD in this clone"
             notes.append(f"Only what was added since {_named(base)}{apart}.")
-        found = replace(found, references=found.references + claimed)
+        found = replace(found, mentions=[*found.mentions, *claimed])
 
-        if baseline:
-            report = accepting.judge_with_baseline(
-                found,
-                settings,
-                entries,
-                write_to=baseline if options.write_baseline else None,
-                whole=options.since is None and root in map(real_path, map(Path, targets)),
-                progress=progress,
-            )
-        else:
-            with Engine(settings, progress=progress) as engine:
-                report = scanning.judge(found, engine)
-    report = claims.without_unpublished(report, claimed)
-    report = replace(report, notes=(*notes, *report.notes))
+        whole = options.since is None and root in map(real_path, map(Path, targets))
+        report = check_with_baseline(found, settings, baseline, whole=whole, progress=progress)
+    notes += report.notes
+    if claimed:
+        names = listed(sorted(each.name for each in claimed))
+        notes.append(f"Newly claimed as this tree's own, so judged like any name: {names}.")
+    report = replace(report, notes=tuple(notes))
     return _with_git_paths(report, policy) if policy else report
+
+
+def _baseline_in(policy: Snapshot | None, path: Path, root: Path) -> Baseline:
+    twin = policy and (path if path.is_relative_to(policy.folder) else policy.twin(path))
+    if not (policy and twin):
+        return load_baseline(path, root, display(path))
+    if not os.path.lexists(twin):
+        return Baseline()  # The change brings the first baseline, which counts once merged.
+    return load_baseline(twin, policy.folder, policy.name_in(str(twin)))
 
 
 def _require_inside(targets: Sequence[str], root: Path) -> None:
@@ -127,14 +130,14 @@ def _under_policy(
     targets: Sequence[str],
     settings: Settings,
     stdin: bytes | None,
-) -> tuple[Inventory, list[Reference]]:
+) -> tuple[Inventory, Sequence[Mention]]:
     if hidden := hidden_files(targets, found, trusted, settings):
         found = take_inventory([*targets, *hidden], settings, stdin=stdin)
     if reached := newly_reached(found, trusted, settings):
         more = take_inventory(reached, replace(settings, exclude=()))
         found = replace(
             found,
-            references=found.references + more.references,
+            mentions=found.mentions + more.mentions,
             problems=found.problems + more.problems,
             files=found.files | more.files,
         )

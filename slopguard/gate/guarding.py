@@ -13,20 +13,21 @@ from pathlib import Path
 
 from slopguard.collect.installs.markers import is_sure
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
+from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level
 from slopguard.core.settings import ROOT_VARIABLE, Settings
-from slopguard.engine.check import Engine
 from slopguard.evidence.index.network import Network
 from slopguard.gate import child
+from slopguard.gate.admission import REFUSED, Admission, review
 from slopguard.gate.authority import Authority
+from slopguard.gate.backup import Backup
 from slopguard.gate.cooldown.holds import Holds
 from slopguard.gate.cooldown.retry import run_with_retries
 from slopguard.gate.dialogue import Dialogue
-from slopguard.gate.installer import Entry, Installer, Plan, Step
-from slopguard.gate.judge import REFUSED, Judge, review
+from slopguard.gate.installer import CachedRelease, Installer, Plan, Step
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.run import pass_through
-from slopguard.gate.snapshot import Snapshot
+from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
 
 _PAGE_SECONDS = 600
@@ -58,54 +59,58 @@ def _attempt(
     # A build runs in a folder of its own, but under the project's approvals.
     outer = original.get(ROOT_VARIABLE)
     settings = load_settings(Path(outer) if outer else None)
-    wanted, judge, code = plan.wanted, None, None
-    named = list(filter(is_sure, wanted.references))
+    wanted, admission, code = plan.wanted, None, None
+    named = list(filter(is_sure, wanted.mentions))
     os.environ.update(plan.lookup_variables)
     threading.Thread(target=_load_authorities, args=(plan.network,)).start()
-    with Engine(settings, installing=True) as engine:
+    with Session(settings, installing=True) as session:
         for note in wanted.notes:
             dialogue.say(note)
-        first = engine.check(named, wanted.problems, own=wanted.own)
+        first = session.check(Inventory([*named], [*wanted.problems], own=set(wanted.own)))
         dialogue.show(reports := [first])
         if first.verdict not in REFUSED:
             if not dialogue.accepts_warnings(first):
                 dialogue.say("stopped; nothing was fetched")
                 return EXIT_BLOCKED
             try:
-                ledger = _purged_ledger(plan, engine, settings)
+                ledger = _purged_ledger(plan, session, settings)
             except (OSError, subprocess.SubprocessError) as error:
                 dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
-            holds = Holds(engine, settings, plan)
-            judge = Judge(engine, wanted, ledger, holds)
-            with Snapshot(plan.restorable, dialogue.say) as snapshot:
+            holds = Holds(session, settings, plan)
+            admission = Admission(session, wanted, ledger, holds)
+            with Backup(plan.restorable, dialogue.say) as backup:
                 environ = {**original, ROOT_VARIABLE: str(settings.root)}
-                code = _run_behind_proxy(plan, judge, holds, environ, dialogue, authority, settings)
-                dialogue.show(reports := list(judge.reports))
-                if not judge.has_refused:
-                    snapshot.discard()
+                code = _run_behind_proxy(
+                    plan, admission, holds, environ, dialogue, authority, settings
+                )
+                dialogue.show(reports := list(admission.reports))
+                if not admission.has_refused:
+                    backup.discard()
                     if held_back := holds.summary(ledger.names(), failed=code != 0):
                         dialogue.say(held_back)
         notes = {note: None for report in (first, *reports) for note in report.notes}
-        if judge and not judge.has_refused:
+        if admission and not admission.has_refused:
             if len(notes) > 1:  # Each check has spoken of its own projects.
-                notes = dict.fromkeys(engine.check(named + judge.admitted()).notes)
+                notes = dict.fromkeys(
+                    session.check(Inventory([*named, *admission.admitted()])).notes
+                )
             dialogue.remark(() if outer else notes)
             return code
         dialogue.remark(() if outer else first.notes)
         blocked = [p for report in reports for p in report.packages if p.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
-        if may_ask and dialogue.settle(blocked[0], args, wanted, engine, settings):
+        if may_ask and dialogue.settle(blocked[0], args, wanted, session, settings):
             return None
     outcome = EXIT_BLOCKED
     if not any(report.verdict is Level.BLOCK for report in reports):
         outcome, why = EXIT_UNVERIFIED, "not everything could be checked"
-    elif judge and judge.fetched_any({package.name for package in blocked}):
+    elif admission and admission.fetched_any({package.name for package in blocked}):
         why = "the blocked files were withheld from the installer"
     else:
         why = "no file of a blocked project was fetched"
     dialogue.say(f"refused: {why}" + ("; the installer did the rest" if code == 0 else ""))
-    if judge and outcome == EXIT_BLOCKED and plan.advice:
+    if admission and outcome == EXIT_BLOCKED and plan.advice:
         dialogue.say(plan.advice)
     return outcome
 
@@ -123,14 +128,14 @@ def _load_for_requests() -> None:
             import_module(module)
 
 
-def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
+def _purged_ledger(plan: Plan, session: Session, settings: Settings) -> Ledger:
     ledger = Ledger(plan.cache)
     cached = ledger.names()
     unasked = plan.unasked(cached)
-    refused = review(ledger, unasked, plan.wanted, engine) if unasked else []
+    refused = review(ledger, unasked, plan.wanted, session) if unasked else []
     if others := cached - unasked:
         # From what is already known: the cache may hold thousands that this run never needs.
-        with Engine(replace(settings, offline=True), installing=True) as offline:
+        with Session(replace(settings, offline=True), installing=True) as offline:
             refused += review(ledger, others, plan.wanted, offline)
     if refused:
         plan.evict(refused)
@@ -140,7 +145,7 @@ def _purged_ledger(plan: Plan, engine: Engine, settings: Settings) -> Ledger:
 
 def _run_behind_proxy(
     plan: Plan,
-    judge: Judge,
+    admission: Admission,
     holds: Holds,
     original: Mapping[str, str],
     dialogue: Dialogue,
@@ -152,7 +157,7 @@ def _run_behind_proxy(
     from slopguard.gate.upstream import Upstream
 
     relay = Relay(
-        judge,
+        admission,
         Upstream(plan.network),
         files_keep=plan.evicts_downloads,
         stores_all=plan.resolves_offline,
@@ -165,7 +170,7 @@ def _run_behind_proxy(
     proxy = Proxy(relay.answer, authority)
 
     def stopped() -> bool:
-        return judge.has_refused or bool(relay.failures or proxy.failures)
+        return admission.has_refused or bool(relay.failures or proxy.failures)
 
     def run_steps(capture: child.Capture | None) -> int:
         code = 0
@@ -187,12 +192,12 @@ def _run_behind_proxy(
             bundle.write_bytes(b"\n".join([authority.certificate, *_roots(plan.network)]))
             environ = child.environment(original, proxy.url, bundle)
             code = run_with_retries(run_steps, holds, plan, stopped, dialogue.say)
-            for remark in () if judge.has_refused else plan.remarks(code):
+            for remark in () if admission.has_refused else plan.remarks(code):
                 dialogue.say(remark)
     finally:
         proxy.close()
-        plan.forget_files([Entry(*claim) for claim in holds.trimmed()])
-    for name in sorted(judge.quarantined):
+        plan.forget_files([CachedRelease(*claim) for claim in holds.trimmed()])
+    for name in sorted(admission.quarantined):
         dialogue.say(
             f"the installer asked for {name}, which the index has quarantined as suspected "
             f"malware, and got none of its files: see `slopguard explain {name}`"

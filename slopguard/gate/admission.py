@@ -11,36 +11,28 @@ from urllib.parse import urljoin, urlsplit
 from slopguard.collect.installs.local_files import Needs
 from slopguard.collect.installs.wanted import Wanted
 from slopguard.core.filenames import Claim, claims_of, file_name, is_archive, release_of
-from slopguard.core.model import (
-    Finding,
-    Level,
-    Location,
-    Name,
-    Package,
-    Reference,
-    Report,
-    is_valid_name,
-)
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import Level, Location, Name, Report, Requirement, is_valid_name
 from slopguard.evidence.index.discovery import canonical, is_pypi_host
-from slopguard.gate.installer import Entry
+from slopguard.gate.installer import CachedRelease
 from slopguard.gate.ledger import Ledger
 from slopguard.readers.links import Link, Links, index_of, project_of
 from slopguard.store.catalogue import catalogue
 
 if TYPE_CHECKING:
-    from slopguard.engine.check import Engine
     from slopguard.gate.cooldown.holds import Holds
+    from slopguard.session import Session
 
 REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 _CACHE = "<guarded cache>"
 _MOST_EXPECTED = 32
 
 
-class Judge:
+class Admission:
     """Thread-safe: the proxy calls it from every connection."""
 
     def __init__(
-        self, engine: Engine, wanted: Wanted, ledger: Ledger, holds: Holds | None = None
+        self, session: Session, wanted: Wanted, ledger: Ledger, holds: Holds | None = None
     ) -> None:
         self.holds = holds
         self.reports: list[Report] = []
@@ -48,36 +40,36 @@ class Judge:
         """A file was requested before its reply showed what it is."""
         self.quarantined: set[Name] = set()
         """Asked for, but with no file to refuse: the installer fails, or goes round them."""
-        self._engine = engine
+        self._session = session
         self._wanted = wanted
         self._ledger = ledger
         self._links = Links()
         self._toolchain: set[str] = set()
         self._lock = threading.Lock()
-        self._admitted: dict[Reference, None] = {}
+        self._admitted: dict[Requirement, None] = {}
 
     def expect_page(self, url: str) -> None:
         """Look a project up while its page travels, if the same index is told the name anyway."""
         if (project := self._on_reference(url)) and not self._ledger.held(project):
-            self._engine.prefetch([project])
+            self._session.prefetch([project])
 
     def expect_needs(self, url: str, names: Sequence[Name]) -> None:
         """Look dependencies up before their pages are asked for, if that index has named them."""
         if any(self._on_reference(link.page) for link in self._links.to(url)):
             new = [n for n in names[:_MOST_EXPECTED] if not self._ledger.held(n)]
-            if public := [name for name in new if not self._engine.is_private(name)]:
-                self._engine.prefetch(public)
+            if public := [name for name in new if not self._session.is_private(name)]:
+                self._session.prefetch(public)
 
     def saw_page(self, url: str, content_type: str, body: bytes) -> Name | None:
         project = self._links.learn(url, content_type, body)
         # A quarantined project's page usually lists no file.
         if b"quarantined" in body and (named := project or self._on_reference(url)):
-            self._engine.refresh(named)
-            found = None if project else self._engine.answer(named).project
+            self._session.refresh(named)
+            found = None if project else self._session.answer(named).project
             if found and found.status == "quarantined":
                 self.quarantined.add(named)
         if project and not self._ledger.held(project):  # Else `page_refusal` looks it up at once.
-            self._engine.prefetch([project])
+            self._session.prefetch([project])
         return project
 
     def may_reuse(self, page: str) -> bool:
@@ -90,7 +82,7 @@ class Judge:
             project is not None
             and page in self._links.plain_pages
             and catalogue().rank(project) is not None
-            and not self._engine.is_private(project)
+            and not self._session.is_private(project)
         )
 
     def cooled_as(self, url: str) -> Claim | None:
@@ -102,7 +94,7 @@ class Judge:
         return Claim(project, "") if project else None
 
     def _on_reference(self, page: str) -> Name | None:
-        there = canonical(index_of(page)) == self._engine.indexes.reference.url
+        there = canonical(index_of(page)) == self._session.indexes.reference.url
         return project if there and is_valid_name(project := project_of(page)) else None
 
     def saw_redirect(self, url: str, location: str) -> None:
@@ -128,11 +120,11 @@ class Judge:
         if self._is_toolchain(url, served_as):
             return None
         filename = served_as or file_name(url)
-        references = [self._as_offered(r, filename) for r in self._identify(url, served_as)]
+        mentions = [self._as_offered(r, filename) for r in self._identify(url, served_as)]
         context = self.admitted()
-        fresh = [reference for reference in references if reference not in context]
-        if leaked := [r for r in references if self._is_leak(r.name, url)]:
-            report = Report(tuple(map(_private_from_pypi, leaked)))
+        fresh = [mention for mention in mentions if mention not in context]
+        if leaked := [r for r in mentions if self._is_leak(r.name, url)]:
+            report = self._check([replace(each, is_public_file=True) for each in leaked])
         elif fresh:
             report = self._check(fresh)
         else:
@@ -140,7 +132,9 @@ class Judge:
         if report.verdict not in REFUSED:
             # Before the file passes: a run that is killed must leave nothing unrecorded.
             self._ledger.add(
-                Entry(r.name, r.specifier.removeprefix("=="), self._engine.is_private(r.name))
+                CachedRelease(
+                    r.name, r.specifier.removeprefix("=="), self._session.is_private(r.name)
+                )
                 for r in fresh
                 if r.url is None
             )
@@ -152,11 +146,11 @@ class Judge:
 
     def page_refusal(self, project: Name) -> str | None:
         """A cached release causes no request for a file, so it is judged when its page passes."""
-        if project in self._ledger.passed and self._engine.is_unchanged(project):
+        if project in self._ledger.passed and self._session.is_unchanged(project):
             return None
         claims = (Claim(entry.name, entry.version) for entry in self._ledger.held(project))
         held = [
-            self._as_offered(_reference(claim, _CACHE, self._wanted.indexes))
+            self._as_offered(_requirement(claim, _CACHE, self._wanted.indexes))
             for claim in claims
             if not (self.holds and self.holds.hides(claim))
         ]
@@ -166,25 +160,25 @@ class Judge:
         report = self._check(held)
         if report.verdict in REFUSED:
             # A release that has left the page cannot be chosen, and is no reason to refuse.
-            unpinned = _reference(Claim(project, ""), _CACHE, self._wanted.indexes)
+            unpinned = _requirement(Claim(project, ""), _CACHE, self._wanted.indexes)
             report, held = self._check([unpinned]), []
         return self._settle(report, held)
 
     @property
     def watches_local_files(self) -> bool:
-        return bool(self._wanted.shelf)
+        return bool(self._wanted.local_files)
 
     def local_refusal(self, needs: Needs) -> str | None:
         """The installer takes a local file unasked, so what requires it is refused in its place."""
-        shelf, indexes = self._wanted.shelf, self._wanted.indexes
-        if not shelf or not (reached := shelf.reach(needs)):
+        local_files, indexes = self._wanted.local_files, self._wanted.indexes
+        if not local_files or not (reached := local_files.reach(needs)):
             return None
         reached = [replace(r, indexes=r.indexes + indexes) for r in reached]
         if not (reason := self._settle(self._check(reached), [])):
-            shelf.settle(reached)
+            local_files.settle(reached)
         return reason
 
-    def admitted(self) -> list[Reference]:
+    def admitted(self) -> list[Requirement]:
         with self._lock:
             return list(self._admitted)
 
@@ -192,23 +186,24 @@ class Judge:
         passed = (r.name for r in self.admitted() if r.location.path != _CACHE)
         return self.asked_too_early or any(name in names for name in passed)
 
-    def _as_offered(self, reference: Reference, filename: str = "") -> Reference:
+    def _as_offered(self, mention: Requirement, filename: str = "") -> Requirement:
         """A file that the cooldown has withheld is no reason to warn of the others."""
-        claim = Claim(reference.name, reference.specifier.removeprefix("=="))
+        claim = Claim(mention.name, mention.specifier.removeprefix("=="))
         holds = self.holds
         if holds and holds.trims(claim) and not holds.is_withheld(claim.name, filename):
-            return replace(reference, cooled=True)
-        return reference
+            return replace(mention, cooled=True)
+        return mention
 
-    def _check(self, references: Sequence[Reference]) -> Report:
+    def _check(self, mentions: Sequence[Requirement]) -> Report:
         """What the command names may vouch too, though it is installed already or comes later."""
-        return self._engine.check(references, context=[*self.admitted(), *self._wanted.references])
+        context = [*self.admitted(), *self._wanted.mentions]
+        return self._session.check(Inventory([*mentions], context=[*context]))
 
-    def _settle(self, report: Report, references: Sequence[Reference]) -> str | None:
+    def _settle(self, report: Report, mentions: Sequence[Requirement]) -> str | None:
         with self._lock:
             self.reports.append(report)
             if report.verdict not in REFUSED:
-                self._admitted.update(dict.fromkeys(references))
+                self._admitted.update(dict.fromkeys(mentions))
                 return None
         refused = next((p for p in report.packages if p.verdict in REFUSED), None)
         if refused is None:
@@ -224,56 +219,58 @@ class Judge:
             return pattern.fullmatch(served_as or file_name(url)) is not None
         return not claims_of(name := file_name(url)) or pattern.fullmatch(name) is not None
 
-    def _identify(self, url: str, served_as: str) -> list[Reference]:
+    def _identify(self, url: str, served_as: str) -> list[Requirement]:
         if not served_as and (claim := release_of(url)):
             source = () if _on_pypi(url) else (urljoin(url, "../../../simple/"),)
-            return [_reference(claim, f"{claim.name} {claim.version}", source)]
+            return [_requirement(claim, f"{claim.name} {claim.version}", source)]
         name = served_as or file_name(url)
         links = self._links.to(url)
-        references = [reference for link in links for reference in self._listed(link)]
+        mentions = [mention for link in links for mention in self._listed(link)]
         # A direct address, or a redirect to another name. It may be anybody's file, so the
         # reference index's word counts only if it has the project.
-        if not references or not any(file_name(link.url) == name for link in links):
-            known = {reference.name for reference in references}
+        if not mentions or not any(file_name(link.url) == name for link in links):
+            known = {mention.name for mention in mentions}
             source = () if _on_pypi(url) else (urljoin(url, "."),)
             claims = [claim for claim in claims_of(name) if claim.name not in known]
-            references += [_reference(claim, name, source) for claim in claims]
-        return list(dict.fromkeys(references)) or [self._nameless(url, name)]
+            mentions += [_requirement(claim, name, source) for claim in claims]
+        return list(dict.fromkeys(mentions)) or [self._nameless(url, name)]
 
-    def _listed(self, link: Link) -> Iterable[Reference]:
+    def _listed(self, link: Link) -> Iterable[Requirement]:
         indexes = self._wanted.indexes
-        if not self._engine.indexes.knows(index := index_of(link.page)):
+        if not self._session.indexes.knows(index := index_of(link.page)):
             indexes = (*indexes, index)
-        return (_reference(claim, file_name(link.url), indexes) for claim in link.claims())
+        return (_requirement(claim, file_name(link.url), indexes) for claim in link.claims())
 
-    def _nameless(self, url: str, name: str) -> Reference:
+    def _nameless(self, url: str, name: str) -> Requirement:
         address = url.partition("?")[0]
-        named = (r for r in self._wanted.references if r.url and file_name(r.url) == name)
-        return next(named, Reference(Name(address), _location(name or address), url=address))
+        named = (r for r in self._wanted.mentions if r.url and file_name(r.url) == name)
+        return next(named, Requirement(Name(address), _location(name or address), url=address))
 
     def _is_leak(self, name: Name, url: str) -> bool:
-        if not self._engine.is_private(name):
+        if not self._session.is_private(name):
             return False
         pages = [link.page for link in self._links.to(url)]
         if any(map(_on_pypi, [url, *pages])):
             return True
         # Beside a private index, a reference index that is not itself trusted mirrors PyPI.
-        indexes = self._engine.indexes
+        indexes = self._session.indexes
         trusted = {index.url for index in indexes.trusted}
         mirror = indexes.reference.url
         listed_there = mirror in (canonical(index_of(page)) for page in pages)
         return listed_there and bool(trusted) and mirror not in trusted
 
 
-def review(ledger: Ledger, names: Iterable[Name], wanted: Wanted, engine: Engine) -> list[Entry]:
+def review(
+    ledger: Ledger, names: Iterable[Name], wanted: Wanted, session: Session
+) -> list[CachedRelease]:
     """Marks the projects that pass, and returns the releases that would not be admitted."""
     entries = [entry for name in names for entry in ledger.held(name)]
-    references = [_reference(Claim(e.name, e.version), _CACHE, wanted.indexes) for e in entries]
-    packages = engine.check(references).packages
+    mentions = [_requirement(Claim(e.name, e.version), _CACHE, wanted.indexes) for e in entries]
+    packages = session.check(Inventory([*mentions])).packages
     ledger.passed |= {package.name for package in packages if package.verdict is Level.PASS}
     refused = {package.name for package in packages if package.verdict in REFUSED}
     # One admitted before its name was declared private may have come from a public index.
-    refused |= {e.name for e in entries if engine.is_private(e.name) and not e.private}
+    refused |= {e.name for e in entries if session.is_private(e.name) and not e.private}
     return [entry for entry in entries if entry.name in refused]
 
 
@@ -285,15 +282,5 @@ def _location(filename: str) -> Location:
     return Location(filename, 0, 1, "command")
 
 
-def _reference(claim: Claim, filename: str, indexes: tuple[str, ...]) -> Reference:
-    return Reference(claim.name, _location(filename), claim.specifier, indexes=indexes)
-
-
-def _private_from_pypi(reference: Reference) -> Package:
-    message = (
-        "the name matches a `private` pattern, but this file comes from a public index; "
-        "install from the private index alone, or pin a version that only it has"
-    )
-    places = (reference.location,)
-    finding = Finding("dependency-confusion", Level.BLOCK, message, places)
-    return Package(reference.name, Level.BLOCK, (finding,), locations=places)
+def _requirement(claim: Claim, filename: str, indexes: tuple[str, ...]) -> Requirement:
+    return Requirement(claim.name, _location(filename), claim.specifier, indexes=indexes)

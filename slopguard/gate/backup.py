@@ -7,7 +7,7 @@ from typing import Self
 from slopguard.core.errors import UsageError
 
 
-class Snapshot:
+class Backup:
     """Restores the files on leaving, unless it has been discarded."""
 
     def __init__(self, paths: Iterable[Path], say: Callable[[str], None]) -> None:

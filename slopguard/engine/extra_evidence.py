@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from slopguard.core.model import Inquiry, Location, Name, Outcome, Reference
+from slopguard.core.model import Inquiry, Location, Mention, Name, Outcome
 from slopguard.engine.chains import Chains
 from slopguard.engine.rules.case import Case
 from slopguard.evidence.names.relatives import relatives
-from slopguard.store.links import Links
+from slopguard.store.links import TrustLinks
 
 
-def inquire(
-    suspects: Sequence[Name], run: Mapping[Name, Case], chains: Chains, links: Links, seconds: float
+def extra_evidence(
+    suspects: Sequence[Name],
+    run: Mapping[Name, Case],
+    chains: Chains,
+    links: TrustLinks,
+    seconds: float,
 ) -> dict[Name, Case]:
     """The suspects' cases, with whoever vouches for them and what git says of them."""
     remembered = links.above(suspects)
@@ -32,8 +36,8 @@ def inquire(
         )
         chains.cases[name] = run[name].with_facts(inquiry=inquiry)
     chains.follow()
-    references: list[Reference] = [each for case in run.values() for each in case.indexed]
-    chains.search_below(references, suspects, seconds)
+    mentions: list[Mention] = [each for case in run.values() for each in case.indexed]
+    chains.search_below(mentions, suspects, seconds)
     links.add(chains.links_to(suspects))
     return {name: chains.informed(name) for name in suspects}
 
@@ -51,4 +55,4 @@ def _committed(case: Case) -> tuple[float, Location] | None:
         return None
     from slopguard.evidence.git_dates import earliest_commit
 
-    return earliest_commit(each for each in case.references if each.url is None)
+    return earliest_commit(each for each in case.mentions if each.url is None)

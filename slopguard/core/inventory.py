@@ -1,0 +1,27 @@
+"""What a front door has collected, to be judged as one run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from slopguard.core.model import Mention, Name, Problem
+
+
+@dataclass
+class Inventory:
+    mentions: list[Mention] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    context: list[Mention] = field(default_factory=list)
+    """Not reported, but they may vouch for a mention, pin it, or provide its import."""
+    own: set[Name] = field(default_factory=set)
+    """The projects that the tree defines, or that a command builds from a folder."""
+    indexes: list[str] = field(default_factory=list, repr=False)
+    """The indexes and find-links that a command or an edit names."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the report, on what was left out."""
+    incomplete: bool = False
+    """A command installs more than its text tells."""
+    is_of_files: bool = False
+    """It comes from a scan, so the report says how many files were read."""
+    files: set[Path] = field(default_factory=set)
+    included: set[Path] = field(default_factory=set)
+    """Those of the files that another pulls in with `-r`."""

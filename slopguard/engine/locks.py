@@ -1,0 +1,52 @@
+"""Gives a manifest's requirements the versions that its lock holds, as its installer would."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from slopguard.core.model import Mention, Name, Requirement
+from slopguard.core.versions import pinned_version, satisfies
+
+_LOCKED_MANIFESTS = ("pyproject.toml", "Pipfile")
+
+
+def with_locked_versions(mentions: Sequence[Mention], context: Sequence[Mention]) -> list[Mention]:
+    locks: dict[Name, list[Mention]] = {}
+    for each in (*mentions, *context):
+        if each.location.kind == "lock" and each.url is None and pinned_version(each.specifier):
+            locks.setdefault(each.name, []).append(each)
+    return [_locked(each, locks[each.name]) if each.name in locks else each for each in mentions]
+
+
+def _locked(mention: Mention, entries: Sequence[Mention]) -> Mention:
+    if not isinstance(mention, Requirement) or mention.location.kind != "requirement":
+        return mention
+    if mention.url or pinned_version(mention.specifier):
+        return mention
+    governing = [each for each in entries if _governs(each.location.path, mention.location.path)]
+    nearest = max((_depth(each) for each in governing), default=0)
+    # A lock lists the highest version last, if it has several.
+    for entry in reversed(governing):
+        version = pinned_version(entry.specifier) or ""
+        if _depth(entry) == nearest and satisfies(version, mention.specifier):
+            return replace(mention, specifier=entry.specifier, is_locked=True)
+    return mention
+
+
+def _governs(lock: str, manifest: str) -> bool:
+    """A workspace's lock is above its members. A script's has the script's name."""
+    lock_path, path = PurePosixPath(lock), PurePosixPath(manifest)
+    if lock.endswith(".py.lock"):
+        return lock == f"{manifest}.lock"
+    if path.name not in _LOCKED_MANIFESTS:
+        return False
+    if lock_path.name != "uv.lock":
+        return lock_path.parent == path.parent
+    # From inside a member, the lock's path is all dots.
+    is_above_here = set(lock_path.parent.parts) == {".."} and ".." not in path.parts
+    return is_above_here or lock_path.parent in path.parents
+
+
+def _depth(entry: Mention) -> int:
+    parts = PurePosixPath(entry.location.path).parts
+    return len(parts) - 2 * parts.count("..")

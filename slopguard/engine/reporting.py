@@ -1,0 +1,118 @@
+"""Turns what was decided into the values that reports show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from slopguard.core.inventory import Inventory
+from slopguard.core.model import (
+    Answer,
+    Coverage,
+    Explanation,
+    Level,
+    Name,
+    Outcome,
+    Package,
+    Report,
+    Requirement,
+    guesses_among,
+)
+from slopguard.core.rules import RULES, Trait, has_trait
+from slopguard.engine.judging import Judge, Judged
+from slopguard.engine.rules import remarks
+from slopguard.engine.rules.vouching import vouches
+from slopguard.evidence.feeds.listings import Listings
+from slopguard.evidence.names.comparisons import compare
+
+
+def report_of(
+    inventory: Inventory, judged: Mapping[Name, Judged], coverage: Coverage | None, judge: Judge
+) -> Report:
+    listings = judge.scope.listings
+    shown = [judged[name] for name in sorted(judged) if not _is_idle_claim(judged[name])]
+    decisions = [each.decision for each in judged.values()]
+    ranks_matter = any(has_trait(each.findings, Trait.LIFTED_BY_TRUST) for each in decisions)
+    notes = (
+        *remarks.run_notes([(each.case, each.verdict) for each in judged.values()]),
+        *inventory.notes,
+        *judge.evidence.warnings,
+        *(listings.notes(ranks_matter=ranks_matter) if judged else ()),
+    )
+    return Report(
+        packages=tuple(_package(each, judged, listings) for each in shown),
+        problems=judge.policy.weigh([*inventory.problems, *listings.problems()]),
+        notes=tuple(dict.fromkeys(notes)),
+        ignored=sum(each.ignored for each in decisions),
+        approved=sum(each.approved for each in decisions),
+        baselined=sum(each.baselined for each in decisions),
+        files=len(inventory.files) if inventory.is_of_files else None,
+        deep=coverage,
+    )
+
+
+def explanation_of(name: Name, judge: Judge) -> Explanation:
+    lookalike, borrowed = compare(name)
+    case = judge.case_of(name).with_facts(lookalike=lookalike, borrowed=borrowed)
+    if case.project:
+        case = judge.with_extra_evidence([name], {name: case}, ())[name]
+    judged, facts = judge.decide(case), case.facts
+    # A popular name resembles others by chance, and is no suspect.
+    resembles = None if vouches(case) and facts.rank else lookalike or borrowed
+    return Explanation(
+        package=_package(judged, {}, judge.scope.listings),
+        index=facts.index,
+        answer=facts.answer or facts.trusted_answer or Answer(Outcome.UNKNOWN),
+        rank=facts.rank,
+        evidence_for=tuple(remarks.evidence_for(case)),
+        evidence_against=(
+            *(each.message for each in judged.raised if RULES[each.rule].level),
+            *remarks.evidence_against(case),
+        ),
+        now=case.now,
+        resembles=resembles,
+        resembled=judge.answer(resembles.target).project if resembles else None,
+    )
+
+
+def _package(judged: Judged, run: Mapping[Name, Judged], listings: Listings) -> Package:
+    case, _, decision = judged
+    locations = {each.location for each in case.mentions}
+    return Package(
+        name=case.facts.name,
+        verdict=judged.verdict,
+        findings=decision.findings,
+        suggestions=tuple(name for name in _guesses(judged) if _is_sound(name, run, listings)),
+        locations=tuple(
+            sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
+        ),
+        notes=(*decision.notes, *remarks.caveats(case)),
+        organisation=case.project.organisation if case.project else None,
+        own=case.own,
+    )
+
+
+def _is_idle_claim(judged: Judged) -> bool:
+    """Nothing requires the name, and nothing is wrong with it."""
+    claims = (isinstance(each, Requirement) and each.is_claim for each in judged.case.mentions)
+    return all(claims) and not judged.decision.findings
+
+
+def _is_sound(name: Name, run: Mapping[Name, Judged], listings: Listings) -> bool:
+    """A suggestion is ranked; this asks whether anything already known speaks against it."""
+    if any(not each.specifiers for each in (*listings.malware(name), *listings.denials(name))):
+        return False
+    known = run.get(name)
+    return known is None or not (known.verdict is Level.BLOCK and _doubts_the_name(known))
+
+
+def _doubts_the_name(judged: Judged) -> bool:
+    return has_trait(judged.decision.findings, Trait.DOUBTS_THE_NAME)
+
+
+def _guesses(judged: Judged) -> tuple[Name, ...]:
+    if not _doubts_the_name(judged):
+        return ()
+    from slopguard.evidence.names.suggestions import suggest
+
+    module = next((each.module for each in guesses_among(judged.case.mentions)), None)
+    return suggest(judged.case.facts.name, module)

@@ -1,0 +1,241 @@
+"""Gathers what the indexes, the stores and the bundled data know, for the rules to judge."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from slopguard.core.model import (
+    DAY,
+    Answer,
+    Facts,
+    Mention,
+    Metadata,
+    Name,
+    Outcome,
+    Past,
+    Progress,
+    Project,
+    Release,
+)
+from slopguard.core.settings import Settings
+from slopguard.core.sources import Groups, comes_from_index
+from slopguard.core.versions import chosen_release
+from slopguard.core.wheel import Wheel, WheelError
+from slopguard.evidence.addresses import Addresses
+from slopguard.evidence.index.discovery import Index, discover
+from slopguard.evidence.index.lookups import Lookups
+from slopguard.evidence.index.wheels.cache import WheelRequest
+from slopguard.evidence.names.comparisons import Comparisons
+from slopguard.evidence.names.wrong_name import find_wrong_name
+from slopguard.evidence.scope import Scope
+from slopguard.evidence.workers import Workers
+from slopguard.store.catalogue import catalogue
+from slopguard.store.history import History
+from slopguard.store.links import TrustLinks
+from slopguard.store.sightings import observe
+
+# As long as PyPI itself lets a page be reused.
+_INSTALL_MAX_AGE = 600
+_MOST_TELLING = (Outcome.FOUND, Outcome.UNKNOWN, Outcome.ABSENT)
+_PREFETCHES_AT_ONCE = 8
+
+
+class Evidence:
+    """Thread-safe and long-lived. Its settings say which indexes are asked, and how."""
+
+    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+        self.indexes = discover(settings)
+        self._lookups = Lookups(settings, progress)
+        self._history = History()
+        self.links = TrustLinks(self._history, self.indexes.reference.url)
+        self._comparisons = Comparisons()
+        # These only wait for the look-ups' workers, and so cannot be among them.
+        self._prefetching = Workers(_PREFETCHES_AT_ONCE)
+
+    def close(self) -> None:
+        self._lookups.close()
+
+    @property
+    def warnings(self) -> list[str]:
+        # Both use one cache, so one note is enough.
+        return [*(self._lookups.warnings or self._comparisons.warnings), *self._history.warnings]
+
+    def gather(self, groups: Groups, scope: Scope) -> dict[Name, Facts]:
+        indexed = {name: each for name, each in groups.items() if any(map(comes_from_index, each))}
+        reference = self.indexes.reference
+        public = {name: each for name, each in indexed.items() if scope.may_disclose(name)}
+        answers = self._current(reference, public, scope)
+        trusted = self._ask_trusted(indexed, answers, scope)
+        pasts = observe(self._history, reference.url, answers)
+        addresses = Addresses(self.indexes, chain.from_iterable(groups.values()))
+        ranked_at = catalogue().ranked_at
+        gathered = {}
+        for name, mentions in groups.items():
+            index, trusted_answer = trusted.get(name, (None, None))
+            gathered[name] = Facts(
+                name=name,
+                index=reference.label,
+                answer=answers.get(name),
+                rank=catalogue().rank(name),
+                ranked_at=ranked_at,
+                private=scope.is_private(name),
+                trusted_index=index.label if index else "",
+                trusted_url=index.url if index else "",
+                trusted_answer=trusted_answer,
+                untrusted=addresses.untrusted(mentions),
+                wrong_name=find_wrong_name(name),
+                malware=scope.listings.malware(name),
+                denials=scope.listings.denials(name),
+                past=pasts.get(name, Past()),
+            )
+        return gathered | self._compared(gathered.values(), scope)
+
+    def answers(
+        self, index: Index, names: Iterable[Name], scope: Scope, *, max_age: float | None = None
+    ) -> dict[Name, Answer]:
+        """An answer more than `max_age` seconds old is confirmed with the index first."""
+        names = list(names)
+        private = set(filter(scope.is_private, names))
+        public = [name for name in names if name not in private]
+        answers = self._lookups.projects(index, public, max_age=max_age)
+        answers |= self._lookups.projects(index, private, max_age=max_age, private=True)
+        if scope.settings.index_dates:
+            return answers
+        return {name: _undated(answer) for name, answer in answers.items()}
+
+    def refresh(self, index: Index, names: Iterable[Name], scope: Scope) -> dict[Name, Answer]:
+        """Answers that the index has given since the run began."""
+        return self.answers(index, names, scope, max_age=time.time() - scope.started)
+
+    def prefetch(self, names: Iterable[Name], scope: Scope) -> None:
+        """Start the slow parts of `gather`. Absence is recorded only by a real check."""
+        public, reference = list(filter(scope.may_disclose, names)), self.indexes.reference
+
+        def prepare() -> None:
+            answers = self.answers(reference, public, scope)
+            found = {name: each for name, each in answers.items() if each.project}
+            observe(self._history, reference.url, found)
+            facts = (Facts(n, reference.label, a, catalogue().rank(n)) for n, a in found.items())
+            self._compared(facts, scope)
+
+        self._prefetching.submit(prepare)
+
+    def is_unchanged(self, name: Name, scope: Scope) -> bool:
+        """Whether what was cached before the run is still fresh, and all that a check needs."""
+        if self.indexes.trusted or not scope.may_disclose(name):
+            return False
+        answer = self._current(self.indexes.reference, {name: ()}, scope)[name]
+        return not answer.reason and (answer.checked_at or scope.started) < scope.started
+
+    def metadata(
+        self, projects: Mapping[Name, Project], releases: Iterable[tuple[Name, str]]
+    ) -> dict[tuple[Name, str], Metadata | None]:
+        known: dict[tuple[Name, str], Metadata | None] = {}
+        wanted = []
+        for name, version in releases:
+            latest = projects[name].latest
+            if latest and latest.version == version:
+                known[name, version] = latest
+            else:
+                wanted.append((name, version))
+        return known | self._lookups.metadata(self.indexes.reference, wanted)
+
+    def publishers(
+        self, releases: Iterable[tuple[Name, Release]]
+    ) -> dict[tuple[Name, Release], str]:
+        return self._lookups.publishers(self.indexes.reference, releases)
+
+    def wheels(
+        self, wanted: Collection[WheelRequest], seconds: float
+    ) -> dict[WheelRequest, Wheel | WheelError]:
+        return self._lookups.wheels(wanted, seconds)
+
+    def trusted_index(self, facts: Facts) -> Index:
+        """The index, or the folder of find-links, that gave `facts.trusted_answer`."""
+        configured = (each for each in self.indexes.trusted if each.url == facts.trusted_url)
+        return next(configured, Index(facts.trusted_url, facts.trusted_index))
+
+    def _current(self, index: Index, groups: Groups, scope: Scope) -> dict[Name, Answer]:
+        answers = self.answers(index, groups, scope)
+        confirmed = {name: each for name, each in answers.items() if not each.reason}
+        # The version that is wanted may be newer than the cached page, and so, when an installer
+        # is about to ask, may the whole project.
+        outdated = [
+            name
+            for name, answer in confirmed.items()
+            if (answer.project or scope.installing) and not _serves(answer, groups[name])
+        ]
+        answers |= self.refresh(index, outdated, scope)
+        if scope.installing:
+            unranked = [name for name in confirmed if catalogue().rank(name) is None]
+            answers |= self.answers(index, unranked, scope, max_age=_INSTALL_MAX_AGE)
+        return answers
+
+    def _ask_trusted(
+        self, groups: Groups, public: Mapping[Name, Answer], scope: Scope
+    ) -> dict[Name, tuple[Index, Answer]]:
+        heard: dict[Name, list[tuple[Index, Answer]]] = {}
+        for index in self.indexes.trusted:
+            asked = groups
+            # The reference index is listed as trusted where it also holds the private names.
+            if index.url == self.indexes.reference.url:
+                asked = {name: each for name, each in groups.items() if scope.is_private(name)}
+            for name, answer in self._current(index, asked, scope).items():
+                heard.setdefault(name, []).append((index, answer))
+        lacking = [name for name, each in groups.items() if not _serves(public.get(name), each)]
+        for url in self.indexes.find_links if lacking else ():
+            if url.startswith("file:"):
+                from slopguard.evidence.index.local import read_links
+
+                folder = Index(url, "your find-links")
+                for name, project in read_links(url, lacking).items():
+                    heard.setdefault(name, []).append((folder, Answer(Outcome.FOUND, project)))
+        return {name: _most_telling(answers, groups[name]) for name, answers in heard.items()}
+
+    def _compared(self, gathered: Iterable[Facts], scope: Scope) -> dict[Name, Facts]:
+        """Those whose name matters, with what it resembles."""
+        chosen = {facts.name: facts for facts in gathered if _name_matters(facts, scope)}
+        return {
+            name: replace(chosen[name], lookalike=lookalike, borrowed=borrowed)
+            for name, (lookalike, borrowed) in self._comparisons.of(chosen).items()
+        }
+
+
+def _name_matters(facts: Facts, scope: Scope) -> bool:
+    """Comparing names is the dearest step, and no old ranked project's verdict needs it."""
+    if facts.answer is None or facts.answer.outcome is Outcome.ABSENT:
+        return False
+    born = facts.project.first_upload if facts.project else None
+    young_days = scope.settings.thresholds.young_days
+    return facts.rank is None or (born is not None and time.time() - born < young_days * DAY)
+
+
+def _most_telling(
+    answers: Iterable[tuple[Index, Answer]], mentions: Sequence[Mention]
+) -> tuple[Index, Answer]:
+    def rank(heard: tuple[Index, Answer]) -> tuple[bool, int]:
+        return not _serves(heard[1], mentions), _MOST_TELLING.index(heard[1].outcome)
+
+    return min(answers, key=rank)
+
+
+def _serves(answer: Answer | None, mentions: Sequence[Mention]) -> bool:
+    """Whether the index has a release for every one of the mentions."""
+    if answer is None or answer.project is None:
+        return False
+    specifiers = {each.specifier for each in mentions}
+    return all(chosen_release(answer.project, specifier) for specifier in specifiers)
+
+
+def _undated(answer: Answer) -> Answer:
+    project = answer.project
+    if project is None:
+        return answer
+    releases = tuple(one._replace(first_upload=None, last_upload=None) for one in project.releases)
+    undated = replace(
+        project, releases=releases, first_upload=None, last_upload=None, upload_weeks=0
+    )
+    return replace(answer, project=undated)
