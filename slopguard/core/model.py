@@ -259,6 +259,8 @@ class Release(NamedTuple):
     """The first 16 hex digits of each file's SHA-256, joined by spaces."""
     attested_file: str = ""
     """The name of one file that has provenance; empty if none has."""
+    name_digests: str = ""
+    """Like `digests`, of the files' names."""
 
 
 @dataclass(frozen=True, slots=True)

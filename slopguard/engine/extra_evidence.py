@@ -8,6 +8,7 @@ from itertools import chain
 from slopguard.core.model import Inquiry, Location, Mention, Name, Outcome
 from slopguard.engine.chains import Chains
 from slopguard.engine.rules.case import Case
+from slopguard.evidence.git_dates import earliest_commit
 from slopguard.evidence.names.relatives import relatives
 from slopguard.store.links import TrustLinks
 
@@ -53,6 +54,4 @@ def _committed(case: Case) -> tuple[float, Location] | None:
     is_young = case.as_public().younger_than(case.thresholds.young_days)
     if not is_young or case.facts.past.missing_at is not None:
         return None
-    from slopguard.evidence.git_dates import earliest_commit
-
     return earliest_commit(each for each in case.mentions if each.url is None)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from slopguard.core.locked_files import unlisted_files
 from slopguard.core.model import (
     DAY,
     Answer,
@@ -19,6 +20,7 @@ from slopguard.core.model import (
     Progress,
     Project,
     Release,
+    requirements_among,
 )
 from slopguard.core.settings import Settings
 from slopguard.core.sources import Groups, comes_from_index
@@ -223,11 +225,13 @@ def _most_telling(
 
 
 def _serves(answer: Answer | None, mentions: Sequence[Mention]) -> bool:
-    """Whether the index has a release for every one of the mentions."""
+    """Whether the index has a release, and any locked files, for every one of the mentions."""
     if answer is None or answer.project is None:
         return False
     specifiers = {each.specifier for each in mentions}
-    return all(chosen_release(answer.project, specifier) for specifier in specifiers)
+    if not all(chosen_release(answer.project, specifier) for specifier in specifiers):
+        return False
+    return not any(unlisted_files(each, answer.project) for each in requirements_among(mentions))
 
 
 def _undated(answer: Answer) -> Answer:

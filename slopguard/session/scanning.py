@@ -12,6 +12,7 @@ from slopguard.core.inventory import Inventory
 from slopguard.core.model import Problem, Progress, Report
 from slopguard.core.settings import Settings
 from slopguard.session import Session
+from slopguard.session.baselines import check_with_baseline, load_baseline
 from slopguard.session.options import Options
 from slopguard.store.catalogue import catalogue
 from slopguard.store.disk import display, real_path
@@ -35,8 +36,6 @@ def scan(
         return without_comments(inventory) if options.no_config else inventory
 
     if path := options.baseline_file(settings):
-        from slopguard.session.baselines import check_with_baseline, load_baseline
-
         rewriting = options.write_baseline
         return check_with_baseline(
             collect(whole_tree=True),

@@ -4,7 +4,7 @@ import pytest
 from packaging.requirements import Requirement as Pep508Requirement
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Location, Requirement, normalise
+from slopguard.core.model import Import, Location, Requirement, normalise
 from slopguard.core.settings import Settings
 from slopguard.session import Session
 
@@ -13,6 +13,8 @@ from slopguard.session import Session
 def mention():
     def mention(text, path="requirements.txt", line=1, kind="requirement", **fields):
         parsed = Pep508Requirement(text)
+        if kind == "import":
+            return Import(normalise(parsed.name), Location(path, line, 1, kind), **fields)
         return Requirement(
             normalise(parsed.name),
             Location(path, line, 1, kind),

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import slopguard
+
 DEFAULT = Path("slopguard-baseline.json")
 REQUIRES = Path("requirements.txt")
 
@@ -187,3 +189,11 @@ def test_growing_older_keeps_an_entry(scan, index):
     assert (result.code, result.flagged) == (0, set())
     assert "young-project" in result.said
     assert "No longer needed" not in result.said
+
+
+def test_the_api_gives_the_commands_verdict_beside_a_baseline(index, run, tmp_path):
+    (tmp_path / "requirements.txt").write_text("quillwort-ferns\n")
+    assert slopguard.scan().verdict == "block"
+    assert run("scan", "--write-baseline").code == 0
+    assert slopguard.to_dict(slopguard.scan()) == run("scan", "--format", "json").json
+    assert slopguard.scan().baselined == 1

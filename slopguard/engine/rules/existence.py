@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from slopguard.core.locked_files import unlisted_files
 from slopguard.core.model import (
     Answer,
     Finding,
     Import,
     Level,
+    LockedFile,
     Mention,
     Outcome,
+    Requirement,
     guesses_among,
     is_guess,
     requirements_among,
 )
-from slopguard.core.phrases import ago, listed
+from slopguard.core.phrases import ago, count, listed
 from slopguard.core.safety import redact
 from slopguard.core.versions import chosen_release
 from slopguard.engine.rules.case import Case
@@ -51,6 +54,26 @@ def foreign_source(case: Case) -> Iterator[Finding]:
         elif hosts := [host for host in mention.file_hosts if host in case.facts.untrusted]:
             message = f"the lock takes {case.facts.name} from {listed(hosts)}, not from its index"
             yield case.finding("foreign-source", Level.WARN, message, [mention])
+        elif files := _unlisted_everywhere(case, mention):
+            # The lock's author wrote the file's name, so it is not repeated to anybody.
+            message = (
+                f"the lock gives {count(len(files), 'file')} for {case.facts.name} that "
+                f"{case.facts.index} does not list under that name and hash"
+            )
+            yield case.finding("foreign-source", Level.WARN, message, [mention])
+
+
+def _unlisted_everywhere(case: Case, entry: Requirement) -> list[LockedFile]:
+    answer = case.facts.answer
+    if not entry.files or entry.url or case.untrusted_indexes(entry) or case.project is None:
+        return []
+    if answer is None or answer.reason:
+        return []  # An old page cannot prove that a file was not added since.
+    files = unlisted_files(entry, case.project)
+    trusted = case.facts.trusted_project
+    if trusted and chosen_release(trusted, entry.specifier):
+        return [each for each in unlisted_files(entry, trusted) if each in files]
+    return files
 
 
 def _failed(answer: Answer | None) -> bool:

@@ -13,6 +13,7 @@ from slopguard.core.model import DAY
 from slopguard.core.phrases import count, day_of
 from slopguard.core.settings import MALWARE_URL, Settings
 from slopguard.evidence.feeds import osv, ranks
+from slopguard.evidence.feeds.download import download
 from slopguard.store import datasets
 from slopguard.store.config import deny_lists
 from slopguard.store.config.sources import Unusable, is_address, label, local_file
@@ -78,8 +79,6 @@ def _fetched(feed: Feed, settings: Settings) -> Iterator[Path]:
     elif settings.offline:
         raise Unusable("was not asked: slopguard is set to be offline")
     else:
-        from slopguard.evidence.feeds.download import download
-
         with datasets.scratch_file() as path:
             download(feed.source, path, limit=feed.limit, silence=settings.timeout)
             yield path

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from packaging.version import Version
 
+from slopguard.core.locked_files import name_digest
 from slopguard.core.model import DAY, Name, Project, Release, normalise
 from slopguard.evidence.index.replies import NoAnswer
 
@@ -221,4 +222,5 @@ def _release(version: Version, group: list[_Dated]) -> Release:
         any(file.filename.endswith(".whl") for file, _ in group),
         " ".join(file.sha256[:16].lower() for file, _ in group if _SHA256.fullmatch(file.sha256)),
         next((file.filename for file, _ in group if file.attested), ""),
+        " ".join(name_digest(file.filename) for file, _ in group),
     )

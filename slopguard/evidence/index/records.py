@@ -54,7 +54,7 @@ def decode_record(entry: CacheEntry) -> Record:
     if (value := json.loads(entry.value)) is None:
         return Record(None, entry.stored_at, {})
     plain, columns, owners, latest, conditions = value
-    if len(columns) == len(Release._fields) - 1:  # Format 1 knew no attestations.
+    while 0 < len(columns) < len(Release._fields):  # Format 1 lacks the last, which are texts.
         columns.append([""] * len(columns[0]))
     releases: Any = map(tuple.__new__, repeat(Release), zip(*columns, strict=True))
     project = Project(

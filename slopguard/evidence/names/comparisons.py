@@ -11,6 +11,7 @@ from typing import NamedTuple
 from slopguard.core.model import Name, Resemblance
 from slopguard.store.cache import Cache, CacheEntry
 from slopguard.store.catalogue import catalogue
+from slopguard.store.versioning import code_version
 
 
 class Comparison(NamedTuple):
@@ -34,8 +35,6 @@ class Comparisons:
     def of(self, names: Iterable[Name]) -> dict[Name, Comparison]:
         names = list(names)
         if wanted := [name for name in names if name not in self._known]:
-            from slopguard.store.versioning import code_version
-
             version = code_version("evidence/names", "store/catalogue.db")
             scope = f"resemblance {version} {catalogue().ranks_digest}"
             for key, entry in self._cache.get(scope, wanted).items():

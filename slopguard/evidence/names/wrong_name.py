@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from slopguard.core.model import Name, WrongName, normalise
+from slopguard.core.stdlib import project_spellings
 from slopguard.evidence.names.mix_ups import ALIASES, COMMANDS, MIX_UPS, NAMESAKES
 from slopguard.store.catalogue import catalogue
 
@@ -38,6 +39,4 @@ def _provides_itself(name: Name) -> bool:
 
 @cache
 def _standard_names() -> frozenset[str]:
-    from slopguard.core.stdlib import project_spellings
-
     return project_spellings()

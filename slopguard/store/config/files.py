@@ -11,6 +11,7 @@ from typing import Any
 
 from slopguard.core.errors import UsageError
 from slopguard.readers.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_SETTINGS_BYTES, OverLimit
+from slopguard.readers.toml_positions import TomlPositions, TooDeep
 from slopguard.store import disk
 from slopguard.store.config.values import Converter, Invalid, KeyPath
 from slopguard.store.paths import config_dir
@@ -38,8 +39,6 @@ class SettingsFile:
             raise self.error(str(fault), fault.path) from None
 
     def error(self, message: str, key: KeyPath) -> UsageError:
-        from slopguard.readers.toml_positions import TomlPositions, TooDeep
-
         try:
             offset = TomlPositions(self.text).offset((*self.prefix, *key))
         except TooDeep as fault:
@@ -136,8 +135,6 @@ def _parse(path: Path, data: bytes) -> SettingsFile:
     try:
         # tomllib takes quadratic time for a key of many parts, which this scan refuses.
         if any(line.count(".") >= MAX_DEPTH for line in text.split("\n")):
-            from slopguard.readers.toml_positions import TomlPositions
-
             TomlPositions(text)
         return SettingsFile(path, text, tomllib.loads(text))
     except (ValueError, RecursionError, OverLimit) as error:

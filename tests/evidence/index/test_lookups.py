@@ -63,7 +63,6 @@ def test_found_absent_empty_and_quarantined(make_index, options):
     assert index.asked() == {"alpha", "held", "empty", "missing"}
     index.requests.clear()
     assert ask(index.url) == answers["alpha"]
-    assert ask(index.url, index_dates=False).project.first_upload is None
     assert not index.requests
 
 

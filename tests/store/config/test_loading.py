@@ -94,3 +94,14 @@ def test_a_project_may_trust_an_organisation_or_a_user_but_no_bare_name(tmp_path
         settings.write_text(f'trusted-owners = ["{entry}"]\n')
         with pytest.raises(UsageError, match='expected "org:NAME" or "user:NAME"'):
             load_settings()
+
+
+def test_settings_merge_from_the_repositorys_root_down(tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "svc").mkdir()
+    root = 'timeout = 5\nstrict = true\n[[allow]]\nname = "ferns"\nreason = "Read"\n'
+    (tmp_path / "slopguard.toml").write_text(root)
+    (tmp_path / "svc/pyproject.toml").write_text("[tool.slopguard]\ntimeout = 7\n")
+    settings = load_settings(tmp_path / "svc")
+    assert (settings.timeout, settings.strict) == (7, True)
+    assert [each.name for each in settings.approvals] == ["ferns"]
