@@ -1,25 +1,25 @@
 """What the TOML locks share: a quick way through their bulk, versions, and one entry."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from slopguard.core.model import normalise
+from slopguard.core.model import LockedFile, normalise
 from slopguard.readers.manifests.origins import Origin, add_named, text_of
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.toml_document import TomlDocument
 from slopguard.readers.toml_positions import KeyPath
 
-# Most of a lock is lines that add nothing here, and parsing them would take most of the time.
-# Only lines exactly as the tools write them are passed over; any other is parsed.
+# Most of a lock is lists of files and of dependencies, on which the TOML parser would spend most
+# of a scan. Runs of lines exactly as the tools write them are set aside; any other line is parsed.
 _STRING = r'"[^"\\\n]*+"'
-_REST = (
-    rf'(?:, (?:hash|hashes|size|upload[-_]time) = (?:{_STRING}|[\w:.+-]++|\{{ \w++ = "\w*+" \}}))*+'
-    r" ?\},\n"
-)
+_DETAILS = rf"(?:, (?:size|upload[-_]time) = (?:{_STRING}|[\w:.+-]++))*+"
+_HASH = r'(?:, hash = "\w++:\w++"|, hashes = \{ \w++ = "\w++" \})?'
+_REST = rf"{_DETAILS}{_HASH}{_DETAILS} ?\}},\n"
 _FOLDERS = r"(?:[\w.+-]*+/)*+"
 _FILE_END = rf'[\w.+!-]*+"{_REST}'
 _BULK = re.compile(
@@ -30,21 +30,89 @@ _BULK = re.compile(
     rf"|\n((?:dependencies|requires-dist) = \[\n)(?: ++\{{ name = {_STRING}"
     rf"(?:, \w++ = (?:{_STRING}|\[{_STRING}\]))*+ \}},\n)++"
 )
+_SET_ASIDE_FILE = re.compile(
+    r'(?:url = "(?:[^"/]*+/)*+|file = ")([^"]*+)"'
+    rf'{_DETAILS}(?:, (hash|hashes) = (?:"sha256:|\{{ sha256 = ")(\w++))?.*+'
+)
+# The key that stands for a run of files. It is random so that no lock can write it.
+_SET_ASIDE = os.urandom(8).hex()
 _ORIGIN = re.compile(r"([a-z][a-z0-9+]*+://)(?:[^/?#\\@]*+@)*+([^/?#\\]*+)", re.IGNORECASE)
 
 
+class EntryFiles(NamedTuple):
+    files: list[LockedFile]
+    urls: list[str]
+    """At least one for each host and each project among the files."""
+
+
+class LockDocument(TomlDocument):
+    def __init__(self, source: Source) -> None:
+        self._runs: list[str] = []
+        source.text = _BULK.sub(self._set_aside, source.text)
+        super().__init__(source)
+
+    def _set_aside(self, bulk: re.Match[str]) -> str:
+        """What stands in for a run: as many lines, so that later entries keep their places."""
+        first_line = bulk[1] or bulk[4] or bulk[5]
+        placeholder = ""
+        if not bulk[5]:
+            placeholder = f"{{{_SET_ASIDE} = {len(self._runs)}}},"
+            self._runs.append(bulk[0][1 + len(first_line) :])
+        return "\n" + first_line + placeholder + "\n" * (bulk[0].count("\n") - 2)
+
+    def files(self, entry: dict[str, Any], *keys: str, hash_key: str = "hash") -> EntryFiles:
+        """The files under these keys. `hash_key` is the one that the lock's installer reads."""
+        found = EntryFiles([], [])
+        for table in _tables_under(entry, keys):
+            if _SET_ASIDE in table:
+                for name, key, digest in _SET_ASIDE_FILE.findall(self._runs[table[_SET_ASIDE]]):
+                    found.files.append(LockedFile(name, digest.lower() if key == hash_key else ""))
+                continue
+            if url := text_of(table, "url"):
+                found.urls.append(url)
+            file = LockedFile(_file_name(table), _sha256(table, hash_key))
+            if file.filename or file.sha256:
+                found.files.append(file)
+        return found
+
+
+def _tables_under(entry: dict[str, Any], keys: Iterable[str]) -> Iterator[dict[str, Any]]:
+    for key in keys:
+        value = entry.get(key)
+        for table in value if isinstance(value, list) else [value]:
+            if isinstance(table, dict):
+                yield table
+
+
+def _file_name(table: dict[str, Any]) -> str:
+    if url := text_of(table, "url"):
+        return _last_part(url)
+    path = text_of(table, "path").replace("\\", "/")
+    return path.rpartition("/")[2] or text_of(table, "file") or text_of(table, "name")
+
+
+def _last_part(url: str) -> str:
+    return unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])
+
+
+def _sha256(table: dict[str, Any], hash_key: str) -> str:
+    if hash_key == "hashes":
+        return text_of(table.get("hashes"), "sha256").lower()
+    return sha256_in(text_of(table, "hash"))
+
+
+def sha256_in(stated: str) -> str:
+    """The digest in "sha256:...", or empty for another algorithm."""
+    algorithm, _, digest = stated.lower().partition(":")
+    return digest if algorithm == "sha256" else ""
+
+
 @contextmanager
-def open_lock(source: Source) -> Iterator[TomlDocument]:
-    slim = source.part(0, len(source.text))
-    slim.text = _BULK.sub(_blank_lines, slim.text)
-    document = TomlDocument(slim)
+def open_lock(source: Source) -> Iterator[LockDocument]:
+    document = LockDocument(source.part(0, len(source.text)))
     with document.reading():
         yield document
-    source.absorb(slim)
-
-
-def _blank_lines(bulk: re.Match[str]) -> str:
-    return "\n" + (bulk[1] or bulk[4] or bulk[5]) + "\n" * (bulk[0].count("\n") - 2)
+    source.absorb(document.source)
 
 
 def unknown_version(version: object, known: Iterable[int]) -> str | None:
@@ -65,15 +133,7 @@ def packages(document: TomlDocument, key: str) -> Iterator[tuple[KeyPath, dict[s
             yield path, table
 
 
-def file_urls(table: dict[str, Any], *keys: str) -> list[str]:
-    values = [table.get(key) for key in keys]
-    files = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    return [url for each in files if (url := text_of(each, "url"))]
-
-
-def add_locked(
-    document: TomlDocument, path: KeyPath, origin: Origin, files: Iterable[str] = ()
-) -> None:
+def add_locked(document: TomlDocument, path: KeyPath, origin: Origin, listed: EntryFiles) -> None:
     source = document.source
     name = document.entry((*path, "name"))
     if name is None:
@@ -85,11 +145,11 @@ def add_locked(
     if mention is None or mention.url:
         return
     # The installer fetches these addresses, whatever the entry says of its name and its index.
-    urls = list(files)
+    urls = listed.urls
     hosts = dict.fromkeys(filter(None, map(_host, urls)))
     for index in origin.indexes:
         hosts.pop(_host(index), None)
-    source.mentions[-1] = replace(mention, file_hosts=tuple(hosts))
+    source.mentions[-1] = replace(mention, file_hosts=tuple(hosts), files=tuple(listed.files))
     if stray := next((url for url in urls if not _is_file_of(mention.name, url)), None):
         source.mentions.append(replace(mention, url=stray, specifier="", indexes=()))
 
@@ -100,5 +160,5 @@ def _host(url: str) -> str:
 
 
 def _is_file_of(name: str, url: str) -> bool:
-    file = normalise(unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2]))
+    file = normalise(_last_part(url))
     return file.startswith(f"{name}-") and file[len(name) + 1 :].removeprefix("v")[:1].isdigit()

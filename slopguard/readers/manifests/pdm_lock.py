@@ -3,13 +3,7 @@
 from collections.abc import Mapping
 
 from slopguard.readers.decoding import decode_toml
-from slopguard.readers.manifests.locked import (
-    add_locked,
-    check_version,
-    file_urls,
-    open_lock,
-    packages,
-)
+from slopguard.readers.manifests.locked import add_locked, check_version, open_lock, packages
 from slopguard.readers.manifests.origins import Origin, direct_origin
 from slopguard.readers.source import Source
 
@@ -20,4 +14,11 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     with open_lock(source) as document:
         check_version(document, ("metadata", "lock_version"), [2, 3, 4])
         for path, table in packages(document, "package"):
-            add_locked(document, path, direct_origin(table) or Origin(), file_urls(table, "files"))
+            files = document.files(table, "files")
+            # Older locks have the files in one table, by "name version".
+            key = f"{table.get('name')} {table.get('version')}"
+            if not files.files and isinstance(
+                by_release := document.peek("metadata", "files"), dict
+            ):
+                files = document.files(by_release, key)
+            add_locked(document, path, direct_origin(table) or Origin(), files)

@@ -1,10 +1,12 @@
 """Pipfile.lock."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from slopguard.core.model import LockedFile
 from slopguard.readers.decoding import decode_toml
-from slopguard.readers.manifests.locked import unknown_version
+from slopguard.readers.manifests.locked import sha256_in, unknown_version
 from slopguard.readers.manifests.pipfile import add_package, index_table
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.yaml_document import Node, load_json
@@ -27,9 +29,18 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         if packages.shape != "map":
             source.problem(packages.start, f"{quoted(category.text)} should be an object")
         for name, package in packages.pairs:
+            count = len(source.mentions)
             add_package(name.entry(source, "lock"), _table(package), indexes)
+            if len(source.mentions) > count and not source.mentions[-1].url:
+                source.mentions[-1] = replace(source.mentions[-1], files=_files(package))
     if broken:
         del source.problems[known + 1 :]
+
+
+def _files(package: Node) -> tuple[LockedFile, ...]:
+    """Pipenv gives digests, and no file names."""
+    digests = (sha256_in(each.text) for each in package.get("hashes").items)
+    return tuple(LockedFile("", digest) for digest in digests if digest)
 
 
 def _table(node: Node) -> dict[str, Any]:

@@ -4,13 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from slopguard.readers.decoding import decode_toml
-from slopguard.readers.manifests.locked import (
-    add_locked,
-    check_version,
-    file_urls,
-    open_lock,
-    packages,
-)
+from slopguard.readers.manifests.locked import add_locked, check_version, open_lock, packages
 from slopguard.readers.manifests.origins import Origin, address, text_of
 from slopguard.readers.source import Source
 
@@ -24,7 +18,11 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         if document.peek(*version) or not document.peek("metadata", "content-hash"):
             check_version(document, version, [1, 2])
         for path, table in packages(document, "package"):
-            add_locked(document, path, _origin(table.get("source")), file_urls(table, "files"))
+            files = document.files(table, "files")
+            # Locks of version 1 have the files in one table, by name.
+            if not files.files and isinstance(by_name := document.peek("metadata", "files"), dict):
+                files = document.files(by_name, text_of(table, "name"))
+            add_locked(document, path, _origin(table.get("source")), files)
 
 
 def _origin(stated: Any) -> Origin:

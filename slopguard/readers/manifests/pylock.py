@@ -4,13 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from slopguard.readers.decoding import decode_toml
-from slopguard.readers.manifests.locked import (
-    add_locked,
-    check_version,
-    file_urls,
-    open_lock,
-    packages,
-)
+from slopguard.readers.manifests.locked import add_locked, check_version, open_lock, packages
 from slopguard.readers.manifests.origins import Origin, address, direct_origin, strings, text_of
 from slopguard.readers.source import Source
 
@@ -21,16 +15,17 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     with open_lock(source) as document:
         check_version(document, ("lock-version",), [1])
         for path, table in packages(document, "packages"):
-            add_locked(document, path, _origin(table), file_urls(table, "sdist", "wheels"))
+            files = document.files(table, "sdist", "wheels", hash_key="hashes")
+            add_locked(document, path, _origin(table, files.urls), files)
 
 
-def _origin(table: dict[str, Any]) -> Origin:
+def _origin(table: dict[str, Any], urls: list[str]) -> Origin:
     if url := text_of(table.get("vcs"), "url"):
         return address(url, text_of(table["vcs"], "type") or "git")
     for key in ("vcs", "directory", "archive"):
         if origin := direct_origin(table.get(key)):
             return origin
-    if not table.get("index") and not file_urls(table, "sdist", "wheels"):
+    if not table.get("index") and not urls:
         wheels = table.get("wheels")
         file = wheels[0] if wheels and isinstance(wheels, list) else table.get("sdist")
         return direct_origin(file) or Origin()

@@ -3,13 +3,7 @@
 from collections.abc import Mapping
 
 from slopguard.readers.decoding import decode_toml
-from slopguard.readers.manifests.locked import (
-    add_locked,
-    check_version,
-    file_urls,
-    open_lock,
-    packages,
-)
+from slopguard.readers.manifests.locked import add_locked, check_version, open_lock, packages
 from slopguard.readers.manifests.origins import Origin, direct_origin, strings, text_of
 from slopguard.readers.source import Source
 
@@ -22,4 +16,4 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         for path, table in packages(document, "package"):
             stated = table.get("source")
             origin = direct_origin(stated) or Origin(strings(text_of(stated, "registry") or None))
-            add_locked(document, path, origin, file_urls(table, "sdist", "wheels"))
+            add_locked(document, path, origin, document.files(table, "sdist", "wheels"))
