@@ -7,6 +7,7 @@ import os
 import re
 
 from slopguard.agents.precheck import LIST_KEYS, may_matter
+from slopguard.core.installers import INSTALLERS
 
 _LONGEST = 2000
 _TOKEN = re.compile(
@@ -17,8 +18,7 @@ _PATH = re.compile(r"[\w./][\w./-]*+")
 _READERS = (
     *("grep", "rg", "cat", "head", "tail", "wc", "ls", "which", "echo", "diff", "cut", "uniq"),
     *("git status", "git log", "git diff", "git show", "git grep", "git add"),
-    *("pip list", "pip show", "pip freeze", "pip check", "pip --version"),
-    *("uv pip list", "uv pip show", "uv pip freeze", "uv --version", "poetry show"),
+    *(f"{name} {words}" for name, each in INSTALLERS.items() for words in each.read_only),
 )
 # What they print is known, so it is judged as an edit.
 _PRINTERS = ("echo", "printf", "cat", "tee", "write-output")
@@ -62,7 +62,9 @@ def _changed(words: list[str], outputs: list[str], piped: bool) -> list[str] | N
         return None
     name, operands = words[0].rpartition("/")[2], [w for w in words[1:] if w[0] != "-"]
     line = " ".join([name, *words[1:], ""]).removeprefix("python -m ").removeprefix("python3 -m ")
-    outputs = [each for each in outputs if each != "/dev/null"] + operands * (name == "tee")
+    outputs = [each for each in outputs if each != "/dev/null"]
+    if name == "tee":
+        outputs += operands
     if name in _PRINTERS and not all(each.endswith(".log") for each in outputs):
         return None
     if "=" in words[0]:
@@ -73,8 +75,13 @@ def _changed(words: list[str], outputs: list[str], piped: bool) -> list[str] | N
     if name == "rm":
         return outputs + operands
     if name == "tee" or line.startswith(tuple(f"{each} " for each in _READERS)):
-        return None if name in ("uv", "poetry") and " -" in line[len(name) + 1 :] else outputs
-    return outputs if name in _RUNNERS and not piped and not may_matter(line) else None
+        # An option can make a project manager fetch or write, as in `poetry show --latest`.
+        manages_projects = name in INSTALLERS and INSTALLERS[name].manifest
+        has_options = " -" in line.removeprefix(f"{name} ")
+        return None if manages_projects and has_options else outputs
+    if name in _RUNNERS and not piped and not may_matter(line):
+        return outputs
+    return None
 
 
 def _is_unguarded(written: str, folder: str, start: str) -> bool:

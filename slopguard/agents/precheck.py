@@ -1,11 +1,17 @@
-"""Tells, without loading the shell parser, that a command is of no concern. It errs one way."""
+"""Tells, without loading the shell parser, whether a command may concern the hook.
+
+It may say yes to a harmless command, but never no to an install.
+"""
+
+from slopguard.core.installers import STEMS
 
 _QUOTING = str.maketrans("", "", "\"'\\^\r")
 _SEPARATORS = str.maketrans(dict.fromkeys(";&|(){}/\\@", " "))
 _UNQUOTED = str.maketrans("", "", "\"'")
 _INNOCENT = ("pipeline", "pipefail", ">/dev/null", "> /dev/null", ">&1", ">&2")
 _TELLING = (
-    *("pip", "uv", "poetry", "pdm", "slopguard", "no-v", "hookspath", "pre-commit", "pre_commit"),
+    *STEMS,
+    *("slopguard", "no-v", "hookspath", "pre-commit", "pre_commit"),
     *("apply_patch", ">", "`"),
 )
 
@@ -37,12 +43,13 @@ def may_matter(command: str) -> bool:
     # A backslash is an escape to one shell, and part of a path to another.
     both = f"{plain} {lowered.translate(_UNQUOTED)}".translate(_SEPARATORS).replace("<", " ")
     words = {word.removesuffix(".exe") for word in both.split()}
-    letters = {letter for word in words if word[:1] == "-" != word[1:2] for letter in word}
-    long = {word[:4] for word in words}
+    short_options = [word for word in words if word.startswith("-") and not word.startswith("--")]
+    letters = set("".join(short_options))
+    starts = {word[:4] for word in words}  # Long options may be abbreviated.
     return (
         not words.isdisjoint(_WRITERS)
         or {"git", "apply"} <= words
         or ("commit" in words and "n" in letters)
-        or (not words.isdisjoint(IN_PLACE) and ("i" in letters or "--in" in long))
-        or (not words.isdisjoint(DOWNLOADERS) and ("o" in letters or "--ou" in long))
+        or (not words.isdisjoint(IN_PLACE) and ("i" in letters or "--in" in starts))
+        or (not words.isdisjoint(DOWNLOADERS) and ("o" in letters or "--ou" in starts))
     )

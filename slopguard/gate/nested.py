@@ -4,13 +4,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from slopguard.core.installers import LAUNCHERS
 from slopguard.core.programs import SHIM_CODE, installer_of
-from slopguard.gate.run import INSTALLERS
 
 
 def is_install(words: Sequence[str]) -> bool:
     name = installer_of(words[0]) if words else ""
-    return name in INSTALLERS and import_module(INSTALLERS[name]).fetches(name, words[1:])
+    return name in LAUNCHERS and import_module(LAUNCHERS[name]).fetches(name, words[1:])
 
 
 def through_gate(words: Sequence[str]) -> list[str]:

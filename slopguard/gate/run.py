@@ -8,25 +8,16 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.installers import LAUNCHERS
 
 TYPE_CHECKING = False  # Importing typing is a good part of what a pass-through costs.
 if TYPE_CHECKING:
     from slopguard.gate.installer import Installer
 
-INSTALLERS = {
-    "pip": "slopguard.gate.pip",
-    "uv": "slopguard.gate.uv",
-    "uvx": "slopguard.gate.uv",
-    "poetry": "slopguard.gate.poetry",
-    "pdm": "slopguard.gate.pdm",
-    "pipx": "slopguard.gate.pipx",
-    "python": "slopguard.gate.python",
-}
-
 
 def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = None) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
-    tool: Installer = import_module(INSTALLERS[installer])
+    tool: Installer = import_module(LAUNCHERS[installer])
     program = program or tool.locate(installer, os.environ)
     if not tool.fetches(installer, args):
         return pass_through([*program, *args], os.environ)

@@ -4,7 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from slopguard.core.installers import INSTALLERS
 from slopguard.readers.shell import invocation, pip
+from slopguard.readers.shell.grammars import (
+    INDEXES,
+    REQUIREMENTS,
+    SOURCES,
+    UNKNOWN,
+    grammar_of,
+)
 from slopguard.readers.shell.operands import as_requirement, is_unknown
 from slopguard.readers.shell.options import Word
 from slopguard.readers.shell.programs import find_installer
@@ -34,67 +42,19 @@ class Install(NamedTuple):
     """Stands for text at `program` that is nested too deeply to read."""
 
 
-_PIP_ROLES = {
-    "requirement": "requirement_files",
-    "requirements-from-script": "requirement_files",
-    "constraint": "constraint_files",
-    "build-constraint": "constraint_files",
-    "editable": "editables",
-} | dict.fromkeys(pip.INDEX_OPTIONS, "indexes")
-_ROLES = {
-    "pip": _PIP_ROLES,
-    "uv": {
-        **dict.fromkeys(("with", "from", "with-executables-from"), "requirements"),
-        **dict.fromkeys(("editable", "with-editable"), "editables"),
-        **dict.fromkeys(("requirements", "with-requirements"), "requirement_files"),
-        **dict.fromkeys(("constraints", "build-constraints", "overrides"), "constraint_files"),
-        **dict.fromkeys((*pip.INDEX_OPTIONS, "index", "default-index"), "indexes"),
-    },
-    "pipx": {
-        **dict.fromkeys(("spec", "preinstall", "with"), "requirements"),
-        "requirement": "requirement_files",
-        "index-url": "indexes",
-    },
-    "poetry": {"source": "sources"},
-    "pdm": {"editable": "editables", "override": "constraint_files"},
-    "pipenv": {
-        **dict.fromkeys(("index", "extra-index-url", "pypi-mirror"), "indexes"),
-        "requirements": "requirement_files",
-        "editable": "editables",
-    },
-}
-# The subcommands that install, and what their operands are. "" is for those that name nothing new.
-_NAMES, _FILES = "requirements", "requirement_files"
-_OPERANDS = {
-    "uv": {
-        **dict.fromkeys(("pip install", "add", "tool install", "tool upgrade"), _NAMES),
-        **dict.fromkeys(("pip sync", "pip compile"), _FILES),
-        **dict.fromkeys(("run", "tool run", "sync", "lock"), ""),
-    },
-    "pipx": {"install": _NAMES, "inject": _NAMES, "run": ""},
-    "poetry": {"add": _NAMES, "self add": _NAMES, "install": "", "sync": "", "update": ""},
-    "pdm": {"add": _NAMES, "self add": _NAMES, "install": "", "sync": "", "update": ""},
-    "pipenv": {"install": _NAMES},
-}
-_PIP_VARIABLES = {
-    **dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), "indexes"),
-    "PIP_REQUIREMENT": "requirement_files",
-    "PIP_CONSTRAINT": "constraint_files",
-}
-_UV_VARIABLES = dict.fromkeys(
-    ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"),
-    "indexes",
-) | {"UV_CONSTRAINT": "constraint_files"}
-_VARIABLES = {"pip": _PIP_VARIABLES, "pipx": _PIP_VARIABLES, "uv": _UV_VARIABLES}
-VARIABLES = (*_PIP_VARIABLES, *_UV_VARIABLES)
+VARIABLES = tuple(
+    dict.fromkeys(variable for name in INSTALLERS for variable in grammar_of(name).variables)
+)
+"""The environment variables that bear on what a command installs."""
 
 _INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*(?:@.*)?")
 _INDEX_NAME = re.compile(r"[\w.-]+=")
-# One long setting is read again for every command after it.
+# A variable is read again for every command after it, so a huge one is cut short.
 _MAX_SETTING, _MAX_VALUES = 4096, 32
 _STANDARD_INPUT = ("-", "/dev/stdin")
 
 _Found = list[tuple[str, Token]]
+"""Words, each with the field of `Install` that it belongs in."""
 
 
 def parse_argv(
@@ -108,28 +68,27 @@ def parse_argv(
     installer, args = started
     texts = [arg.text for arg in args]
     command = pip.parse(texts) if installer == "pip" else invocation.parse(installer, texts)
-    if command is None or command.has("help") or (command.has("version") and installer != "pipx"):
+    if command is None or command.has("help"):
+        return None
+    if command.has("version") and installer != "pipx":
         return None
     if isinstance(command, pip.PipCommand):
-        found = [(_NAMES, _token(args, word)) for word in command.requirements]
-    elif command.subcommand in _OPERANDS[installer := command.installer]:
-        found = _operands(command, args)
+        found = [(REQUIREMENTS, _token(args, word)) for word in command.requirements]
     else:
-        return None
+        installer = command.installer
+        if command.subcommand not in INSTALLERS[installer].installs:
+            return None
+        found = _operands(command, args)
     found += _option_values(installer, command, args)
-    found += [("unknown", _token(args, word)) for word in command.doubtful]
+    found += [(UNKNOWN, _token(args, word)) for word in command.doubtful]
     if command.subcommand == "run" and not found:
         return None
-    for variable, role in _VARIABLES.get(installer, {}).items():
-        if environment and variable in environment:
-            found += [
-                (role, value)
-                for value in environment[variable].cut(0, _MAX_SETTING).split()[:_MAX_VALUES]
-            ]
-    folders = command.values("directory")
-    folder = folders[-1].text if folders else ""
+    found += _variable_values(installer, environment or {})
     install = Install(installer, command.subcommand, tokens[0], no_index=command.has("no-index"))
-    return _filled(install._replace(folder=None if is_unknown(folder) else folder), found)
+    if folders := command.values("directory"):
+        folder = folders[-1].text
+        install = install._replace(folder=None if is_unknown(folder) else folder)
+    return _filled(install, found)
 
 
 def as_tokens(words: Sequence[str | Token]) -> list[Token]:
@@ -145,14 +104,16 @@ def _token(args: Sequence[Token], word: Word) -> Token:
 
 
 def _operands(command: invocation.Invocation, args: Sequence[Token]) -> _Found:
-    role = _OPERANDS[command.installer][command.subcommand]
-    words = command.operands[command.subcommand == "inject" :] if role else ()
+    role = grammar_of(command.installer).operands.get(command.subcommand, "")
+    words = command.operands if role else ()
+    if command.subcommand == "inject":  # The first names the environment.
+        words = words[1:]
     if command.has("from", "spec", "path"):
         return []
     if command.program and (command.installer == "pipx" or command.subcommand == "tool run"):
         text = command.program.text
         if not _INTERPRETER.fullmatch(text) and not text.endswith(".py"):
-            role, words = _NAMES, (command.program,)
+            role, words = REQUIREMENTS, (command.program,)
     return [(role, _token(args, word)) for word in words]
 
 
@@ -166,11 +127,22 @@ def _option_values(
         value = _token(args, option.value)
         if option.name in ("pip-args", "extra-pip-args"):
             if inner := parse_argv(["pip", "install", *value.split()]):
-                for role in {*_PIP_ROLES.values(), _NAMES, "unknown"}:
+                for role in {*pip.GRAMMAR.values.values(), REQUIREMENTS, UNKNOWN}:
                     found += [(role, token) for token in getattr(inner, role)]
-        elif role := _ROLES[installer].get(option.name, ""):
-            listed = installer == "uv" and option.name.startswith("with")
-            found += [(role, part) for part in (_split_list(value) if listed else [value])]
+        elif role := grammar_of(installer).values.get(option.name, ""):
+            if installer == "uv" and option.name.startswith("with"):
+                found += [(role, part) for part in _split_list(value)]
+            else:
+                found.append((role, value))
+    return found
+
+
+def _variable_values(installer: str, environment: Mapping[str, Token]) -> _Found:
+    found: _Found = []
+    for variable, role in grammar_of(installer).variables.items():
+        if variable in environment:
+            words = environment[variable].cut(0, _MAX_SETTING).split()
+            found += [(role, word) for word in words[:_MAX_VALUES]]
     return found
 
 
@@ -194,7 +166,7 @@ def _filled(install: Install, found: _Found) -> Install:
         is_version = word.text.lstrip("<")[:1] in ("", ">", "=", "!")
         is_version |= after_operator and word.text[:1].isdigit()
         after_operator = word.text in ("==", ">=", "<=", "~=", "!=")
-        if role == _NAMES and (is_version or after_operator):
+        if role == REQUIREMENTS and (is_version or after_operator):
             continue
         if word.text:
             role, word = _classify(install.installer, role, word)
@@ -204,14 +176,14 @@ def _filled(install: Install, found: _Found) -> Install:
 
 
 def _classify(installer: str, role: str, word: Token) -> tuple[str, Token]:
-    if role == "indexes":
+    if role == INDEXES:
         if installer == "pipenv" and "/" not in word.text:
-            return "sources", word
+            return SOURCES, word
         named = _INDEX_NAME.match(word.text)
         return role, word.cut(named.end()) if named else word
-    if role == _NAMES:
+    if role == REQUIREMENTS:
         requirement = as_requirement(word, installer)
-        return (role, requirement) if requirement else ("unknown", word)
-    if role != "sources" and (is_unknown(word.text) or word.text in _STANDARD_INPUT):
-        return "unknown", word
+        return (role, requirement) if requirement else (UNKNOWN, word)
+    if role != SOURCES and (is_unknown(word.text) or word.text in _STANDARD_INPUT):
+        return UNKNOWN, word
     return role, word

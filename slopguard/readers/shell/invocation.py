@@ -1,25 +1,13 @@
-"""The arguments of uv, uvx, Poetry, PDM, pipx and Pipenv."""
+"""The arguments of any installer but pip, read by its grammar."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from slopguard.readers.shell.options import Grammar, Option, Word
-from slopguard.readers.shell.tables import OPTIONS
+from slopguard.core.installers import PROGRAMS
+from slopguard.readers.shell.grammars import grammar_of
+from slopguard.readers.shell.options import Option, OptionParser, Word
 
-# Spellings that the programs accept, or once did, but do not list.
-_UNLISTED = {
-    "uv": """
-        --requirements,--requirement= --constraints,--constraint= --overrides,--override=
-        --build-constraints,--build-constraint= --excludes,--exclude= --python-preference=
-        --config-setting,--config-settings= --allow-insecure-host,--trusted-host= --python-fetch=
-        --preview-features,--preview-feature= --preview --no-preview --pre --native-tls --isolated
-        --no-cache,--no-cache-dir --reinstall,--force-reinstall --compile-bytecode,--compile --user
-        --disable-pip-version-check --no-upgrade --no-system --raw,--raw-sources --force
-    """,
-    "pipenv": "--dev,-d --skip-lock --three --two",
-}
-_GROUPS = {"uv": ("pip", "tool"), "poetry": ("self",), "pdm": ("self", "plugin")}
 _RUNNING = ("run", "tool run", "runpip")
 
 
@@ -44,11 +32,12 @@ class Invocation(NamedTuple):
         return [option.value for option in self.options if option.name in names and option.value]
 
 
-def parse(installer: str, args: Sequence[str]) -> Invocation:
+def parse(name: str, args: Sequence[str]) -> Invocation:
     """Read the arguments after the installer's name. Positions count from the first of them."""
-    if installer == "uvx":
-        installer, subcommand, taken = "uv", "tool run", []
-    else:
+    installer = PROGRAMS[name].name
+    subcommand = PROGRAMS[name].shorthands.get(name, "")
+    taken: list[Word] = []
+    if not subcommand:
         taken = _find_subcommand(installer, args)
         subcommand = " ".join(word.text for word in taken).replace("plugin ", "self ")
     options: list[Option] = []
@@ -83,25 +72,27 @@ def parse(installer: str, args: Sequence[str]) -> Invocation:
 
 
 @lru_cache(maxsize=64)
-def grammar(installer: str, subcommand: str) -> Grammar:
-    tables = OPTIONS[installer].items()
+def grammar(installer: str, subcommand: str) -> OptionParser:
+    described = grammar_of(installer)
+    tables = described.options.items()
     general = [table for owners, table in tables if "" in owners.split(",")]
     own = [table for owners, table in tables if subcommand in owners.split(",")]
-    return Grammar(
-        " ".join([*general, *own, _UNLISTED.get(installer, "")]),
-        abbreviations=installer in ("pdm", "pipx"),
+    return OptionParser(
+        " ".join([*general, *own, described.unlisted]),
+        abbreviations=described.abbreviations,
         short_equals=True,
     )
 
 
 def _find_subcommand(installer: str, args: Sequence[str]) -> list[Word]:
-    known = {name.split(" ")[0] for owners in OPTIONS[installer] for name in owners.split(",")}
+    described = grammar_of(installer)
+    known = {name.split(" ")[0] for owners in described.options for name in owners.split(",")}
     words: list[Word] = []
     after_unknown = False
     for item in grammar(installer, "").split(args):
         if isinstance(item, Word) and (words or item.text in known or not after_unknown):
             words.append(item)
-            if len(words) == 2 or item.text not in _GROUPS.get(installer, ()):
+            if len(words) == 2 or item.text not in described.groups:
                 break
         after_unknown = isinstance(item, Option) and item.may_take_next
     return words

@@ -2,6 +2,7 @@
 
 import re
 
+from slopguard.readers.shell.grammars import grammar_of
 from slopguard.readers.shell.tokens import Token
 
 _UNKNOWN = re.compile(r"[$`{}…]|\.\.\.|%[A-Za-z_]\w{0,80}%|%%?[a-z]$|<[A-Za-z.]|^[\[<]|^[\w.-]*\*")
@@ -25,7 +26,7 @@ def as_requirement(word: Token, installer: str) -> Token | None:
         only_version = rest.startswith(("==", ">", "<=", "~=", "!=", "[", ";", "^"))
         only_version |= installer != "pip" and rest.startswith("@$")
         return name if only_version and not name.text.endswith("...") else None
-    marks = {"pip": (), "poetry": ("@", "^", "~", ":", "=")}.get(installer, ("@",))
+    marks = grammar_of(installer).version_marks
     if not rest.startswith(marks) or rest.startswith(("==", "~=")) or "/" in rest or "\\" in rest:
         return word
     specifier = _specifier(rest.lstrip("@:= "))

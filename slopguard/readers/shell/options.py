@@ -28,7 +28,7 @@ class Option(NamedTuple):
         return not self.known and self.value is None
 
 
-class Grammar:
+class OptionParser:
     """One option a word, its spellings joined by commas: `--requirement,-r=` takes a value."""
 
     def __init__(

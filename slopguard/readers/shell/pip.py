@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from slopguard.readers.shell.options import Grammar, Option, Word
+from slopguard.core.installers import INSTALLERS
+from slopguard.readers.shell.grammars import (
+    CONSTRAINT_FILES,
+    EDITABLES,
+    INDEXES,
+    REQUIREMENT_FILES,
+    Grammar,
+)
+from slopguard.readers.shell.options import Option, OptionParser, Word
 
 _GENERAL = """
     --help,-h --debug --isolated --require-virtualenv,--require-venv --python= --verbose,-v
@@ -34,15 +42,33 @@ _OWN = {
     "wheel": _BUILDING + "--wheel-dir,-w= --no-verify --build-option=",
     "lock": _BUILDING + "--output,-o=",
 }
-# Last in every table: see how Grammar resolves abbreviations.
+# Last in every table: see how OptionParser resolves abbreviations.
 _RECENT_GENERAL = " --resume-retries= --no-proxy-env "
 _RECENT = """
     --group= --build-constraint= --requirements-from-script= --only-deps,--only-dependencies
     --no-require-hashes --all-releases= --only-final= --refresh-package= --uploaded-prior-to=
 """
 
-FETCHING_SUBCOMMANDS = frozenset(_OWN)
+FETCHING_SUBCOMMANDS = frozenset(INSTALLERS["pip"].installs)
 INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links")
+
+# Its options are above: unlike the others', their order matters, so `parse` reads them itself.
+GRAMMAR = Grammar(
+    values={
+        "requirement": REQUIREMENT_FILES,
+        "requirements-from-script": REQUIREMENT_FILES,
+        "constraint": CONSTRAINT_FILES,
+        "build-constraint": CONSTRAINT_FILES,
+        "editable": EDITABLES,
+        **dict.fromkeys(INDEX_OPTIONS, INDEXES),
+    },
+    variables={
+        **dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), INDEXES),
+        "PIP_REQUIREMENT": REQUIREMENT_FILES,
+        "PIP_CONSTRAINT": CONSTRAINT_FILES,
+    },
+    version_marks=(),
+)
 
 
 class PipCommand(NamedTuple):
@@ -67,16 +93,18 @@ def parse(args: Sequence[str]) -> PipCommand | None:
     subcommand = _find_subcommand(args)
     if subcommand is None:
         return None
-    grammar = Grammar(_GENERAL + _RESOLVING + _OWN[subcommand.text] + _RECENT_GENERAL + _RECENT)
+    parser = OptionParser(_GENERAL + _RESOLVING + _OWN[subcommand.text] + _RECENT_GENERAL + _RECENT)
     options: list[Option] = []
     requirements: list[Word] = []
     doubtful: list[Word] = []
     options_end = len(args)
     after_unknown = False
-    for item in grammar.split(args):
+    for item in parser.split(args):
         if isinstance(item, Word):
-            if item != subcommand:
-                (doubtful if after_unknown else requirements).append(item)
+            if item != subcommand and after_unknown:
+                doubtful.append(item)
+            elif item != subcommand:
+                requirements.append(item)
         elif item.name:
             options.append(item)
         else:
@@ -89,7 +117,7 @@ def parse(args: Sequence[str]) -> PipCommand | None:
 
 def _find_subcommand(args: Sequence[str]) -> Word | None:
     after_unknown = False
-    for item in Grammar(_GENERAL + _RECENT_GENERAL).split(args):
+    for item in OptionParser(_GENERAL + _RECENT_GENERAL).split(args):
         if isinstance(item, Word):
             if item.text in FETCHING_SUBCOMMANDS:
                 return item

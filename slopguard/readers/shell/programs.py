@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from slopguard.core.installers import ANY_PROGRAM, PROGRAMS
 from slopguard.readers.shell.tokens import Token
-
-INSTALLERS = ("pip", "uv", "uvx", "pipx", "poetry", "pdm", "pipenv")
 
 _VERSIONED = re.compile(r"(pip|python|pypy|py)w?-?(?:[23][\d.]{0,6}[tx]?)?")
 # $PIP, ${UV_BIN}, $(VENV_PIP), $(which pip3), %PYTHON%
 _NAMED_VARIABLE = re.compile(
-    r"[$%{`](?:.*[^a-z])?(pipx|pipenv|pip|uvx|uv|poetry|pdm|sudo)[\d.]{0,5}"
+    rf"[$%{{`](?:.*[^a-z])?({ANY_PROGRAM}|sudo)[\d.]{{0,5}}"
     r"(?:_?(?:bin|cmd|command|exe|executable|path))?[ )}%`]{0,3}"
 )
 
@@ -30,7 +29,7 @@ def find_installer(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None
     if not words:
         return None
     name = program_name(words[0].text)
-    if name in INSTALLERS:
+    if name in PROGRAMS:
         return name, words[1:]
     if (
         name in ("python", "ipython")
@@ -48,7 +47,7 @@ def _find_module(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None:
         position += 1
         if not text.startswith("-"):
             name = program_name(text)
-            is_script = name in INSTALLERS and (name != text or "/" in text)
+            is_script = name in PROGRAMS and (name != text or "/" in text)
             return (name, words[position:]) if is_script else None
         option = text[1:].lstrip("bBdEiIOPqRsSuvx")
         if option.startswith("m"):
@@ -56,7 +55,7 @@ def _find_module(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None:
             if not module and position < len(words):
                 module, position = words[position].text, position + 1
             module = program_name(module.removesuffix(".__main__").removesuffix("._internal"))
-            return (module, words[position:]) if module in INSTALLERS else None
+            return (module, words[position:]) if module in PROGRAMS else None
         if option.startswith("c") or text == "-":
             return None
         position += option in ("W", "X", "-check-hash-based-pycs")

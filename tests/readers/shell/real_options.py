@@ -1,5 +1,5 @@
 """Asks real installers for their options. Run by a Python that has Poetry, PDM, pipx and Pipenv,
-with uv's path as argument, it prints slopguard/readers/shell/tables.py."""
+with uv's path as argument, it prints `_OPTIONS` for each module of readers/shell/grammars."""
 
 import argparse
 import functools
@@ -77,11 +77,6 @@ def options(installer, subcommand):
 
 
 def main():
-    print('"""The installers\' options, printed by tests/commands/real_options.py.\n')
-    print(
-        'Each key lists the subcommands that have those options; "" is the installer itself.\n"""'
-    )
-    print("\nOPTIONS = {")
     for installer, subcommands in SUBCOMMANDS.items():
         owners, groups = {}, {}
         for subcommand in ["", *subcommands]:
@@ -89,15 +84,14 @@ def main():
                 owners.setdefault(option, []).append(subcommand)
         for option, names in owners.items():
             groups.setdefault(",".join(names), []).append(option)
-        print(f'    "{installer}": {{')
+        print(f"# {installer}.py\n_OPTIONS = {{")
         for names, group in groups.items():
             key = "\n".join(f'"{part}"' for part in re.findall(".{1,70}", names)) or '""'
             lines = textwrap.wrap(" ".join(group), 86, break_on_hyphens=False)
             body = lines[0] if len(lines[0]) + len(names) < 80 and len(lines) == 1 else None
-            block = "".join(f"            {line}\n" for line in lines)
-            print(f'{key}: "{body}",' if body else f'{key}: """\n{block}        """,')
-        print("    },")
-    print("}")
+            block = "".join(f"        {line}\n" for line in lines)
+            print(f'{key}: "{body}",' if body else f'{key}: """\n{block}    """,')
+        print("}")
 
 
 if __name__ == "__main__":
