@@ -1,24 +1,41 @@
 """The list of commands."""
 
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from slopguard import __version__
-from slopguard.cli import allow, cache, checking, data, hook, mcp
-from slopguard.cli.fix import command as fix
-from slopguard.cli.setup import command as setup
-from slopguard.cli.watch import command as watch
+from slopguard.core.installers import LAUNCHERS
 
-# Plain help and errors: rich takes longer to load than a cached scan takes to run.
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 nothing blocked, 1 blocked, 2 bad usage or configuration, 3 unverified.",
-)
+# Each is a module of `cli.commands`. It has a function of that name or, for a group, an `app`.
+COMMANDS = ("scan", "check", "explain", "watch", "allow", "fix", "mcp", "hook", "init", "doctor")
+GROUPS = ("shims", "data", "cache")
+
+
+def build_app(asked: str = "") -> typer.Typer:
+    """With only the command that is `asked` for, or with all if there is no such command."""
+    # Plain help and errors: rich takes longer to load than a cached scan takes to run.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        epilog="Exit codes: 0 nothing blocked, 1 blocked, 2 bad usage or configuration, "
+        "3 unverified.",
+    )
+    app.callback()(_slopguard)
+    if asked == "--version":
+        return app
+    if asked in COMMANDS or asked in GROUPS:
+        _add_command(app, asked)
+        return app
+    for name in (*COMMANDS, *GROUPS):
+        _add_command(app, name)
+    for name in LAUNCHERS:
+        _add_installer(app, name)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -27,7 +44,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _slopguard(
     version: Annotated[
         bool,
@@ -37,29 +53,24 @@ def _slopguard(
     """Stop invented and squatted Python packages at commit and at install."""
 
 
-def _add_installer(name: str, summary: str) -> None:
+def _add_command(app: typer.Typer, name: str) -> None:
+    module = f"slopguard.cli.commands.{name}"
+    if name in GROUPS:
+        app.add_typer(resolve_name(f"{module}:app"), name=name)
+    else:
+        app.command()(resolve_name(f"{module}:{name}"))
+
+
+def _add_installer(app: typer.Typer, name: str) -> None:
+    """Chiefly for the help: `cli.main` starts an installer without any parser."""
+
     def run(context: typer.Context) -> None:
         from slopguard.gate.run import guard
 
         raise typer.Exit(guard(name, context.args))
 
+    summary = f"Run {name}, guarded; every later argument is {name}'s."
+    if name == "python":
+        summary = "Run python, with `-m pip` guarded."
     settings = {"allow_extra_args": True, "ignore_unknown_options": True}
     app.command(name, help=summary, add_help_option=False, context_settings=settings)(run)
-
-
-app.command()(checking.scan)
-app.command()(checking.check)
-app.command()(checking.explain)
-app.command()(watch.watch)
-for _name in ("pip", "uv", "uvx", "poetry", "pdm", "pipx"):
-    _add_installer(_name, f"Run {_name}, guarded; every later argument is {_name}'s.")
-_add_installer("python", "Run python, with `-m pip` guarded.")
-app.command()(allow.allow)
-app.command()(fix.fix)
-app.command()(mcp.mcp)
-app.command()(hook.hook)
-app.command()(setup.init)
-app.add_typer(setup.shims_app, name="shims")
-app.command()(setup.doctor)
-app.add_typer(data.app, name="data")
-app.add_typer(cache.app, name="cache")

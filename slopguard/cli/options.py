@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,20 @@ IndexUrl = Annotated[
     str | None, typer.Option("--index-url", metavar="URL", help="The Simple API address to ask.")
 ]
 ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="A project's name.")]
+AutoUpdate = Annotated[
+    bool | None,
+    typer.Option(
+        "--auto-update/--no-auto-update",
+        help="Refresh ranks and malware records in the background, in all your projects. "
+        "By default, asked once at a terminal.",
+    ),
+]
+
+
+def require_known(what: str, given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise UsageError(values.unknown(what, name, known))
 
 
 def project_name(spelling: str) -> Name:

@@ -8,9 +8,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
-from slopguard.core.errors import UsageError
-from slopguard.core.safety import printable, redact
-from slopguard.report.style import disarm
+from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
+from slopguard.core.model import Level
+from slopguard.core.safety import disarm, printable, redact
+
+_EXIT_CODES = {Level.BLOCK: EXIT_BLOCKED, Level.UNVERIFIED: EXIT_UNVERIFIED}
+
+
+def exit_code(verdict: Level) -> int:
+    return _EXIT_CODES.get(verdict, EXIT_OK)
+
+
+def at_terminal() -> bool:
+    """Whether there is a person to ask."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def show(text: str) -> None:
+    """Like `say`, but to standard output."""
+    lines = "".join(f"{printable(line)}\n" for line in redact(text).split("\n"))
+    deliver(lambda stream: stream.write(lines))
 
 
 def say(message: str) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from slopguard.core import log
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -17,7 +19,8 @@ _DELAY_SECONDS = 0.4
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if sys.stderr is None or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    can_draw = sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    if not can_draw or log.is_on():  # The bar would write over the log.
         yield None
         return
     bar = _Bar()

@@ -3,21 +3,18 @@
 import sys
 
 from slopguard.cli.setup.launch import EXIT_NOT_FOUND, NotFound, launch
-from slopguard.core.errors import EXIT_BUG, EXIT_INTERRUPTED, EXIT_USAGE, UsageError
+from slopguard.core import log
+from slopguard.core.errors import EXIT_INTERRUPTED
 
 
 def main() -> int:
     try:
+        log.start()
         return launch(sys.argv[1], sys.argv[2:])
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
-    except UsageError as error:
-        from slopguard.cli.output import say
-
-        say(f"slopguard: error: {error}")
-        return EXIT_NOT_FOUND if isinstance(error, NotFound) else EXIT_USAGE
     except Exception as error:
-        from slopguard.cli.crash import report_crash
+        from slopguard.cli.failures import report_failure
 
-        report_crash(error)
-        return EXIT_BUG
+        code = report_failure(error, prefix="slopguard: ")
+        return EXIT_NOT_FOUND if isinstance(error, NotFound) else code

@@ -28,3 +28,8 @@ def redact(text: str, *, keep_width: bool = False) -> str:
 
     text = _USERINFO.sub(lambda found: mask(found[0]), text)
     return _SECRET_PARAMETER.sub(lambda found: found[1] + mask(found[0][len(found[1]) :]), text)
+
+
+def disarm(text: str) -> str:
+    """CI runners obey these anywhere in a line of the log. The width stays."""
+    return text.replace("##[", "##\ufffd").replace("##vso[", "##vso\ufffd")

@@ -1,4 +1,4 @@
-"""What a pass of `watch` found different from the last one."""
+"""What a run of `watch` found different from the last one."""
 
 from __future__ import annotations
 

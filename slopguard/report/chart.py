@@ -1,4 +1,4 @@
-"""The geometry of the chart of open findings: one stacked bar a pass, on a 100 by 100 field."""
+"""The geometry of the chart of open findings: one stacked bar a run, on a 100 by 100 field."""
 
 from __future__ import annotations
 

@@ -65,7 +65,7 @@ def by_target(ordered: Iterable[ReportItem]) -> dict[str, list[ReportItem]]:
 
 
 def worth_telling(entry: ReportItem) -> bool:
-    """A target that was not read is told on every pass: its silence would look like good news."""
+    """A target that was not read is told on every run: its silence would look like good news."""
     return entry.change != "unchanged" or entry.is_whole_target
 
 

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from slopguard.core.safety import printable, redact
-from slopguard.report.style import disarm
+from slopguard.core.safety import disarm, printable, redact
 
 _MAX_CHARACTERS = 100
 _MAX_MARKED = 60

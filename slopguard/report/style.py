@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from slopguard.core.model import Level
-from slopguard.core.safety import printable, redact
+from slopguard.core.safety import disarm, printable, redact
 
 BOLD, DIM, BLUE = "1", "2", "1;34"
 LEVEL_COLOURS = {
@@ -20,11 +20,6 @@ LEVEL_COLOURS = {
 
 def clean(text: str) -> str:
     return disarm(printable(redact(text)))
-
-
-def disarm(text: str) -> str:
-    """CI runners obey these anywhere in a line of the log. The width stays."""
-    return text.replace("##[", "##\ufffd").replace("##vso[", "##vso\ufffd")
 
 
 def clipped(text: str, limit: int = 600) -> str:

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import slopguard
-from slopguard.cli.app import app
+from slopguard.cli.app import build_app
 from tests.support.commands import execute
 
 # A trailing "=" marks an option that takes a value.
@@ -59,7 +59,7 @@ def assert_has(keys, found):
 
 @pytest.mark.parametrize(("words", "options"), COMMANDS.items())
 def test_commands_and_options(words, options):
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(build_app())
     for word in words.split():
         command = command.commands[word]
     assert_has(

@@ -10,14 +10,17 @@ from typing import Any
 from slopguard.cli.setup.files import line_end, read_text
 from slopguard.cli.setup.init import Job
 from slopguard.core.errors import UsageError
+from slopguard.core.installers import STEMS
 from slopguard.store.config.files import display
 from slopguard.store.paths import home_dir
 
 # Above the hook's own deadline: an agent that stops waiting runs the command.
 _SECONDS = 30
+# Cursor's matcher has no flag for ignoring case.
+_ANY_INSTALLER = "|".join("".join(f"[{c.upper()}{c}]" for c in stem) for stem in STEMS)
 # Cursor documents no neutral answer, so the hook sees only commands that may concern it.
 _CURSOR_COMMANDS = (
-    r"[Pp][Ii][Pp]|[Uu][Vv]|[Pp]oetry|POETRY|pdm|PDM|slopguard|SLOPGUARD|commit|no-verify|hooks"
+    rf"{_ANY_INSTALLER}|slopguard|SLOPGUARD|commit|no-verify|hooks"
     r"|requirements|import |\.toml|\.cursor|\.claude|>>|\b(rm|mv|cp|sed|tee|patch|apply)\b"
 )
 _PLACES = {
@@ -74,8 +77,9 @@ def add_agent_hook(agent: str, user: bool, job: Job) -> None:
     if after == before:
         job.show(f"kept the hook in {display(path)}")
     else:
-        # The user's own files may be links to anywhere.
-        (job._replace(root=Path(path.resolve().anchor)) if user else job).change(path, after)
+        if user:  # The user's own files may be links to anywhere.
+            job = job._replace(root=Path(path.resolve().anchor))
+        job.change(path, after)
         if agent == "codex":
             job.show("to do: trust the new hook with /hooks in Codex")
     if '"disableAllHooks"' in after and json.loads(after.lstrip("\ufeff")).get("disableAllHooks"):

@@ -6,6 +6,7 @@ from pathlib import Path
 import tomlkit
 
 from slopguard.cli.setup.files import line_end, read_text, write_text
+from slopguard.cli.stdin import ask
 from slopguard.store.config.files import display, read_file, user_path
 
 KEY = "auto-update"
@@ -44,3 +45,7 @@ def _write(path: Path, text: str, choice: bool, *, replacing: bool) -> None:
 
 def _line(value: object) -> str:
     return f"{KEY} = {str(value).lower()}"
+
+
+def ask_about_auto_update() -> bool | None:
+    return ask("Keep download ranks and malware records current, in the background?")

@@ -30,7 +30,7 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
         yield "Reference index", [reference]
         yield "Data", list(_data(settings))
         yield "Hooks", [hooks.check(settings.root)]
-    names = installers or [name for name in shims.INSTALLERS if shims.real_program(name)]
+    names = installers or [name for name in shims.SHIM_NAMES if shims.real_program(name)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         proofs = list(pool.map(prove, dict.fromkeys(names)))
     nothing = Check(State.UNPROVEN, "installers", "there is none on PATH to try")
@@ -38,7 +38,7 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
 
 
 def _concerns(check: Check, installers: Sequence[str]) -> bool:
-    is_installer = check.subject in shims.INSTALLERS or check.subject.startswith("pip3")
+    is_installer = check.subject in shims.SHIM_NAMES or check.subject.startswith("pip3")
     return check.subject in installers or not is_installer
 
 

@@ -21,18 +21,11 @@ from slopguard.cli.setup.canary import CANARY, CARRIER, HOST, CanaryIndex, servi
 from slopguard.cli.setup.checks import Check, State
 from slopguard.cli.setup.launch import DISABLE
 from slopguard.core.errors import EXIT_BLOCKED
+from slopguard.core.installers import INSTALLERS, PROGRAMS
 from slopguard.core.programs import installer_of, is_shim, on_path
 from slopguard.store.paths import home_dir
 
 _SECONDS = 180
-_ARGUMENTS = {
-    "pip": ("install", "--target", "target"),
-    "uv": ("pip", "install"),
-    "uvx": (),
-    "poetry": ("add",),
-    "pdm": ("add",),
-    "pipx": ("install",),
-}
 _PROJECT = """\
 [project]
 name = "scratch"
@@ -48,7 +41,7 @@ source = [{{ name = "doctor", url = "{url}", priority = "primary" }}]
 distribution = false
 source = [{{ name = "pypi", url = "{url}" }}]
 """
-_HIDDEN = ("PIP_", "PIPX_", "UV_", "POETRY_", "PDM_", "SLOPGUARD_", "XDG_", "VIRTUAL", "CONDA_")
+_HIDDEN = (*(f"{name.upper()}_" for name in INSTALLERS), "SLOPGUARD_", "XDG_", "VIRTUAL", "CONDA_")
 _SCRATCH_FOLDERS = (
     *("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "XDG_CONFIG_DIRS", "TMPDIR", "TEMP", "TMP"),
     *("SLOPGUARD_HOME", "PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_TOOL_DIR", "PDM_CACHE_DIR"),
@@ -82,7 +75,7 @@ def prove(name: str) -> Check:
     program = next(on_path(name, os.environ))
     denied = _attempt(program, name, deny=True)
     if denied.fetched_canary:
-        return Check(State.FAULT, name, "NOT guarded: it fetched the canary", _cure(program))
+        return Check(State.FAULT, name, "NOT guarded: it fetched the canary", _fix_for(program))
     control = _attempt(program, name, deny=False)
     fix = f"see that `{name} --version` works, run `slopguard shims install`, and try again"
     if control.code != 0 or not control.fetched_canary:
@@ -94,7 +87,7 @@ def prove(name: str) -> Check:
     return Check(State.OK, name, "blocked the canary, and installed it in the control")
 
 
-def _cure(program: str) -> str:
+def _fix_for(program: str) -> str:
     if not is_shim(program):
         return "put the shim first on PATH, as said under Shims"
     if os.environ.get(DISABLE) == "1":
@@ -110,7 +103,7 @@ def _attempt(program: str, name: str, *, deny: bool) -> _Attempt:
             if name == "pipx":
                 _lend_shared_pip(Path(variables["PIPX_HOME"], "shared"))
             done = subprocess.run(
-                [program, *_ARGUMENTS[installer_of(name)], CARRIER],
+                [program, *_install_arguments(installer_of(name)), CARRIER],
                 cwd=work,
                 env=variables,
                 stdin=subprocess.DEVNULL,
@@ -122,6 +115,16 @@ def _attempt(program: str, name: str, *, deny: bool) -> _Attempt:
             return _Attempt(None, CANARY in index.fetched, str(error))
         output = done.stdout.decode(errors="replace")
         return _Attempt(done.returncode, CANARY in index.fetched, output)
+
+
+def _install_arguments(program: str) -> list[str]:
+    installer = PROGRAMS[program]
+    if program in installer.shorthands:
+        return []
+    arguments = installer.installs[0].split()
+    if program == "pip":  # It installs into its own environment, not the active one.
+        arguments += ["--target", "target"]
+    return arguments
 
 
 def _prepare(scratch: Path, index: CanaryIndex, *, deny: bool) -> tuple[Path, dict[str, str]]:
@@ -176,9 +179,11 @@ def _lend_shared_pip(copy: Path) -> None:
     if chosen := os.environ.get("PIPX_HOME"):
         homes = [Path(chosen)]
     places = [os.environ.get("PIPX_SHARED_LIBS"), *(home / "shared" for home in homes)]
-    if shared := next(filter(os.path.isdir, map(os.path.expanduser, filter(None, places))), None):
-        # With new dates, so that pipx sees no reason to upgrade it.
-        shutil.copytree(shared, copy, symlinks=True, copy_function=shutil.copy)
+    for shared in (os.path.expanduser(place) for place in places if place):
+        if os.path.isdir(shared):
+            # With new dates, so that pipx sees no reason to upgrade it.
+            shutil.copytree(shared, copy, symlinks=True, copy_function=shutil.copy)
+            return
 
 
 def _is_proxy(name: str) -> bool:

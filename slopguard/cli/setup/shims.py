@@ -15,14 +15,15 @@ from slopguard.cli.setup.files import line_end, read_text, reporting, write_text
 from slopguard.cli.setup.launch import DISABLE
 from slopguard.cli.setup.shells import SHELLS
 from slopguard.core.errors import UsageError
+from slopguard.core.installers import GUARDED
 from slopguard.core.programs import SHIM_CODE, SHIM_MARK, is_shim, on_path
 from slopguard.store.paths import data_dir
 
-INSTALLERS = ("pip", "pip3", "uv", "uvx", "poetry", "pdm", "pipx")
+SHIM_NAMES = tuple(name for each in GUARDED for name in (*each.programs, *each.spellings))
 _VERSIONED = tuple(f"pip3.{minor}" for minor in range(8, 17))
 _RECORD = "edits.json"
 _GONE = "slopguard is no longer where its shims expect it, so nothing was run."
-_CURE = "Install it again and run: slopguard shims install. Or delete"
+_FIX = "Install it again and run: slopguard shims install. Or delete"
 
 # -E and -P: neither PYTHONPATH nor the working folder may put other code in slopguard's place.
 _POSIX = """\
@@ -33,7 +34,7 @@ if [ -x "$python" ] && [ -f {entry} ]; then
     exec "$python" -EPc '{code}' {name} "$@"
 fi
 echo "{name}: {gone}" >&2
-echo "{cure} $0" >&2
+echo "{fix} $0" >&2
 exit 127
 """
 _WINDOWS = """\
@@ -45,7 +46,7 @@ if not exist "{entry}" goto gone
 exit /b %errorlevel%
 :gone
 echo {name}: {gone} 1>&2
-echo {cure} "%~f0" 1>&2
+echo {fix} "%~f0" 1>&2
 exit /b 127
 """
 
@@ -70,7 +71,7 @@ def bin_folder() -> Path:
 def shim_files(name: str, *, windows: bool = sys.platform == "win32") -> dict[str, str]:
     """Texts by file name. Windows gets the sh form too, for Git Bash."""
     paths = {"python": sys.executable, "entry": str(Path(__file__).parents[1] / "shim.py")}
-    words = {"mark": SHIM_MARK, "code": SHIM_CODE, "name": name, "gone": _GONE, "cure": _CURE}
+    words = {"mark": SHIM_MARK, "code": SHIM_CODE, "name": name, "gone": _GONE, "fix": _FIX}
     files = {name: _POSIX.format(**words, **{k: shlex.quote(v) for k, v in paths.items()})}
     if windows:
         text = _WINDOWS.format(**words, **{k: v.replace("%", "%%") for k, v in paths.items()})
@@ -144,7 +145,7 @@ def _status_of(name: str) -> Check | None:
 
 
 def _names() -> list[str]:
-    names = [*INSTALLERS, *_VERSIONED]
+    names = [*SHIM_NAMES, *_VERSIONED]
     for place in os.get_exec_path():
         with suppress(OSError):
             found = (re.fullmatch(r"(pip3\.\d+t?)(\.exe)?", entry) for entry in os.listdir(place))

@@ -16,7 +16,7 @@ MOST_TELLING: tuple[Change, ...] = (
     *("quarantined", "registered", "new-owners"),
     *("new", "resolved", "unchanged"),
 )
-_HELD = "carried over from an earlier pass: it could not be checked this time"
+_HELD = "carried over from an earlier run: it could not be checked this time"
 
 
 class Standing(NamedTuple):

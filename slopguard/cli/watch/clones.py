@@ -86,7 +86,7 @@ class Clones:
                 _kill(process)
 
     def sweep(self) -> None:
-        """Remove the clones that no pass asks for, and what killed passes left."""
+        """Remove the clones that no run asks for, and what killed runs left."""
         with suppress(OSError):
             for path in self._folder.iterdir():
                 days = 1 if path.suffix == ".partial" else UNUSED_DAYS
@@ -130,7 +130,7 @@ class Clones:
         with tempfile.TemporaryFile() as errors:
             with self._lock:
                 if self._stopped:
-                    raise UnreadableError("the pass was interrupted")
+                    raise UnreadableError("the run was interrupted")
                 process = subprocess.Popen(
                     command,
                     cwd=self._folder,

@@ -1,4 +1,4 @@
-"""One pass. It is recorded last, so that one that ends early is repeated rather than lost."""
+"""One run. It is recorded last, so that one that ends early is repeated rather than lost."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def watch(
             outbox = _notify(report, memory.outbox, settings, say)
             passes.record(history, indexes.reference.url, tally.states, report.passes[-1], outbox)
         else:
-            say("warning: the report was cut short, so the next pass reports these changes again")
+            say("warning: the report was cut short, so the next run reports these changes again")
     for warning in history.warnings:
         say(f"warning: {warning}")
     return _exit_code(report, blind=bool(tally.unanswered))
@@ -66,7 +66,7 @@ def _notify(
         return ()
     offline = "was not called (offline)" if settings.offline else None
     if fault := offline or webhook.post(settings.webhook_url, alerts):
-        say(f"warning: the webhook {fault}; the next pass sends these changes again")
+        say(f"warning: the webhook {fault}; the next run sends these changes again")
         return alerts
     return ()
 

@@ -149,7 +149,7 @@ class TargetScanner:
     def _judge(self, read: _Read, is_clone: bool) -> TargetResult:
         folder, settings, found = read
         session = Session(settings, evidence=self._evidence)
-        session.scope.started = self._started  # What this pass has heard need not be asked again.
+        session.scope.started = self._started  # What this run has heard need not be asked again.
         guesses = guesses_among(session.resolve_imports(found).mentions)
         self._confirm(guesses, session.scope)
         report, judged = session.check_in_full(found)
@@ -195,7 +195,7 @@ def _fault(error: Exception) -> str:
 
 
 class _Rebase:
-    """Git dates and approvals need paths from the working folder; a pass reports the target's."""
+    """Git dates and approvals need paths from the working folder; a run reports the target's."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -1,4 +1,4 @@
-"""Posts a pass's changes as Slack-compatible JSON. The address is a secret, and is never shown."""
+"""Posts a run's changes as Slack-compatible JSON. The address is a secret, and is never shown."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+import httpx
+
+from slopguard.core import log
 from slopguard.core.model import Level, Location, Package, Problem, Report
 from slopguard.core.phrases import count, day_of
 from slopguard.core.safety import printable, redact
+from slopguard.evidence.index.network import load_network
 from slopguard.evidence.index.replies import NoAnswer
+from slopguard.evidence.index.transport import failure, transport_for
 from slopguard.evidence.workers import Workers
 from slopguard.store.passes import Alert
 
@@ -55,11 +60,6 @@ def digest(alerts: Iterable[Alert]) -> list[Alert]:
 
 def post(address: str, alerts: Sequence[Alert]) -> str | None:
     """Why it failed, if it did."""
-    import httpx
-
-    from slopguard.evidence.index.network import load_network
-    from slopguard.evidence.index.transport import failure, transport_for
-
     heading = f"slopguard watch: {count(sum(alert.changes for alert in alerts), 'change')}"
     text = "\n".join([heading, *(alert.text for alert in alerts)])
     message = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
@@ -75,8 +75,10 @@ def post(address: str, alerts: Sequence[Alert]) -> str | None:
         except httpx.TransportError as error:
             raise failure(error) from None
 
+    started = time.monotonic()
     # As a batch of one, for its deadline: httpx's time-outs apply to each read.
-    ((_, result),) = Workers().run([address], send, time.monotonic() + _SECONDS)
+    ((_, result),) = Workers().run([address], send, started + _SECONDS)
+    log.request("POST", "the webhook", result, started)
     if isinstance(result, NoAnswer):
         return str(result)
     return None if 200 <= result < 300 else f"answered HTTP {result}"

@@ -41,7 +41,7 @@ def test_a_sound_set_up(uv, make_venv, shim_folder, prepend, index, run, home, t
     done = run("doctor", env={"VIRTUAL_ENV": venv.path})
     assert done.code == 0, done
     assert done.out.count("blocked the canary, and installed it in the control") == 3
-    assert "known malware goes unseen\n           cure: run `slopguard data update`" in done.out
+    assert "known malware goes unseen\n           fix: run `slopguard data update`" in done.out
     assert (contents(home), contents(tmp_path), venv.installed()) == before
     assert set(index.asked()) == {"certifi", "packaging"}
 

@@ -55,7 +55,7 @@ class Pass(Result):
 
 @pytest.fixture
 def watch(index, capsys):
-    """A pass in this process, which spares the start-up of hundreds."""
+    """A run in this process, which spares the start-up of hundreds."""
 
     def one_pass(*arguments, format="json"):
         code = run(["watch", "--format", format, *map(str, arguments)])

@@ -105,7 +105,7 @@ def test_two_passes_take_turns(index, folder, chat):
     with start(app, "--webhook", chat.address) as first:
         assert asked.wait(20)
         with start(app, "--webhook", chat.address, stderr=subprocess.PIPE) as second:
-            assert b"waiting for another pass" in second.stderr.readline()
+            assert b"waiting for another run" in second.stderr.readline()
             go_on.set()
     assert (first.returncode, second.returncode, len(chat.requests)) == (1, 0, 1)
 

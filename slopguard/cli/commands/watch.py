@@ -1,4 +1,4 @@
-"""The arguments of watch."""
+"""The watch command."""
 
 import os
 from dataclasses import replace
@@ -10,6 +10,8 @@ import typer
 from slopguard.cli import options
 from slopguard.cli.output import deliver, say
 from slopguard.cli.progress import progress_bar
+from slopguard.cli.watch import run
+from slopguard.cli.watch.survey import SettingsSource
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Report
 from slopguard.core.settings import Settings
@@ -41,10 +43,7 @@ def watch(
         int, typer.Option(metavar="SECONDS", min=1, help="The time limit for fetching one target.")
     ] = 600,
 ) -> None:
-    """Scan many repositories, and report what changed since the last pass."""
-    from slopguard.cli.watch import run
-    from slopguard.cli.watch.survey import SettingsSource
-
+    """Scan many repositories, and report what changed since the last run."""
     write = writer_for(format, REPORT_FORMATS)
     load = partial(load_settings, index_url=index_url, offline=offline, strict=strict)
 

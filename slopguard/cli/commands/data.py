@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
+from slopguard.cli import options
 from slopguard.cli.output import deliver, say
-from slopguard.core.errors import EXIT_UNVERIFIED, UsageError
+from slopguard.core.errors import EXIT_UNVERIFIED
 from slopguard.core.phrases import count, day_of
 from slopguard.core.safety import printable
-from slopguard.store.config import values
+from slopguard.evidence.feeds.status import auto_update_status, statuses
+from slopguard.evidence.feeds.update import KINDS, feeds, refresh
+from slopguard.session.revisions import settings_at
+from slopguard.store.catalogue import catalogue
 from slopguard.store.config.loading import load_settings
+from slopguard.store.config.sources import Unusable, label
+from slopguard.store.datasets import RANKS, folder
 
 app = typer.Typer(
     help="Refresh or inspect download ranks, malware records and deny lists.", no_args_is_help=True
@@ -38,15 +44,7 @@ def update(
     ] = None,
 ) -> None:
     """Fetch the data. A source that fails keeps its old data."""
-    from slopguard.evidence.feeds.update import KINDS, feeds, refresh
-    from slopguard.session.revisions import settings_at
-    from slopguard.store.catalogue import catalogue
-    from slopguard.store.config.sources import Unusable, label
-    from slopguard.store.datasets import RANKS
-
-    for kind in kinds or ():
-        if kind not in KINDS:
-            raise UsageError(values.unknown("kind of data", kind, KINDS))
+    options.require_known("kind of data", kinds or (), KINDS)
     load = partial(load_settings, ranks_url=ranks_url, malware_url=malware_url)
     settings = load() if policy_from is None else settings_at(policy_from, load)
     chosen = [feed for feed in feeds(settings) if feed.kind in (kinds or KINDS)]
@@ -61,8 +59,10 @@ def update(
             failed = True
             continue
         line = f"{feed.kind}: {count(about.size, 'name')} as of {day_of(about.dated)}"
-        unused = feed.kind == RANKS and about.dated <= catalogue().bundled_at
-        say(f"{line}, from {about.source}" + ("; the bundled ranks stay in use" if unused else ""))
+        line += f", from {about.source}"
+        if feed.kind == RANKS and about.dated <= catalogue().bundled_at:
+            line += "; the bundled ranks stay in use"
+        say(line)
     if failed:
         raise typer.Exit(EXIT_UNVERIFIED)
 
@@ -70,9 +70,6 @@ def update(
 @app.command()
 def info() -> None:
     """Show what data is in use, and how old it is."""
-    from slopguard.evidence.feeds.status import auto_update_status, statuses
-    from slopguard.store.datasets import folder
-
     settings = load_settings()
     found = list(statuses(settings))
     rows = [("path", str(folder()))]

@@ -1,23 +1,22 @@
 """The fix command."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import Annotated, TextIO
 
 import typer
 
 from slopguard.cli import options
-from slopguard.cli.output import deliver, say
+from slopguard.cli.fix.edits import FileFix
+from slopguard.cli.fix.planning import plan_fixes
+from slopguard.cli.output import deliver, exit_code, say
 from slopguard.cli.progress import progress_bar
-from slopguard.cli.verdicts import exit_code
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Mention
 from slopguard.core.phrases import count
 from slopguard.report.style import BOLD, Pen, clean
+from slopguard.session import revisions
 from slopguard.session.options import Options
 from slopguard.store.config.loading import load_settings, start_for
-
-if TYPE_CHECKING:
-    pass
 
 _COLOURS = {"+": "32", "-": "31", "@": "36"}
 
@@ -34,9 +33,6 @@ def fix(
     index_url: options.IndexUrl = None,
 ) -> None:
     """Replace wrong names with the projects that were meant."""
-    from slopguard.cli.fix.planning import plan_fixes
-    from slopguard.session import revisions as run
-
     targets = paths or ["."]
     if "-" in targets:
         raise UsageError("-: fix edits files, so it cannot take standard input")
@@ -53,7 +49,7 @@ def fix(
         say(f"{_place(each.mention)}: left {each.mention.name}: {each.reason}")
     report = plan.report
     if written or Options().baseline_file(settings):
-        report = run.scan(targets, Options(), lambda _: settings)
+        report = revisions.scan(targets, Options(), lambda _: settings)
     summary = f"{count(written, 'name')} replaced" if plan.edits else "nothing to replace"
     if report.verdict is not Level.PASS:
         summary += f"; the verdict is {report.verdict}, and `slopguard scan` says why"
@@ -61,7 +57,7 @@ def fix(
     raise typer.Exit(exit_code(report.verdict))
 
 
-def _show(edit: "Edit") -> None:
+def _show(edit: FileFix) -> None:
     def write(stream: TextIO) -> None:
         pen = Pen.of(stream)
         for number, line in enumerate(edit.diff()):
@@ -75,7 +71,7 @@ def _show(edit: "Edit") -> None:
             say(f"{_place(each.mention)}: {each.name} is a guess at what was meant")
 
 
-def _agrees(edit: "Edit") -> bool:
+def _agrees(edit: FileFix) -> bool:
     print(f"Change {clean(edit.path)}? [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:
@@ -85,4 +81,5 @@ def _agrees(edit: "Edit") -> bool:
 
 def _place(mention: Mention) -> str:
     at = mention.location
-    return f"{clean(at.path)}:{f'cell {at.cell}:' if at.cell else ''}{at.line}"
+    cell = f"cell {at.cell}:" if at.cell else ""
+    return f"{clean(at.path)}:{cell}{at.line}"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from dataclasses import replace
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from slopguard.cli import options
-from slopguard.cli.output import say
+from slopguard.cli.output import at_terminal, say
 from slopguard.cli.progress import progress_bar
+from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.model import (
     Answer,
@@ -27,13 +27,13 @@ from slopguard.core.model import (
 from slopguard.core.phrases import listed
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
+from slopguard.report.wording import position
+from slopguard.session import Session
+from slopguard.session.approving import KNOWN_HARM, Proposal, named, propose
 from slopguard.store.config import values
+from slopguard.store.config.approvals import Unconfirmed, approve, terms
 from slopguard.store.config.files import display
 from slopguard.store.config.loading import load_settings
-
-if TYPE_CHECKING:
-    from slopguard.session import Session
-    from slopguard.session.approving import Proposal
 
 _WITH_EXTRAS = re.compile(r"(.+)\[([\w., -]+)\]")
 
@@ -71,10 +71,6 @@ def allow(
     index_url: options.IndexUrl = None,
 ) -> None:
     """Record approvals, each tied to whoever holds the name now."""
-    from slopguard.session import Session
-    from slopguard.session.approving import Proposal
-    from slopguard.store.config.approvals import Unconfirmed, approve, terms
-
     # Refuse bad usage before the index is asked.
     chosen = [_chosen(each, versions, with_dependencies) for each in names or ()]
     _check_usage(chosen, files or [], versions, rules or [], with_dependencies)
@@ -93,7 +89,8 @@ def allow(
         if with_dependencies:
             answers = {}
         _present(proposal, problems)
-        if answers := answers | proposal.answers:
+        answers |= proposal.answers
+        if answers:
             limited = {each.name: versions for each in chosen}
             path = approve(answers, reason, settings, user=user, versions=limited, **scope)
             approved = listed(list(answers), most=12)
@@ -110,8 +107,6 @@ def allow(
 
 
 def _chosen(argument: str, versions: str, with_dependencies: bool) -> Requirement:
-    from slopguard.session.approving import named
-
     found = _WITH_EXTRAS.fullmatch(argument)
     if found is None:
         return named(options.project_name(argument), versions)
@@ -124,8 +119,6 @@ def _chosen(argument: str, versions: str, with_dependencies: bool) -> Requiremen
 def _check_usage(
     chosen: list[Requirement], files: list[str], versions: str, rules: list[str], follows: bool
 ) -> None:
-    from slopguard.session.approving import KNOWN_HARM
-
     if not (chosen or files):
         raise UsageError("name a project to approve, or a file with --from")
     if versions and not chosen:
@@ -158,9 +151,6 @@ def _propose(
     session: Session, settings: Settings, chosen: list[Requirement], files: list[str]
 ) -> tuple[Proposal, list[Problem]]:
     """Also returns the places in the files that could not be read."""
-    from slopguard.collect.scanning import take_inventory
-    from slopguard.session.approving import propose
-
     if not files:
         return propose(session, chosen), []
     # A file that is named is read, even if scans leave it out.
@@ -172,14 +162,11 @@ def _propose(
 
 def _present(proposal: Proposal, problems: list[Problem]) -> None:
     """Lists the projects and, at a terminal, asks. Exits if the answer is no."""
-    from slopguard.report.wording import position
-
     for line in proposal.lines():
         say(printable(line))
     for problem in problems:
         say(f"Not read: {position(problem)}: {printable(problem.message)}")
-    at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-    if proposal.answers and at_terminal and not typer.confirm("Approve?", err=True):
+    if proposal.answers and at_terminal() and not typer.confirm("Approve?", err=True):
         say("Nothing was approved.")
         raise typer.Exit(EXIT_BLOCKED)
 

@@ -6,6 +6,7 @@ import typer
 
 from slopguard.cli.output import deliver, say
 from slopguard.core.safety import printable
+from slopguard.store.cache import cache_info, clear_cache
 
 app = typer.Typer(help="Inspect or clear the cache of index answers.", no_args_is_help=True)
 
@@ -13,8 +14,6 @@ app = typer.Typer(help="Inspect or clear the cache of index answers.", no_args_i
 @app.command()
 def info() -> None:
     """Show where the cache is and what it holds."""
-    from slopguard.store.cache import cache_info
-
     cache = cache_info()
     rows = {"path": str(cache.path), "size": f"{cache.size:,} bytes"}
     if cache.problem:
@@ -30,7 +29,5 @@ def info() -> None:
 @app.command()
 def clear() -> None:
     """Delete the cache."""
-    from slopguard.store.cache import clear_cache
-
     clear_cache()
     say("The cache is empty.")

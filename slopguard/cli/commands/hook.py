@@ -5,14 +5,11 @@ from typing import Annotated
 import typer
 
 from slopguard.agents.events import AGENTS
-from slopguard.core.errors import UsageError
-from slopguard.store.config import values
+from slopguard.agents.hook import serve
+from slopguard.cli import options
 
 
 def hook(agent: Annotated[str, typer.Argument(metavar="|".join(AGENTS))]) -> None:
     """Answer a coding agent's event on standard input. `init --agent` sets it up."""
-    from slopguard.agents.hook import serve
-
-    if agent not in AGENTS:
-        raise UsageError(values.unknown("agent", agent, AGENTS))
+    options.require_known("agent", [agent], AGENTS)
     serve(agent)

@@ -1,0 +1,1 @@
+"""A module for each command. `cli.app` loads only the one that was asked for."""

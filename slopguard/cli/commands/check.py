@@ -1,0 +1,35 @@
+"""The check command."""
+
+from typing import Annotated
+
+import typer
+
+from slopguard.cli import options
+from slopguard.cli.output import deliver, exit_code
+from slopguard.cli.progress import progress_bar
+from slopguard.cli.stdin import read_stdin
+from slopguard.report.formats import REPORT_FORMATS, writer_for
+from slopguard.session import scanning
+from slopguard.store.config.loading import load_settings
+
+
+def check(
+    requirements: Annotated[
+        list[str],
+        typer.Argument(metavar="REQUIREMENT...", help="As for pip; - reads one a line from stdin."),
+    ],
+    format: options.ReportFormat = "text",
+    output: options.Output = None,
+    offline: options.Offline = False,
+    strict: options.Strict = False,
+    index_url: options.IndexUrl = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Check package names."""
+    write = writer_for(format, REPORT_FORMATS)
+    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    stdin = read_stdin() if "-" in requirements else None
+    with progress_bar() as progress:
+        report = scanning.check(requirements, settings, stdin=stdin, progress=progress)
+    deliver(lambda stream: write(report, stream, verbose=verbose), output)
+    raise typer.Exit(exit_code(report.verdict))

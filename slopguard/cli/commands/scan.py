@@ -1,0 +1,94 @@
+"""The scan command."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slopguard.cli import options
+from slopguard.cli.output import deliver, exit_code
+from slopguard.cli.progress import progress_bar
+from slopguard.cli.stdin import read_stdin
+from slopguard.collect.tree import second_process
+from slopguard.core.model import Report
+from slopguard.report.formats import REPORT_FORMATS, writer_for
+from slopguard.session import scanning
+from slopguard.session.options import Options
+from slopguard.store.baseline import is_place_for_baseline
+from slopguard.store.config.loading import load_settings, start_for
+
+
+def scan(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH]...", help="Files, folders (default .) or - for stdin."),
+    ] = None,
+    format: options.ReportFormat = "text",
+    output: options.Output = None,
+    offline: options.Offline = False,
+    strict: options.Strict = False,
+    index_url: options.IndexUrl = None,
+    verbose: options.Verbose = False,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Check submodules and names against the real wheels.")
+    ] = False,
+    known_formats: Annotated[
+        bool, typer.Option("--known-formats", help="Skip files that a folder scan would not read.")
+    ] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="REV", help="Report only what was added since REV.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Accept the findings that FILE lists.")
+    ] = None,
+    write_baseline: Annotated[
+        bool, typer.Option("--write-baseline", help="Accept today's findings from now on.")
+    ] = False,
+    policy_from: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="Take settings, ignore comments and baseline from REV."),
+    ] = None,
+    no_config: Annotated[
+        bool,
+        typer.Option(
+            "--no-config", help="Disregard the project's settings, comments and baseline."
+        ),
+    ] = False,
+) -> None:
+    """Check the requirements and imports of files and folders."""
+    write = writer_for(format, REPORT_FORMATS)
+    if write_baseline and baseline is None and paths:
+        # In `--write-baseline FILE`, the file arrives among the paths.
+        named = next(filter(is_place_for_baseline, paths), None)
+        if named:
+            baseline = Path(named)
+            paths = [each for each in paths if each != named]
+    targets = paths or ["."]
+    if known_formats:
+        targets = scanning.of_known_format(targets)
+        if not targets and format == "text" and output is None:
+            return  # A hook stays quiet about a commit of other files.
+    scan_options = Options(since, baseline, write_baseline, policy_from, no_config)
+    load = partial(
+        load_settings,
+        index_url=index_url,
+        offline=offline,
+        strict=strict,
+        deep=deep,
+        project=not no_config,
+    )
+    scan_options.check()
+    stdin = read_stdin() if "-" in targets else None
+    with progress_bar() as progress, second_process.allowed():
+        if not targets:
+            report = Report(files=0)
+        elif since is None and policy_from is None:
+            settings = load(start_for(targets))
+            report = scanning.scan(targets, settings, scan_options, stdin=stdin, progress=progress)
+        else:
+            from slopguard.session import revisions  # Most scans need no git.
+
+            report = revisions.scan(targets, scan_options, load, stdin=stdin, progress=progress)
+    deliver(lambda stream: write(report, stream, verbose=verbose), output)
+    raise typer.Exit(exit_code(report.verdict))

@@ -1,0 +1,29 @@
+"""What is piped or typed in."""
+
+import sys
+
+from slopguard.cli.output import at_terminal
+from slopguard.core.errors import UsageError
+from slopguard.readers.limits import MAX_FILE_BYTES
+
+_ANSWERS = {"": True, "y": True, "yes": True, "n": False, "no": False}
+
+
+def read_stdin() -> bytes:
+    if sys.stdin is None:
+        raise UsageError("standard input is closed")
+    try:
+        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)  # One more tells that it goes on.
+    except OSError as error:
+        raise UsageError(f"standard input cannot be read: {error.strerror}") from None
+
+
+def ask(question: str) -> bool | None:
+    """Yes by default. None without a terminal, or if the answer is neither yes nor no."""
+    if not at_terminal():
+        return None
+    print(f"{question} [Y/n] ", end="", file=sys.stderr, flush=True)
+    typed = sys.stdin.readline()
+    if not typed:
+        return None
+    return _ANSWERS.get(typed.strip().lower())

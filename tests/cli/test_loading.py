@@ -1,0 +1,37 @@
+import sys
+
+import pytest
+
+from tests.support.commands import execute
+
+LOADED = """
+import sys
+from slopguard.cli.main import run
+run(sys.argv[1:])
+print(*sys.modules)
+"""
+
+
+def loaded_by(*arguments):
+    return set(execute(sys.executable, "-c", LOADED, *arguments).out.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("command", ["scan", "check"])
+def test_a_command_loads_neither_rich_nor_the_other_commands(command):
+    loaded = loaded_by(command, "--offline", "flask" if command == "check" else ".")
+    commands = {name for name in loaded if name.startswith("slopguard.cli.commands.")}
+    assert commands == {f"slopguard.cli.commands.{command}"}
+    assert not loaded & {"rich", "httpx", "slopguard.core.log_format"}
+
+
+def test_the_entry_points_start_light():
+    code = "import sys, slopguard.cli.main, slopguard.cli.shim; print(*sys.modules)"
+    loaded = set(execute(sys.executable, "-c", code).out.split())
+    assert "slopguard.core.installers" in loaded
+    assert not loaded & {"logging", "typer", "slopguard.core.model"}
+
+
+def test_a_mistyped_command_gets_a_suggestion(run):
+    result = run("scna")
+    assert result.code == 2
+    assert "'scan'" in result.err
