@@ -37,8 +37,9 @@ class Job(NamedTuple):
         before = read_text(path)
         if not self.dry_run:
             write_text(path, text)
-        verbs = ("create", "created") if before is None else ("change", "changed")
-        self.show(f"{f'would {verbs[0]}' if self.dry_run else verbs[1]} {display(path)}")
+        verb = "create" if before is None else "change"
+        action = f"would {verb}" if self.dry_run else f"{verb}d"
+        self.show(f"{action} {display(path)}")
         rows = difflib.unified_diff((before or "").splitlines(), text.splitlines(), n=0)
         for row in list(rows)[2:]:
             if not row.startswith("@@"):
@@ -65,7 +66,9 @@ def add_hook_entry(job: Job) -> None:
     path, hook = job.root / hooks.CONFIG, hooks.git_hook(job.root)
     if hook and hooks.is_plain_hook(hooks.active_script(hook)):
         job.show(f"kept the git hook {display(hook)}, which runs slopguard")
-    elif hooks.find_entry(text := read_text(path) or ""):
+        return
+    text = read_text(path) or ""
+    if hooks.find_entry(text):
         job.show(f"kept the entry in {display(path)}")
     else:
         job.change(path, hooks.with_entry(text, hooks.new_entry()))

@@ -129,9 +129,8 @@ def _status_of(name: str) -> Check | None:
         return None
     found = list(on_path(name, os.environ))
     if is_shim(found[0]):
-        if Path(found[0]).name in (texts := shim_files(name)) and (
-            read_text(Path(found[0])) in texts.values()
-        ):
+        first, current = Path(found[0]), shim_files(name)
+        if first.name in current and read_text(first) in current.values():
             return Check(State.OK, name, f"shim, then {real}")
         detail = f"{found[0]} was written by another installation of slopguard"
         return Check(State.WARN, name, detail, "run `slopguard shims install`")
@@ -170,7 +169,9 @@ def _add_line(name: str) -> str:
     if "\0" in text:
         raise UsageError(f"{path}: is not UTF-8, so add this line yourself: {line}")
     end = line_end(text)
-    added = f"{end if text and not text.endswith(end[-1]) else ''}{line}  # slopguard{end}"
+    added = f"{line}  # slopguard{end}"
+    if text and not text.endswith(end[-1]):
+        added = end + added
     created = [str(each) for each in (path, *path.parents) if not os.path.lexists(each)]
     # The record first: an edit that it does not list could never be undone.
     write_text(folder() / _RECORD, json.dumps([*_edits(), StartUpEdit(str(path), added, created)]))

@@ -108,7 +108,8 @@ def _compare_package(
             if not now.holders:
                 still_open[rule] = still_open[rule]._replace(holders=old.holders)
         elif standing.may_hide(rule) or (old.seen < unreadable_since and not registered):
-            still_open[rule], held = old._replace(missing=old.missing and not registered), True
+            still_open[rule] = old._replace(missing=old.missing and not registered)
+            held = True
             findings.append(replace(old.finding, change="unchanged"))
         elif now is None:
             resolved.append(replace(old.finding, change="resolved"))
@@ -128,6 +129,7 @@ def _compare_package(
 
 
 def _aged(before: Mapping[str, OpenFinding], rules: set[str]) -> dict[str, OpenFinding]:
+    """A finding that turns into another rule's as the project ages is still the same one."""
     later = {earlier: rule for rule, earlier in EARLIER_STAGE.items() if rule in rules}
     return {later.get(rule, rule): each for rule, each in before.items()}
 

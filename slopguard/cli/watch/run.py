@@ -41,8 +41,8 @@ def watch(
         tally = _Tally()
         with progress_bar() as progress:
             clones = Clones(git_seconds, offline=settings.offline)
-            survey = TargetScanner(settings, configuration, clones, progress)
-            for target, result in survey.run(targets):
+            scanner = TargetScanner(settings, configuration, clones, progress)
+            for target, result in scanner.run(targets):
                 tally.add(target, memory.states.get(target.key, passes.TargetState()), result)
         report = tally.report(memory.totals)
         if deliver(report):
@@ -52,7 +52,7 @@ def watch(
             say("warning: the report was cut short, so the next run reports these changes again")
     for warning in history.warnings:
         say(f"warning: {warning}")
-    return _exit_code(report, blind=bool(tally.unanswered))
+    return _exit_code(report, unanswered=bool(tally.unanswered))
 
 
 def _notify(
@@ -64,21 +64,23 @@ def _notify(
     alerts = webhook.digest([*unsent, *webhook.alerts_of(report)])
     if not alerts:
         return ()
-    offline = "was not called (offline)" if settings.offline else None
-    if fault := offline or webhook.post(settings.webhook_url, alerts):
+    fault: str | None = "was not called (offline)"
+    if not settings.offline:
+        fault = webhook.post(settings.webhook_url, alerts)
+    if fault:
         say(f"warning: the webhook {fault}; the next run sends these changes again")
         return alerts
     return ()
 
 
-def _exit_code(report: Report, *, blind: bool) -> int:
+def _exit_code(report: Report, *, unanswered: bool) -> int:
     new = {each.level for each in _open(report.packages, report.problems) if _is_news(each)}
     if Level.BLOCK in new:
         return EXIT_BLOCKED
     unread = any(
         each.rule == UNREADABLE_TARGET and each.change != "resolved" for each in report.problems
     )
-    return EXIT_UNVERIFIED if blind or unread or Level.UNVERIFIED in new else EXIT_OK
+    return EXIT_UNVERIFIED if unanswered or unread or Level.UNVERIFIED in new else EXIT_OK
 
 
 def _is_news(item: Finding | Problem) -> bool:
@@ -132,10 +134,10 @@ class _Tally:
 
     def _summary_notes(self) -> list[str]:
         widest_first = sorted(self._notes.items(), key=lambda each: -len(each[1]))
-        notes = [
-            f"{labels[0]}: {note}" if len(labels) == 1 < len(self._labels) else note
-            for note, labels in widest_first[:_MOST_NOTES]
-        ]
+        notes = []
+        for note, labels in widest_first[:_MOST_NOTES]:
+            concerns_one = len(labels) == 1 and len(self._labels) > 1
+            notes.append(f"{labels[0]}: {note}" if concerns_one else note)
         if (more := len(widest_first) - _MOST_NOTES) > 0:
             notes.append(f"{count(more, 'more note')}: `slopguard scan` shows a target's own.")
         if names := sorted(self.unanswered):

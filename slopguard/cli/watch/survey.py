@@ -86,11 +86,15 @@ class TargetScanner:
             readings = self._read_all(targets)
             self._confirm_declared([each for each in readings if isinstance(each, _Read)])
             for target, read in zip(targets, readings, strict=True):
+                if isinstance(read, str):
+                    yield target, read
+                    continue
+                result: TargetResult | str
                 try:
-                    judged = read if isinstance(read, str) else self._judge(read, not target.folder)
+                    result = self._judge(read, is_clone=not target.folder)
                 except Exception as error:
-                    judged = _fault(error)
-                yield target, judged
+                    result = _fault(error)
+                yield target, result
 
     def _read_all(self, targets: Sequence[Target]) -> list[_Read | str]:
         readings: list[_Read | str] = []
@@ -127,7 +131,7 @@ class TargetScanner:
         return _Read(folder, settings, found if trusted else without_comments(found))
 
     def _confirm_declared(self, readings: Sequence[_Read]) -> None:
-        """All targets' names together. A guess waits: a wheel may yet make it nobody's business."""
+        """All targets' names together. Guessed imports wait: a wheel may provide them."""
         groups: dict[tuple[str, ...], tuple[Settings, list[Mention]]] = {}
         for _, settings, found in readings:
             _, mentions = groups.setdefault(settings.private, (settings, []))

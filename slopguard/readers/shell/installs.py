@@ -164,7 +164,8 @@ def _filled(install: Install, found: _Found) -> Install:
     for role, word in found:
         # The pieces of an unquoted `name >= 1.0`.
         is_version = word.text.lstrip("<")[:1] in ("", ">", "=", "!")
-        is_version |= after_operator and word.text[:1].isdigit()
+        if after_operator and word.text[:1].isdigit():
+            is_version = True
         after_operator = word.text in ("==", ">=", "<=", "~=", "!=")
         if role == REQUIREMENTS and (is_version or after_operator):
             continue

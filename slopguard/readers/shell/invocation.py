@@ -44,7 +44,7 @@ def parse(name: str, args: Sequence[str]) -> Invocation:
     operands: list[Word] = []
     doubtful: list[Word] = []
     program, options_end, after_unknown = None, len(args), False
-    for item in grammar(installer, subcommand).split(args):
+    for item in option_parser(installer, subcommand).split(args):
         if isinstance(item, Option):
             if item.name:
                 options.append(item)
@@ -72,27 +72,27 @@ def parse(name: str, args: Sequence[str]) -> Invocation:
 
 
 @lru_cache(maxsize=64)
-def grammar(installer: str, subcommand: str) -> OptionParser:
-    described = grammar_of(installer)
-    tables = described.options.items()
+def option_parser(installer: str, subcommand: str) -> OptionParser:
+    grammar = grammar_of(installer)
+    tables = grammar.options.items()
     general = [table for owners, table in tables if "" in owners.split(",")]
     own = [table for owners, table in tables if subcommand in owners.split(",")]
     return OptionParser(
-        " ".join([*general, *own, described.unlisted]),
-        abbreviations=described.abbreviations,
+        " ".join([*general, *own, grammar.unlisted]),
+        abbreviations=grammar.abbreviations,
         short_equals=True,
     )
 
 
 def _find_subcommand(installer: str, args: Sequence[str]) -> list[Word]:
-    described = grammar_of(installer)
-    known = {name.split(" ")[0] for owners in described.options for name in owners.split(",")}
+    grammar = grammar_of(installer)
+    known = {name.split(" ")[0] for owners in grammar.options for name in owners.split(",")}
     words: list[Word] = []
     after_unknown = False
-    for item in grammar(installer, "").split(args):
+    for item in option_parser(installer, "").split(args):
         if isinstance(item, Word) and (words or item.text in known or not after_unknown):
             words.append(item)
-            if len(words) == 2 or item.text not in described.groups:
+            if len(words) == 2 or item.text not in grammar.groups:
                 break
         after_unknown = isinstance(item, Option) and item.may_take_next
     return words

@@ -77,12 +77,16 @@ class Lexer:
             elif redirect := self._redirect(closer):
                 items.append(redirect)
             elif operator := self._operator():
-                open_brackets = max(0, open_brackets + (operator == "(") - (operator == ")"))
+                if operator == "(":
+                    open_brackets += 1
+                elif operator == ")" and open_brackets:
+                    open_brackets -= 1
                 items.append(operator)
             else:
                 items.append(self._word(closer))
                 if closer == ")" and _is_word(items[-1], "in"):
-                    open_cases += len(items) > 2 and _is_word(items[-3], "case")
+                    if len(items) > 2 and _is_word(items[-3], "case"):
+                        open_cases += 1
                 elif open_cases and _is_word(items[-1], "esac"):
                     open_cases -= 1
         self._unclosed |= bool(closer)
@@ -104,9 +108,8 @@ class Lexer:
             return True
         if text[self._at] != "#" or (self._dialect == "cmd" and not self._prose):
             return False
-        while (
-            self._at < len(text) and text[self._at] != "\n" and not text[self._at] == closer == "`"
-        ):
+        ends = "\n`" if closer == "`" else "\n"
+        while self._at < len(text) and text[self._at] not in ends:
             self._at += 1
         return True
 
@@ -220,13 +223,19 @@ class Lexer:
         return True
 
     def _single_quoted(self, parts: list[Part], escapes: bool) -> None:
-        stops = re.compile("['" + "\\\\" * escapes + "\n" * self._by_line + r"]|\Z")
+        marks = "'"
+        if escapes:
+            marks += r"\\"
+        if self._by_line:
+            marks += r"\n"
+        stops = re.compile(rf"[{marks}]|\Z")
         while stop := stops.search(self._text, self._at):
             parts.append(self._take(stop.start(), quoted=True))
             code = _C_ESCAPE.match(self._text, stop.end()) if stop[0] == "\\" else None
             if code is None:
                 self._unclosed |= stop[0] != "'"
-                self._at += stop[0] in ("'", "\\")
+                if stop[0] in ("'", "\\"):
+                    self._at += 1
                 return
             char = _decode(code[0])
             parts.append(Part(Token(char, [self._source.offsets[self._at]] * len(char)), True))
@@ -258,10 +267,10 @@ class Lexer:
             return self._substitution(2, ")", quoted)
         if text[at] == "`" and self._dialect == "posix":
             return self._substitution(1, "`", quoted)
-        if match := (_CMD_VARIABLE if self._dialect == "cmd" else _VARIABLE).match(text, at):
-            return self._take(
-                match.end(), quoted, match[match.lastindex] if match.lastindex else ""
-            )
+        pattern = _CMD_VARIABLE if self._dialect == "cmd" else _VARIABLE
+        if match := pattern.match(text, at):
+            name = match[match.lastindex] if match.lastindex else ""
+            return self._take(match.end(), quoted, name)
         return self._take(at + 1, quoted)
 
     def _substitution(self, opening: int, closer: str, quoted: bool) -> Part:

@@ -24,7 +24,8 @@ def as_requirement(word: Token, installer: str) -> Token | None:
     name, rest = word.cut(0, named.end()), word.text[named.end() :].strip()
     if is_unknown(word.text):
         only_version = rest.startswith(("==", ">", "<=", "~=", "!=", "[", ";", "^"))
-        only_version |= installer != "pip" and rest.startswith("@$")
+        if installer != "pip" and rest.startswith("@$"):
+            only_version = True
         return name if only_version and not name.text.endswith("...") else None
     marks = grammar_of(installer).version_marks
     if not rest.startswith(marks) or rest.startswith(("==", "~=")) or "/" in rest or "\\" in rest:
@@ -34,6 +35,7 @@ def as_requirement(word: Token, installer: str) -> Token | None:
 
 
 def _specifier(constraint: str) -> str:
+    """A constraint such as Poetry's `^1.2` as pip would write it. Empty if it cannot be."""
     if "|" in constraint:
         return ""
     if constraint.startswith((">", "<", "!=", "~=")):

@@ -79,11 +79,13 @@ class OptionParser:
                 return
             name, takes_value = entry
             if takes_value:
-                start = end + (self._short_equals and word.text.startswith("=", end))
-                attached = word.text[end:]
-                value = (
-                    Word(word.text[start:], word.position, start) if attached else next(rest, None)
-                )
+                start = end
+                if self._short_equals and word.text.startswith("=", end):
+                    start += 1
+                if word.text[end:]:
+                    value: Word | None = Word(word.text[start:], word.position, start)
+                else:
+                    value = next(rest, None)
                 yield Option(name, word.position, value, lacks_value=value is None)
                 return
             yield Option(name, word.position)

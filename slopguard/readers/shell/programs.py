@@ -41,6 +41,7 @@ def find_installer(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None
 
 
 def _find_module(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None:
+    """The installer that Python runs, with `-m` or as a script."""
     position = 1
     while position < len(words):
         text = words[position].text
@@ -58,7 +59,8 @@ def _find_module(words: Sequence[Token]) -> tuple[str, Sequence[Token]] | None:
             return (module, words[position:]) if module in PROGRAMS else None
         if option.startswith("c") or text == "-":
             return None
-        position += option in ("W", "X", "-check-hash-based-pycs")
+        if option in ("W", "X", "-check-hash-based-pycs"):  # These take a value.
+            position += 1
     return None
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 from slopguard.readers.shell.lexer import Part
 from slopguard.readers.shell.tokens import Token, join
@@ -15,10 +16,17 @@ _MAX_ALTERNATIVES = 128
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\+?)=")
 
 
-def split_assignment(word: Token) -> tuple[str, bool, Token] | None:
-    """The name, whether it appends, and the value."""
+class Assignment(NamedTuple):
+    name: str
+    appends: bool
+    value: Token
+
+
+def split_assignment(word: Token) -> Assignment | None:
     match = _ASSIGNMENT.match(word.text)
-    return (match[1], bool(match[2]), word.cut(match.end())) if match else None
+    if match is None:
+        return None
+    return Assignment(match[1], bool(match[2]), word.cut(match.end()))
 
 
 class Variables:
@@ -44,11 +52,13 @@ class Variables:
 
     def expand(self, words: Sequence[list[Part]], split: bool = True) -> list[list[Token]]:
         """The words of a command, once for each combination of its variables' values."""
-        names = list({p.variable: 0 for word in words for p in word if p.variable in self._values})
+        used = dict.fromkeys(part.variable for word in words for part in word)
+        names = [name for name in used if name in self._values]
         choices: list[dict[str, Value]] = [{}]
         count = prod(len(self._values[name]) for name in names[:_MAX_ALTERNATIVES])
         size = sum(len(part.written.text) + 1 for word in words for part in word)
-        if 0 < len(names) <= _MAX_ALTERNATIVES >= count and self.spend(count * size):
+        is_few = len(names) <= _MAX_ALTERNATIVES and count <= _MAX_ALTERNATIVES
+        if names and is_few and self.spend(count * size):
             combinations = product(*map(self.get, names))
             choices = [dict(zip(names, values, strict=True)) for values in combinations]
         return [
@@ -79,5 +89,9 @@ class Variables:
 
 def _split(value: Token) -> tuple[Token, ...]:
     """At blanks. An empty field marks a blank at either end."""
-    edge = (Token.at(""),)
-    return (*edge * value.text[:1].isspace(), *value.split(), *edge * value.text[-1:].isspace())
+    fields = list(value.split())
+    if value.text[:1].isspace():
+        fields.insert(0, Token.at(""))
+    if value.text[-1:].isspace():
+        fields.append(Token.at(""))
+    return tuple(fields)

@@ -31,9 +31,11 @@ _OPENERS = ("if", "while", "until", "{", "case", "for", "select")
 _CLOSERS = ("fi", "done", "esac", "}")
 _KEYWORDS = (*_OPENERS, *_CLOSERS, "then", "elif", "else", "do", "!", "coproc")
 _DECLARERS = ("export", "local", "declare", "readonly", "typeset", "set")
+_LONGEST_PATH = 1024
 
 
 def enter(folder: str | None, target: str | None) -> str | None:
+    """The folder after `cd target`. "" is where the text starts, and None is not known."""
     if target is None or target == "-" or is_unknown(target):
         return None
     if not target.startswith(("/", "~")) and target[1:2] != ":":
@@ -41,7 +43,9 @@ def enter(folder: str | None, target: str | None) -> str | None:
             return None
         target = posixpath.join(folder, target)
     target = posixpath.normpath(target.replace("\\", "/"))
-    return None if len(target) > 1024 else "" if target == "." else target
+    if len(target) > _LONGEST_PATH:
+        return None
+    return "" if target == "." else target
 
 
 class Walker:
@@ -55,6 +59,7 @@ class Walker:
         self._inherited: Mapping[str, Token] = {}
         self._depth = 0
         self._branches = 0
+        """How many conditions enclose the command. Under one, an assignment may not happen."""
 
     def read(self, script: Token, dialect: Dialect) -> None:
         outer, self._dialect = self._dialect, dialect
@@ -112,6 +117,7 @@ class Walker:
         return output if len(alternatives) == 1 else None
 
     def _substitute(self, word: list[Part]) -> list[Part]:
+        """Follow each `$(...)`. Where its output is known, a made-up variable holds it."""
         parts = []
         for part in word:
             if part.items is not None:
@@ -136,13 +142,18 @@ class Walker:
                 continue
             if keyword == "time":  # Before a plain command, it is a wrapper.
                 following = [_plain(word) for word in words[start + 1 : start + 3]]
-                skipped = following[:1] == ["-p"]
-                if any(word in (*_KEYWORDS, "function") for word in following[skipped:][:1]):
-                    start += 1 + skipped
+                length = 1
+                if following[:1] == ["-p"]:
+                    following, length = following[1:], 2
+                if following and following[0] in (*_KEYWORDS, "function"):
+                    start += length
                     continue
             if keyword not in _KEYWORDS:
                 break
-            self._branches = max(0, self._branches + (keyword in _OPENERS) - (keyword in _CLOSERS))
+            if keyword in _OPENERS:
+                self._branches += 1
+            elif keyword in _CLOSERS and self._branches:
+                self._branches -= 1
             if keyword in ("for", "select") and len(words) > start + 1:
                 lists = self._variables.expand(words[start + 3 :])
                 values: list[Value] = [(word,) for each in lists for word in each]
@@ -177,20 +188,20 @@ class Walker:
         if lasting:
             # Splitting `$(a b c)` at its blanks would make false names.
             values: list[Value] = [
-                (each[2],) if each and not _has_substitution(each[2]) else None for each in found
+                (each.value,) if each and not _has_substitution(each.value) else None
+                for each in found
             ]
             if appends and len(values) > 1:
                 values = [None]
             elif appends:
-                values = [
-                    (join([*old, *new]),)
-                    if old and len(old) == 1 and new and self._variables.spend(len(old[0].text))
-                    else None
-                    for old in self._variables.get(name)
-                    for new in values
-                ]
+                values = [self._appended(old, values[0]) for old in self._variables.get(name)]
             self._variables.set(name, values, certain=not self._branches)
         return {name: first}
+
+    def _appended(self, old: Value, new: Value) -> Value:
+        if old and len(old) == 1 and new and self._variables.spend(len(old[0].text)):
+            return (join([*old, *new]),)
+        return None
 
     def run(self, command: Command) -> Token | None:
         """Returns what it prints, if that is known."""
@@ -218,9 +229,11 @@ class Walker:
     def _run_inner(self, command: Command, inner: wrappers.Inner, name: str) -> Token | None:
         assignments, count = dict(command.assignments), 0
         for word in inner.words:
-            if not (found := split_assignment(word)):
+            assignment = split_assignment(word)
+            if assignment is None:
                 break
-            assignments[found[0]], count = found[2], count + 1
+            assignments[assignment.name] = assignment.value
+            count += 1
         words = list(inner.words[count:])
         if name == "xargs" and words:
             fed = command.stdin or Token("$STDIN", [command.words[0].start] * 6)
@@ -237,7 +250,9 @@ class Walker:
         if command.redirections or command.assignments:
             self.commands.append(command._replace(words=()))
         folder, inherited, branches = self._folder, self._inherited, self._branches
-        self._folder, self._branches = command.folder, branches + (not same_shell)
+        self._folder = command.folder
+        if not same_shell:
+            self._branches += 1
         self._inherited = {k: v for k, v in command.assignments.items() if k in VARIABLES}
         self.read(text, dialect)
         self._inherited, self._branches = inherited, branches
@@ -289,13 +304,14 @@ def _statements(items: list[Item]) -> Iterator[tuple[list[list[Part]], list[Redi
 def _array_start(word: list[Part]) -> list[list[Part]]:
     """Rewrites the `name=` of `name=(a b)` as `$name =`."""
     found = split_assignment(word[0].written) if len(word) == 1 else None
-    if found is None or found[2].text:
+    if found is None or found.value.text:
         return []
     written = word[0].written
-    return [[Part(written, variable=found[0])], [Part(written.cut(len(found[0])))]]
+    return [[Part(written, variable=found.name)], [Part(written.cut(len(found.name)))]]
 
 
 def _feed(xargs: Sequence[Token], words: list[Token], fed: Token) -> list[Token]:
+    """The command that xargs runs: with its input at the end, or in place of the `-I` mark."""
     mark = ""
     for position, word in enumerate(xargs):
         if word.text.startswith("-I"):

@@ -1,6 +1,7 @@
 """Programs that run another command."""
 
 from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from slopguard.readers.shell import invocation
@@ -104,10 +105,12 @@ def _option(word: Token, valued: list[str]) -> tuple[str, Token]:
 def run_by(words: Sequence[Token]) -> Inner | None:
     """The command that `uv run`, `poetry run`, `find -exec` and the like start."""
     if program_name(words[0].text) == "find":
-        starts = (i for i, word in enumerate(words) if word.text in ("-exec", "-execdir"))
-        rest = words[next(starts, len(words)) + 1 :]
-        return Inner(rest[: next((i for i, w in enumerate(rest) if w.text in (";", "+")), None)])
-    installer, args = find_installer(words) or ("pip", ())
+        from_exec = list(dropwhile(lambda word: word.text not in ("-exec", "-execdir"), words))
+        return Inner(list(takewhile(lambda word: word.text not in (";", "+"), from_exec[1:])))
+    started = find_installer(words)
+    if started is None:
+        return None
+    installer, args = started
     if installer == "pip":
         return None
     command = invocation.parse(installer, [arg.text for arg in args])
@@ -151,14 +154,16 @@ def _is_start_option(arg: Token) -> bool:
 
 
 def _shell_script(args: Sequence[Token], stdin: Token | None, takes_user: bool) -> Token | None:
-    letters, remaining = "", iter(args)
+    letters: set[str] = set()
+    remaining = iter(args)
     for arg in remaining:
         if arg.text in ("--rcfile", "--init-file"):
             next(remaining, None)
         elif arg.text.startswith("--"):
-            letters += "c" * (arg.text == "--command")
+            if arg.text == "--command":
+                letters.add("c")
         elif arg.text.startswith(("-", "+")):
-            letters += "".join(set(arg.text) - set(letters))
+            letters.update(arg.text)
             if arg.text.endswith(("o", "O")):
                 next(remaining, None)
         elif "c" in letters:

@@ -19,7 +19,8 @@ def mended(text):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_only_the_name_changes(run, encoding):
-    comment = "# café: SKLearn\r\n"
+    declaration = {"utf-16-be": "\ufeff", "cp1252": "# coding: cp1252\r\n"}.get(encoding, "")
+    comment = declaration + "# café: SKLearn\r\n"
     lines = "SKLearn >= 1.0 ; python_version > '3'\t# why\r\n\r\nrequests\ncv2"
     path = Path("requirements.txt")
     path.write_bytes((comment + lines).encode(encoding))

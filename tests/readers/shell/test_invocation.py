@@ -4,7 +4,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from slopguard.readers.shell.invocation import grammar, parse
+from slopguard.readers.shell.invocation import option_parser, parse
 from slopguard.readers.shell.options import Word
 from tests.readers.shell.real_options import SUBCOMMANDS, uv_options
 
@@ -44,7 +44,7 @@ def test_agrees_with_uv_on_which_options_take_a_value(subcommand):
     assert len(entries) > 10
     for entry in entries:
         for spelling in entry.rstrip("=").split(","):
-            option = next(grammar("uv", subcommand).split([spelling, "next"]))
+            option = next(option_parser("uv", subcommand).split([spelling, "next"]))
             assert (option.known, bool(option.value)) == (True, entry.endswith("=")), spelling
 
 
