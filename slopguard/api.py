@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from slopguard.core import log
 from slopguard.core.model import Report
 from slopguard.report.json import write_json
 from slopguard.session import scanning
@@ -21,10 +22,17 @@ def check(
     strict: bool = False,
     index_url: str | None = None,
 ) -> Report:
-    """Judge requirements, each as pip would take it: `"requests>=2"`."""
-    wanted = [requirements] if isinstance(requirements, str) else list(requirements)
+    """Judge requirements, each as pip would take it: `"requests>=2"`.
+
+    One string with several lines, or with options such as `--hash`, is a requirements file.
+    """
+    log.start()
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
-    return scanning.check(wanted, settings)
+    if not isinstance(requirements, str):
+        return scanning.check(list(requirements), settings)
+    if "\n" in requirements or " --" in requirements:
+        return scanning.check([], settings, stdin=_as_file(requirements))
+    return scanning.check([requirements], settings)
 
 
 def scan(
@@ -36,6 +44,7 @@ def scan(
     index_url: str | None = None,
 ) -> Report:
     """Judge the packages that files and folders name."""
+    log.start()
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     targets = [os.fspath(path) for path in given]
     settings = load_settings(
@@ -54,9 +63,14 @@ def scan_text(
     index_url: str | None = None,
 ) -> Report:
     """Judge the packages in code, requirements or a whole chat answer."""
+    log.start()
     settings = load_settings(index_url=index_url, offline=offline, strict=strict, deep=deep)
+    return scanning.scan(["-"], settings, stdin=_as_file(text))
+
+
+def _as_file(text: str) -> bytes:
     # The mark outranks any `coding:` line, which cannot apply to text that is already decoded.
-    return scanning.scan(["-"], settings, stdin=text.encode("utf-8-sig", "replace"))
+    return text.encode("utf-8-sig", "replace")
 
 
 def to_dict(report: Report) -> dict[str, Any]:

@@ -1,14 +1,21 @@
-"""Which release a file's name stands for."""
+"""Which release a file's name stands for.
+
+packaging's parsers of file names are too strict for a guard: installers also take eggs, old archive
+types, and names that can be cut into project and version in more than one way.
+"""
 
 import re
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
+
+from packaging.version import Version
 
 from slopguard.core.model import Name, is_valid_name, normalise
 
 _ARCHIVE = re.compile(
     r"\.(?:whl|egg|zip|tgz|tbz|txz|tlz|tar(?:\.(?:gz|bz2|xz|lz|lzma|zst))?)\Z", re.IGNORECASE
 )
+_PYTHON_SUFFIX = re.compile(r"-py[123]\.?\d?\Z")
 _LONGEST_NAME = 512
 
 
@@ -62,20 +69,16 @@ def claim_for(project: Name, filename: str) -> Claim | None:
 
 def splits(stem: str) -> list[Claim]:
     """Each way to cut `name-version` in two."""
-    cuts = (found.start() for found in re.finditer("-", stem[:_LONGEST_NAME]))
-    return [
-        Claim(
-            normalise(stem[:cut]), plain_version(re.sub(r"-py[123]\.?\d?\Z", "", stem[cut + 1 :]))
-        )
-        for cut in cuts
-        if is_valid_name(stem[:cut])
-    ]
+    claims = []
+    for hyphen in re.finditer("-", stem[:_LONGEST_NAME]):
+        name, version = stem[: hyphen.start()], stem[hyphen.end() :]
+        if is_valid_name(name):
+            claims.append(Claim(normalise(name), plain_version(_PYTHON_SUFFIX.sub("", version))))
+    return claims
 
 
 def plain_version(text: str) -> str:
     """In its normal spelling; empty if it is no version."""
-    from packaging.version import Version
-
     try:
         return str(Version(text))
     except ValueError:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple, NewType
+
+from packaging.utils import InvalidName, canonicalize_name
 
 DAY = 86_400
 
@@ -20,17 +21,23 @@ Change = Literal["new", "registered", "quarantined", "new-owners", "unchanged", 
 Progress = Callable[[int, int], None]
 """Is told how many look-ups are done, and how many there are."""
 
-_SEPARATORS = re.compile(r"[-_.]+")
-_VALID_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,254}[A-Za-z0-9])?")
+_LONGEST_NAME = 256
 
 
 def normalise(spelling: str) -> Name:
-    return Name(_SEPARATORS.sub("-", spelling).lower())
+    return Name(canonicalize_name(spelling))
 
 
 def is_valid_name(spelling: str) -> bool:
     """Whether an index could hold this name. No other is put into an address."""
-    return _VALID_NAME.fullmatch(spelling) is not None
+    # Some releases of packaging let a final line break or a Kelvin sign through.
+    if len(spelling) > _LONGEST_NAME or not spelling.isascii() or spelling.endswith("\n"):
+        return False
+    try:
+        canonicalize_name(spelling, validate=True)
+    except InvalidName:
+        return False
+    return True
 
 
 class Level(StrEnum):

@@ -1,61 +1,36 @@
-"""Which releases a specifier selects. `packaging` is loaded only where text cannot tell."""
-
-from __future__ import annotations
+"""Which releases a specifier selects."""
 
 import re
 from collections.abc import Container, Iterator
 from functools import lru_cache
-from operator import eq, ge, gt, le, lt, ne
-from typing import TYPE_CHECKING
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
 
 from slopguard.core.model import Cooldown, Listing, Project, Release
 
-if TYPE_CHECKING:
-    from packaging.specifiers import SpecifierSet
-
-_PIN = re.compile(r"===?\s*([^\s,*]+)")
-_PLAIN_VERSION = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,18}){0,9}")
-_PLAIN_CLAUSE = re.compile(rf"([<>]=?|[=!]=) ?({_PLAIN_VERSION.pattern})")
-_OPERATORS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 _LOCAL_PART = re.compile(r"\+[A-Za-z0-9._-]+")
-_NAMES_PRERELEASE = re.compile(r"(?<!!)[=<>]\s*+[\d.!]++[-_]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
-_FINAL = re.compile(r"(?:\d+!)?\d+(?:\.\d+)*(?:\.post\d+)?(?:\+.*)?")
 
 
 def pinned_version(specifier: str) -> str | None:
-    found = _PIN.fullmatch(specifier.strip())
-    return found[1] if found else None
+    clauses = list(_parse(specifier) or ())
+    if len(clauses) != 1:
+        return None
+    (clause,) = clauses
+    if clause.operator in ("==", "===") and not clause.version.endswith("*"):
+        return clause.version
+    return None
 
 
 def satisfies(version: str, specifier: str) -> bool:
     """Local versions (`+cpu`) are judged by their public part."""
     if not specifier or pinned_version(specifier) == version:
         return True
-    if (plain := _compare_numbers(version, specifier)) is not None:
-        return plain
-    from packaging.version import InvalidVersion
-
-    parsed = _parse(specifier)
+    parsed = _parse(_LOCAL_PART.sub("", specifier))
     try:
         return parsed is not None and parsed.contains(version, prereleases=True)
-    except InvalidVersion:
+    except ValueError:  # No version, or one with more digits than Python converts.
         return False
-
-
-def _compare_numbers(version: str, specifier: str) -> bool | None:
-    """None unless the version and every bound are nothing but numbers, as most are."""
-    clauses = [_PLAIN_CLAUSE.fullmatch(clause.strip()) for clause in specifier.split(",")]
-    if None in clauses or not _PLAIN_VERSION.fullmatch(version):
-        return None
-    own = _numbers(version)
-    return all(_OPERATORS[each[1]](own, _numbers(each[2])) for each in clauses if each)
-
-
-def _numbers(version: str) -> list[int]:
-    numbers = list(map(int, version.split(".")))
-    while numbers and not numbers[-1]:
-        numbers.pop()
-    return numbers
 
 
 def covers(listing: Listing, version: str) -> bool:
@@ -73,8 +48,9 @@ def chosen_release(
     if older is None or older.yanked:
         return newest
     # No installer falls back from a final release to a pre-release that nobody asked for.
-    falls_to_prerelease = _FINAL.fullmatch(newest.version) and not _FINAL.fullmatch(older.version)
-    return newest if falls_to_prerelease and not _NAMES_PRERELEASE.search(specifier) else older
+    if _is_final(newest) and not _is_final(older) and not _names_prerelease(specifier):
+        return newest
+    return older
 
 
 def _best_match(project: Project, specifier: str, held: Container[str]) -> Release | None:
@@ -84,14 +60,14 @@ def _best_match(project: Project, specifier: str, held: Container[str]) -> Relea
         for release in reversed(project.releases):
             if release.version == pin:
                 return release
-    any_kind = _NAMES_PRERELEASE.search(specifier)
+    any_kind = _names_prerelease(specifier)
     prerelease = yanked = None
     for release in _matches(project, specifier):
         if release.version in held:
             continue
         if release.yanked:
             yanked = yanked or release
-        elif any_kind or _FINAL.fullmatch(release.version):
+        elif any_kind or _is_final(release):
             return release
         else:
             prerelease = prerelease or release
@@ -102,11 +78,24 @@ def _matches(project: Project, specifier: str) -> Iterator[Release]:
     return (each for each in reversed(project.releases) if satisfies(each.version, specifier))
 
 
+def _is_final(release: Release) -> bool:
+    try:
+        return not Version(release.version).is_prerelease
+    except InvalidVersion:
+        return False
+
+
+def _names_prerelease(specifier: str) -> bool:
+    parsed = _parse(specifier)
+    try:
+        return parsed is not None and bool(parsed.prereleases)
+    except ValueError:
+        return False
+
+
 @lru_cache(maxsize=4096)
 def _parse(specifier: str) -> SpecifierSet | None:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
     try:
-        return SpecifierSet(_LOCAL_PART.sub("", specifier))
+        return SpecifierSet(specifier)
     except InvalidSpecifier:
         return None

@@ -1,82 +1,76 @@
-"""Bytes to text, as the tool that owns each format would do it. Never raises."""
+"""Bytes to text, by the call that each format's own tool uses.
 
-import codecs
+Every function here raises Undecodable, which names the cause, for a file that the call refuses.
+"""
+
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from importlib.util import decode_source
 
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-)
-_PIP_CODING = re.compile(rb"(?:[^\n]*+\n)??#[^\n]*?coding[:=][^\S\n]*+([-\w.]+)")
-_PYTHON_CODING = re.compile(
-    rb"(?:[ \t\f]*+(?:#[^\r\n]*+)?(?:\r\n?|\n))??[ \t\f]*+#[^\r\n]*?coding[:=][ \t]*+([-\w.]+)"
-)
-_EDITOR_SUFFIX = re.compile(r"-(?:unix|dos|mac)$")
-_QUADRATIC_CODECS = ("punycode", "idna")
+# As far as git looks to call a file binary. A self-extracting script has its payload later.
+_HEAD_LENGTH = 8000
+# These codecs are for host names, and take quadratic time over a whole file.
+_SLOW_CODEC = re.compile(rb"(?i)coding[:=]\s*+[-_.]*+(punycode|idna)")
 
 
-class Decoded(NamedTuple):
-    text: str
-    fault: str | None = None
-    """Why the text may not be what the file's own tool would see."""
+class Undecodable(ValueError):
+    """The message is a clause: "it is not valid UTF-8 ..."."""
+
+    def __init__(self, reason: str, advice: str = "save it as UTF-8") -> None:
+        super().__init__(f"{reason}; {advice}")
 
 
-def decode_requirements(data: bytes) -> Decoded:
-    return _decode(data, _PIP_CODING)
+def decode_requirements(data: bytes) -> str:
+    """As pip does: by a byte-order mark, a `coding:` line or the locale."""
+    from pip_requirements_parser import auto_decode  # Slow to load, and a cached scan needs none.
+
+    _refuse_slow_codec(data)
+    return _decode(auto_decode, data)
 
 
-def decode_python(data: bytes) -> Decoded:
-    return _decode(data, _PYTHON_CODING)
+def decode_python(data: bytes) -> str:
+    _refuse_slow_codec(data)
+    return _decode(decode_source, data)
 
 
-def decode_toml(data: bytes) -> Decoded:
-    return _decode(data, None)
+def decode_yaml(data: bytes) -> str:
+    from yaml.reader import Reader, ReaderError
 
-
-def _decode(data: bytes, declaration: re.Pattern[bytes] | None) -> Decoded:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            text, fault = _decode_as(data[len(mark) :], encoding)
-            return Decoded(text.lstrip("\ufeff"), fault)
-    if declaration and (declared := declaration.match(data)):
-        return _decode_as(data, _EDITOR_SUFFIX.sub("", declared[1].decode()))
-    if data[1:4:2] == b"\0\0" and all(data[0:4:2]):
-        return _decode_as(data, "utf-16-le")
-    if data[0:4:2] == b"\0\0" and all(data[1:4:2]):
-        return _decode_as(data, "utf-16-be")
-    return Decoded(_undeclared(data))
-
-
-def _decode_as(data: bytes, encoding: str) -> Decoded:
     try:
-        codec = codecs.lookup(encoding).name
-        if codec in _QUADRATIC_CODECS:
-            raise LookupError(codec)
-        try:
-            return Decoded(data.decode(codec))
-        except UnicodeDecodeError as error:
-            if codec in ("utf-8", "ascii"):
-                # A stray byte hides no ASCII; one inside a name is reported where it stands.
-                return Decoded(_undeclared(data))
-            fault = f"byte {error.start + 1} is not valid {codec}, so the file may be misread"
-            return Decoded(data.decode(codec, "replace"), fault)
-    except (LookupError, ValueError):
-        fault = f"the declared encoding '{encoding[:40]}' is not usable; read as UTF-8 instead"
-        return Decoded(_undeclared(data), fault)
+        text: str = Reader(data).buffer
+    except ReaderError as error:
+        raise Undecodable(f"YAML refuses it at offset {error.position}: {error.reason}") from None
+    # The reader keeps the byte-order mark, and ends its text with a null.
+    return text[:-1].removeprefix("\ufeff")
 
 
-def _undeclared(data: bytes) -> str:
+def decode_utf8(data: bytes) -> str:
+    """For TOML, JSON and INI."""
+    return _decode(lambda raw: raw.decode("utf-8-sig"), data)
+
+
+def decode_document(data: bytes) -> str:
+    """For prose and scripts, whose tools accept any byte. A stray one hides no name."""
+    return _decode(lambda raw: raw.decode("utf-8-sig", "replace"), data)
+
+
+def _decode(call: Callable[[bytes], str], data: bytes) -> str:
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        import locale
+        text = call(data)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        if error.encoding.startswith("utf"):
+            raise Undecodable(f"line {line} is not valid {error.encoding.upper()}") from None
+        reason = f"line {line} is not valid in the encoding of its `coding:` line or of the locale"
+        raise Undecodable(reason, "if it is UTF-8, begin it with `# coding: utf-8`") from None
+    except (LookupError, SyntaxError, ValueError) as error:
+        raise Undecodable(f"it cannot be decoded ({str(error)[:100]})") from None
+    if "\0" in text[:_HEAD_LENGTH]:
+        raise Undecodable("it holds null bytes, so it is binary data, or UTF-16 or UTF-32 text")
+    return text
 
-        try:
-            return data.decode(locale.getencoding())  # What pip falls back to.
-        except (UnicodeDecodeError, LookupError):
-            return data.decode("cp1252", "replace")
+
+def _refuse_slow_codec(data: bytes) -> None:
+    for line in data.split(b"\n", 2)[:2]:
+        if found := _SLOW_CODEC.search(line):
+            raise Undecodable(f"it declares {found[1].decode()}, an encoding for host names")

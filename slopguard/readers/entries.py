@@ -66,7 +66,7 @@ class Entry(NamedTuple):
     def problem(self, message: str, at: int = 0, level: Level = Level.UNVERIFIED) -> None:
         self.source.problem(self.offset_of(at), message, level)
 
-    def refer(self, requirement: Parsed, at: int = 0) -> None:
+    def add_requirement(self, requirement: Parsed, at: int = 0) -> None:
         name, specifier, extras, url = requirement
         if url and LOCAL_ADDRESS.match(url):
             self.source.local_paths.append(url)
@@ -101,7 +101,7 @@ class Entry(NamedTuple):
 
     def salvage_name(self) -> None:
         if not self.expanded and (found := pep508.recognise_name(self.text)):
-            self.refer(Parsed(found[1]), found.start(1))
+            self.add_requirement(Parsed(found[1]), found.start(1))
 
 
 def add_standard(entry: Entry) -> None:
@@ -110,7 +110,7 @@ def add_standard(entry: Entry) -> None:
         entry.problem(TOO_LONG)
         return
     try:
-        entry.refer(pep508.parse(entry.text), len(entry.text) - len(entry.text.lstrip()))
+        entry.add_requirement(pep508.parse(entry.text), len(entry.text) - len(entry.text.lstrip()))
     except Invalid as fault:
         entry.reject(fault)
         entry.salvage_name()
@@ -128,11 +128,8 @@ def add_pip_style(entry: Entry, *, editable: bool = False) -> None:
     if not _NAME_AT.match(body) and (_is_path(path) or (editable and "${" not in path)):
         entry.source.local_paths.append(path)
         return
-    if (plain := pep508.parse_plain(text)) and is_valid_name(plain.name):
-        entry.refer(plain)
-        return
     try:
-        entry.refer(pep508.parse(body))
+        entry.add_requirement(pep508.parse(body))
     except Invalid as fault:
         _report(entry, fault)
         return
@@ -146,8 +143,8 @@ def add_pip_style(entry: Entry, *, editable: bool = False) -> None:
 def _is_path(text: str) -> bool:
     if _ROOTED_PATH.match(text):
         return True
-    telling = "/" in text or "\\" in text.rstrip("\\") or text.lower().endswith(_ARCHIVES)
-    return telling and _RELATIVE_PATH.fullmatch(text) is not None
+    looks_like_path = "/" in text or "\\" in text.rstrip("\\") or text.lower().endswith(_ARCHIVES)
+    return looks_like_path and _RELATIVE_PATH.fullmatch(text) is not None
 
 
 def _report(entry: Entry, fault: Invalid) -> None:
@@ -167,7 +164,7 @@ def _add_address(entry: Entry, url: str) -> None:
     if LOCAL_ADDRESS.match(url):
         entry.source.local_paths.append(url)
     elif label := _label_of(url):
-        entry.refer(label, max(url.rfind(label.name), 0))
+        entry.add_requirement(label, max(url.rfind(label.name), 0))
     else:
         shown = "this address" if entry.expanded else quoted(url)
         message = f"{shown} is a foreign source that names no project; it was not checked"

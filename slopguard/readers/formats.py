@@ -9,9 +9,11 @@ from types import MappingProxyType
 from typing import cast
 
 from slopguard.core.model import Problem, Reading
+from slopguard.core.safety import printable
 from slopguard.readers import documents, manifests
-from slopguard.readers.decoding import decode_requirements
-from slopguard.readers.format import Format, Reader
+from slopguard.readers.decoding import Undecodable, decode_python, decode_requirements
+from slopguard.readers.format import NO_FILE_NAME, Format, Reader
+from slopguard.readers.jinja import reread
 from slopguard.readers.limits import (
     MAX_FILE_BYTES,
     MAX_INDEXES,
@@ -34,28 +36,44 @@ _JINJA = re.compile(r"\{[{%#]")
 # The first whose name matches is taken, so setup.py comes before other Python files.
 FORMATS = {
     **manifests.FORMATS,
-    "pyproject": Format("manifests.pyproject", r".*/pyproject\.toml", True, ("toml",)),
-    "python": Format("python.imports", r".*\.py[iw]?", False, ("python", "python3", "py", "pycon")),
+    "pyproject": Format(
+        "manifests.pyproject", r".*/pyproject\.toml", manifest=True, fence_labels=("toml",)
+    ),
+    "python": Format(
+        "python.imports",
+        r".*\.py[iw]?",
+        fence_labels=("python", "python3", "py", "pycon"),
+        decode=decode_python,
+    ),
     "requirements": Format(
-        "manifests.requirements", _REQUIREMENTS_NAMES, True, ("requirements", "pip-requirements")
+        "manifests.requirements",
+        _REQUIREMENTS_NAMES,
+        manifest=True,
+        fence_labels=("requirements", "pip-requirements"),
+        decode=decode_requirements,
     ),
     **documents.FORMATS,
 }
+_NAMES = tuple(FORMATS)
+# Standard input, or a file whose name says nothing. It is most often a list of requirements.
+_UNKNOWN = Format("sniffing", NO_FILE_NAME, decode=decode_requirements)
 
 
 def format_of(path: str) -> str | None:
     """The format that a file's name implies; None if it is not picked up from a folder."""
     tail = "/".join(f"/{path}".replace("\\", "/").lower().rsplit("/", 2)[-2:])
     # No file system allows more, and the patterns are not linear.
-    found = _file_names().fullmatch(tail) if len(tail) <= _LONGEST_TAIL else None
-    return _NAMES[int(found.lastgroup[1:])] if found and found.lastgroup else None
-
-
-_NAMES = tuple(FORMATS)
+    if len(tail) > _LONGEST_TAIL:
+        return None
+    found = _file_names().fullmatch(tail)
+    if found is None or found.lastgroup is None:
+        return None
+    return _NAMES[int(found.lastgroup.removeprefix("f"))]
 
 
 @cache
 def _file_names() -> re.Pattern[str]:
+    """One pattern for all formats. The group "f3" matches the names of the fourth."""
     formats = enumerate(FORMATS.values())
     choices = "|".join(f"(?P<f{number}>{format.file_name})" for number, format in formats)
     return re.compile(choices, re.DOTALL)  # A file name may hold a line break.
@@ -65,15 +83,22 @@ def is_manifest(format: str | None) -> bool:
     return format in FORMATS and FORMATS[format].manifest
 
 
-_loaded: dict[str, Reader] = {}
+def _entry(format: str | None) -> Format:
+    if format is None:
+        return _UNKNOWN
+    if format not in FORMATS:
+        raise ValueError(f"no such format: {format!r}")
+    return FORMATS[format]
 
 
-def reader_for(format: str) -> Reader:
-    if format not in _loaded:
-        if format not in FORMATS:
-            raise ValueError(f"no such format: {format!r}")
-        _loaded[format] = cast(Reader, import_module(f"slopguard.readers.{FORMATS[format].module}"))
-    return _loaded[format]
+@cache
+def reader_for(format: str | None) -> Reader:
+    return cast(Reader, import_module(f"slopguard.readers.{_entry(format).module}"))
+
+
+def decode(data: bytes, format: str | None) -> str:
+    """Raises Undecodable."""
+    return _entry(format).decode(data)
 
 
 def read(
@@ -94,11 +119,25 @@ def read(
     if len(data) > MAX_FILE_BYTES:
         return Reading(problems=(Problem(path, 0, TOO_LARGE),))
     format = format or format_of(path)
-    decoded = reader_for(format).decode(data) if format else decode_requirements(data)
-    source = Source(path, decoded.text)
+    try:
+        text = decode(data, format)
+    except Undecodable as error:
+        return Reading(problems=(Problem(path, 0, printable(f"cannot read this file: {error}")),))
+    return read_text(path, text, format, environ=environ, deep=deep, stdlib=stdlib)
+
+
+def read_text(
+    path: str,
+    text: str,
+    format: str | None,
+    *,
+    environ: Mapping[str, str] = MappingProxyType({}),
+    deep: bool = False,
+    stdlib: bool = True,
+) -> Reading:
+    """As `read`, for text that is already decoded. With no format, the text itself decides."""
+    source = Source(path, text)
     source.wants_stdlib = stdlib or deep or format != "python"
-    if decoded.fault:
-        source.problem(None, decoded.fault)
     try:
         return _read(source, format, environ, deep)
     except OverLimit as limit:
@@ -119,19 +158,12 @@ def _read(source: Source, format: str | None, environ: Mapping[str, str], deep: 
     is_long = len(source.text) > MAX_LINES and format not in ("python", "notebook")
     if is_long and sum(map(source.text.count, _LINE_ENDS)) > MAX_LINES:
         raise OverLimit(MAX_LINES, "lines")
-    if format:
-        reader_for(format).read(source, environ)
-    else:
-        from slopguard.readers.sniffing import read_unknown
-
-        read_unknown(source, environ)
+    reader_for(format).read(source, environ)
     if deep and source.imports:
         from slopguard.readers.python.uses import with_uses
 
         source.imports = with_uses(source.imports, source.python)
-    if format and is_manifest(format) and _JINJA.search(source.text):
-        from slopguard.readers.jinja import reread
-
+    if is_manifest(format) and _JINJA.search(source.text):
         again = partial(reader_for(format).read, environ=environ)
         return reread(source, again, by_line=format == "requirements") or _finish(source)
     return _finish(source)

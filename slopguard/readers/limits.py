@@ -11,7 +11,7 @@ MAX_LINE_LENGTH = 100_000
 # Of TOML, YAML and JSON, and of the variables that setup.py goes through.
 MAX_DEPTH = 100
 
-# Further problems in the same file are counted. Its references are all still read.
+# Further problems in the same file are counted. Its requirements are all still read.
 MAX_PROBLEMS = 50
 
 # Expressions and strings that are gone through to tell what setup.py requires.

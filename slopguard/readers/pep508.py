@@ -1,31 +1,16 @@
 """One requirement string: its parts, or what is wrong with it and which name it still shows."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
-from slopguard.core.model import is_valid_name
-from slopguard.readers.source import quoted
+from packaging.markers import Marker
+from packaging.requirements import Requirement
 
-# The plain forms below are a strict subset of what packaging accepts. They spare nearly every
-# run its import.
+from slopguard.core.model import is_valid_name
+from slopguard.readers.source import as_clause, quoted
+
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*+(?<![._-])"
-_RELEASE = r"[0-9]{1,20}+(?:\.[0-9]{1,20}+)*+"
-_SUFFIXES = r"(?:(?:a|b|rc)[0-9]{1,20})?(?:\.post[0-9]{1,20})?(?:\.dev[0-9]{1,20})?"
-_CLAUSE = (
-    rf"(?:[=!]=[ ]*+{_RELEASE}\.\*"
-    rf"|(?:[=!<>]=|[<>]|~=(?=[ ]*+[0-9]++\.[0-9]))[ ]*+{_RELEASE}{_SUFFIXES})[ ]*+"
-)
-_TEST = (
-    r"(?:python_(?:full_)?version|os_name|sys_platform|implementation_name|extra"
-    r"|platform_(?:machine|system|python_implementation))"
-    r"""[ ]*+(?:[=!<>]=|[<>])[ ]*+(?:'[\w.* -]*+'|"[\w.* -]*+")"""
-)
-_PLAIN = re.compile(
-    rf"({_NAME})[ ]*+(?:\[({_NAME}(?:,[ ]*+{_NAME})*+)\][ ]*+)?"
-    rf"({_CLAUSE}(?:,[ ]*+{_CLAUSE})*+)?"
-    rf"(?:;[ ]*+{_TEST}(?:[ ]++(?:and|or)[ ]++{_TEST})*+)?",
-    re.ASCII,
-)
 
 # A name counts as recognisable if what follows could belong to a requirement, not to a sentence.
 _LEADING_NAME = re.compile(
@@ -54,38 +39,23 @@ class Invalid(ValueError):
         self.offset = offset
 
 
-def parse_plain(text: str) -> Parsed | None:
-    plain = _PLAIN.fullmatch(text)
-    if plain is None:
-        return None
-    name, extras, specifier = plain.groups("")
-    listed = tuple(sorted(set(extras.replace(" ", "").split(",")))) if extras else ()
-    return Parsed(name, specifier.replace(" ", ""), listed)
-
-
 def parse(text: str) -> Parsed:
-    requirement = parse_plain(text) or _parse_fully(text)
-    if not is_valid_name(requirement.name):
-        raise Invalid(f"{quoted(requirement.name)} is not a valid project name")
-    return requirement
-
-
-def _parse_fully(text: str) -> Parsed:
-    from packaging import requirements
-
     try:
-        parsed = requirements.Requirement(text)
-        specifier = str(parsed.specifier)
+        parsed = Requirement(text)
+        clauses = {str(clause) for clause in parsed.specifier}
     except RecursionError:
         raise Invalid("its marker is nested too deeply") from None
     except (ValueError, SyntaxError) as error:
         raise _diagnose(text, error) from None
+    if not is_valid_name(parsed.name):
+        raise Invalid(f"{quoted(parsed.name)} is not a valid project name")
+    # packaging forgets the order of the clauses, and reports show them as they were written.
+    written = "".join(text.split())
+    specifier = ",".join(sorted(clauses, key=lambda clause: (written.find(clause), clause)))
     return Parsed(parsed.name, specifier, tuple(sorted(parsed.extras)), parsed.url)
 
 
 def check_marker(text: str, start: int) -> None:
-    from packaging.markers import Marker
-
     try:
         Marker(text[start:].strip())
     except RecursionError:
@@ -100,8 +70,6 @@ def odd_character(text: str) -> Invalid | None:
     odd = _ODD_CHARACTER.search(text)
     if odd is None:
         return None
-    import unicodedata
-
     name = unicodedata.name(odd[0], "a control character").lower()
     reason = f"it holds U+{ord(odd[0]):04X} ({name}); retype that in plain ASCII"
     return Invalid(reason, odd.start())
@@ -116,7 +84,7 @@ def _diagnose(text: str, error: Exception, *, marker: bool = False) -> Invalid:
         return Invalid("'=' is not an operator; write '=='", equals.start())
     offset = getattr(error.__cause__, "span", (0, 0))[0]
     reason = str(error).partition("\n")[0]
-    return Invalid(quoted(reason[:1].lower() + reason[1:], limit=200)[1:-1], offset)
+    return Invalid(as_clause(reason), offset)
 
 
 def recognise_name(text: str) -> re.Match[str] | None:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from slopguard.core.installers import ANY_PROGRAM
+from slopguard.readers.documents.answer import read_advice
 from slopguard.readers.formats import reader_for
 from slopguard.readers.manifests import pyproject, requirements
 from slopguard.readers.python import imports as python
@@ -19,7 +21,7 @@ _SIGNS = {
     "pipfile": r"^\[(?:dev-)?packages\]$",
     "workflow": r"^(?:jobs|steps|stages|runs): *+$",
 }
-_COMMAND = re.compile(r"\b(?:pip[\d.x]*+|pipenv) ++install\b|\b(?:uv|poetry|pdm) add\b|^uvx ", re.M)
+_COMMAND = re.compile(rf"\b(?:{ANY_PROGRAM})[\d.]*+ ++(?:install|add)\b|^uvx ", re.M)
 _SENTENCE = re.compile(
     r"(?<![^\W\d_])[^\W\d_]++[,:]?(?: [^\W\d_]++[,:]?){2}|[^\W\d_]{2}[.!?]\s*+\Z"
 )
@@ -27,7 +29,7 @@ _DATA = re.compile(r'\s*+(?:[{<]|\[[\s"{\[]|import .* from [\'"])')
 _UNKNOWN = "cannot tell what kind of text this is; it was not checked"
 
 
-def read_unknown(source: Source, environ: Mapping[str, str]) -> None:
+def read(source: Source, environ: Mapping[str, str]) -> None:
     text = source.text
     if not text.strip():
         source.problem(None, "there is nothing to check: the input is empty")
@@ -36,8 +38,6 @@ def read_unknown(source: Source, environ: Mapping[str, str]) -> None:
     elif format := _sniff(text):
         reader_for(format).read(source, environ)
         if format == "python" and _COMMAND.search(text):
-            from slopguard.readers.documents.answer import read_advice
-
             read_advice(source)
     else:
         source.problem(None, _UNKNOWN)
@@ -57,10 +57,12 @@ def _sniff(text: str) -> str | None:
     lines = [line.partition("#")[0] for line in text.split("\n")]
     if any(map(_COMMAND.search, lines)):
         return "answer"
-    if requirements.recognises(text) and not (has_command and not "".join(lines).strip()):
+    is_all_comments = has_command and not "".join(lines).strip()
+    if requirements.recognises(text) and not is_all_comments:
         return "requirements"
-    is_prose = has_command or (_SENTENCE.search(text[:5000]) and not _DATA.match(text))
-    return "answer" if is_prose else None
+    if has_command or (_SENTENCE.search(text[:5000]) and not _DATA.match(text)):
+        return "answer"
+    return None
 
 
 def _is_fenced(text: str) -> bool:

@@ -22,6 +22,11 @@ def quoted(text: str, limit: int = 80) -> str:
     return f"'{shown}'" if len(shown) <= limit else f"'{shown[: limit - 3]}...'"
 
 
+def as_clause(error: str) -> str:
+    """A library's error, which may quote scanned text, made fit to follow a colon in a message."""
+    return quoted(error[:1].lower() + error[1:], limit=200)[1:-1]
+
+
 class Source:
     """Lines end at LF, CRLF or CR, as in an editor; `text` has LF for all three."""
 

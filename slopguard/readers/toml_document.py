@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from slopguard.readers.entries import Entry
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.pep508 import odd_character
-from slopguard.readers.source import Source, quoted
+from slopguard.readers.source import Source, as_clause, quoted
 from slopguard.readers.toml_positions import KeyPath, TomlPositions, TooDeep
 
 T = TypeVar("T")
@@ -54,10 +54,10 @@ class TomlDocument:
         if position and position[1]:
             before = text.split("\n")[: int(position[1]) - 1]
             offset = sum(len(line) + 1 for line in before) + int(position[2]) - 1
-        reason = _POSITION.sub("", error)
-        odd = odd_character(text[offset : offset + 1].strip("\n"))
-        shown = odd or quoted(reason[:1].lower() + reason[1:], limit=200)[1:-1]
-        self.source.problem(offset, f"invalid TOML, so some entries may be unchecked: {shown}")
+        reason = odd_character(text[offset : offset + 1].strip("\n")) or as_clause(
+            _POSITION.sub("", error)
+        )
+        self.source.problem(offset, f"invalid TOML, so some entries may be unchecked: {reason}")
 
     def peek(self, *path: str | int) -> Any:
         """The value, of whatever type, or None."""

@@ -14,7 +14,7 @@ from slopguard.readers.entries import Entry
 from slopguard.readers.ignores import ignores_after
 from slopguard.readers.limits import MAX_DEPTH, MAX_TOKENS, OverLimit
 from slopguard.readers.pep508 import odd_character
-from slopguard.readers.source import Source, quoted
+from slopguard.readers.source import Source, as_clause
 
 _TOO_DEEP = f"it is nested over the limit of {MAX_DEPTH} levels"
 _TAB = "it holds a tab; indent with spaces"
@@ -178,5 +178,5 @@ def _report(source: Source, language: str, at: int, reason: str, level: Level | 
         before = "".join(source.text[max(at - 200, 0) : at].split("\n")[-2:])
         character = "\xa0" if "\xa0" in before else source.text[at : at + 1].strip("\n")
         odd = _TAB if character == "\t" else odd_character(character)
-        shown = odd or quoted(reason[:1].lower() + reason[1:], limit=200)[1:-1]
+        shown = odd or as_clause(reason)
         source.problem(at, f"invalid {language}, so some entries may be unchecked: {shown}", level)

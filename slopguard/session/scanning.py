@@ -6,11 +6,12 @@ from pathlib import Path
 from slopguard.collect.changes.comments import without_comments
 from slopguard.collect.scanning import compile_inventory
 from slopguard.collect.tree.includes import follow
-from slopguard.collect.tree.targets import select
+from slopguard.collect.tree.targets import STDIN, select
 from slopguard.collect.tree.walk import format_in, format_of_script
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Problem, Progress, Report
+from slopguard.core.model import Problem, Progress, Reading, Report
 from slopguard.core.settings import Settings
+from slopguard.readers import formats
 from slopguard.session import Session
 from slopguard.session.baselines import check_with_baseline, load_baseline
 from slopguard.session.options import Options
@@ -69,18 +70,30 @@ def check(
     requirements: Sequence[str],
     settings: Settings,
     *,
-    problems: Sequence[Problem] = (),
+    stdin: bytes | None = None,
     progress: Progress | None = None,
 ) -> Report:
+    """Judge requirements given as arguments, and for "-" those in `stdin`, a requirements file."""
     from slopguard.readers.manifests.requirements import read_arguments
 
-    reading = read_arguments(requirements)
+    if stdin is None:
+        readings = [read_arguments(requirements)]
+    else:
+        arguments = [each for each in requirements if each != "-"]
+        readings = [read_arguments(arguments), formats.read(STDIN, stdin, format="requirements")]
+    inventory = Inventory()
+    for reading in readings:
+        _add_reading(reading, inventory)
+    with Session(settings, progress=progress) as session:
+        return session.check(inventory)
+
+
+def _add_reading(reading: Reading, inventory: Inventory) -> None:
     if reading.includes:
         folder = real_path(Path.cwd())
         reading = follow(reading, folder, within=find_root(folder), environ={})
-    paths = [
-        Problem(path, 0, "this is a path, not a name; give a project's folder to `slopguard scan`")
-        for path in reading.local_paths
-    ]
-    with Session(settings, progress=progress) as session:
-        return session.check(Inventory([*reading.mentions], [*problems, *reading.problems, *paths]))
+    inventory.mentions += reading.mentions
+    inventory.problems += reading.problems
+    for path in reading.local_paths:
+        message = "this is a path, not a name; give a project's folder to `slopguard scan`"
+        inventory.problems.append(Problem(path, 0, message))

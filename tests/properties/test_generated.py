@@ -7,7 +7,6 @@ from pathlib import Path
 
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from pip._internal.exceptions import InstallationError
 from pip._internal.req import req_file
@@ -15,7 +14,6 @@ from pip._internal.req.constructors import parse_req_from_line
 
 from slopguard.core.model import Level, normalise
 from slopguard.readers.formats import read
-from slopguard.readers.pep508 import parse_plain
 from tests.properties.fuzzing import SCALE, SEED
 
 
@@ -64,9 +62,7 @@ def as_pip_reads(data):
 
 
 @seeded
-@given(
-    st.lists(st.tuples(LINE, ENDING), max_size=4), st.sampled_from(["utf-8", "utf-16", "utf-32"])
-)
+@given(st.lists(st.tuples(LINE, ENDING), max_size=4), st.sampled_from(["utf-8", "utf-16"]))
 def test_requirements_agree_with_pip(lines, encoding):
     data = "".join(line + ending for line, ending in lines).encode(encoding)
     expected = list(as_pip_reads(data))
@@ -75,15 +71,6 @@ def test_requirements_agree_with_pip(lines, encoding):
     theirs = [(normalise(r.name), SpecifierSet(str(r.specifier)), r.extras) for r in expected if r]
     assert sum(p.level is Level.UNVERIFIED for p in found.problems) == expected.count(None)
     assert all(each in ours for each in theirs) if None in expected else ours == theirs
-
-
-@seeded
-@given(REQUIREMENT)
-def test_the_fast_path_accepts_only_what_packaging_does(text):
-    if plain := parse_plain(text):
-        parsed = Requirement(text)
-        assert (plain.name, set(plain.extras)) == (parsed.name, parsed.extras)
-        assert SpecifierSet(plain.specifier) == parsed.specifier
 
 
 def assert_agrees_with_ast(data, tree):

@@ -33,7 +33,7 @@ def files_in(path, head, line, files=FILES, end=",\n"):
     [
         ("uv.lock", UV, BY_URL),
         ("pylock.toml", PYLOCK, '{ url = "https://f.test/NAME", hashes = { sha256 = "DIGEST" } }'),
-        ("pylock.toml", PYLOCK, '{ name = "x", url = "https://f.test/NAME", hashes.sha256 = "DIGEST" }'),
+        ("pylock.toml", PYLOCK, '{ name="x", url="https://f.test/NAME", hashes.sha256="DIGEST" }'),
         ("poetry.lock", POETRY + "files", BY_NAME),
         ("poetry.lock", POETRY + "[metadata.files]\ndemo", BY_NAME),
         ("pdm.lock", PDM + "files", BY_NAME),

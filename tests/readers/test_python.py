@@ -82,7 +82,7 @@ def test_a_project_name_in_place_of_a_module():
 @pytest.mark.parametrize(
     "data",
     [
-        *("import é".encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        "import é".encode("utf-8-sig"),
         "#!/bin/python\n# coding: cp437\nimport é".encode("cp437"),
         b"# coding: utf-7\n# +AAo-import +AOk-",
         "import e\u0301".encode(),
@@ -93,7 +93,7 @@ def test_encodings(data):
 
 
 def test_binary_data_is_a_problem():
-    assert "null byte" in read("a.py", b"\x7fELF\0\xff").problems[0].message
+    assert "null byte" in read("a.py", b"\x7fELF\0\x01").problems[0].message
 
 
 @pytest.mark.parametrize(

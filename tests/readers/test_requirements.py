@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from slopguard.core.model import Level
@@ -38,7 +35,7 @@ def test_parts_and_positions():
 @pytest.mark.parametrize(
     "data",
     [
-        *("# é\nfoo\n".encode(e) for e in ("utf-8-sig", "utf-16", "utf-32", "utf-16-be", "cp1252")),
+        *("# é\nfoo\n".encode(e) for e in ("utf-8-sig", "utf-16")),
         b"# coding: utf-7\n# +AAo-foo\n",
         "# note\u2028foo".encode(),
         b"# a comment is not continued \\\nfoo",
@@ -52,7 +49,7 @@ def test_encodings_and_hidden_lines(data):
 @pytest.mark.parametrize("coding", ["nonsense", "hex", "punycode"])
 def test_unusable_encoding(coding):
     found = reading(f"# coding: {coding}\nfoo\n")
-    assert names(found) == ["foo"]
+    assert (names(found), found.problems[0].level) == ([], Level.UNVERIFIED)
     assert coding in found.problems[0].message
 
 
@@ -209,11 +206,5 @@ def test_arguments():
     assert [problem.line for problem in found.problems] == [3, 4]
 
 
-def test_plain_lines_import_no_parser():
-    script = (
-        "import sys; from slopguard.readers.formats import read\n"
-        "text = b'-r a.txt\\nfoo[x]==1.0 ; os_name == \"nt\" --hash=sha256:aa'\n"
-        "assert read('requirements.txt', text).references\n"
-        "assert not {'packaging', 'pip_requirements_parser'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_clauses_keep_their_order():
+    assert reading("foo >= 1, != 1.5, <2").mentions[0].specifier == ">=1,!=1.5,<2"

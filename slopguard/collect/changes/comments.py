@@ -12,6 +12,7 @@ from slopguard.collect.tree.walk import format_in, format_of_script
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Import, Mention, Problem, Requirement
 from slopguard.readers import formats
+from slopguard.readers.decoding import Undecodable
 from slopguard.store.disk import UnreadableError, display, read_regular_file
 
 _MARKER, _DEFACED = "slopguard:", "slopguard_"
@@ -64,15 +65,13 @@ def _not_quieted_before(quieted: list[Problem], path: Path, earlier: Earlier) ->
 
 def _quieted(path: Path) -> Iterator[Problem]:
     """Readers drop the problems that a comment covers; a second reading brings them back."""
-    with suppress(UnreadableError):
-        data = defaced = read_regular_file(path)
-        for encoding in ("utf-8", "utf-16-le", "utf-32-le"):
-            marker, other = (word.encode(encoding).rstrip(b"\0") for word in (_MARKER, _DEFACED))
-            defaced = defaced.replace(marker, other)
-        if defaced == data:
+    with suppress(UnreadableError, Undecodable):  # The first reading reports these.
+        format = format_in(path.parent, path.name) or format_of_script(path)
+        text = formats.decode(read_regular_file(path), format)
+        if _MARKER not in text:
             return
-        name, format = display(path), format_in(path.parent, path.name) or format_of_script(path)
-        said = {(p.cell, p.line) for p in formats.read(name, data, format=format).problems}
-        for problem in formats.read(name, defaced, format=format).problems:
+        name = display(path)
+        said = {(p.cell, p.line) for p in formats.read_text(name, text, format).problems}
+        for problem in formats.read_text(name, text.replace(_MARKER, _DEFACED), format).problems:
             if (problem.cell, problem.line) not in said:
                 yield replace(problem, text=problem.text.replace(_DEFACED, _MARKER))

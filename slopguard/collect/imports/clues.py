@@ -62,11 +62,7 @@ class Clues:
     @cached_property
     def _checkouts(self) -> dict[Name, Path]:
         """Repositories that are installed from, cloned, or submodules."""
-        files = self._tree.listing.files
-        paths = [
-            Path(at, name) for at in files for name in files[at] if files[at][name] != "python"
-        ]
-        paths.sort(key=lambda path: path.parts)
+        paths = [each.path for each in self._tree.listing.sources if each.format != "python"]
         found: dict[Name, Path] = {}
         for path in [self._tree.root / ".gitmodules", *paths]:
             with suppress(UnreadableError):

@@ -17,7 +17,7 @@ from slopguard.store.disk import UnreadableError
 
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 _MAX_NAMESPACE_FOLDERS = 200
-_RUN_FIRST = frozenset({"conftest.py", "__init__.py", "manage.py", "main.py"})
+_SET_UP_FILES = frozenset({"conftest.py", "__init__.py", "manage.py", "main.py"})
 
 
 class Local(IntEnum):
@@ -49,26 +49,26 @@ class FirstParty:
         self.top_roots = (tree.root, tree.root / "src")
         self._contents: dict[Path, _Contents] = {}
         self._packages: dict[Path, bool] = {}
-        self._code: dict[Path, bool] = {}
+        self._has_code: dict[Path, bool] = {}
         self._manifest_roots: dict[tuple[Path, ...], ImportRoots] = {}
-        self._edits: dict[Path, list[Path]] = {}
+        self._path_additions: dict[Path, list[Path]] = {}
 
     def roots_near(self, folder: Path, added: Sequence[str]) -> ImportRoots:
         """For a file in `folder` that itself puts the `added` folders on the path."""
         root = self._tree.root
         manifests = self._tree.manifests_above(folder)
-        same = tuple(manifest.real for manifest in manifests)
-        if same not in self._manifest_roots:
-            self._manifest_roots[same] = self._roots_of(manifests)
-        declared = self._manifest_roots[same]
-        certain = [*self.top_roots, *declared.certain, *self._fenced(folder, added)]
+        key = tuple(manifest.real for manifest in manifests)
+        if key not in self._manifest_roots:
+            self._manifest_roots[key] = self._roots_of(manifests)
+        declared = self._manifest_roots[key]
+        certain = [*self.top_roots, *declared.certain, *self._inside_tree(folder, added)]
         # A module of a package may be run as a script, but mostly is not.
         probable = [folder]
         if not self.is_package(folder):
             certain.append(folder)
         for above in folders_up(folder, root):
             # A relative path starts from wherever the program is run.
-            probable += self._fenced(above, added)
+            probable += self._inside_tree(above, added)
             probable += self._added_by_set_up(above)
             if self.is_package(above):
                 if above == root:
@@ -81,15 +81,15 @@ class FirstParty:
 
     def _added_by_set_up(self, folder: Path) -> list[Path]:
         """What the files that run before the others in a folder put on the path."""
-        if folder not in self._edits:
-            self._edits[folder] = []
-            for name in _RUN_FIRST.intersection(self._tree.files.names_in(folder)):
+        if folder not in self._path_additions:
+            self._path_additions[folder] = []
+            for name in _SET_UP_FILES.intersection(self._tree.files.names_in(folder)):
                 with suppress(UnreadableError):
-                    added = self._tree.load(
-                        ListedFile(folder / name, "python")
-                    ).reading.import_roots
-                    self._edits[folder] += self._fenced(folder, added)
-        return self._edits[folder]
+                    document = self._tree.load(ListedFile(folder / name, "python"))
+                    self._path_additions[folder] += self._inside_tree(
+                        folder, document.reading.import_roots
+                    )
+        return self._path_additions[folder]
 
     def has(self, folder: Path, module: str) -> bool:
         return self._find_under(folder, [module]) is Local.YES
@@ -125,7 +125,9 @@ class FirstParty:
             folder /= part
             if self.is_package(folder):
                 return Local.YES
-        return Local.NAMESPACE if folder != root and self._holds_code(root / parts[0]) else Local.NO
+        if folder != root and self._holds_code(root / parts[0]):
+            return Local.NAMESPACE
+        return Local.NO
 
     def _roots_of(self, manifests: Iterable[Document]) -> ImportRoots:
         roots: list[Path] = []
@@ -135,23 +137,21 @@ class FirstParty:
             for written in manifest.reading.local_paths:
                 path = _plain_path(written)
                 projects.add(_project_named_by(path))
-                for folder in self._fenced(manifest.folder, [path]):
+                for folder in self._inside_tree(manifest.folder, [path]):
                     roots += [folder, folder / "src"]
                     owners += self._tree.manifests_in(folder)
             for owner in owners:
                 roots += [owner.folder, owner.folder / "src"]
-                roots += self._fenced(owner.folder, owner.reading.import_roots)
+                roots += self._inside_tree(owner.folder, owner.reading.import_roots)
                 projects.update(owner.reading.own_projects, owner.reading.local_projects)
                 projects.update(map(normalise, extensions_in(owner.folder, self._tree.files)))
         return ImportRoots(_unique(roots), (), frozenset(projects))
 
-    def _fenced(self, base: Path, paths: Iterable[str]) -> list[Path]:
+    def _inside_tree(self, base: Path, paths: Iterable[str]) -> list[Path]:
         folders = []
         for path in paths:
-            try:
+            with suppress(UnreadableError):
                 folders.append(self._tree.files.locate(base / path))
-            except UnreadableError:
-                continue
         return folders
 
     def _parent_of_top_package(self, package: Path) -> list[Path]:
@@ -170,10 +170,12 @@ class FirstParty:
 
     def _holds_code(self, top: Path) -> bool:
         """A docker/ or redis/ folder of settings files is no module."""
-        if top not in self._code:
+        if top not in self._has_code:
             levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
-            self._code[top] = any(modules_from(name) for _, _, names in levels for name in names)
-        return self._code[top]
+            self._has_code[top] = any(
+                modules_from(name) for _, _, names in levels for name in names
+            )
+        return self._has_code[top]
 
     def _list(self, folder: Path) -> _Contents:
         if folder not in self._contents:

@@ -29,7 +29,7 @@ class _Attribution:
 
 
 @dataclass(frozen=True, slots=True)
-class _Surroundings:
+class _FolderContext:
     """What the files of one folder share."""
 
     folder: Path
@@ -46,20 +46,20 @@ class Resolver:
         self._settings = settings
         self._first_party = FirstParty(tree)
         self._clues = Clues(tree, self._first_party)
-        self._surroundings: dict[tuple[Path, tuple[str, ...], Path | None], _Surroundings] = {}
+        self._contexts: dict[tuple[Path, tuple[str, ...], Path | None], _FolderContext] = {}
         self._declared: dict[tuple[Path, ...], Declared] = {}
-        self._never_foreign: dict[str, bool] = {}
+        self._never_third_party: dict[str, bool] = {}
 
     def mentions(self, document: Document) -> Iterator[Import]:
-        around = None
+        context = None
         for statement in document.reading.imports:
             top = statement.module.partition(".")[0]
-            if top not in self._never_foreign:
-                self._never_foreign[top] = self._is_never_foreign(top)
-            if self._never_foreign[top]:
+            if top not in self._never_third_party:
+                self._never_third_party[top] = self._is_never_third_party(top)
+            if self._never_third_party[top]:
                 continue
-            around = around or self._around(document)
-            for found in self._attribute(statement, around):
+            context = context or self._context_of(document)
+            for found in self._attribute(statement, context):
                 yield Import(
                     found.project,
                     statement.location,
@@ -70,17 +70,17 @@ class Resolver:
                     possible_providers=found.possible_providers,
                     sought=found.sought,
                 )
-            yield from self._uses(statement, around)
+            yield from self._uses(statement, context)
 
-    def _is_never_foreign(self, top: str) -> bool:
-        """Most imports are settled here, whatever folder they stand in."""
+    def _is_never_third_party(self, top: str) -> bool:
+        """Most imports are decided here, whatever folder they stand in."""
         if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
             return True
         return any(self._first_party.has(root, top) for root in self._first_party.top_roots)
 
-    def _uses(self, statement: ImportStatement, around: _Surroundings) -> Iterator[Import]:
+    def _uses(self, statement: ImportStatement, context: _FolderContext) -> Iterator[Import]:
         for use in statement.uses:
-            if found := around.resolved.get((statement.module, use.through)):
+            if found := context.resolved.get((statement.module, use.through)):
                 yield Use(
                     found.project,
                     use.location,
@@ -92,16 +92,16 @@ class Resolver:
                     access=use,
                 )
 
-    def _attribute(self, statement: ImportStatement, around: _Surroundings) -> list[_Attribution]:
+    def _attribute(self, statement: ImportStatement, context: _FolderContext) -> list[_Attribution]:
         by_project: dict[Name, _Attribution] = {}
         sought: dict[Name, list[str]] = {}
         # Any name taken from a module may be a submodule, and another project's.
         names: list[str | None] = [name for name in statement.names if name != "*"]
         for name in names or [None]:
             key = (statement.module, name)
-            if key not in around.resolved:
-                around.resolved[key] = self._resolve(statement.module, name, around)
-            if found := around.resolved[key]:
+            if key not in context.resolved:
+                context.resolved[key] = self._resolve(statement.module, name, context)
+            if found := context.resolved[key]:
                 by_project.setdefault(found.project, found)
                 sought.setdefault(found.project, []).extend(found.sought)
         return [
@@ -109,11 +109,13 @@ class Resolver:
             for project, each in by_project.items()
         ]
 
-    def _resolve(self, module: str, name: str | None, around: _Surroundings) -> _Attribution | None:
+    def _resolve(
+        self, module: str, name: str | None, context: _FolderContext
+    ) -> _Attribution | None:
         """None where no third-party project is involved."""
         settings = self._settings
         parts = parts_of(module, name)
-        local = self._first_party.find(parts, around.roots)
+        local = self._first_party.find(parts, context.roots)
         if local is Local.YES or _is_listed(parts, settings.first_party + settings.host_modules):
             return None
         for prefix in _prefixes(parts):
@@ -121,18 +123,18 @@ class Resolver:
                 return _Attribution(settings.import_map[prefix], max(module, prefix, key=len))
 
         known = known_about(module, name)
-        if project := around.declared.provider(parts, known.shortest, known.providers):
+        if project := context.declared.provider(parts, known.shortest, known.providers):
             return _Attribution(project, known.module)
-        if self._stands(local, known) or known.is_bare_namespace:
+        if self._is_local(local, known) or known.is_bare_namespace:
             return None
         if known.is_unambiguous:
             return _Attribution(known.providers[0].project, known.module)
-        return self._resolve_with_whole_tree(parts, known, around)
+        return self._resolve_with_whole_tree(parts, known, context)
 
     def _resolve_with_whole_tree(
-        self, parts: Sequence[str], known: Known, around: _Surroundings
+        self, parts: Sequence[str], known: Known, context: _FolderContext
     ) -> _Attribution | None:
-        if self._stands(self._first_party.find(parts, self._first_party.roots_elsewhere), known):
+        if self._is_local(self._first_party.find(parts, self._first_party.roots_elsewhere), known):
             return None
         if project := self._declared_anywhere.provider(parts, known.shortest, known.providers):
             return _Attribution(project, known.module)
@@ -141,38 +143,38 @@ class Resolver:
             return _Attribution(best.project, known.module)
         own_name = ".".join(parts[: known.shortest])
         last_part = parts[known.shortest - 1]
-        possible = around.declared.sharing_a_word(last_part)
+        possible = context.declared.sharing_a_word(last_part)
         possible += self._declared_anywhere.sharing_a_word(last_part)
         return _Attribution(
             best.project if best else normalise(own_name),
             known.module,
             guessed=True,
             possible_providers=tuple(dict.fromkeys(possible)),
-            excuse=self._clues.excuse(own_name, around.folder),
+            excuse=self._clues.excuse(own_name, context.folder),
             sought=(".".join(parts),),
         )
 
-    def _stands(self, local: Local, known: Known) -> bool:
-        """Whether a local match holds. A doubtful one never hides a ranked project."""
+    def _is_local(self, local: Local, known: Known) -> bool:
+        """Whether a local match counts. A doubtful one never hides a ranked project."""
         if local in (Local.YES, Local.NO):
             return local is Local.YES
         if local is Local.NAMESPACE and known.shortest > 1:
             return False
         return all(provider.rank is None for provider in known.providers)
 
-    def _around(self, document: Document) -> _Surroundings:
+    def _context_of(self, document: Document) -> _FolderContext:
         # A script, a notebook or an answer may declare projects for itself.
         own = [document] if document.reading.mentions else []
         folder, added = document.folder, document.reading.import_roots
         key = (folder, added, document.real if own else None)
-        if key not in self._surroundings:
+        if key not in self._contexts:
             manifests = own + self._tree.manifests_above(folder)
             same = tuple(manifest.real for manifest in manifests)
             if same not in self._declared:
                 self._declared[same] = Declared(manifests, self._tree.memory.manifests)
             roots = self._first_party.roots_near(folder, added)
-            self._surroundings[key] = _Surroundings(folder, roots, self._declared[same], {})
-        return self._surroundings[key]
+            self._contexts[key] = _FolderContext(folder, roots, self._declared[same], {})
+        return self._contexts[key]
 
     @cached_property
     def _declared_anywhere(self) -> Declared:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from slopguard.store.cache import Cache, CacheEntry
+from slopguard.store.versioning import code_version
 
 # A file written this recently could change again within one tick of its clock.
 SETTLING_NS = 2_000_000_000
@@ -110,6 +111,4 @@ class Memory:
 
 
 def _reader_version() -> bytes:
-    from slopguard.store.versioning import code_version
-
     return code_version(*_CODE_THAT_READS).encode()

@@ -28,17 +28,23 @@ _RECORDS: dict[str, Callable[..., object]] = {
     "includes": Include,
     "problems": Problem,
 }
-_place = attrgetter(*(field.name for field in fields(Location) if field.name != "path"))
+_location_fields = attrgetter(*(field.name for field in fields(Location) if field.name != "path"))
 
 
 def pack(reading: Reading) -> str:
     """Not for what `deep` reads. The path, which all locations share, is left out."""
-    plain = _differences(reading)
+    plain = _non_defaults(reading)
     for name in _RECORDS.keys() & plain.keys():
-        plain[name] = list(map(_differences, plain[name]))
+        plain[name] = list(map(_non_defaults, plain[name]))
     if reading.imports:
         plain["imports"] = [
-            (each.module, _place(each.location), each.names, each.excuse, sorted(each.ignores))
+            (
+                each.module,
+                _location_fields(each.location),
+                each.names,
+                each.excuse,
+                sorted(each.ignores),
+            )
             for each in reading.imports
         ]
     return json.dumps(plain)
@@ -56,10 +62,13 @@ def unpack(packed: str, path: str) -> Reading | None:
 
 
 def _members(name: str, members: list[Any], path: str) -> Any:
+    """One field of a reading, from its JSON."""
     if name == "imports":
         return tuple(
             [
-                ImportStatement(module, Location(path, *at), tuple(names), excuse, _set(ignores))
+                ImportStatement(
+                    module, Location(path, *at), tuple(names), excuse, _ignores(ignores)
+                )
                 for module, at, names, excuse, ignores in members
             ]
         )
@@ -68,7 +77,7 @@ def _members(name: str, members: list[Any], path: str) -> Any:
     return tuple(members)
 
 
-def _set(rules: list[str]) -> frozenset[str]:
+def _ignores(rules: list[str]) -> frozenset[str]:
     return frozenset(rules) if rules else _NO_IGNORES
 
 
@@ -77,25 +86,24 @@ def _record(kind: Callable[..., object], values: dict[str, Any], path: str) -> o
         if name == "location":
             values[name] = Location(path, *value)
         elif name == "ignores":
-            values[name] = _set(value)
+            values[name] = _ignores(value)
         elif name == "level":
             values[name] = Level(value)
         elif name == "path":
             values[name] = path
         elif name == "files":
-            values[name] = tuple(LockedFile(*each) for each in value)
+            values[name] = tuple(map(LockedFile._make, value))
         elif type(value) is list:
             values[name] = tuple(value)
     return kind(**values)
 
 
-def _differences(record: Any) -> dict[str, Any]:
-    """The fields that do not have their default."""
+def _non_defaults(record: Any) -> dict[str, Any]:
     plain = {}
     for name, default in _defaults(record.__class__):
         if (value := getattr(record, name)) != default:
             if name == "location":
-                value = _place(value)
+                value = _location_fields(value)
             plain[name] = sorted(value) if type(value) is frozenset else value
     return plain
 

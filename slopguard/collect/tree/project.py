@@ -23,6 +23,7 @@ from slopguard.collect.tree.walk import (
 from slopguard.core.model import Name, Reading
 from slopguard.core.settings import Settings
 from slopguard.readers import formats
+from slopguard.readers.manifests.workspace import inherit
 from slopguard.store.disk import UnreadableError, read_regular_file, real_path
 from slopguard.store.root import is_shared_folder
 
@@ -69,9 +70,7 @@ class ProjectTree:
         real = self.files.locate(source.path)
         format, folder = source.format, self.files.parent_of(source.path)
         if format == "requirements" and self._is_manual_page(real):
-            format = formats.format_of("page.rst")
-            if format is None:
-                return self.complete(Reading(), folder, real)
+            format = "rest"
         reading = self.files.read(real, format)
         if format == "pyproject":
             reading = self._as_workspace_member(reading, folder)
@@ -96,8 +95,6 @@ class ProjectTree:
             with suppress(UnreadableError):
                 outer = self.files.read(self.files.locate(above / "pyproject.toml"), "pyproject")
                 if outer.workspace_members:
-                    from slopguard.readers.manifests.workspace import inherit
-
                     return inherit(reading, outer, folder.relative_to(above).as_posix())
         return reading
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.project import Document, ProjectTree
 from slopguard.collect.tree.walk import ListedFile, format_in, format_of_script
 from slopguard.core.errors import UsageError
@@ -37,7 +38,7 @@ def select(
     paths: Sequence[str], settings: Settings, stdin: bytes | None, *, remember: bool = False
 ) -> list[Selection]:
     """Raises UsageError for a missing path, before anything is read."""
-    places = {given: _place(given) for given in paths}
+    places = {given: _locate(given) for given in paths}
     selections = []
     for root, members in _group_by_root(places).items():
         selection = Selection(ProjectTree(root, settings, remember=remember))
@@ -57,13 +58,13 @@ def select(
             else:
                 format = format_in(place.parent, place.name) or format_of_script(place)
                 named.append(ListedFile(place, format))
-        named = _tell_answers(named, root)
+        named = _mark_answers(named, root)
         _read_sources(sources + named, set(named), selection)
         selections.append(selection)
     return selections
 
 
-def _place(given: str) -> Path | None:
+def _locate(given: str) -> Path | None:
     """An absolute path, or None for a stream: `-`, /dev/stdin, a shell's `<(...)`."""
     if given == "-":
         return None
@@ -84,7 +85,12 @@ def _group_by_root(places: dict[str, Path | None]) -> dict[Path, list[str]]:
     groups: dict[Path, list[str]] = {}
     for given, place in places.items():
         # Not the place itself, if it is a file: a symlink must not choose its own fence.
-        folder = Path.cwd() if place is None else place if os.path.isdir(place) else place.parent
+        if place is None:
+            folder = Path.cwd()
+        elif os.path.isdir(place):
+            folder = place
+        else:
+            folder = place.parent
         if folder not in roots:
             roots[folder] = find_root(folder)
         groups.setdefault(roots[folder], []).append(given)
@@ -114,17 +120,15 @@ def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
     selection.documents.append(selection.tree.complete(reading, folder, folder / name))
 
 
-def _tell_answers(named: list[ListedFile], root: Path) -> list[ListedFile]:
+def _mark_answers(named: list[ListedFile], root: Path) -> list[ListedFile]:
     """A Markdown file that is named, and is not the project's documentation, is a saved answer."""
-    pages = {
-        name: source
-        for source in named
-        if source.format == "markdown" and source.path.is_relative_to(root)
-        if format_when_named(name := source.path.relative_to(root).as_posix()) == "answer"
-    }
+    pages = {}
+    for source in named:
+        if source.format == "markdown" and source.path.is_relative_to(root):
+            name = source.path.relative_to(root).as_posix()
+            if format_when_named(name) == "answer":
+                pages[name] = source
     if pages and os.path.exists(root / ".git"):
-        from slopguard.collect.tree.git import read_git
-
         for tracked in os.fsdecode(read_git(root, "ls-files", "-z") or b"").split("\0"):
             pages.pop(tracked, None)
     answers = set(pages.values())

@@ -6,10 +6,10 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
+from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.memory import Table, signature
 from slopguard.collect.tree.patterns import Patterns, ignore_file, leaves_out
 from slopguard.core.model import Problem
@@ -44,7 +44,7 @@ class Listing:
     """Paths are made only on demand, since a scan of a few files needs few of them."""
 
     files: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By folder and name, the form."""
+    """By folder and name, the format."""
     problems: list[Problem] = field(default_factory=list)
     module_sources: list[Path] = field(default_factory=list)
     """Files that are not read, but that are modules or that modules are built from."""
@@ -54,14 +54,17 @@ class Listing:
     @cached_property
     def sources(self) -> list[ListedFile]:
         found = []
-        for folder, formats in self.files.items():
+        for folder, files in self.files.items():
             parent = Path(folder)
-            found += [ListedFile(parent / name, format) for name, format in formats.items()]
+            found += [ListedFile(parent / name, format) for name, format in files.items()]
         return sorted(found, key=lambda source: source.path.parts)
 
     def folders_with(self, test: Callable[[str, str], bool]) -> list[Path]:
-        """Those with a file whose name and form pass the test."""
-        chosen = (f for f, formats in self.files.items() if any(starmap(test, formats.items())))
+        """Those with a file whose name and format pass the test."""
+        chosen = []
+        for folder, files in self.files.items():
+            if any(test(name, format) for name, format in files.items()):
+                chosen.append(folder)
         return sorted(map(Path, chosen), key=lambda folder: folder.parts)
 
 
@@ -73,7 +76,7 @@ class _Folder(NamedTuple):
     is_environment: bool
     folders: list[str]
     files: dict[str, str]
-    open_cases: list[str]
+    undecided: list[str]
     """Names that depend on more: on a link's target, a first line or a folder's contents."""
     module_sources: list[str]
     is_any_ignored: bool
@@ -93,7 +96,9 @@ def format_of_script(path: Path) -> str | None:
             shebang = _SHEBANG.match(file.read(128))
     except OSError:
         return None
-    return shebang and formats.format_of("script.py" if shebang[1] else "script.sh")
+    if shebang is None:
+        return None
+    return "python" if shebang[1] else "shell"
 
 
 def is_package(folder: Path) -> bool:
@@ -140,8 +145,8 @@ class _Walk:
             prefix = path if path.endswith(os.sep) else path + os.sep
             for name in folder.folders:
                 self._enter(prefix + name, ignores)
-            for name in folder.open_cases:
-                self._settle(Path(path, name), ignores)
+            for name in folder.undecided:
+                self._look_closer(Path(path, name), ignores)
         if self._is_any_ignored:
             for tracked in _tracked_yet_ignored(self._top, self._root, self._excluded):
                 self._add(*tracked)
@@ -174,7 +179,7 @@ class _Walk:
             self._listing.problems.append(Problem(display(Path(path)), 0, message))
             stamp, entries = None, {}
         ignores = inherited + (ignore_file(Path(path)) if ".gitignore" in entries else ())
-        folder = self._sort(path, entries, ignores)
+        folder = self._classify(path, entries, ignores)
         self._known.put(path, stamp, folder)
         return folder, ignores
 
@@ -184,21 +189,25 @@ class _Walk:
             self._digests[ignores] = " ".join(stacks)
         return self._digests[ignores]
 
-    def _sort(
+    def _classify(
         self, path: str, entries: dict[str, os.DirEntry[str]], ignores: tuple[Patterns, ...]
     ) -> _Folder:
-        folders, files, open_cases = [], {}, []
+        folders, files, undecided = [], {}, []
         is_any_ignored = has_manifests = False
         own_name = os.path.basename(path)
         for name, entry in entries.items():
             is_folder = _is_folder(entry)
             format = None if is_folder else formats.format_of(f"{own_name}/{name}")
             has_manifests |= name in REQUIREMENTS_FOLDERS or formats.is_manifest(format)
-            if _is_link(entry) or (
-                name in _OUTPUT_UNLESS_PACKAGE if is_folder else not format and "." not in name
-            ):
-                open_cases.append(name)
-            elif (_is_tool_folder(name) if is_folder else not format) or (
+            if is_folder:
+                needs_closer_look = name in _OUTPUT_UNLESS_PACKAGE
+                is_wanted = not _is_tool_folder(name)
+            else:
+                needs_closer_look = not format and "." not in name  # It may be a script.
+                is_wanted = format is not None
+            if needs_closer_look or _is_link(entry):
+                undecided.append(name)
+            elif not is_wanted or (
                 self._excluded and leaves_out(self._excluded, entry.path, is_folder)
             ):
                 continue
@@ -214,16 +223,17 @@ class _Walk:
             not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS),
             folders,
             files,
-            open_cases,
+            undecided,
             sorted([name for name in entries if name.endswith(_MODULE_SOURCES)]),
             is_any_ignored,
             has_manifests,
         )
 
-    def _settle(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
+    def _look_closer(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
         is_folder = os.path.isdir(path)
         format = None if is_folder else _format_in_walk(path.parent, path.name)
-        if _is_output(path) if is_folder else not format:
+        is_wanted = not _is_output(path) if is_folder else format is not None
+        if not is_wanted:
             return
         if leaves_out(self._excluded, path, is_folder):
             return
@@ -249,7 +259,7 @@ def _follow_link(link: Path, top: Path, root: Path, listing: Listing) -> Path | 
 
 
 def _format_in_walk(folder: Path, name: str) -> str | None:
-    return format_in(folder, name) or (None if "." in name else format_of_script(folder / name))
+    return format_in(folder, name) or format_of_script(folder / name)
 
 
 def _tracked_yet_ignored(
@@ -258,8 +268,6 @@ def _tracked_yet_ignored(
     """What is committed gets installed and run, whatever .gitignore says."""
     if not os.path.exists(root / ".git"):
         return
-    from slopguard.collect.tree.git import read_git
-
     listed = read_git(top, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     for name in filter(None, os.fsdecode(listed or b"").split("\0")):
         path = top / name

@@ -6,11 +6,11 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from slopguard.core.model import Metadata, Name, is_valid_name, normalise
+from slopguard.core.model import Metadata, Name, normalise
 from slopguard.evidence.index.pages import typed
 from slopguard.evidence.index.replies import NoAnswer
+from slopguard.readers import pep508
 
-_LEADING_NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)")
 _REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")
 _PUBLISHER = re.compile(r"\w{1,20} [\w.@/+-]{1,255}", re.ASCII)
 _MAX_TEXT = 512
@@ -42,7 +42,7 @@ def parse_details(name: Name, body: bytes) -> Details:
 
 def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:
     lines = typed(info.get("requires_dist") or [], list)
-    names = (found[1] for line in lines if (found := _LEADING_NAME.match(line)))
+    names = filter(None, map(_required_name, lines))
     extras = info.get("provides_extra")
     links = {
         re.sub(r"[^a-z]", "", label.lower()): address
@@ -51,13 +51,22 @@ def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:
     addresses = (*map(links.get, _REPOSITORY_LABELS), info.get("home_page"))
     return Metadata(
         typed(info["version"], str),
-        tuple(dict.fromkeys(normalise(name) for name in names if is_valid_name(name))),
+        tuple(dict.fromkeys(names)),
         None if extras is None else tuple(map(normalise, typed(extras, list))),
         typed(info.get("summary") or "", str)[:_MAX_TEXT],
         typed(next(filter(None, addresses), ""), str)[:_MAX_TEXT],
         next(filter(None, map(_malware_record, advisories)), ""),
         tuple(line for line in lines if len(line) <= _MAX_TEXT),
     )
+
+
+def _required_name(line: str) -> Name | None:
+    try:
+        return normalise(pep508.parse(typed(line, str)[:_MAX_TEXT]).name)
+    except pep508.Invalid:
+        # Old releases have lines from before the standard, such as "pytz (>dev)".
+        found = pep508.recognise_name(line)
+        return normalise(found[1]) if found else None
 
 
 def parse_publisher(body: bytes) -> str:

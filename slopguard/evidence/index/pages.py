@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from slopguard.core.locked_files import name_digest
@@ -31,14 +32,6 @@ _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _EARLIEST = datetime(2002, 1, 1, tzinfo=UTC).timestamp()
 _ANOTHER_PROJECT = "sent the page of another project"
 _NO_PROJECT_PAGE = "sent a page that is no project's, perhaps a login page"
-
-# What follows the name in an ordinary file's. Most pages hold no other, and need no pypi_simple,
-# which takes a quarter of a second to load.
-_ORDINARY = re.compile(
-    r"-(\d++(?:\.\d++)*+(?:(?:a|b|rc)\d++)?(?:\.post\d++)?(?:\.dev\d++)?)"
-    r"(?:\.tar\.gz|\.zip|(?P<tags>-[a-z][\w.]*+-\w++-[\w.]+\.whl))",
-    re.ASCII,
-)
 
 
 class File(NamedTuple):
@@ -189,9 +182,14 @@ def _identify(filename: str, name: Name) -> tuple[Name, str] | None:
     # pypi_simple's patterns backtrack badly on long runs of hyphens.
     if len(filename) > 400 or filename.count("-") > name.count("-") + 12:
         return None
-    spelling, ordinary = filename[: len(name)], _ORDINARY.fullmatch(filename, len(name))
-    if ordinary and normalise(spelling) == name and not (ordinary["tags"] and "-" in spelling):
-        return name, ordinary[1]
+    # packaging spells out every combination of a wheel's dotted tags.
+    if filename.count(".") <= 40:
+        parse = parse_wheel_filename if filename.endswith(".whl") else parse_sdist_filename
+        with suppress(ValueError):
+            parts = parse(filename)
+            if normalise(parts[0]) == name:
+                return name, str(parts[1])
+    # Eggs, Windows installers and other legacy names. pypi_simple is slow to load.
     import pypi_simple
 
     try:

@@ -2,7 +2,8 @@
 
 import re
 
-from slopguard.readers.format import Format
+from slopguard.readers.decoding import decode_document, decode_yaml
+from slopguard.readers.format import NO_FILE_NAME, Format
 
 _CI = (
     r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"
@@ -20,20 +21,27 @@ FORMATS = {
     "markdown": Format(
         "documents.markdown",
         r".*\.(?:md|mdx|mdc|markdown|qmd)|.*/(?:\.(?:cursor|windsurf|cline)rules|llms\.txt)",
+        decode=decode_document,
     ),
-    "rest": Format("documents.rest", r".*\.(?:rst|rest)"),
-    "shell": Format("documents.shell", r".*\.(?:sh|bash|zsh|ksh|ps1|psm1|bat|cmd)"),
-    "workflow": Format("documents.workflow", _CI),
+    "rest": Format("documents.rest", r".*\.(?:rst|rest)", decode=decode_document),
+    "shell": Format(
+        "documents.shell", r".*\.(?:sh|bash|zsh|ksh|ps1|psm1|bat|cmd)", decode=decode_document
+    ),
+    "workflow": Format("documents.workflow", _CI, decode=decode_yaml),
     "dockerfile": Format(
         "documents.dockerfile",
         r"[^/]*+/(?:.*\.)?(?:docker|container)file(?:[._-](?!.*dockerignore).*)?",
         fence_labels=("dockerfile", "docker", "containerfile"),
+        decode=decode_document,
     ),
     "makefile": Format(
-        "documents.makefile", r".*/(?:gnu)?makefile|.*\.mk", fence_labels=("makefile", "make")
+        "documents.makefile",
+        r".*/(?:gnu)?makefile|.*\.mk",
+        fence_labels=("makefile", "make"),
+        decode=decode_document,
     ),
     "mcp": Format("documents.mcp", _MCP),
-    "answer": Format("documents.answer", r"(?!)"),  # No name implies it.
+    "answer": Format("documents.answer", NO_FILE_NAME, decode=decode_document),
 }
 
 _DOCUMENTATION = (

@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents.blocks import markdown_blocks
 from slopguard.readers.documents.pages import read_page
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:

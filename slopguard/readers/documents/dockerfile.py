@@ -4,12 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents.excerpt import Excerpt, Piece, command_line, cut, lines_of
 from slopguard.readers.documents.install_lines import INDEX_VARIABLE, INSTALLER, read_script
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 _ESCAPE = re.compile(r"^# *+escape *+= *+`", re.IGNORECASE | re.MULTILINE)
 _INSTRUCTION = re.compile(r"\s*+(?:onbuild\s++)?([a-z]++)\s++(?:--[a-z]++(?:=\S++)?\s++)*+", re.I)

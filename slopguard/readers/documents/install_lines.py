@@ -1,13 +1,17 @@
-"""Turns the install commands of a shell text into references and includes."""
+"""Turns the install commands of a shell text into requirements and includes."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
+from slopguard.core.installers import PROGRAMS, STEMS
 from slopguard.core.model import Include, Level
+from slopguard.readers.documents.words import SENTENCE_WORDS
+from slopguard.readers.entries import Entry, add_pip_style
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.source import Source
 
@@ -15,10 +19,11 @@ if TYPE_CHECKING:
     from slopguard.readers.shell.installs import Install
     from slopguard.readers.shell.tokens import Token
 
+# Each case is spelt out, since ignoring case would slow the search of every file.
 INSTALLER = re.compile(
-    r"pip(?:x|env)?(?![a-z])|uvx?(?![a-z])|poetry|pdm"
-    # Spelt out, since ignoring case would slow the search of every file.
-    r"|Pip(?:x|env)?(?![a-zA-Z])|Uvx?\b|Poetry|Pdm|PIP(?:X|ENV)?(?![A-Z])|UVX?(?![A-Z])|POETRY|PDM"
+    "|".join(
+        f"{name}(?![a-z])|{name.title()}(?![a-zA-Z])|{name.upper()}(?![A-Z])" for name in PROGRAMS
+    )
 )
 """Text without a match holds no install command, and the parser is not even loaded for it."""
 
@@ -28,8 +33,9 @@ _VERSIONED = re.compile(r"[\w.-]++(?:\[[^\]]*+\])?(?:[=<>~!]=|[=<>]\d)")
 
 
 def may_name_packages(text: str) -> bool:
-    words = ("import", "pip", "uv", "poetry", "pdm", "require", "dependenc")
-    return any(map(text.lower().__contains__, words))
+    words = ("import", *STEMS, "require", "dependenc")
+    lowered = text.lower()
+    return any(word in lowered for word in words)
 
 
 def read_script(
@@ -56,18 +62,18 @@ def read_script(
             continue
         _add_requirements(source, install, prose, indexes)
         where = posixpath.join(folder, install.folder) if install.folder else folder
-        for constraint, files in enumerate((install.requirement_files, install.constraint_files)):
+        for files, constraint in (
+            (install.requirement_files, False),
+            (install.constraint_files, True),
+        ):
             for file in files:
                 at = source.locate(file.start, file.end - file.start, "command")
-                source.includes.append(Include(file.text, at, bool(constraint), True, where))
+                source.includes.append(
+                    Include(file.text, at, constraint, optional=True, folder=where)
+                )
 
 
 def _add_requirements(source: Source, install: Install, prose: bool, around: Sequence[str]) -> None:
-    from dataclasses import replace
-
-    from slopguard.readers.documents.words import SENTENCE_WORDS
-    from slopguard.readers.entries import Entry, add_pip_style
-
     indexes = tuple(dict.fromkeys([*around, *(index.text for index in install.indexes)]))
     words = [(word, False) for word in install.requirements]
     for word, editable in words + [(word, True) for word in install.editables]:

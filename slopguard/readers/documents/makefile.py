@@ -3,19 +3,17 @@
 import re
 from collections.abc import Mapping
 
-from slopguard.readers.decoding import decode_toml
+from slopguard.core.installers import PROGRAMS
 from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 _LINE = r"((?:\\\n|[^\n])*+)"
 # Spaces for the tab are an error to make, but are what a pasted Makefile has.
 _RECIPE = re.compile(rf"^(?:[ \t]++|[\w.-]++:[^;=\n]*+; *+)[@+ -]*+{_LINE}", re.MULTILINE)
 _DEFINITION = re.compile(r"^(?:export ++)?(\w++)[ \t]*+[:?]*+=[ \t]*+((?:\\\n|[^\n#])*+)", re.M)
 _VARIABLE = re.compile(r"\$\$|\$[({](\w++)[)}]|\$[@<^*]")
-_PROGRAMS = {"python": "python", "python3": "python", "pip": "pip", "uv": "uv", "poetry": "poetry"}
+_PROGRAMS = {"python": "python", "python3": "python", **{name: name for name in PROGRAMS}}
 _MAX_DEPTH = 3
 _MAX_GROWTH = 20_000
 

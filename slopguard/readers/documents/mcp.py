@@ -6,12 +6,9 @@ No parser is used, since these are pasted as fragments as often as they are whol
 import re
 from collections.abc import Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents.excerpt import Excerpt, Piece, command_line
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 _TOKEN = re.compile(
     r"""(?://|#).*+|(?:"((?:[^"\\\n]|\\.)*+)"?|'([^'\n]*+)'|([\w-]++))(\s*+[:=])?|[{}]|^\[""",

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from slopguard.core.model import Level
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents import in_python, markdown, shell
 from slopguard.readers.documents.defined import modules_in
 from slopguard.readers.documents.examples import read_as
@@ -17,8 +16,6 @@ from slopguard.readers.formats import format_of
 from slopguard.readers.limits import MAX_LINES, OverLimit
 from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 _CELL_MAGIC = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+[ \t]*+%%(\w++|!)(.*+)\n?")
 _SHELLS = ("bash", "sh", "zsh", "shell", "system", "sx", "!", "cmd", "powershell")

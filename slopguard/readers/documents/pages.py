@@ -50,9 +50,11 @@ def read_page(source: Source, split: Callable[[Source], Iterable[Block]], *, ans
     own = defined.names()
     for statement in dict.fromkeys(found.imports):
         module = statement.module
-        if module.partition(".")[0] not in own and not is_placeholder_module(module):
-            excuse = statement.excuse or (None if answer else EXAMPLE)
-            source.imports.append(replace(statement, excuse=excuse))
+        if module.partition(".")[0] in own or is_placeholder_module(module):
+            continue
+        if not answer and not statement.excuse:
+            statement = replace(statement, excuse=EXAMPLE)
+        source.imports.append(statement)
     if answer:
         source.problems += dict.fromkeys(found.problems)
 

@@ -3,15 +3,29 @@
 import re
 from collections.abc import Iterator
 
+from slopguard.core.installers import ANY_PROGRAM, INSTALLERS, Installer
 from slopguard.readers.documents.excerpt import Excerpt, Piece, cut, lines_of
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
 from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source
 
+
+def _naming_commands(installer: Installer) -> str:
+    """A pattern for the first two words of the commands that take a package's name."""
+    first, *others = installer.installs
+    naming = [first, *(each for each in others if each not in installer.whole_project)]
+    words = dict.fromkeys(each.split()[0] for each in naming)
+    return f"{installer.name} (?:{'|'.join(words)})"
+
+
+# pip has a pattern of its own: "pip download" and "pip wheel" are common in sentences.
+_NAMING_COMMANDS = "|".join(
+    _naming_commands(installer) for name, installer in INSTALLERS.items() if name != "pip"
+)
 _PROGRAM = (
     r"(?:pip[\d.]*+ ++(?:-\S++ ++){0,3}install"
-    r"|(?:python[\d.]*+|py)(?: -[\d.]++)? -m (?:pip|pipx|uv)"
-    r"|uv (?:pip|add|tool|run)|pipx (?:install|run|inject)|(?:poetry|pdm) add|pipenv install)\b"
+    rf"|(?:python[\d.]*+|py)(?: -[\d.]++)? -m (?:{ANY_PROGRAM})"
+    rf"|{_NAMING_COMMANDS})\b"
 )
 _MENTION = re.compile(rf"(?<![\w./-])(?:{_PROGRAM}|(?<=`)uvx )")
 _BARE_LINE = re.compile(

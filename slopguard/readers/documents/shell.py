@@ -4,18 +4,16 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from slopguard.readers.decoding import decode_toml
+from slopguard.core.installers import ANY_PROGRAM
 from slopguard.readers.documents.excerpt import Excerpt, Piece, after, lines_of
 from slopguard.readers.documents.install_lines import read_script
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 _PROMPT = re.compile(
     r"[ \t]*+(?:\([\w. -]++\) *+)?(?:(?:\[[^\]\n]*+\]|[\w.-]++@[^\s$#]++|~[^\s$]*+ ?)[$#%] "
     r"|[$%\u276f\u279c] |(?:PS ?)?(?:[A-Za-z]:|\.\.\.)\\[^>\n]*+>|PS> ?|> (?=\w++ ))[ \t]*+"
 )
-_ROOT_PROMPT = re.compile(r"# (?=(?:pip[\d.]*+|python[\d.]*+|uv|uvx|pipx) )")
+_ROOT_PROMPT = re.compile(rf"# (?=(?:{ANY_PROGRAM}|python)[\d.]*+ )")
 _ESCAPE = re.compile(r"[ \t]*+[!%](?=\w)")
 _DIALECTS: dict[str, Literal["powershell", "cmd"]] = {
     **dict.fromkeys(("ps1", "psm1", "powershell", "pwsh", "ps", "ps1con"), "powershell"),

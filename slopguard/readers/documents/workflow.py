@@ -4,14 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, aligned, cut, substitute
 from slopguard.readers.documents.install_lines import INDEX_VARIABLE, INSTALLER, read_script
 from slopguard.readers.documents.shell import dialect_of
 from slopguard.readers.source import Source
 from slopguard.readers.yaml_document import Node, load_yaml
-
-decode = decode_toml
 
 _SCRIPT_KEY = re.compile(
     r"run|bash|pwsh|powershell|cmds?|commands?|inlineScript|install|(?:build|test)_script"

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install
 from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.source import Source
 from slopguard.readers.yaml_document import load_yaml
-
-decode = decode_toml
 
 _PIP_KEY = re.compile(r"""\bpip["']?\s*+:""")
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install, text_of
 from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.manifests.tasks import read_tasks
@@ -11,8 +10,6 @@ from slopguard.readers.manifests.templates import add_template
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
 from slopguard.readers.toml_positions import KeyPath
-
-decode = decode_toml
 
 _LISTS = ("dependencies", "extra-dependencies")
 _INDEX_VARIABLE = re.compile(r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS|(?:DEFAULT_)?INDEX)")

@@ -1,6 +1,5 @@
 """Where a named dependency comes from, for the formats that say so apart from its name."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +10,6 @@ from slopguard.readers import pep508
 from slopguard.readers.entries import LOCAL_ADDRESS, Entry
 from slopguard.readers.source import Source, quoted
 
-_PLAIN_PIN = re.compile(r"==\d++(?:\.\d++)*+")
 _VERSION_CONTROL = ("git", "hg", "svn", "bzr")
 
 
@@ -64,7 +62,7 @@ def add_named(
         return None
     if origin.url:
         specifier = ""
-    elif specifier and not _PLAIN_PIN.fullmatch(specifier):
+    elif specifier:
         try:
             if specifier.lstrip()[:1] not in tuple("<>=!~"):
                 raise pep508.Invalid("no operator", 0)
@@ -72,7 +70,7 @@ def add_named(
         except pep508.Invalid:
             name.problem(f"cannot read the version {quoted(specifier)}; only the name was checked")
             specifier = ""
-    name.refer(pep508.Parsed(name.text, specifier, tuple(sorted(extras)), origin.url))
+    name.add_requirement(pep508.Parsed(name.text, specifier, tuple(sorted(extras)), origin.url))
     if origin.indexes:
         source.mentions[-1] = replace(source.mentions[-1], indexes=origin.indexes)
     return source.mentions[-1]
@@ -81,7 +79,7 @@ def add_named(
 def redirect(
     source: Source, origins: Mapping[Name, Sequence[Origin]], indexes: tuple[str, ...] = ()
 ) -> None:
-    """Give each reference so far the origins stated for its name, or else the general indexes."""
+    """Give each requirement so far the origins stated for its name, or else the general indexes."""
     mentions = []
     for each in source.mentions:
         for origin in [Origin()] if each.url else origins.get(each.name) or [Origin(indexes)]:

@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.locked import add_locked, check_version, open_lock, packages
 from slopguard.readers.manifests.origins import Origin, direct_origin
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:

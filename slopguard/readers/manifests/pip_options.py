@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import pip_requirements_parser
 
 from slopguard.readers.pep508 import Invalid, odd_character
-from slopguard.readers.source import quoted
+from slopguard.readers.source import as_clause
 
 # Unknown to pip. Left in, they would make abbreviations that it accepts ambiguous.
 _REMOVED = (
@@ -18,7 +18,7 @@ _HASHES = ("sha256:", "sha384:", "sha512:")
 
 
 def _fail(message: str) -> NoReturn:
-    raise Invalid(quoted(message, limit=200)[1:-1])
+    raise Invalid(as_clause(message))
 
 
 class OptionParser:

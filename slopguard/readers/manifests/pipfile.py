@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.entries import Entry
 from slopguard.readers.manifests.origins import Origin, add_named, direct_origin, strings, text_of
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
-
-decode = decode_toml
 
 _NO_CATEGORY = ("source", "requires", "scripts", "pipenv", "pipfile", "build-system", "tool")
 

@@ -5,13 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from slopguard.core.model import LockedFile
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.locked import sha256_in, unknown_version
 from slopguard.readers.manifests.pipfile import add_package, index_table
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.yaml_document import Node, load_json
-
-decode = decode_toml
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:

@@ -2,6 +2,8 @@
 
 import re
 
+from packaging.version import Version
+
 _CLAUSE = re.compile(r"[\s,]*+(\^|~=?|[<>!]=|[<>]|={1,3})?\s*+(?:[vV](?=\d))?([\w.*+!-]++)[\s,]*+")
 _RELEASE = re.compile(r"(\d{1,18}!)?(\d{1,18}(?:\.\d{1,18}){0,9})")
 _WILDCARDS = re.compile(r"(?:\.[*xX]){1,4}$")
@@ -53,8 +55,6 @@ def _ceiling(operator: str, version: str) -> str:
 
 
 def _span(alternatives: list[list[Clause]]) -> list[Clause]:
-    from packaging.version import Version
-
     floors: list[Clause | None] = []
     ceilings: list[Clause | None] = []
     for clauses in alternatives:

@@ -7,13 +7,10 @@ repository, which is not at hand, so it has to be inferred.
 import re
 from collections.abc import Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.manifests.origins import one_install, undeclared
 from slopguard.readers.manifests.requirements import LineReader
 from slopguard.readers.source import Source
 from slopguard.readers.yaml_document import Node, load_yaml
-
-decode = decode_toml
 
 _PYTHON_TOOLS = frozenset(
     """ansible-lint autoflake autopep8 bandit basedpyright black blacken-docs check-jsonschema

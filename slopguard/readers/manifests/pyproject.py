@@ -7,14 +7,11 @@ from importlib import import_module
 from typing import Any
 
 from slopguard.core.model import is_valid_name, normalise
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.entries import add_standard
 from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
 from slopguard.readers.toml_positions import KeyPath
-
-decode = decode_toml
 
 _TELLING_TABLE = re.compile(
     r"^[ \t]*+\[(?:project[\].]|build-system\]|dependency-groups\]|tool\.[\w.-]++\])", re.MULTILINE

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from slopguard.core.model import Include, Kind, Level, Reading
-from slopguard.readers.decoding import decode_requirements
 from slopguard.readers.entries import TOO_LONG, VARIABLE, Entry, add_pip_style
 from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_MENTIONS, OverLimit
 from slopguard.readers.manifests.pip_lines import logical_lines
@@ -19,10 +18,9 @@ from slopguard.readers.source import Source, quoted
 if TYPE_CHECKING:
     from slopguard.readers.manifests.pip_options import OptionParser
 
-decode = decode_requirements
 
 _FIRST_OPTION = re.compile(r"(?:^| )-")
-# The options of nearly every file, read without loading the option parser.
+# The options of nearly every file. The option parser takes long over thousands of hashes.
 _ONLY_HASHES = re.compile(r"(?:[ \t]*+--hash=sha(?:256|384|512):[0-9a-f]++(?![^ \t]))++")
 _PLAIN_INCLUDE = re.compile(r"-([rc]) ++([\w./-]++)")
 _TYPICAL_LINE = re.compile(

@@ -5,13 +5,10 @@ import re
 from collections.abc import Mapping
 
 from slopguard.core.model import is_valid_name, normalise
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.entries import Entry, add_standard
 from slopguard.readers.manifests import tox
 from slopguard.readers.manifests.ini import Sections, cut, read_ini, split
 from slopguard.readers.source import Source
-
-decode = decode_toml
 
 _LISTS = ("install_requires", "setup_requires", "tests_require")
 _INTERPOLATION = re.compile(r"%\([\w.-]++\)s")

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from slopguard.core.model import Level, is_valid_name, normalise
-from slopguard.readers.decoding import decode_python
 from slopguard.readers.entries import Entry, add_standard
 from slopguard.readers.ignores import ignores_after
 from slopguard.readers.limits import MAX_SETUP_LENGTH, OverLimit
@@ -19,8 +18,6 @@ from slopguard.readers.manifests.setup_values import GAP, Evaluator, TooComplex,
 from slopguard.readers.manifests.templates import add_partly_known
 from slopguard.readers.python import imports as python
 from slopguard.readers.source import Source, quoted
-
-decode = decode_python
 
 _LISTS = ("install_requires", "setup_requires", "tests_require", "extras_require")
 _MENTION = re.compile("|".join(_LISTS))

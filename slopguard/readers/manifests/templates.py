@@ -32,7 +32,7 @@ def add_template(entry: Entry, lines: LineReader) -> None:
 def add_partly_known(entry: Entry, shown: str) -> None:
     """The name is checked if it is spelled out. If not, a dependency is left unread."""
     if name := _NAME_BEFORE.match(entry.text):
-        entry.refer(pep508.Parsed(name[1]))
+        entry.add_requirement(pep508.Parsed(name[1]))
     else:
         message = f"{shown} is only known when the tool runs, so it was not checked"
         entry.problem(message, level=Level.WARN)

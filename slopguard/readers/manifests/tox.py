@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from slopguard.readers.decoding import decode_toml
 from slopguard.readers.documents.excerpt import Piece
 from slopguard.readers.entries import Entry
 from slopguard.readers.manifests.ini import Sections, cut, read_ini, split
@@ -14,8 +13,6 @@ from slopguard.readers.manifests.templates import add_template
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
 from slopguard.readers.toml_positions import KeyPath
-
-decode = decode_toml
 
 # `py3{11,12}-!lint, docs: `, or tox 3's `:index-name:`. The colon of an address is neither.
 _CONDITION = re.compile(r"(?:(?:[\w.!, -]|\{[\w.!, -]*+\})++:(?![/\\])|:\w++:)\s*+")

@@ -8,15 +8,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from slopguard.core.installers import ANY_PROGRAM, STEMS
 from slopguard.core.model import ImportStatement
 from slopguard.core.stdlib import is_stdlib
-from slopguard.readers.decoding import decode_python
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.limits import MAX_MENTIONS, MAX_SETUP_LENGTH, OverLimit
+from slopguard.readers.python.calls import imports_by_string, path_edits
+from slopguard.readers.python.guards import excuses
 from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.source import Source
-
-decode = decode_python
 
 _GAP = r"(?:[^\S\n]|\\\n)"
 # Hyphens are no Python, but models write `import scikit-learn`.
@@ -42,8 +42,7 @@ _NAMES = re.compile(
 _NAME = re.compile(rf"#.*|\bas{_INNER_GAP}++\w*+|(\w++|\*)")
 _CLEAN_END = re.compile(r"[^\S\n]*+(?:$|#|;[^\S\n]*+\w)", re.MULTILINE)
 _COMMENT = re.compile(r"""(?:[^"'#\n]++|"[^"\n]*+"|'[^'\n]*+')*+(#.*+)?""")
-_INSTALLERS = ("pip", "uv", "poetry", "pdm")
-_INSTALLER = re.compile(r"(?:pip(?:x|env)?|uvx?|poetry|pdm)(?![a-z])")
+_INSTALLER = re.compile(rf"(?:{ANY_PROGRAM})(?![a-z])")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _GAPS = re.compile(r"[\s\\]+")
 _LOOKS_LIKE_CODE = re.compile(
@@ -64,8 +63,12 @@ class _Statement(NamedTuple):
 def recognises(text: str) -> bool:
     if text.startswith("#!") and "python" in text.partition("\n")[0]:
         return True
-    if any(_CLEAN_END.match(text, statement.end) for statement in _find(text)[0]):
-        return True
+    statements, _ = _find(text)
+    for statement in statements:
+        # The word alone imports nothing: in a list of names, it is a project's name.
+        imports_something = statement.modules or text.startswith("from", statement.start)
+        if imports_something and _CLEAN_END.match(text, statement.end):
+            return True
     return _LOOKS_LIKE_CODE.search(text) is not None and _parses(text)
 
 
@@ -94,16 +97,12 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
     if "import_module(" in text or "__import__(" in text:
         _add_imports_by_string(text, statements, regions)
     if "sys.path" in text or "site.addsitedir" in text:
-        from slopguard.readers.python.calls import path_edits
-
         source.import_roots += path_edits(text)
     excused: dict[int, str | None] = {}
     wanted = [_modules(source, text, statement) for statement in statements]
     starts = {each.start for each, modules in zip(statements, wanted, strict=True) if modules}
     for start, nested in regions.items():
         if offsets := [offset for offset in nested if offset in starts]:
-            from slopguard.readers.python.guards import excuses
-
             excused.update(zip(offsets, excuses(text, start, offsets), strict=True))
     comments = _Comments(source) if statements and "slopguard:" in text else None
     for statement, modules in zip(statements, wanted, strict=True):
@@ -133,7 +132,7 @@ def _read_requests(source: Source) -> None:
         from slopguard.readers.manifests.script import read_script_block
 
         read_script_block(source)
-    names_installer = any(word in text for word in _INSTALLERS) and _INSTALLER.search(text)
+    names_installer = any(word in text for word in STEMS) and _INSTALLER.search(text)
     if names_installer or "session.install(" in text:
         from slopguard.readers.documents.in_python import read_commands
 
@@ -143,8 +142,6 @@ def _read_requests(source: Source) -> None:
 def _add_imports_by_string(
     text: str, statements: list[_Statement], regions: dict[int, list[int]]
 ) -> None:
-    from slopguard.readers.python.calls import imports_by_string
-
     calls = [_Statement(at, end, [(s, end)], (), True) for at, s, end in imports_by_string(text)]
     if calls:
         regions[0] = sorted([*regions.get(0, ()), *(call.start for call in calls)])

@@ -6,8 +6,11 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from packaging.specifiers import InvalidSpecifier, Specifier
+
 from slopguard.core.model import Problem, is_valid_name, normalise
 from slopguard.core.settings import Denial
+from slopguard.readers.decoding import Undecodable, decode_requirements
 from slopguard.store.config.sources import MEGABYTE, Unusable, is_address, label, local_file
 from slopguard.store.datasets import Dataset, Unreadable
 
@@ -62,11 +65,10 @@ def parse(text: str, source: str) -> DenyList:
 
 
 def decode(data: bytes) -> str:
-    from slopguard.readers.decoding import decode_toml
-
-    text, fault = decode_toml(data)  # By byte-order mark, with no coding line.
-    if fault:
-        raise Unusable(f"cannot be read: {fault}")
+    try:
+        text = decode_requirements(data)
+    except Undecodable as error:
+        raise Unusable(f"cannot be read: {error}") from None
     if not text.strip():  # What a failed export leaves.
         raise Unusable("is empty; if that is meant, put a comment in it")
     return text
@@ -103,8 +105,6 @@ def _text(source: str) -> str:
 
 
 def _is_specifier(text: str) -> bool:
-    from packaging.specifiers import InvalidSpecifier, Specifier
-
     try:
         # Not SpecifierSet: it passes over empty parts, and would read "," as every version.
         for part in text.split(","):

@@ -5,7 +5,12 @@ from tests.collect.tree.layout import write
 
 def test_source_is_not_decoded_by_the_locale(index, run):
     index.add_established("flask")
-    write({"a.py": '"""说明 \\ €"""\nimport flask\n', "b.py": b"# \x81\xff\nimport flask\n"})
+    write(
+        {
+            "a.py": '"""说明 \\ €"""\nimport flask\n',
+            "b.py": b"# coding: latin-1\n# \xff\nimport flask\n",
+        }
+    )
     ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     result = run("scan", "--format", "json", env=ascii_locale)
     assert (result.code, len(result.package("flask")["locations"])) == (0, 2)

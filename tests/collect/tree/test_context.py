@@ -72,7 +72,7 @@ def test_scan_and_check_reach_the_engine(index):
     verdicts = {package.name: package.verdict for package in report.packages}
     assert verdicts == {"flask": Level.PASS, "zzinvented": Level.BLOCK}
     assert report.files == 1
-    assert "exclude" in report.notes[-1]
+    assert any("exclude" in note for note in report.notes)
     assert "y" not in index.asked()
     assert check(["flask", "zzmissing>=1"], settings).verdict is Level.BLOCK
 

@@ -70,7 +70,8 @@ def test_exclude_covers_walks_and_named_files_but_not_a_named_folder():
     exclude = ("tests/data/",)
     assert paths(inventory(exclude=exclude)) == {"y.py"}
     handed = inventory("tests/data/x.py", "y.py", exclude=exclude)
-    assert (paths(handed), handed.excluded) == ({"y.py"}, 1)
+    assert paths(handed) == {"y.py"}
+    assert handed.notes == ["1 file was not checked, because of the exclude setting."]
     assert paths(inventory("tests/data", exclude=exclude)) == {"tests/data/x.py"}
 
 
@@ -163,7 +164,7 @@ def test_files_saved_in_other_ways_are_read():
     repository(
         {
             "bom.py": b"\xef\xbb\xbfimport flask\n",
-            "bytes.py": b"# \xff\xfe\xd6\xd0\nimport numpy\n",
+            "bytes.py": b"# coding: gbk\n# \xd6\xd0\nimport numpy\n",
             "legacy.py": "import requests\nprint 'hello'\n",
         }
     )
