@@ -21,7 +21,7 @@ def test_a_command_loads_neither_rich_nor_the_other_commands(command):
     loaded = loaded_by(command, "--offline", "flask" if command == "check" else ".")
     commands = {name for name in loaded if name.startswith("slopguard.cli.commands.")}
     assert commands == {f"slopguard.cli.commands.{command}"}
-    assert not loaded & {"rich", "httpx", "slopguard.core.log_format"}
+    assert not loaded & {"rich", "httpx", "pydantic", "slopguard.core.log_format"}
 
 
 def test_the_entry_points_start_light():

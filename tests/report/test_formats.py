@@ -83,7 +83,8 @@ def test_places_are_the_repositorys_and_fingerprints_survive_edits(run, index, t
 def test_sarif_has_help_for_every_rule_and_keeps_targets_apart():
     every = Report(tuple(package("acme", Level.WARN, rule, "is odd") for rule in RULES))
     rules = sarif_run(render(every, "sarif"))["tool"]["driver"]["rules"]
-    assert {rule["id"]: rule["fullDescription"]["text"] for rule in rules} == RULES
+    meanings = {name: rule.meaning for name, rule in RULES.items()}
+    assert {rule["id"]: rule["fullDescription"]["text"] for rule in rules} == meanings
     assert sarif_run(render(Report(files=0), "sarif"))["results"] == []
 
     run = sarif_run(render(a_pass(3), "sarif"))
