@@ -13,11 +13,13 @@ class Installer:
         grammar: str,
         launcher: str | None,
         installs: tuple[str, ...],
+        collector: str | None = None,
         spellings: tuple[str, ...] = (),
         shorthands: dict[str, str] | None = None,
         manifest: str | None = None,
         lock: str | None = None,
         whole_project: tuple[str, ...] = (),
+        may_fetch: tuple[str, ...] = (),
         read_only: tuple[str, ...] = (),
     ) -> None:
         self.name = name
@@ -29,6 +31,8 @@ class Installer:
         """The module that runs it behind the gate. Without one, its commands are only read."""
         self.installs = installs
         """The subcommands that fetch packages. `doctor` tries the first on a package's name."""
+        self.collector = collector
+        """The module that reads its settings and projects. Without one, only arguments count."""
         self.spellings = spellings
         """Other names of the same program. Each gets a shim."""
         self.shorthands = shorthands or {}
@@ -38,6 +42,8 @@ class Installer:
         self.lock = lock
         self.whole_project = whole_project
         """The subcommands that take all of a project's dependencies, given no package's name."""
+        self.may_fetch = may_fetch
+        """Further subcommands that the hook looks into, since they can lock or prepare first."""
         self.read_only = read_only
         """Common subcommands that fetch and write nothing. The hook passes them unparsed."""
 
@@ -52,6 +58,7 @@ _TABLE = (
         title="pip",
         spellings=("pip3",),
         grammar="slopguard.readers.shell.pip",
+        collector="slopguard.collect.installs.pip",
         launcher="slopguard.gate.pip",
         installs=("install", "download", "wheel", "lock"),
         read_only=("list", "show", "freeze", "check", "--version"),
@@ -61,6 +68,7 @@ _TABLE = (
         title="uv",
         shorthands={"uvx": "tool run"},
         grammar="slopguard.readers.shell.grammars.uv",
+        collector="slopguard.collect.installs.uv.requested",
         launcher="slopguard.gate.uv",
         manifest="pyproject.toml",
         lock="uv.lock",
@@ -69,40 +77,48 @@ _TABLE = (
             *("tool install", "tool upgrade", "tool run"),
         ),
         whole_project=("sync", "lock"),
+        may_fetch=("run", "remove", "export", "tree", "check", "build"),
         read_only=("pip list", "pip show", "pip freeze", "--version"),
     ),
     Installer(
         "poetry",
         title="Poetry",
         grammar="slopguard.readers.shell.grammars.poetry",
+        collector="slopguard.collect.installs.poetry",
         launcher="slopguard.gate.poetry",
         manifest="pyproject.toml",
         lock="poetry.lock",
         installs=("add", "self add", "install", "sync", "update"),
         whole_project=("install", "sync", "update", "lock"),
+        may_fetch=("remove",),
         read_only=("show",),
     ),
     Installer(
         "pdm",
         title="PDM",
         grammar="slopguard.readers.shell.grammars.pdm",
+        collector="slopguard.collect.installs.pdm",
         launcher="slopguard.gate.pdm",
         manifest="pyproject.toml",
         lock="pdm.lock",
         installs=("add", "self add", "install", "sync", "update"),
         whole_project=("install", "sync", "update", "lock"),
+        may_fetch=("remove", "run"),
     ),
     Installer(
         "pipx",
         title="pipx",
         grammar="slopguard.readers.shell.grammars.pipx",
+        collector="slopguard.collect.installs.pipx",
         launcher="slopguard.gate.pipx",
         installs=("install", "inject", "run"),
+        may_fetch=("run", "runpip"),
     ),
     Installer(
         "pipenv",
         title="Pipenv",
         grammar="slopguard.readers.shell.grammars.pipenv",
+        collector="slopguard.collect.installs.pipenv",
         launcher=None,
         manifest="Pipfile",
         lock="Pipfile.lock",

@@ -43,7 +43,11 @@ class Install(NamedTuple):
 
 
 VARIABLES = tuple(
-    dict.fromkeys(variable for name in INSTALLERS for variable in grammar_of(name).variables)
+    dict.fromkeys(
+        variable
+        for grammar in map(grammar_of, INSTALLERS)
+        for variable in (*grammar.variables, *grammar.project_variables)
+    )
 )
 """The environment variables that bear on what a command installs."""
 

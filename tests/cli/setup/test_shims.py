@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from slopguard.cli.setup import shims
+from slopguard.collect.installs.call import this_process
 from slopguard.core.programs import is_shim
 from slopguard.gate import python
 from tests.support.commands import execute
@@ -210,5 +211,5 @@ def test_python(venv, blocked, run):
 
 def test_a_correction_lands_on_the_name():
     args = ["-I", "-m", "pip", "install", "-q", "stand-in"]
-    plan = python.plan("python", [sys.executable], args, {})
-    assert plan.wanted.arguments == {"stand-in": (5,)}
+    plan = python.plan([sys.executable], this_process("python", args, {}))
+    assert plan.request.arguments == {"stand-in": [5]}

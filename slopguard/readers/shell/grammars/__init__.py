@@ -35,6 +35,8 @@ class Grammar(NamedTuple):
     """By option, what its value is."""
     variables: Mapping[str, str] = {}
     """By environment variable, what its words are."""
+    project_variables: tuple[str, ...] = ()
+    """The environment variables that choose the project that it works on."""
     version_marks: tuple[str, ...] = ("@",)
     """What may join a name to a version besides pip's operators, as in `black@24`."""
 

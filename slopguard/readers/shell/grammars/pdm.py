@@ -50,6 +50,7 @@ GRAMMAR = Grammar(
     options=_OPTIONS,
     groups=("self", "plugin"),
     abbreviations=True,
+    project_variables=("PDM_PROJECT", "PDM_LOCKFILE"),
     operands={"add": REQUIREMENTS, "self add": REQUIREMENTS},
     values={"editable": EDITABLES, "override": CONSTRAINT_FILES},
 )

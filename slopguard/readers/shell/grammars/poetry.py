@@ -1,5 +1,7 @@
 """Poetry's command line."""
 
+from collections.abc import Sequence
+
 from slopguard.readers.shell.grammars import REQUIREMENTS, SOURCES, Grammar
 
 _OPTIONS = {
@@ -23,6 +25,7 @@ _OPTIONS = {
         --clean --config-settings,-c= --format,-f= --local-version,-l= --output,-o=
     """,
 }
+_GLOBAL_OPTIONS = ("--directory", "--project")
 
 GRAMMAR = Grammar(
     options=_OPTIONS,
@@ -31,3 +34,13 @@ GRAMMAR = Grammar(
     values={"source": SOURCES},
     version_marks=("@", "^", "~", ":", "="),
 )
+
+
+def spelled_out(args: Sequence[str]) -> list[str]:
+    """Poetry takes abbreviations of its global options, and of no others."""
+    words = []
+    for arg in args:
+        start, equals, value = arg.partition("=")
+        full = (each for each in _GLOBAL_OPTIONS if len(start) > 3 and each.startswith(start))
+        words.append(next(full, start) + equals + value)
+    return words

@@ -177,6 +177,7 @@ GRAMMAR = Grammar(
         **dict.fromkeys(("constraints", "build-constraints", "overrides"), CONSTRAINT_FILES),
         **dict.fromkeys((*pip.INDEX_OPTIONS, "index", "default-index"), INDEXES),
     },
+    project_variables=("UV_PROJECT", "UV_WORKING_DIR", "UV_PROJECT_ENVIRONMENT"),
     variables={
         "UV_INDEX": INDEXES,
         "UV_DEFAULT_INDEX": INDEXES,
