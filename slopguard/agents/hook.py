@@ -10,6 +10,7 @@ import time
 from slopguard.agents.answers import HOLD, Ruling, answer
 from slopguard.agents.events import AGENTS, Event, decode, load, salvage
 from slopguard.agents.precheck import may_matter
+from slopguard.core.installers import ANY_PROGRAM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ DEADLINE = "SLOPGUARD_HOOK_TIMEOUT"
 _DEFAULT_SECONDS, _MOST_SECONDS = 10.0, 3600.0
 _MOST_BYTES = 64 << 20
 _INSTALLING = (
-    r"(?i)\b(?:pip[x\d.]{0,5}|pipenv|uv|poetry|pdm)\b[^\n;&|]{0,200}?"
+    rf"(?i)\b(?:{ANY_PROGRAM})[\d.]{{0,5}}\b[^\n;&|]{{0,200}}?"
     r"\b(?:install|add|sync|download|wheel|inject|run)\b|\buvx\s"
 )
 
@@ -54,7 +55,7 @@ class Run:
             return
         from slopguard.agents.review import review
 
-        for ruling in review(event, self.ends, damaged=payload is None):
+        for ruling in review(event, os.environ, self.ends, damaged=payload is None):
             self.outcome = ruling
 
     def answer(self) -> str:

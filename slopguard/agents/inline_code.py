@@ -2,6 +2,7 @@
 
 import re
 
+from slopguard.core.installers import ANY_PROGRAM
 from slopguard.readers.shell.programs import program_name
 from slopguard.readers.shell.walker import Command
 
@@ -9,7 +10,8 @@ _INTERPRETERS = ("python", "node", "perl", "ruby")
 _INSTALLS = re.compile(
     r"""\b(?:system|run|call|check_call|check_output|Popen|execSync)\(\s{0,40}[\[f"']"""
     r"""(?:sys\.executable|[\s"',]|-m|python3?|\{sys\.executable\}){0,40}"""
-    r"""(?:pip3?|pipx|uv|poetry|pdm)[\s"',]{1,40}(?:(?:pip|tool)[\s"',]{1,40})?(?:install|add)\b"""
+    rf"(?:{ANY_PROGRAM})3?"
+    r"""[\s"',]{1,40}(?:(?:pip|tool)[\s"',]{1,40})?(?:install|add)\b"""
     r"""|\bpip\.main\(\s{0,40}\[\s{0,40}["']install"""
 )
 _OWN_FILE = re.compile(r"""["']([^"'\s]{0,200}?slopguard(?:\.toml|-baseline\.json))["']""")

@@ -2,24 +2,32 @@
 
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.agents.answers import HOLD, NOTE, Ruling
+from slopguard.agents.reasons import add_report
+from slopguard.collect.installs.call import NOWHERE, Call
+from slopguard.collect.installs.request import Request
+from slopguard.collect.installs.requested import requested
+from slopguard.collect.installs.settings import settings_for
 from slopguard.collect.tree.draft import Draft, real
-from slopguard.collect.tree.drafted_files import Wanted
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level, Location, Mention, Name, Report
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.settings import Settings
+from slopguard.store.catalogue import catalogue
+from slopguard.store.root import find_root
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
 _UNTOLD = (
     "What this installs cannot be told from the command. Name the packages in it, "
     "or create the files first and install in a second command."
 )
+_UNREADABLE = "The installer's project or settings cannot be read, so this was not checked."
 _UNTRUSTED = "This uses a package index that the user has not configured, and it was not checked."
 # The rest is for old cache entries and bundled data to stand in for an index that is silent.
 _SHARE_FOR_LOOK_UPS = 0.6
@@ -30,51 +38,75 @@ class Doubt(NamedTuple):
 
     mentions: dict[Name, list[Mention]]
     level: Level
-    wanted: Wanted
+    inventory: Inventory
     settings: Settings
     folder: Path
 
+    @property
+    def only_warns(self) -> bool:
+        return self.level is Level.WARN
 
-def nearest_folder(path: Path) -> Path:
-    return next(filter(os.path.isdir, (path, *path.parents)), Path())
 
-
-def judge_install(wanted: Wanted, folder: Path | None, ends: float, ruling: Ruling) -> Doubt | None:
-    if wanted.incomplete:
-        ruling.add(HOLD, _UNTOLD)
+def request_of(call: Call, is_install: bool, ruling: Ruling) -> Request | None:
+    """None if there is nothing to check."""
     try:
-        settings = _settings(folder)
-        report = _judge(wanted, settings, ends, ruling, installing=True)
+        request = requested(call)
+    except UsageError:
+        ruling.add(HOLD, _UNREADABLE)
+        return None
+    found = request.inventory
+    if found.mentions or found.incomplete or (is_install and (found.problems or found.indexes)):
+        return request
+    return None
+
+
+def _settings(agent_folder: Path, project: Path, others: Iterable[Path] = ()) -> Settings:
+    """A repository outside the agent's project can deny packages, but not approve its own."""
+    here = _nearest_folder(agent_folder)
+    is_ours = project != NOWHERE and real(project).is_relative_to(find_root(here))
+    folders = [_nearest_folder(each) for each in (project, *others) if each != NOWHERE]
+    return settings_for(folders[0] if is_ours else here, [here, *folders])
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(filter(os.path.isdir, (path, *path.parents)), path)
+
+
+def judge_install(
+    request: Request, folder: Path, agent_folder: Path, ends: float, ruling: Ruling
+) -> Doubt | None:
+    """No proxy stands behind the hook, so all that the command may fetch is checked."""
+    inventory, project = request.inventory, request.project or folder
+    if inventory.incomplete:
+        ruling.add(HOLD, _UNTOLD)
+    named = {*inventory.indexes, *(index for each in inventory.mentions for index in each.indexes)}
+    inventory = replace(inventory, indexes=list(named - request.user_indexes))
+    try:
+        settings = _settings(agent_folder, project, [folder, *request.folders])
+        report = _judge(inventory, settings, ends, ruling, installing=True)
     except UsageError:
         ruling.add(HOLD, _BROKEN)
         return None
-    return _doubt(report, _uncommented(wanted), settings, folder or Path.cwd())
+    return _doubt(report, inventory, settings, agent_folder if project == NOWHERE else project)
 
 
-def judge_edit(path: Path, draft: Draft, ends: float, ruling: Ruling) -> Doubt | None:
+def judge_edit(
+    path: Path, draft: Draft, agent_folder: Path, ends: float, ruling: Ruling
+) -> Doubt | None:
     from slopguard.collect.changes.additions import Edit
 
     edit = Edit(path, draft)
     if not edit.may_add():
         return None
     try:
-        settings = _settings(path.parent)
-        if wanted := edit.added(settings):
-            report = _judge(wanted, settings, ends, ruling, installing=False)
-            return _doubt(report, wanted, settings, path.parent)
+        settings = _settings(agent_folder, path.parent)
+        added = edit.added(settings)
+        if added.mentions or added.problems or added.indexes:
+            report = _judge(added, settings, ends, ruling, installing=False)
+            return _doubt(report, added, settings, path.parent)
     except UsageError:
         ruling.add(NOTE, _BROKEN)
     return None
-
-
-def _settings(folder: Path | None) -> Settings:
-    """A repository outside the agent's project does not get to approve its own packages."""
-    from slopguard.store.config.loading import load_settings
-    from slopguard.store.root import find_root
-
-    here = Path.cwd()
-    is_ours = folder is not None and real(folder).is_relative_to(find_root(here))
-    return load_settings(nearest_folder(folder) if folder and is_ours else here)
 
 
 def look_up_seconds(ends: float) -> float:
@@ -85,38 +117,28 @@ def within(settings: Settings, ends: float) -> Settings:
     return replace(settings, timeout=min(settings.timeout, look_up_seconds(ends)))
 
 
-def _uncommented(wanted: Wanted) -> Wanted:
-    mentions = [replace(each, ignores=frozenset()) for each in wanted.mentions]
-    return replace(wanted, mentions=mentions)
-
-
 def _judge(
-    wanted: Wanted, settings: Settings, ends: float, ruling: Ruling, *, installing: bool
+    inventory: Inventory, settings: Settings, ends: float, ruling: Ruling, *, installing: bool
 ) -> Report:
-    from slopguard.agents.reasons import add_report
-    from slopguard.session import Session
-    from slopguard.store.catalogue import catalogue
+    from slopguard.session import Session  # Most edits add nothing, and never get this far.
 
-    mentions = (_uncommented(wanted) if installing else wanted).mentions
     # That rule is applied afterwards, and only to what is new to the repository.
     settings = replace(settings, levels={**settings.levels, "unproven": None})
     with Session(within(settings, ends)) as session:
-        remote = (i for i in set(wanted.indexes) if "$" in i or "://" in i.removeprefix("file:"))
+        remote = (i for i in set(inventory.indexes) if "$" in i or "://" in i.removeprefix("file:"))
         if not all(map(session.indexes.knows, remote)):
             ruling.add(HOLD, _UNTRUSTED)
-        report = session.check(Inventory(mentions, wanted.problems, wanted.context, wanted.own))
+        report = session.check(inventory)
     # The cache will do for a denial. An unranked name gets through only on the gate's fresher look.
-    unranked = (each for each in mentions if catalogue().rank(each.name) is None)
+    unranked = (each for each in inventory.mentions if catalogue().rank(each.name) is None)
     if installing and report.verdict is not Level.BLOCK and any(unranked):
         with Session(within(settings, ends), installing=True) as session:
-            report = session.check(Inventory(mentions, wanted.problems, wanted.context, wanted.own))
+            report = session.check(inventory)
     add_report(ruling, report)
     return report
 
 
-def _doubt(report: Report, wanted: Wanted, settings: Settings, folder: Path) -> Doubt | None:
-    from slopguard.store.catalogue import catalogue
-
+def _doubt(report: Report, inventory: Inventory, settings: Settings, folder: Path) -> Doubt | None:
     level = settings.levels.get("unproven", Level.WARN)
     if level is None or level is Level.PASS:
         return None
@@ -125,7 +147,7 @@ def _doubt(report: Report, wanted: Wanted, settings: Settings, folder: Path) -> 
         level = Level.BLOCK
     # By place, since the engine may have moved an import under the project that provides it.
     by_place: dict[Location, list[Mention]] = {}
-    for each in wanted.mentions:
+    for each in inventory.mentions:
         by_place.setdefault(each.location, []).append(each)
     mentions = {
         package.name: [each for at in package.locations for each in by_place.get(at, ())]
@@ -133,4 +155,4 @@ def _doubt(report: Report, wanted: Wanted, settings: Settings, folder: Path) -> 
         # Rank vouches for a project, unless it has a finding on its age or name.
         if catalogue().rank(package.name) is None or has_trait(package.findings, Trait.AGE_OR_NAME)
     }
-    return Doubt(mentions, level, wanted, settings, real(folder)) if mentions else None
+    return Doubt(mentions, level, inventory, settings, real(folder)) if mentions else None

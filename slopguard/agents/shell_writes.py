@@ -10,6 +10,7 @@ from slopguard.agents import precheck
 from slopguard.agents.edits import apply_diff, apply_patch
 from slopguard.agents.inline_code import own_files_written
 from slopguard.collect.tree.draft import Draft, locate
+from slopguard.core.installers import INSTALLERS
 from slopguard.readers.shell.programs import program_name
 from slopguard.readers.shell.walker import Command
 
@@ -95,7 +96,8 @@ def _overwritten(name: str, args: list[str], operands: list[str]) -> list[str]:
         return operands
     if name == "dd":
         return [arg[3:] for arg in args if arg.startswith("of=")]
-    if name not in (*precheck.DOWNLOADERS, "uv", "poetry", "pdm", "pip-compile"):
+    exports = name in INSTALLERS and INSTALLERS[name].lock
+    if not exports and name not in (*precheck.DOWNLOADERS, "pip-compile"):
         return []
     pairs = pairwise(args)
     return [

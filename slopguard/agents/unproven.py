@@ -2,15 +2,17 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import Distribution
 from pathlib import Path
 
 from slopguard.agents.answers import Ruling
 from slopguard.agents.judging import Doubt, look_up_seconds, within
 from slopguard.agents.reasons import add_report
 from slopguard.collect.changes.committed import Committed
-from slopguard.collect.installed import Installed
+from slopguard.collect.installed import Installed, likely_environments
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
     Import,
@@ -21,14 +23,16 @@ from slopguard.core.model import (
     Requirement,
     requirements_among,
 )
+from slopguard.readers.manifests.metadata import requirement_in
 from slopguard.session import Session
+from slopguard.session.dependencies import walk
 
 
-def judge_unproven(doubt: Doubt, ends: float, ruling: Ruling) -> None:
+def judge_unproven(doubt: Doubt, environ: Mapping[str, str], ends: float, ruling: Ruling) -> None:
     """The cheapest ways to clear a project come first."""
-    root, wanted = doubt.settings.root, doubt.wanted
-    installed = Installed(doubt.folder, root)
-    committed = Committed(root, _requirement_files(wanted.mentions, root))
+    root, inventory = doubt.settings.root, doubt.inventory
+    installed = Installed(likely_environments(doubt.folder, root, environ))
+    committed = Committed(root, _requirement_files(inventory.mentions, root))
     new = {n: each for n, each in doubt.mentions.items() if not _is_installed(n, each, installed)}
     declared = committed.declarations() if new else []
     declared_names = {each.name for each in declared}
@@ -40,8 +44,8 @@ def judge_unproven(doubt: Doubt, ends: float, ruling: Ruling) -> None:
     settings = replace(doubt.settings, levels=levels)
     with Session(within(settings, ends)) as session:
         mentions = [each for group in new.values() for each in group]
-        context = [*wanted.mentions, *wanted.context]
-        report = session.check(Inventory(mentions, context=context, own=wanted.own))
+        context = [*inventory.mentions, *inventory.context]
+        report = session.check(Inventory(mentions, context=context, own=inventory.own))
         unproven = {
             package.name: Package(package.name, doubt.level, (finding,))
             for package in report.packages
@@ -50,7 +54,7 @@ def judge_unproven(doubt: Doubt, ends: float, ruling: Ruling) -> None:
         }
         if unproven:
             roots = _with_unseen_dependencies(declared, installed)
-            for name in _pulled_in(set(unproven), roots, wanted.mentions, session, ends):
+            for name in _pulled_in(set(unproven), roots, inventory.mentions, session, ends):
                 del unproven[name]
     add_report(ruling, Report(tuple(unproven.values())))
 
@@ -93,17 +97,24 @@ def _with_unseen_dependencies(
     resolved = installed.names | {each.name for each in declared if each.location.kind == "lock"}
     return [
         each
-        for each in (*declared, *installed.requirements())
+        for each in (*declared, *_required_by(installed))
         if each.declares and (each.name not in resolved or each.extras)
     ]
+
+
+def _required_by(installed: Installed) -> Iterator[Requirement]:
+    """Without those behind extras: the metadata does not say which were chosen."""
+    for project in installed.projects:
+        with suppress(OSError, ValueError):
+            for line in Distribution.at(project.record).requires or ():
+                if mention := requirement_in(line, (), project.record.stem):
+                    yield mention
 
 
 def _pulled_in(
     names: set[Name], roots: list[Requirement], run: list[Mention], session: Session, ends: float
 ) -> set[Name]:
     """Those of the names that the roots lead to, as far as there is time to look."""
-    from slopguard.session.dependencies import walk
-
     found: set[Name] = set()
     stops = time.monotonic() + look_up_seconds(ends)
 

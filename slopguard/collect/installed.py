@@ -1,52 +1,72 @@
-"""What the project's environments hold, read from their metadata. Nothing in them is run."""
+"""What Python environments hold, read from their metadata. Nothing in them is run."""
 
+import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from slopguard.core.model import Name, Requirement, normalise
+from slopguard.core.model import Name, normalise
 
 _VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 _LAYOUTS = ("lib/*/site-packages", "lib/*/dist-packages", "Lib/site-packages")
 
 
+class InstalledProject(NamedTuple):
+    name: Name
+    version: str
+    """Empty if the record's name gives none."""
+    record: Path
+    """Its `.dist-info` or `.egg-info`."""
+
+    @property
+    def address(self) -> str:
+        """Where it was installed from; empty for an index."""
+        try:
+            return str(json.loads((self.record / "direct_url.json").read_bytes())["url"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return ""
+
+
 class Installed:
-    def __init__(self, folder: Path, root: Path) -> None:
-        self._sites = [
-            site
-            for environment in dict.fromkeys(_environments(folder, root))
-            for layout in _LAYOUTS
-            for site in environment.glob(layout)
-        ]
-        self._records = [record for site in self._sites for record in site.glob("*.*-info")]
-        self.names: set[Name] = {normalise(each.stem.partition("-")[0]) for each in self._records}
+    def __init__(self, environments: Iterable[Path] = (), folders: Iterable[Path] = ()) -> None:
+        """`folders` hold packages directly, as those on PYTHONPATH do."""
+        self._folders = list(folders)
+        for environment in dict.fromkeys(environments):
+            self._folders += [site for layout in _LAYOUTS for site in environment.glob(layout)]
+        records = [record for folder in self._folders for record in folder.glob("*.*-info")]
+        self.projects = [_project(record) for record in records]
+        self._by_name = {project.name: project for project in self.projects}
+        self.names = set(self._by_name)
+
+    def get(self, name: Name) -> InstalledProject | None:
+        return self._by_name.get(name)
 
     def has_module(self, module: str) -> bool:
-        places = (site.joinpath(*module.split(".")) for site in self._sites)
+        places = (folder.joinpath(*module.split(".")) for folder in self._folders)
         return any(os.path.isdir(each) or os.path.isfile(f"{each}.py") for each in places)
 
-    def requirements(self) -> Iterator[Requirement]:
-        """Without those behind extras: the metadata does not say which were chosen."""
-        from importlib.metadata import Distribution
 
-        from slopguard.readers.manifests.metadata import requirement_in
-
-        for record in self._records:
-            with suppress(OSError, ValueError):
-                for line in Distribution.at(record).requires or ():
-                    if mention := requirement_in(line, (), record.stem):
-                        yield mention
-
-
-def _environments(folder: Path, root: Path) -> Iterator[Path]:
-    """The active ones, and the virtual environments from `folder` up to the project's top."""
+def likely_environments(folder: Path, root: Path, environ: Mapping[str, str]) -> Iterator[Path]:
+    """The likeliest first: the active ones, those from `folder` up to `root`, then PATH's."""
     for variable in _VARIABLES:
-        if value := os.environ.get(variable):
+        if value := environ.get(variable):
             yield root / value
-    if python := shutil.which("python") or shutil.which("python3"):
-        yield Path(python).parent.parent
     inside = (each for each in (folder, *folder.parents) if each.is_relative_to(root))
     for place in (*inside, root):
-        yield from (marker.parent for marker in place.glob("*/pyvenv.cfg"))
+        yield from sorted(marker.parent for marker in place.glob("*/pyvenv.cfg"))
+    for name in ("python", "python3"):
+        if python := shutil.which(name, path=environ.get("PATH")):
+            yield environment_of(Path(python))
+            return
+
+
+def environment_of(path: Path) -> Path:
+    """`path` is an environment, or one of its programs."""
+    return path if os.path.isdir(path) else path.parent.parent
+
+
+def _project(record: Path) -> InstalledProject:
+    name, _, rest = record.stem.partition("-")
+    return InstalledProject(normalise(name), rest.partition("-")[0], record)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
 from slopguard.collect.installs.local_files import Needs
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs.request import Request
 from slopguard.core.filenames import Claim, claims_of, file_name, is_archive, release_of
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level, Location, Name, Report, Requirement, is_valid_name
@@ -32,7 +32,7 @@ class Admission:
     """Thread-safe: the proxy calls it from every connection."""
 
     def __init__(
-        self, session: Session, wanted: Wanted, ledger: Ledger, holds: Holds | None = None
+        self, session: Session, request: Request, ledger: Ledger, holds: Holds | None = None
     ) -> None:
         self.holds = holds
         self.reports: list[Report] = []
@@ -41,7 +41,8 @@ class Admission:
         self.quarantined: set[Name] = set()
         """Asked for, but with no file to refuse: the installer fails, or goes round them."""
         self._session = session
-        self._wanted = wanted
+        self._request = request
+        self._indexes = tuple(request.inventory.indexes)
         self._ledger = ledger
         self._links = Links()
         self._toolchain: set[str] = set()
@@ -150,7 +151,7 @@ class Admission:
             return None
         claims = (Claim(entry.name, entry.version) for entry in self._ledger.held(project))
         held = [
-            self._as_offered(_requirement(claim, _CACHE, self._wanted.indexes))
+            self._as_offered(_requirement(claim, _CACHE, self._indexes))
             for claim in claims
             if not (self.holds and self.holds.hides(claim))
         ]
@@ -160,17 +161,17 @@ class Admission:
         report = self._check(held)
         if report.verdict in REFUSED:
             # A release that has left the page cannot be chosen, and is no reason to refuse.
-            unpinned = _requirement(Claim(project, ""), _CACHE, self._wanted.indexes)
+            unpinned = _requirement(Claim(project, ""), _CACHE, self._indexes)
             report, held = self._check([unpinned]), []
         return self._settle(report, held)
 
     @property
     def watches_local_files(self) -> bool:
-        return bool(self._wanted.local_files)
+        return bool(self._request.local_files)
 
     def local_refusal(self, needs: Needs) -> str | None:
         """The installer takes a local file unasked, so what requires it is refused in its place."""
-        local_files, indexes = self._wanted.local_files, self._wanted.indexes
+        local_files, indexes = self._request.local_files, self._indexes
         if not local_files or not (reached := local_files.reach(needs)):
             return None
         reached = [replace(r, indexes=r.indexes + indexes) for r in reached]
@@ -196,7 +197,7 @@ class Admission:
 
     def _check(self, mentions: Sequence[Requirement]) -> Report:
         """What the command names may vouch too, though it is installed already or comes later."""
-        context = [*self.admitted(), *self._wanted.mentions]
+        context = [*self.admitted(), *self._request.written]
         return self._session.check(Inventory([*mentions], context=[*context]))
 
     def _settle(self, report: Report, mentions: Sequence[Requirement]) -> str | None:
@@ -212,7 +213,7 @@ class Admission:
         return f"slopguard refused {refused.name} ({rules})"
 
     def _is_toolchain(self, url: str, served_as: str = "") -> bool:
-        pattern = self._wanted.toolchain
+        pattern = self._request.toolchain
         if pattern is None or self._links.to(url):
             return False
         if served_as or url not in self._toolchain:
@@ -236,14 +237,14 @@ class Admission:
         return list(dict.fromkeys(mentions)) or [self._nameless(url, name)]
 
     def _listed(self, link: Link) -> Iterable[Requirement]:
-        indexes = self._wanted.indexes
+        indexes = self._indexes
         if not self._session.indexes.knows(index := index_of(link.page)):
             indexes = (*indexes, index)
         return (_requirement(claim, file_name(link.url), indexes) for claim in link.claims())
 
     def _nameless(self, url: str, name: str) -> Requirement:
         address = url.partition("?")[0]
-        named = (r for r in self._wanted.mentions if r.url and file_name(r.url) == name)
+        named = (r for r in self._request.written if r.url and file_name(r.url) == name)
         return next(named, Requirement(Name(address), _location(name or address), url=address))
 
     def _is_leak(self, name: Name, url: str) -> bool:
@@ -261,11 +262,12 @@ class Admission:
 
 
 def review(
-    ledger: Ledger, names: Iterable[Name], wanted: Wanted, session: Session
+    ledger: Ledger, names: Iterable[Name], request: Request, session: Session
 ) -> list[CachedRelease]:
     """Marks the projects that pass, and returns the releases that would not be admitted."""
     entries = [entry for name in names for entry in ledger.held(name)]
-    mentions = [_requirement(Claim(e.name, e.version), _CACHE, wanted.indexes) for e in entries]
+    indexes = tuple(request.inventory.indexes)
+    mentions = [_requirement(Claim(e.name, e.version), _CACHE, indexes) for e in entries]
     packages = session.check(Inventory([*mentions])).packages
     ledger.passed |= {package.name for package in packages if package.verdict is Level.PASS}
     refused = {package.name for package in packages if package.verdict in REFUSED}

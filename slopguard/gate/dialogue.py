@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs.request import Request
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Level, Name, Package, Report, is_valid_name
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
-
-if TYPE_CHECKING:
-    from slopguard.session import Session
+from slopguard.report.text import write_findings, write_text
+from slopguard.session import Session
+from slopguard.session.approving import named, propose
+from slopguard.store.config.approvals import approve
 
 
 class Dialogue:
@@ -36,13 +36,10 @@ class Dialogue:
             packages = [p for p in report.packages if p.verdict is not Level.PASS]
             packages = [p for p in packages if not self._is_reported_address(p)]
             packages = [p for p in packages if self._is_new(_gist(p))]
-            if problems or packages:
-                from slopguard.report.text import write_findings, write_text
-
-                if problems:
-                    write_text(Report(tuple(packages), problems), sys.stderr)
-                else:
-                    write_findings(packages, sys.stderr)
+            if problems:
+                write_text(Report(tuple(packages), problems), sys.stderr)
+            elif packages:
+                write_findings(packages, sys.stderr)
 
     def remark(self, notes: Iterable[str]) -> None:
         """One line for a whole run, however many checks it made."""
@@ -63,14 +60,14 @@ class Dialogue:
         self,
         package: Package,
         args: list[str],
-        wanted: Wanted,
+        request: Request,
         session: Session,
         settings: Settings,
     ) -> bool:
         """Offer the ways out of a block. True if one was taken, which may have changed `args`."""
         if not is_valid_name(package.name):
             return False
-        positions = wanted.arguments.get(package.name, ())
+        positions = request.arguments.get(package.name, ())
         suggestion = package.suggestions[0] if positions and package.suggestions else None
         offer = f"[u]se {suggestion} instead, " if suggestion else ""
         offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
@@ -83,7 +80,7 @@ class Dialogue:
             if choice in ("a", "approve"):
                 return self._approve({package.name: session.answer(package.name)}, settings)
             if choice in ("d", "dependencies"):
-                return self._approve(_with_dependencies(package.name, wanted, session), settings)
+                return self._approve(_with_dependencies(package.name, request, session), settings)
         except UsageError as error:
             self.say(str(error))
         return False
@@ -91,8 +88,6 @@ class Dialogue:
     def _approve(self, answers: dict[Name, Answer], settings: Settings) -> bool:
         if not answers or not (reason := _ask("Reason: ")):
             return False
-        from slopguard.store.config.approvals import approve
-
         markers = (".git", "pyproject.toml", "slopguard.toml")
         outside = not any((settings.root / marker).exists() for marker in markers)
         path = approve(answers, reason, settings, user=outside)
@@ -109,11 +104,9 @@ class Dialogue:
         return is_new
 
 
-def _with_dependencies(name: Name, wanted: Wanted, session: Session) -> dict[Name, Answer]:
+def _with_dependencies(name: Name, request: Request, session: Session) -> dict[Name, Answer]:
     """Lists them, so that the user sees what the reason is asked for."""
-    from slopguard.session.approving import named, propose
-
-    asked = [each for each in wanted.mentions if each.name == name]
+    asked = [each for each in request.written if each.name == name]
     chosen = [named(name, each.specifier, each.extras) for each in asked] or [named(name)]
     proposal = propose(session, chosen)
     for line in proposal.lines():

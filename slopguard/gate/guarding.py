@@ -11,10 +11,12 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from slopguard.collect.installs.markers import is_sure
+from slopguard.collect.installs.call import Call, this_process
+from slopguard.collect.installs.settings import settings_for
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level
+from slopguard.core.safety import redact
 from slopguard.core.settings import ROOT_VARIABLE, Settings
 from slopguard.evidence.index.network import Network
 from slopguard.gate import child
@@ -26,9 +28,11 @@ from slopguard.gate.cooldown.retry import run_with_retries
 from slopguard.gate.dialogue import Dialogue
 from slopguard.gate.installer import CachedRelease, Installer, Plan, Step
 from slopguard.gate.ledger import Ledger
+from slopguard.gate.proxy import Proxy
+from slopguard.gate.relay import Relay
 from slopguard.gate.run import pass_through
+from slopguard.gate.upstream import Upstream
 from slopguard.session import Session
-from slopguard.store.config.loading import load_settings
 
 _PAGE_SECONDS = 600
 
@@ -41,8 +45,9 @@ def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[s
     code = None
     with child.ending_signals_interrupt(), closing(Authority()) as authority:
         while code is None:
-            plan = tool.plan(name, program, args, original)
-            code = _attempt(plan, args, original, dialogue, authority)
+            call = this_process(name, args, original)._replace(program=program[0])
+            plan = tool.plan(program, call)
+            code = _attempt(plan, call, args, dialogue, authority)
     if code == 0 and (last := plan.afterwards()):
         return pass_through(last.argv, child.overlaid(original, last.variables))
     return code
@@ -50,23 +55,23 @@ def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[s
 
 def _attempt(
     plan: Plan,
+    call: Call,
     args: list[str],
-    original: Mapping[str, str],
     dialogue: Dialogue,
     authority: Authority,
 ) -> int | None:
     """The exit code, or None if the user has changed something and wants another attempt."""
     # A build runs in a folder of its own, but under the project's approvals.
-    outer = original.get(ROOT_VARIABLE)
-    settings = load_settings(Path(outer) if outer else None)
-    wanted, admission, code = plan.wanted, None, None
-    named = list(filter(is_sure, wanted.mentions))
+    outer = call.environ.get(ROOT_VARIABLE)
+    request, admission, code = plan.request, None, None
+    project = Path(outer) if outer else request.project or call.folder
+    settings = settings_for(project, () if outer else [call.folder, *request.folders])
     os.environ.update(plan.lookup_variables)
     threading.Thread(target=_load_authorities, args=(plan.network,)).start()
     with Session(settings, installing=True) as session:
-        for note in wanted.notes:
-            dialogue.say(note)
-        first = session.check(Inventory([*named], [*wanted.problems], own=set(wanted.own)))
+        for file in map(redact, request.unread):
+            dialogue.say(f"{file} is left for {call.name} to read; what it downloads is judged")
+        first = session.check(request.certain)
         dialogue.show(reports := [first])
         if first.verdict not in REFUSED:
             if not dialogue.accepts_warnings(first):
@@ -78,9 +83,9 @@ def _attempt(
                 dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
             holds = Holds(session, settings, plan)
-            admission = Admission(session, wanted, ledger, holds)
+            admission = Admission(session, request, ledger, holds)
             with Backup(plan.restorable, dialogue.say) as backup:
-                environ = {**original, ROOT_VARIABLE: str(settings.root)}
+                environ = {**call.environ, ROOT_VARIABLE: str(project)}
                 code = _run_behind_proxy(
                     plan, admission, holds, environ, dialogue, authority, settings
                 )
@@ -92,15 +97,14 @@ def _attempt(
         notes = {note: None for report in (first, *reports) for note in report.notes}
         if admission and not admission.has_refused:
             if len(notes) > 1:  # Each check has spoken of its own projects.
-                notes = dict.fromkeys(
-                    session.check(Inventory([*named, *admission.admitted()])).notes
-                )
+                everything = Inventory([*request.certain.mentions, *admission.admitted()])
+                notes = dict.fromkeys(session.check(everything).notes)
             dialogue.remark(() if outer else notes)
             return code
         dialogue.remark(() if outer else first.notes)
         blocked = [p for report in reports for p in report.packages if p.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
-        if may_ask and dialogue.settle(blocked[0], args, wanted, session, settings):
+        if may_ask and dialogue.settle(blocked[0], args, request, session, settings):
             return None
     outcome = EXIT_BLOCKED
     if not any(report.verdict is Level.BLOCK for report in reports):
@@ -132,11 +136,11 @@ def _purged_ledger(plan: Plan, session: Session, settings: Settings) -> Ledger:
     ledger = Ledger(plan.cache)
     cached = ledger.names()
     unasked = plan.unasked(cached)
-    refused = review(ledger, unasked, plan.wanted, session) if unasked else []
+    refused = review(ledger, unasked, plan.request, session) if unasked else []
     if others := cached - unasked:
         # From what is already known: the cache may hold thousands that this run never needs.
         with Session(replace(settings, offline=True), installing=True) as offline:
-            refused += review(ledger, others, plan.wanted, offline)
+            refused += review(ledger, others, plan.request, offline)
     if refused:
         plan.evict(refused)
         ledger.remove(refused)
@@ -152,10 +156,6 @@ def _run_behind_proxy(
     authority: Authority,
     settings: Settings,
 ) -> int:
-    from slopguard.gate.proxy import Proxy
-    from slopguard.gate.relay import Relay
-    from slopguard.gate.upstream import Upstream
-
     relay = Relay(
         admission,
         Upstream(plan.network),

@@ -7,14 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs.call import Call
+from slopguard.collect.installs.request import Request
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import Network
-
-if TYPE_CHECKING:
-    from slopguard.gate.cooldown.survey import Survey
+from slopguard.gate.cooldown.survey import Survey
 
 REMOVE_TOGETHER = "locking again needs what remains: remove every blocked project in one command"
 
@@ -40,7 +39,7 @@ class Step(NamedTuple):
 class Plan(ABC):
     """One command, read."""
 
-    wanted: Wanted
+    request: Request
     network: Network
     """How the installer would reach the network unguarded."""
     lookup_variables: Mapping[str, str] = {}
@@ -72,20 +71,19 @@ class Plan(ABC):
 
     def survey(self) -> Survey:
         """What the cooldown must know. It is asked for only when a page has a file to hold."""
-        from slopguard.gate.cooldown.survey import Survey
-
         return Survey()
 
     def may_repeat(self, code: int) -> bool:
         """Whether the steps, having failed with this code, can safely run again."""
-        return not self.wanted.reads_pipe
+        return not self.request.reads_pipe
 
     def forget_files(self, entries: Sequence[CachedRelease]) -> None:  # noqa: B027
         """Drop any record of which files these releases have: the cooldown hid some."""
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """Which of the cached projects the installer may use without any request."""
-        return cached & {*self.wanted.locked, *(each.name for each in self.wanted.mentions)}
+        mentions = [*self.request.written, *self.request.inventory.mentions]
+        return cached & {*self.request.locked, *(each.name for each in mentions)}
 
     def evict(self, entries: Sequence[CachedRelease]) -> None:
         """Remove these from the cache. OSError or SubprocessError refuses the install."""
@@ -100,6 +98,4 @@ class Installer(Protocol):
 
     def fetches(self, name: str, args: Sequence[str]) -> bool: ...
 
-    def plan(
-        self, name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-    ) -> Plan: ...
+    def plan(self, program: Sequence[str], call: Call) -> Plan: ...

@@ -10,6 +10,7 @@ from slopguard.core.programs import find_program
 from slopguard.gate import pip
 
 if TYPE_CHECKING:
+    from slopguard.collect.installs.call import Call
     from slopguard.gate.installer import Plan
 
 
@@ -25,20 +26,15 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     return start is not None and pip.fetches("pip", args[start:])
 
 
-def plan(
-    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-) -> Plan:
-    from dataclasses import replace
-
-    start = _pip_starts(args)
+def plan(program: Sequence[str], call: Call) -> Plan:
+    start = _pip_starts(call.args)
     assert start is not None
-    made = pip.plan("pip", [*program, *args[:start]], args[start:], environ)
+    made = pip.plan(
+        [*program, *call.args[:start]], call._replace(name="pip", args=call.args[start:])
+    )
     # A name that the user corrects is replaced in the whole command line, not in pip's part.
-    shifted = {
-        project: tuple(start + position for position in positions)
-        for project, positions in made.wanted.arguments.items()
-    }
-    made.wanted = replace(made.wanted, arguments=shifted)
+    for positions in made.request.arguments.values():
+        positions[:] = [start + position for position in positions]
     return made
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,16 +26,20 @@ class IndexSetting(NamedTuple):
 
 
 def pip_options(
-    command: str = "install", *, isolated: bool = False, prefix: Path | None = None
+    command: str = "install",
+    *,
+    isolated: bool = False,
+    prefix: Path | None = None,
+    environ: Mapping[str, str] = os.environ,
 ) -> dict[str, str]:
     """What `pip COMMAND` would see, by long option name. `prefix` is the environment it runs in."""
     options = _pip_file_options(command, isolated, prefix)
-    return options if isolated else options | _pip_variables()
+    return options if isolated else options | _pip_variables(environ)
 
 
 def sources() -> list[IndexSetting]:
     """Every configured index and find-links address, the strongest first."""
-    variables = _pip_variables()
+    variables = _pip_variables(os.environ)
     files = _pip_file_options("install", False, None)
     in_force = {option: value for option, value in files.items() if option not in variables}
     return [
@@ -57,10 +61,10 @@ def _option_name(spelling: str) -> str:
     return "index-url" if name == "pypi-url" else name
 
 
-def _pip_variables() -> dict[str, str]:
+def _pip_variables(environ: Mapping[str, str]) -> dict[str, str]:
     return {
         _option_name(variable[4:]): value
-        for variable, value in os.environ.items()
+        for variable, value in environ.items()
         if variable.startswith("PIP_") and value
     }
 
@@ -120,7 +124,7 @@ def _pip_sources(options: dict[str, str], origin: str) -> Iterator[IndexSetting]
             yield IndexSetting(address, role, origin)
 
 
-def uv_variable_sources() -> Iterator[IndexSetting]:
+def uv_variable_sources(environ: Mapping[str, str] = os.environ) -> Iterator[IndexSetting]:
     for variable, role, separator in (
         ("UV_DEFAULT_INDEX", "main", None),
         ("UV_INDEX_URL", "main", None),
@@ -128,18 +132,18 @@ def uv_variable_sources() -> Iterator[IndexSetting]:
         ("UV_EXTRA_INDEX_URL", "extra", None),
         ("UV_FIND_LINKS", "links", ","),
     ):
-        for entry in filter(None, os.environ.get(variable, "").split(separator)):
+        for entry in filter(None, environ.get(variable, "").split(separator)):
             if named := re.match(r"([\w.-]+)=(.+)", entry):
                 yield IndexSetting(named[2], role, variable, named[1])
             else:
                 yield IndexSetting(entry.strip(), role, variable)
 
 
-def uv_files() -> list[Path]:
+def uv_files(environ: Mapping[str, str] = os.environ) -> list[Path]:
     """Strongest first."""
-    if chosen := os.environ.get("UV_CONFIG_FILE"):
+    if chosen := environ.get("UV_CONFIG_FILE"):
         return [Path(chosen)]
-    if os.environ.get("UV_NO_CONFIG", "").lower() in {"1", "true", "yes", "on"}:
+    if environ.get("UV_NO_CONFIG", "").lower() in {"1", "true", "yes", "on"}:
         return []
     home = home_dir()
     if sys.platform == "win32":

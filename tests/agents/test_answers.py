@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from slopguard.agents.events import AGENTS
-from slopguard.agents.reasons import FAULTS
 from slopguard.core.rules import RULES
 from tests.agents.hooking import event_for, reply_in, respond, shell, stock, tool, write
 
@@ -104,7 +103,7 @@ def test_the_reason():
         "this check; ask the user."
     )
     assert len(shell("pip install " + " ".join(f"ghost{n}x" for n in range(20))).reason) < 600
-    assert FAULTS.keys() >= RULES.keys()
+    assert all(rule.for_models for rule in RULES.values())
 
 
 def test_no_text_of_a_suspect_reaches_the_model(index):

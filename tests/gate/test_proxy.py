@@ -7,7 +7,7 @@ from base64 import b64encode
 import httpx
 import pytest
 
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs import request as installs
 from slopguard.evidence.index.network import Network
 from slopguard.gate.admission import Admission
 from slopguard.gate.authority import Authority
@@ -26,7 +26,9 @@ def open_gate(index):
 
         def open_gate(**network):
             session = stack.enter_context(Session(load_settings(), installing=True))
-            relay = Relay(Admission(session, Wanted(), Ledger(None)), Upstream(Network(**network)))
+            relay = Relay(
+                Admission(session, installs.Request(), Ledger(None)), Upstream(Network(**network))
+            )
             authority = stack.enter_context(contextlib.closing(Authority()))
             proxy = stack.enter_context(contextlib.closing(Proxy(relay.answer, authority)))
             client = stack.enter_context(httpx.Client(proxy=proxy.url, follow_redirects=True))

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from slopguard.cli.main import run as run_here
-from slopguard.collect.installs.local_files import reachable_references
-from slopguard.collect.installs.markers import is_sure
+from slopguard.collect.installs.call import this_process
+from slopguard.collect.installs.local_files import LocalFiles
+from slopguard.collect.installs.requested import requested
 from slopguard.core.errors import EXIT_BUG
 from slopguard.gate.admission import Admission
 from slopguard.gate.backup import Backup
 from slopguard.gate.pip.planning import PipPlan
-from slopguard.readers.manifests.requirements import read_arguments
 from tests.support.distributions import Distribution
 from tests.support.server import Response
 
@@ -41,18 +41,20 @@ def pip_here(pip, venv, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("requirement", "sure"),
+    ("requirement", "certain", "checked_by_the_hook"),
     [
-        ("a", True),
-        (f"a; sys_platform == '{sys.platform}'", True),
-        (f"a>1 ; sys_platform != '{sys.platform}'", False),
-        ("a; python_version >= '3'", False),
-        ("a @ git+https://code.test/a;b ; python_version >= '3'", True),
-        ("a @ git+https://code.test/a ; os_name == 'none'", False),
+        ("a", True, True),
+        (f"a; sys_platform == '{sys.platform}'", True, True),
+        (f"a>1 ; sys_platform != '{sys.platform}'", False, False),
+        ("a; python_version >= '3'", False, True),
+        ("a @ git+https://code.test/a;b ; python_version >= '3'", True, True),
+        ("a @ git+https://code.test/a ; os_name == 'none'", False, False),
     ],
 )
-def test_which_markers_are_sure(requirement, sure):
-    assert [is_sure(each) for each in read_arguments([requirement]).mentions] == [sure]
+def test_what_a_marker_makes_of_a_requirement(requirement, certain, checked_by_the_hook):
+    request = requested(this_process("pip", ["install", requirement], os.environ))
+    assert bool(request.certain.mentions) is certain
+    assert bool(request.inventory.mentions) is checked_by_the_hook
 
 
 def test_a_marker_leaves_the_requirement_to_the_proxy(index, pip, tmp_path):
@@ -87,7 +89,9 @@ def test_an_sdist_may_reach_any_local_file(tmp_path):
     Distribution("c", sdist=True).write(tmp_path)
 
     def reached(name):
-        return {each.name for each in reachable_references([tmp_path], [name])}
+        local_files = LocalFiles()
+        local_files.add(tmp_path)
+        return {each.name for each in local_files.reach([name])}
 
     assert (reached("a"), reached("c")) == ({"a", "b-b"}, {"a", "b-b", "c"})
 
@@ -140,7 +144,9 @@ def test_if_the_gate_fails_the_install_fails(index, pip_here, venv, monkeypatch)
 
 
 def test_a_failed_eviction_refuses(pip_here, home, monkeypatch, capfd):
-    ledger = PipPlan(["pip"], ["install"], os.environ).cache.with_suffix(".ledger")
+    ledger = PipPlan(["pip"], this_process("pip", ["install"], os.environ)).cache.with_suffix(
+        ".ledger"
+    )
     ledger.mkdir(parents=True)
     (ledger / f"{SQUAT}@1.0@public").touch()
     monkeypatch.setattr(PipPlan, "evict", lambda *_: os.rmdir(home))

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs import request as installs
 from slopguard.evidence.index.network import Network
 from slopguard.gate import freshness
 from slopguard.gate.admission import Admission
@@ -24,7 +24,9 @@ def get(tmp_path):
     (tmp_path / "slopguard.toml").write_text('private = ["acme-*"]')
     with Session(load_settings(), installing=True) as session:
         relay = Relay(
-            Admission(session, Wanted(), Ledger(None)), Upstream(Network()), stamps_files=True
+            Admission(session, installs.Request(), Ledger(None)),
+            Upstream(Network()),
+            stamps_files=True,
         )
 
         def get(url, headers=()):

@@ -7,9 +7,9 @@ from textwrap import dedent
 
 from slopguard.collect.imports.resolver import Resolver
 from slopguard.collect.tree.draft import Draft, on_disk, real
-from slopguard.collect.tree.drafted_files import DraftedFiles, Wanted
 from slopguard.collect.tree.project import ProjectTree
 from slopguard.collect.tree.walk import format_in
+from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
     Import,
     Level,
@@ -59,15 +59,15 @@ class Edit:
                 first, *rest = path.with_suffix("").relative_to(shared).parts
                 yield rest[0] if first == "src" and rest else first
 
-    def added(self, settings: Settings) -> Wanted:
-        tree = ProjectTree(find_root(self.path), settings)
+    def added(self, settings: Settings) -> Inventory:
+        root = find_root(self.path)
+        tree = ProjectTree(root, settings, draft=self._draft)
         if tree.excludes(self.path):
-            return Wanted()
+            return Inventory()
         if self._is_blind:
-            return Wanted(problems=[Problem(display(self.path), 0, "the edit does not fit")])
+            return Inventory(problems=[Problem(display(self.path), 0, "the edit does not fit")])
         folder, place = self.path.parent, real(self.path)
-        earlier = tree.complete(self._old, folder, place)
-        tree.files = DraftedFiles(self._draft, tree.root)
+        earlier = ProjectTree(root, settings).complete(self._old, folder, place)
         later = tree.complete(self._new, folder, place)
         own_modules = (*settings.first_party, *self._drafted_modules())
         resolver = Resolver(tree, replace(settings, first_party=own_modules))
@@ -83,17 +83,19 @@ class Edit:
             others = (each.reading for each in tree.all_manifests if each.real != place)
             manifests = [later.reading, *others, *manifests]
         known = {problem.message for problem in self._old.problems}
-        return Wanted(
+        problems = [
+            problem
+            for problem in self._new.problems
+            if problem.message not in known
+            and (problem.level is not Level.WARN or problem.rule == "foreign-source")
+        ]
+        declared = (each for manifest in manifests for each in manifest.mentions if each.declares)
+        return Inventory(
             mentions,
-            [
-                problem
-                for problem in self._new.problems
-                if problem.message not in known
-                and (problem.level is not Level.WARN or problem.rule == "foreign-source")
-            ],
-            list(_indexes(later.reading) - _indexes(earlier.reading)),
-            [r for m in manifests for r in m.mentions if r.declares and r.location not in places],
-            own,
+            problems,
+            context=[each for each in declared if each.location not in places],
+            own=own,
+            indexes=list(_indexes(later.reading) - _indexes(earlier.reading)),
         )
 
 

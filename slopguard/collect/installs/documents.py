@@ -1,34 +1,52 @@
-"""Reads an installer's TOML files, which may have any shape."""
+"""An installer's TOML files, which may have any shape."""
 
-import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
+from slopguard.collect.tree.files import Files
 from slopguard.core.errors import UsageError
+from slopguard.store.disk import UnreadableError
+
+Document = dict[str, Any]
+MANIFEST = "pyproject.toml"
 
 
-def load_table(path: Path) -> dict[str, Any]:
+def load_document(files: Files, path: Path) -> Document:
+    """Empty if it is absent."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError):
+        return files.toml(path) if files.is_file(path) else {}
+    except UnreadableError as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+
+
+def peek_document(files: Files, path: Path) -> Document:
+    """Empty if it is broken too: its reader or the installer says so."""
+    try:
+        return load_document(files, path)
+    except UsageError:
         return {}
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
 
 
-def dig(table: Any, *keys: str) -> Any:
+def dig(document: Any, *keys: str) -> Any:
     for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
 
 
-def tables(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def table(document: Any, *keys: str) -> Document:
+    value = dig(document, *keys)
+    return value if isinstance(value, dict) else {}
 
 
-def find_project(start: Path) -> Path:
-    start = Path(os.path.abspath(start))
-    return next((p for p in (start, *start.parents) if (p / "pyproject.toml").exists()), start)
+def items(document: Document, key: str, kind: type = str) -> list[Any]:
+    value = document.get(key)
+    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
+
+
+def folders_with(files: Files, name: str, start: Path) -> list[Path]:
+    """From `start` upwards."""
+    return [folder for folder in (start, *start.parents) if files.is_file(folder / name)]
+
+
+def find_project(files: Files, start: Path, manifest: str = MANIFEST) -> Path:
+    return next(iter(folders_with(files, manifest, start)), start)

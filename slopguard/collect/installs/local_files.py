@@ -5,10 +5,11 @@ import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from slopguard.collect.installs.local import local_path, requirements_for
+from slopguard.collect.tree.draft import locate
 from slopguard.core.filenames import Claim, claims_of
-from slopguard.core.model import Name, Requirement, normalise
+from slopguard.core.model import Location, Name, Requirement, normalise
 from slopguard.readers.links import read_links
 
 _REQUIRES = re.compile(rb"^Requires-Dist:\s*+([\w.-]++)", re.IGNORECASE | re.MULTILINE)
@@ -53,7 +54,7 @@ class LocalFiles:
                         more = needs_of(path)
                         pending += self._files if more is None else more
             reached = [each for name in self._files if name in seen for each in self._files[name]]
-        return [mention for claim, path in reached for mention in requirements_for([claim], path)]
+        return [_requirement(claim, path) for claim, path in reached]
 
     def settle(self, mentions: Iterable[Requirement]) -> None:
         """These have been admitted, with all that they lead to."""
@@ -62,12 +63,30 @@ class LocalFiles:
                 self._files.pop(mention.name, None)
 
 
-def reachable_requirements(sources: Iterable[Path], needs: Needs) -> list[Requirement]:
-    """Give None for `needs` unless these sources are the installer's only ones. Raises OSError."""
-    local_files = LocalFiles()
-    for source in sources:
-        local_files.add(source)
-    return local_files.reach(needs)
+def local_path(address: str, folder: Path) -> Path | None:
+    """None for a remote address. Hatch, PDM and uv have names for the project's `folder`."""
+    for placeholder in ("file:///${PROJECT_ROOT}", "{root:uri}", "${PROJECT_ROOT}"):
+        address = address.replace(placeholder, folder.as_uri())
+    if address.lower().startswith("file:"):
+        from urllib.request import url2pathname
+
+        address = url2pathname(urlsplit(address).path)
+    elif "://" in address:
+        return None
+    return locate(folder, address)
+
+
+def absolute(address: str, folder: Path) -> str:
+    return str(local_path(address, folder) or address)
+
+
+def archive_requirements(path: Path) -> list[Requirement]:
+    return [_requirement(claim, path) for claim in claims_of(path.name)]
+
+
+def _requirement(claim: Claim, path: Path) -> Requirement:
+    location = Location(str(path), 0, 1, "command")
+    return Requirement(claim.name, location, claim.specifier, indexes=(str(path.parent),))
 
 
 def needs_in(metadata: bytes) -> Needs:
@@ -106,5 +125,5 @@ def _offers(source: Path) -> Iterator[tuple[Claim, Path]]:
             yield from ((claim, file) for claim in claims_of(file.name))
             continue
         for link in read_links(file.absolute().as_uri(), "text/html", file.read_bytes()):
-            if link.url.lower().startswith("file:") and (path := local_path(link.url)):
+            if link.url.lower().startswith("file:") and (path := local_path(link.url, file.parent)):
                 yield from ((claim, path) for claim in link.claims())

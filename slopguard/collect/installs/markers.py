@@ -1,23 +1,20 @@
-"""Which requirements an installer is sure to act on."""
+"""What an environment marker says of the installer's Python, which may be another than ours."""
 
 import re
 
-from slopguard.core.model import Requirement
-
-# The installer's Python may be another than ours, but it runs on the same system.
 _SAME_FOR_THE_INSTALLER = {"sys_platform", "os_name", "platform_system", "and", "or", "not", "in"}
 
 
-def is_sure(mention: Requirement) -> bool:
-    """If not, the proxy judges it when it is asked for. It cannot see an address like git's."""
-    if not mention.marker:
+def holds(marker: str) -> bool | None:
+    """None if that depends on more than the operating system."""
+    if not marker:
         return True
-    words = re.findall(r"[\w.]++", re.sub(r"'[^']*+'|\"[^\"]*+\"", "", mention.marker))
+    words = re.findall(r"[\w.]++", re.sub(r"'[^']*+'|\"[^\"]*+\"", "", marker))
     if not _SAME_FOR_THE_INSTALLER.issuperset(words):
-        return mention.url is not None
+        return None
     from packaging.markers import Marker
 
     try:
-        return Marker(mention.marker).evaluate()
+        return Marker(marker).evaluate()
     except (ValueError, RecursionError):
         return True

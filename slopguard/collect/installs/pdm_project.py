@@ -8,35 +8,46 @@ from typing import Any
 
 from platformdirs import user_config_path
 
-from slopguard.collect.installs.documents import dig, find_project, load_table, tables
-from slopguard.readers.shell.invocation import Invocation, parse
+from slopguard.collect.installs.call import Call, this_process
+from slopguard.collect.installs.documents import (
+    MANIFEST,
+    dig,
+    find_project,
+    items,
+    load_document,
+    table,
+)
+from slopguard.readers.shell.invocation import parse
+from slopguard.store.disk import UnreadableError
 
 _PYPI_KEYS = ("url", "verify_ssl", "ca_certs", "client_cert")
 
 
 class Project:
-    def __init__(self, command: Invocation, environ: Mapping[str, str]) -> None:
-        self.command, self.environ = command, environ
-        home = user_config_path("pdm")
-        chosen = self.option("config", "PDM_CONFIG_FILE")
-        self._configuration = [load_table(Path(chosen) if chosen else home / "config.toml")]
-        shared = self.setting("global_project", "path") or home / "global-project"
-        self.root = find_project(Path.cwd())
+    def __init__(self, call: Call) -> None:
+        self._call, self.environ = call, call.environ
+        self.command = parse("pdm", call.args)
+        files, home = call.files, user_config_path("pdm")
+        chosen = self.option("config", "PDM_CONFIG_FILE") or str(home / "config.toml")
+        self._configuration = [load_document(files, call.path(chosen))]
+        self.root = find_project(files, call.folder)
+        falls_back = is_on(self.setting("global_project", "fallback"))
         if folder := self.option("project", "PDM_PROJECT"):
-            self.root = Path(folder).absolute()
-        elif command.has("global") or (
-            is_on(self.setting("global_project", "fallback"))
-            and not (self.root / "pyproject.toml").exists()
-        ):
-            self.root = Path(shared).expanduser()
-        self._configuration[:0] = [load_table(self.root / n) for n in ("pdm.toml", ".pdm.toml")]
-        self.manifest = self.root / "pyproject.toml"
-        self.document = load_table(self.manifest)
+            self.root = call.path(folder)
+        elif self.command.has("global") or (falls_back and not files.is_file(self.root / MANIFEST)):
+            shared = self.setting("global_project", "path") or home / "global-project"
+            self.root = call.path(str(shared))
+        own = [load_document(files, self.root / name) for name in ("pdm.toml", ".pdm.toml")]
+        self._configuration = own + self._configuration
+        self.manifest = self.root / MANIFEST
+        self.document = load_document(files, self.manifest)
+        self.declared_sources = items(table(self.document, "tool", "pdm"), "source", dict)
+        self._add_default_options()
 
-    def add_default_options(self, args: Sequence[str]) -> None:
-        name = self.command.subcommand
+    def _add_default_options(self) -> None:
+        name, args = self.command.subcommand, self._call.args
         defaults = dig(self.document, "tool", "pdm", "options", name)
-        if isinstance(defaults, list) and name in args:
+        if isinstance(defaults, list) and name in args and name != "run":
             after = args.index(name) + 1
             self.command = parse("pdm", [*args[:after], *map(str, defaults), *args[after:]])
 
@@ -46,22 +57,21 @@ class Project:
 
     def setting(self, *keys: str) -> Any:
         variable = self.environ.get("_".join(("pdm", *keys)).upper())
-        values = (variable, *(dig(table, *keys) for table in self._configuration))
+        values = (variable, *(dig(file, *keys) for file in self._configuration))
         return next((value for value in values if value is not None), None)
 
     @property
     def locks(self) -> list[Path]:
         """The one in use comes first."""
         if chosen := self.option("lockfile", "PDM_LOCKFILE"):
-            return [Path(chosen).absolute()]
+            return [self._call.path(chosen)]
         locks = [self.root / "pdm.lock", self.root / "pylock.toml"]
         wants_pylock = self.setting("lock", "format") == "pylock"
         return locks[::-1] if wants_pylock else locks
 
     def sources(self) -> dict[str, dict[str, Any]]:
-        declared = tables(dig(self.document, "tool", "pdm", "source"))
-        sources = {str(source.get("name")): source for source in declared}
-        stored = [each for table in self._configuration for each in _items(table.get("pypi"))]
+        sources = {str(source.get("name")): source for source in self.declared_sources}
+        stored = [each for file in self._configuration for each in table(file, "pypi").items()]
         default = {key: self.setting("pypi", key) for key in _PYPI_KEYS}
         for name, source in [*stored, ("pypi", default)]:
             if isinstance(source, dict):
@@ -70,7 +80,7 @@ class Project:
 
     @cached_property
     def tasks(self) -> dict[str, Any]:
-        return dict(_items(dig(self.document, "tool", "pdm", "scripts")))
+        return table(self.document, "tool", "pdm", "scripts")
 
     def inline_scripts(self) -> list[Path]:
         """The scripts that this run may start, and for which PDM installs dependencies."""
@@ -80,7 +90,7 @@ class Project:
             return []
         hooks = ("pre_run", "post_run", "pre_script", "post_script")
         started = [first, *(word.text for word in command.doubtful), *hooks]
-        folders = {Path.cwd(), self.root, self.root / self.option("working-dir")}
+        folders = {self._call.folder, self.root, self.root / self.option("working-dir")}
         for name in started:
             for each in {name, f"pre_{name}", f"post_{name}"} & self.tasks.keys():
                 started += [word for word in _programs(self.tasks[each]) if word not in started]
@@ -88,15 +98,21 @@ class Project:
         folders.add(self.root / str(dig(self.tasks, "_", "working_dir") or ""))
         names = [Path(name).expanduser() for name in started if name.endswith(".py")]
         paths = sorted({folder / name for folder in folders for name in names})
-        return [path for path in paths if _has_metadata(path)]
+        return [path for path in paths if self._has_metadata(path)]
+
+    def _has_metadata(self, path: Path) -> bool:
+        try:
+            return b"# /// script" in self._call.files.data(path)
+        except UnreadableError:
+            return False
+
+
+def project_here(args: Sequence[str], environ: Mapping[str, str]) -> Project:
+    return Project(this_process("pdm", args, environ))
 
 
 def is_on(value: Any) -> bool:
     return bool(value) and str(value).lower() not in ("false", "no", "0")
-
-
-def _items(table: Any) -> list[tuple[str, Any]]:
-    return list(table.items()) if isinstance(table, dict) else []
 
 
 def _programs(task: Any) -> Iterator[str]:
@@ -107,10 +123,3 @@ def _programs(task: Any) -> Iterator[str]:
         except ValueError:  # PDM cannot run it either.
             continue
         yield from map(str, words[:1])
-
-
-def _has_metadata(path: Path) -> bool:
-    try:
-        return path.is_file() and b"# /// script" in path.read_bytes()
-    except OSError:
-        return False

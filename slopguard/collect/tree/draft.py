@@ -1,10 +1,13 @@
 """The files as they will be once the agent has acted. Nothing is written."""
 
 import os
-import stat
 from pathlib import Path
 
-_MOST_BYTES = 32 << 20
+from slopguard.readers.decoding import Undecodable, decode_document, decode_requirements
+from slopguard.store.disk import UnreadableError, read_regular_file
+
+# PowerShell writes these as UTF-16, and their tools read that.
+_MAY_BE_UTF_16 = (".txt", ".in", ".pip", ".ps1")
 
 
 def locate(folder: Path, written: str) -> Path:
@@ -17,17 +20,13 @@ def real(path: Path) -> Path:
 
 def on_disk(path: Path) -> str | None:
     """Empty if it is absent; None if it cannot be read."""
-    try:
-        found = os.stat(path)
-        if not stat.S_ISREG(found.st_mode) or found.st_size > _MOST_BYTES:
-            return None
-        data = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
+    if not os.path.exists(path):
         return ""
-    except OSError:
+    decode = decode_requirements if path.suffix.lower() in _MAY_BE_UTF_16 else decode_document
+    try:
+        return decode(read_regular_file(path)).replace("\r\n", "\n")
+    except (UnreadableError, Undecodable):
         return None
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 class Draft:
@@ -66,6 +65,12 @@ class Draft:
     def misfit(self, path: Path, fragment: str) -> None:
         self.write(path, None)
         self.fragments[path] = self.fragments.get(path, "") + fragment + "\n"
+
+    def below(self, folder: Path) -> list[Path]:
+        """The unsaved files under a folder, relative to it."""
+        here = real(folder)
+        kept = self.texts.keys() - self.removed
+        return [path.relative_to(here) for path in kept if here in path.parents]
 
     def copy(self) -> "Draft":
         other = Draft()

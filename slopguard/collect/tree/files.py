@@ -1,18 +1,14 @@
-"""Reads files for the readers: each once, regular files only, and none beyond the fence."""
+"""The disk, or unsaved text over it: regular files only, and none beyond the fence."""
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import tomllib
+from glob import glob
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from slopguard.collect.tree.memory import WORTH_STORING, Memory, Table, signature
-from slopguard.collect.tree.packing import pack, unpack
-from slopguard.collect.tree.second_process import share
-from slopguard.core.model import Reading
-from slopguard.core.safety import redact
-from slopguard.readers import formats
+from slopguard.collect.tree.draft import Draft
+from slopguard.readers.decoding import decode_utf8
 from slopguard.store.disk import (
     OUTSIDE,
     UnreadableError,
@@ -31,27 +27,11 @@ class _Folder(NamedTuple):
     """What goes before a file's name in a report."""
 
 
-class _Job(NamedTuple):
-    real: Path
-    format: str | None
-    table: Table
-    stamp: str | None
-
-
 class Files:
-    def __init__(
-        self,
-        within: Path | None,
-        environ: Mapping[str, str],
-        *,
-        deep: bool = False,
-        memory: Memory | None = None,
-    ) -> None:
-        self.deep = deep
+    def __init__(self, within: Path | None = None, draft: Draft | None = None) -> None:
         self._within = real_path(within) if within else None
-        self._environ = environ
-        self._memory = memory or Memory()
-        self._readings: dict[tuple[str, str | None], Reading] = {}
+        self._draft = draft or Draft()
+        self._documents: dict[Path, dict[str, Any]] = {}
         self._folders: dict[str, _Folder] = {}
         self._parents: dict[str, Path] = {}
         self._statuses: dict[str, os.stat_result] = {}
@@ -124,91 +104,55 @@ class Files:
                 self._names[folder] = sorted(os.listdir(self.locate(folder)))
             except (OSError, UnreadableError):
                 self._names[folder] = []
+            if self._draft.texts:
+                added = {path.parts[0] for path in self._draft.below(folder)}
+                self._names[folder] = sorted(added.union(self._names[folder]))
         return self._names[folder]
 
-    def read(self, real: Path, format: str | None) -> Reading:
-        """Read a file that `locate` gave. Its includes are not followed."""
-        key = (str(real), format)
-        if key not in self._readings:
-            # A .txt file that turns out to be a manual page was taken for a manifest.
-            is_manifest = formats.is_manifest(format) or (
-                format == "rest" and real.suffix == ".txt"
-            )
-            if job := self._recall(real, format, self._memory.manifests if is_manifest else None):
-                self._do(job)
-        return self._readings[key]
+    def glob(self, folder: Path, pattern: str) -> list[Path]:
+        found = glob(pattern, root_dir=folder, recursive=True)
+        depth = len(Path(pattern).parts)
+        for path in self._draft.below(folder):
+            if len(path.parts) == depth and path.match(pattern):
+                found.append(str(path))
+        paths = {Path(os.path.normpath(folder / each)) for each in found}
+        return sorted(filter(self.is_file, paths))
 
-    def read_ahead(
-        self, sources: Iterable[tuple[Path, str | None]], manifests: Callable[[], object]
-    ) -> None:
-        """Read many files the quick way. `read` still gives each result, or its error.
+    def is_file(self, path: Path) -> bool:
+        return self._draft.has(path) if self._draft.texts else os.path.isfile(path)
 
-        `manifests` is called to read those, if a second process leaves time for it.
-        """
-        plain = [
-            (path, format)
-            for path, format in sources
-            if not formats.is_manifest(format) and self._is_plain(str(path))
-        ]
-        if self.deep or len(plain) < WORTH_STORING:
-            return
-        jobs = [job for each in plain if (job := self._recall(*each, self._memory.others))]
-        python = [job for job in jobs if job.format == "python"]
+    def is_older(self, path: Path, other: Path) -> bool:
+        if real_path(path) in self._draft.texts:
+            return False
+        try:
+            return os.path.getmtime(path) <= os.path.getmtime(other)
+        except OSError:
+            return False
 
-        def rarer_formats() -> None:
-            # In one process only, since loading their readers is most of the cost.
-            manifests()
-            for job in jobs:
-                if job.format != "python":
-                    self._try(job)
+    def data(self, path: Path) -> bytes:
+        """Raises UnreadableError."""
+        if not self._draft.texts or real_path(path) not in self._draft.texts:
+            return read_regular_file(path)
+        text = self._draft.text(path)
+        if text is None or not self._draft.has(path):
+            raise UnreadableError("it is about to be replaced")
+        return text.encode(errors="replace")
 
-        for job, packed in share(python, self._try, self._packed, rarer_formats):
-            if reading := unpack(packed, self._shown(job.real)):
-                self._keep(job, reading, packed)
-        for job in jobs:
-            self._try(job)
+    def toml(self, path: Path) -> dict[str, Any]:
+        """Raises UnreadableError."""
+        if path not in self._documents:
+            try:
+                self._documents[path] = tomllib.loads(decode_utf8(self.data(path)))
+            except (ValueError, RecursionError) as error:
+                raise UnreadableError(f"it is not valid TOML: {error}") from None
+        return self._documents[path]
 
-    def _recall(self, real: Path, format: str | None, table: Table | None) -> _Job | None:
-        """Take the reading from the cache, or else say what is to be done."""
-        path = str(real)
-        if not (table and table.is_kept and not self.deep and self._is_plain(path)):
-            return _Job(real, format, Table(), None)
-        stamp = signature(self._statuses[path])
-        packed = table.get(f"{format} {path}", stamp)
-        if packed and (reading := unpack(packed, self._shown(real))):
-            self._readings[path, format] = reading
-            return None
-        return _Job(real, format, table, stamp)
+    def status(self, path: str) -> os.stat_result | None:
+        """Of a regular file on the disk that is where it seems."""
+        return self._statuses[path] if self._is_plain(path) else None
 
-    def _try(self, job: _Job) -> None:
-        if (str(job.real), job.format) not in self._readings:
-            with suppress(UnreadableError):
-                self._do(job)
-
-    def _do(self, job: _Job) -> None:
-        self._keep(job, self._parse(job))
-
-    def _parse(self, job: _Job) -> Reading:
-        return formats.read(
-            self._shown(job.real),
-            read_regular_file(job.real),
-            format=job.format,
-            environ=self._environ,
-            deep=self.deep,
-            stdlib=False,
-        )
-
-    def _packed(self, job: _Job) -> str:
-        return pack(self._parse(job))
-
-    def _keep(self, job: _Job, reading: Reading, packed: str | None = None) -> None:
-        self._readings[str(job.real), job.format] = reading
-        if job.stamp:
-            packed = packed or pack(reading)
-            if redact(packed) == packed:  # An address with a password is not copied anywhere.
-                job.table.put(f"{job.format} {job.real}", job.stamp, packed)
-
-    def _shown(self, real: Path) -> str:
+    def shown(self, real: Path) -> str:
+        """As reports show it."""
         if (path := str(real)) not in self._statuses:
             return display(real)
         folder, _, name = path.rpartition("/")

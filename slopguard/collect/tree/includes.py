@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.collect.tree.files import Files
+from slopguard.collect.tree.readings import Readings
 from slopguard.core.model import Include, Problem, Reading, Requirement
 from slopguard.core.safety import redact
 from slopguard.readers.limits import MAX_INDEXES, TOO_MANY_INDEXES
@@ -22,16 +23,16 @@ def follow(
     reading: Reading, base: Path, *, within: Path | None, environ: Mapping[str, str]
 ) -> Reading:
     """Merge a reading with all that it includes. `base` is the folder of its file or command."""
-    return Inclusion(Files(within, environ)).follow(reading, base)
+    return Inclusion(Readings(Files(within), environ)).follow(reading, base)
 
 
 class Inclusion:
     """What one file or command pulls in."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, readings: Readings) -> None:
         self.required: set[Path] = set()
         self.constraints: set[Path] = set()
-        self._files = files
+        self._readings, self._files = readings, readings.files
         self._seen: set[tuple[Path, Path, bool]] = set()
         self._parts: list[Reading] = []
 
@@ -71,7 +72,7 @@ class Inclusion:
             return
         if len(self._seen) >= MAX_FILES:
             raise UnreadableError(f"the included files are over the limit of {MAX_FILES:,}")
-        reading = self._files.read(real, "requirements")
+        reading = self._readings.read(real, "requirements")
         self._seen.add((real, folder, include.constraint))
         (self.constraints if include.constraint else self.required).add(real)
         # The option decides, not the file's name, and not how the includer was itself reached.

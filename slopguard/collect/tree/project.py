@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from slopguard.collect.tree.draft import Draft
 from slopguard.collect.tree.files import Files
 from slopguard.collect.tree.includes import Inclusion
 from slopguard.collect.tree.memory import Memory
 from slopguard.collect.tree.patterns import exclusions
+from slopguard.collect.tree.readings import Readings
 from slopguard.collect.tree.walk import (
     REQUIREMENTS_FOLDERS,
     ListedFile,
@@ -43,10 +45,13 @@ class Document:
 
 
 class ProjectTree:
-    def __init__(self, root: Path, settings: Settings, *, remember: bool = False) -> None:
+    def __init__(
+        self, root: Path, settings: Settings, *, remember: bool = False, draft: Draft | None = None
+    ) -> None:
         self.root = root
         self.memory = Memory(root if remember else None)
-        self.files = Files(root, environ={}, deep=settings.deep, memory=self.memory)
+        self.files = Files(root, draft)
+        self.readings = Readings(self.files, environ={}, deep=settings.deep, memory=self.memory)
         # Patterns are written from the folder of the settings, and say nothing of other trees.
         base = real_path(settings.root)
         self._excluded = exclusions(base, settings.exclude) if root.is_relative_to(base) else ()
@@ -71,7 +76,7 @@ class ProjectTree:
         format, folder = source.format, self.files.parent_of(source.path)
         if format == "requirements" and self._is_manual_page(real):
             format = "rest"
-        reading = self.files.read(real, format)
+        reading = self.readings.read(real, format)
         if format == "pyproject":
             reading = self._as_workspace_member(reading, folder)
         if format in _BUILD_FILES.values():
@@ -85,7 +90,8 @@ class ProjectTree:
         own: set[Name] = set()
         for name in _BUILD_FILES.keys() & self.files.names_in(folder):
             with suppress(UnreadableError):
-                sibling = self.files.read(self.files.locate(folder / name), _BUILD_FILES[name])
+                path = self.files.locate(folder / name)
+                sibling = self.readings.read(path, _BUILD_FILES[name])
                 own.update(sibling.own_projects)
         kept = (each for each in reading.mentions if each.url or each.name not in own)
         return replace(reading, mentions=tuple(kept))
@@ -93,7 +99,8 @@ class ProjectTree:
     def _as_workspace_member(self, reading: Reading, folder: Path) -> Reading:
         for above in folders_up(folder, self.root)[1:]:
             with suppress(UnreadableError):
-                outer = self.files.read(self.files.locate(above / "pyproject.toml"), "pyproject")
+                manifest = self.files.locate(above / "pyproject.toml")
+                outer = self.readings.read(manifest, "pyproject")
                 if outer.workspace_members:
                     return inherit(reading, outer, folder.relative_to(above).as_posix())
         return reading
@@ -106,7 +113,7 @@ class ProjectTree:
     def complete(self, reading: Reading, folder: Path, real: Path) -> Document:
         if not reading.includes:
             return Document(real, folder, reading)
-        inclusion = Inclusion(self.files)
+        inclusion = Inclusion(self.readings)
         reading = inclusion.follow(reading, folder, real)
         return Document(
             real, folder, reading, frozenset(inclusion.required), frozenset(inclusion.constraints)

@@ -116,7 +116,7 @@ def _read_stream(given: str, stdin: bytes | None, selection: Selection) -> None:
         selection.problems.append(Problem(name, 0, f"cannot read this file: {why}"))
         return
     folder = real_path(Path.cwd())
-    reading = formats.read(name, data, deep=selection.tree.files.deep)
+    reading = formats.read(name, data, deep=selection.tree.readings.deep)
     selection.documents.append(selection.tree.complete(reading, folder, folder / name))
 
 
@@ -145,7 +145,7 @@ def _load_manifests(sources: list[ListedFile], tree: ProjectTree) -> None:
 def _read_sources(sources: list[ListedFile], named: set[ListedFile], selection: Selection) -> None:
     included: set[Path] = set()
     sources = list({(str(source.path), source.format): source for source in sources}.values())
-    selection.tree.files.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
+    selection.tree.readings.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
     # Unknown names come last: one that is also included is known to hold requirements.
     for source in sorted(sources, key=lambda source: source.format is None):
         if source.format is None and source.path in included:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.markers import Marker
 from packaging.requirements import Requirement as Pep508Requirement
 
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs.request import Request
 from slopguard.core.filenames import Claim
 from slopguard.core.model import Name, Release, Requirement, normalise
 from slopguard.core.versions import chosen_release, pinned_version, satisfies
@@ -65,10 +65,10 @@ class Forecast:
 
 
 class Demands:
-    def __init__(self, session: Session, wanted: Wanted, survey: Survey) -> None:
+    def __init__(self, session: Session, request: Request, survey: Survey) -> None:
         self._session, self._survey = session, survey
-        self._named = list(self._written(wanted.mentions))
-        self._limits = list(self._written([*wanted.constraints, *survey.declared]))
+        self._named = list(self._written(request.written))
+        self._limits = list(self._written([*request.constraints, *survey.declared]))
         self._known: dict[tuple[Name, str], tuple[str, ...]] = {}
         self._files: Mapping[Name, Sequence[OfferedFile]] = {}
         self._skips_old_pins = True

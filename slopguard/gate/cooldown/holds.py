@@ -153,7 +153,7 @@ class Holds:
     def _demands(self) -> Demands:
         from slopguard.gate.cooldown.demands import Demands
 
-        return Demands(self._session, self._plan.wanted, self._survey)
+        return Demands(self._session, self._plan.request, self._survey)
 
     def _foresee(self) -> Forecast:
         return self._demands.foresee(self._asked.copy(), self._taken.copy(), self._files.copy())

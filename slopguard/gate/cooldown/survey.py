@@ -5,15 +5,20 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from slopguard.collect.installs import local
-from slopguard.collect.installs.manifests import requirements_in
+from slopguard.collect.installed import Installed, environment_of
+from slopguard.collect.installs.documents import peek_document
+from slopguard.collect.installs.locks import entries_of
+from slopguard.collect.tree.files import Files
+from slopguard.collect.tree.includes import Inclusion
+from slopguard.collect.tree.readings import Readings
 from slopguard.core.model import Name, Requirement, normalise
 from slopguard.core.versions import pinned_version
+from slopguard.store.disk import UnreadableError
 
 _DESCRIBE = """
 import sys
@@ -59,11 +64,12 @@ def take_survey(
     installed: list[tuple[Name, str]] = []
     pythons = [python] if re.fullmatch(r"\d+\.\d+(\.\d+)?", python) else []
     for place in filter(None, places):
-        version, folders = _look_at(Path(place))
+        version, found = _look_at(Path(place))
         pythons += [version] if version else []
-        installed += (each for folder in folders for each in _installed(folder))
+        installed += ((each.name, each.version) for each in found.projects if each.version)
+    readings = Readings(Files(), {})
     files = [path for path in locks or () if path.is_file()]
-    locked = [each for path in files for each in _locked(path)]
+    locked = [each for path in files for each in _locked(readings, path)]
     present: dict[Name, set[str]] = {}
     for name, version in installed + locked:
         present.setdefault(name, set()).add(version)
@@ -73,7 +79,7 @@ def take_survey(
         present=present,
         kept=frozenset(() if upgraded is None else preferred.difference(upgraded)),
         locked_files=frozenset(word for path in files for word in _WORD.findall(_text(path))),
-        declared=tuple(each for path in manifests for each in requirements_in(path, "pyproject")),
+        declared=tuple(each for path in manifests for each in _read(readings, path, "pyproject")),
         universal=universal,
         wheels_only=wheels_only,
     )
@@ -91,14 +97,13 @@ def interpreter_of(program: str) -> str | None:
     return None
 
 
-def _look_at(place: Path) -> tuple[str, list[Path]]:
-    """Its Python's version, if it has one, and the folders that hold its packages."""
-    root = place if place.is_dir() else place.parent.parent
-    folders = [root, *root.glob("lib/*/site-packages"), root / "Lib/site-packages"]
+def _look_at(place: Path) -> tuple[str, Installed]:
+    """Its Python's version, if it has one, and its packages."""
+    root = environment_of(place)
     configuration = _text(root / "pyvenv.cfg")
     found = _VENV_VERSION.search(configuration)
     if place.is_dir() or (found and not _SEES_BASE.search(configuration)):
-        return found[1] if found else "", folders
+        return found[1] if found else "", Installed([root], folders=[root])
     try:
         asked = subprocess.run(
             [place, "-c", _DESCRIBE],
@@ -107,25 +112,25 @@ def _look_at(place: Path) -> tuple[str, list[Path]]:
         )
         version, paths = json.loads(asked.stdout)
     except (OSError, ValueError):  # Then the installer cannot use it either.
-        return "", []
-    return version, list(map(Path, paths))
+        return "", Installed()
+    return version, Installed(folders=map(Path, paths))
 
 
-def _installed(folder: Path) -> Iterator[tuple[Name, str]]:
-    for record in folder.glob("*-*.*-info"):
-        name, version, *_ = [*record.stem.split("-"), ""]
-        if version:
-            yield normalise(name), version
+def _locked(readings: Readings, path: Path) -> list[tuple[Name, str]]:
+    """A lock, or else compiled requirements."""
+    if entries := entries_of(peek_document(readings.files, path)):
+        return [(normalise(str(each.get("name"))), str(each.get("version", 0))) for each in entries]
+    compiled = _read(readings, path, "requirements")
+    pins = ((each.name, pinned_version(each.specifier)) for each in compiled)
+    return [(name, version) for name, version in pins if version]
 
 
-def _locked(path: Path) -> list[tuple[Name, str]]:
+def _read(readings: Readings, path: Path, format: str) -> tuple[Requirement, ...]:
+    """What cannot be read is left out: the installer reports it."""
     try:
-        return local.locked_versions(local.load_toml(path.read_bytes()))
-    except (OSError, ValueError):  # Not TOML, so compiled requirements.
-        pins = (
-            (r.name, pinned_version(r.specifier)) for r in requirements_in(path, "requirements")
-        )
-        return [(name, version) for name, version in pins if version]
+        return Inclusion(readings).follow(readings.read(path, format), path.parent).mentions
+    except UnreadableError:
+        return ()
 
 
 def _text(path: Path) -> str:

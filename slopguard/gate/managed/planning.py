@@ -6,13 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installs.call import Call
+from slopguard.collect.installs.request import Request
+from slopguard.collect.installs.uv.configuration import found_layers
 from slopguard.core.errors import UsageError
 from slopguard.core.filenames import claims_of
 from slopguard.evidence.index.network import Network, load_network
 from slopguard.gate import nested
 from slopguard.gate.installer import CachedRelease, Plan, Step
 from slopguard.gate.managed.handover import Handover
+from slopguard.gate.uv.planning import refuse_proxies
 from slopguard.readers.shell import pip
 from slopguard.store.paths import cache_dir
 
@@ -64,8 +67,10 @@ class ManagedPlan(Plan):
 class Deferred(Plan):
     """The installer fetches nothing, but starts another, which goes through the gate itself."""
 
-    def __init__(self, argv: Sequence[str]) -> None:
-        self.wanted, self.network, self._argv = Wanted(), Network(), argv
+    def __init__(self, program: Sequence[str], args: Sequence[str], start: int) -> None:
+        """The other's command line begins at `start`."""
+        self.request, self.network = Request(), Network()
+        self._argv = [*program, *args[:start], *nested.through_gate(args[start:])]
 
     def steps(self, proxy: str, bundle: Path) -> list[Step]:
         return []
@@ -80,6 +85,11 @@ def remove_archives(folder: Path, entries: Sequence[CachedRelease]) -> None:
     for path in [path for path in folder.rglob("*") if path.is_file()]:
         if path.exists() and any(claim.name in names for claim in claims_of(path.name)):
             shutil.rmtree(path.parent)
+
+
+def refuse_uv_proxies(call: Call, start: Path) -> None:
+    """For an installer that drives uv from this folder."""
+    refuse_proxies(found_layers(call.files, start, call.environ))
 
 
 def network_without_pip(unverified_urls: Iterable[str]) -> Network:

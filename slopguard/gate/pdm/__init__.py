@@ -11,6 +11,7 @@ from slopguard.gate import nested
 from slopguard.readers.shell.invocation import Invocation, parse
 
 if TYPE_CHECKING:
+    from slopguard.collect.installs.call import Call
     from slopguard.gate.installer import Plan
 
 _FETCHING = {"add", "install", "sync", "update", "lock", "remove", "build", "show", "import"}
@@ -33,27 +34,16 @@ def fetches(name: str, args: Sequence[str]) -> bool:
         if asked:
             return given == (command.subcommand == "list")
         return command.subcommand in _FETCHING
-    from slopguard.collect.installs.pdm_project import Project
+    from slopguard.collect.installs.pdm_project import project_here
 
-    project = Project(command, os.environ)
-    return _starts_installer(project.tasks, command, args) or bool(project.inline_scripts())
+    project = project_here(args, os.environ)
+    return starts_installer(project.tasks, command, args) or bool(project.inline_scripts())
 
 
-def plan(
-    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-) -> Plan:
-    from slopguard.collect.installs.pdm_project import Project
-    from slopguard.gate.managed.planning import Deferred
-    from slopguard.gate.pdm.planning import PdmPlan
+def plan(program: Sequence[str], call: Call) -> Plan:
+    from slopguard.gate.pdm.planning import plan_for
 
-    command = parse("pdm", args)
-    project = Project(command, environ)
-    if command.program and _starts_installer(project.tasks, command, args):
-        start = command.program.position
-        return Deferred([*program, *args[:start], *nested.through_gate(args[start:])])
-    if not is_run(command):
-        project.add_default_options(args)
-    return PdmPlan(program, args, project)
+    return plan_for(program, call)
 
 
 def is_run(command: Invocation) -> bool:
@@ -62,8 +52,6 @@ def is_run(command: Invocation) -> bool:
     return not built_in
 
 
-def _starts_installer(
-    tasks: Mapping[str, object], command: Invocation, args: Sequence[str]
-) -> bool:
+def starts_installer(tasks: Mapping[str, object], command: Invocation, args: Sequence[str]) -> bool:
     word = command.program
     return word is not None and word.text not in tasks and nested.is_install(args[word.position :])

@@ -11,6 +11,7 @@ from slopguard.core.programs import is_shim
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from slopguard.collect.installs.call import Call
     from slopguard.gate.installer import Plan
 
 _SCRIPTS, _SUFFIX = ("Scripts", ".exe") if sys.platform == "win32" else ("bin", "")
@@ -35,12 +36,10 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     return command is not None and not command.has("help")
 
 
-def plan(
-    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-) -> Plan:
+def plan(program: Sequence[str], call: Call) -> Plan:
     from slopguard.gate.pip.planning import PipPlan
 
-    return PipPlan(program, args, environ)
+    return PipPlan(program, call)
 
 
 def _in_environment(prefix: str, variable: str) -> list[str]:

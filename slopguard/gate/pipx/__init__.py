@@ -9,6 +9,7 @@ from slopguard.core.programs import find_program
 from slopguard.readers.shell.invocation import parse
 
 if TYPE_CHECKING:
+    from slopguard.collect.installs.call import Call
     from slopguard.gate.installer import Plan
 
 _FETCHING = {"install", "install-all", "inject", "upgrade", "upgrade-all", "upgrade-shared"}
@@ -29,9 +30,7 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     return command.subcommand in _FETCHING and not command.has("help")
 
 
-def plan(
-    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-) -> Plan:
+def plan(program: Sequence[str], call: Call) -> Plan:
     from slopguard.gate.pipx.planning import PipxPlan
 
-    return PipxPlan(program, args, environ)
+    return PipxPlan(program, call)

@@ -4,24 +4,23 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_data_path
 
-from slopguard.collect.installs import local
-from slopguard.collect.installs import managed as wants
-from slopguard.collect.installs.manifests import wanted_from_files
-from slopguard.collect.installs.uv.configuration import refuse_proxy_settings
-from slopguard.collect.installs.wanted import Wanted
+from slopguard.collect.installed import Installed
+from slopguard.collect.installs.call import Call
+from slopguard.collect.installs.requested import requested
+from slopguard.collect.installs.selection import names_in
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.installer import CachedRelease, Step
 from slopguard.gate.managed.handover import Handover
-from slopguard.gate.managed.planning import ManagedPlan, refuse_pip_arguments
+from slopguard.gate.managed.planning import ManagedPlan, refuse_pip_arguments, refuse_uv_proxies
 from slopguard.readers.shell import pip
 from slopguard.readers.shell.invocation import parse
 from slopguard.store.installer_config import pip_options
@@ -29,22 +28,17 @@ from slopguard.store.paths import home_dir
 
 
 class PipxPlan(ManagedPlan):
-    def __init__(
-        self, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-    ) -> None:
-        configured = pip_options()
+    def __init__(self, program: Sequence[str], call: Call) -> None:
+        args, environ = call.args, call.environ
+        configured = pip_options(environ=environ)
         self._argv, self._environ = [*program, *args], environ
         self._command = command = parse("pipx", args)
         runs = command.subcommand == "run"
         super().__init__("pipx-run" if runs else "pipx", configured.get("cache-dir"))
         self.handover = Handover("pipx", environ) if runs else None
         given = [part for word in command.values("pip-args") for part in _split(word.text)]
-        arguments = wants.as_pip_arguments("pipx", args)
         if command.subcommand == "runpip" and command.program:
             given = list(args[command.program.position + 1 :])
-            arguments = given[1:] if given[0] in ("install", "download", "wheel") else []
-        elif command.subcommand == "upgrade" and command.has("install"):
-            arguments = [word.text for word in command.operands]
         refuse_pip_arguments(given, "pip's arguments")
         for path, recorded in self._recorded_arguments():
             refuse_pip_arguments(recorded, str(path))
@@ -54,13 +48,11 @@ class PipxPlan(ManagedPlan):
             *(w.text for w in command.values("backend")),
         ]
         if backends[-1] != "pip" or self._existing():
-            refuse_proxy_settings(Path.cwd())
-        reader = wants.pip_wants(arguments, environ, **configured)
-        named = wants.located(reader.read(), [*command.operands, *filter(None, [command.program])])
-        self.wanted = wants.combined(named, self._script())
+            refuse_uv_proxies(call, call.folder)
+        self.request = requested(call)
         parsed = pip.parse(["install", *given])
         hosts = [word.text for word in parsed.values("trusted-host")] if parsed else []
-        trusted = " ".join([*reader.trusted_hosts, *hosts])
+        trusted = " ".join([*self.request.trusted_hosts, *hosts])
         self.network = load_network(configured | {"trusted-host": trusted})
         # `reinstall` removes an environment before it asks for any page.
         self._before = self._look() if command.subcommand.startswith("reinstall") else None
@@ -106,7 +98,7 @@ class PipxPlan(ManagedPlan):
         names = {entry.name for entry in entries}
         for environment in (self.cache / "run" / ".cache").glob("*/"):
             roots = [each.parent for each in environment.rglob("pyvenv.cfg")]
-            if any(names & local.installed_in(root) for root in roots):
+            if names & Installed(roots).names:
                 shutil.rmtree(environment)
 
     def _home(self) -> Path:
@@ -125,7 +117,7 @@ class PipxPlan(ManagedPlan):
         records = sorted(self._home().glob("venvs/*/pipx_metadata.json"))
         if action.endswith("-all") or action in ("repair", "manifest"):
             return records
-        names = wants.names_in(word.text for word in self._command.operands)
+        names = names_in(word.text for word in self._command.operands)
         return [path for path in records if normalise(path.parent.name) in names]
 
     def _recorded_arguments(self) -> Iterator[tuple[Path, list[str]]]:
@@ -139,13 +131,6 @@ class PipxPlan(ManagedPlan):
             except (OSError, ValueError):  # Then pipx takes no arguments from it either.
                 continue
             yield from ((path, arguments) for arguments in _pip_arguments(record))
-
-    def _script(self) -> Wanted:
-        word = self._command.program
-        if not self.handover or not word or self._command.has("spec"):
-            return Wanted()
-        scripts = [Path(word.text)] if os.path.isfile(word.text) else []
-        return wanted_from_files(scripts, self._environ, format="python")
 
 
 def _split(text: str) -> list[str]:

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 
 from slopguard.core.programs import find_program
 from slopguard.gate import nested
+from slopguard.readers.shell.grammars.poetry import spelled_out
 from slopguard.readers.shell.invocation import Invocation, parse
 
 if TYPE_CHECKING:
+    from slopguard.collect.installs.call import Call
     from slopguard.gate.installer import Plan
 
 _OF_ITSELF = ("add", "install", "sync", "update", "lock", "remove")
 # `export`, `bundle` and `up` come from well-known plugins.
 _OF_PROJECT = (*_OF_ITSELF, "build", "init", "new", "export", "bundle", "up")
 _ONLY_WITH = {"publish": ("--build",), "show": ("--latest", "--outdated", "-l", "-o")}
-_GLOBAL_OPTIONS = ("--directory", "--project")
 
 
 def locate(name: str, environ: Mapping[str, str]) -> list[str]:
@@ -38,31 +39,14 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     return _asks(command, first) or _abbreviates(first, _OF_PROJECT)
 
 
-def plan(
-    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-) -> Plan:
-    from slopguard.gate.managed.planning import Deferred
-    from slopguard.gate.poetry.planning import PoetryPlan
+def plan(program: Sequence[str], call: Call) -> Plan:
+    from slopguard.gate.poetry.planning import plan_for
 
-    command = read(args)
-    if command.program:
-        start = command.program.position
-        return Deferred([*program, *args[:start], *nested.through_gate(args[start:])])
-    return PoetryPlan(program, args, command, environ)
+    return plan_for(program, call)
 
 
 def read(args: Sequence[str]) -> Invocation:
     return parse("poetry", spelled_out(args))
-
-
-def spelled_out(args: Sequence[str]) -> list[str]:
-    """Poetry takes abbreviations of its global options, and of no others."""
-    words = []
-    for arg in args:
-        start, equals, value = arg.partition("=")
-        full = (each for each in _GLOBAL_OPTIONS if len(start) > 3 and each.startswith(start))
-        words.append(next(full, start) + equals + value)
-    return words
 
 
 def _abbreviates(word: str, commands: Sequence[str]) -> bool:

@@ -9,6 +9,7 @@ from slopguard.core.programs import find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from slopguard.collect.installs.call import Call
     from slopguard.gate.installer import Plan
 
 # Any other subcommand is guarded, so that one which a later uv adds is too.
@@ -50,12 +51,7 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     return command.subcommand not in _HARMLESS
 
 
-def plan(
-    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
-) -> Plan:
-    from slopguard.collect.installs.uv.command import UvCommand
-    from slopguard.gate.uv.planning import UvPlan
-    from slopguard.gate.uv.running import RunPlan
+def plan(program: Sequence[str], call: Call) -> Plan:
+    from slopguard.gate.uv.running import plan_for
 
-    command = UvCommand(name, program, args, environ)
-    return RunPlan(command) if command.parsed.program else UvPlan(command)
+    return plan_for(program, call)

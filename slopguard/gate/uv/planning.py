@@ -6,21 +6,21 @@ import subprocess
 from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
-from slopguard.collect.installs import local
-from slopguard.collect.installs.uv.command import UvCommand
-from slopguard.collect.installs.uv.configuration import UvConfiguration
-from slopguard.collect.installs.uv.project import MANIFEST, find_script, find_workspace
-from slopguard.collect.installs.uv.requested import Wants
+from slopguard.collect.installed import Installed
+from slopguard.collect.installs.documents import MANIFEST
+from slopguard.collect.installs.requested import requested
+from slopguard.collect.installs.uv.configuration import Layer, UvConfiguration
+from slopguard.collect.installs.uv.project import Target
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import load_network
 from slopguard.gate.cooldown.survey import Survey
 from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
+from slopguard.gate.uv.process import UvProcess
 from slopguard.gate.uv.survey import survey
 from slopguard.store.paths import cache_dir
 
 _CACHE = "slopguard-uv"
-_DISCOVERS_FROM_SCRIPT = (0, 12)
 
 
 class UvPlan(Plan):
@@ -29,23 +29,24 @@ class UvPlan(Plan):
 
     cache: Path
 
-    def __init__(self, command: UvCommand) -> None:
+    def __init__(self, command: UvProcess) -> None:
         self.command = command
-        self.script = find_script(command)
-        self.start = self._start()
-        self.configuration = UvConfiguration(command, self.start, self.script)
-        self.configuration.refuse_unguardable()
+        target = Target(command)
+        self.script, self.start = target.script, target.start
+        self._workspace = workspace = target.workspace
+        self.configuration = UvConfiguration(command, target)
+        refuse_proxies(self.configuration.layers)
+        if command.parsed.has("cache-dir"):
+            raise UsageError(
+                "uv would install from --cache-dir unchecked: remove the option, or set "
+                "UV_CACHE_DIR instead, and the guarded cache is kept inside that folder"
+            )
         if command.parsed.has("cert") and command.subcommand == "pip compile":
             raise UsageError(
                 "--cert would make uv distrust the guard, and without it the output's header "
                 "would differ: set SSL_CERT_FILE to that file instead"
             )
-        standalone = command.subcommand.startswith(("pip ", "tool ", "venv"))
-        standalone |= command.is_on("no-project") or bool(self.script and self.script.block)
-        standalone |= bool(command.values("script"))
-        workspace = None if standalone else find_workspace(self.start)
-        self._workspace = workspace
-        self.wanted = Wants(command, self.configuration).read(workspace, self.script)
+        self.request = requested(command.readable)
 
         if command.subcommand == "remove":
             self.advice = f"{REMOVE_TOGETHER}, or add --frozen"
@@ -84,7 +85,7 @@ class UvPlan(Plan):
         }
 
     def survey(self) -> Survey:
-        return survey(self.command, self._workspace, self.script, self.wanted)
+        return survey(self.command, self._workspace, self.script, self.request)
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """A script's environment that is used again causes no request."""
@@ -109,22 +110,13 @@ class UvPlan(Plan):
             shutil.rmtree(os.path.realpath(folder))
 
     def _script_environments(self) -> dict[Path, set[Name]]:
-        return {path: local.installed_in(path) for path in self.cache.glob("environments-v*/*")}
+        return {path: Installed([path]).names for path in self.cache.glob("environments-v*/*")}
 
-    def _start(self) -> Path:
-        """Where uv starts to look for a project."""
-        command = self.command
-        if command.subcommand == "build" and command.parsed.operands:
-            return command.path(command.parsed.operands[0].text)
-        if project := command.value("project"):
-            path = command.path(project)
-            return path.parent if path.name == MANIFEST else path
-        folder = self.script.path.parent if self.script and self.script.path else command.folder
-        if folder == command.folder or command.subcommand != "run":
-            return command.folder
-        previewed = "target-workspace-discovery" in " ".join(
-            [*command.values("preview-features"), command.environ.get("UV_PREVIEW_FEATURES", "")]
-        )
-        if previewed or command.is_on("preview") or command.version >= _DISCOVERS_FROM_SCRIPT:
-            return folder
-        return command.folder
+
+def refuse_proxies(layers: Iterable[Layer]) -> None:
+    for path, settings in layers:
+        for key in sorted(settings.keys() & {"https-proxy", "http-proxy"}):
+            raise UsageError(
+                f"{path} sets {key}, which would take uv round the guard: remove it there "
+                f"and set the variable {key.upper().replace('-', '_')}, which is honoured"
+            )

@@ -1,16 +1,17 @@
 """`uv run`, `uvx` and `uv tool run`: prepare behind the proxy, then run offline without it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from slopguard.collect.installs.uv.command import UvCommand
-from slopguard.collect.installs.uv.selection import leading_names
+from slopguard.collect.installs.call import Call
+from slopguard.collect.installs.selection import names_in
 from slopguard.core.errors import UsageError
 from slopguard.gate import nested
 from slopguard.gate.installer import Step
 from slopguard.gate.uv.planning import UvPlan
-from slopguard.readers.shell.invocation import grammar
+from slopguard.gate.uv.process import UvProcess
+from slopguard.readers.shell.invocation import option_parser
 from slopguard.readers.shell.options import Option
 
 _NOTHING = ("python", "-I", "-S", "-c", "")
@@ -30,8 +31,13 @@ _OF_PROJECTS = (
 _INTERPRETER = re.compile(r"(?:pythonw?|cpython|pypy|graalpy)[\d.]*t?(?:@.*)?")
 
 
+def plan_for(program: Sequence[str], call: Call) -> UvPlan:
+    command = UvProcess(program, call)
+    return RunPlan(command) if command.parsed.program else UvPlan(command)
+
+
 class RunPlan(UvPlan):
-    def __init__(self, command: UvCommand) -> None:
+    def __init__(self, command: UvProcess) -> None:
         assert command.parsed.program is not None
         self._target = command.parsed.program
         if command.subcommand == "run" and self._target.text.startswith(("http://", "https://")):
@@ -67,7 +73,7 @@ class RunPlan(UvPlan):
         if self.command.parsed.has("module"):
             return ["python", "-m", target, *args]
         if self._origin() and "/" not in target:  # `poetry@2.1` runs `poetry`.
-            return [*leading_names([target]), *args]
+            return [*names_in([target]), *args]
         return [target, *args]
 
     def _origin(self) -> list[str]:
@@ -131,5 +137,5 @@ class RunPlan(UvPlan):
 
 
 def _sync_takes(option: Option) -> bool:
-    found = next(grammar("uv", "sync").split([f"--{option.name}"]))
+    found = next(option_parser("uv", "sync").split([f"--{option.name}"]))
     return not option.known or (isinstance(found, Option) and found.known)

@@ -1,22 +1,15 @@
 """uv's settings for one command: its files, its variables and its flags."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from slopguard.collect.installs.local import local_path
+from slopguard.collect.installs.documents import MANIFEST, Document, items, peek_document, table
+from slopguard.collect.installs.local_files import absolute
 from slopguard.collect.installs.uv.command import UvCommand
-from slopguard.collect.installs.uv.project import (
-    MANIFEST,
-    Document,
-    Script,
-    find_workspace,
-    items,
-    read_document,
-    table,
-)
-from slopguard.core.errors import UsageError
+from slopguard.collect.installs.uv.project import Target, find_workspace
+from slopguard.collect.tree.files import Files
 from slopguard.store.installer_config import uv_files, uv_variable_sources
 
 _INDEX_OPTIONS = ("index", "default-index", "index-url", "extra-index-url", "find-links")
@@ -29,10 +22,10 @@ class Layer(NamedTuple):
 
 
 class UvConfiguration:
-    def __init__(self, command: UvCommand, start: Path, script: Script | None) -> None:
+    def __init__(self, command: UvCommand, target: Target) -> None:
         self._command = command
-        self.layers = list(_files(command, start))
-        if script:
+        self.layers = _layers(command, target.start)
+        if script := target.script:
             path = script.path or command.folder / "<stdin>"
             self.layers.insert(0, Layer(path, table(script.document, "tool", "uv")))
         if command.subcommand.startswith("pip "):
@@ -45,14 +38,6 @@ class UvConfiguration:
 
     def listed(self, key: str) -> list[str]:
         return [item for layer in self.layers for item in items(layer.settings, key)]
-
-    def refuse_unguardable(self) -> None:
-        _refuse_proxies(self.layers)
-        if self._command.parsed.has("cache-dir"):
-            raise UsageError(
-                "uv would install from --cache-dir unchecked: remove the option, or set "
-                "UV_CACHE_DIR instead, and the guarded cache is kept inside that folder"
-            )
 
     def insecure_hosts(self) -> list[str]:
         return [
@@ -72,55 +57,46 @@ class UvConfiguration:
             for part in re.split(r"[ ,]+", each)
             if part != each and ("://" in part or (part and self._command.path(part).exists()))
         ]
-        given += [source.address for source in uv_variable_sources()]
+        given += [source.address for source in uv_variable_sources(self._command.environ)]
         found = [absolute(address, self._command.folder) for address in given]
         return found + [address for layer in self.layers for address in indexes_of(layer)]
 
 
-def refuse_proxy_settings(start: Path) -> None:
-    """For an installer that drives uv from this folder."""
-    layers = [Layer(path, read_document(path)) for path in uv_files()]
-    _refuse_proxies([*filter(None, [_nearest(start)]), *layers])
-
-
-def _refuse_proxies(layers: list[Layer]) -> None:
-    for path, settings in layers:
-        for key in sorted(settings.keys() & {"https-proxy", "http-proxy"}):
-            raise UsageError(
-                f"{path} sets {key}, which would take uv round the guard: remove it there "
-                f"and set the variable {key.upper().replace('-', '_')}, which is honoured"
-            )
-
-
 def indexes_of(layer: Layer) -> list[str]:
+    """An explicit index serves only the requirements that name it, unless it is on the disk."""
     settings = layer.settings
-    addresses = [index.get("url") for index in items(settings, "index", dict)]
+    addresses = [
+        index.get("url")
+        for index in items(settings, "index", dict)
+        if not (index.get("explicit") and str(index.get("url")).startswith("http"))
+    ]
     addresses += [settings.get("index-url"), *items(settings, "extra-index-url")]
     addresses += items(settings, "find-links")
     return [absolute(each, layer.path.parent) for each in addresses if isinstance(each, str)]
 
 
-def absolute(address: str, folder: Path) -> str:
-    path = local_path(address.replace("${PROJECT_ROOT}", str(folder)))
-    return address if path is None else str(folder / path)
+def found_layers(files: Files, start: Path | None, environ: Mapping[str, str]) -> list[Layer]:
+    """Those that uv finds for itself, strongest first. Without `start`, no project's."""
+    nearest = _nearest(files, start) if start else None
+    layers = [Layer(path, peek_document(files, path)) for path in uv_files(environ)]
+    return [nearest, *layers] if nearest else layers
 
 
-def _files(command: UvCommand, start: Path) -> Iterator[Layer]:
-    """Strongest first."""
+def _layers(command: UvCommand, start: Path) -> list[Layer]:
     if chosen := command.value("config-file"):
-        yield Layer(command.path(chosen), read_document(command.path(chosen)))
-    elif not command.is_on("no-config"):
-        if not command.subcommand.startswith("tool ") and (nearest := _nearest(start)):
-            yield nearest
-        yield from (Layer(path, read_document(path)) for path in uv_files())
+        return [Layer(command.path(chosen), peek_document(command.files, command.path(chosen)))]
+    if command.is_on("no-config"):
+        return []
+    is_tool = command.subcommand.startswith("tool ")
+    return found_layers(command.files, None if is_tool else start, command.environ)
 
 
-def _nearest(start: Path) -> Layer | None:
-    workspace = find_workspace(start)
+def _nearest(files: Files, start: Path) -> Layer | None:
+    workspace = find_workspace(files, start)
     root = workspace.root if workspace else start
     for folder in (root, *root.parents):
-        if (folder / "uv.toml").is_file():
-            return Layer(folder / "uv.toml", read_document(folder / "uv.toml"))
-        if "uv" in (tools := table(read_document(folder / MANIFEST), "tool")):
+        if files.is_file(folder / "uv.toml"):
+            return Layer(folder / "uv.toml", peek_document(files, folder / "uv.toml"))
+        if "uv" in (tools := table(peek_document(files, folder / MANIFEST), "tool")):
             return Layer(folder / MANIFEST, table(tools, "uv"))
     return None

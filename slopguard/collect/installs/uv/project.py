@@ -6,15 +6,21 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from slopguard.collect.installs.local import load_toml
+from slopguard.collect.installs.documents import (
+    MANIFEST,
+    Document,
+    folders_with,
+    items,
+    peek_document,
+    table,
+)
 from slopguard.collect.installs.uv.command import UvCommand
-from slopguard.core.model import Name, normalise
-from slopguard.store.disk import UnreadableError, read_regular_file
+from slopguard.collect.tree.files import Files
+from slopguard.core.versions import satisfies
+from slopguard.store.disk import UnreadableError
 
-Document = dict[str, Any]
-MANIFEST = "pyproject.toml"
+_DISCOVERS_FROM_SCRIPT = ">=0.12"
 
 
 @dataclass(frozen=True)
@@ -33,96 +39,105 @@ class Workspace:
 class Script:
     path: Path | None
     """None for one on standard input."""
-    source: bytes
-    block: bytes
+    block: bytes = b""
     """Its PEP 723 comment lines; empty if it has none."""
     document: Document = field(default_factory=dict)
+    source: bytes = b""
 
     @property
     def lock(self) -> Path | None:
         return self.path.with_name(self.path.name + ".lock") if self.path else None
 
 
-def read_document(path: Path) -> Document:
-    """Empty if it is absent or broken: uv says so itself, and does not obey it."""
-    try:
-        return load_toml(read_regular_file(path))
-    except (OSError, UnreadableError, ValueError):
-        return {}
+class Target:
+    def __init__(self, command: UvCommand) -> None:
+        self.script = _find_script(command)
+        self.start = _start(command, self.script)
+        """Where uv starts to look for a project."""
+        self.is_standalone = (
+            command.subcommand.startswith(("pip ", "tool ", "venv"))
+            or command.is_on("no-project")
+            or bool(command.values("script"))
+            or bool(self.script and self.script.block)
+        )
+        self.workspace = None if self.is_standalone else find_workspace(command.files, self.start)
 
 
-def table(document: Any, *keys: str) -> Document:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document if isinstance(document, dict) else {}
-
-
-def items(document: Document, key: str, kind: type = str) -> list[Any]:
-    value = document.get(key)
-    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
-
-
-def name_of(document: Document) -> Name:
-    return normalise(str(table(document, "project").get("name", "")))
-
-
-def find_workspace(start: Path) -> Workspace | None:
-    folders = [folder for folder in (start, *start.parents) if os.path.isfile(folder / MANIFEST)]
+def find_workspace(files: Files, start: Path) -> Workspace | None:
+    folders = folders_with(files, MANIFEST, start)
     if not folders:
         return None
     current = folders[0]
     for root in folders:
-        document = read_document(root / MANIFEST)
-        members = _members(root, table(document, "tool", "uv", "workspace"))
+        document = peek_document(files, root / MANIFEST)
+        members = _members(files, root, table(document, "tool", "uv", "workspace"))
         if members and current in (root, *members):
-            documents = {folder: read_document(folder / MANIFEST) for folder in members}
+            documents = {folder: peek_document(files, folder / MANIFEST) for folder in members}
             return Workspace(root, current, {root: document} | documents)
-    return Workspace(current, current, {current: read_document(current / MANIFEST)})
+    return Workspace(current, current, {current: peek_document(files, current / MANIFEST)})
 
 
-def _members(root: Path, settings: Document) -> list[Path]:
-    from glob import glob
-
+def _members(files: Files, root: Path, settings: Document) -> list[Path]:
     def matching(key: str) -> set[Path]:
-        patterns = items(settings, key)
-        found = (path for each in patterns for path in glob(each, root_dir=root, recursive=True))
-        return {Path(os.path.normpath(root / path)) for path in found}
+        patterns = (os.path.join(each, MANIFEST) for each in items(settings, key))
+        return {path.parent for pattern in patterns for path in files.glob(root, pattern)}
 
-    folders = matching("members") - matching("exclude")
-    return sorted(folder for folder in folders if os.path.isfile(folder / MANIFEST))
+    return sorted(matching("members") - matching("exclude"))
 
 
-def find_script(command: UvCommand) -> Script | None:
+def _start(command: UvCommand, script: Script | None) -> Path:
+    if built := command.operands("build"):
+        return command.path(built[0])
+    if project := command.value("project"):
+        path = command.path(project)
+        return path.parent if path.name == MANIFEST else path
+    folder = script.path.parent if script and script.path else command.folder
+    if folder != command.folder and command.subcommand == "run" and _looks_beside_script(command):
+        return folder
+    return command.folder
+
+
+def _looks_beside_script(command: UvCommand) -> bool:
+    features = [*command.values("preview-features"), command.environ.get("UV_PREVIEW_FEATURES", "")]
+    if command.is_on("preview") or "target-workspace-discovery" in " ".join(features):
+        return True
+    # A uv that cannot be asked is taken to be a current one.
+    version = re.search(r"(?<!\d)\d++\.\d+", command.call.ask("--version"))
+    return version is None or satisfies(version[0], _DISCOVERS_FROM_SCRIPT)
+
+
+def _find_script(command: UvCommand) -> Script | None:
     """The Python file that is run or edited, if any."""
     program = command.parsed.program
     if command.subcommand != "run":
         named = command.values("script")
-        return _script_at(command.path(named[-1])) if named else None
+        return _script_at(command.files, command.path(named[-1])) if named else None
     if program is None or command.parsed.has("module"):
         return None
     if program.text == "-":
-        return _script(None, command.standard_input)
+        return _script(None, command.call.stdin() or b"")
     path = command.path(program.text)
     is_python = command.parsed.has("script", "gui-script") or path.suffix.lower() in (".py", ".pyw")
-    return _script_at(path) if is_python and os.path.isfile(path) else None
+    return _script_at(command.files, path) if is_python and command.files.is_file(path) else None
 
 
-def _script_at(path: Path) -> Script:
+def _script_at(files: Files, path: Path) -> Script:
     try:
-        return _script(path, path.read_bytes() if path.is_file() else b"")
-    except OSError:
-        return Script(path, b"", b"")
+        return _script(path, files.data(path))
+    except UnreadableError:
+        return Script(path)
 
 
 def _script(path: Path | None, source: bytes) -> Script:
+    """The gate hands the block to uv by itself, so its bytes are needed as well as its meaning."""
     found = re.search(rb"(?:^|\r)(# /// script[\r\n]+(?:#[^\r\n]*+[\r\n]*+)*+)", source, re.M)
     lines = found[1].splitlines() if found else []
     closings = [number for number, line in enumerate(lines) if line == b"# ///"]
     if not closings:
-        return Script(path, source, b"")
+        return Script(path)
     lines = lines[: closings[-1] + 1]
     try:
         document = tomllib.loads(b"\n".join(line[2:] for line in lines[1:-1]).decode())
-    except ValueError:
+    except (ValueError, RecursionError):
         document = {}
-    return Script(path, source, b"\n".join([*lines, b""]), document)
+    return Script(path, b"\n".join([*lines, b""]), document, source)

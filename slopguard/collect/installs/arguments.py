@@ -1,0 +1,126 @@
+"""What installers take as pip does: requirements, requirements files, groups and scripts."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from slopguard.collect.installs import selection
+from slopguard.collect.installs.collector import Collector
+from slopguard.collect.installs.documents import MANIFEST, peek_document
+from slopguard.collect.installs.local_files import absolute
+from slopguard.collect.installs.locks import add_pylock
+from slopguard.collect.tree.includes import Inclusion
+from slopguard.core.model import Include, Location, Reading
+from slopguard.readers import formats
+from slopguard.readers.decoding import Undecodable
+from slopguard.readers.manifests.pip_lines import logical_lines
+from slopguard.readers.shell import pip
+from slopguard.readers.shell.installs import Install, parse_argv
+from slopguard.readers.shell.tokens import Token
+from slopguard.readers.source import Source
+
+_COMMAND_LINE = Location("<command line>", 0, 1, "command")
+
+
+def read_install(collector: Collector, args: Sequence[str]) -> Install:
+    """The arguments by their roles. Also notes the indexes, and the words that cannot be read."""
+    call = collector.call
+    install = parse_argv([call.name, *args]) or Install(call.name, "", Token.at(call.name))
+    indexes = texts_of(install.indexes)
+    collector.without_index = install.no_index and not any("://" in each for each in indexes)
+    for word in texts_of(install.unknown):
+        path = call.path(word)
+        # Such as the word after an option that we do not know.
+        if not (os.path.isfile(path) and collector.add_archive(path)) and word != "-":
+            collector.mark_incomplete()
+    return install
+
+
+def add_install(collector: Collector, args: Sequence[str]) -> Install:
+    install = read_install(collector, args)
+    folder = collector.call.folder
+    collector.indexes += [absolute(each, folder) for each in texts_of(install.indexes)]
+    collector.add_arguments(texts_of(install.requirements), texts_of(install.editables))
+    add_files(collector, texts_of(install.requirement_files))
+    add_files(collector, texts_of(install.constraint_files), constraint=True)
+    return install
+
+
+def texts_of(tokens: Iterable[Token]) -> list[str]:
+    return [token.text for token in tokens]
+
+
+def add_files(collector: Collector, targets: Iterable[str], *, constraint: bool = False) -> None:
+    includes = []
+    for path in filter(None, map(collector.path_of_file, targets)):
+        if formats.format_of(path.name) == "pylock" and collector.call.files.is_file(path):
+            add_pylock(collector, path)
+        else:
+            includes.append(Include(str(path), _COMMAND_LINE, constraint))
+    add_requirements(collector, Reading(includes=tuple(includes)))
+
+
+def add_requirements(collector: Collector, reading: Reading, data: bytes = b"") -> None:
+    """`reading` is of the `data` of a requirements file. Its includes are followed."""
+    folder = collector.call.folder
+    inclusion = Inclusion(collector.readings)
+    merged = inclusion.follow(reading, folder)
+    for each in merged.mentions:
+        found = collector.installed.get(each.name)
+        # A sibling that was installed from its folder need not be on any index.
+        is_sibling = each.declares and found and found.address
+        add = collector.add_unless_installed if is_sibling else collector.add
+        add([replace(each, indexes=())], certain=True)
+    collector.add_problems(merged.problems, certain=True)
+    _add_options(collector, reading, data, folder)
+    for path in sorted(inclusion.reached):
+        data = collector.call.files.data(path)
+        _add_options(collector, collector.readings.read(path, "requirements"), data, path.parent)
+
+
+def _add_options(collector: Collector, reading: Reading, data: bytes, home: Path) -> None:
+    """A file's indexes, trusted hosts and paths. Even a constraint may point at a local archive."""
+    folder = collector.call.folder
+    for index in reading.indexes:
+        collector.without_index &= "://" not in index
+        # pip looks for find-links beside the file first.
+        is_beside = "://" not in index and os.path.exists(home / index)
+        collector.indexes.append(absolute(index, home if is_beside else folder))
+    try:
+        text = formats.decode(data, "requirements") if data else ""
+    except Undecodable:  # The reading says so.
+        return
+    lines = [line.text for line in logical_lines(Source("", text), collector.readings.environ)]
+    collector.add_paths(reading.local_paths, folder, certain=True, texts=lines)
+    for line in lines:
+        if line.startswith("-") and (options := pip.parse(["install", *line.split()])):
+            hosts = options.values("trusted-host")
+            collector.request.trusted_hosts += [word.text.strip("\"'") for word in hosts]
+
+
+def add_group(collector: Collector, option: str, default: str = MANIFEST) -> None:
+    """The value of `--group`: a name, or `path:name`."""
+    written, _, group = option.rpartition(":")
+    path = collector.path_of_file(written or default)
+    if path is None:
+        return
+    document = peek_document(collector.call.files, path)
+    names = selection.names_in(selection.group_requirements(document, [group]))
+    reading = collector.read(path, "pyproject")
+    collector.add((each for each in reading.mentions if each.name in names), certain=True)
+    collector.add_problems(reading.problems, certain=not document)
+    collector.add_paths(reading.local_paths, path.parent, certain=False)
+    if not names:
+        collector.mark_incomplete()
+
+
+def add_script(collector: Collector, written: str) -> None:
+    """A Python file's inline metadata."""
+    path = collector.path_of_file(written)
+    if path is None:
+        return
+    reading = collector.read(path, "python")
+    collector.add(reading.mentions, certain=True)
+    collector.add_problems(reading.problems, certain=not collector.call.files.is_file(path))
+    collector.add_paths(reading.local_paths, path.parent, certain=True)

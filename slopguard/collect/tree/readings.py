@@ -1,0 +1,119 @@
+"""What the readers make of files: each is read once, or recalled from the cache."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from slopguard.collect.tree.files import Files
+from slopguard.collect.tree.memory import WORTH_STORING, Memory, Table, signature
+from slopguard.collect.tree.packing import pack, unpack
+from slopguard.collect.tree.second_process import share
+from slopguard.core.model import Reading
+from slopguard.core.safety import redact
+from slopguard.readers import formats
+from slopguard.store.disk import UnreadableError
+
+
+class _Job(NamedTuple):
+    real: Path
+    format: str | None
+    table: Table
+    stamp: str | None
+
+
+class Readings:
+    def __init__(
+        self,
+        files: Files,
+        environ: Mapping[str, str],
+        *,
+        deep: bool = False,
+        memory: Memory | None = None,
+    ) -> None:
+        self.files, self.environ, self.deep = files, environ, deep
+        self._memory = memory or Memory()
+        self._readings: dict[tuple[str, str | None], Reading] = {}
+
+    def read(self, real: Path, format: str | None) -> Reading:
+        """Read a file that `Files.locate` gave. Its includes are not followed."""
+        key = (str(real), format)
+        if key not in self._readings:
+            # A .txt file that turns out to be a manual page was taken for a manifest.
+            is_manifest = formats.is_manifest(format) or (
+                format == "rest" and real.suffix == ".txt"
+            )
+            if job := self._recall(real, format, self._memory.manifests if is_manifest else None):
+                self._do(job)
+        return self._readings[key]
+
+    def read_ahead(
+        self, sources: Iterable[tuple[Path, str | None]], manifests: Callable[[], object]
+    ) -> None:
+        """Read many files the quick way. `read` still gives each result, or its error.
+
+        `manifests` is called to read those, if a second process leaves time for it.
+        """
+        plain = [
+            (path, format)
+            for path, format in sources
+            if not formats.is_manifest(format) and self.files.status(str(path))
+        ]
+        if self.deep or len(plain) < WORTH_STORING:
+            return
+        jobs = [job for each in plain if (job := self._recall(*each, self._memory.others))]
+        python = [job for job in jobs if job.format == "python"]
+
+        def rarer_formats() -> None:
+            # In one process only, since loading their readers is most of the cost.
+            manifests()
+            for job in jobs:
+                if job.format != "python":
+                    self._try(job)
+
+        for job, packed in share(python, self._try, self._packed, rarer_formats):
+            if reading := unpack(packed, self.files.shown(job.real)):
+                self._keep(job, reading, packed)
+        for job in jobs:
+            self._try(job)
+
+    def _recall(self, real: Path, format: str | None, table: Table | None) -> _Job | None:
+        """Take the reading from the cache, or else say what is to be done."""
+        path = str(real)
+        status = self.files.status(path) if table and table.is_kept and not self.deep else None
+        if table is None or status is None:
+            return _Job(real, format, Table(), None)
+        stamp = signature(status)
+        packed = table.get(f"{format} {path}", stamp)
+        if packed and (reading := unpack(packed, self.files.shown(real))):
+            self._readings[path, format] = reading
+            return None
+        return _Job(real, format, table, stamp)
+
+    def _try(self, job: _Job) -> None:
+        if (str(job.real), job.format) not in self._readings:
+            with suppress(UnreadableError):
+                self._do(job)
+
+    def _do(self, job: _Job) -> None:
+        self._keep(job, self._parse(job))
+
+    def _parse(self, job: _Job) -> Reading:
+        return formats.read(
+            self.files.shown(job.real),
+            self.files.data(job.real),
+            format=job.format,
+            environ=self.environ,
+            deep=self.deep,
+            stdlib=False,
+        )
+
+    def _packed(self, job: _Job) -> str:
+        return pack(self._parse(job))
+
+    def _keep(self, job: _Job, reading: Reading, packed: str | None = None) -> None:
+        self._readings[str(job.real), job.format] = reading
+        if job.stamp:
+            packed = packed or pack(reading)
+            if redact(packed) == packed:  # An address with a password is not copied anywhere.
+                job.table.put(f"{job.format} {job.real}", job.stamp, packed)
