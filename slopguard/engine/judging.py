@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from slopguard.core import log
 from slopguard.core.model import (
     Answer,
     Finding,
@@ -44,6 +45,13 @@ class Judged(NamedTuple):
         return worst(finding.level for finding in self.decision.findings)
 
 
+def _log_decision(judged: Judged) -> None:
+    kept = [finding.rule for finding in judged.decision.findings]
+    dropped = [f"{each.rule} set aside" for each in judged.raised if each.rule not in kept]
+    rules = ", ".join(dict.fromkeys([*kept, *dropped])) or "no findings"
+    log.debug("decision on %s: %s (%s)", judged.case.facts.name, judged.verdict, rules)
+
+
 class Judge:
     def __init__(self, evidence: Evidence, scope: Scope, policy: Policy) -> None:
         self.evidence = evidence
@@ -63,7 +71,10 @@ class Judge:
 
     def decide(self, case: Case) -> Judged:
         raised = apply_rules(case)
-        return Judged(case, raised, self.policy.decide(case, raised))
+        judged = Judged(case, raised, self.policy.decide(case, raised))
+        if log.is_on():
+            _log_decision(judged)
+        return judged
 
     def answer(self, name: Name) -> Answer:
         if not self.scope.may_disclose(name):

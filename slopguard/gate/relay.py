@@ -8,6 +8,7 @@ from dataclasses import replace
 from urllib.parse import urljoin, urlsplit
 
 from slopguard.collect.installs.local_files import needs_in, sure_needs_in
+from slopguard.core import log
 from slopguard.core.filenames import claims_of, file_name, is_archive, release_of
 from slopguard.core.safety import printable, redact
 from slopguard.gate import freshness
@@ -71,10 +72,11 @@ class Relay:
         url = request.url
         is_file = self._admission.is_file(url)
         if is_file and (reason := self._admission.refusal(url)):
-            return plain_reply(403, reason)
+            return _refused(url, reason)
         if is_file and (reason := self._local_refusal(request)):
-            return plain_reply(403, reason)
+            return _refused(url, reason)
         if is_file:
+            log.debug("gate admits %s", url)
             self._note_file(url)
         if is_file and self._stamps_files and (known := freshness.not_modified(request)):
             return known
@@ -97,9 +99,11 @@ class Relay:
         if served_as or (not is_file and _has_archive_type(response)):
             if reason := self._admission.refusal(url, served_as):
                 self._admission.asked_too_early = True
-                return plain_reply(403, reason)
+                return _refused(url, reason)
             if not is_file and (reason := self._admission.local_refusal(None)):
-                return plain_reply(403, reason)
+                return _refused(url, reason)
+            if not is_file:
+                log.debug("gate admits %s", url)
             is_file = True
         body, cooled = response.stream(), Cooled()
         if request.method == "GET" and _is_read_whole(url, response, is_file):
@@ -113,7 +117,7 @@ class Relay:
                 self._admission.expect_needs(url, sure_needs_in(text))
                 self._note_file(url, text)
             if project and (reason := self._admission.page_refusal(project)):
-                return plain_reply(403, reason)
+                return _refused(url, reason)
         headers = self._headers(url, response, is_file, recent=cooled.recent)
         if cooled.body is not None:
             length = (b"Content-Length", b"%d" % len(cooled.body))
@@ -171,6 +175,11 @@ class Relay:
         if set(accepted) - {b"identity", b"deflate"}:  # Only gzip can be unpacked here besides.
             headers = [*_without(headers, {b"accept-encoding"}), (b"Accept-Encoding", b"gzip")]
         return self._upstream.send(replace(request, headers=headers))
+
+
+def _refused(url: str, reason: str) -> Reply:
+    log.debug("gate refuses %s: %s", url, reason)
+    return plain_reply(403, reason)
 
 
 def _reply_headers(response: Response, is_file: bool, keeps: bool, stores_all: bool) -> Headers:

@@ -7,6 +7,7 @@ starts.
 from __future__ import annotations
 
 import threading
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from slopguard.core import log
 from slopguard.evidence.index.network import Network
 from slopguard.gate.proxy import BrokenReplyError, Headers, Request, header
 
@@ -90,8 +92,15 @@ class Upstream:
             content=request.body if has_body else None,
             extensions={"timeout": _TIMEOUTS},
         )
-        with _network_faults():
-            return Response(self._pools[origin].handle_request(outgoing))
+        started = time.monotonic()
+        try:
+            with _network_faults():
+                response = Response(self._pools[origin].handle_request(outgoing))
+        except UnreachableError as error:
+            log.request(request.method, request.url, error, started)
+            raise
+        log.request(request.method, request.url, response.status, started)
+        return response
 
     def _pool(self, scheme: str, host: str, port: int) -> httpcore.ConnectionPool:
         import httpcore

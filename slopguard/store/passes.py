@@ -1,4 +1,4 @@
-"""What `watch` keeps between passes: each target's open findings, the totals and the outbox."""
+"""What `watch` keeps between runs: each target's open findings, the totals and the outbox."""
 
 from __future__ import annotations
 
@@ -114,20 +114,20 @@ def record(
 
 @contextmanager
 def taking_turns(history: History, say: Callable[[str], None]) -> Iterator[None]:
-    """One pass at a time. SQLite's lock works on every platform, and dies with its process."""
+    """One run at a time. SQLite's lock works on every platform, and dies with its process."""
     path = history.path.with_name("watch.lock")
     with ExitStack() as held:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = held.enter_context(closing(sqlite3.connect(path, timeout=0.2)))
             if not _acquire(lock):
-                say("waiting for another pass to end")
+                say("waiting for another run to end")
                 deadline = time.monotonic() + _TURN_SECONDS
                 while not _acquire(lock):
                     if time.monotonic() > deadline:
-                        raise UsageError(f"another pass has held {path} for an hour")
+                        raise UsageError(f"another run has held {path} for an hour")
         except (OSError, sqlite3.Error) as error:
-            say(f"warning: {path} cannot be locked ({error}), so passes may overlap")
+            say(f"warning: {path} cannot be locked ({error}), so runs may overlap")
         yield
 
 

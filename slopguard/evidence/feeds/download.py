@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from slopguard import __version__
+from slopguard.core import log
 from slopguard.evidence.index.network import Network, load_network, netrc_credentials
 from slopguard.evidence.index.replies import NoAnswer
 from slopguard.evidence.index.transport import failure, origin, transport_for
@@ -30,10 +31,12 @@ def download(address: str, target: Path, *, limit: int, silence: float) -> None:
         home, credentials = origin(url), _credentials(address, url.host)
         for _ in range(MAX_REDIRECTS + 1):
             auth = credentials if origin(url) == home else None
+            started = time.monotonic()
             with (
                 _client(network, url, silence) as client,
                 client.stream("GET", url, auth=auth) as response,
             ):
+                log.request("GET", url, response.status_code, started)
                 if not response.has_redirect_location:
                     _save(response, target, limit, deadline)
                     return
@@ -42,6 +45,7 @@ def download(address: str, target: Path, *, limit: int, silence: float) -> None:
                 raise Unusable("redirected to an insecure address")
             url = onward
     except httpx.TransportError as error:
+        log.request("GET", url, failure(error), started)
         raise Unusable(str(failure(error))) from None
     except (httpx.InvalidURL, ValueError):
         raise Unusable("has, or redirected to, an address that is not valid") from None

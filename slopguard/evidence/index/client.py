@@ -14,6 +14,7 @@ from functools import cache
 import httpx
 
 from slopguard import __version__
+from slopguard.core import log
 from slopguard.evidence.index.discovery import Index
 from slopguard.evidence.index.network import load_network, netrc_credentials
 from slopguard.evidence.index.replies import NoAnswer, Reply, refusal
@@ -120,7 +121,7 @@ class Client:
                 if credentials := self.credentials(index, url):
                     token = base64.b64encode(":".join(credentials).encode()).decode()
                     sent["Authorization"] = f"Basic {token}"
-                reply = self._transport.send(method, url, sent, deadline, limit)
+                reply = self._send(method, url, sent, deadline, limit)
                 if reply.status not in _REDIRECTS or "location" not in reply.headers:
                     return reply
                 target = url.join(reply.headers["location"]).copy_with(userinfo=b"")
@@ -132,6 +133,23 @@ class Client:
         except (httpx.InvalidURL, ValueError):
             raise NoAnswer("has, or redirected to, an address that is not valid") from None
         raise NoAnswer("redirected too many times")
+
+    def _send(
+        self,
+        method: str,
+        url: httpx.URL,
+        headers: dict[str, str],
+        deadline: float,
+        limit: int | None,
+    ) -> Reply:
+        started = time.monotonic()
+        try:
+            reply = self._transport.send(method, url, headers, deadline, limit)
+        except NoAnswer as error:
+            log.request(method, url, error, started)
+            raise
+        log.request(method, url, reply.status, started)
+        return reply
 
     def credentials(self, index: Index, url: httpx.URL) -> tuple[str, str] | None:
         here, home = origin(url), origin(httpx.URL(index.url))

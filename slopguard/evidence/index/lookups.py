@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from slopguard.core import log
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Metadata, Name, Outcome, Progress, Release, is_valid_name
 from slopguard.core.settings import Settings
@@ -117,6 +118,7 @@ class Lookups:
                 and record.checked_at >= since
                 and self._is_fresh(record)
             ):
+                log.debug("cache hit: project %s on %s", name, index.url)
                 yield name, self._answer(record)
             else:
                 wanted.append(name)
@@ -132,6 +134,8 @@ class Lookups:
             if isinstance(result, NoAnswer):
                 reason = f"{index.label} {result}"
                 old = cached.get(name)
+                if old:
+                    log.debug("cache hit: project %s, expired, as %s", name, reason)
                 unknown = Answer(Outcome.UNKNOWN, reason=reason)
                 yield name, self._answer(old, reason) if old else unknown
                 continue
@@ -154,6 +158,8 @@ class Lookups:
             entry = entries.get(keys.get(release, ""))
             metadata = records.decode_metadata(entry) if entry else None
             fresh = entry and self._is_within(entry.stored_at, found=metadata is not None)
+            if fresh:
+                log.debug("cache hit: metadata of %s %s on %s", *release, index.url)
             if fresh or release not in keys:
                 yield release, metadata
             else:
@@ -180,6 +186,7 @@ class Lookups:
             entry = entries.get(release.attested_file)
             # A file's attestation never changes, so only "no answer" expires.
             if entry and (entry.value or self._is_within(entry.stored_at, found=True)):
+                log.debug("cache hit: publisher of %s on %s", release.attested_file, index.url)
                 yield (name, release), entry.value.decode()
             elif not index.is_local:
                 wanted.append((name, release))

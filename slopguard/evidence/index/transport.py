@@ -198,7 +198,7 @@ def failure(error: httpx.TransportError) -> NoAnswer:
     if isinstance(cause, ssl.SSLCertVerificationError):
         return NoAnswer(
             f"has a certificate that is not trusted ({cause.verify_message}); "
-            "name its authority in PIP_CERT or SSL_CERT_FILE"
+            "name its CA certificate in PIP_CERT or SSL_CERT_FILE"
         )
     detail = f" ({cause.strerror})" if isinstance(cause, OSError) and cause.strerror else ""
     return Interrupted(f"could not be reached{detail}", connected=False)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from slopguard.core import log
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, Release
 from slopguard.core.settings import Settings
@@ -133,6 +134,7 @@ class WheelCache:
         is_fresh = time.time() - entry.stored_at < self._settings.cache_hours * 3600
         if digests != wanted.release.digests or not (lasts or is_fresh):
             return None
+        log.debug("cache hit: wheel of %s on %s", _choice_key(wanted), wanted.source.url)
         if refusal:
             return _refusal(wanted, refusal)
         listing = self._listing(wanted, key)
