@@ -47,8 +47,7 @@ def text_in(table: dict[str, Any], *keys: str) -> str:
 
 
 def decode(data: bytes | bytearray) -> str:
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def load(text: str) -> dict[str, Any] | None:

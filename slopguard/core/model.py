@@ -270,8 +270,7 @@ class Release(NamedTuple):
     """Like `digests`, of the files' names."""
 
 
-@dataclass(frozen=True, slots=True)
-class Metadata:
+class Metadata(NamedTuple):
     """What one release declares. The uploader wrote it."""
 
     version: str
@@ -288,6 +287,8 @@ class Metadata:
 
 @dataclass(frozen=True, slots=True)
 class Project:
+    """One index's page on a name, with what its JSON API adds."""
+
     name: Name
     releases: tuple[Release, ...] = ()
     """Lowest version first."""
@@ -304,8 +305,7 @@ class Project:
     """Why the JSON API failed, if it did. An index without one is no failure."""
 
 
-@dataclass(frozen=True, slots=True)
-class Cooldown:
+class Cooldown(NamedTuple):
     """What installers pass over in one project, as long as something older will do."""
 
     file_seconds: float
@@ -337,16 +337,14 @@ class Answer:
 # What the name itself says
 
 
-@dataclass(frozen=True, slots=True)
-class Resemblance:
+class Resemblance(NamedTuple):
     target: Name
     rank: int
     how: str
     """A phrase for people: "two letters swapped"."""
 
 
-@dataclass(frozen=True, slots=True)
-class WrongName:
+class WrongName(NamedTuple):
     """The name of something else, given as a project's."""
 
     kind: Literal["mix-up", "standard-library", "import", "command", "namesake"]
@@ -357,8 +355,7 @@ class WrongName:
 # What others and earlier runs know
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(NamedTuple):
     """An entry in the malware records or in a deny list."""
 
     source: str
@@ -395,8 +392,7 @@ class TrustLink(NamedTuple):
         return f"{self.name} {self.version}"
 
 
-@dataclass(frozen=True, slots=True)
-class Requirer:
+class Requirer(NamedTuple):
     """A release that requires the name, of a project that is vouched for."""
 
     release: TrustLink
@@ -425,8 +421,7 @@ class Inquiry:
 # What a wheel shows
 
 
-@dataclass(frozen=True, slots=True)
-class Absence:
+class Absence(NamedTuple):
     """A module or name that a release is proved to lack."""
 
     version: str
@@ -459,6 +454,8 @@ class Coverage:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """What one rule says of a package."""
+
     rule: str
     level: Level
     message: str
@@ -469,6 +466,8 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Package:
+    """One name of a report, with its verdict."""
+
     name: Name
     verdict: Level
     findings: tuple[Finding, ...] = ()
@@ -498,6 +497,8 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The result of a run."""
+
     packages: tuple[Package, ...] = ()
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()

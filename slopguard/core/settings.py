@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from slopguard.core.model import Level, Name
 
@@ -18,6 +19,8 @@ ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:
+    """The limits of the rules. docs/configuration.md explains each."""
+
     new_days: int = 90
     young_days: int = 365
     thin_weeks: int = 2
@@ -31,8 +34,7 @@ class Thresholds:
     unmaintained_days: int = 1826
 
 
-@dataclass(frozen=True, slots=True)
-class Approval:
+class Approval(NamedTuple):
     name: Name
     reason: str
     versions: str = ""
@@ -66,6 +68,8 @@ class BaselineEntry:
 
 @dataclass(frozen=True, slots=True)
 class Denial:
+    """An entry of `deny` or of a deny list."""
+
     name: Name
     versions: str = ""
     """A specifier; empty covers every version."""
@@ -76,6 +80,8 @@ class Denial:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """All the settings that apply in one folder."""
+
     root: Path = field(default_factory=Path.cwd)
     """The project's top folder."""
 

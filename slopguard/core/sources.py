@@ -1,4 +1,4 @@
-"""Where a reference gets its files from."""
+"""Where a mention gets its files from."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ _DISTRIBUTION_SUFFIXES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tg
 
 
 def comes_from_index(mention: Mention) -> bool:
-    """Whether the index's project of that name says anything about this reference.
+    """Whether the index's project of that name says anything about this mention.
 
     A checkout or a source snapshot only carries the name as a label. A file called
     `name-1.0.tar.gz` may well be the index's own, linked directly.
@@ -34,7 +34,7 @@ def comes_from_index(mention: Mention) -> bool:
 def group_by_name(
     mentions: Iterable[Mention], context: Iterable[Mention]
 ) -> dict[Name, tuple[Mention, ...]]:
-    """Group the references. An import gets its source from the project's declaration."""
+    """Group the mentions. An import gets its source from the project's declaration."""
     groups: dict[Name, dict[Mention, None]] = {}
     for mention in mentions:
         groups.setdefault(mention.name, {})[mention] = None

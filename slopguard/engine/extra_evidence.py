@@ -8,21 +8,20 @@ from itertools import chain
 from slopguard.core.model import Inquiry, Location, Mention, Name, Outcome
 from slopguard.engine.chains import Chains
 from slopguard.engine.rules.case import Case
+from slopguard.evidence.gathering import Evidence
 from slopguard.evidence.git_dates import earliest_commit
-from slopguard.evidence.names.relatives import relatives
-from slopguard.store.links import TrustLinks
 
 
 def extra_evidence(
     suspects: Sequence[Name],
     run: Mapping[Name, Case],
     chains: Chains,
-    links: TrustLinks,
+    evidence: Evidence,
     seconds: float,
 ) -> dict[Name, Case]:
     """The suspects' cases, with whoever vouches for them and what git says of them."""
-    remembered = links.above(suspects)
-    kin = {name: relatives(name) for name in suspects}
+    remembered = evidence.links.above(suspects)
+    kin = evidence.comparisons.relatives(suspects)
     chains.add(run)
     chains.add_unlisted(
         [(name, "") for name in chain.from_iterable(kin.values())]
@@ -39,7 +38,7 @@ def extra_evidence(
     chains.follow()
     mentions: list[Mention] = [each for case in run.values() for each in case.indexed]
     chains.search_below(mentions, suspects, seconds)
-    links.add(chains.links_to(suspects))
+    evidence.links.add(chains.links_to(suspects))
     return {name: chains.informed(name) for name in suspects}
 
 

@@ -110,7 +110,7 @@ class Judge:
         others = (each for each in context if each.name not in cases and not is_guess(each))
         run = {**self.cases(group_by_name(others, ())), **cases}
         chains = Chains(self.evidence, self.cases, self._is_blocked)
-        return extra_evidence(suspects, run, chains, self.evidence.links, self.settings.timeout)
+        return extra_evidence(suspects, run, chains, self.evidence, self.settings.timeout)
 
     def _add_cooldowns(self, cases: dict[Name, Case]) -> None:
         days = self.settings.thresholds.provenance_days

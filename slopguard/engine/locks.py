@@ -1,13 +1,15 @@
 """Gives a manifest's requirements the versions that its lock holds, as its installer would."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import PurePath
 
+from slopguard.core.installers import INSTALLERS
 from slopguard.core.model import Mention, Name, Requirement
 from slopguard.core.versions import pinned_version, satisfies
 
-_LOCKED_MANIFESTS = ("pyproject.toml", "Pipfile")
+_LOCKED_MANIFESTS = {installer.manifest for installer in INSTALLERS.values()}
 
 
 def with_locked_versions(mentions: Sequence[Mention], context: Sequence[Mention]) -> list[Mention]:
@@ -35,18 +37,19 @@ def _locked(mention: Mention, entries: Sequence[Mention]) -> Mention:
 
 def _governs(lock: str, manifest: str) -> bool:
     """A workspace's lock is above its members. A script's has the script's name."""
-    lock_path, path = PurePosixPath(lock), PurePosixPath(manifest)
     if lock.endswith(".py.lock"):
         return lock == f"{manifest}.lock"
+    lock_path, path = _absolute(lock), _absolute(manifest)
     if path.name not in _LOCKED_MANIFESTS:
         return False
-    if lock_path.name != "uv.lock":
-        return lock_path.parent == path.parent
-    # From inside a member, the lock's path is all dots.
-    is_above_here = set(lock_path.parent.parts) == {".."} and ".." not in path.parts
-    return is_above_here or lock_path.parent in path.parents
+    if lock_path.name == INSTALLERS["uv"].lock:
+        return lock_path.parent in path.parents
+    return lock_path.parent == path.parent
 
 
 def _depth(entry: Mention) -> int:
-    parts = PurePosixPath(entry.location.path).parts
-    return len(parts) - 2 * parts.count("..")
+    return len(_absolute(entry.location.path).parts)
+
+
+def _absolute(path: str) -> PurePath:
+    return PurePath(os.path.abspath(path))

@@ -39,7 +39,7 @@ def report_of(
         *(listings.notes(ranks_matter=ranks_matter) if judged else ()),
     )
     return Report(
-        packages=tuple(_package(each, judged, listings) for each in shown),
+        packages=tuple(_package(each, judged, judge) for each in shown),
         problems=judge.policy.weigh([*inventory.problems, *listings.problems()]),
         notes=tuple(dict.fromkeys(notes)),
         ignored=sum(each.ignored for each in decisions),
@@ -59,7 +59,7 @@ def explanation_of(name: Name, judge: Judge) -> Explanation:
     # A popular name resembles others by chance, and is no suspect.
     resembles = None if vouches(case) and facts.rank else lookalike or borrowed
     return Explanation(
-        package=_package(judged, {}, judge.scope.listings),
+        package=_package(judged, {}, judge),
         index=facts.index,
         answer=facts.answer or facts.trusted_answer or Answer(Outcome.UNKNOWN),
         rank=facts.rank,
@@ -74,14 +74,15 @@ def explanation_of(name: Name, judge: Judge) -> Explanation:
     )
 
 
-def _package(judged: Judged, run: Mapping[Name, Judged], listings: Listings) -> Package:
+def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Package:
+    guesses, listings = _guesses(judged, judge), judge.scope.listings
     case, _, decision = judged
     locations = {each.location for each in case.mentions}
     return Package(
         name=case.facts.name,
         verdict=judged.verdict,
         findings=decision.findings,
-        suggestions=tuple(name for name in _guesses(judged) if _is_sound(name, run, listings)),
+        suggestions=tuple(name for name in guesses if _is_sound(name, run, listings)),
         locations=tuple(
             sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
         ),
@@ -109,10 +110,8 @@ def _doubts_the_name(judged: Judged) -> bool:
     return has_trait(judged.decision.findings, Trait.DOUBTS_THE_NAME)
 
 
-def _guesses(judged: Judged) -> tuple[Name, ...]:
+def _guesses(judged: Judged, judge: Judge) -> tuple[Name, ...]:
     if not _doubts_the_name(judged):
         return ()
-    from slopguard.evidence.names.suggestions import suggest
-
     module = next((each.module for each in guesses_among(judged.case.mentions)), None)
-    return suggest(judged.case.facts.name, module)
+    return judge.evidence.comparisons.suggestions(judged.case.facts.name, module)

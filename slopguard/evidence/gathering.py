@@ -53,7 +53,7 @@ class Evidence:
         self._lookups = Lookups(settings, progress)
         self._history = History()
         self.links = TrustLinks(self._history, self.indexes.reference.url)
-        self._comparisons = Comparisons()
+        self.comparisons = Comparisons()
         # These only wait for the look-ups' workers, and so cannot be among them.
         self._prefetching = Workers(_PREFETCHES_AT_ONCE)
 
@@ -63,7 +63,7 @@ class Evidence:
     @property
     def warnings(self) -> list[str]:
         # Both use one cache, so one note is enough.
-        return [*(self._lookups.warnings or self._comparisons.warnings), *self._history.warnings]
+        return [*(self._lookups.warnings or self.comparisons.warnings), *self._history.warnings]
 
     def gather(self, groups: Groups, scope: Scope) -> dict[Name, Facts]:
         indexed = {name: each for name, each in groups.items() if any(map(comes_from_index, each))}
@@ -202,7 +202,7 @@ class Evidence:
         chosen = {facts.name: facts for facts in gathered if _name_matters(facts, scope)}
         return {
             name: replace(chosen[name], lookalike=lookalike, borrowed=borrowed)
-            for name, (lookalike, borrowed) in self._comparisons.of(chosen).items()
+            for name, (lookalike, borrowed) in self.comparisons.of(chosen).items()
         }
 
 

@@ -26,7 +26,7 @@ from slopguard.gate.backup import Backup
 from slopguard.gate.cooldown.holds import Holds
 from slopguard.gate.cooldown.retry import run_with_retries
 from slopguard.gate.dialogue import Dialogue
-from slopguard.gate.installer import CachedRelease, Installer, Plan, Step
+from slopguard.gate.installer import CachedRelease, Launcher, Plan, Step
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
@@ -37,7 +37,7 @@ from slopguard.session import Session
 _PAGE_SECONDS = 600
 
 
-def run_guarded(tool: Installer, name: str, program: Sequence[str], args: list[str]) -> int:
+def run_guarded(tool: Launcher, name: str, program: Sequence[str], args: list[str]) -> int:
     # httpx would load rich, click and pygments for a command line of its own. It does without.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     original = dict(os.environ)

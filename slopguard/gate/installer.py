@@ -1,4 +1,4 @@
-"""All that differs between installers. Each has a module that is an `Installer`."""
+"""All that differs between installers. Each has a module that is a `Launcher`."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class Plan(ABC):
             shutil.rmtree(self.cache)
 
 
-class Installer(Protocol):
+class Launcher(Protocol):
     """`name` is the one invoked: a module may serve two."""
 
     def locate(self, name: str, environ: Mapping[str, str]) -> list[str]: ...

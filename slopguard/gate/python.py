@@ -1,4 +1,4 @@
-"""`python -m pip` as an `Installer`. Any other use of python fetches nothing."""
+"""`python -m pip` as a `Launcher`. Any other use of python fetches nothing."""
 
 from __future__ import annotations
 

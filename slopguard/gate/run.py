@@ -12,12 +12,12 @@ from slopguard.core.installers import LAUNCHERS
 
 TYPE_CHECKING = False  # Importing typing is a good part of what a pass-through costs.
 if TYPE_CHECKING:
-    from slopguard.gate.installer import Installer
+    from slopguard.gate.installer import Launcher
 
 
 def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = None) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
-    tool: Installer = import_module(LAUNCHERS[installer])
+    tool: Launcher = import_module(LAUNCHERS[installer])
     program = program or tool.locate(installer, os.environ)
     if not tool.fetches(installer, args):
         return pass_through([*program, *args], os.environ)

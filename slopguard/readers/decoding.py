@@ -22,7 +22,10 @@ class Undecodable(ValueError):
 
 def decode_requirements(data: bytes) -> str:
     """As pip does: by a byte-order mark, a `coding:` line or the locale."""
-    from pip_requirements_parser import auto_decode  # Slow to load, and a cached scan needs none.
+    # The library would give the same, but loading it costs a fifth of a commit's whole scan.
+    if data.isascii() and b"coding" not in data:
+        return decode_utf8(data)
+    from pip_requirements_parser import auto_decode
 
     _refuse_slow_codec(data)
     return _decode(auto_decode, data)

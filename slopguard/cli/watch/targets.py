@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from slopguard.core.safety import printable, redact
+from slopguard.readers.decoding import Undecodable, decode_requirements
 from slopguard.store.disk import UnreadableError, read_regular_file, real_path
 
 PORTS = {"https": 443, "http": 80, "ssh": 22, "git": 9418}
@@ -55,11 +56,9 @@ def _listed(path: str) -> Iterator[Target]:
         yield Target(path, os.path.realpath(path), fault=fault)
         return
     try:
-        data = read_regular_file(Path(path))
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (UnreadableError, UnicodeError) as error:
-        why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
-        yield Target(path, os.path.realpath(path), fault=f"cannot read this list: {why}")
+        text = decode_requirements(read_regular_file(Path(path)))
+    except (UnreadableError, Undecodable) as error:
+        yield Target(path, os.path.realpath(path), fault=f"cannot read this list: {error}")
         return
     lines = (f" {line}".replace("\t", " ").partition(" #")[0] for line in text.splitlines())
     words = [line.strip() for line in lines if line.strip()]

@@ -16,7 +16,7 @@ from slopguard.store.disk import UnreadableError, display, read_regular_file
 
 
 def new_claims(found: Inventory, earlier: Earlier) -> list[Requirement]:
-    """As references, so that whatever the index holds under such a name is judged."""
+    """As mentions, so that whatever the index holds under such a name is judged."""
     known = earlier.found.own | _claims(earlier.found.files).keys()
     return [
         Requirement(name, location, declares=False, is_claim=True)

@@ -43,7 +43,7 @@ def _is_plain(path: Path) -> bool:
 
 
 class Terms(NamedTuple):
-    """What a reference asks for, however it is spelt."""
+    """What a mention asks for, however it is spelt."""
 
     versions: frozenset[str]
     url: str | None

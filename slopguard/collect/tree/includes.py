@@ -129,7 +129,7 @@ def _merge(parts: Sequence[Reading], path: str) -> Reading:
 
 
 def merge_mentions(mentions: Iterable[Requirement]) -> list[Requirement]:
-    """One reference for each mention, however many ways led to its file."""
+    """One mention for each place, however many ways led to its file."""
     merged: dict[Requirement, Requirement] = {}
     for mention in mentions:
         key = replace(mention, indexes=(), declares=True)

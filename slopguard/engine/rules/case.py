@@ -31,14 +31,14 @@ class Case:
     thresholds: Thresholds
     now: float
     installing: bool = False
-    """An installer is about to contact the indexes that the references name."""
+    """An installer is about to contact the indexes that the mentions name."""
     own: bool = False
     """A manifest of the scanned tree defines a project of this name."""
     trusted_owners: tuple[str, ...] = ()
 
     @cached_property
     def indexed(self) -> tuple[Mention, ...]:
-        """The references that the index's project of this name would answer."""
+        """The mentions that the index's project of this name would answer."""
         return tuple(each for each in self.mentions if comes_from_index(each))
 
     @cached_property
@@ -67,7 +67,7 @@ class Case:
 
     @cached_property
     def by_specifier(self) -> dict[str, list[Requirement]]:
-        """The references that ask for a version. An import asks for none of its own."""
+        """The mentions that ask for a version. An import asks for none of its own."""
         groups: dict[str, list[Requirement]] = {}
         for requirement in self.requirements:
             groups.setdefault(requirement.specifier, []).append(requirement)

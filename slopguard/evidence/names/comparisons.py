@@ -1,17 +1,23 @@
-"""What names resemble, kept in the cache: a first comparison costs a fifth of a short scan."""
+"""What names resemble, kept in the cache: a first comparison costs a fifth of a short scan.
+
+Much of that is loading the modules that compare, so each is imported only on a miss.
+"""
 
 from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from slopguard.core.model import Name, Resemblance
 from slopguard.store.cache import Cache, CacheEntry
 from slopguard.store.catalogue import catalogue
 from slopguard.store.versioning import code_version
+
+Value = TypeVar("Value")
 
 
 class Comparison(NamedTuple):
@@ -26,27 +32,59 @@ def compare(name: Name) -> Comparison:
     return Comparison(find_lookalike(name), find_borrowed(name))
 
 
+def _relatives(name: Name) -> tuple[Name, ...]:
+    from slopguard.evidence.names.relatives import relatives
+
+    return relatives(name)
+
+
+def _suggestions(name: Name, module: str | None) -> tuple[Name, ...]:
+    from slopguard.evidence.names.suggestions import suggest
+
+    return suggest(name, module)
+
+
 class Comparisons:
     def __init__(self) -> None:
         self._cache = Cache()
         self.warnings = self._cache.warnings
-        self._known: dict[Name, Comparison] = {}
 
     def of(self, names: Iterable[Name]) -> dict[Name, Comparison]:
-        names = list(names)
-        if wanted := [name for name in names if name not in self._known]:
-            version = code_version("evidence/names", "store/catalogue.db")
-            scope = f"resemblance {version} {catalogue().ranks_digest}"
-            for key, entry in self._cache.get(scope, wanted).items():
-                with suppress(ValueError, TypeError):
-                    found = (each and Resemblance(*each) for each in json.loads(entry.value))
-                    self._known[Name(key)] = Comparison(*found)
-            new = {name: compare(name) for name in wanted if name not in self._known}
-            self._known |= new
-            self._cache.put((scope, name, _entry(found)) for name, found in new.items())
-        return {name: self._known[name] for name in names}
+        def restore(plain: Any) -> Comparison:
+            return Comparison(*(each and Resemblance(*each) for each in plain))
 
+        return self._cached("resemblance", names, compare, restore)
 
-def _entry(comparison: Comparison) -> CacheEntry:
-    plain = [each and (each.target, each.rank, each.how) for each in comparison]
-    return CacheEntry(json.dumps(plain).encode(), time.time())
+    def relatives(self, names: Iterable[Name]) -> dict[Name, tuple[Name, ...]]:
+        """The popular projects whose owners, if they also own a name, would explain it."""
+        return self._cached("relatives", names, _relatives, tuple)
+
+    def suggestions(self, name: Name, module: str | None) -> tuple[Name, ...]:
+        """The projects that were probably meant."""
+        suggest = partial(_suggestions, module=module)
+        found: dict[Name, tuple[Name, ...]]
+        found = self._cached(f"suggestions {module}", [name], suggest, tuple)
+        return found[name]
+
+    def _cached(
+        self,
+        kind: str,
+        names: Iterable[Name],
+        compute: Callable[[Name], Value],
+        restore: Callable[[Any], Value],
+    ) -> dict[Name, Value]:
+        wanted = list(names)
+        if not wanted:
+            return {}
+        version = code_version("evidence/names", "store/catalogue.db")
+        scope = f"{kind} {version} {catalogue().ranks_digest}"
+        found = {}
+        for key, entry in self._cache.get(scope, wanted).items():
+            with suppress(ValueError, TypeError):
+                found[Name(key)] = restore(json.loads(entry.value))
+        new = {name: compute(name) for name in wanted if name not in found}
+        self._cache.put(
+            (scope, name, CacheEntry(json.dumps(value).encode(), time.time()))
+            for name, value in new.items()
+        )
+        return found | new

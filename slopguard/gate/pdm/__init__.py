@@ -1,4 +1,4 @@
-"""PDM as an `Installer`."""
+"""PDM as a `Launcher`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""pip as an `Installer`."""
+"""pip as a `Launcher`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""pipx as an `Installer`."""
+"""pipx as a `Launcher`."""
 
 from __future__ import annotations
 

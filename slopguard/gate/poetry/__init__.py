@@ -1,4 +1,4 @@
-"""Poetry as an `Installer`."""
+"""Poetry as a `Launcher`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""uv and uvx as an `Installer`."""
+"""uv and uvx as a `Launcher`."""
 
 from __future__ import annotations
 

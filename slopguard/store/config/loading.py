@@ -79,11 +79,14 @@ def load_settings(
 
 
 def start_for(targets: Sequence[str]) -> Path:
-    """Where to look for settings: here, unless the one target belongs to another project."""
+    """Where to look for settings: here, unless the one target is a project elsewhere or below."""
     here = _working_folder()
     if len(targets) == 1 and targets[0] != "-" and os.path.exists(targets[0]):
         target = Path(os.path.abspath(targets[0]))
         if not target.is_relative_to(here):
+            return target
+        # Not another repository's checkout that lies here: nobody has chosen its settings.
+        if os.path.isdir(target) and find_root(target) == find_root(here):
             return target
     return here
 

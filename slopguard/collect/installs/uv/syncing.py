@@ -18,6 +18,9 @@ from slopguard.readers import formats
 from slopguard.readers.manifests.workspace import inherit
 from slopguard.store.disk import display
 
+# What these write is installed later, perhaps with no guard.
+_WRITES_ALL = ("lock", "export")
+
 
 class Sync:
     def __init__(self, command: UvCommand, collector: Collector) -> None:
@@ -127,7 +130,7 @@ class Sync:
             moved = _moved(command, [each for each in declared if each.name not in own], lock)
             self.resolves = self.may_lock and bool(moved or not lock.document)
             for each in declared:
-                if command.subcommand == "lock" or (self.installs and each.name in names):
+                if command.subcommand in _WRITES_ALL or (self.installs and each.name in names):
                     collector.add_unless_installed([each], certain=True)
                 elif self.resolves:
                     collector.add_unless_installed([each], certain=False)
