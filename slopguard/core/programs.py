@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from slopguard.core.errors import UsageError
 
@@ -47,3 +47,18 @@ def is_shim(path: str | os.PathLike[str]) -> bool:
             return SHIM_MARK.encode() in file.read(128)
     except OSError:
         return False
+
+
+def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
+    try:
+        if sys.platform == "win32":  # There, exec returns to the shell at once.
+            import subprocess
+
+            return subprocess.call(argv, env=environ)
+        import signal
+
+        # Python ignores it, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execve(argv[0], list(argv), environ)
+    except OSError as error:
+        raise UsageError(f"cannot run {argv[0]}: {error.strerror}") from error

@@ -30,10 +30,10 @@ from slopguard.evidence.addresses import Addresses
 from slopguard.evidence.index.discovery import Index, discover
 from slopguard.evidence.index.lookups import Lookups
 from slopguard.evidence.index.wheels.cache import WheelRequest
+from slopguard.evidence.index.workers import Workers
 from slopguard.evidence.names.comparisons import Comparisons
 from slopguard.evidence.names.wrong_name import find_wrong_name
 from slopguard.evidence.scope import Scope
-from slopguard.evidence.workers import Workers
 from slopguard.store.catalogue import catalogue
 from slopguard.store.history import History
 from slopguard.store.links import TrustLinks

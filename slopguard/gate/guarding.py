@@ -16,6 +16,7 @@ from slopguard.collect.installs.settings import settings_for
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level
+from slopguard.core.programs import pass_through
 from slopguard.core.safety import redact
 from slopguard.core.settings import ROOT_VARIABLE, Settings
 from slopguard.evidence.index.network import Network
@@ -30,7 +31,6 @@ from slopguard.gate.installer import CachedRelease, Launcher, Plan, Step
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
-from slopguard.gate.run import pass_through
 from slopguard.gate.upstream import Upstream
 from slopguard.session import Session
 

@@ -13,7 +13,7 @@ from slopguard.collect.installs.call import Call
 from slopguard.collect.installs.request import Request
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import Network
-from slopguard.gate.cooldown.survey import Survey
+from slopguard.gate.survey import Survey
 
 REMOVE_TOGETHER = "locking again needs what remains: remove every blocked project in one command"
 

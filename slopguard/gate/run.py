@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.errors import EXIT_INTERRUPTED
 from slopguard.core.installers import LAUNCHERS
+from slopguard.core.programs import pass_through
 
 TYPE_CHECKING = False  # Importing typing is a good part of what a pass-through costs.
 if TYPE_CHECKING:
@@ -33,18 +33,3 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
         return EXIT_INTERRUPTED
     finally:
         gc.freeze()
-
-
-def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
-    try:
-        if sys.platform == "win32":  # There, exec returns to the shell at once.
-            import subprocess
-
-            return subprocess.call(argv, env=environ)
-        import signal
-
-        # Python ignores it, and the program would inherit that.
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execve(argv[0], list(argv), environ)
-    except OSError as error:
-        raise UsageError(f"cannot run {argv[0]}: {error.strerror}") from error

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from zlib import crc32
 
 from slopguard.core.errors import UsageError
-from slopguard.core.programs import installer_of, is_shim, on_path
-from slopguard.gate.run import guard, pass_through
+from slopguard.core.programs import installer_of, is_shim, on_path, pass_through
+from slopguard.gate.run import guard
 
 DISABLE = "SLOPGUARD_DISABLE"
 TRAIL = "SLOPGUARD_SHIM_TRAIL"

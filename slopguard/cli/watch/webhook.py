@@ -15,7 +15,7 @@ from slopguard.core.safety import printable, redact
 from slopguard.evidence.index.network import load_network
 from slopguard.evidence.index.replies import NoAnswer
 from slopguard.evidence.index.transport import failure, transport_for
-from slopguard.evidence.workers import Workers
+from slopguard.evidence.index.workers import Workers
 from slopguard.store.passes import Alert
 
 MAX_BYTES = 12_000

@@ -20,7 +20,7 @@ from slopguard.evidence.index.memo import Memo
 from slopguard.evidence.index.records import Record
 from slopguard.evidence.index.replies import NoAnswer
 from slopguard.evidence.index.wheels.cache import WheelCache, WheelRequest
-from slopguard.evidence.workers import Workers
+from slopguard.evidence.index.workers import Workers
 from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from packaging.version import Version
 from slopguard.core.model import Cooldown, Name, Project, Release
 from slopguard.core.versions import chosen_release, satisfies
 from slopguard.gate.cooldown.listing import OfferedFile
-from slopguard.gate.cooldown.survey import Survey
+from slopguard.gate.survey import Survey
 
 
 class Offer:

@@ -22,7 +22,7 @@ from slopguard.core.model import Name, Release, Requirement, normalise
 from slopguard.core.versions import chosen_release, pinned_version, satisfies
 from slopguard.gate.cooldown.choice import Offer, fits
 from slopguard.gate.cooldown.listing import OfferedFile
-from slopguard.gate.cooldown.survey import Survey
+from slopguard.gate.survey import Survey
 
 if TYPE_CHECKING:
     from slopguard.session import Session

@@ -19,7 +19,7 @@ from slopguard.gate.installer import Plan
 if TYPE_CHECKING:
     from slopguard.gate.cooldown.choice import Offer
     from slopguard.gate.cooldown.demands import Demands, Forecast
-    from slopguard.gate.cooldown.survey import Survey
+    from slopguard.gate.survey import Survey
     from slopguard.session import Session
 
 

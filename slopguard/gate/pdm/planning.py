@@ -12,7 +12,6 @@ from slopguard.collect.installs.pdm_project import Project, is_on
 from slopguard.collect.installs.requested import requested
 from slopguard.collect.installs.selection import names_in
 from slopguard.evidence.index.network import load_network
-from slopguard.gate.cooldown.survey import Survey, take_survey
 from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import (
@@ -25,6 +24,7 @@ from slopguard.gate.managed.planning import (
     remove_archives,
 )
 from slopguard.gate.pdm import is_run, starts_installer
+from slopguard.gate.survey import Survey, take_survey
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:

@@ -11,8 +11,8 @@ from slopguard.core.errors import UsageError
 from slopguard.core.filenames import claims_of
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import load_network
-from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.installer import CachedRelease, Plan, Step
+from slopguard.gate.survey import Survey, interpreter_of, take_survey
 from slopguard.readers.shell.pip import parse
 from slopguard.store.paths import cache_dir
 

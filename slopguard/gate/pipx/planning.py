@@ -17,10 +17,10 @@ from slopguard.collect.installs.selection import names_in
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import load_network
-from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.installer import CachedRelease, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import ManagedPlan, refuse_pip_arguments, refuse_uv_proxies
+from slopguard.gate.survey import Survey, interpreter_of, take_survey
 from slopguard.readers.shell import pip
 from slopguard.readers.shell.invocation import parse
 from slopguard.store.installer_config import pip_options

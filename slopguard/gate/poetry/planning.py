@@ -11,7 +11,6 @@ from slopguard.collect.installs.poetry import FOLDERS, Project
 from slopguard.collect.installs.requested import requested
 from slopguard.collect.installs.selection import names_in
 from slopguard.core.errors import UsageError
-from slopguard.gate.cooldown.survey import Survey, interpreter_of, take_survey
 from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
 from slopguard.gate.managed.planning import (
     Deferred,
@@ -21,6 +20,7 @@ from slopguard.gate.managed.planning import (
     remove_archives,
 )
 from slopguard.gate.poetry import read
+from slopguard.gate.survey import Survey, interpreter_of, take_survey
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:

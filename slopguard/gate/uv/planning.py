@@ -14,8 +14,8 @@ from slopguard.collect.installs.uv.project import Target
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import load_network
-from slopguard.gate.cooldown.survey import Survey
 from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
+from slopguard.gate.survey import Survey
 from slopguard.gate.uv.process import UvProcess
 from slopguard.gate.uv.survey import survey
 from slopguard.store.paths import cache_dir

@@ -7,7 +7,7 @@ from slopguard.collect.installs.request import Request
 from slopguard.collect.installs.selection import names_in
 from slopguard.collect.installs.uv.project import Script, Workspace
 from slopguard.core.model import normalise
-from slopguard.gate.cooldown.survey import Survey, take_survey
+from slopguard.gate.survey import Survey, take_survey
 from slopguard.gate.uv.process import UvProcess
 
 

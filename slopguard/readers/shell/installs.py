@@ -6,13 +6,7 @@ from typing import NamedTuple
 
 from slopguard.core.installers import INSTALLERS
 from slopguard.readers.shell import invocation, pip
-from slopguard.readers.shell.grammars import (
-    INDEXES,
-    REQUIREMENTS,
-    SOURCES,
-    UNKNOWN,
-    grammar_of,
-)
+from slopguard.readers.shell.grammars import INDEXES, REQUIREMENTS, SOURCES, UNKNOWN, grammar_of
 from slopguard.readers.shell.operands import as_requirement, is_unknown
 from slopguard.readers.shell.options import Word
 from slopguard.readers.shell.programs import find_installer

@@ -20,7 +20,7 @@ from slopguard.evidence.index import records
 from slopguard.evidence.index.discovery import Index
 from slopguard.evidence.index.replies import TOO_SLOW, NoAnswer
 from slopguard.evidence.index.wheels.limits import MAX_MEMBER, MAX_READ, MIB, UnusableError
-from slopguard.evidence.workers import Workers
+from slopguard.evidence.index.workers import Workers
 from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:

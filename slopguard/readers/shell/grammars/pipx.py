@@ -1,12 +1,7 @@
 """pipx's command line."""
 
 from slopguard.readers.shell import pip
-from slopguard.readers.shell.grammars import (
-    INDEXES,
-    REQUIREMENT_FILES,
-    REQUIREMENTS,
-    Grammar,
-)
+from slopguard.readers.shell.grammars import INDEXES, REQUIREMENT_FILES, REQUIREMENTS, Grammar
 
 _OPTIONS = {
     ",install,run,inject,runpip,upgrade,upgrade-all,reinstall": "--help,-h",
