@@ -27,11 +27,19 @@ def main() -> NoReturn:
         sys.exit(run(sys.argv[1:]))
     import gc
 
-    # Nearly every object lives to the end, so searching for cycles is waste, at exit too.
+    # Nearly every object lives to the end, so searching for cycles is waste.
     gc.set_threshold(200_000)
-    code = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(code)
+    _exit_at_once(run(sys.argv[1:]))
+
+
+def _exit_at_once(code: int) -> NoReturn:
+    """A scan has closed its files, and taking its objects apart would add a tenth to its time."""
+    try:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    except OSError:
+        sys.exit(code)  # Python's own exit reports the output that was lost.
+    os._exit(code)
 
 
 def run(arguments: list[str]) -> int:

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -144,7 +144,7 @@ class Catalogue:
         )
         if not rows or " " in key:
             return ()
-        _, _, rest = zlib.decompress(rows[0][0]).decode().partition(f"\n{key} ")
+        _, _, rest = _unpacked(rows[0][0]).partition(f"\n{key} ")
         return tuple(rest.partition("\n")[0].split())
 
     def _query(self, sql: str, *values: str) -> list[Any]:
@@ -157,6 +157,11 @@ class Catalogue:
                 return self._connection.execute(sql, values).fetchall()
             except UnicodeEncodeError:  # Undecodable bytes in scanned text name nothing here.
                 return []
+
+
+@lru_cache(maxsize=64)
+def _unpacked(page: bytes) -> str:
+    return zlib.decompress(page).decode()
 
 
 def squash(spelling: str) -> str:

@@ -7,7 +7,7 @@ from tests.support.commands import execute
 from tests.support.distributions import normalise
 from tests.support.isolation import CHECKOUT
 
-HEAVY = {"httpx", "pypi_simple", "sqlite_utils", "typer"}
+HEAVY = {"httpx", "pypi_simple", "sqlite_utils", "pip_requirements_parser", "pydantic", "rich"}
 
 
 def imported(result):
@@ -40,6 +40,7 @@ def test_make_run_asks_only_about_real_dependencies(run, index):
     names = {normalise(Requirement(text).name) for text in declared}
     for name in names:
         index.add_established(name, "9999")
+    index.add("typer", "0.28.0", age_days=300)
     index.add("hishel", "1.4.0", age_days=300)
     recipe = execute("make", "--dry-run", "--no-print-directory", "run", cwd=CHECKOUT, check=True)
     _, *arguments = recipe.out.splitlines()[-1].split()

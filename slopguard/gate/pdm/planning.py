@@ -23,7 +23,7 @@ from slopguard.gate.managed.planning import (
     refuse_uv_proxies,
     remove_archives,
 )
-from slopguard.gate.pdm import is_run, starts_installer
+from slopguard.gate.pdm.commands import is_run, starts_installer
 from slopguard.gate.survey import Survey, take_survey
 
 

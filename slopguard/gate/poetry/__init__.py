@@ -25,7 +25,7 @@ def locate(name: str, environ: Mapping[str, str]) -> list[str]:
 
 
 def fetches(name: str, args: Sequence[str]) -> bool:
-    command = read(args)
+    command = parse("poetry", spelled_out(args))
     if command.has("help", "version"):
         return False
     if command.subcommand == "run":
@@ -43,10 +43,6 @@ def plan(program: Sequence[str], call: Call) -> Plan:
     from slopguard.gate.poetry.planning import plan_for
 
     return plan_for(program, call)
-
-
-def read(args: Sequence[str]) -> Invocation:
-    return parse("poetry", spelled_out(args))
 
 
 def _abbreviates(word: str, commands: Sequence[str]) -> bool:

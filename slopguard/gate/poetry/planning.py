@@ -19,12 +19,13 @@ from slopguard.gate.managed.planning import (
     own_certificate,
     remove_archives,
 )
-from slopguard.gate.poetry import read
 from slopguard.gate.survey import Survey, interpreter_of, take_survey
+from slopguard.readers.shell.grammars.poetry import spelled_out
+from slopguard.readers.shell.invocation import parse
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:
-    if word := read(call.args).program:
+    if word := parse("poetry", spelled_out(call.args)).program:
         return Deferred(program, call.args, word.position)
     return PoetryPlan(program, call)
 

@@ -1,0 +1,22 @@
+"""Which of PDM's command lines run a task, and which an installer."""
+
+from collections.abc import Mapping, Sequence
+
+from slopguard.gate import nested
+from slopguard.readers.shell.invocation import Invocation
+
+FETCHING = {"add", "install", "sync", "update", "lock", "remove", "build", "show", "import"}
+FETCHING |= {"export", "self add", "self update"}
+_PASSIVE = {"", "cache", "completion", "config", "fix", "info", "init", "new", "outdated"}
+_PASSIVE |= {"python", "py", "search", "use", "venv", "self", "plugin", "list", "publish"}
+
+
+def is_run(command: Invocation) -> bool:
+    """`pdm NAME` runs the project's task of that name."""
+    built_in = command.subcommand in FETCHING or command.subcommand.split(" ")[0] in _PASSIVE
+    return not built_in
+
+
+def starts_installer(tasks: Mapping[str, object], command: Invocation, args: Sequence[str]) -> bool:
+    word = command.program
+    return word is not None and word.text not in tasks and nested.is_install(args[word.position :])
