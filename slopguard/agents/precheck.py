@@ -35,6 +35,8 @@ def may_matter(command: str) -> bool:
     builds = any(mark in lowered for mark in ("=", "$(", "for", "select"))
     if "$'" in lowered or (builds and ("$" in lowered or lowered.count("%") > 1)):
         return True
+    if "{" in lowered and any("{" in word and "," in word for word in lowered.split()):
+        return True
     plain = lowered.replace("\r", "").replace("\\\n", "").replace("^\n", "").translate(_QUOTING)
     for word in _INNOCENT:
         plain = plain.replace(word, " ")

@@ -125,6 +125,20 @@ _TABLE = (
         installs=("install",),
         whole_project=("install", "sync", "update", "lock"),
     ),
+    Installer(
+        "rye",
+        title="Rye",
+        grammar="slopguard.readers.shell.grammars.rye",
+        launcher=None,
+        installs=("add", "install", "tools install"),
+    ),
+    Installer(
+        "pixi",
+        title="Pixi",
+        grammar="slopguard.readers.shell.grammars.pixi",
+        launcher=None,
+        installs=("add",),
+    ),
 )
 
 INSTALLERS = {installer.name: installer for installer in _TABLE}

@@ -226,6 +226,10 @@ class Include:
     """Where that command's `cd` or WORKDIR leads, as written."""
 
 
+UNKNOWN_FOLDER = "*"
+"""Among a reading's `import_roots`: a folder that only running the code would tell."""
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """All that a reader found in one text."""
@@ -244,6 +248,8 @@ class Reading:
     """Folders, relative to this file's, that it puts on the import path."""
     local_projects: tuple[Name, ...] = ()
     """The names that it takes from a path or from its workspace."""
+    conda_packages: tuple[Name, ...] = ()
+    """Not projects of a Python index, but they may provide imports."""
     workspace_members: tuple[str, ...] = ()
     """Patterns for folders, relative to this file's; one that starts with "!" excludes."""
     workspace_sources: tuple[Requirement, ...] = ()
@@ -552,6 +558,10 @@ class Facts:
     """The name matches a `private` pattern."""
     trusted_index: str = ""
     trusted_url: str = field(default="", repr=False)
+    may_be_mirrored: bool = False
+    """That index may keep copies of public projects, and the user has not vouched for it."""
+    dates_are_copies: bool = False
+    """The reference index dates files by the day on which it copied them."""
     trusted_answer: Answer | None = None
     """The most telling answer of the trusted indexes; None if none was asked."""
     untrusted: frozenset[str] = frozenset()

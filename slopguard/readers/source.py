@@ -43,6 +43,7 @@ class Source:
         self.own_projects: list[Name] = []
         self.import_roots: list[str] = []
         self.local_projects: list[Name] = []
+        self.conda_packages: list[Name] = []
         self.workspace_members: list[str] = []
         self.workspace_sources: list[Requirement] = []
         self.is_python = False
@@ -132,6 +133,7 @@ class Source:
             own_projects=tuple(dict.fromkeys(self.own_projects)),
             import_roots=tuple(dict.fromkeys(self.import_roots)),
             local_projects=tuple(self.local_projects),
+            conda_packages=tuple(dict.fromkeys(self.conda_packages)),
             workspace_members=tuple(self.workspace_members),
             workspace_sources=tuple(self.workspace_sources),
         )

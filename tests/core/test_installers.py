@@ -7,6 +7,7 @@ from slopguard.agents.precheck import may_matter
 from slopguard.cli.setup.shims import SHIM_NAMES
 from slopguard.core.installers import ANY_PROGRAM, INSTALLERS, LAUNCHERS, PROGRAMS
 from slopguard.readers import formats
+from slopguard.readers.shell.grammars import grammar_of
 from slopguard.readers.shell.script import find_installs
 
 
@@ -14,6 +15,8 @@ from slopguard.readers.shell.script import find_installs
 def test_an_entry_reaches_every_part(name):
     installer = INSTALLERS[name]
     arguments = [*installer.installs[0].split(), "quillwort"]
+    if required := grammar_of(name).required_option:
+        arguments.append(f"--{required}")
     command = " ".join([name, *arguments])
 
     (install,) = find_installs(command)

@@ -1,7 +1,7 @@
 """Which of the projects that some manifests declare provides a module."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from slopguard.collect.tree.memory import WORTH_STORING, Table
 from slopguard.collect.tree.project import Document
@@ -13,12 +13,18 @@ _API_VERSION = re.compile(r"_v\d\w*+")
 
 
 class Declared:
-    def __init__(self, manifests: Iterable[Document], known: Table) -> None:
+    def __init__(self, manifests: Sequence[Document], known: Table) -> None:
         """Earlier manifests win."""
         mentions = (each for manifest in manifests for each in manifest.reading.mentions)
         # What people asked for comes before what a lock adds to it.
         ordered = sorted(mentions, key=lambda mention: mention.location.kind == "lock")
         names = dict.fromkeys(mention.name for mention in ordered if mention.declares)
+        self._from_conda = {
+            spelling
+            for manifest in manifests
+            for package in manifest.reading.conda_packages
+            for spelling in _module_spellings(package)
+        }
         self._by_spelling = {squash(name): name for name in names}
         self._position = {name: position for position, name in enumerate(names)}
         self._by_module: dict[str, list[Name]] = {}
@@ -56,10 +62,21 @@ class Declared:
                 return name
         return None
 
+    def conda_provides(self, parts: Sequence[str]) -> bool:
+        """Told by name alone, since no channel is asked."""
+        return bool(self._from_conda) and squash("".join(parts)) in self._from_conda
+
     def sharing_a_word(self, module: str) -> list[Name]:
         """Of the projects whose modules are not known."""
         words = words_of(module)
         return [name for name in self._unlisted if words & words_of(name)]
+
+
+def _module_spellings(package: Name) -> set[str]:
+    """`pymol-open-source` may provide pymol, `python-gdcm` gdcm, and `tblite-python` tblite."""
+    words = [word for word in package.split("-") if word not in _EMPTY_WORDS]
+    starts = ["".join(words[:length]) for length in range(1, min(len(words), 6) + 1)]
+    return {squash(each) for each in (package, *starts)}
 
 
 def _modules_of(names: list[Name], known: Table) -> list[Sequence[str]]:

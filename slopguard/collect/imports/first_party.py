@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from slopguard.collect.imports.built import extensions_in, modules_from
 from slopguard.collect.tree.project import Document, ProjectTree
 from slopguard.collect.tree.walk import ListedFile, folders_up, is_package
-from slopguard.core.model import Name, normalise
+from slopguard.core.model import UNKNOWN_FOLDER, Name, normalise
 from slopguard.store.disk import UnreadableError
 
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
@@ -35,6 +35,8 @@ class ImportRoots:
     probable: tuple[Path, ...]
     projects: frozenset[Name]
     """Defined in the tree or required by path: an import of that very name is local."""
+    is_open: bool = False
+    """Folders that cannot be told are on the path too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,8 @@ class FirstParty:
                 certain.append(above)
             else:
                 probable.append(above)
-        return ImportRoots(_unique(certain), _unique(probable), declared.projects)
+        is_open = any(each.name == UNKNOWN_FOLDER for each in probable)
+        return ImportRoots(_unique(certain), _unique(probable), declared.projects, is_open)
 
     def _added_by_set_up(self, folder: Path) -> list[Path]:
         """What the files that run before the others in a folder put on the path."""
@@ -101,6 +104,14 @@ class FirstParty:
         packages = self._tree.listing.folders_with(_is_init)
         parents = [p.parent for p in packages if not self._is_in_package(p)]
         return ImportRoots((), _unique([*declared.certain, *parents]), declared.projects)
+
+    @cached_property
+    def roots_anywhere(self) -> ImportRoots:
+        """Every folder outside a package that might be put on the path. Lists the whole tree."""
+        root = self._tree.root
+        holders = self._tree.listing.folders_with(lambda name, format: format == "python")
+        folders = _unique(above for each in holders for above in folders_up(each, root))
+        return ImportRoots((), tuple(filterfalse(self.is_package, folders)), frozenset())
 
     def find(self, parts: Sequence[str], roots: ImportRoots) -> Local:
         best = Local.NO

@@ -21,6 +21,10 @@ class Known:
     """Such as `import google.cloud`, which names no project."""
 
     @property
+    def is_ranked(self) -> bool:
+        return any(provider.rank is not None for provider in self.providers)
+
+    @property
     def is_unambiguous(self) -> bool:
         """No manifest elsewhere in the tree is likely to know better."""
         if not self.providers or not (best := self.providers[0]).certain:

@@ -1,5 +1,6 @@
 """Import -> standard library | first party | project, with nothing installed."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -16,6 +17,7 @@ from slopguard.core.settings import Settings
 from slopguard.core.stdlib import is_stdlib
 
 _SUPPLIED_BY_TYPE_CHECKERS = frozenset({"_typeshed"})
+_TEST_PATH = re.compile(r"[/\\](?:tests?[/\\_.]|testing[/\\]|conftest\.py)|_tests?(?:\.py|[/\\])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class _FolderContext:
     folder: Path
     roots: ImportRoots
     declared: Declared
+    is_test: bool
     resolved: dict[tuple[str, str | None], _Attribution | None]
 
 
@@ -46,7 +49,7 @@ class Resolver:
         self._settings = settings
         self._first_party = FirstParty(tree)
         self._clues = Clues(tree, self._first_party)
-        self._contexts: dict[tuple[Path, tuple[str, ...], Path | None], _FolderContext] = {}
+        self._contexts: dict[tuple[Path, tuple[str, ...], Path | None, bool], _FolderContext] = {}
         self._declared: dict[tuple[Path, ...], Declared] = {}
         self._never_third_party: dict[str, bool] = {}
 
@@ -127,6 +130,8 @@ class Resolver:
             return _Attribution(project, known.module)
         if self._is_local(local, known) or known.is_bare_namespace:
             return None
+        if context.declared.conda_provides(parts[: known.shortest]) and not known.is_ranked:
+            return None
         if known.is_unambiguous:
             return _Attribution(known.providers[0].project, known.module)
         return self._resolve_with_whole_tree(parts, known, context)
@@ -138,6 +143,8 @@ class Resolver:
             return None
         if project := self._declared_anywhere.provider(parts, known.shortest, known.providers):
             return _Attribution(project, known.module)
+        if not known.is_ranked and self._is_provided_otherwise(parts, known, context):
+            return None
         best = known.providers[0] if known.providers else None
         if best and best.certain:
             return _Attribution(best.project, known.module)
@@ -154,27 +161,42 @@ class Resolver:
             sought=(".".join(parts),),
         )
 
+    def _is_provided_otherwise(
+        self, parts: Sequence[str], known: Known, context: _FolderContext
+    ) -> bool:
+        """By conda, or from a folder that is put on the path where we cannot see it."""
+        if self._declared_anywhere.conda_provides(parts[: known.shortest]):
+            return True
+        # A test runner's path is set in many places: its options, a Makefile, CI, a helper.
+        if not (context.roots.is_open or context.is_test):
+            return False
+        return self._first_party.find(parts, self._first_party.roots_anywhere) >= Local.PROBABLY
+
     def _is_local(self, local: Local, known: Known) -> bool:
         """Whether a local match counts. A doubtful one never hides a ranked project."""
         if local in (Local.YES, Local.NO):
             return local is Local.YES
         if local is Local.NAMESPACE and known.shortest > 1:
             return False
-        return all(provider.rank is None for provider in known.providers)
+        return not known.is_ranked
 
     def _context_of(self, document: Document) -> _FolderContext:
         # A script, a notebook or an answer may declare projects for itself.
         own = [document] if document.reading.mentions else []
         folder, added = document.folder, document.reading.import_roots
-        key = (folder, added, document.real if own else None)
+        is_test = self._is_test(document.real)
+        key = (folder, added, document.real if own else None, is_test)
         if key not in self._contexts:
             manifests = own + self._tree.manifests_above(folder)
             same = tuple(manifest.real for manifest in manifests)
             if same not in self._declared:
                 self._declared[same] = Declared(manifests, self._tree.memory.manifests)
             roots = self._first_party.roots_near(folder, added)
-            self._contexts[key] = _FolderContext(folder, roots, self._declared[same], {})
+            self._contexts[key] = _FolderContext(folder, roots, self._declared[same], is_test, {})
         return self._contexts[key]
+
+    def _is_test(self, path: Path) -> bool:
+        return _TEST_PATH.search(str(path), len(str(self._tree.root))) is not None
 
     @cached_property
     def _declared_anywhere(self) -> Declared:

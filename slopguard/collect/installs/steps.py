@@ -10,7 +10,7 @@ from slopguard.collect.tree.files import Files
 from slopguard.core.installers import PROGRAMS
 from slopguard.readers.shell import invocation, pip
 from slopguard.readers.shell.installs import parse_argv
-from slopguard.readers.shell.programs import find_installer, program_name, without_slopguard
+from slopguard.readers.shell.programs import find_installer, program_name
 from slopguard.readers.shell.tokens import Token
 from slopguard.readers.shell.walker import Command
 
@@ -24,7 +24,7 @@ class InstallStep(NamedTuple):
 def find_step(
     command: Command, folder: Path | None, draft: Draft, environ: Mapping[str, str]
 ) -> InstallStep | None:
-    words = _as_installer(without_slopguard(command.words))
+    words = _as_installer(command.words)
     if (started := find_installer(words)) is None:
         return None
     name, args = started[0], [word.text for word in started[1]]

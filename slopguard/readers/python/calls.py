@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 
+from slopguard.core.model import UNKNOWN_FOLDER
 from slopguard.readers.python.lexer import STRING, Lexer
 
 _BY_STRING = re.compile(
@@ -19,6 +20,8 @@ _EDIT = re.compile(
     r"|site\.addsitedir(?=\()"
 )
 _ASSIGNMENT = re.compile(r"^[ \t]*+(\w++)[ \t]*+(?::[ \t]*+\w++[ \t]*+)?=(?!=)[ \t]*+", re.M)
+_LOOP = re.compile(r"^[ \t]*+for ([\w, ()]{1,100}?) in\b", re.M)
+_WORD = re.compile(r"\w+")
 _TOKEN = re.compile(rf"{STRING}|#.*+|\\\n|[()\[\]{{}}\n;]")
 _MAX_EDITS = 20
 _MAX_EXPRESSION = 1000
@@ -43,18 +46,30 @@ def imports_by_string(text: str) -> Iterator[tuple[int, int, int]]:
 
 
 def path_edits(text: str) -> list[str]:
-    """The folders put on the import path, from the file's own folder."""
+    """The folders put on the import path, from the file's own folder.
+
+    `UNKNOWN_FOLDER` is among them if they come from a loop, or a list that is not spelt out.
+    """
     lexer = Lexer(text)
     edits = list(islice((e for e in _EDIT.finditer(text) if lexer.in_code(e.start())), _MAX_EDITS))
     if not edits:
         return []
     assignments = [(each[1], each.end()) for each in _ASSIGNMENT.finditer(text, 0, edits[-1].end())]
+    looped = {
+        name for each in _LOOP.findall(text, 0, edits[-1].end()) for name in _WORD.findall(each)
+    }
     folders = []
     for edit in edits:
-        paths = _Paths(text, {name: at for name, at in assignments if at < edit.start()})
+        variables = {name: at for name, at in assignments if at < edit.start()}
+        paths = _Paths(text, variables, looped)
+        adds_several = not edit[0].endswith(("insert", "append", "addsitedir"))
         for node in _members(_expression(text, edit.end())):
             if (path := paths.of(node)) is not None:
                 folders.append(posixpath.normpath(path.replace("\\", "/")))
+            elif adds_several or any(map(paths.is_looped, ast.walk(node))):
+                folders.append(UNKNOWN_FOLDER)
+            if paths.varies:
+                folders.append(UNKNOWN_FOLDER)
     return folders
 
 
@@ -87,12 +102,19 @@ def _members(node: ast.expr | None) -> Iterator[ast.expr]:
 class _Paths:
     """Works out a path without running anything. The working folder stands as the file's."""
 
-    def __init__(self, text: str, variables: dict[str, int]) -> None:
+    def __init__(self, text: str, variables: dict[str, int], looped: set[str]) -> None:
         self._text = text
         self._variables = variables
+        self._looped = looped
         self._steps = 0
+        self.varies = False
+        """Whether a path depends on a loop's variable."""
+
+    def is_looped(self, node: ast.AST | None) -> bool:
+        return isinstance(node, ast.Name) and node.id in self._looped
 
     def of(self, node: ast.expr | None) -> str | None:
+        self.varies |= self.is_looped(node)
         self._steps += 1
         if self._steps > _MAX_STEPS:
             return None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
-from slopguard.readers.python.lexer import STRING
+from slopguard.readers.python.lexer import STRING, Lexer
 
 OPTIONAL = "the import is optional"
 TYPING_ONLY = "the import is only for type checking"
@@ -20,6 +21,7 @@ _LINE = re.compile(
 )
 _HEADER = re.compile(rf"""(?:[^:"'#\[]++|\[[^\]]*+\]|#.*+|{STRING})*+""")
 _MAX_HEADER = 1000
+_MAX_PROBES = 500
 _COMMENT = re.compile(r"#.*")
 _CATCHES = re.compile(r"\b(?:ImportError|ModuleNotFoundError|Exception|BaseException)\b|^\s*+$")
 _TYPE_CHECKING = re.compile(r"(\bnot[\s(]++(?:\w++\.)?)?\b(?:TYPE_CHECKING|MYPY)\b")
@@ -29,6 +31,7 @@ _PLATFORM = re.compile(
     r"|(?i:\b_?(?:is_?|on_)(?:win(?:dows|32)?|linux|mac(?:os)?|osx|darwin|posix|pypy|py\d++)\b)"
     r"|\b_?(?:WIN(?:DOWS|32)?|LINUX|MACOS|OSX|DARWIN|POSIX|PYPY|JYTHON|PY_?\d\w*+)\b"
 )
+_PROBE = re.compile(r"""(?:importorskip|find_spec)\(\s*+(?:\w++\s*+=\s*+)?["']([\w.]++)["']""")
 _CLAUSES = ("except", "finally", "elif", "else")
 
 
@@ -72,6 +75,30 @@ def excuses(text: str, start: int, offsets: Sequence[int]) -> list[str | None]:
         if len(found) == len(offsets) and not (block and block.within_try):
             break
     return [_excuse(block, own) for block in found]
+
+
+class Probes:
+    """The modules that a file asks for before it relies on them, as with `pytest.importorskip`."""
+
+    def __init__(self, text: str) -> None:
+        self._first: dict[str, dict[str, int]] = {}
+        if "importorskip(" not in text and "util.find_spec(" not in text:
+            return
+        lexer = Lexer(text)
+        for call in islice(_PROBE.finditer(text), _MAX_PROBES):
+            if lexer.in_code(call.start()):
+                under_top = self._first.setdefault(call[1].partition(".")[0], {})
+                under_top.setdefault(f"{call[1]}.", call.start())
+
+    def excuse(self, module: str, offset: int, nested: bool) -> str | None:
+        """An import in a function may run after a call that stands below it."""
+        if not self._first:
+            return None
+        dotted = f"{module}."
+        for probed, at in self._first.get(module.partition(".")[0], {}).items():
+            if (nested or at < offset) and (dotted.startswith(probed) or probed.startswith(dotted)):
+                return OPTIONAL
+        return None
 
 
 def _enter(text: str, block: _Block) -> str | None:

@@ -14,7 +14,7 @@ from slopguard.core.stdlib import is_stdlib
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
 from slopguard.readers.limits import MAX_MENTIONS, MAX_SETUP_LENGTH, OverLimit
 from slopguard.readers.python.calls import imports_by_string, path_edits
-from slopguard.readers.python.guards import excuses
+from slopguard.readers.python.guards import Probes, excuses
 from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.source import Source
 
@@ -105,10 +105,12 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         if offsets := [offset for offset in nested if offset in starts]:
             excused.update(zip(offsets, excuses(text, start, offsets), strict=True))
     comments = _Comments(source) if statements and "slopguard:" in text else None
+    probes = Probes(text if starts else "")
     for statement, modules in zip(statements, wanted, strict=True):
         ignores = comments.ignores(statement) if comments else NO_IGNORES
-        excuse = excused.get(statement.start)
+        guard = excused.get(statement.start)
         for module, start, end in modules:
+            excuse = guard or probes.excuse(module, start, statement.nested)
             location = source.locate(start, end - start, "import")
             source.imports.append(
                 ImportStatement(module, location, statement.names, excuse, ignores)

@@ -76,6 +76,9 @@ def parse_argv(
         installer = command.installer
         if command.subcommand not in INSTALLERS[installer].installs:
             return None
+        required = grammar_of(installer).required_option
+        if required and not command.has(required):
+            return None
         found = _operands(command, args)
     found += _option_values(installer, command, args)
     found += [(UNKNOWN, _token(args, word)) for word in command.doubtful]
@@ -106,7 +109,7 @@ def _operands(command: invocation.Invocation, args: Sequence[Token]) -> _Found:
     words = command.operands if role else ()
     if command.subcommand == "inject":  # The first names the environment.
         words = words[1:]
-    if command.has("from", "spec", "path"):
+    if command.has(*grammar_of(command.installer).not_from_index):
         return []
     if command.program and (command.installer == "pipx" or command.subcommand == "tool run"):
         text = command.program.text

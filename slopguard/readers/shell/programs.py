@@ -7,6 +7,8 @@ from slopguard.core.installers import ANY_PROGRAM, PROGRAMS
 from slopguard.readers.shell.tokens import Token
 
 _VERSIONED = re.compile(r"(pip|python|pypy|py)w?-?(?:[23][\d.]{0,6}[tx]?)?")
+# pip${PY}, python3.$MINOR, uv$(EXE), pip%VERSION%
+_VARIABLE_SUFFIX = re.compile(rf"({ANY_PROGRAM}|python)-?[\d.]{{0,6}}(?:[$%`]|\{{[{{\w]).*")
 # $PIP, ${UV_BIN}, $(VENV_PIP), $(which pip3), %PYTHON%
 _NAMED_VARIABLE = re.compile(
     rf"[$%{{`](?:.*[^a-z])?({ANY_PROGRAM}|sudo)[\d.]{{0,5}}"
@@ -19,7 +21,8 @@ def program_name(text: str) -> str:
     name = text[-200:].lstrip("@").lower().replace("\\", "/").rpartition("/")[2]
     if name.endswith((".exe", ".cmd", ".bat", ".pyz")):
         name = name[:-4]
-    if match := _VERSIONED.fullmatch(name) or _NAMED_VARIABLE.fullmatch(name):
+    match = _VERSIONED.fullmatch(name) or _NAMED_VARIABLE.fullmatch(name)
+    if match := match or _VARIABLE_SUFFIX.fullmatch(name):
         return "python" if match[1] in ("py", "pypy") else match[1]
     return name
 

@@ -39,6 +39,10 @@ def _blank(match: re.Match[str]) -> str:
     return " " * len(match[0])
 
 
+def is_english(word: str) -> bool:
+    return _ENGLISH.fullmatch(word) is not None
+
+
 def without_prompt(words: list[list[Part]]) -> list[list[Part]]:
     """Drops the mark of a notebook's `!pip` or `%pip`."""
     if not words or not words[0]:
@@ -56,7 +60,7 @@ def without_prose(install: Install) -> Install:
     requirements: list[Token] = []
     unknown = list(install.unknown)
     for word in install.requirements:
-        if _ENGLISH.fullmatch(word.text):
+        if is_english(word.text):
             break
         bare = word.text.rstrip(".,:")
         ends_sentence = bare != word.text and bare[-1:].isalnum() and "/" not in bare

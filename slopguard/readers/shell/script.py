@@ -7,6 +7,7 @@ from slopguard.readers.shell.lexer import MAX_LENGTH, Dialect
 from slopguard.readers.shell.prose import tidy, without_prose
 from slopguard.readers.shell.tokens import Token
 from slopguard.readers.shell.walker import Command, Walker, enter
+from slopguard.readers.shell.written import WrittenFiles
 
 
 def find_commands(text: str, dialect: Dialect = "posix", *, prose: bool = False) -> list[Command]:
@@ -34,10 +35,13 @@ def find_installs_in_argv(words: Sequence[str | Token]) -> list[Install]:
 
 def installs_of(commands: Sequence[Command]) -> list[Install]:
     installs = []
+    written = WrittenFiles()
     for command in commands:
+        written.note(command)
         if command.too_complex:
             word = command.words[0]
             installs.append(Install("", "", word, unknown=(word,), too_complex=True))
         elif install := parse_argv(command.words, command.assignments):
-            installs.append(install._replace(folder=enter(command.folder, install.folder)))
+            install = install._replace(folder=enter(command.folder, install.folder))
+            installs.append(written.read_into(install, command.stdin))
     return installs

@@ -6,6 +6,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from slopguard.readers.shell.braces import expand_braces
 from slopguard.readers.shell.lexer import Part
 from slopguard.readers.shell.tokens import Token, join
 
@@ -52,6 +53,8 @@ class Variables:
 
     def expand(self, words: Sequence[list[Part]], split: bool = True) -> list[list[Token]]:
         """The words of a command, once for each combination of its variables' values."""
+        if split:
+            words = [each for word in words for each in self._without_braces(word)]
         used = dict.fromkeys(part.variable for word in words for part in word)
         names = [name for name in used if name in self._values]
         choices: list[dict[str, Value]] = [{}]
@@ -65,6 +68,16 @@ class Variables:
             [field for word in words for field in self._fields(word, choice, split)]
             for choice in choices
         ]
+
+    def _without_braces(self, word: list[Part]) -> list[list[Part]]:
+        if len(word) < 3 or not self.spend(len(word)):
+            return [word]
+        words = expand_braces(word)
+        added = sum(len(part.written.text) + 1 for each in words[1:] for part in each)
+        if self.spend(added):
+            return words
+        self._budget = 0  # Or each further word would be expanded in vain.
+        return [word]
 
     def _fields(
         self, word: list[Part], choice: Mapping[str, Value], split: bool

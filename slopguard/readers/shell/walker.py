@@ -11,6 +11,7 @@ from slopguard.readers.shell.operands import is_unknown
 from slopguard.readers.shell.programs import program_name
 from slopguard.readers.shell.prose import without_prompt
 from slopguard.readers.shell.tokens import Token, join
+from slopguard.readers.shell.unfamiliar import command_within
 from slopguard.readers.shell.variables import Value, Variables, split_assignment
 
 
@@ -25,6 +26,8 @@ class Command(NamedTuple):
     """What it is fed, if the text says."""
     too_complex: bool = False
     """Stands for text at `words[0]` that is nested too deeply to read."""
+    output: Token | None = None
+    """What it prints, if the text says."""
 
 
 _OPENERS = ("if", "while", "until", "{", "case", "for", "select")
@@ -219,9 +222,10 @@ class Walker:
         elif script := wrappers.script_of(name, command.words, command.stdin, self._dialect):
             self._run_script(command, *script, same_shell=name == "eval")
         else:
-            self.commands.append(command)
             output = self._builtin(name, command)
-            if inner := wrappers.run_by(command.words):
+            self.commands.append(command._replace(output=output) if output else command)
+            inner = wrappers.run_by(command.words)
+            if inner := inner or command_within(name, command.words, self._prose):
                 self._run_inner(command, inner, name)
         self._depth -= 1
         return output
@@ -331,7 +335,8 @@ def _is_assignment(word: list[Part]) -> bool:
 
 
 def _is_switch(text: str) -> bool:
-    return (text.startswith("-") and text != "-") or text.lower() == "/d"
+    is_option = text.startswith("-") and text != "-" and len(text.split()) == 1
+    return is_option or text.lower() == "/d"
 
 
 def _has_substitution(value: Token) -> bool:

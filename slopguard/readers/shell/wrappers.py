@@ -1,12 +1,12 @@
 """Programs that run another command."""
 
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 from slopguard.readers.shell import invocation
 from slopguard.readers.shell.lexer import Dialect
-from slopguard.readers.shell.programs import find_installer, program_name
+from slopguard.readers.shell.programs import find_installer, program_name, without_slopguard
 from slopguard.readers.shell.tokens import Token, join
 
 
@@ -61,17 +61,30 @@ _WRAPPERS = {
     "strace": Wrapper("-o -e -s"),
     "pixi run": Wrapper("-e --environment --manifest-path"),
 }
-_SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "$shell", "${shell}", "su", "runuser")
+SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "$shell", "${shell}", "su", "runuser")
+_SSH = Wrapper("-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w", operands=1)
+# Programs that are given a whole script in one word, and the options that it follows.
+_SCRIPT_OPTIONS = {
+    **dict.fromkeys(("vagrant", "script", "sg"), ("-c", "--command")),
+    "nix-shell": ("--run", "--command"),
+    "gcloud": ("--command",),
+}
 
 
 def unwrap(name: str, words: Sequence[Token]) -> Inner | None:
     """The command that a wrapper runs. None if this is no wrapper, or it runs nothing."""
+    if (guarded := without_slopguard(words)) is not words:
+        return Inner(guarded)
     position = 1
     if name not in _WRAPPERS and len(words) > 1:
         name, position = f"{name} {words[1].text}", 2
     wrapper = _WRAPPERS.get(name)
-    if wrapper is None:
-        return None
+    return _after_options(name, wrapper, words, position) if wrapper else None
+
+
+def _after_options(
+    name: str, wrapper: Wrapper, words: Sequence[Token], position: int
+) -> Inner | None:
     folder = None
     while position < len(words) and words[position].text.startswith("-"):
         word = words[position]
@@ -133,6 +146,12 @@ def script_of(
     if name in ("eval", "iex", "invoke-expression"):
         script = join(args, " ") if args else stdin
         return (script, dialect) if script else None
+    if name == "ssh":
+        script = _remote_script(words) or stdin
+        return (script, "posix") if script else None
+    for option, value in pairwise(args if name in _SCRIPT_OPTIONS else ()):
+        if option.text in _SCRIPT_OPTIONS[name]:
+            return value, "posix"
     if name == "trap":
         return (args[0], dialect) if len(args) > 1 and args[0].text[:1] != "-" else None
     if name == "start-process":
@@ -143,10 +162,19 @@ def script_of(
             if arg.text.lower() in ("/c", "//c", "/k", "-c", "-command"):
                 return join(args[position:], " "), "cmd" if name == "cmd" else "powershell"
         return (join(args, " "), "powershell") if name == "powershell" else None
-    if name not in _SHELLS:
+    if name not in SHELLS:
         return None
     script = _shell_script(args, stdin, takes_user=name in ("su", "runuser"))
     return (script, "posix") if script else None
+
+
+def _remote_script(words: Sequence[Token]) -> Token | None:
+    """ssh joins the words after the host, and hands them to a shell."""
+    remote = _after_options("ssh", _SSH, words, 1)
+    given = list(dropwhile(lambda word: word.text in ("--", "-t"), remote.words if remote else ()))
+    if not given or (program_name(given[0].text) in SHELLS and len(given) < 3):
+        return None
+    return join(given, " ")
 
 
 def _is_start_option(arg: Token) -> bool:

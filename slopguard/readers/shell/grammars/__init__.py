@@ -39,6 +39,10 @@ class Grammar(NamedTuple):
     """The environment variables that choose the project that it works on."""
     version_marks: tuple[str, ...] = ("@",)
     """What may join a name to a version besides pip's operators, as in `black@24`."""
+    not_from_index: tuple[str, ...] = ("from", "spec", "path")
+    """Options with which the operands are not looked up on an index."""
+    required_option: str = ""
+    """The option without which its packages are another ecosystem's."""
 
 
 def grammar_of(installer: str) -> Grammar:

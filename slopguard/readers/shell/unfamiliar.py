@@ -1,0 +1,92 @@
+"""Finds an install among the arguments of a program that is not known to be a wrapper.
+
+`retry`, `docker exec web` and a script's own functions cannot all be listed. So any program may
+run its arguments, except those that are known to take them as text, files or packages.
+"""
+
+import re
+from collections.abc import Sequence
+
+from slopguard.core.installers import ANY_PROGRAM, PROGRAMS
+from slopguard.readers.shell import invocation, wrappers
+from slopguard.readers.shell.installs import VARIABLES, parse_argv
+from slopguard.readers.shell.programs import find_installer, program_name
+from slopguard.readers.shell.prose import is_english
+from slopguard.readers.shell.tokens import Token
+
+_RUN_NOTHING = """
+    : :: [ [[ test true false rem printf cat tee head tail less more man tldr help history alias
+    which where whereis type hash command sudo compgen complete read export unset set local declare
+    grep egrep fgrep zgrep rg ag ack findstr select-string pgrep pkill killall sed awk jq yq
+    ls cp mv ln rm mkdir touch chmod chown install tar zip unzip strip file stat diff curl wget
+    git gh glab hg svn jj logger cowsay figlet banner claude codex gemini llm ollama slopguard
+    apt apt-get apt-cache apk yum dnf microdnf zypper pacman brew port choco scoop winget pkg
+    conda mamba micromamba
+"""
+_INERT = frozenset(_RUN_NOTHING.split())
+# What scripts call the functions that print a message, or look for programs.
+_TALKS = re.compile(
+    r"(?:^|[^a-z])(?:[ce]?echo|print(?:ln)?|log|say|msg|message|info|note|notice|notify|hint|debug"
+    r"|warn(?:ing)?|err(?:or)?|die|fail|fatal|abort|usage|write|title|requires?|needs?|has|have)"
+    r"(?![a-z])"
+)
+# As in `log_and_run`, which does both.
+_RUNS = re.compile(r"run|exec|retry|eval|with|and")
+_SENTENCE_START = re.compile(r"[A-Z][a-z]*+,?|.*:")
+_NAMES_INSTALLER = re.compile(ANY_PROGRAM, re.IGNORECASE)
+_FURTHEST = 200
+
+
+def command_within(name: str, words: Sequence[Token], prose: bool) -> wrappers.Inner | None:
+    """`name` is the program's. With `prose`, the words may be a sentence."""
+    texts = [word.text for word in words[:_FURTHEST]]
+    if not _NAMES_INSTALLER.search(" ".join(texts[1:])) or _runs_nothing(name, texts):
+        return None
+    if find_installer(words):
+        return None
+    for position in range(1, len(texts)):
+        if _starts_command(words[position:]) and _may_run(texts[:position], prose):
+            # Such as `docker run -e PIP_INDEX_URL=...`.
+            settings = [w for w in words[1:position] if w.text.partition("=")[0] in VARIABLES]
+            return wrappers.Inner([*settings, *words[position:]])
+    return None
+
+
+def _runs_nothing(name: str, texts: list[str]) -> bool:
+    if name in _INERT:
+        return texts[1:3] not in (["mcp", "add"], ["bisect", "run"], ["submodule", "foreach"])
+    if _SENTENCE_START.fullmatch(texts[0]):
+        return True
+    return _TALKS.search(name) is not None and not _RUNS.search(name)
+
+
+def _may_run(before: list[str], prose: bool) -> bool:
+    if before[-1] == "--":
+        return True
+    # A module's name or a message, or else a list of packages, as in `tool install pip wheel`.
+    if before[-1] == "-m" or "install" in before[1:3]:
+        return False
+    if any(text in ("echo", "printf", "grep", "which") for text in before):
+        return False
+    return not (prose and any(is_english(text) for text in before if text != "a"))
+
+
+def _starts_command(words: Sequence[Token]) -> bool:
+    """An installer with a subcommand that may fetch, or a shell with a script."""
+    if words[0].text.startswith("-") or "=" in words[0].text:
+        return False
+    started = find_installer(words)
+    if started is None:
+        name = program_name(words[0].text)
+        return name in wrappers.SHELLS and bool(wrappers.script_of(name, words, None, "posix"))
+    name, args = started
+    if name == "pip":
+        return parse_argv(words) is not None
+    installer = PROGRAMS[name]
+    subcommand = invocation.parse(name, [arg.text for arg in args]).subcommand
+    return subcommand in (
+        *installer.installs,
+        *installer.whole_project,
+        *installer.may_fetch,
+        "run",
+    )
