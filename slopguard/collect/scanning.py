@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slopguard.collect.imports.resolver import Resolver
+from slopguard.collect.tree.ecosystems import note_on
 from slopguard.collect.tree.includes import merge_mentions
 from slopguard.collect.tree.project import Document
 from slopguard.collect.tree.targets import Selection, select
@@ -33,6 +34,8 @@ def compile_inventory(
     if excluded := sum(selection.excluded for selection in selections):
         files = "1 file was" if excluded == 1 else f"{excluded} files were"
         found.notes.append(f"{files} not checked, because of the exclude setting.")
+    if others := [path for selection in selections for path in selection.other_ecosystems]:
+        found.notes.append(note_on(others))
     return found
 
 

@@ -14,10 +14,14 @@ from slopguard.readers.source import Source
 _FENCE = re.compile(r"^[ \t>]*+(`{3,}+|~{3,}+)[ \t]*+([\w+-]*+)[^`\n]*+$", re.MULTILINE)
 _SIGNS = {
     "notebook": r'\A\s*+\{(?=[\s\S]*"(?:cell_type|nbformat)"\s*+:)',
+    "devcontainer": r'\A(?://.*+|\s)*+\{(?=[\s\S]*"(?:postCreate|onCreate|postStart)Command"\s*+:)',
+    "langgraph": r'\A\s*+\{(?=[\s\S]*"graphs"\s*+:)(?=[\s\S]*"dependencies"\s*+:)',
+    "home-assistant": r'\A\s*+\{(?=[\s\S]*"domain"\s*+:)(?=[\s\S]*"requirements"\s*+:)',
     "mcp": r'\A\s*+\{(?=[\s\S]*"command"\s*+:)(?=[\s\S]*"(?:mcpServers|servers|args)")',
     "shell": r"\A#!.*\b(?:ba|z|k|da)?sh\b",
     "dockerfile": r"\A(?:[ \t]*+(?:#.*+|ARG .*+)?\n)*+FROM \S++(?: \S++){0,3} *+$",
     "conda": r"\A(?:(?:#.*+)?\n)*+(?:name|channels|dependencies):(?=[\s\S]*^ *+- pip:)",
+    "pixi": r"\A(?![\s\S]*^\[tool\.pixi)[\s\S]*^\[(?:[\w-]++\.)*+pypi-dependencies\]",
     "pipfile": r"^\[(?:dev-)?packages\]$",
     "workflow": r"^(?:jobs|steps|stages|runs): *+$",
 }

@@ -6,8 +6,8 @@ from pathlib import Path
 from slopguard.collect.changes.comments import without_comments
 from slopguard.collect.scanning import compile_inventory
 from slopguard.collect.tree.includes import follow
+from slopguard.collect.tree.referred import Recogniser
 from slopguard.collect.tree.targets import STDIN, select
-from slopguard.collect.tree.walk import format_in, format_of_script
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Problem, Progress, Reading, Report
 from slopguard.core.settings import Settings
@@ -58,12 +58,9 @@ def scan(
 
 def of_known_format(paths: Sequence[str]) -> list[str]:
     """Leave out the files that a folder scan would not read, and submodules' folders."""
+    recogniser = Recogniser()
     places = ((given, Path(given).absolute()) for given in paths)
-    return [
-        given
-        for given, path in places
-        if not path.is_dir() and (format_in(path.parent, path.name) or format_of_script(path))
-    ]
+    return [given for given, path in places if not path.is_dir() and recogniser.format_of(path)]
 
 
 def check(

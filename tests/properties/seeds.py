@@ -203,6 +203,45 @@ SEEDS = {
         "PIP := pip\nA = foo \\\n bar\nA += $(PIP)\nb: c\n\t@$(PIP) install $(A) $$X ${A}\n"
         "define D\nuvx e\nendef\n",
     ),
+    "justfile": (
+        "justfile",
+        'a := "foo"\nb := `uvx c`\nd e="f":\n  @pip install {{a}} {{ e }} \\\n    g\n\n'
+        "h:\n  #!/bin/sh\n  uv add i\n",
+    ),
+    "devcontainer": (
+        "devcontainer.json",
+        '// c\n{"postCreateCommand": {"a": "pip install foo", "b": ["uv", "add", "c"]},}',
+    ),
+    "notes": ("notes.txt", "It needs a few other things:\n\nfoo==1\n\nRun ``pip install b``.\n"),
+    "pixi": (
+        "pixi.toml",
+        '[pypi-options]\nfind-links = [{path = "w"}]\n[pypi-dependencies]\nfoo = "*"\n'
+        '[feature.a.target.b.pypi-dependencies]\nc = {version = ">1", extras = ["d"]}\n'
+        '[tasks]\ne = "pip install f"\n',
+    ),
+    "pixi-lock": (
+        "pixi.lock",
+        "version: 6\nenvironments:\n  a:\n    indexes:\n    - https://a.test/s\npackages:\n"
+        "- conda: https://c.test/b-1.conda\n  size: 1\n"
+        "- pypi: https://a.test/foo-1.tar.gz\n  name: foo\n  version: '1'\n  sha256: aa\n",
+    ),
+    "conda-lock": (
+        "conda-lock.yml",
+        "version: 1\npackage:\n- name: foo\n  version: '1'\n  manager: pip\n"
+        "  url: https://a.test/foo-1.tar.gz\n  hash: {sha256: aa}\n",
+    ),
+    "conda-export": ("requirements.txt", "# $ conda create --name a\nb=1=h_0\nfoo=1=pypi_0\n"),
+    "langgraph": (
+        "langgraph.json",
+        '{"dependencies": [".", "foo"], "graphs": {"a": "./a.py:b"},\n'
+        '"dockerfile_lines": ["RUN pip install c"]}',
+    ),
+    "home-assistant": ("manifest.json", '{"domain": "a", "requirements": ["foo==1"]}'),
+    "modal": (
+        "app.py",
+        '#!/usr/bin/env -S uv run --with e\nimport modal\nA = ["b", *A]\n'
+        'i.pip_install("foo", *A + ["c"], f"d=={v}", index_url="x").run_commands("uv add f")\n',
+    ),
     "mcp": (
         ".mcp.json",
         '// c\n{"mcpServers": {"a": {"command": "uvx", /* d */ "args": ["--from", "foo", "b"],}}}',

@@ -24,8 +24,8 @@ from tests.properties.test_generated import assert_agrees_with_ast
 
 def test_every_format_has_a_seed_that_yields_something():
     assert set(FORMATS) <= set(SEEDS)
-    for path, text in SEEDS.values():
-        found = read(path, text.encode())
+    for name, (path, text) in SEEDS.items():
+        found = read(path, text.encode(), format=name if name in FORMATS else None)
         assert found.mentions or found.imports, path
 
 
@@ -33,7 +33,7 @@ def test_every_format_has_a_seed_that_yields_something():
 def test_no_reader_crashes_or_points_outside_the_text(name):
     path, seed = SEEDS[name]
     for text in mutants(name, [seed], 30):
-        found = read(path, text.encode(), deep=True)
+        found = read(path, text.encode(), format=name if name in FORMATS else None, deep=True)
         last = text.count("\n") + text.count("\r") + 1
         for at in (each.location for each in (*found.mentions, *found.imports, *found.includes)):
             assert at.line >= 1 and 1 <= at.column <= len(at.text) + 1, text

@@ -51,7 +51,7 @@ def test_every_table_with_true_positions():
     [
         ('dependencies = "foo"', 16, "should be an array, not a string", ["foo"]),
         ('dependencies = [1, "foo"]', 17, "should be a string, not a number", ["foo"]),
-        ('dependencies = {foo = "1"}', 16, "should be an array, not a table", []),
+        ('dependencies = {foo = "1"}', 16, "should be an array, not a table", ["foo"]),
         ('optional-dependencies = ["foo"]', 25, "should be a table", []),
         ('dependencies = ["foo=1", "bar"]', 21, "write '=='", ["foo", "bar"]),
         ('dependencies = ["foo" "bar"]', 23, "invalid TOML", ["foo", "bar"]),

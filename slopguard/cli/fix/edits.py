@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from slopguard.cli.fix.replacements import LOCKED, Replacement
-from slopguard.collect.tree.walk import format_of_script
+from slopguard.collect.tree.recognition import format_of_file
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Location, Name, Reading, normalise
 from slopguard.readers import formats
@@ -51,7 +51,11 @@ class FileFix:
                 "its hashes are of the other project's files: mend the source, then compile again"
             )
         # The file is read again after each try, so every format checks its own result.
-        likely = (formats.format_of(self.path), format_of_script(Path(self.path)), "requirements")
+        likely = (
+            format_of_file(Path(self.path).absolute()),
+            formats.format_of(self.path),
+            "requirements",
+        )
         for format in dict.fromkeys(likely):
             reading = formats.read(self.path, self.after, format=format)
             if not _names(reading, old, at):
@@ -77,7 +81,7 @@ class FileFix:
         return bool(_LOCK_NAME.search(path.name.lower()) or any(map(_GENERATED.search, header)))
 
     def _lines(self, data: bytes) -> list[str]:
-        format = formats.format_of(self.path) or format_of_script(Path(self.path))
+        format = format_of_file(Path(self.path).absolute())
         text = formats.decode(data, format)
         return re.split(r"\r\n?|\n", text.removesuffix("\n").rstrip("\r"))
 

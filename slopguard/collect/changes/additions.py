@@ -8,7 +8,8 @@ from textwrap import dedent
 from slopguard.collect.imports.resolver import Resolver
 from slopguard.collect.tree.draft import Draft, on_disk, real
 from slopguard.collect.tree.project import ProjectTree
-from slopguard.collect.tree.walk import format_in
+from slopguard.collect.tree.recognition import format_of_file
+from slopguard.collect.tree.referred import Recogniser
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
     Import,
@@ -31,10 +32,14 @@ class Edit:
     def __init__(self, path: Path, draft: Draft) -> None:
         self.path, self._draft = real(path.parent) / path.name, draft
         before, after = on_disk(path) or "", draft.text(path)
-        self._format = format_in(path.parent, path.name) or _format_of_script(path, after or before)
-        origin = draft.origins.get(path)
-        if origin and format_in(origin.parent, origin.name) == format_in(path.parent, path.name):
-            before = on_disk(origin) or ""
+        text = after or f"{before}\n{dedent(draft.fragments.get(path, ''))}".lstrip()
+        self._format = Recogniser(draft).format_of(self.path, _encoded(text))
+        if origin := draft.origins.get(path):
+            moved = on_disk(origin) or ""
+            if format_of_file(origin, _encoded(moved)) == self._format:
+                before = moved
+        if self._format == "requirements" and format_of_file(path, _encoded(before)) == "notes":
+            before = ""  # Its words were not judged while it was prose.
         self._is_blind = False
         if path in draft.fragments:
             self._is_blind = self._format != "requirements" and formats.is_manifest(self._format)
@@ -44,7 +49,7 @@ class Edit:
             self._old, self._new = self._read(before), self._read(after)
 
     def _read(self, text: str) -> Reading:
-        data = text.encode(errors="replace")
+        data = _encoded(text)
         return formats.read(display(self.path), data, format=self._format) if data else Reading()
 
     def may_add(self) -> bool:
@@ -99,13 +104,8 @@ class Edit:
         )
 
 
-def _format_of_script(path: Path, text: str) -> str | None:
-    first = text[:128].partition("\n")[0]
-    if path.suffix or not first.startswith("#!"):
-        return None
-    if "python" in first or "uv run" in first:
-        return "python"
-    return "shell" if first.rstrip().endswith("sh") else None
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
 
 
 def _indexes(reading: Reading) -> set[str]:

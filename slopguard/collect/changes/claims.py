@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from slopguard.collect.changes.earlier import Earlier
-from slopguard.collect.tree.walk import format_in
+from slopguard.collect.tree.recognition import format_in
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Location, Name, Requirement
 from slopguard.readers import formats

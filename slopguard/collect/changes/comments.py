@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slopguard.collect.changes.earlier import Earlier, accessed_path, fingerprint, terms_of
-from slopguard.collect.tree.walk import format_in, format_of_script
+from slopguard.collect.tree.recognition import format_of_file
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Import, Mention, Problem, Requirement
 from slopguard.readers import formats
@@ -66,7 +66,7 @@ def _not_quieted_before(quieted: list[Problem], path: Path, earlier: Earlier) ->
 def _quieted(path: Path) -> Iterator[Problem]:
     """Readers drop the problems that a comment covers; a second reading brings them back."""
     with suppress(UnreadableError, Undecodable):  # The first reading reports these.
-        format = format_in(path.parent, path.name) or format_of_script(path)
+        format = format_of_file(path)
         text = formats.decode(read_regular_file(path), format)
         if _MARKER not in text:
             return

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from slopguard.collect.changes.snapshot import committed_files
 from slopguard.collect.tree.git import read_git
+from slopguard.collect.tree.recognition import format_of_file
 from slopguard.core.model import Name, Reading, Requirement, is_valid_name
 from slopguard.core.sources import comes_from_index
 from slopguard.readers import formats
@@ -51,10 +52,12 @@ class Committed:
 
         if self._is_repository:
             for path, data in committed_files(self._root, is_wanted):
-                yield formats.read(f"HEAD:{path}", data, format=self._format(path))
+                if format := self._format(path, data):
+                    yield formats.read(f"HEAD:{path}", data, format=format)
 
-    def _format(self, path: str) -> str | None:
-        format = formats.format_of(f"{self._root.name}/{path}")
+    def _format(self, path: str, data: bytes | None = None) -> str | None:
+        """Today's content only picks the files to fetch. What was committed decides."""
+        format = format_of_file(self._root / path, data)
         return format or ("requirements" if path in self._requirement_files else None)
 
 

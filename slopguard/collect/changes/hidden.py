@@ -12,13 +12,8 @@ from slopguard.collect.changes.earlier import Earlier, fingerprint
 from slopguard.collect.changes.snapshot import IGNORE_FILE, Snapshot
 from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.patterns import Patterns, exclusions, ignore_file, leaves_out
-from slopguard.collect.tree.walk import (
-    format_in,
-    format_of_script,
-    is_excluded,
-    is_never_walked,
-    walk,
-)
+from slopguard.collect.tree.recognition import format_of_file
+from slopguard.collect.tree.walk import is_excluded, is_never_walked, walk
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.settings import Settings
@@ -40,7 +35,7 @@ def hidden_files(
         return (
             path not in found.files
             and any(map(path.is_relative_to, folders))
-            and bool(format_in(path.parent, path.name) or format_of_script(path))
+            and format_of_file(path) is not None
             and os.path.isfile(path)
             and not is_excluded(path, root, excluded)
         )
@@ -79,7 +74,7 @@ def newly_reached(found: Inventory, earlier: Earlier, settings: Settings) -> lis
         str(path)
         for path in tracked
         if (path.parent in required or not linked.isdisjoint(path.parents))
-        and format_in(path.parent, path.name) not in (None, "python")
+        and format_of_file(path) not in (None, "python")
         and os.path.isfile(path)
         and is_excluded(path, root, excluded)
     ]
@@ -88,7 +83,7 @@ def newly_reached(found: Inventory, earlier: Earlier, settings: Settings) -> lis
 def _local_paths(path: Path) -> set[str]:
     with suppress(UnreadableError):
         if not os.path.islink(path):
-            format = format_in(path.parent, path.name) or "requirements"
+            format = format_of_file(path) or "requirements"
             reading = formats.read(display(path), read_regular_file(path), format=format)
             return {each for each in reading.local_paths if "\0" not in each}
     return set()

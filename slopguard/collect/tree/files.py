@@ -138,6 +138,11 @@ class Files:
             raise UnreadableError("it is about to be replaced")
         return text.encode(errors="replace")
 
+    def unsaved(self, path: Path) -> bytes | None:
+        """None unless the file is about to be written."""
+        text = self._draft.texts.get(real_path(path)) if self._draft.texts else None
+        return None if text is None else text.encode(errors="replace")
+
     def toml(self, path: Path) -> dict[str, Any]:
         """Raises UnreadableError."""
         if path not in self._documents:

@@ -13,18 +13,19 @@ from slopguard.collect.tree.includes import Inclusion
 from slopguard.collect.tree.memory import Memory
 from slopguard.collect.tree.patterns import exclusions
 from slopguard.collect.tree.readings import Readings
+from slopguard.collect.tree.recognition import bulk_suffixes, format_in, format_of_file
 from slopguard.collect.tree.walk import (
     REQUIREMENTS_FOLDERS,
     ListedFile,
     Listing,
     folders_up,
-    format_in,
     is_excluded,
     walk,
 )
 from slopguard.core.model import Name, Reading
 from slopguard.core.settings import Settings
 from slopguard.readers import formats
+from slopguard.readers.heads import depends_on_head
 from slopguard.readers.manifests.workspace import inherit
 from slopguard.store.disk import UnreadableError, read_regular_file, real_path
 from slopguard.store.root import is_shared_folder
@@ -177,8 +178,11 @@ class ProjectTree:
             if name in REQUIREMENTS_FOLDERS:
                 places[folder / name] = self.files.names_in(folder / name)
         for place, names in places.items():
+            bulk = bulk_suffixes(names)
             for name in names:
                 format = format_in(place, name)
+                if depends_on_head(name, format) and (format or not name.endswith(bulk)):
+                    format = format_of_file(place / name, self.files.unsaved(place / name))
                 if formats.is_manifest(format) and not self.excludes(place / name):
                     yield ListedFile(place / name, format)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.project import Document, ProjectTree
-from slopguard.collect.tree.walk import ListedFile, format_in, format_of_script
+from slopguard.collect.tree.recognition import format_of_file
+from slopguard.collect.tree.walk import ListedFile
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Problem
 from slopguard.core.settings import Settings
@@ -32,6 +33,7 @@ class Selection:
     excluded: int = 0
     """Files that were named, but that the `exclude` setting leaves out."""
     is_whole: bool = False
+    other_ecosystems: list[Path] = field(default_factory=list)
 
 
 def select(
@@ -53,11 +55,11 @@ def select(
                 selection.is_whole |= place == root
                 sources += listing.sources
                 selection.problems += listing.problems
+                selection.other_ecosystems += listing.other_ecosystems
             elif selection.tree.excludes(place):
                 selection.excluded += 1
             else:
-                format = format_in(place.parent, place.name) or format_of_script(place)
-                named.append(ListedFile(place, format))
+                named.append(ListedFile(place, format_of_file(place)))
         named = _mark_answers(named, root)
         _read_sources(sources + named, set(named), selection)
         selections.append(selection)
@@ -146,9 +148,9 @@ def _read_sources(sources: list[ListedFile], named: set[ListedFile], selection: 
     included: set[Path] = set()
     sources = list({(str(source.path), source.format): source for source in sources}.values())
     selection.tree.readings.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
-    # Unknown names come last: one that is also included is known to hold requirements.
-    for source in sorted(sources, key=lambda source: source.format is None):
-        if source.format is None and source.path in included:
+    # Doubtful files come last: one that is also included is known to hold requirements.
+    for source in sorted(sources, key=lambda source: source.format in (None, "notes")):
+        if source.format in (None, "notes") and source.path in included:
             continue
         try:
             document = selection.tree.load(source)

@@ -1,19 +1,20 @@
 """Lists the files of a folder that are worth reading."""
 
 import os
-import re
-import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from slopguard.collect.tree.ecosystems import is_of_other_ecosystem
 from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.memory import Table, signature
 from slopguard.collect.tree.patterns import Patterns, ignore_file, leaves_out
+from slopguard.collect.tree.recognition import bulk_suffixes, format_in, format_of_file
 from slopguard.core.model import Problem
 from slopguard.readers import formats
+from slopguard.readers.heads import depends_on_head
 from slopguard.store.disk import OUTSIDE, cause, display, is_inside, real_path
 
 _TOOL_FOLDERS = frozenset(
@@ -30,7 +31,6 @@ _OUTPUT_UNLESS_PACKAGE = frozenset({"build", "_build", "dist", "venv", "buck-out
 REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _MODULE_SOURCES = (".proto", ".ui", ".qrc", ".i", ".pyx", ".so", ".pyd")
-_SHEBANG = re.compile(rb"#![^\n]*?\b(?:(python|pypy|uv run)|(?:ba|da|z|k)?sh\b)")
 
 
 class ListedFile(NamedTuple):
@@ -50,6 +50,8 @@ class Listing:
     """Files that are not read, but that are modules or that modules are built from."""
     without_manifests: set[str] = field(default_factory=set)
     """Folders with none, not even an ignored one."""
+    other_ecosystems: list[Path] = field(default_factory=list)
+    """Manifests that are not Python's."""
 
     @cached_property
     def sources(self) -> list[ListedFile]:
@@ -77,28 +79,13 @@ class _Folder(NamedTuple):
     folders: list[str]
     files: dict[str, str]
     undecided: list[str]
-    """Names that depend on more: on a link's target, a first line or a folder's contents."""
+    """Names that depend on more: on a link's target or a folder's contents."""
+    to_open: list[str]
+    """Files whose first lines decide."""
+    other_ecosystems: list[str]
     module_sources: list[str]
     is_any_ignored: bool
     has_manifests: bool
-
-
-def format_in(folder: Path, name: str) -> str | None:
-    return formats.format_of(f"{folder.name}/{name}")
-
-
-def format_of_script(path: Path) -> str | None:
-    """For a file without a suffix, the format that its first line names."""
-    try:
-        if "." in path.name or not stat.S_ISREG(os.lstat(path).st_mode):
-            return None
-        with open(path, "rb", buffering=0) as file:
-            shebang = _SHEBANG.match(file.read(128))
-    except OSError:
-        return None
-    if shebang is None:
-        return None
-    return "python" if shebang[1] else "shell"
 
 
 def is_package(folder: Path) -> bool:
@@ -145,6 +132,9 @@ class _Walk:
             prefix = path if path.endswith(os.sep) else path + os.sep
             for name in folder.folders:
                 self._enter(prefix + name, ignores)
+            for name in folder.to_open:
+                self._look_into(prefix + name)
+            self._listing.other_ecosystems += [Path(path, n) for n in folder.other_ecosystems]
             for name in folder.undecided:
                 self._look_closer(Path(path, name), ignores)
         if self._is_any_ignored:
@@ -159,6 +149,21 @@ class _Walk:
 
     def _add(self, path: Path, format: str) -> None:
         self._listing.files.setdefault(str(path.parent), {})[path.name] = format
+        if formats.is_manifest(format):
+            self._listing.without_manifests.discard(str(path.parent))
+
+    def _look_into(self, path: str) -> None:
+        try:
+            # What a .in file is may depend on its neighbours, so that is not remembered.
+            stamp = None if path.endswith(".in") else signature(os.lstat(path))
+        except OSError:
+            stamp = None
+        format = self._known.get(path, stamp)
+        if type(format) is not str or (format and format not in formats.FORMATS):
+            format = format_of_file(Path(path)) or ""
+            self._known.put(path, stamp, format)
+        if format:
+            self._add(Path(path), format)
 
     def _look_at(
         self, path: str, inherited: tuple[Patterns, ...]
@@ -192,27 +197,37 @@ class _Walk:
     def _classify(
         self, path: str, entries: dict[str, os.DirEntry[str]], ignores: tuple[Patterns, ...]
     ) -> _Folder:
-        folders, files, undecided = [], {}, []
+        folders, files, undecided, to_open, other_ecosystems = [], {}, [], [], []
+        bulk = bulk_suffixes(entries)
         is_any_ignored = has_manifests = False
         own_name = os.path.basename(path)
         for name, entry in entries.items():
             is_folder = _is_folder(entry)
             format = None if is_folder else formats.format_of(f"{own_name}/{name}")
             has_manifests |= name in REQUIREMENTS_FOLDERS or formats.is_manifest(format)
+            must_open = is_other = False
             if is_folder:
-                needs_closer_look = name in _OUTPUT_UNLESS_PACKAGE
                 is_wanted = not _is_tool_folder(name)
             else:
-                needs_closer_look = not format and "." not in name  # It may be a script.
-                is_wanted = format is not None
-            if needs_closer_look or _is_link(entry):
+                is_other = is_of_other_ecosystem(name)
+                is_bulk = not format and name.endswith(bulk)
+                must_open = not (is_bulk or is_other) and depends_on_head(name, format)
+                is_wanted = format is not None or must_open or is_other
+            if (is_folder and name in _OUTPUT_UNLESS_PACKAGE) or _is_link(entry):
                 undecided.append(name)
             elif not is_wanted or (
                 self._excluded and leaves_out(self._excluded, entry.path, is_folder)
             ):
                 continue
             elif ignores and leaves_out(ignores, entry.path, is_folder):
-                is_any_ignored = True
+                if must_open and not format:
+                    undecided.append(name)
+                elif not is_other:
+                    is_any_ignored = True
+            elif is_other:
+                other_ecosystems.append(name)
+            elif must_open:
+                to_open.append(name)
             elif format:
                 files[name] = format
             else:
@@ -224,6 +239,8 @@ class _Walk:
             folders,
             files,
             undecided,
+            to_open,
+            other_ecosystems,
             sorted([name for name in entries if name.endswith(_MODULE_SOURCES)]),
             is_any_ignored,
             has_manifests,
@@ -231,7 +248,7 @@ class _Walk:
 
     def _look_closer(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
         is_folder = os.path.isdir(path)
-        format = None if is_folder else _format_in_walk(path.parent, path.name)
+        format = None if is_folder else format_of_file(path)
         is_wanted = not _is_output(path) if is_folder else format is not None
         if not is_wanted:
             return
@@ -239,6 +256,8 @@ class _Walk:
             return
         if leaves_out(ignores, path, is_folder):
             self._is_any_ignored = True
+            if formats.is_manifest(format):
+                self._listing.without_manifests.discard(str(path.parent))
         elif format:
             self._add(path, format)
         elif real_path(path) == path:
@@ -258,10 +277,6 @@ def _follow_link(link: Path, top: Path, root: Path, listing: Listing) -> Path | 
     return None if target.is_relative_to(top) or target in top.parents else target
 
 
-def _format_in_walk(folder: Path, name: str) -> str | None:
-    return format_in(folder, name) or format_of_script(folder / name)
-
-
 def _tracked_yet_ignored(
     top: Path, root: Path, excluded: tuple[Patterns, ...]
 ) -> Iterator[tuple[Path, str]]:
@@ -278,7 +293,7 @@ def _tracked_yet_ignored(
             os.path.islink(each) or _is_output(each) or _is_environment(each) for each in folders
         ):
             continue
-        format = _format_in_walk(path.parent, path.name)
+        format = format_of_file(path)
         if format and not os.path.isdir(path) and not is_excluded(path, root, excluded):
             yield path, format
 

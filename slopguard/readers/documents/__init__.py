@@ -2,7 +2,7 @@
 
 import re
 
-from slopguard.readers.decoding import decode_document, decode_yaml
+from slopguard.readers.decoding import decode_document, decode_requirements, decode_yaml
 from slopguard.readers.format import NO_FILE_NAME, Format
 
 _CI = (
@@ -40,6 +40,14 @@ FORMATS = {
         fence_labels=("makefile", "make"),
         decode=decode_document,
     ),
+    "justfile": Format(
+        "documents.justfile",
+        r".*/\.?justfile|.*\.just(?:file)?",
+        fence_labels=("just", "justfile"),
+        decode=decode_document,
+    ),
+    "devcontainer": Format("documents.devcontainer", r".*/\.?devcontainer\.jsonc?"),
+    "notes": Format("documents.notes", NO_FILE_NAME, decode=decode_requirements),
     "mcp": Format("documents.mcp", _MCP),
     "answer": Format("documents.answer", NO_FILE_NAME, decode=decode_document),
 }

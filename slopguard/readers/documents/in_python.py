@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, command_line, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
+from slopguard.readers.documents.modal import read_images
+from slopguard.readers.documents.shebang import read_shebang
 from slopguard.readers.python.lexer import STRING, Lexer
 from slopguard.readers.source import Source
 
@@ -33,6 +35,10 @@ def read_commands(source: Source, lexer: Lexer | None = None) -> None:
     if not INSTALLER.search(text) and "session.install(" not in text:
         return
     lexer = lexer or Lexer(text)
+    if text.startswith("#!"):
+        read_shebang(source)
+    if ".pip_install" in text or ".uv_pip_install(" in text or "_commands(" in text:
+        read_images(source, lexer)
     end = 0
     for found in _START.finditer(text):
         if found.start() < end or not lexer.in_code(found.start()):

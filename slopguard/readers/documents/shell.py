@@ -7,6 +7,7 @@ from typing import Literal
 from slopguard.core.installers import ANY_PROGRAM
 from slopguard.readers.documents.excerpt import Excerpt, Piece, after, lines_of
 from slopguard.readers.documents.install_lines import read_script
+from slopguard.readers.documents.shebang import read_shebang
 from slopguard.readers.source import Source
 
 _PROMPT = re.compile(
@@ -22,6 +23,7 @@ _DIALECTS: dict[str, Literal["powershell", "cmd"]] = {
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
+    read_shebang(source)
     read_script(source, dialect_of(source.path.lower().rpartition(".")[2]))
 
 

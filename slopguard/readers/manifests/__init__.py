@@ -1,7 +1,7 @@
 """Files that declare or lock dependencies, other than pyproject.toml and requirements files."""
 
 from slopguard.readers.decoding import decode_python, decode_yaml
-from slopguard.readers.format import Format
+from slopguard.readers.format import NO_FILE_NAME, Format
 
 FORMATS: dict[str, Format] = {
     "uv-lock": Format("manifests.uv_lock", r"[^/]*+/(?:uv|.*\.py)\.lock", manifest=True),
@@ -14,6 +14,18 @@ FORMATS: dict[str, Format] = {
     "setup-cfg": Format("manifests.setup_cfg", r".*/setup\.cfg", manifest=True),
     "hatch": Format("manifests.hatch", r".*/hatch\.toml", manifest=True),
     "tox": Format("manifests.tox", r".*/tox\.(?:ini|toml)", manifest=True),
+    "pixi": Format("manifests.pixi", r".*/pixi\.toml", manifest=True),
+    "pixi-lock": Format("manifests.pixi_lock", r".*/pixi\.lock", manifest=True, decode=decode_yaml),
+    "langgraph": Format(
+        "manifests.langgraph", r"[^/]*+/(?:.*[._-])?langgraph(?:[._-].*)?\.json", manifest=True
+    ),
+    "home-assistant": Format("manifests.home_assistant", NO_FILE_NAME, manifest=True),
+    "conda-lock": Format(
+        "manifests.conda_lock",
+        r"(?!workflows/)[^/]*+/(?:.*[._-])?conda-lock\.ya?ml",
+        manifest=True,
+        decode=decode_yaml,
+    ),
     "conda": Format(
         "manifests.conda",
         r"(?!workflows/)[^/]*+/(?:[^/]*[-_.])?(?:environment|conda|env)(?:[-_.][^/]*)?\.ya?ml",

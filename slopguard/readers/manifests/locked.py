@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from slopguard.core.model import LockedFile, normalise
+from slopguard.readers.entries import Entry
 from slopguard.readers.manifests.origins import Origin, add_named, text_of
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.toml_document import TomlDocument
@@ -86,12 +87,12 @@ def _tables_under(entry: dict[str, Any], keys: Iterable[str]) -> Iterator[dict[s
 
 def _file_name(table: dict[str, Any]) -> str:
     if url := text_of(table, "url"):
-        return _last_part(url)
+        return last_part(url)
     path = text_of(table, "path").replace("\\", "/")
     return path.rpartition("/")[2] or text_of(table, "file") or text_of(table, "name")
 
 
-def _last_part(url: str) -> str:
+def last_part(url: str) -> str:
     return unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])
 
 
@@ -134,14 +135,18 @@ def packages(document: TomlDocument, key: str) -> Iterator[tuple[KeyPath, dict[s
 
 
 def add_locked(document: TomlDocument, path: KeyPath, origin: Origin, listed: EntryFiles) -> None:
-    source = document.source
     name = document.entry((*path, "name"))
     if name is None:
         if document.peek(*path, "name") is None:
             document.problem(path, "has no name, so it was not checked")
         return
     version = document.get((*path, "version"), str)
-    mention = add_named(name._replace(kind="lock"), f"=={version}" if version else "", origin)
+    add_with_files(name._replace(kind="lock"), version or "", origin, listed)
+
+
+def add_with_files(name: Entry, version: str, origin: Origin, listed: EntryFiles) -> None:
+    source = name.source
+    mention = add_named(name, f"=={version}" if version else "", origin)
     if mention is None or mention.url:
         return
     # The installer fetches these addresses, whatever the entry says of its name and its index.
@@ -160,5 +165,5 @@ def _host(url: str) -> str:
 
 
 def _is_file_of(name: str, url: str) -> bool:
-    file = normalise(_last_part(url))
+    file = normalise(last_part(url))
     return file.startswith(f"{name}-") and file[len(name) + 1 :].removeprefix("v")[:1].isdigit()

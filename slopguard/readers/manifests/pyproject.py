@@ -8,6 +8,7 @@ from typing import Any
 
 from slopguard.core.model import is_valid_name, normalise
 from slopguard.readers.entries import add_standard
+from slopguard.readers.manifests.misplaced import read_misplaced
 from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.source import Source
 from slopguard.readers.toml_document import TomlDocument
@@ -17,8 +18,8 @@ _TELLING_TABLE = re.compile(
     r"^[ \t]*+\[(?:project[\].]|build-system\]|dependency-groups\]|tool\.[\w.-]++\])", re.MULTILINE
 )
 # In this order: the sources that a tool names govern what was read before.
-_TOOLS = {"pdm": "pdm", "poetry": "poetry", "uv": "uv", "hatch": "hatch", "tox": "tox"}
-_TASK_RUNNERS = ("hatch", "pdm", "cibuildwheel", "poe", "taskipy", "rye")
+_TOOLS = ("pdm", "poetry", "uv", "pixi", "hatch", "tox")
+_TASK_RUNNERS = ("hatch", "pdm", "cibuildwheel", "poe", "taskipy", "rye", "pixi")
 
 
 def recognises(text: str) -> bool:
@@ -35,10 +36,11 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         for path in _requirement_paths(document):
             if entry := document.entry(path):
                 add_standard(entry)
+        read_misplaced(document)
         _read_dynamic_files(document)
-        for tool, module in _TOOLS.items():
+        for tool in _TOOLS:
             if document.peek("tool", tool) is not None:
-                import_module(f"slopguard.readers.manifests.{module}").read_tables(document)
+                import_module(f"slopguard.readers.manifests.{tool}").read_tables(document)
         if runners := [tool for tool in _TASK_RUNNERS if document.peek("tool", tool)]:
             from slopguard.readers.manifests.tasks import read_tasks
 

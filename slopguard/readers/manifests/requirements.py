@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from slopguard.core.model import Include, Kind, Level, Reading
 from slopguard.readers.entries import TOO_LONG, VARIABLE, Entry, add_pip_style
 from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_MENTIONS, OverLimit
+from slopguard.readers.manifests import conda_export
 from slopguard.readers.manifests.pip_lines import logical_lines
 from slopguard.readers.pep508 import Invalid
 from slopguard.readers.source import Source, quoted
@@ -30,17 +31,21 @@ _TYPICAL_LINE = re.compile(
 
 
 def recognises(text: str) -> bool:
+    if conda_export.recognises(text):
+        return True
     lines = [entry.text for entry in logical_lines(Source("", text), {})]
     return 2 * sum(_TYPICAL_LINE.match(line) is not None for line in lines) >= len(lines)
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
     lines = LineReader()
+    is_condas = conda_export.recognises(source.text)
     try:
         for count, entry in enumerate(logical_lines(source, environ)):
             if count == MAX_MENTIONS:  # Lines of options take time too.
                 raise OverLimit(MAX_MENTIONS, "requirements and options")
-            lines.read(entry)
+            if not (is_condas and conda_export.read_line(entry)):
+                lines.read(entry)
     finally:
         if indexes := tuple(dict.fromkeys(source.indexes)):
             source.mentions[:] = [replace(each, indexes=indexes) for each in source.mentions]

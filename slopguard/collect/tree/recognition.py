@@ -1,0 +1,64 @@
+"""A file's format, from its name, its first lines and the files beside it."""
+
+import os
+import stat
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+from slopguard.core.model import normalise
+from slopguard.readers import formats, heads
+from slopguard.store.catalogue import catalogue
+
+# More files of one suffix than this, in one folder, are a data set.
+MOST_OF_A_KIND = 500
+_COMPILED_SUFFIXES = (".txt", ".lock")
+
+
+def format_in(folder: Path, name: str) -> str | None:
+    """By the name alone."""
+    return formats.format_of(f"{folder.name}/{name}")
+
+
+def format_of_file(path: Path, data: bytes | None = None) -> str | None:
+    """`data` stands in for what is on the disk."""
+    by_name = format_in(path.parent, path.name)
+    if not heads.depends_on_head(path.name, by_name):
+        return by_name
+    head = head_of(path) if data is None else data[: heads.HEAD_BYTES]
+    format = heads.format_of_head(path.parent.name, path.name, by_name, head)
+    if format is None and path.suffix == ".in" and _is_compiler_input(path, head):
+        return "requirements"
+    return format
+
+
+def head_of(path: Path) -> bytes:
+    """Empty for a link, which may lead out of the tree, and for what cannot be read."""
+    try:
+        if not stat.S_ISREG(os.lstat(path).st_mode):
+            return b""
+        with open(path, "rb", buffering=0) as file:
+            return file.read(heads.HEAD_BYTES)
+    except (OSError, ValueError):
+        return b""
+
+
+def bulk_suffixes(names: Collection[str]) -> tuple[str, ...]:
+    """Those whose files, in a folder with these names, are pages or data, not worth opening."""
+    suffixes = [".txt"] if "index.txt" in names else []  # A manual for Sphinx.
+    if len(names) > MOST_OF_A_KIND:
+        counts = Counter(os.path.splitext(name)[1] for name in names)
+        suffixes += [suffix for suffix, count in counts.items() if count > MOST_OF_A_KIND]
+    return tuple(filter(None, suffixes))
+
+
+def _is_compiler_input(path: Path, head: bytes) -> bool:
+    """Bare names are pip-compile's if its output lies beside them, or if they are well known."""
+    entries = heads.entries_of_list(head)
+    if not entries:
+        return False
+    outputs = (path.with_suffix(suffix) for suffix in _COMPILED_SUFFIXES)
+    if any(format_of_file(output) == "requirements" for output in outputs if output.is_file()):
+        return True
+    names = (normalise(entry.partition("[")[0].strip()) for entry in entries)
+    return 2 * sum(catalogue().rank(name) is not None for name in names) >= len(entries)
