@@ -59,12 +59,11 @@ def _shaped(event: Event, decision: str, reason: str) -> dict[str, object]:
         messages: dict[str, object] = {"user_message": reason, "agent_message": reason}
         return {"permission": decision, **messages} if decision else messages
     if event.agent == "gemini":
-        shown: dict[str, object] = {} if decision == "deny" else {"systemMessage": reason}
-        return {"decision": decision, "reason": reason, **shown} if decision else shown
+        return {"decision": decision, "reason": reason} if decision else {"systemMessage": reason}
     flat: dict[str, object] = {"additionalContext": reason}
     if decision:
         flat = {"permissionDecision": decision, "permissionDecisionReason": reason}
     nested: dict[str, object] = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **flat}}
     if event.agent == "copilot":
-        return flat | nested if event.through_claude else flat
+        return flat | nested if event.reads_nested else flat
     return nested if decision else nested | {"systemMessage": reason}

@@ -17,9 +17,9 @@ from slopguard.readers.shell.walker import Command
 
 def parse(event: Event, found: Ruling) -> list[Command]:
     """Notes what the text alone shows, before any file is touched."""
-    # On Windows, only Claude's tool of that name is really Bash.
-    is_bash = os.name != "nt" or (event.agent, event.tool) == ("claude", "bash")
-    is_posix = is_bash and event.tool != "powershell"
+    # On Windows, only Claude's tools really run Bash.
+    is_bash = os.name != "nt" or (event.agent == "claude" and event.tool in ("bash", "monitor"))
+    is_posix = is_bash and not event.tool.endswith("powershell")
     commands = find_commands(event.command, "posix" if is_posix else "powershell")
     for action in self_approvals(event.command, commands):
         found.add(HOLD, f"This {action}, which only the user may do.")

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from slopguard.agents.events import load, text_in
 from slopguard.collect.tree.draft import Draft, locate
@@ -15,11 +16,15 @@ _MOVE = "*** Move to: "
 
 
 def apply_tool(tool: str, arguments: dict[str, Any], folder: Path, draft: Draft) -> None:
+    if isinstance(replacements := arguments.get("replacements"), list):
+        for each in replacements:
+            apply_tool("replace", each if isinstance(each, dict) else {}, folder, draft)
+        return
     written = text_in(arguments, "file_path", "path", "notebook_path", "filePath", "target_file")
     if not written:
         apply_patch(text_in(arguments, "command", "input", "patch"), folder, draft)
         return
-    path = locate(folder, written)
+    path = locate(folder, _without_scheme(written))
     whole = [arguments[key] for key in ("content", "contents", "file_text") if key in arguments]
     if arguments.get("command") == "view":
         return
@@ -27,6 +32,10 @@ def apply_tool(tool: str, arguments: dict[str, Any], folder: Path, draft: Draft)
         draft.remove(path)
     elif tool == "notebookedit":
         _add_cell(path, arguments, draft)
+    elif tool == "editnotebookfile":
+        _add_cell(path, _as_notebook_edit(arguments), draft)
+    elif tool == "inserteditintofile":  # A second model decides where the code goes.
+        draft.misfit(path, text_in(arguments, "code"))
     elif whole and isinstance(whole[0], str):
         draft.write(path, whole[0])
     elif isinstance(line := arguments.get("insert_line"), int):
@@ -39,9 +48,27 @@ def apply_tool(tool: str, arguments: dict[str, Any], folder: Path, draft: Draft)
             _replace(path, edit if isinstance(edit, dict) else {}, draft)
 
 
+def _without_scheme(written: str) -> str:
+    """VS Code's tools also take a file's URI."""
+    if not written.startswith("file://"):
+        return written
+    path = unquote(written.removeprefix("file://"))
+    return path[1:] if path[2:3] == ":" else path  # file:///c:/work
+
+
+def _as_notebook_edit(arguments: dict[str, Any]) -> dict[str, Any]:
+    """VS Code's arguments under Claude Code's names."""
+    code = arguments.get("newCode")
+    return {
+        "edit_mode": arguments.get("editType"),
+        "cell_type": "markdown" if arguments.get("language") == "markdown" else "code",
+        "new_source": "\n".join(map(str, code)) if isinstance(code, list) else code,
+    }
+
+
 def _replace(path: Path, edit: dict[str, Any], draft: Draft) -> None:
-    old = text_in(edit, "old_string", "old_str").replace("\r\n", "\n")
-    new = text_in(edit, "new_string", "new_str")
+    old = text_in(edit, "old_string", "old_str", "oldString").replace("\r\n", "\n")
+    new = text_in(edit, "new_string", "new_str", "newString")
     text = draft.text(path)
     if text == "" == old:
         draft.write(path, new)

@@ -13,33 +13,47 @@ AGENTS = ("claude", "codex", "gemini", "cursor", "copilot")
 
 _BEFORE = ("", "pretooluse", "beforetool", "beforeshellexecution")
 # Tools' names in lower case, without underscores.
-_SHELLS = ("", "bash", "powershell", "shell", "runshellcommand", "execcommand", "runinterminal")
+_TERMINALS = ("runinterminal", "sendtoterminal", "writebash", "writepowershell")
+_INSTALLERS = ("installpythonpackages", "notebookinstallpackages")
+_SHELLS = (
+    *("", "bash", "powershell", "monitor", "shell", "runshellcommand", "execcommand"),
+    *("createandruntask", *_TERMINALS, *_INSTALLERS),
+)
 _EDITORS = (
     *("write", "edit", "multiedit", "notebookedit", "applypatch", "writefile", "replace"),
     *("create", "strreplace", "strreplaceeditor", "delete"),
+    *("createfile", "replacestringinfile", "multireplacestringinfile", "inserteditintofile"),
+    "editnotebookfile",
 )
+_UNATTENDED = ("bypassPermissions", "dontAsk")
+# Codex runs the command on "ask". Gemini CLI quits if it is headless, which its event does not say.
+_NEVER_ASK = ("codex", "gemini")
 
 
 class Event:
     def __init__(self, agent: str, payload: dict[str, Any]) -> None:
         self.agent = _sender(agent, payload)
         self.through_claude = agent == "claude" and self.agent != agent
-        moment = text_in(payload, "hook_event_name").lower()
+        # VS Code loads Copilot CLI's file, but writes and reads as Claude Code does.
+        self.reads_nested = self.through_claude or "tool_name" in payload
+        moment = text_in(payload, "hook_event_name", "hookEventName").lower()
         self.tool = text_in(payload, "tool_name", "toolName").lower().replace("_", "")
         self.arguments = _arguments(payload)
         self.is_edit = moment in _BEFORE and self.tool in _EDITORS
-        self.command = (
-            _command(self.arguments) if moment in _BEFORE and self.tool in _SHELLS else ""
+        is_command = moment in _BEFORE and self.tool in _SHELLS
+        self.command = _command(self.tool, self.arguments) if is_command else ""
+        own_folder = text_in(
+            self.arguments, "dir_path", "directory", "workdir", "working_directory", "cwd"
         )
-        self.folder = os.path.join(
-            text_in(payload, "cwd") or _workspace(payload),
-            text_in(self.arguments, "dir_path", "directory", "workdir", "working_directory", "cwd"),
-        )
+        self.folder = os.path.join(text_in(payload, "cwd") or _workspace(payload), own_folder)
+        # Codex leaves the command's folder out, and a terminal stays where the last `cd` left it.
+        hides_folder = self.agent == "codex" or self.tool in _TERMINALS
+        self.knows_folder = bool(own_folder) or not hides_folder
         if self.agent == "cursor":
             self.can_ask = moment != "pretooluse" and not self.tool and not self.through_claude
         else:
-            unattended = payload.get("permission_mode") == "bypassPermissions"
-            self.can_ask = agent in AGENTS and self.agent != "codex" and not unattended
+            unattended = payload.get("permission_mode") in _UNATTENDED
+            self.can_ask = agent in AGENTS and self.agent not in _NEVER_ASK and not unattended
 
 
 def text_in(table: dict[str, Any], *keys: str) -> str:
@@ -79,12 +93,20 @@ def _arguments(payload: dict[str, Any]) -> dict[str, Any]:
     return given if isinstance(given, dict) else {}
 
 
-def _command(arguments: dict[str, Any]) -> str:
-    if isinstance(words := arguments.get("command"), list):
-        import shlex
+def _command(tool: str, arguments: dict[str, Any]) -> str:
+    if tool in _INSTALLERS:
+        return f"pip install {_joined(arguments.get('packageList'))}"
+    if isinstance(task := arguments.get("task"), dict):
+        return f"{text_in(task, 'command')} {_joined(task.get('args'))}"
+    return text_in(arguments, "command", "cmd", "input") or _joined(arguments.get("command"))
 
-        return shlex.join(map(str, words))
-    return text_in(arguments, "command", "cmd")
+
+def _joined(words: object) -> str:
+    if not isinstance(words, list):
+        return words if isinstance(words, str) else ""
+    import shlex
+
+    return shlex.join(map(str, words))
 
 
 def _workspace(payload: dict[str, Any]) -> str:

@@ -76,7 +76,7 @@ def _is_harmless(event: Event) -> bool:
     from slopguard.agents.everyday import is_everyday
 
     try:
-        return event.tool != "powershell" and is_everyday(event.command, event.folder)
+        return not event.tool.endswith("powershell") and is_everyday(event.command, event.folder)
     except (OSError, ValueError):
         return False
 

@@ -11,6 +11,7 @@ from slopguard.collect.tree.draft import Draft, locate, real
 
 if TYPE_CHECKING:
     from slopguard.collect.installs.steps import InstallStep
+    from slopguard.readers.shell.walker import Command
 
 _UNJUDGED = (
     "This install could not be checked: the check failed or ran out of time "
@@ -27,6 +28,7 @@ def review(
     folder = locate(Path(), event.folder)
     found, draft = Ruling(), Draft()
     steps: list[InstallStep] = []
+    commands: list[Command] = []
     if event.is_edit:
         apply_tool(event.tool, event.arguments, folder, draft)
     else:
@@ -49,11 +51,13 @@ def review(
     written = [p for p in draft.named if p in draft.fragments or draft.texts[real(p)]]
     if damaged or not (steps or written):
         return
-    yield from _review_packages(steps, written, draft, folder, environ, ends, found)
+    unplaced = [] if event.knows_folder else commands
+    yield from _review_packages(steps, unplaced, written, draft, folder, environ, ends, found)
 
 
 def _review_packages(
     steps: "list[InstallStep]",
+    unplaced: "list[Command]",
     written: list[Path],
     draft: Draft,
     folder: Path,
@@ -61,7 +65,8 @@ def _review_packages(
     ends: float,
     found: Ruling,
 ) -> Iterator[Ruling]:
-    from slopguard.agents import judging
+    """`unplaced` are the commands, if they may start in another folder than the one given."""
+    from slopguard.agents import folders, judging
 
     unjudged = Ruling().add(HOLD, _UNJUDGED)
     doubts = []
@@ -69,6 +74,9 @@ def _review_packages(
         if request := judging.request_of(step.call, step.is_install, found):
             yield found.joined(unjudged)
             doubts.append(judging.judge_install(request, step.call.folder, folder, ends, found))
+    if steps and unplaced:
+        yield found.joined(unjudged if any(step.is_install for step in steps) else Ruling())
+        doubts += folders.judge_other_folders(unplaced, folder, environ, ends, found)
     yield found.joined(Ruling().add(NOTE, _UNREAD) if written else Ruling())
     for path in written:
         doubts.append(judging.judge_edit(path, draft, folder, ends, found))

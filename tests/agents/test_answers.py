@@ -37,8 +37,7 @@ def documented(agent, decision):
     if agent == "cursor":
         return {"permission": decision, "user_message": Reason(), "agent_message": Reason()}
     if agent == "gemini":
-        shown = {"systemMessage": Reason()} if decision == "ask" else {}
-        return {"decision": decision, "reason": Reason(), **shown}
+        return {"decision": decision, "reason": Reason()}
     if agent == "copilot":
         return flat
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **flat}}
@@ -60,6 +59,9 @@ def test_each_agent_is_answered_in_its_format(agent):
         assert answer(UNVERIFIED) == documented(agent, "deny") == answer("slopguard allow x")
         context = {"hookEventName": "PreToolUse", "additionalContext": Reason()}
         assert answer(WARNED) == {"hookSpecificOutput": context, "systemMessage": Reason()}
+    elif agent == "gemini":
+        assert answer(UNVERIFIED) == documented(agent, "deny") == answer("slopguard allow x")
+        assert answer(WARNED) == {"systemMessage": Reason()}
     else:
         assert answer(WARNED) == documented(agent, "ask") == answer(UNVERIFIED)
 
@@ -74,9 +76,21 @@ def test_claudes_settings_loaded_by_another_agent():
     assert respond("claude", codex) == documented("codex", "deny")
 
 
-def test_nobody_is_asked_when_prompts_are_bypassed():
-    unattended = event("claude", UNVERIFIED) | {"permission_mode": "bypassPermissions"}
-    assert "cannot ask" in reply_in(respond("claude", unattended)).reason
+@pytest.mark.parametrize("mode", ["bypassPermissions", "dontAsk"])
+def test_nobody_is_asked_when_there_are_no_prompts(mode):
+    def reply(command):
+        return reply_in(respond("claude", event("claude", command) | {"permission_mode": mode}))
+
+    assert reply(UNVERIFIED).decision == "deny"
+    assert "cannot ask" in reply(UNVERIFIED).reason
+    assert reply(WARNED).decision == "note"
+
+
+def test_other_tools_that_run_commands():
+    assert tool("Monitor", command=BLOCKED).decision == "deny"
+    assert tool("Monitor", command="tail -f log").decision == "neutral"
+    typed = event("copilot", "") | {"toolName": "write_bash", "toolArgs": {"input": BLOCKED}}
+    assert respond("copilot", typed) == documented("copilot", "deny")
 
 
 def test_the_folder_comes_from_the_event():
@@ -166,7 +180,8 @@ def test_a_malformed_event_blocks_nothing_innocent(data):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_an_install_in_a_cut_off_event_is_held(agent):
     data = json.dumps(event(agent, 'pip install "flask" requests')).encode().partition(b"uests")[0]
-    assert respond(agent, data) == documented(agent, "deny" if agent == "codex" else "ask")
+    decision = "deny" if agent in ("codex", "gemini") else "ask"
+    assert respond(agent, data) == documented(agent, decision)
 
 
 def start(agent, data, seconds="10"):

@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,54 @@ def test_a_file_that_cannot_be_merged_is_left_alone(text, capsys):
     assert run(["init", "--agent", "claude"]) == 2
     assert CLAUDE.read_text() == text
     assert "settings.json" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("agent", "variable", "place"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR", "settings.json"),
+        ("codex", "CODEX_HOME", "hooks.json"),
+        ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("copilot", "COPILOT_HOME", "hooks/slopguard.json"),
+    ],
+)
+def test_an_agents_home_can_be_moved(agent, variable, place, home, monkeypatch):
+    monkeypatch.setenv(variable, str(home / "moved"))
+    assert run(["init", "--agent", agent, "--user"]) == 0
+    assert json.loads((home / "moved" / place).read_text()) == template(agent)
+
+
+@pytest.mark.parametrize(
+    ("flags", "path"),
+    [(["--agent", "claude"], str(CLAUDE)), ([], "slopguard.toml"), ([], ".pre-commit-config.yaml")],
+)
+def test_a_file_that_git_ignores_is_pointed_out(flags, path, capsys):
+    def is_pointed_out():
+        assert run(["init", *flags]) == 0
+        return f"git ignores {path}" in capsys.readouterr().out
+
+    subprocess.run(["git", "init", "-q"], check=True)
+    write({".gitignore": path.partition("/")[0]})
+    assert is_pointed_out()
+    assert is_pointed_out()  # The file is now kept, not written.
+    subprocess.run(["git", "add", "--force", path], check=True)
+    assert not is_pointed_out()
+
+
+def test_an_earlier_releases_matcher_is_widened_but_not_the_users_own():
+    current = (TEMPLATES / "claude.json").read_text()
+    own = current.replace("PowerShell|Monitor|", "")
+    for before, after in (current.replace("Monitor|", ""), current), (own, own):
+        write({CLAUDE: before})
+        assert run(["init", "--agent", "claude"]) == 0
+        assert CLAUDE.read_text() == after
+
+
+@pytest.mark.parametrize("agent", ["codex", "copilot"])
+def test_a_projects_hook_needs_a_trusted_folder(agent, capsys):
+    for flags, is_told in ([], True), (["--user"], False):
+        assert run(["init", "--agent", agent, *flags]) == 0
+        assert ("trust this folder" in capsys.readouterr().out) == is_told
 
 
 def test_bad_usage():

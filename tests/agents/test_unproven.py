@@ -10,7 +10,7 @@ from slopguard import api
 from slopguard.agents import unproven
 from slopguard.agents.hook import Run
 from slopguard.cli.main import run as run_here
-from tests.agents.hooking import event_for, shell, tool, write
+from tests.agents.hooking import event_for, reply_in, respond, shell, tool, write
 from tests.support.commands import git
 
 NAME = "zq-patient"
@@ -52,6 +52,9 @@ def test_an_install_a_requirement_and_an_import_are_asked_about():
 def test_an_agent_that_cannot_ask_is_warned():
     reply = shell(INSTALL, "codex")
     assert (reply.decision, QUESTION in reply.reason) == ("note", True)
+    event = event_for("Bash", {"command": INSTALL})
+    assert reply_in(respond("claude", event | {"permission_mode": "dontAsk"})) == reply
+    assert respond("gemini", event) == {"systemMessage": reply.reason}
 
 
 def test_a_vouch_or_an_approval_leaves_no_question(index):

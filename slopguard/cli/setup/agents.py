@@ -23,10 +23,13 @@ _CURSOR_COMMANDS = (
     rf"{_ANY_INSTALLER}|slopguard|SLOPGUARD|commit|no-verify|hooks"
     r"|requirements|import |\.toml|\.cursor|\.claude|>>|\b(rm|mv|cp|sed|tee|patch|apply)\b"
 )
+_CLAUDE_TOOLS = "Bash|PowerShell|Monitor|Write|Edit|MultiEdit|NotebookEdit"
+# Earlier releases wrote these. Any other matcher is the user's own, and stays.
+_NEWER_MATCHERS = {"Bash|PowerShell|Write|Edit|MultiEdit|NotebookEdit": _CLAUDE_TOOLS}
 _PLACES = {
     "claude": (".claude", ".claude", "CLAUDE_CONFIG_DIR", "settings.json"),
     "codex": (".codex", ".codex", "CODEX_HOME", "hooks.json"),
-    "gemini": (".gemini", ".gemini", "", "settings.json"),
+    "gemini": (".gemini", ".gemini", "GEMINI_CLI_HOME", "settings.json"),
     "cursor": (".cursor", ".cursor", "", "hooks.json"),
     "copilot": (".github", ".copilot", "COPILOT_HOME", "hooks/slopguard.json"),
 }
@@ -48,7 +51,7 @@ def template(agent: str) -> dict[str, Any]:
         }
         return {"version": 1, "hooks": hooks}
     event, matcher, timeout = {
-        "claude": ("PreToolUse", "Bash|PowerShell|Write|Edit|MultiEdit|NotebookEdit", _SECONDS),
+        "claude": ("PreToolUse", _CLAUDE_TOOLS, _SECONDS),
         "codex": ("PreToolUse", "Bash|apply_patch", _SECONDS),
         "gemini": ("BeforeTool", "run_shell_command|write_file|replace", _SECONDS * 1000),
     }[agent]
@@ -61,7 +64,10 @@ def settings_path(agent: str, root: Path | None) -> Path:
     in_project, in_home, variable, name = _PLACES[agent]
     if root is not None:
         return root / in_project / name
-    return Path(os.environ.get(variable) or home_dir() / in_home).absolute() / name
+    if not (moved := os.environ.get(variable)):
+        return home_dir().absolute() / in_home / name
+    # Gemini's variable stands for the home folder; the others, for the agent's folder in it.
+    return Path(moved, in_home if agent == "gemini" else "", name).absolute()
 
 
 def add_agent_hook(agent: str, user: bool, job: Job) -> None:
@@ -82,6 +88,10 @@ def add_agent_hook(agent: str, user: bool, job: Job) -> None:
         job.change(path, after)
         if agent == "codex":
             job.show("to do: trust the new hook with /hooks in Codex")
+    if not user:
+        job.warn_if_ignored(path)
+        if agent in ("codex", "copilot"):
+            job.show(f"to do: trust this folder in {agent.title()}, or it will not load the hook")
     if '"disableAllHooks"' in after and json.loads(after.lstrip("\ufeff")).get("disableAllHooks"):
         job.show(f"to do: disableAllHooks in {display(path)} keeps the hook from running")
     if not shutil.which("slopguard"):
@@ -103,14 +113,24 @@ def merged(text: str, agent: str) -> str:
         present = document.setdefault("hooks", {}).setdefault(event, [])
         if not isinstance(present, list):
             raise ValueError(f"hooks.{event} must be a list")
-        if not re.search(rf"slopguard(?:\.exe)?[\\\"']* hook {agent}\b", json.dumps(present)):
+        ours = [each for each in present if _runs_hook(each, agent)]
+        if not ours:
             present += entries
             changed = True
+        for entry in ours:
+            matcher = entry.get("matcher") if isinstance(entry, dict) else None
+            if newer := _NEWER_MATCHERS.get(str(matcher)):
+                entry["matcher"] = newer
+                changed = True
     if not changed:
         return text
     indented = re.search(r'\n([ \t]++)"', body)
     written = json.dumps(document, indent=indented[1] if indented else 2, ensure_ascii=False)
     return text[: len(text) - len(body)] + f"{written}\n".replace("\n", line_end(text))
+
+
+def _runs_hook(entry: object, agent: str) -> bool:
+    return bool(re.search(rf"slopguard(?:\.exe)?[\\\"']* hook {agent}\b", json.dumps(entry)))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

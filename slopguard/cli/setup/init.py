@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from slopguard.cli.setup import hooks
 from slopguard.cli.setup.files import read_text, write_text
+from slopguard.collect.tree.git import read_git
 from slopguard.core.errors import EXIT_OK, EXIT_UNVERIFIED, EXIT_USAGE, UsageError
 from slopguard.evidence.feeds.listings import Listings
 from slopguard.store.config.files import FILE_NAME, display, find_project_file, is_inside
@@ -45,6 +46,14 @@ class Job(NamedTuple):
             if not row.startswith("@@"):
                 self.show(f"  {row}")
 
+    def warn_if_ignored(self, path: Path) -> None:
+        # check-ignore refuses the literal mode that read_git sets.
+        if read_git(self.root, "--no-literal-pathspecs", "check-ignore", "--", str(path)):
+            self.show(
+                f"to do: git ignores {display(path)}, so your team will not get it; "
+                "add it with `git add --force`"
+            )
+
 
 class NotUpdated(UsageError):
     """A source of data could not be fetched."""
@@ -60,6 +69,7 @@ def add_settings(job: Job) -> None:
         job.show(f"kept {display(job.root / FILE_NAME)}")
     else:
         job.change(job.root / FILE_NAME, _SETTINGS)
+    job.warn_if_ignored(found.path if found else job.root / FILE_NAME)
 
 
 def add_hook_entry(job: Job) -> None:
@@ -72,6 +82,7 @@ def add_hook_entry(job: Job) -> None:
         job.show(f"kept the entry in {display(path)}")
     else:
         job.change(path, hooks.with_entry(text, hooks.new_entry()))
+    job.warn_if_ignored(path)
 
 
 def activate_hook(job: Job) -> None:
