@@ -10,7 +10,7 @@ from pathlib import Path
 
 from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.project import Document, ProjectTree
-from slopguard.collect.tree.recognition import format_of_file
+from slopguard.collect.tree.recognition import format_in, format_of_file
 from slopguard.collect.tree.walk import ListedFile
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Problem
@@ -144,13 +144,20 @@ def _load_manifests(sources: list[ListedFile], tree: ProjectTree) -> None:
                 tree.load(source)
 
 
+def _is_guessed(source: ListedFile) -> bool:
+    """Only its content says whether it holds requirements."""
+    if source.format == "requirements":
+        return format_in(source.path.parent, source.path.name) is None
+    return source.format in (None, "notes")
+
+
 def _read_sources(sources: list[ListedFile], named: set[ListedFile], selection: Selection) -> None:
     included: set[Path] = set()
     sources = list({(str(source.path), source.format): source for source in sources}.values())
     selection.tree.readings.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
-    # Doubtful files come last: one that is also included is known to hold requirements.
-    for source in sorted(sources, key=lambda source: source.format in (None, "notes")):
-        if source.format in (None, "notes") and source.path in included:
+    # Guesses come last: a file that is also included is read as its includer has it read.
+    for source in sorted(sources, key=_is_guessed):
+        if _is_guessed(source) and source.path in included:
             continue
         try:
             document = selection.tree.load(source)
