@@ -20,6 +20,8 @@ where which while will with within without won work worked works would you your 
 SENTENCE_WORDS = frozenset(_SENTENCE.split())
 
 _NONSENSE = ("foo", "bar", "baz", "foobar", "spam", "eggs", "example")
+# As in `mkdocs-foo-plugin`. The others are words of real names too, such as `progress-bar`.
+_NONSENSE_PARTS = frozenset(("foo", "baz", "foobar"))
 _THING = r"(?:package|pkg|library|lib|module|project|dependency|dep|plugin|tool|app|extension)s?"
 _OWNER = r"(?:your|my|some|the|this|that|another|other|any|a|new|example|sample|desired|missing)"
 _PACKAGE = re.compile(
@@ -36,7 +38,9 @@ _MODULE = re.compile(
 
 
 def is_placeholder(name: str, *, documentation: bool = False) -> bool:
-    return _PACKAGE.fullmatch(name) is not None or (documentation and name in _NONSENSE)
+    if documentation and (name in _NONSENSE or not _NONSENSE_PARTS.isdisjoint(name.split("-"))):
+        return True
+    return _PACKAGE.fullmatch(name) is not None
 
 
 def is_placeholder_module(module: str) -> bool:

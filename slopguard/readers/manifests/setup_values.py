@@ -171,6 +171,9 @@ class Evaluator:
                 return self._fill(node, left, fillers, given)
             case ast.Add() if _is_string(left) and _is_string(right):
                 return self._join(node, [left, right])
+            # Only a string can be added to one, even if it is a list's item in a loop.
+            case ast.Add() if _is_literal(node.left) or _is_literal(node.right):
+                return self._join(node, [left, right])
             case ast.Sub() | ast.Mult():
                 return left
         return _listed(left + right)
@@ -288,6 +291,10 @@ def _listed(values: Iterable[Value]) -> list[Value]:
 
 def _files(values: Iterable[Value]) -> list[Value]:
     return [value._replace(kind="file", listed=True) for value in values]
+
+
+def _is_literal(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
 def _is_string(values: list[Value]) -> bool:

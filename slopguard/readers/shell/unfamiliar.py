@@ -6,6 +6,7 @@ run its arguments, except those that are known to take them as text, files or pa
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from slopguard.core.installers import ANY_PROGRAM, PROGRAMS
 from slopguard.readers.shell import invocation, wrappers
@@ -34,7 +35,8 @@ _TALKS = re.compile(
 _RUNS = re.compile(r"run|exec|retry|eval|with|and")
 _SENTENCE_START = re.compile(r"[A-Z][a-z]*+,?|.*:")
 _NAMES_INSTALLER = re.compile(ANY_PROGRAM, re.IGNORECASE)
-_FURTHEST = 200
+# These keep the work on an absurd line linear.
+_FURTHEST, _LOOKAHEAD, _MAX_CANDIDATES = 200, 32, 8
 
 
 def command_within(name: str, words: Sequence[Token], prose: bool) -> wrappers.Inner | None:
@@ -44,8 +46,10 @@ def command_within(name: str, words: Sequence[Token], prose: bool) -> wrappers.I
         return None
     if find_installer(words):
         return None
-    for position in range(1, len(texts)):
-        if _starts_command(words[position:]) and _may_run(texts[:position], prose):
+    rests = ((at, words[at : at + _LOOKAHEAD]) for at in range(1, len(texts)))
+    candidates = ((at, rest) for at, rest in rests if _names_runner(rest))
+    for position, rest in islice(candidates, _MAX_CANDIDATES):
+        if _starts_command(rest) and _may_run(texts[:position], prose):
             # Such as `docker run -e PIP_INDEX_URL=...`.
             settings = [w for w in words[1:position] if w.text.partition("=")[0] in VARIABLES]
             return wrappers.Inner([*settings, *words[position:]])
@@ -71,14 +75,19 @@ def _may_run(before: list[str], prose: bool) -> bool:
     return not (prose and any(is_english(text) for text in before if text != "a"))
 
 
+def _names_runner(words: Sequence[Token]) -> bool:
+    first = words[0].text
+    if first.startswith("-") or "=" in first:
+        return False
+    return program_name(first) in wrappers.SHELLS or find_installer(words) is not None
+
+
 def _starts_command(words: Sequence[Token]) -> bool:
     """An installer with a subcommand that may fetch, or a shell with a script."""
-    if words[0].text.startswith("-") or "=" in words[0].text:
-        return False
     started = find_installer(words)
     if started is None:
         name = program_name(words[0].text)
-        return name in wrappers.SHELLS and bool(wrappers.script_of(name, words, None, "posix"))
+        return wrappers.script_of(name, words, None, "posix") is not None
     name, args = started
     if name == "pip":
         return parse_argv(words) is not None

@@ -21,6 +21,20 @@ def test_a_conda_package_provides_its_import(path, package, module):
 
 
 @pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("envs/train.yml", "channels: [conda-forge]\ndependencies:\n  - zzchem\n"),
+        ("requirements.txt", "zzchem=1.9=py311_0\nzlib=1.3=h0_1\n"),
+        ("pixi.toml", '[feature.lab.dependencies]\nzzchem = "*"\n'),
+        ("pyproject.toml", '[tool.pixi.dependencies]\nzzchem = "*"\n'),
+        ("conda-lock.yml", "version: 1\npackage:\n- name: zzchem\n  manager: conda\n"),
+    ],
+)
+def test_so_does_one_in_any_other_file_of_condas(path, text):
+    assert set(resolve("import zzchem, zzinvented", {path: text})) == {"zzinvented"}
+
+
+@pytest.mark.parametrize(
     ("code", "is_optional"),
     [
         ("pytest.importorskip('zzextra')\nimport zzextra.tools", True),

@@ -106,6 +106,12 @@ def test_a_piped_file_is_read_by_a_scan_and_asked_about_by_the_hook(index):
     assert shell(text).decision == "ask"
 
 
+def test_a_nonsense_word_marks_a_placeholder_in_documentation_only():
+    command = "pip install mkdocs-foo-plugin progress-bar food"
+    assert scanned("README.md", f"```sh\n{command}\n```\n") == ["progress-bar", "food"]
+    assert scanned("setup.sh", command) == ["mkdocs-foo-plugin", "progress-bar", "food"]
+
+
 def test_a_sentence_in_a_fence_is_no_wrapper():
     assert find_installs("if the build breaks the pip install step retries", prose=True) == []
 
