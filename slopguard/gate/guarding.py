@@ -20,7 +20,7 @@ from slopguard.core.programs import pass_through
 from slopguard.core.safety import redact
 from slopguard.core.settings import ROOT_VARIABLE, Settings
 from slopguard.evidence.index.network import Network
-from slopguard.gate import child
+from slopguard.gate import child, patience
 from slopguard.gate.admission import REFUSED, Admission, review
 from slopguard.gate.authority import Authority
 from slopguard.gate.backup import Backup
@@ -66,6 +66,7 @@ def _attempt(
     request, admission, code = plan.request, None, None
     project = Path(outer) if outer else request.project or call.folder
     settings = settings_for(project, () if outer else [call.folder, *request.folders])
+    settings = replace(settings, timeout=max(settings.timeout, plan.patience))
     os.environ.update(plan.lookup_variables)
     threading.Thread(target=_load_authorities, args=(plan.network,)).start()
     with Session(settings, installing=True) as session:
@@ -84,7 +85,7 @@ def _attempt(
                 return EXIT_UNVERIFIED
             holds = Holds(session, settings, plan)
             admission = Admission(session, request, ledger, holds)
-            with Backup(plan.restorable, dialogue.say) as backup:
+            with Backup(plan.restorable, dialogue.say, plan.edited_names) as backup:
                 environ = {**call.environ, ROOT_VARIABLE: str(project)}
                 code = _run_behind_proxy(
                     plan, admission, holds, environ, dialogue, authority, settings
@@ -158,7 +159,7 @@ def _run_behind_proxy(
 ) -> int:
     relay = Relay(
         admission,
-        Upstream(plan.network),
+        Upstream(plan.network, plan.patience or None),
         files_keep=plan.evicts_downloads,
         stores_all=plan.resolves_offline,
         stamps_files=plan.takes_any_tag,
@@ -191,6 +192,7 @@ def _run_behind_proxy(
             bundle = Path(folder, "bundle.pem")
             bundle.write_bytes(b"\n".join([authority.certificate, *_roots(plan.network)]))
             environ = child.environment(original, proxy.url, bundle)
+            environ = child.overlaid(environ, patience.variables(plan.patience))
             code = run_with_retries(run_steps, holds, plan, stopped, dialogue.say)
             for remark in () if admission.has_refused else plan.remarks(code):
                 dialogue.say(remark)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -11,11 +12,24 @@ from typing import NamedTuple, Protocol
 
 from slopguard.collect.installs.call import Call
 from slopguard.collect.installs.request import Request
-from slopguard.core.model import Name
+from slopguard.core.filenames import is_archive
+from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import Network
 from slopguard.gate.survey import Survey
 
 REMOVE_TOGETHER = "locking again needs what remains: remove every blocked project in one command"
+_BY_NAME = re.compile(r"(\w[\w.-]*)(?:\s*[\[<>=!~^@;(].*)?")
+
+
+def all_named(operands: Iterable[str]) -> set[Name] | None:
+    """The projects, unless one is given by a path or an address, which need not tell its name."""
+    names = set()
+    for operand in operands:
+        found = _BY_NAME.fullmatch(operand)
+        if found is None or is_archive(found[1]) or Path(operand).is_dir():
+            return None
+        names.add(normalise(found[1]))
+    return names or None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +59,11 @@ class Plan(ABC):
     lookup_variables: Mapping[str, str] = {}
     """Variables that make slopguard's own look-ups follow the command's network flags."""
     restorable: tuple[Path, ...] = ()
-    """Files that are put back, or removed if new, after a refusal or an interruption."""
+    """Files that the command may write. That is undone after a refusal or an interruption."""
+    edited_names: Set[Name] | None = None
+    """All the projects that it adds to a manifest or removes from one, if they are known."""
+    patience = 0.0
+    """The seconds of silence that the installer would allow an index."""
     cache: Path | None = None
     """The guarded cache. A ledger of what is admitted to it is kept beside it."""
     evicts_downloads = False

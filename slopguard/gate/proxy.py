@@ -9,13 +9,14 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import h11
 
 from slopguard.gate.authority import Authority
+from slopguard.gate.connections import Connections
 
 Headers = list[tuple[bytes, bytes]]
 _CHUNK = 1 << 16
@@ -61,79 +62,79 @@ class Proxy:
         self._authority = authority
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._lock = threading.Lock()
-        self._closed = False
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
         credentials = f"slopguard:{secrets.token_hex(16)}"
         self._authorization = b"Basic " + base64.b64encode(credentials.encode())
-        self.url = f"http://{credentials}@127.0.0.1:{self._listener.getsockname()[1]}"
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._connections = Connections(
+            lambda client: _Channel(client, self._serve), self.failures.append
+        )
+        self.url = f"http://{credentials}@127.0.0.1:{self._connections.port}"
 
     def close(self) -> None:
-        self._closed = True
-        with suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+        self._connections.close()
 
-    def _accept(self) -> None:
-        while not self._closed:
-            try:
-                client, _ = self._listener.accept()
-            except ConnectionError:
-                continue
-            except OSError as error:
-                if not self._closed:
-                    self.failures.append(error)
-                    self.close()
-                return
-            threading.Thread(target=self._serve, args=(client,), daemon=True).start()
-
-    def _serve(self, client: socket.socket) -> None:
-        channel = _Channel(client)
+    def _serve(self, channel: _Channel) -> bool:
         try:
-            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._converse(channel)
+            channel.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while self._exchange(channel):
+                if not channel.has_unread():
+                    return True
         except (OSError, h11.RemoteProtocolError, BrokenReplyError):
             pass  # The installer sees the connection drop, as it would without a proxy.
         except Exception as error:
             self.failures.append(error)
-        finally:
-            channel.socket.close()
+        return False
 
-    def _converse(self, channel: _Channel) -> None:
-        origin = ""
-        while (head := channel.next_request()) and not self._closed:
-            target = head.target.decode("latin-1")
-            headers = list(head.headers.raw_items())
-            offered = dict(head.headers).get(b"proxy-authorization", b"")
-            if not origin and not hmac.compare_digest(offered, self._authorization):
-                challenge = (b"Proxy-Authenticate", b'Basic realm="slopguard"')
-                channel.send(plain_reply(407, "This proxy serves one install", challenge))
-            elif head.method == b"CONNECT" and not origin:
-                origin = f"https://{target.removesuffix(':443')}"
-                channel.start_tls(self._context_for(urlsplit(origin).hostname or ""))
-                continue
-            elif not target.startswith("/" if origin else ("http://", "https://")):
-                channel.send(plain_reply(400, "Not a request that a proxy can forward"))
-            else:
-                request = Request(head.method.decode(), origin + target, headers, channel.body())
-                with self._answer(request) as reply:
-                    channel.send(reply, with_body=head.method != b"HEAD")
-            if not channel.recycle():
-                return
+    def _exchange(self, channel: _Channel) -> bool:
+        """One request and its reply. True if another may follow."""
+        head, origin = channel.next_request(), channel.origin
+        if head is None or self._connections.closed:
+            return False
+        target = head.target.decode("latin-1")
+        headers = list(head.headers.raw_items())
+        offered = dict(head.headers).get(b"proxy-authorization", b"")
+        if not origin and not hmac.compare_digest(offered, self._authorization):
+            challenge = (b"Proxy-Authenticate", b'Basic realm="slopguard"')
+            channel.send(plain_reply(407, "This proxy serves one install", challenge))
+        elif head.method == b"CONNECT" and not origin:
+            channel.origin = f"https://{target.removesuffix(':443')}"
+            channel.start_tls(self._context_for(urlsplit(channel.origin).hostname or ""))
+            return True
+        elif not target.startswith("/" if origin else ("http://", "https://")):
+            channel.send(plain_reply(400, "Not a request that a proxy can forward"))
+        else:
+            request = Request(head.method.decode(), origin + target, headers, channel.body())
+            with self._answer(request) as reply:
+                channel.send(reply, with_body=head.method != b"HEAD")
+        return channel.recycle()
 
     def _context_for(self, host: str) -> ssl.SSLContext:
         with self._lock:
             if host not in self._contexts:
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                self._authority.configure(context, host)
+                try:
+                    self._authority.configure(context, host)
+                except OSError as error:  # Such as a full disk, which is no dropped connection.
+                    self.failures.append(error)
+                    raise
                 self._contexts[host] = context
             return self._contexts[host]
 
 
 class _Channel:
-    def __init__(self, client: socket.socket) -> None:
+    def __init__(self, client: socket.socket, serve: Callable[[_Channel], bool]) -> None:
         self.socket = client
+        self.origin = ""
+        """Where its tunnel leads, once it has one."""
+        self._serve = serve
         self._http = h11.Connection(h11.SERVER)
+
+    def serve(self) -> bool:
+        return self._serve(self)
+
+    def has_unread(self) -> bool:
+        """Whether bytes have left the socket already, so that waiting on it would miss them."""
+        decrypted = isinstance(self.socket, ssl.SSLSocket) and self.socket.pending()
+        return bool(decrypted or self._http.trailing_data[0])
 
     def next_request(self) -> h11.Request | None:
         event = self._next_event()

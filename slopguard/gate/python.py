@@ -1,17 +1,22 @@
-"""`python -m pip` as a `Launcher`. Any other use of python fetches nothing."""
+"""`python -m INSTALLER` as a `Launcher`. Any other use of python fetches nothing."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from slopguard.core.errors import UsageError
+from slopguard.core.installers import GUARDED, LAUNCHERS
 from slopguard.core.programs import find_program
-from slopguard.gate import pip
 
 if TYPE_CHECKING:
     from slopguard.collect.installs.call import Call
-    from slopguard.gate.installer import Plan
+    from slopguard.gate.installer import Launcher, Plan
+
+_MODULES = {each.name + ending: each.name for each in GUARDED for ending in ("", ".__main__")}
+_MODULES |= {"poetry.console.application": "poetry", "pipx.main": "pipx"}
 
 
 def locate(name: str, environ: Mapping[str, str]) -> list[str]:
@@ -22,36 +27,46 @@ def locate(name: str, environ: Mapping[str, str]) -> list[str]:
 
 
 def fetches(name: str, args: Sequence[str]) -> bool:
-    start = _pip_starts(args)
-    return start is not None and pip.fetches("pip", args[start:])
+    module, start = _module_run(args)
+    installer = _MODULES.get(module)
+    return installer is not None and _launcher(installer).fetches(installer, args[start:])
 
 
 def plan(program: Sequence[str], call: Call) -> Plan:
-    start = _pip_starts(call.args)
-    assert start is not None
-    made = pip.plan(
-        [*program, *call.args[:start]], call._replace(name="pip", args=call.args[start:])
+    module, start = _module_run(call.args)
+    installer, environ = _MODULES[module], call.environ
+    prefix = os.path.dirname(os.path.dirname(program[0]))
+    if installer == "uv" and os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
+        environ = {"VIRTUAL_ENV": prefix, **environ}  # As uv's module does before it starts uv.
+    made = _launcher(installer).plan(
+        [*program, *call.args[:start]],
+        call._replace(name=installer, args=call.args[start:], environ=environ),
     )
-    # A name that the user corrects is replaced in the whole command line, not in pip's part.
+    # A name that the user corrects is replaced in the whole command line, not in this part.
     for positions in made.request.arguments.values():
         positions[:] = [start + position for position in positions]
     return made
 
 
-def _pip_starts(args: Sequence[str]) -> int | None:
-    """Where pip's own arguments begin, if pip is the module that python would run."""
+def _launcher(installer: str) -> Launcher:
+    launcher: Launcher = import_module(LAUNCHERS[installer])
+    return launcher
+
+
+def _module_run(args: Sequence[str]) -> tuple[str, int]:
+    """The module that python would run, if any, and where that module's arguments begin."""
     words = enumerate(args, 1)
     for after, word in words:
         if word == "--check-hash-based-pycs":
             next(words, None)
             continue
         if word == "-" or word.startswith("--") or not word.startswith("-"):
-            return None
+            break
         letters = word[1:]
         place = next((i for i, letter in enumerate(letters) if letter in "cmWX"), None)
         if place is None:
             continue
         end, value = (after, letters[place + 1 :]) if letters[place + 1 :] else next(words, (0, ""))
         if letters[place] in "cm":
-            return end if letters[place] == "m" and value in ("pip", "pip.__main__") else None
-    return None
+            return (value, end) if letters[place] == "m" else ("", 0)
+    return "", 0

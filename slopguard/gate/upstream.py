@@ -22,8 +22,8 @@ from slopguard.gate.proxy import BrokenReplyError, Headers, Request, header
 if TYPE_CHECKING:
     import httpcore
 
-# The installer's own time limits apply to reading: it hangs up when it has waited enough.
-_TIMEOUTS = {"connect": 30}
+_CONNECT_SECONDS = 30
+_INSTALLERS = (b"pip/", b"uv/", b"poetry/", b"pdm/")
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -62,8 +62,9 @@ class Response:
 
 
 class Upstream:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, network: Network, patience: float | None = None) -> None:
+        """`patience` is the silence that the installer would allow, were it unguarded."""
+        self._network, self._patience = network, patience
         self._lock = threading.Lock()
         self._pools: dict[tuple[str, str, int], httpcore.ConnectionPool] = {}
 
@@ -90,7 +91,7 @@ class Upstream:
             url,
             headers=headers,
             content=request.body if has_body else None,
-            extensions={"timeout": _TIMEOUTS},
+            extensions={"timeout": self._timeouts(request)},
         )
         started = time.monotonic()
         try:
@@ -101,6 +102,15 @@ class Upstream:
             raise
         log.request(request.method, request.url, response.status, started)
         return response
+
+    def _timeouts(self, request: Request) -> dict[str, float | None]:
+        # An upload, or a build's own download, keeps its own limit: it hangs up when it is time.
+        by_installer = header(request.headers, b"user-agent").lower().startswith(_INSTALLERS)
+        limited = by_installer and request.method in ("GET", "HEAD")
+        return {
+            "connect": max(_CONNECT_SECONDS, self._patience or 0),
+            "read": self._patience if limited else None,
+        }
 
     def _pool(self, scheme: str, host: str, port: int) -> httpcore.ConnectionPool:
         import httpcore

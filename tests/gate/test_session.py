@@ -183,7 +183,7 @@ def test_the_last_word_does_not_claim_too_much(index, pip):
 def test_files_are_put_back_after_an_interruption(tmp_path):
     manifest, lock = tmp_path / "pyproject.toml", tmp_path / "uv.lock"
     manifest.write_text("before")
-    with pytest.raises(KeyboardInterrupt), Backup([manifest, lock], pytest.fail):
+    with pytest.raises(KeyboardInterrupt), Backup([manifest, lock], print):
         manifest.write_text("after")
         lock.write_text("new")
         raise KeyboardInterrupt

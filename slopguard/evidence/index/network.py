@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ from slopguard.store.paths import home_dir
 if TYPE_CHECKING:
     import ssl
 
-_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ def load_network(options: Mapping[str, str] | None = None) -> Network:
         options = pip_options()
     # As in pip, its own proxy setting replaces the environment's, exemptions included.
     proxies = {"all": options["proxy"]} if options.get("proxy") else _system_proxies()
-    bundles = (options.get("cert"), *map(os.environ.get, _CA_VARIABLES))
+    bundles = (options.get("cert"), *map(os.environ.get, _CA_VARIABLES), *_ca_folders())
     client_cert = options.get("client-cert") or os.environ.get("SSL_CLIENT_CERT")
     trusted = f"{options.get('trusted-host', '')} {os.environ.get('UV_INSECURE_HOST', '')}"
     return Network(
@@ -62,6 +63,12 @@ def load_network(options: Mapping[str, str] | None = None) -> Network:
         client_cert=os.path.expanduser(client_cert) if client_cert else None,
         trusted_hosts=tuple(trusted.split()),
     )
+
+
+def _ca_folders() -> list[str]:
+    """A list like PATH. As in OpenSSL, a folder that is not there is passed over."""
+    listed = os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)
+    return [folder for folder in listed if os.path.exists(os.path.expanduser(folder))]
 
 
 def _system_proxies() -> dict[str, str]:
@@ -106,6 +113,14 @@ def _exempts(entry: str, host: str, port: int) -> bool:
     return bool(domain) and only_port in (None, port) and f".{host}".endswith(f".{domain}")
 
 
+def _unhashed_certificates(folder: str) -> list[str]:
+    """OpenSSL finds only those that `openssl rehash` has linked, but uv reads every file."""
+    names = os.listdir(folder)
+    if any(name.endswith(".0") for name in names):
+        return []
+    return [os.path.join(folder, name) for name in names]
+
+
 @cache
 def _ssl_context(verify: bool, bundles: tuple[str, ...], client_cert: str | None) -> ssl.SSLContext:
     import ssl
@@ -127,6 +142,9 @@ def _ssl_context(verify: bool, bundles: tuple[str, ...], client_cert: str | None
         for path in bundles if verify else ():
             if os.path.isdir(path):
                 context.load_verify_locations(capath=path)
+                for file in _unhashed_certificates(path):
+                    with suppress(OSError):  # The folder may hold keys and notes too.
+                        context.load_verify_locations(cafile=file)
             else:
                 context.load_verify_locations(cafile=path)
         if path := client_cert:

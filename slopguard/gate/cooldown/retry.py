@@ -43,7 +43,7 @@ def run_with_retries(
         return run(capture)
 
     while True:
-        with Backup(plan.restorable, say) as backup:
+        with Backup(plan.restorable, say, plan.edited_names) as backup:
             code = from_the_start(None)
             released = holds.release_needed() if may_retry(code) else []
             if not released and may_retry(code) and holds.suspects():

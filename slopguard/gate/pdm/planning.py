@@ -12,7 +12,8 @@ from slopguard.collect.installs.pdm_project import Project, is_on
 from slopguard.collect.installs.requested import requested
 from slopguard.collect.installs.selection import names_in
 from slopguard.evidence.index.network import load_network
-from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
+from slopguard.gate import patience
+from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step, all_named
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import (
     Deferred,
@@ -25,6 +26,9 @@ from slopguard.gate.managed.planning import (
 )
 from slopguard.gate.pdm.commands import is_run, starts_installer
 from slopguard.gate.survey import Survey, take_survey
+from slopguard.store.installer_config import pip_options
+
+_LEAVE_MANIFEST = {"install", "sync", "lock", "build", "publish", "show", "list", "export"}
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:
@@ -41,18 +45,25 @@ class PdmPlan(ManagedPlan):
         self._argv, self._project = [*program, *call.args], project
         command = project.command
         self.advice = REMOVE_TOGETHER if command.subcommand == "remove" else ""
+        self.patience = patience.seconds(project.setting("request_timeout"), default=15)
         if is_on(project.setting("use_uv")):
+            self.patience = max(self.patience, patience.of_uv(call.environ))
             refuse_uv_proxies(call, project.root)
         if command.subcommand.startswith("self"):
             refuse_pip_arguments(project.option("pip-args").split(), "--pip-args")
             self.network = load_network()
+            self.patience = max(self.patience, patience.of_pip(pip_options(environ=call.environ)))
         else:
             self.network = network_without_pip(self._unverified_sources())
         if is_run(command):
             last = command.program and "post_run" not in project.tasks and command.program.text
             self.handover = Handover("pdm", project.environ, last or None)
+        elif command.subcommand in _LEAVE_MANIFEST:
+            self.restorable = tuple(project.locks)
         else:
             self.restorable = (project.manifest, *project.locks)
+        if command.subcommand in ("add", "remove") and not command.has("editable"):
+            self.edited_names = all_named(word.text for word in command.operands)
         self.request = requested(call)
 
     def steps(self, proxy: str, bundle: Path) -> Iterator[Step]:

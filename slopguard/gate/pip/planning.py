@@ -11,6 +11,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.filenames import claims_of
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import load_network
+from slopguard.gate import patience
 from slopguard.gate.installer import CachedRelease, Plan, Step
 from slopguard.gate.survey import Survey, interpreter_of, take_survey
 from slopguard.readers.shell.pip import parse
@@ -39,6 +40,7 @@ class PipPlan(Plan):
 
         options = configured | flags | {"trusted-host": " ".join(self.request.trusted_hosts)}
         self._options = options
+        self.patience = patience.of_pip(flags, configured)
         self.network = load_network(options)
         direct = command.has("no-proxy-env") or _is_on(configured.get("no-proxy-env", ""))
         if flags.get("proxy") == "" or (direct and not options.get("proxy")):
@@ -82,6 +84,7 @@ class PipPlan(Plan):
         # Flags beat the user's and survive --isolated; variables reach the pips that builds start.
         cache = "--no-cache-dir" if self._uncached else f"--cache-dir={self._cache}"
         flags = [f"--proxy={proxy}", f"--cert={bundle}", cache]
+        flags.append(f"--timeout={patience.behind_gate(self.patience)}")
         end = self._command.options_end
         variables = {
             "PIP_PROXY": proxy,

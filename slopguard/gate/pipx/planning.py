@@ -17,6 +17,7 @@ from slopguard.collect.installs.selection import names_in
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.evidence.index.network import load_network
+from slopguard.gate import patience
 from slopguard.gate.installer import CachedRelease, Step
 from slopguard.gate.managed.handover import Handover
 from slopguard.gate.managed.planning import ManagedPlan, refuse_pip_arguments, refuse_uv_proxies
@@ -54,6 +55,8 @@ class PipxPlan(ManagedPlan):
         hosts = [word.text for word in parsed.values("trusted-host")] if parsed else []
         trusted = " ".join([*self.request.trusted_hosts, *hosts])
         self.network = load_network(configured | {"trusted-host": trusted})
+        flags = {o.name: o.value.text for o in parsed.options if o.value} if parsed else {}
+        self.patience = max(patience.of_pip(flags, configured), patience.of_uv(environ))
         # `reinstall` removes an environment before it asks for any page.
         self._before = self._look() if command.subcommand.startswith("reinstall") else None
 

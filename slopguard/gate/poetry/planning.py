@@ -11,7 +11,8 @@ from slopguard.collect.installs.poetry import FOLDERS, Project
 from slopguard.collect.installs.requested import requested
 from slopguard.collect.installs.selection import names_in
 from slopguard.core.errors import UsageError
-from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
+from slopguard.gate import patience
+from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step, all_named
 from slopguard.gate.managed.planning import (
     Deferred,
     ManagedPlan,
@@ -22,6 +23,8 @@ from slopguard.gate.managed.planning import (
 from slopguard.gate.survey import Survey, interpreter_of, take_survey
 from slopguard.readers.shell.grammars.poetry import spelled_out
 from slopguard.readers.shell.invocation import parse
+
+_LEAVE_MANIFEST = {"install", "sync", "update", "lock", "build", "publish", "show", "export"}
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:
@@ -37,7 +40,11 @@ class PoetryPlan(ManagedPlan):
         self._command = project.command
         if not project.folder.is_dir():
             raise UsageError(f"Poetry's --directory, {project.folder}, is not a folder")
-        self.restorable = (project.manifest, project.lock)
+        edits = project.action not in _LEAVE_MANIFEST
+        self.restorable = (project.manifest, project.lock) if edits else (project.lock,)
+        if project.action in ("add", "remove"):
+            self.edited_names = all_named(word.text for word in project.command.operands)
+        self.patience = patience.seconds(call.environ.get("POETRY_REQUESTS_TIMEOUT"), default=15)
         chosen = project.setting("cache-dir")
         super().__init__("poetry", chosen and str(call.path(chosen, project.folder)))
         self.network = network_without_pip(self._unverified_sources())

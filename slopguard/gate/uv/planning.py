@@ -14,13 +14,26 @@ from slopguard.collect.installs.uv.project import Target
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.evidence.index.network import load_network
-from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step
+from slopguard.gate import patience
+from slopguard.gate.installer import REMOVE_TOGETHER, CachedRelease, Plan, Step, all_named
 from slopguard.gate.survey import Survey
 from slopguard.gate.uv.process import UvProcess
 from slopguard.gate.uv.survey import survey
 from slopguard.store.paths import cache_dir
 
 _CACHE = "slopguard-uv"
+_LEAVE_MANIFESTS = {
+    "sync",
+    "lock",
+    "run",
+    "export",
+    "tree",
+    "build",
+    "check",
+    "venv",
+    "pip",
+    "tool",
+}
 
 
 class UvPlan(Plan):
@@ -51,10 +64,14 @@ class UvPlan(Plan):
         if command.subcommand == "remove":
             self.advice = f"{REMOVE_TOGETHER}, or add --frozen"
 
-        files = [folder / MANIFEST for folder in workspace.members] if workspace else []
+        edits = command.subcommand.partition(" ")[0] not in _LEAVE_MANIFESTS
+        files = [folder / MANIFEST for folder in workspace.members] if workspace and edits else []
         files += [workspace.lock] if workspace else []
         if self.script and self.script.path and self.script.lock:
-            files += [self.script.lock, *([] if command.parsed.program else [self.script.path])]
+            files += [self.script.lock, *([self.script.path] if edits else [])]
+        if command.subcommand in ("add", "remove") and not command.parsed.has("requirements"):
+            self.edited_names = all_named(word.text for word in command.parsed.operands)
+        self.patience = patience.of_uv(command.environ)
         self.restorable = (*files, *map(command.path, command.values("output-file")))
 
         options = {"trusted-host": " ".join(self.configuration.insecure_hosts())}

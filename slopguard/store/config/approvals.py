@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Answer, Name, Outcome, normalise
+from slopguard.core.model import Answer, Name, Outcome
 from slopguard.core.settings import Settings
 from slopguard.store.config import schema
 from slopguard.store.config.files import (
@@ -45,7 +45,7 @@ def approve(
     rules: Sequence[str] = (),
     expires: date | None = None,
 ) -> Path:
-    """Replace any approvals of these names in the file that is returned: all of them, or none."""
+    """Record all of them or none. Each replaces only an approval of the same name and scope."""
     entries = []
     for name, answer in answers.items():
         specifier = (versions or {}).get(name, "")
@@ -64,7 +64,7 @@ def approve(
                 os.fsync(stream.fileno())
     except OSError as error:
         raise UsageError(f"{display(path)}: cannot be written: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, Invalid) as error:
         raise UsageError(f"{display(path)}: was left as it is: {error}") from None
     return path
 
@@ -158,7 +158,7 @@ def _edited(before: str, prefix: tuple[str, ...], entries: Sequence[dict[str, An
         text = text.replace("\r\n", "\n")
     wanted = tomllib.loads(text)
     approvals = _descend(wanted, prefix).setdefault("allow", [])
-    all_new = not any(_places(approvals, entry["name"]) for entry in entries)
+    all_new = not any(_places(approvals, entry) for entry in entries)
     for entry in entries:
         _put(approvals, entry, dict)
 
@@ -191,12 +191,19 @@ def _descend(table: Any, prefix: tuple[str, ...]) -> Any:
     return table
 
 
-def _places(entries: Any, name: str) -> list[int]:
-    return [i for i, old in enumerate(entries) if normalise(str(old.get("name", ""))) == name]
+def _places(entries: Any, entry: Mapping[str, Any]) -> list[int]:
+    return [place for place, old in enumerate(entries) if _scope(old) == _scope(entry)]
+
+
+def _scope(entry: Mapping[str, Any]) -> tuple[object, ...]:
+    """What an approval covers, however it is spelled. Its last day is not part of that."""
+    approval = schema.approval(entry.unwrap() if hasattr(entry, "unwrap") else entry)
+    clauses = set("".join(approval.versions.split()).split(","))
+    return approval.name, clauses, set(approval.paths), set(approval.rules)
 
 
 def _put(entries: Any, entry: dict[str, Any], new_table: Any) -> None:
-    places = _places(entries, entry["name"])
+    places = _places(entries, entry)
     if not places:
         table = new_table()
         table.update(entry)
