@@ -16,7 +16,7 @@ DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
 run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
-test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers
+test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.devpi
 	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 # The property tests, FUZZ times as long and from a fresh seed; FUZZ_SEED repeats a run.
@@ -32,6 +32,20 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev $(VENV)/.wheelhouse $(DJANGO).unpacked
 	$(BIN)/python -m benchmarks --source $(DJANGO) $(ARGS)
+
+# The real coding agents, against a scripted model. It needs Node 20 or later.
+.PHONY: test-agents
+test-agents: $(VENV)/.dev $(VENV)/.agents
+	REAL_AGENTS="$(abspath $(VENV))/agents/node_modules/.bin" \
+	    $(BIN)/pytest tests/agents/test_real_agents.py $(ARGS)
+
+# Claude Code's own install script only puts its program in place.
+$(VENV)/.agents: | $(VENV)/.runtime
+	npm install --prefix $(VENV)/agents --no-audit --no-fund --ignore-scripts \
+	    @google/gemini-cli@0.72.0 @anthropic-ai/claude-code@2.1.358 \
+	    @openai/codex@0.177.3 @github/copilot@1.0.102
+	node $(VENV)/agents/node_modules/@anthropic-ai/claude-code/install.cjs
+	touch $@
 
 # What pip cannot install. Without these, their tests are skipped; with CI=true they fail.
 tools: $(VENV)/.runtime
@@ -56,6 +70,11 @@ $(VENV)/.dev: $(VENV)/.runtime
 $(VENV)/.installers: $(VENV)/.runtime
 	test -x $(VENV)/installers/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/installers
 	$(PIP) --python $(VENV)/installers/bin/python install --group installers
+	touch $@
+
+$(VENV)/.devpi: $(VENV)/.runtime
+	test -x $(VENV)/devpi/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/devpi
+	$(PIP) --python $(VENV)/devpi/bin/python install --group mirrors
 	touch $@
 
 # A large tree for the benchmarks to scan. It is not installed.

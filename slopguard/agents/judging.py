@@ -114,7 +114,7 @@ def look_up_seconds(ends: float) -> float:
 
 
 def within(settings: Settings, ends: float) -> Settings:
-    return replace(settings, timeout=min(settings.timeout, look_up_seconds(ends)))
+    return replace(settings, deadline=time.monotonic() + look_up_seconds(ends))
 
 
 def _judge(

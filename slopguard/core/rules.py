@@ -98,7 +98,8 @@ RULES = {
         "existence:existence",
         "No release satisfies the specifier.",
         for_models="has no release that matches the version asked for",
-        advice="choose a release that exists; `slopguard explain {name}` lists them",
+        advice="choose a release that exists; `slopguard explain {name}` lists them; if this "
+        "one was ever installed, find out why it is gone",
     ),
     "unreachable": Rule(
         Level.UNVERIFIED,
@@ -175,6 +176,14 @@ RULES = {
         for_models="is of unknown age",
         advice="use an index that gives upload dates (`--index-url`), or review it and " + ALLOW,
         traits=Trait.AGE_OR_NAME | Trait.LIFTED_BY_TRUST,
+    ),
+    "mirror-only": Rule(
+        Level.WARN,
+        "mirrors:mirror_only",
+        "The configured mirror serves what the reference index does not have.",
+        for_models="is on the configured mirror, but not on the public index",
+        advice="if it is your own, list it under `private`, or the index under `trusted-indexes`; "
+        "if not, remove it, and find out why it was taken down",
     ),
     "owner-changed": Rule(
         Level.WARN,

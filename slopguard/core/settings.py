@@ -106,7 +106,9 @@ class Settings:
     deep: bool = False
     """Check modules and names against the wheels. Set by a flag alone."""
     timeout: float = 30.0
-    """Seconds for one batch of look-ups, retries included."""
+    """Seconds for one request, retries included, and for an index that answers none."""
+    deadline: float | None = None
+    """When all look-ups end, by the monotonic clock. Only a hook has one."""
     cache_hours: float = 6.0
     cache_miss_minutes: float = 5.0
 

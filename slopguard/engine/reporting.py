@@ -21,6 +21,7 @@ from slopguard.core.rules import RULES, Trait, has_trait
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.rules import remarks
 from slopguard.engine.rules.vouching import vouches
+from slopguard.evidence.dates_advice import UNPROTECTED, real_dates_step
 from slopguard.evidence.feeds.listings import Listings
 from slopguard.evidence.names.comparisons import compare
 
@@ -34,6 +35,7 @@ def report_of(
     ranks_matter = any(has_trait(each.findings, Trait.LIFTED_BY_TRUST) for each in decisions)
     notes = (
         *remarks.run_notes([(each.case, each.verdict) for each in judged.values()]),
+        *_notes_on_dates(judged, judge),
         *inventory.notes,
         *judge.evidence.warnings,
         *(listings.notes(ranks_matter=ranks_matter) if judged else ()),
@@ -72,6 +74,22 @@ def explanation_of(name: Name, judge: Judge) -> Explanation:
         resembles=resembles,
         resembled=judge.answer(resembles.target).project if resembles else None,
     )
+
+
+def _notes_on_dates(judged: Mapping[Name, Judged], judge: Judge) -> list[str]:
+    """Nothing once the user has set `index-dates = false`, and so knows."""
+    cases = [each.case for each in judged.values() if each.case.project]
+    if not cases or not judge.settings.index_dates:
+        return []
+    index, step = cases[0].facts.index, real_dates_step("your user-level slopguard.toml")
+    if any(case.facts.dates_are_copies for case in cases):
+        return [
+            f"{index} dates each file by the day it copied it, so old projects look new. Set "
+            f"`index-dates = false`, or, for real dates, {step}."
+        ]
+    if all(case.age_days is None for case in cases):
+        return [f"{index} gives no upload dates, so {UNPROTECTED}. For real dates, {step}."]
+    return []
 
 
 def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Package:

@@ -26,6 +26,7 @@ from slopguard.core.settings import Settings
 from slopguard.core.sources import Groups, comes_from_index
 from slopguard.core.versions import chosen_release
 from slopguard.core.wheel import Wheel, WheelError
+from slopguard.evidence import copy_dates
 from slopguard.evidence.addresses import Addresses
 from slopguard.evidence.index.discovery import Index, discover
 from slopguard.evidence.index.lookups import Lookups
@@ -86,6 +87,7 @@ class Evidence:
                 private=scope.is_private(name),
                 trusted_index=index.label if index else "",
                 trusted_url=index.url if index else "",
+                may_be_mirrored=bool(index and self._may_mirror(index, pasts.get(name, Past()))),
                 trusted_answer=trusted_answer,
                 untrusted=addresses.untrusted(mentions),
                 wrong_name=find_wrong_name(name),
@@ -93,6 +95,8 @@ class Evidence:
                 denials=scope.listings.denials(name),
                 past=pasts.get(name, Past()),
             )
+        if self._copies_dates(gathered.values(), scope):
+            gathered = {name: _with_copy_dates(facts) for name, facts in gathered.items()}
         return gathered | self._compared(gathered.values(), scope)
 
     def answers(
@@ -159,6 +163,31 @@ class Evidence:
         """The index, or the folder of find-links, that gave `facts.trusted_answer`."""
         configured = (each for each in self.indexes.trusted if each.url == facts.trusted_url)
         return next(configured, Index(facts.trusted_url, facts.trusted_index))
+
+    def _may_mirror(self, index: Index, past: Past) -> bool:
+        """Any index is suspected of that, if the name was once seen on the reference index."""
+        was_public = past.held_since is not None and index.url not in self.indexes.declared
+        return index.url in self.indexes.mirrors or (was_public and not index.is_local)
+
+    def _copies_dates(self, gathered: Collection[Facts], scope: Scope) -> bool:
+        reference, settings = self.indexes.reference, scope.settings
+        young_since = time.time() - settings.thresholds.young_days * DAY
+        births = (facts.project.first_upload or 0 for facts in gathered if facts.project)
+        if reference.is_pypi or max(births, default=0) < young_since:
+            return False
+        if self._lookups.copies_dates(reference):
+            return True
+        reborn = copy_dates.reborn(gathered, settings.thresholds.established_rank)
+        if not reborn:
+            return False
+        if not copy_dates.are_too_many(reborn):
+            answers = self.answers(reference, copy_dates.CALENDARS, scope).values()
+            if not copy_dates.belie_their_versions(
+                each.project for each in answers if each.project
+            ):
+                return False
+        self._lookups.note_copy_dates(reference)
+        return True
 
     def _current(self, index: Index, groups: Groups, scope: Scope) -> dict[Name, Answer]:
         answers = self.answers(index, groups, scope)
@@ -232,6 +261,12 @@ def _serves(answer: Answer | None, mentions: Sequence[Mention]) -> bool:
     if not all(chosen_release(answer.project, specifier) for specifier in specifiers):
         return False
     return not any(unlisted_files(each, answer.project) for each in requirements_among(mentions))
+
+
+def _with_copy_dates(facts: Facts) -> Facts:
+    """A rank then stands alone, as on an index without dates. No other project gains from it."""
+    answer = _undated(facts.answer) if facts.rank and facts.answer else facts.answer
+    return replace(facts, answer=answer, dates_are_copies=True)
 
 
 def _undated(answer: Answer) -> Answer:

@@ -91,8 +91,16 @@ class Admission:
         if release := release_of(url):
             page = urljoin(url, f"../../../simple/{release.name}/")
             return release if self._on_reference(page) else None
-        project = self._on_reference(url)
+        project = self._on_reference(url) or self._on_mirror(url)
         return Claim(project, "") if project else None
+
+    def _on_mirror(self, page: str) -> Name | None:
+        """A public project's page on the installer's own mirror. The reference index dates it."""
+        if canonical(index_of(page)) not in self._session.indexes.mirrors:
+            return None
+        project = project_of(page)
+        is_public = is_valid_name(project) and not self._session.is_private(project)
+        return project if is_public and self._session.answer(project).project else None
 
     def _on_reference(self, page: str) -> Name | None:
         there = canonical(index_of(page)) == self._session.indexes.reference.url

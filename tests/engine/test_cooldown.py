@@ -79,8 +79,7 @@ def test_provenance_lost(index, publish, levels, releases, is_lost, html):
     index.html = html
     publish(*releases)
     found = levels(f"{NAME}==1.{len(releases) - 1}")
-    # HTML pages have no dates, so nothing says which release is the earlier.
-    assert found == ({"provenance-lost": "warn"} if is_lost and not html else {})
+    assert found == ({"provenance-lost": "warn"} if is_lost else {})
 
 
 @pytest.mark.parametrize("publisher", [None, "mallory/requests"])

@@ -89,5 +89,5 @@ def test_rank_is_void_if_every_file_is_later_than_the_ranking(register, check):
     ],
 )
 def test_an_index_without_dates(make_index, levels, how, name, expected):
-    make_index(default=True, dates=how != "index").add(name, age_days=1)
+    make_index(default=True, dates=how != "index", json_api=how != "index").add(name, age_days=1)
     assert levels(name, index_dates=how != "setting") == expected

@@ -56,7 +56,7 @@ def test_a_fault_is_unverified_and_leaves_no_trace(index, check, levels, page, f
     assert (finding.rule, finding.level) == ("unreachable", "unverified")
     assert words in finding.message
     index.handler = None
-    assert levels(NAME) == ({"age-unknown": "warn"} if index.html else {})
+    assert levels(NAME) == {}
     assert not remembered()
 
 

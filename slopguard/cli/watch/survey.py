@@ -40,8 +40,6 @@ from slopguard.session import Session
 from slopguard.store.disk import UnreadableError, cause, display
 
 _FETCHES_AT_ONCE = 8
-# The `timeout` setting is for one batch.
-_BATCH = 200
 
 
 class TargetResult(NamedTuple):
@@ -146,9 +144,8 @@ class TargetScanner:
         indexes = self._evidence.indexes
         asked = [(indexes.reference, public), *((index, names) for index in indexes.trusted)]
         for index, wanted in asked:
-            for start in range(0, len(wanted), _BATCH):
-                age = None if self._offline else time.time() - self._started
-                self._evidence.answers(index, wanted[start : start + _BATCH], scope, max_age=age)
+            age = None if self._offline else time.time() - self._started
+            self._evidence.answers(index, wanted, scope, max_age=age)
 
     def _judge(self, read: _Read, is_clone: bool) -> TargetResult:
         folder, settings, found = read

@@ -77,7 +77,7 @@ def post(address: str, alerts: Sequence[Alert]) -> str | None:
 
     started = time.monotonic()
     # As a batch of one, for its deadline: httpx's time-outs apply to each read.
-    ((_, result),) = Workers().run([address], send, started + _SECONDS)
+    ((_, result),) = Workers().run([address], lambda to, _: send(to), _SECONDS)
     log.request("POST", "the webhook", result, started)
     if isinstance(result, NoAnswer):
         return str(result)

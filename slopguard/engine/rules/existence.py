@@ -18,7 +18,7 @@ from slopguard.core.model import (
 )
 from slopguard.core.phrases import ago, count, listed
 from slopguard.core.safety import redact
-from slopguard.core.versions import chosen_release
+from slopguard.core.versions import chosen_release, pinned_version
 from slopguard.engine.rules.case import Case
 
 
@@ -152,6 +152,8 @@ def _versions(case: Case) -> Iterator[Finding]:
                 f"no release of {facts.name} on {index} satisfies {specifier}; "
                 f"the newest is {answer.project.releases[-1].version}"
             )
+            if pinned_version(specifier):
+                message += ". If it once existed, it was deleted or quarantined, perhaps as malware"
             here, elsewhere = _split_by_index(case, mentions)
             yield case.finding("unknown-version", Level.BLOCK, message, here)
             yield from _maybe_elsewhere(case, message, elsewhere)

@@ -84,7 +84,7 @@ def caveats(case: Case) -> Iterator[str]:
             yield f"judged on an answer from {ago(answer.checked_at, case.now)}: {answer.reason}"
     if facts.answer and _passes_on_rank_alone(case):
         yield f"judged on its download rank alone: {facts.answer.reason}"
-    if facts.trusted_project and not case.project:
+    if facts.trusted_project and not case.project and (facts.private or not facts.may_be_mirrored):
         yield f"private: found on {facts.trusted_index}"
     elif _is_unseen(case):
         yield "private: matches `private`, and was not looked up"

@@ -49,8 +49,13 @@ def _suspicions(case: Case) -> Iterator[Finding]:
     if case.age_days is None:
         yield from _undated(case)
     else:
-        yield from _name(case, case.project)
-        yield from _age(case, case.project)
+        findings = [*_name(case, case.project), *_age(case, case.project)]
+        yield from map(_in_doubt, findings) if case.facts.dates_are_copies else findings
+
+
+def _in_doubt(finding: Finding) -> Finding:
+    level = Level.UNVERIFIED if finding.level is Level.BLOCK else finding.level
+    return replace(finding, level=level, message=f"{finding.message}; but it may be older")
 
 
 def _was_absent(case: Case, project: Project) -> Iterator[Finding]:

@@ -43,8 +43,6 @@ def _detach(kinds: list[str], settings: Settings) -> None:
         options.append("-E")
     if sys.flags.no_user_site:
         options.append("-s")
-    # An agent's hook shortens the timeout to meet its own deadline.
-    timeout = max(settings.timeout, Settings().timeout)
     # Addresses may hold credentials, which other users could read in the arguments.
     variables = {
         "SLOPGUARD_RANKS_URL": settings.ranks_url,
@@ -52,7 +50,7 @@ def _detach(kinds: list[str], settings: Settings) -> None:
         "SLOPGUARD_HOME": str(data_dir()),
     }
     process = subprocess.Popen(
-        [sys.executable, *options, "-m", __name__, str(timeout), *kinds],
+        [sys.executable, *options, "-m", __name__, str(settings.timeout), *kinds],
         env=os.environ | variables,
         cwd=datasets.folder(),
         stdin=subprocess.DEVNULL,

@@ -6,13 +6,15 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from slopguard.core.model import Name, is_valid_name, normalise
+from slopguard.evidence.feeds.hijacks import reports_malware, without_open_ends
 from slopguard.evidence.feeds.shapes import WrongShape, field, load_json, time_field
 from slopguard.store.config.sources import MEGABYTE, Unusable
 
@@ -21,8 +23,8 @@ MAX_RECORD_BYTES = 8 * MEGABYTE
 MAX_UNPACKED_BYTES = 1024 * MEGABYTE
 MAX_DIRECTORY_BYTES = 32 * MEGABYTE
 
-_MEMBER = re.compile(r"MAL-[\w.-]{1,60}\.json", re.ASCII)
-_ID = re.compile(r"MAL-[\w.-]{1,60}", re.ASCII)
+_MEMBER = re.compile(r"(?:MAL|PYSEC)-[\w.-]{1,60}\.json", re.ASCII)
+_ID = re.compile(r"(?:MAL|PYSEC)-[\w.-]{1,60}", re.ASCII)
 _EVERY_VERSION = ""
 # At one version, a range that is fixed there ends before the next one begins.
 _EVENTS = ("fixed", "introduced", "last_affected")
@@ -48,18 +50,32 @@ def read_records(path: Path) -> Records:
     by_name: dict[Name, dict[str, list[str]]] = {}
     dated = 0.0
     for member, data in _members(path):
+        if member.startswith("PYSEC-"):
+            # Nearly all are of vulnerabilities, and a bad one must not cost the malware records.
+            with suppress(WrongShape, Unusable):
+                if reports_malware(record := load_json(data)):
+                    _add(record, by_name, without_open_ends)
+            continue
         try:
             record = load_json(data)
-            identifier = field(record, "id", str)
             dated = max(dated, time_field(record, "modified"))
-            if not _ID.fullmatch(identifier) or field(record, "withdrawn", str, ""):
-                continue
-            for name, specifiers in _affected(record).items():
-                whole = not specifiers or _EVERY_VERSION in specifiers
-                by_name.setdefault(name, {})[identifier] = [] if whole else specifiers
+            _add(record, by_name, list)
         except WrongShape as fault:
             raise Unusable(f"holds a bad record, {member}: {fault}") from None
     return Records(by_name, dated)
+
+
+def _add(
+    record: dict[str, Any],
+    by_name: dict[Name, dict[str, list[str]]],
+    narrowed: Callable[[list[str]], list[str]],
+) -> None:
+    identifier = field(record, "id", str)
+    if not _ID.fullmatch(identifier) or field(record, "withdrawn", str, ""):
+        return
+    for name, specifiers in _affected(record).items():
+        whole = not specifiers or _EVERY_VERSION in specifiers
+        by_name.setdefault(name, {})[identifier] = [] if whole else narrowed(specifiers)
 
 
 def _members(path: Path) -> Iterator[tuple[str, bytes]]:

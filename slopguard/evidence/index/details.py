@@ -20,24 +20,37 @@ class Details(NamedTuple):
     owners: tuple[str, ...] | None = None
     organisation: str | None = None
     metadata: Metadata | None = None
+    uploads: dict[str, str] | None = None
+    """By file name, the time of its upload."""
 
 
-def parse_details(name: Name, body: bytes) -> Details:
+def parse_details(name: Name, body: bytes, *, with_uploads: bool = False) -> Details:
     try:
         page = typed(json.loads(body), dict)
         info = typed(page["info"], dict)
         if normalise(typed(info["name"], str)) != name:
             raise NoAnswer("sent the details of another project")
         metadata = _metadata(info, typed(page.get("vulnerabilities") or [], list))
+        uploads = _uploads(page) if with_uploads else None
         if page.get("ownership") is None:
-            return Details(metadata=metadata)
+            return Details(metadata=metadata, uploads=uploads)
         ownership = typed(page["ownership"], dict)
         # A missing field must not read as "nobody", which the history would keep as a change.
         users = {typed(role["user"], str) for role in typed(ownership["roles"], list)}
         organisation = typed(ownership["organization"], str, type(None))
-        return Details(tuple(sorted(users)), organisation or None, metadata)
+        return Details(tuple(sorted(users)), organisation or None, metadata, uploads)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise NoAnswer("sent details that are cut off or malformed") from None
+
+
+def _uploads(page: dict[str, Any]) -> dict[str, str]:
+    releases = typed(page.get("releases") or {}, dict)
+    uploads = {}
+    for files in (*releases.values(), page.get("urls") or []):
+        for file in typed(files, list):
+            if uploaded := file.get("upload_time_iso_8601") or file.get("upload_time"):
+                uploads[typed(file["filename"], str)] = typed(uploaded, str)
+    return uploads
 
 
 def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:

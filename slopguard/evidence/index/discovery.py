@@ -27,6 +27,8 @@ class Index:
     credentials: tuple[str, str] | None = field(default=None, repr=False, compare=False)
     reference_url: str | None = field(default=None, repr=False, compare=False)
     """For a trusted index, the reference index that it stands beside."""
+    must_be_devpi: bool = field(default=False, compare=False)
+    """It was chosen by an address that can only be devpi's short one, `/USER/INDEX/`."""
 
     @property
     def is_local(self) -> bool:
@@ -38,6 +40,10 @@ class Indexes:
     reference: Index
     trusted: tuple[Index, ...] = ()
     find_links: tuple[str, ...] = ()
+    mirrors: frozenset[str] = frozenset()
+    """The installers' main indexes, where those are neither the reference nor `trusted-indexes`."""
+    declared: frozenset[str | None] = frozenset()
+    """Those in `trusted-indexes`."""
 
     def knows(self, url: str) -> bool:
         """Whether the user chose this address, or it is PyPI's own."""
@@ -75,7 +81,15 @@ def discover(settings: Settings) -> Indexes:
     if not reference.is_pypi and reference.url in map(canonical, settings.trusted_indexes):
         trusted[reference.url] = with_credentials(reference)
     links = (canonical(source.address) for source in sources if source.role == "links")
-    return Indexes(with_credentials(reference), tuple(trusted.values()), tuple(filter(None, links)))
+    declared = frozenset(map(canonical, settings.trusted_indexes))
+    main_urls = {index.url for role, index in configured if role == "main" and not index.is_local}
+    return Indexes(
+        with_credentials(reference),
+        tuple(trusted.values()),
+        tuple(filter(None, links)),
+        frozenset(main_urls & trusted.keys() - declared),
+        declared,
+    )
 
 
 def is_pypi_host(host: str) -> bool:
@@ -163,6 +177,8 @@ def _chosen_reference(address: str) -> Index:
         return index
     if urlsplit(index.url).path == "/":
         return replace(index, url=index.url + "simple/")
+    if urlsplit(index.url).path.count("/") > 2 and not index.is_pypi:
+        return replace(index, must_be_devpi=True)
     raise UsageError(
         f"index-url: the address on {index.label} must be that of the Simple API, "
         "which ends in /simple/"

@@ -41,7 +41,7 @@ class Lookups:
         self._settings = settings
         self._progress = progress
         self._cache = Cache()
-        self._workers = Workers()
+        self._workers = Workers(ends=settings.deadline)
         self.warnings = self._cache.warnings
         self._projects: Memo[Name, Answer] = Memo(_ABANDONED)
         self._metadata: Memo[tuple[Name, str], Metadata | None] = Memo(None)
@@ -97,6 +97,14 @@ class Lookups:
     ) -> dict[WheelRequest, Wheel | WheelError]:
         return self._wheels.wheels(wanted, seconds)
 
+    def copies_dates(self, index: Index) -> bool:
+        """Whether an earlier run noticed that its dates are those of its copies."""
+        entry = self._cache.get(records.scope("copy-dates", index), [""]).get("")
+        return entry is not None
+
+    def note_copy_dates(self, index: Index) -> None:
+        self._cache.put([(records.scope("copy-dates", index), "", CacheEntry(b"", time.time()))])
+
     def close(self) -> None:
         self._save()
         if self._client:
@@ -123,12 +131,14 @@ class Lookups:
             else:
                 wanted.append(name)
 
+        renew = partial(self._workers.renew, self._settings.timeout)
+
         def look_up(name: Name, deadline: float) -> Record:
             if index.is_local:
                 from slopguard.evidence.index.local import read_project
 
                 return Record(read_project(index, name), time.time(), {})
-            return self._remote(index, private).project(name, cached.get(name), deadline)
+            return self._remote(index, private).project(name, cached.get(name), deadline, renew)
 
         for name, result in self._ask(index, wanted, look_up):
             if isinstance(result, NoAnswer):
@@ -222,8 +232,7 @@ class Lookups:
             self._count(index, done=len(keys))
             yield from ((key, NoAnswer(f"was not asked: {error}")) for key in keys)
             return
-        deadline = time.monotonic() + self._settings.timeout
-        for result in self._workers.run(keys, lambda key: look_up(key, deadline), deadline):
+        for result in self._workers.run(keys, look_up, self._settings.timeout):
             yield result
             self._count(index, done=1)
         self._save()

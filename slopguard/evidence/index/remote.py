@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
@@ -25,6 +25,7 @@ MANY_RELEASES = 30
 # One 404 may be one project's. This many, and never a page, is an index without the API.
 MISSES_UNTIL_NO_API = 3
 
+_DEVPI_HEADER = "x-devpi-api-version"
 _GONE = (404, 410)
 _NOT_SERVED = (*_GONE, 405, 501)
 
@@ -47,46 +48,51 @@ class Remote:
         if not index.url.endswith("/simple/"):
             self.has_json_api = False
         self._wants_details = settings.json_api or index.is_pypi
+        self._pages_base = index.url
         self._json_misses = 0
         self._open_to_all: bool | None = None
         self._probing = threading.Lock()
 
-    def project(self, name: Name, old: Record | None, deadline: float) -> Record:
-        """Raises NoAnswer."""
+    def project(
+        self, name: Name, old: Record | None, deadline: float, renew: Callable[[], float]
+    ) -> Record:
+        """`renew` gives the deadline for the next request. Raises NoAnswer."""
         before = old.project if old else None
-        known = old.conditions if old else {}
-        headers = {"Accept": pages.ACCEPT, **known.get("simple", {})}
-        reply = self._get(self.index.url, f"{name}/", headers, deadline)
+        known = old.conditions.get("simple", {}) if old else {}
+        if before and not before.first_upload and self._has_details:
+            known = {}  # The JSON API may date its files, which only the page itself lists.
+        reply = self._page(name, known, deadline)
         now = time.time()
-        if reply.status == 304 and before and known.get("simple"):
-            project, conditions = before, {"simple": known["simple"]}
+        files: list[pages.File] = []
+        if reply.status == 304 and before and known:
+            project, conditions = before, {"simple": known}
         elif reply.status == 200:
-            project = pages.parse_page(name, reply.headers.get("content-type", ""), reply.body, now)
+            content_type = reply.headers.get("content-type", "")
+            project, files = pages.read_page(name, content_type, reply.body, now)
             conditions = {"simple": _conditions(reply)}
         elif self._means_absent(name, reply, deadline):
             return Record(None, now, {})
         else:
             raise refusal(reply.status)
-        lost_dates = (
-            before and before.first_upload and project.releases and not project.first_upload
-        )
-        if lost_dates and self._dates_count:
-            raise NoAnswer(
-                "no longer gives upload dates (if for good, run `slopguard cache clear`)"
-            )
 
         details, error = Details(), None
         try:
             if project.releases and project.status != "quarantined":
-                details = self._details(project, old, conditions, deadline)
+                details = self._details(project, old, conditions, renew())
                 self._check_nothing_lost(before, details)
-        except NoAnswer as failure:
-            error = f"{self.index.label} {failure}"
-            if not self.index.is_pypi and not self.has_json_api:
-                error += "; if it has no JSON API, set `json-api = false` at user level"
+                if details.uploads and not project.first_upload:
+                    dated = [f._replace(uploaded=details.uploads.get(f.filename)) for f in files]
+                    project = pages.build_project(name, dated, project.status, now)
+        except (NoAnswer, ValueError) as failure:
+            error = self._details_error(failure)
             # A malware record still counts. The old owners do not, as they could vouch.
             details = Details(metadata=before.latest if before else None)
             conditions = {"simple": conditions["simple"]}
+        had_dates = before is not None and before.first_upload is not None
+        if had_dates and self._dates_count and project.releases and not project.first_upload:
+            raise NoAnswer(
+                "no longer gives upload dates (if for good, run `slopguard cache clear`)"
+            )
         project = replace(
             project,
             owners=details.owners,
@@ -98,7 +104,7 @@ class Remote:
 
     def metadata(self, name: Name, version: str, deadline: float) -> Metadata | None:
         """Raises NoAnswer."""
-        if self.has_json_api is False or not self._wants_details:
+        if not self._has_details:
             return None
         reply = self._json(name, _release_path(name, version), {}, deadline)
         if reply is None:
@@ -123,7 +129,7 @@ class Remote:
 
     def files(self, name: Name, deadline: float) -> tuple[str, list[pages.File]]:
         """The address of the project's page, and what it lists. Raises NoAnswer."""
-        reply = self._get(self.index.url, f"{name}/", {"Accept": pages.ACCEPT}, deadline)
+        reply = self._page(name, {}, deadline)
         if reply.status == 200:
             content_type = reply.headers.get("content-type", "")
             return reply.url, pages.read_page(name, content_type, reply.body, time.time())[1]
@@ -138,6 +144,31 @@ class Remote:
         sent = {**headers, "Accept-Encoding": "identity"}
         return self._client.request(self.index, host, url[len(host) :], sent, deadline, limit=limit)
 
+    @property
+    def _has_details(self) -> bool:
+        return self.has_json_api is not False and self._wants_details
+
+    def _page(self, name: Name, known: dict[str, str], deadline: float) -> Reply:
+        headers = {"Accept": pages.ACCEPT, **known}
+        base = self._pages_base
+        reply = self._get(base, f"{name}/", headers, deadline)
+        if reply.status not in _GONE or base.endswith("simple/"):
+            return reply
+        # devpi answers at its short address only to the installers that it knows.
+        if _DEVPI_HEADER in reply.headers:
+            self._pages_base = f"{self.index.url}+simple/"
+            return self._get(self._pages_base, f"{name}/", headers, deadline)
+        if self.index.must_be_devpi:  # A wrong path would make every name "not exist".
+            raise NoAnswer("has no Simple API at the address given, which should end in /simple/")
+        return reply
+
+    def _details_error(self, failure: Exception) -> str:
+        cause = failure if isinstance(failure, NoAnswer) else "sent a date that is malformed"
+        error = f"{self.index.label} {cause}"
+        if not self.index.is_pypi and not self.has_json_api:
+            error += "; if it has no JSON API, set `json-api = false` at user level"
+        return error
+
     def _details(
         self,
         project: Project,
@@ -146,20 +177,21 @@ class Remote:
         deadline: float,
     ) -> Details:
         """Adds the page that it used to `conditions`."""
-        if self.has_json_api is False or not self._wants_details:
+        if not self._has_details:
             return Details()
+        needs_dates = project.first_upload is None
         paths = [f"{project.name}/json"]
-        if len(project.releases) > MANY_RELEASES:
+        if len(project.releases) > MANY_RELEASES and not needs_dates:
             paths.insert(0, _release_path(project.name, _latest_version(project)))
         for path in paths:
-            known = old.conditions.get(path, {}) if old else {}
+            known = old.conditions.get(path, {}) if old and not needs_dates else {}
             if (reply := self._json(project.name, path, known, deadline)) is None:
                 continue
             if reply.status == 304 and old and old.project:
                 details = Details(old.project.owners, old.project.organisation, old.project.latest)
                 conditions[path] = known
             else:
-                details = parse_details(project.name, reply.body)
+                details = parse_details(project.name, reply.body, with_uploads=needs_dates)
                 conditions[path] = _conditions(reply)
             self.has_json_api = True
             return details

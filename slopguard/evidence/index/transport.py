@@ -20,7 +20,6 @@ from slopguard.evidence.index.replies import MAX_IN_FLIGHT, TOO_SLOW, NoAnswer, 
 
 MAX_BYTES = 64 * 2**20
 CONNECT_SECONDS = 5.0
-SILENCE_SECONDS = 15.0
 
 
 class Interrupted(NoAnswer):
@@ -103,7 +102,7 @@ class Transport:
     def _exchange(self, lane: _Lane, request: httpx.Request, deadline: float, limit: int) -> Reply:
         transport = self._route(lane, request.url)
         left = _left(deadline)
-        timeout = httpx.Timeout(min(SILENCE_SECONDS, left), connect=min(CONNECT_SECONDS, left))
+        timeout = httpx.Timeout(left, connect=min(CONNECT_SECONDS, left))
         request.extensions = {"timeout": timeout.as_dict(), "trace": lane.trace}
         with closing(transport.handle_request(request)) as response:
             served = (200, 206) if "range" in request.headers else (200,)

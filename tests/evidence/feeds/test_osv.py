@@ -74,3 +74,48 @@ def test_bombs_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(osv, "MAX_DIRECTORY_BYTES", 5000)
     with pytest.raises(Unusable, match="too many files"):
         read(tmp_path, many)
+
+
+HIJACK = "Somebody phished the owner, the project was taken over, and 1.5 steals secrets."
+
+
+def advisory(details, **affected):
+    return record("ferns", "PYSEC-0000-1", top={"details": details}, **affected)
+
+
+@pytest.mark.parametrize(
+    ("details", "is_malware"),
+    [
+        (HIJACK, True),
+        ("Two malicious releases were uploaded with a stolen token.", True),
+        ("The compromised versions mine coins.", True),
+        ("Release 1.5 of the package included a backdoor.", True),
+        ("A pickle containing malicious code lets an attacker take over the server.", False),
+        ("Installing a package containing malicious code may overwrite files.", False),
+        ("A malicious version string causes a denial of service.", False),
+    ],
+)
+def test_an_advisory_counts_if_it_reports_a_malicious_release(tmp_path, details, is_malware):
+    found = read(tmp_path, archive(advisory(details, versions=["1.5"])))
+    assert found == ({"ferns": {"PYSEC-0000-1": ["==1.5"]}} if is_malware else {})
+
+
+@pytest.mark.parametrize(
+    ("affected", "covered"),
+    [
+        (events("introduced 1.5") | {"versions": ["1.5"]}, "1.5"),
+        (events("introduced 1.0") | {"versions": ["1.0", "3.0"]}, "1.0 3.0"),
+        (events("introduced 1.0") | {"versions": ["1.0", "1.5", "2.0", "3.0"]}, "1.0"),
+        (events("introduced 1.0 fixed 2.0"), "1.0 1.5 2.0rc1"),
+    ],
+)
+def test_a_hijacks_open_range_spares_later_releases(tmp_path, affected, covered):
+    (specifiers,) = read(tmp_path, archive(advisory(HIJACK, **affected)))["ferns"].values()
+    assert [
+        v for v in VERSIONS if any(satisfies(v, each) for each in specifiers)
+    ] == covered.split()
+
+
+def test_a_bad_advisory_costs_no_malware_record(tmp_path):
+    content = archive(record("ferns"), raw={"PYSEC-0000-2.json": "{", "PYSEC-0000-3.json": "[]"})
+    assert list(read(tmp_path, content)) == ["ferns"]

@@ -56,7 +56,7 @@ def test_found_absent_empty_and_quarantined(make_index, options):
     project = answers["alpha"].project
     assert [release.version for release in project.releases] == ["0.0.1", "0.0.2", "1.0"]
     assert (project.owners, project.latest.requires) == (("al", "bo"), ("be-ta",))
-    assert project.upload_weeks == (0 if "html" in options else 3)
+    assert project.upload_weeks == 3
     assert answers["held"].project.status == "quarantined"
     assert answers["empty"].project.releases == ()
     assert answers["missing"].outcome == answers["../x"].outcome == Outcome.ABSENT

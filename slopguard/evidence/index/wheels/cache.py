@@ -119,8 +119,7 @@ class WheelCache:
             except NoAnswer as failure:
                 yield each, failure
         if asked:
-            deadline = time.monotonic() + seconds
-            yield from self._workers.run(asked, partial(self._fetch, deadline=deadline), deadline)
+            yield from self._workers.run(asked, self._fetch, seconds)
 
     def _cached(
         self, wanted: WheelRequest, *, however_old: bool = False
@@ -176,7 +175,7 @@ class WheelCache:
         }
         if missing := [path for path, key in keys.items() if key not in entries]:
             try:
-                with self._opener(wanted, time.monotonic() + self._settings.timeout) as opener:
+                with self._opener(wanted, self._workers.renew(self._settings.timeout)) as opener:
                     if opener.link().key != listing.key:
                         raise UnusableError("has changed since it was listed")
                     fetched = opener.read(missing)
