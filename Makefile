@@ -55,6 +55,8 @@ tools: $(VENV)/.runtime
 	          apt-get install -qq --yes --no-install-recommends chromium fonts-dejavu-core; }
 	test -x $(TOOLS)/bin/actionlint || command -v actionlint || \
 	    micromamba create --quiet --yes --prefix $(abspath $(TOOLS)) --channel conda-forge actionlint
+	test -x $(VENV)/postgres/bin/postgres || \
+	    micromamba create --quiet --yes --prefix $(abspath $(VENV))/postgres --channel conda-forge postgresql
 
 # pip reads dependency groups from 25.1 on.
 $(VENV)/.runtime: pyproject.toml
@@ -64,7 +66,7 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(PIP) install --group dev
+	$(PIP) install --group dev --editable '.[server]'
 	touch $@
 
 $(VENV)/.installers: $(VENV)/.runtime

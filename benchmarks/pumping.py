@@ -13,7 +13,7 @@ from benchmarks._harness import Figure
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Finding, Level, Location, Package, Problem, Report
 from slopguard.core.safety import printable, redact
-from slopguard.readers.formats import read
+from slopguard.readers.formats import FORMATS, read
 from slopguard.report.formats import REPORT_FORMATS
 from slopguard.store.config import deny_lists, files, schema
 from tests.properties.seeds import SEEDS, SETTINGS
@@ -89,13 +89,17 @@ def _reports(text):
         render(Report((package,), (Problem(text, 1, text, text=text),)), format)
 
 
+def _read(path, format, text):
+    read(path, text.encode(), format=format, deep=True)
+
+
 def subjects():
     yield "settings", SETTINGS, _settings
     yield "deny list", "# a\nfoo >=1, <2 # b\n", lambda text: deny_lists.parse(text, "a")
     yield "redaction", HOSTILE, lambda text: printable(redact(text))
     yield "reports", HOSTILE, _reports
     for name, (path, seed) in SEEDS.items():
-        yield name, seed, lambda text, path=path: read(path, text.encode(), deep=True)
+        yield name, seed, partial(_read, path, name if name in FORMATS else None)
 
 
 def slow_readers(trials, size=36_000, seed=0):

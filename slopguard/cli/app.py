@@ -10,7 +10,7 @@ from slopguard.core.installers import LAUNCHERS
 
 # Each is a module of `cli.commands`. It has a function of that name or, for a group, an `app`.
 COMMANDS = ("scan", "check", "explain", "watch", "allow", "fix", "mcp", "hook", "init", "doctor")
-GROUPS = ("shims", "data", "cache")
+GROUPS = ("shims", "data", "cache", "server")
 
 
 def build_app(asked: str = "") -> typer.Typer:

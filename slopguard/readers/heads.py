@@ -54,8 +54,9 @@ def depends_on_head(name: str, by_name: str | None) -> bool:
     stem, dot, suffix = name.lower().rpartition(".")
     if by_name:
         return by_name == "requirements" or (by_name == "workflow" and suffix in _YAML)
-    is_manifest_json = (stem, suffix) == ("manifest", "json")
-    return not dot or suffix in _LISTS or suffix in _YAML or is_manifest_json
+    if stem == "manifest" and suffix in ("json", "in"):
+        return suffix == "json"  # MANIFEST.in is setuptools' list of files.
+    return not dot or suffix in _LISTS or suffix in _YAML
 
 
 def format_of_head(folder: str, name: str, by_name: str | None, head: bytes) -> str | None:
@@ -86,7 +87,7 @@ def entries_of_list(head: bytes) -> list[str]:
 def _legible(head: bytes) -> str:
     """Good enough for signs, which are ASCII in any encoding. The reader decodes it properly."""
     text = head.replace(b"\0", b"").decode("utf-8-sig", "ignore").replace("\r", "\n")
-    text = text.replace("\n\n", "\n")
+    text = text.replace("\n\n", "\n").replace("\u00a0", " ")
     is_cut = len(head) >= HEAD_BYTES and "\n" in text
     return text.rpartition("\n")[0] if is_cut else text
 

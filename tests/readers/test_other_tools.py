@@ -126,3 +126,22 @@ def test_a_misplaced_key_is_named_and_its_names_are_judged(text, key):
 )
 def test_keys_that_are_in_their_place(text):
     assert requests("pyproject.toml", text) == []
+
+
+def test_modal_constants_that_multiply_are_over_the_limit():
+    text = "A = [" + "'a'," * 1000 + "]\nB = [" + "*A," * 1000 + "]\nimage.pip_install(B)"
+    (problem,) = read("a.py", text.encode()).problems
+    assert (problem.level, "100,000" in problem.message) == ("unverified", True)
+
+
+def test_a_locked_package_of_an_unknown_manager_is_unverified():
+    found = read("conda-lock.yml", b"version: 1\npackage:\n- {name: aa, manager: Pip}")
+    assert [(each.line, each.level) for each in found.problems] == [(3, "unverified")]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [("pixi.toml", '[feature.a.dependencies]\npsi4 = "*"'), ("requirements.txt", "psi4=1.9=h1_0")],
+)
+def test_condas_packages_may_provide_imports(path, text):
+    assert read(path, text.encode()).conda_packages == ("psi4",)

@@ -34,7 +34,11 @@ def test_make_run_asks_only_about_real_dependencies(run, index):
     declared = [
         *manifest["build-system"]["requires"],
         *manifest["project"]["dependencies"],
-        *manifest["project"]["optional-dependencies"]["mcp"],
+        *(
+            each
+            for extra in manifest["project"]["optional-dependencies"].values()
+            for each in extra
+        ),
         *(each for group in manifest["dependency-groups"].values() for each in group),
     ]
     names = {normalise(Requirement(text).name) for text in declared}

@@ -13,7 +13,12 @@ from slopguard.collect.tree.includes import Inclusion
 from slopguard.collect.tree.memory import Memory
 from slopguard.collect.tree.patterns import exclusions
 from slopguard.collect.tree.readings import Readings
-from slopguard.collect.tree.recognition import bulk_suffixes, format_in, format_of_file
+from slopguard.collect.tree.recognition import (
+    bulk_suffixes,
+    format_in,
+    format_of_file,
+    remembered_format,
+)
 from slopguard.collect.tree.walk import (
     REQUIREMENTS_FOLDERS,
     ListedFile,
@@ -171,6 +176,12 @@ class ProjectTree:
         is_grouped = folder.name in REQUIREMENTS_FOLDERS and folder != self.root
         return folder.parent if is_grouped else folder
 
+    def _format_of(self, path: Path) -> str | None:
+        # Before a walk, loading what is remembered would cost more than opening a few files.
+        if self._listings and self.memory.folders.is_kept:
+            return remembered_format(str(path), self.memory.folders)
+        return format_of_file(path, self.files.unsaved(path))
+
     def _manifest_sources(self, folder: Path) -> Iterator[ListedFile]:
         names = self.files.names_in(folder)
         places = {folder: names}
@@ -182,7 +193,7 @@ class ProjectTree:
             for name in names:
                 format = format_in(place, name)
                 if depends_on_head(name, format) and (format or not name.endswith(bulk)):
-                    format = format_of_file(place / name, self.files.unsaved(place / name))
+                    format = self._format_of(place / name)
                 if formats.is_manifest(format) and not self.excludes(place / name):
                     yield ListedFile(place / name, format)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from slopguard.collect.tree.memory import Table, signature
 from slopguard.core.model import normalise
 from slopguard.readers import formats, heads
 from slopguard.store.catalogue import catalogue
@@ -30,6 +31,20 @@ def format_of_file(path: Path, data: bytes | None = None) -> str | None:
     if format is None and path.suffix == ".in" and _is_compiler_input(path, head):
         return "requirements"
     return format
+
+
+def remembered_format(path: str, known: Table) -> str | None:
+    """As `format_of_file`, without opening a file that has not changed."""
+    try:
+        # What a .in file is may depend on its neighbours.
+        stamp = None if path.endswith(".in") else signature(os.lstat(path))
+    except OSError:
+        stamp = None
+    format = known.get(path, stamp)
+    if type(format) is not str or (format and format not in formats.FORMATS):
+        format = format_of_file(Path(path)) or ""
+        known.put(path, stamp, format)
+    return format or None
 
 
 def head_of(path: Path) -> bytes:

@@ -11,7 +11,12 @@ from slopguard.collect.tree.ecosystems import is_of_other_ecosystem
 from slopguard.collect.tree.git import read_git
 from slopguard.collect.tree.memory import Table, signature
 from slopguard.collect.tree.patterns import Patterns, ignore_file, leaves_out
-from slopguard.collect.tree.recognition import bulk_suffixes, format_in, format_of_file
+from slopguard.collect.tree.recognition import (
+    bulk_suffixes,
+    format_in,
+    format_of_file,
+    remembered_format,
+)
 from slopguard.core.model import Problem
 from slopguard.readers import formats
 from slopguard.readers.heads import depends_on_head
@@ -133,7 +138,8 @@ class _Walk:
             for name in folder.folders:
                 self._enter(prefix + name, ignores)
             for name in folder.to_open:
-                self._look_into(prefix + name)
+                if format := remembered_format(prefix + name, self._known):
+                    self._add(Path(path, name), format)
             self._listing.other_ecosystems += [Path(path, n) for n in folder.other_ecosystems]
             for name in folder.undecided:
                 self._look_closer(Path(path, name), ignores)
@@ -151,19 +157,6 @@ class _Walk:
         self._listing.files.setdefault(str(path.parent), {})[path.name] = format
         if formats.is_manifest(format):
             self._listing.without_manifests.discard(str(path.parent))
-
-    def _look_into(self, path: str) -> None:
-        try:
-            # What a .in file is may depend on its neighbours, so that is not remembered.
-            stamp = None if path.endswith(".in") else signature(os.lstat(path))
-        except OSError:
-            stamp = None
-        format = self._known.get(path, stamp)
-        if type(format) is not str or (format and format not in formats.FORMATS):
-            format = format_of_file(Path(path)) or ""
-            self._known.put(path, stamp, format)
-        if format:
-            self._add(Path(path), format)
 
     def _look_at(
         self, path: str, inherited: tuple[Patterns, ...]

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from importlib import import_module
 
 from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, command_line, substitute
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
-from slopguard.readers.documents.modal import read_images
 from slopguard.readers.documents.shebang import read_shebang
 from slopguard.readers.python.lexer import STRING, Lexer
 from slopguard.readers.source import Source
@@ -27,6 +27,7 @@ _TOKEN = re.compile(rf"(\s++|#.*+)|([rRbBuUfF]{{0,2}})({STRING})|[\w.]++|.")
 _FIELD = re.compile(r"(?<!\$)\{[^{}\n]*+\}|%(?:\(\w++\))?s\b")
 _ESCAPED_LINE_END = re.compile(r"\\n")
 _INTERPRETER = re.compile(r"sys\.executable|(?i:(?=\w*python)\w*+)")
+_IMAGE_METHODS = (".pip_install", ".uv_pip_install(", ".run_commands(", ".dockerfile_commands(")
 _MAX_CALL = 5_000
 
 
@@ -37,8 +38,9 @@ def read_commands(source: Source, lexer: Lexer | None = None) -> None:
     lexer = lexer or Lexer(text)
     if text.startswith("#!"):
         read_shebang(source)
-    if ".pip_install" in text or ".uv_pip_install(" in text or "_commands(" in text:
-        read_images(source, lexer)
+    if any(method in text for method in _IMAGE_METHODS):
+        # Loaded on demand, since its patterns take long to compile.
+        import_module("slopguard.readers.documents.modal").read_images(source, lexer)
     end = 0
     for found in _START.finditer(text):
         if found.start() < end or not lexer.in_code(found.start()):

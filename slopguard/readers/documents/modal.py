@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from slopguard.readers.documents import dockerfile
 from slopguard.readers.documents.excerpt import UNKNOWN, Excerpt, Piece, command_line
 from slopguard.readers.documents.install_lines import read_script
+from slopguard.readers.limits import OverLimit
 from slopguard.readers.python.lexer import STRING, Lexer
 from slopguard.readers.source import Source
 
@@ -23,7 +24,7 @@ _OPTIONS = {
     "requirements_txt": "-r",
 }
 _MAX_CALL = 20_000
-_MAX_WORDS = 1_000
+_MAX_STEPS = 100_000
 
 Argument = tuple[str, Piece]
 """Its keyword, if it has one, and a string that is its value or one of its items."""
@@ -73,6 +74,13 @@ class _Values:
         self._text = text
         self._constants = constants
         self._known: dict[str, list[Piece]] = {}
+        self._steps = 0
+
+    def _spend(self, steps: int) -> None:
+        """Constants that hold each other multiply."""
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise OverLimit(_MAX_STEPS, "steps to read its images")
 
     def arguments(self, start: int, end: int) -> list[Argument]:
         tokens = self._tokens(start, end)
@@ -81,7 +89,7 @@ class _Values:
             has_keyword = len(argument) > 1 and argument[1][0] == "="
             keyword = argument[0][0] if has_keyword else ""
             found += [(keyword, each) for each in self._strings(argument[2 * has_keyword :], 0)]
-        return found[:_MAX_WORDS]
+        return found
 
     def _tokens(self, start: int, end: int) -> list[re.Match[str]]:
         """Up to the bracket that closes what is open at `start`."""
@@ -92,6 +100,7 @@ class _Values:
                 break
             if not token[1]:
                 tokens.append(token)
+        self._spend(len(tokens))
         return tokens
 
     def _strings(self, tokens: list[re.Match[str]], depth: int) -> list[Piece]:
@@ -111,7 +120,7 @@ class _Values:
         else:
             is_list = tokens[0][0] in ("[", "(") and tokens[-1][0] in ("]", ")")
             items = _split(tokens[1:-1]) if is_list else []
-        return [each for item in items for each in self._strings(item, depth + 1)][:_MAX_WORDS]
+        return [each for item in items for each in self._strings(item, depth + 1)]
 
     def _constant(self, name: str, depth: int) -> list[Piece]:
         if name not in self._known and name in self._constants:
@@ -123,7 +132,9 @@ class _Values:
                 line_end = self._text.find("\n", start)
                 items = [self._tokens(start, len(self._text) if line_end < 0 else line_end)]
             self._known[name] = [each for item in items for each in self._strings(item, depth + 1)]
-        return self._known.get(name, [])[:_MAX_WORDS]
+        strings = self._known.get(name, [])
+        self._spend(sum(len(text) + 1 for text, _ in strings))
+        return strings
 
 
 def _nesting(token: re.Match[str]) -> int:

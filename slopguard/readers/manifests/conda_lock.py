@@ -19,7 +19,11 @@ from slopguard.readers.yaml_document import Node, load_yaml
 def read(source: Source, environ: Mapping[str, str]) -> None:
     with open_yaml_lock(source, source.text, [1]) as (lock, root):
         for package in dict.fromkeys(root.get("package").items):
-            if package.get("manager").text == "pip":
+            manager = package.get("manager").text
+            if manager not in ("pip", "conda"):
+                message = "this package's manager is neither conda nor pip, so it was not checked"
+                lock.problem(package.start, message)
+            elif manager == "pip":
                 url = package.get("url").text
                 is_direct = package.get("source").pairs or not url.startswith("http")
                 origin = address(url) if url and is_direct else Origin()

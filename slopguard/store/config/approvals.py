@@ -49,8 +49,8 @@ def approve(
     entries = []
     for name, answer in answers.items():
         specifier = (versions or {}).get(name, "")
-        entry = terms(name, reason, versions=specifier, paths=paths, rules=rules, expires=expires)
-        entries.append(entry | _identity(confirmed(entry["name"], answer)))
+        scope = {"versions": specifier, "paths": paths, "rules": rules, "expires": expires}
+        entries.append(entry_for(name, answer, reason, **scope))
     path = user_path() if user else _project_path(settings.root)
     prefix = PYPROJECT_TABLE if path.name == "pyproject.toml" else ()
     target = Path(os.path.realpath(path))
@@ -67,6 +67,12 @@ def approve(
     except (ValueError, Invalid) as error:
         raise UsageError(f"{display(path)}: was left as it is: {error}") from None
     return path
+
+
+def entry_for(name: str, answer: Answer, reason: str, **scope: Any) -> dict[str, Any]:
+    """An entry of `allow`, tied to whoever holds the name now. `scope` is as for `terms`."""
+    entry = terms(name, reason, **scope)
+    return entry | _identity(confirmed(entry["name"], answer))
 
 
 def terms(

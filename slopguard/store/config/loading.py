@@ -48,6 +48,7 @@ def load_settings(
     strict: bool = False,
     deep: bool = False,
     project: bool = True,
+    policy: Mapping[str, Any] | None = None,
 ) -> Settings:
     """With `project` false, the project's own file is not even opened."""
     folder = Path(os.path.abspath(start or _working_folder()))
@@ -62,6 +63,8 @@ def load_settings(
         _add_file(merged, read_file(user_path()), schema.user_settings, within=None)
     for own in project_files(folder, root) if project else ():
         _add_file(merged, own, schema.project_settings, within=root)
+    if policy:
+        _merge(merged, schema.user_settings(dict(policy)))
     for variable, (field, convert) in _ENVIRONMENT.items():
         if value := os.environ.get(variable, "").strip():
             merged[field] = _converted(variable, convert, value)

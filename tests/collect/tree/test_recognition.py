@@ -135,6 +135,7 @@ PROSE = "Requirements\n\nThis page says what you need to have.\nAsk us if it fai
 
 def test_prose_is_not_pips_unless_pip_is_going_to_get_it():
     repository({"docs/requirementsHelp.txt": PROSE, "docs/requirements.txt": PROSE})
+    write({"requirements-notes.txt": PROSE.replace(" ", "\u00a0")})
     found = inventory()
     assert (found.mentions, found.problems) == ([], [])
     write({"requirements.txt": PROSE, "a.sh": "pip install -r docs/requirementsHelp.txt"})

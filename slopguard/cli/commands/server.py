@@ -1,0 +1,99 @@
+"""The server commands. Their work is in `slopguard.server`, which needs the extra `server`."""
+
+from enum import StrEnum
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated
+
+import typer
+
+from slopguard.cli.output import deliver, say
+from slopguard.core.errors import UsageError
+from slopguard.store.config import values
+
+app = typer.Typer(help="Run a team's server, and manage its tokens.", no_args_is_help=True)
+token_app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
+app.add_typer(token_app, name="token")
+
+Database = Annotated[
+    str | None,
+    typer.Option(
+        "--database",
+        metavar="URL",
+        envvar="SLOPGUARD_DATABASE_URL",
+        help="postgresql://... or sqlite:///PATH; by default, SQLite in the data folder.",
+    ),
+]
+TokenName = Annotated[str, typer.Argument(metavar="NAME", help="A person, or a job such as ci.")]
+
+
+class Role(StrEnum):
+    DEVELOPER = "developer"
+    REVIEWER = "reviewer"
+    ADMIN = "admin"
+
+
+@app.command()
+def run(
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8620,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The organisation's policy.")
+    ] = None,
+    database: Database = None,
+    anonymous_installs: Annotated[
+        bool, typer.Option("--anonymous-installs", help="Serve the index without a token.")
+    ] = False,
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Its address for people, behind a proxy.")
+    ] = None,
+) -> None:
+    """Serve the index, the API and the pages."""
+    try:
+        public_url = public_url and values.address(public_url).rstrip("/")
+    except values.Invalid as fault:
+        raise UsageError(f"--public-url: {fault}") from None
+    _server().run(
+        database,
+        host=host,
+        port=port,
+        policy=policy,
+        anonymous_installs=anonymous_installs,
+        public_url=public_url,
+        say=say,
+    )
+
+
+@token_app.command()
+def create(
+    name: TokenName,
+    role: Annotated[Role, typer.Option(help="What it may do.")] = Role.DEVELOPER,
+    database: Database = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    token = _server().create_token(database, name, role.value)
+    deliver(lambda stream: stream.write(f"{token}\n"))
+
+
+@token_app.command("list")
+def list_tokens(database: Database = None) -> None:
+    """Show who has a token, with its role and the day it was made."""
+    lines = _server().list_tokens(database)
+    deliver(lambda stream: stream.writelines(f"{line}\n" for line in lines))
+
+
+@token_app.command()
+def revoke(name: TokenName, database: Database = None) -> None:
+    """End a token, and the browser sessions that it began."""
+    _server().revoke_token(database, name)
+    say(f"The token of {name} is revoked.")
+
+
+def _server() -> ModuleType:
+    try:
+        return import_module("slopguard.server.commands")
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"the server needs {error.name}: install slopguard with its extra, `slopguard[server]`"
+        ) from None

@@ -1,0 +1,66 @@
+"""Who is asking, and whether they may. Every route states the role that it needs."""
+
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from flask import current_app, g, request, session
+from werkzeug.exceptions import Forbidden, Unauthorized
+
+from slopguard.server.database import tokens
+from slopguard.server.database.tokens import ANONYMOUS, Role, User
+from slopguard.server.team import current_team
+
+View = TypeVar("View", bound=Callable[..., object])
+Need = Role | Literal["nobody", "installer"]
+"""An installer is a developer, or anybody at all if anonymous installs are on."""
+
+SIGNED_IN = "token_id"
+"""The key, in a browser's signed cookie, of the token that it signed in with."""
+
+
+def needs(role: Need) -> Callable[[View], View]:
+    def mark(view: View) -> View:
+        vars(view)["needs"] = role
+        return view
+
+    return mark
+
+
+def current_user() -> User | None:
+    user: User | None = g.get("user")
+    return user
+
+
+def user_name() -> str:
+    user = current_user()
+    return user.name if user else ANONYMOUS
+
+
+def check_access() -> None:
+    """Runs before every request. A route that states no need is for admins."""
+    view = current_app.view_functions.get(request.endpoint or "")
+    # An address that leads nowhere says so only to somebody who is known.
+    need: Need = getattr(view, "needs", Role.ADMIN) if view else Role.DEVELOPER
+    if need == "nobody":
+        return
+    user = g.user = _identify()
+    if need == "installer":
+        is_open = current_team().options.anonymous_installs
+        if is_open and request.authorization is None:
+            return
+        need = Role.DEVELOPER
+    if user is None:
+        raise Unauthorized("slopguard needs a valid token")
+    if not user.role.includes(Role(need)):
+        raise Forbidden(f"this needs the role {need}, and your token has the role {user.role}")
+
+
+def _identify() -> User | None:
+    database, given = current_team().database, request.authorization
+    if given is not None:
+        token = given.token if given.type == "bearer" else given.password
+        return tokens.holder_of(database, token or "")
+    # Only pages take the cookie, since only their forms are protected against other sites.
+    if request.blueprint == "pages" and SIGNED_IN in session:
+        return tokens.user_with_id(database, session[SIGNED_IN])
+    return None

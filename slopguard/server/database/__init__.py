@@ -1,0 +1,1 @@
+"""The tables, and a module for each kind of record."""

@@ -1,0 +1,118 @@
+"""Requests for approval, and the approvals and denials that reviewers make."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from slopguard.server.database.connection import Database
+from slopguard.server.database.tables import decisions, requests
+
+Kind = Literal["allow", "deny"]
+_STATES = {"allow": "approved", "deny": "denied"}
+
+
+class AlreadyDecided(Exception):
+    """Another reviewer was first."""
+
+
+class Decision(NamedTuple):
+    id: int
+    name: str
+    kind: Kind
+    entry: dict[str, Any]
+    decided_by: str
+    decided_at: float
+    revoked_by: str | None
+    revoked_at: float | None
+
+
+class ApprovalRequest(NamedTuple):
+    id: int
+    name: str
+    version: str
+    reason: str
+    requested_by: str
+    requested_at: float
+    state: Literal["open", "approved", "denied"]
+    decided_by: str | None
+    decided_at: float | None
+    answer: str | None
+    announced_at: float | None
+
+
+def ask(database: Database, name: str, version: str, reason: str, user: str) -> ApprovalRequest:
+    """Somebody who asks again for a name gets their open request back."""
+    row = {"name": name, "version": version, "reason": reason, "requested_by": user}
+    insert = database.insert(requests).values(**row, requested_at=time.time(), state="open")
+    theirs = select(requests).where(requests.c.name == name, requests.c.requested_by == user)
+    with database.writing() as connection:
+        connection.execute(insert.on_conflict_do_nothing())
+        newest = theirs.order_by(requests.c.id.desc()).limit(1)
+        return ApprovalRequest(*connection.execute(newest).one())
+
+
+def find_requests(
+    database: Database, *, limit: int = 200, before: int | None = None, **equal: object
+) -> list[ApprovalRequest]:
+    """Newest first. `equal` gives values for columns, such as `state="open"`."""
+    query = select(requests).filter_by(**equal).order_by(requests.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(requests.c.id < before)
+    with database.reading() as connection:
+        return [ApprovalRequest(*row) for row in connection.execute(query)]
+
+
+def record(
+    database: Database,
+    kind: Kind,
+    entries: Sequence[Mapping[str, Any]],
+    user: str,
+    request_id: int | None = None,
+) -> list[Decision]:
+    """All or none. Closes every open request for those names. Raises AlreadyDecided."""
+    now = time.time()
+    closing = {"state": _STATES[kind], "decided_by": user, "decided_at": now}
+    recorded = []
+    with database.writing() as connection:
+        _take_turns(database, connection)
+        still_open = requests.update().where(requests.c.state == "open")
+        if request_id is not None:
+            one = still_open.where(requests.c.id == request_id)
+            if not connection.execute(one.values(**closing, answer=entries[0]["reason"])).rowcount:
+                raise AlreadyDecided
+        for entry in entries:
+            others = still_open.where(requests.c.name == entry["name"])
+            connection.execute(others.values(**closing, answer=entry["reason"]))
+            row = {"name": entry["name"], "kind": kind, "entry": dict(entry), "decided_by": user}
+            insert = decisions.insert().values(**row, decided_at=now).returning(decisions)
+            recorded.append(Decision._make(connection.execute(insert).one()))
+    return recorded
+
+
+def revoke(database: Database, decision_id: int, user: str) -> bool:
+    """False if there is no such decision in force."""
+    one = decisions.update().where(decisions.c.id == decision_id, decisions.c.revoked_at.is_(None))
+    with database.writing() as connection:
+        return connection.execute(one.values(revoked_by=user, revoked_at=time.time())).rowcount > 0
+
+
+def in_force(database: Database, **equal: object) -> list[Decision]:
+    """Oldest first. `equal` gives values for columns, such as `name="ferns"`."""
+    query = select(decisions).filter_by(revoked_at=None, **equal).order_by(decisions.c.id)
+    with database.reading() as connection:
+        return [Decision(*row) for row in connection.execute(query)]
+
+
+def revision(database: Database) -> int:
+    """Grows with every decision and every revocation, on whichever replica."""
+    query = select(func.count() + func.count(decisions.c.revoked_at)).select_from(decisions)
+    with database.reading() as connection:
+        return int(connection.execute(query).scalar_one())
+
+
+def _take_turns(database: Database, connection: Connection) -> None:
+    """Two reviewers who close each other's requests would otherwise deadlock."""
+    if not database.is_sqlite:
+        connection.exec_driver_sql("LOCK TABLE decisions IN SHARE ROW EXCLUSIVE MODE")

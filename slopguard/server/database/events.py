@@ -1,0 +1,137 @@
+"""Who installed what, and who was refused."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, case, literal, select, tuple_
+
+from slopguard.core.model import DAY, Level
+from slopguard.server.database.connection import Database
+from slopguard.server.database.tables import days, events, fetches
+
+ADMITTED = (Level.PASS.value, Level.WARN.value)
+
+
+class Event(NamedTuple):
+    key: str
+    """An event that is sent twice has the same key, and is stored once."""
+    time: float
+    user: str
+    name: str
+    version: str
+    verdict: str
+    rules: Sequence[str] = ()
+    source: str = "index"
+    """What saw it: the server's `index`, or a client's `gate` or `hook`."""
+    command: str = ""
+    folder: str = ""
+    approval: str = ""
+    id: int = 0
+
+
+class Filter(NamedTuple):
+    name: str | None = None
+    version: str | None = None
+    user: str | None = None
+    verdict: str | None = None
+    source: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class Fetch(NamedTuple):
+    name: str
+    version: str
+    user: str
+    first_at: float
+    last_at: float
+    times: int
+
+
+def record(database: Database, new: Sequence[Event]) -> int:
+    """How many were not known yet."""
+    by_key = {each.key: each for each in new}
+    if not by_key:
+        return 0
+    rows = [each._asdict() | {"rules": list(each.rules)} for _, each in sorted(by_key.items())]
+    for row in rows:
+        del row["id"]
+    insert = database.insert(events).on_conflict_do_nothing().returning(events.c.key)
+    with database.writing() as connection:
+        stored = [by_key[key] for key in connection.execute(insert, rows).scalars()]
+        _add_to_sums(database, connection, stored)
+    return len(stored)
+
+
+def find(
+    database: Database, wanted: Filter, *, limit: int = 100, before: int | None = None
+) -> list[Event]:
+    """Newest first. `before` is the id of the last event of the page before."""
+    equal = {key: value for key, value in wanted._asdict().items() if value is not None}
+    since, until = equal.pop("since", None), equal.pop("until", None)
+    query = select(*(events.c[field] for field in Event._fields)).filter_by(**equal)
+    if since is not None:
+        query = query.where(events.c.time >= since)
+    if until is not None:
+        query = query.where(events.c.time < until)
+    with database.reading() as connection:
+        if before is not None:
+            time = connection.scalar(select(events.c.time).where(events.c.id == before))
+            if time is None:
+                return []
+            query = query.where(
+                tuple_(events.c.time, events.c.id) < tuple_(literal(time), literal(before))
+            )
+        query = query.order_by(events.c.time.desc(), events.c.id.desc()).limit(limit)
+        return [Event(*row) for row in connection.execute(query)]
+
+
+def counts_by_day(database: Database, since: float) -> dict[int, dict[str, int]]:
+    """By the day's number from the epoch, in UTC, and then by verdict."""
+    counts: dict[int, dict[str, int]] = {}
+    with database.reading() as connection:
+        for day, verdict, count in connection.execute(
+            select(days).where(days.c.day >= since // DAY)
+        ):
+            counts.setdefault(day, {})[verdict] = count
+    return counts
+
+
+def who_fetched(database: Database, name: str, version: str | None = None) -> list[Fetch]:
+    query = select(fetches).where(fetches.c.name == name).order_by(fetches.c.last_at.desc())
+    if version is not None:
+        query = query.where(fetches.c.version == version)
+    with database.reading() as connection:
+        return [Fetch(*row) for row in connection.execute(query)]
+
+
+def fetched_releases(database: Database) -> list[tuple[str, str]]:
+    query = select(fetches.c.name, fetches.c.version).distinct()
+    with database.reading() as connection:
+        return [(name, version) for name, version in connection.execute(query)]
+
+
+def _add_to_sums(database: Database, connection: Connection, stored: Sequence[Event]) -> None:
+    """In a fixed order, so that two replicas cannot wait for each other's rows."""
+    per_day = Counter((int(each.time // DAY), each.verdict) for each in stored)
+    for (day, verdict), count in sorted(per_day.items()):
+        insert = database.insert(days).values(day=day, verdict=verdict, count=count)
+        connection.execute(
+            insert.on_conflict_do_update(
+                index_elements=["day", "verdict"], set_={"count": days.c["count"] + count}
+            )
+        )
+    admitted = (each for each in stored if each.verdict in ADMITTED)
+    for each in sorted(admitted, key=lambda each: (each.name, each.version, each.user)):
+        row = {"name": each.name, "version": each.version, "user": each.user}
+        insert = database.insert(fetches).values(
+            **row, first_at=each.time, last_at=each.time, count=1
+        )
+        first, last = fetches.c.first_at, fetches.c.last_at
+        changes = {
+            "first_at": case((first > each.time, each.time), else_=first),
+            "last_at": case((last < each.time, each.time), else_=last),
+            "count": fetches.c["count"] + 1,
+        }
+        connection.execute(insert.on_conflict_do_update(index_elements=list(row), set_=changes))

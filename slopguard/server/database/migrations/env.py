@@ -1,0 +1,7 @@
+"""Alembic runs this to apply the migrations, on the connection that `Database` gives it."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+with context.begin_transaction():
+    context.run_migrations()

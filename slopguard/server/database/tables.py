@@ -1,0 +1,135 @@
+"""The schema as it is today. A change needs a step in `migrations/versions/`.
+
+Times are seconds since the epoch.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only for a plain INTEGER key.
+_ID = BigInteger().with_variant(Integer, "sqlite")
+_IS_LIVE = text("revoked_at IS NULL")
+_IS_OPEN = text("state = 'open'")
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+    Index("tokens_live", "name", unique=True, sqlite_where=_IS_LIVE, postgresql_where=_IS_LIVE),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("name", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    # An entry of `allow` or `deny`, with the keys of the settings.
+    Column("entry", JSON, nullable=False),
+    Column("decided_by", Text, nullable=False),
+    Column("decided_at", Double, nullable=False),
+    Column("revoked_by", Text),
+    Column("revoked_at", Double),
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("requested_by", Text, nullable=False),
+    Column("requested_at", Double, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("decided_by", Text),
+    Column("decided_at", Double),
+    Column("answer", Text),
+    Column("announced_at", Double),
+    Index(
+        "requests_open",
+        "name",
+        "requested_by",
+        unique=True,
+        sqlite_where=_IS_OPEN,
+        postgresql_where=_IS_OPEN,
+    ),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("time", Double, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("rules", JSON, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("command", Text, nullable=False),
+    Column("folder", Text, nullable=False),
+    Column("approval", Text, nullable=False),
+    Index("events_by_time", "time", "id"),
+    Index("events_by_name", "name", "time", "id"),
+    Index("events_by_user", "user", "time", "id"),
+    Index("events_by_verdict", "verdict", "time", "id"),
+)
+
+# The next two are sums of `events`, so that no page has to read them all.
+days = Table(
+    "days",
+    metadata,
+    Column("day", Integer, primary_key=True),
+    Column("verdict", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+fetches = Table(
+    "fetches",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("user", Text, primary_key=True),
+    Column("first_at", Double, nullable=False),
+    Column("last_at", Double, nullable=False),
+    Column("count", BigInteger, nullable=False),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("rule", Text, primary_key=True),
+    Column("message", Text, nullable=False),
+    Column("raised_at", Double, nullable=False),
+    Column("announced_at", Double),
+)
+
+# What the replicas remember of the index together, and single values such as the cookies' key.
+shared = Table(
+    "shared",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -1,0 +1,79 @@
+"""Who may use the server. Only a token's hash is stored."""
+
+import hashlib
+import re
+import secrets
+import time
+from enum import StrEnum
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.exc import IntegrityError
+
+from slopguard.core.errors import UsageError
+from slopguard.server.database.connection import Database
+from slopguard.server.database.tables import tokens
+
+ANONYMOUS = "anonymous"
+_NAME = re.compile(r"\w[\w.@+ -]{0,99}")
+
+
+class Role(StrEnum):
+    """Each may do all that the one before may."""
+
+    DEVELOPER = "developer"
+    REVIEWER = "reviewer"
+    ADMIN = "admin"
+
+    def includes(self, other: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(other)
+
+
+class User(NamedTuple):
+    token_id: int
+    name: str
+    role: Role
+    created_at: float
+
+
+def create(database: Database, name: str, role: Role) -> str:
+    """The token, which cannot be shown again."""
+    if not _NAME.fullmatch(name) or name == ANONYMOUS:
+        raise UsageError(
+            f"a token's name is up to 100 letters, digits, spaces and .@+-_, and is not {ANONYMOUS}"
+        )
+    token = f"sg_{secrets.token_hex(24)}"
+    row = {"name": name, "role": role.value, "digest": _digest(token), "created_at": time.time()}
+    try:
+        with database.writing() as connection:
+            connection.execute(tokens.insert().values(row))
+    except IntegrityError:
+        raise UsageError(f"{name} has a token already; revoke it first") from None
+    return token
+
+
+def revoke(database: Database, name: str) -> bool:
+    """False if nobody of that name has a token."""
+    live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None))
+    with database.writing() as connection:
+        return connection.execute(live.values(revoked_at=time.time())).rowcount > 0
+
+
+def users(database: Database, *conditions: ColumnElement[bool]) -> list[User]:
+    query = select(tokens).where(tokens.c.revoked_at.is_(None), *conditions).order_by(tokens.c.name)
+    with database.reading() as connection:
+        rows = connection.execute(query)
+        return [User(row.id, row.name, Role(row.role), row.created_at) for row in rows]
+
+
+def holder_of(database: Database, token: str) -> User | None:
+    return next(iter(users(database, tokens.c.digest == _digest(token))), None)
+
+
+def user_with_id(database: Database, token_id: int) -> User | None:
+    return next(iter(users(database, tokens.c.id == token_id)), None)
+
+
+def _digest(token: str) -> str:
+    # A token is 192 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

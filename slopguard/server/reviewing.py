@@ -1,0 +1,67 @@
+"""A reviewer's decision, whether it comes from a page or from the API."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+from slopguard.core.model import Answer, Finding, Name
+from slopguard.server.database import decisions
+from slopguard.server.database.decisions import Decision
+from slopguard.server.team import Team
+from slopguard.session.approving import named, propose
+from slopguard.store.config.approvals import entry_for, terms
+
+
+class Approved(NamedTuple):
+    decisions: list[Decision]
+    left_out: dict[Name, Finding]
+    """The projects that stay refused, such as known malware among the dependencies."""
+
+
+def approve(
+    team: Team,
+    user: str,
+    name: Name,
+    reason: str,
+    *,
+    versions: str = "",
+    rules: Sequence[str] = (),
+    expires: date | None = None,
+    with_dependencies: bool = False,
+    request_id: int | None = None,
+) -> Approved:
+    """Raises UsageError for bad terms, Unconfirmed in an outage, and AlreadyDecided."""
+    terms(name, reason, versions=versions, rules=rules, expires=expires)
+    session = team.session()
+    session.refresh(name)  # The approval is tied to whoever holds the name now.
+    answers: dict[Name, Answer] = {name: session.answer(name)}
+    left_out: dict[Name, Finding] = {}
+    if with_dependencies:
+        proposal = propose(session, [named(name, versions)])
+        answers, left_out = proposal.answers, proposal.left_out
+    entries = []
+    for each, answer in answers.items():
+        own: dict[str, Any] = {"versions": versions, "rules": rules} if each == name else {}
+        entries.append(_plain(entry_for(each, answer, reason, expires=expires, **own)))
+    if not entries:
+        return Approved([], left_out)
+    return Approved(decisions.record(team.database, "allow", entries, user, request_id), left_out)
+
+
+def deny(
+    team: Team,
+    user: str,
+    name: Name,
+    reason: str,
+    *,
+    versions: str = "",
+    request_id: int | None = None,
+) -> Decision:
+    """Raises UsageError for bad terms, and AlreadyDecided."""
+    entry = terms(name, reason, versions=versions)
+    return decisions.record(team.database, "deny", [entry], user, request_id)[0]
+
+
+def _plain(entry: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no dates."""
+    return {key: str(value) if isinstance(value, date) else value for key, value in entry.items()}

@@ -1,0 +1,41 @@
+"""Runs one replica until it is told to stop."""
+
+import signal
+from collections.abc import Callable
+from contextlib import closing
+
+from waitress.server import create_server
+
+from slopguard.core.errors import UsageError
+from slopguard.server.app import MAX_BODY_BYTES, create_app
+from slopguard.server.database.connection import Database
+from slopguard.server.team import Options, Team
+
+THREADS = 32
+MAX_CONNECTIONS = 1000
+
+
+def serve(
+    database: Database, options: Options, host: str, port: int, say: Callable[[str], None]
+) -> None:
+    with closing(Team(database, options)) as team:
+        try:
+            server = create_server(
+                create_app(team),
+                host=host,
+                port=port,
+                threads=THREADS,
+                connection_limit=MAX_CONNECTIONS,
+                asyncore_use_poll=True,
+                max_request_body_size=MAX_BODY_BYTES,
+                ident="slopguard",
+            )
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
+        # A name such as localhost may stand for several addresses.
+        listening = getattr(server, "effective_listen", None)
+        port = listening[0][1] if listening else vars(server)["effective_port"]
+        shown = f"[{host}]" if ":" in host else host
+        say(f"slopguard is serving on http://{shown}:{port}/ with the database {database.label}")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        server.run()  # Returns on an interrupt, once the requests in hand have ended.

@@ -1,0 +1,70 @@
+"""What every route works with: the database, the evidence, and the policy as it stands."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flask import current_app
+
+from slopguard.core.settings import Settings
+from slopguard.evidence.gathering import Evidence
+from slopguard.server.database import decisions
+from slopguard.server.database.connection import Database
+from slopguard.session import Session
+from slopguard.store.config.loading import load_settings
+from slopguard.store.config.organisation import read_policy
+
+
+@dataclass(frozen=True)
+class Options:
+    policy_file: Path | None = None
+    anonymous_installs: bool = False
+    public_url: str | None = None
+    """Where people reach the server, if a request's own address does not tell."""
+
+
+class TeamPolicy(NamedTuple):
+    revision: int
+    document: dict[str, Any]
+    """The policy file and the reviewers' decisions, with the keys of the settings."""
+    settings: Settings
+
+
+class Team:
+    """Thread-safe. One for each replica."""
+
+    def __init__(self, database: Database, options: Options) -> None:
+        self.database = database
+        self.options = options
+        self._from_file = read_policy(options.policy_file)
+        self._lock = threading.Lock()
+        self._policy = self._load(decisions.revision(database))
+        self.evidence = Evidence(self._policy.settings)
+
+    def close(self) -> None:
+        self.evidence.close()
+        self.database.close()
+
+    def policy(self) -> TeamPolicy:
+        """A decision on any replica holds from the next call on."""
+        revision = decisions.revision(self.database)
+        with self._lock:
+            if revision > self._policy.revision:
+                self._policy = self._load(revision)
+            return self._policy
+
+    def session(self, *, installing: bool = False) -> Session:
+        return Session(self.policy().settings, installing=installing, evidence=self.evidence)
+
+    def _load(self, revision: int) -> TeamPolicy:
+        document = dict(self._from_file)
+        for decision in decisions.in_force(self.database):
+            entry = decision.entry
+            document[decision.kind] = [*document.get(decision.kind, ()), entry]
+        return TeamPolicy(revision, document, load_settings(project=False, policy=document))
+
+
+def current_team() -> Team:
+    team: Team = current_app.extensions["slopguard"]
+    return team
