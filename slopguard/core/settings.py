@@ -48,6 +48,8 @@ class Approval(NamedTuple):
     first_upload: date | None = None
     owners: tuple[str, ...] | None = None
     organisation: str | None = None
+    origin: str = ""
+    """The absolute path of the file that holds it, or the team server's address."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,9 @@ class Settings:
     ranks_url: str = field(default=RANKS_URL, repr=False)
     malware_url: str = field(default=MALWARE_URL, repr=False)
     webhook_url: str | None = field(default=None, repr=False)
+    server_url: str | None = field(default=None, repr=False)
+    """The team server, without a final slash."""
+    token: str | None = field(default=None, repr=False)
 
     trusted_owners: tuple[str, ...] = ()
     """`org:NAME` or `user:NAME`; at user level also a bare name, which stands for both."""

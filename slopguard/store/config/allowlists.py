@@ -52,4 +52,5 @@ def include(entry: str, place: int, source: SettingsFile, within: Path | None) -
     else:
         raise source.error(unknown("list", entry, bundled()), key)
     found = read_file(path).convert(schema.allowlist)
-    return {"host_modules": found.get("modules", ()), "allow": found.get("allow", ())}
+    approvals = tuple(each._replace(origin=str(path)) for each in found.get("allow", ()))
+    return {"host_modules": found.get("modules", ()), "allow": approvals}

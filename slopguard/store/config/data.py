@@ -47,6 +47,8 @@ def locate(found: dict[str, Any], file: SettingsFile, within: Path | None) -> No
         found[key] = _located(found[key], folder)
     if "deny" in found:
         found["deny"] = tuple(replace(each, source=display(file.path)) for each in found["deny"])
+    if "allow" in found:
+        found["allow"] = tuple(each._replace(origin=str(file.path)) for each in found["allow"])
     lists = []
     for place, entry in enumerate(found.get("deny_lists", ())):
         lists.append(_located(entry, folder))

@@ -49,6 +49,8 @@ USER_ONLY_KEYS: dict[str, Converter] = {
     "ranks-url": data.source,
     "malware-url": data.source,
     "webhook-url": values.address,
+    "server-url": values.server_address,
+    "token": values.token,
 }
 
 KEYS: dict[str, Converter] = {

@@ -145,6 +145,21 @@ def address(value: object) -> str:
     raise Invalid("expected an http or https address, such as https://index.example/simple/")
 
 
+def server_address(value: object) -> str:
+    url = address(value)
+    parts = urlsplit(url)
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise Invalid("expected the server's address alone; its token is a setting of its own")
+    return url.rstrip("/")
+
+
+def token(value: object) -> str:
+    word = value.strip() if isinstance(value, str) else ""
+    if not word or not word.isascii() or not word.isprintable() or " " in word:
+        raise Invalid("expected a token, as `slopguard server token create` prints it")
+    return word
+
+
 def one_of(what: str, known: Collection[str]) -> Converter:
     def convert(value: object) -> str:
         word = text(value)
