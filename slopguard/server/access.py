@@ -36,6 +36,16 @@ def user_name() -> str:
     return user.name if user else ANONYMOUS
 
 
+def whose_records(asked_for: str | None) -> str | None:
+    """The user to filter by, or None for everybody. A developer sees only their own records."""
+    user = current_user()
+    if user and user.role.includes(Role.REVIEWER):
+        return asked_for
+    if asked_for not in (None, user_name()):
+        raise Forbidden("user: only a reviewer may see the records of others")
+    return user_name()
+
+
 def check_access() -> None:
     """Runs before every request. A route that states no need is for admins."""
     view = current_app.view_functions.get(request.endpoint or "")

@@ -122,7 +122,8 @@ def _add_to_sums(database: Database, connection: Connection, stored: Sequence[Ev
                 index_elements=["day", "verdict"], set_={"count": days.c["count"] + count}
             )
         )
-    admitted = (each for each in stored if each.verdict in ADMITTED)
+    # A hook judges a command or an edit, and fetches nothing.
+    admitted = (each for each in stored if each.verdict in ADMITTED and each.source != "hook")
     for each in sorted(admitted, key=lambda each: (each.name, each.version, each.user)):
         row = {"name": each.name, "version": each.version, "user": each.user}
         insert = database.insert(fetches).values(
