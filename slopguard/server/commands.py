@@ -20,9 +20,11 @@ def run(
     policy: Path | None,
     anonymous_installs: bool,
     public_url: str | None,
+    refresh_minutes: float,
     say: Callable[[str], None],
 ) -> None:
-    serve(Database(address), Options(policy, anonymous_installs, public_url), host, port, say)
+    options = Options(policy, anonymous_installs, public_url, refresh_minutes * 60)
+    serve(Database(address), options, host, port, say)
 
 
 def create_token(address: str | None, name: str, role: str) -> str:

@@ -7,9 +7,11 @@ from contextlib import closing
 from waitress.server import create_server
 
 from slopguard.core.errors import UsageError
-from slopguard.server.app import MAX_BODY_BYTES, create_app
+from slopguard.server.app import create_app
 from slopguard.server.database.connection import Database
+from slopguard.server.limits import MAX_BODY_BYTES
 from slopguard.server.team import Options, Team
+from slopguard.server.upkeep import Upkeep
 
 THREADS = 32
 MAX_CONNECTIONS = 1000
@@ -38,4 +40,6 @@ def serve(
         shown = f"[{host}]" if ":" in host else host
         say(f"slopguard is serving on http://{shown}:{port}/ with the database {database.label}")
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        server.run()  # Returns on an interrupt, once the requests in hand have ended.
+        with closing(Upkeep(team)) as upkeep:
+            upkeep.start()
+            server.run()  # Returns on an interrupt, once the requests in hand have ended.

@@ -22,6 +22,7 @@ class Options:
     anonymous_installs: bool = False
     public_url: str | None = None
     """Where people reach the server, if a request's own address does not tell."""
+    refresh_seconds: float = 900
 
 
 class TeamPolicy(NamedTuple):

@@ -60,6 +60,12 @@ class Catalogue:
     def _refreshed(self) -> Refreshed:
         return load_refreshed(newer_than=self.bundled_at) if self._path == BUNDLED else Refreshed()
 
+    def reload_ranks(self) -> bool:
+        """For a process that outlives `data update`. True if they have changed."""
+        before = self.ranks_digest
+        self._refreshed = load_refreshed(newer_than=self.bundled_at)
+        return self.ranks_digest != before
+
     def rank(self, name: str) -> int | None:
         if self._refreshed.ranks is not None:
             return self._refreshed.ranks.get(Name(name))

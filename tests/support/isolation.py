@@ -23,6 +23,9 @@ def isolated_environment(home, index_url):
         "LANG": "C.UTF-8",
         "SLOPGUARD_HOME": str(home / "slopguard"),
         "SLOPGUARD_INDEX_URL": index_url,
+        # A server refreshes its data by itself, and these addresses hold none.
+        "SLOPGUARD_RANKS_URL": f"{index_url}no-ranks",
+        "SLOPGUARD_MALWARE_URL": f"{index_url}no-malware-records",
         "PIP_INDEX_URL": index_url,
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",

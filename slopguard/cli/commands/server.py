@@ -48,6 +48,10 @@ def run(
     public_url: Annotated[
         str | None, typer.Option(metavar="URL", help="Its address for people, behind a proxy.")
     ] = None,
+    refresh_minutes: Annotated[
+        float,
+        typer.Option(min=0.01, max=10_080, help="How often served releases are judged again."),
+    ] = 15,
 ) -> None:
     """Serve the index, the API and the pages."""
     try:
@@ -61,6 +65,7 @@ def run(
         policy=policy,
         anonymous_installs=anonymous_installs,
         public_url=public_url,
+        refresh_minutes=refresh_minutes,
         say=say,
     )
 
