@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 from flask import current_app, g, request, session
 from werkzeug.exceptions import Forbidden, Unauthorized
 
+from slopguard.server import limits
 from slopguard.server.database import tokens
 from slopguard.server.database.tokens import ANONYMOUS, Role, User
 from slopguard.server.team import current_team
@@ -54,22 +55,35 @@ def check_access() -> None:
     if need == "nobody":
         return
     user = g.user = _identify()
+    rate = limits.READS if request.method in ("GET", "HEAD", "OPTIONS") else limits.WRITES
     if need == "installer":
+        rate = limits.INSTALLS
         is_open = current_team().options.anonymous_installs
         if is_open and request.authorization is None:
+            limits.count(rate, request.remote_addr)
             return
         need = Role.DEVELOPER
     if user is None:
         raise Unauthorized("slopguard needs a valid token")
+    limits.count(rate, user.token_id)
     if not user.role.includes(Role(need)):
         raise Forbidden(f"this needs the role {need}, and your token has the role {user.role}")
+
+
+def holder_of(token: str) -> User | None:
+    """Raises TooManyRequests for a wrong token, if its address has sent too many."""
+    user = tokens.holder_of(current_team().database, token)
+    if user is None:
+        limits.count_wrong_token()
+    return user
 
 
 def _identify() -> User | None:
     database, given = current_team().database, request.authorization
     if given is not None:
         token = given.token if given.type == "bearer" else given.password
-        return tokens.holder_of(database, token or "")
+        # An installer's first request has no password, and is no wrong guess.
+        return holder_of(token) if token else None
     # Only pages take the cookie, since only their forms are protected against other sites.
     if request.blueprint == "pages" and SIGNED_IN in session:
         return tokens.user_with_id(database, session[SIGNED_IN])

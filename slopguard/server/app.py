@@ -5,12 +5,11 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy.exc import SQLAlchemyError
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized
 
-from slopguard.server import api, index, pages
+from slopguard.server import api, index, limits, pages
 from slopguard.server.access import check_access, needs
 from slopguard.server.database import decisions
+from slopguard.server.limits import MAX_BODY_BYTES
 from slopguard.server.team import Team, current_team
-
-MAX_BODY_BYTES = 1 << 20
 
 
 def create_app(team: Team) -> Flask:
@@ -18,7 +17,9 @@ def create_app(team: Team) -> Flask:
     app.extensions["slopguard"] = team
     app.secret_key = team.database.secret("cookies")
     app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES)
+    limits.add_to(app)
     app.before_request(check_access)
+    app.before_request(limits.check_input)
     app.after_request(_protect)
     app.register_error_handler(HTTPException, _problem)
     app.register_error_handler(SQLAlchemyError, _database_failed)

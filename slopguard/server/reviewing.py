@@ -16,6 +16,8 @@ class Approved(NamedTuple):
     decisions: list[Decision]
     left_out: dict[Name, Finding]
     """The projects that stay refused, such as known malware among the dependencies."""
+    unread: Sequence[Name] = ()
+    """The projects whose requirements could not be read, and so are not covered."""
 
 
 def approve(
@@ -36,16 +38,18 @@ def approve(
     session.refresh(name)  # The approval is tied to whoever holds the name now.
     answers: dict[Name, Answer] = {name: session.answer(name)}
     left_out: dict[Name, Finding] = {}
+    unread: list[Name] = []
     if with_dependencies:
         proposal = propose(session, [named(name, versions)])
-        answers, left_out = proposal.answers, proposal.left_out
+        answers, left_out, unread = proposal.answers, proposal.left_out, proposal.unread
     entries = []
     for each, answer in answers.items():
         own: dict[str, Any] = {"versions": versions, "rules": rules} if each == name else {}
         entries.append(_plain(entry_for(each, answer, reason, expires=expires, **own)))
     if not entries:
         return Approved([], left_out)
-    return Approved(decisions.record(team.database, "allow", entries, user, request_id), left_out)
+    recorded = decisions.record(team.database, "allow", entries, user, request_id)
+    return Approved(recorded, left_out, unread)
 
 
 def deny(

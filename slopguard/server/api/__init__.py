@@ -2,12 +2,25 @@
 
 from flask import Blueprint, Flask
 
-from slopguard.server.api import events, policy
+from slopguard.server.api import (
+    checks,
+    decisions,
+    events,
+    exposure,
+    metrics,
+    openapi,
+    policy,
+    requests,
+    tokens,
+)
 from slopguard.server.team import Team
 
 
 def add_to(app: Flask, team: Team) -> None:
     api = Blueprint("api", __name__, url_prefix="/api/v1")
-    for part in (policy, events):
+    for part in (policy, events, decisions, requests, checks, exposure, tokens):
         api.register_blueprint(part.routes)
     app.register_blueprint(api)
+    for path in ("/api/v1/openapi.json", "/openapi.json"):
+        app.add_url_rule(path, view_func=openapi.description)
+    metrics.add_to(app, team.database)

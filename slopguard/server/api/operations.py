@@ -6,9 +6,17 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from flask import Response, request
 from pydantic import BaseModel, ValidationError
-from werkzeug.exceptions import UnprocessableEntity, UnsupportedMediaType
+from werkzeug.exceptions import (
+    Conflict,
+    ServiceUnavailable,
+    UnprocessableEntity,
+    UnsupportedMediaType,
+)
 
+from slopguard.core.errors import UsageError
 from slopguard.report.style import clipped
+from slopguard.server.database.decisions import AlreadyDecided
+from slopguard.store.config.approvals import Unconfirmed
 
 Model = TypeVar("Model", bound=BaseModel)
 _MOST_FAULTS = 10
@@ -42,7 +50,14 @@ def operation(
                     arguments["body"] = _body(described.body)
             except ValidationError as error:
                 raise UnprocessableEntity(_faults(error)) from None
-            return _response(function(**arguments), status)
+            try:
+                return _response(function(**arguments), status)
+            except AlreadyDecided:
+                raise Conflict("id: that request has been decided already") from None
+            except Unconfirmed as error:
+                raise ServiceUnavailable(clipped(str(error))) from None
+            except UsageError as error:
+                raise UnprocessableEntity(clipped(str(error))) from None
 
         vars(view)["operation"] = described
         return view
