@@ -116,6 +116,8 @@ class Settings:
     """When all look-ups end, by the monotonic clock. Only a hook has one."""
     cache_hours: float = 6.0
     cache_miss_minutes: float = 5.0
+    log_days: float = 90.0
+    """How long the events of the gate and the hooks are kept."""
 
     exclude: tuple[str, ...] = ()
     first_party: tuple[str, ...] = ()

@@ -154,6 +154,10 @@ class Policy:
             for approval in self._approvals_in_force(case)[0]
         )
 
+    def lapse(self, approval: Approval, case: Case) -> str | None:
+        """Why the approval no longer holds, if it does not."""
+        return _lapse(approval, case)
+
     def weigh(self, problems: Iterable[Problem]) -> tuple[Problem, ...]:
         levels = ((each, self._settings.levels.get(each.rule, each.level)) for each in problems)
         hardened = {replace(each, level=self._harden(level)) for each, level in levels if level}

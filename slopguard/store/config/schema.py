@@ -49,6 +49,7 @@ USER_ONLY_KEYS: dict[str, Converter] = {
     "ranks-url": data.source,
     "malware-url": data.source,
     "webhook-url": values.address,
+    "log-days": values.duration,
     "server-url": values.server_address,
     "token": values.token,
 }
