@@ -34,7 +34,7 @@ _INTERPRETER = r"python\d? *+[=<>]"
 _OTHER_MANAGERS = r"(?<![a-z])(?:conda|mamba|apt|apk|brew|bindep|rpm|yum|npm|meta)(?![a-z])"
 # Words in a row, or a script that is written without spaces.
 _SENTENCE = (
-    r"(?:[^\W\d_]++[,:;]? ++){4}[^\W\d_]|(?:[^\W\d_]++,? ++){2}[^\W\d_]++[.:!?]$"
+    r"\b(?:[^\W\d_]++[,:;]? ++){4}[^\W\d_]|\b(?:[^\W\d_]++,? ++){2}[^\W\d_]++[.:!?]$"
     r"|[\u3040-\u30ff\u4e00-\u9fff]{4}"
 )
 

@@ -40,10 +40,11 @@ def remembered_format(path: str, known: Table) -> str | None:
         stamp = None if path.endswith(".in") else signature(os.lstat(path))
     except OSError:
         stamp = None
-    format = known.get(path, stamp)
+    key = f"format {path}"  # The table also holds folders, under their paths.
+    format = known.get(key, stamp)
     if type(format) is not str or (format and format not in formats.FORMATS):
         format = format_of_file(Path(path)) or ""
-        known.put(path, stamp, format)
+        known.put(key, stamp, format)
     return format or None
 
 
