@@ -79,10 +79,10 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
 
 def _comparison(explanation: Explanation) -> Table:
     name, now = explanation.package.name, explanation.now
-    columns = {str(name): _facts(explanation.answer.project, explanation.rank, now)}
+    columns = {str(name): facts_of(explanation.answer.project, explanation.rank, now)}
     if resembles := explanation.resembles:
         title = f"{resembles.target} ({resembles.how})"
-        columns[title] = _facts(explanation.resembled, resembles.rank, now)
+        columns[title] = facts_of(explanation.resembled, resembles.rank, now)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(style="dim", no_wrap=True)
     for title in columns:
@@ -93,14 +93,14 @@ def _comparison(explanation: Explanation) -> Table:
     return table
 
 
-def _facts(project: Project | None, rank: int | None, now: float) -> dict[str, str]:
+def facts_of(project: Project | None, rank: int | None, now: float) -> dict[str, str]:
     facts = {"download rank": f"{rank:,}" if rank else "unranked"}
     if project is None:
         return facts
     latest = project.latest
     return facts | {
-        "first upload": _when(project.first_upload, now),
-        "last upload": _when(project.last_upload, now),
+        "first upload": date_and_age(project.first_upload, now),
+        "last upload": date_and_age(project.last_upload, now),
         "releases": str(len(project.releases)),
         "owners": "unknown" if project.owners is None else ", ".join(project.owners),
         "organisation": project.organisation or "",
@@ -110,7 +110,7 @@ def _facts(project: Project | None, rank: int | None, now: float) -> dict[str, s
     }
 
 
-def _when(seconds: float | None, now: float) -> str:
+def date_and_age(seconds: float | None, now: float) -> str:
     if seconds is None:
         return "unknown"
     days = max(int((now - seconds) // DAY), 0)
@@ -127,7 +127,9 @@ def _timeline(project: Project, now: float) -> Iterator[RenderableType]:
     for place, release in enumerate(shown):
         marks = ["yanked"] * release.yanked + ["no wheel"] * (not release.has_wheel)
         version = _plain(release.version)[:40]
-        table.add_row(version, _when(release.first_upload, now), Text(", ".join(marks), "yellow"))
+        table.add_row(
+            version, date_and_age(release.first_upload, now), Text(", ".join(marks), "yellow")
+        )
         if place == 0 and hidden > 0:
             table.add_row("...", Text(f"{hidden} more", "dim"))
     yield table

@@ -1,9 +1,43 @@
-"""Filled in by its owner."""
+"""The pages for people. They need no JavaScript, and load nothing."""
 
-from flask import Flask
+from flask import Blueprint, Flask
+from sqlalchemy.exc import SQLAlchemyError
+from werkzeug.exceptions import HTTPException
 
+from slopguard.server.pages import activity, errors, exposure, forms, packages, queue, signing_in
 from slopguard.server.team import Team
+
+_ROUTES = (
+    ("GET", "/", packages.home),
+    ("GET", "/sign-in", signing_in.sign_in_form),
+    ("POST", "/sign-in", signing_in.sign_in),
+    ("POST", "/sign-out", signing_in.sign_out),
+    ("GET", "/packages/<name>", packages.package),
+    ("POST", "/packages/<name>/requests", queue.ask),
+    ("POST", "/packages/<name>/decisions", queue.decide),
+    ("POST", "/decisions/<int:decision_id>/revoke", queue.revoke),
+    ("GET", "/queue", queue.queue),
+    ("GET", "/activity", activity.activity),
+    ("GET", "/activity.csv", activity.export),
+    ("GET", "/exposure", exposure.exposure),
+)
 
 
 def add_to(app: Flask, team: Team) -> None:
-    """Register the routes."""
+    app.config.update(
+        SESSION_COOKIE_NAME="slopguard",
+        SESSION_COOKIE_HTTPONLY=True,
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=(team.options.public_url or "").lower().startswith("https:"),
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=signing_in.LIFETIME,
+        WTF_CSRF_TIME_LIMIT=None,  # A form is good for as long as its session.
+    )
+    blueprint = Blueprint("pages", __name__)
+    blueprint.before_request(signing_in.end_old_session)
+    blueprint.before_request(forms.check_csrf)
+    blueprint.register_error_handler(HTTPException, errors.refused)
+    blueprint.register_error_handler(SQLAlchemyError, errors.database_failed)
+    for method, rule, view in _ROUTES:
+        blueprint.add_url_rule(rule, view_func=view, methods=[method])
+    app.register_blueprint(blueprint)

@@ -1,0 +1,43 @@
+"""Who fetched a release, with the releases that have since proved harmful at the top."""
+
+from flask.typing import ResponseReturnValue
+
+from slopguard.core.errors import UsageError
+from slopguard.server.access import needs
+from slopguard.server.database import alerts, events
+from slopguard.server.database.tokens import Role
+from slopguard.server.pages import forms
+from slopguard.server.pages.rendering import page
+from slopguard.server.team import current_team
+
+_PAGE = 50
+_ALERTS = 20
+
+
+@needs(Role.REVIEWER)
+def exposure() -> ResponseReturnValue:
+    database = current_team().database
+    name, version = forms.field("name"), forms.field("version").removeprefix("==")
+    fetches, problem = [], ""
+    try:
+        if name:
+            fetches = events.who_fetched(database, forms.project_name(name), version or None)
+    except UsageError as error:
+        problem = str(error)
+    start, skipped = forms.number("start") or 0, min(forms.number("skipped") or 0, 10**6)
+    raised = alerts.find(database, limit=skipped + _ALERTS + 1)[skipped:]
+    return page(
+        "exposure",
+        400 if problem else 200,
+        problem=problem,
+        name=name,
+        version=version,
+        fetches=fetches[start : start + _PAGE],
+        people=len({each.user for each in fetches}),
+        next_start=start + _PAGE if len(fetches) > start + _PAGE else None,
+        alerts=[
+            (alert, events.who_fetched(database, alert.name, alert.version))
+            for alert in raised[:_ALERTS]
+        ],
+        next_skipped=skipped + _ALERTS if len(raised) > _ALERTS else None,
+    )
