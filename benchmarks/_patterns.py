@@ -21,7 +21,8 @@ def collect():
     """(where, pattern, method), for constants and for patterns written inside a call."""
     found = {("readers.forms._file_names", formats._file_names(), "fullmatch")}
     names = [each.name for each in pkgutil.walk_packages(slopguard.__path__, "slopguard.")]
-    for module in [importlib.import_module(name) for name in names if "__main__" not in name]:
+    scripts = (".__main__", ".migrations.env")  # Importing these runs them.
+    for module in [importlib.import_module(name) for name in names if not name.endswith(scripts)]:
         where = module.__name__.removeprefix("slopguard.")
         uses = defaultdict(set)
         for node in ast.walk(ast.parse(Path(module.__file__).read_bytes())):
