@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from slopguard.core.locked_files import unlisted_files
@@ -34,7 +35,9 @@ from slopguard.evidence.index.wheels.cache import WheelRequest
 from slopguard.evidence.index.workers import Workers
 from slopguard.evidence.names.comparisons import Comparisons
 from slopguard.evidence.names.wrong_name import find_wrong_name
+from slopguard.evidence.remembering import Links, SharedHistory
 from slopguard.evidence.scope import Scope
+from slopguard.store.approval_uses import ApprovalUses
 from slopguard.store.catalogue import catalogue
 from slopguard.store.history import History
 from slopguard.store.links import TrustLinks
@@ -49,11 +52,21 @@ _PREFETCHES_AT_ONCE = 8
 class Evidence:
     """Thread-safe and long-lived. Its settings say which indexes are asked, and how."""
 
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress | None = None,
+        *,
+        history: SharedHistory | None = None,
+    ) -> None:
+        """A `history` that is given takes the place of this machine's."""
         self.indexes = discover(settings)
         self._lookups = Lookups(settings, progress)
         self._history = History()
-        self.links = TrustLinks(self._history, self.indexes.reference.url)
+        url = self.indexes.reference.url
+        self._observe = history.observe if history else partial(observe, self._history)
+        self.links: Links = history.links(url) if history else TrustLinks(self._history, url)
+        self.approval_uses = ApprovalUses(self._history)
         self.comparisons = Comparisons()
         # These only wait for the look-ups' workers, and so cannot be among them.
         self._prefetching = Workers(_PREFETCHES_AT_ONCE)
@@ -72,7 +85,7 @@ class Evidence:
         public = {name: each for name, each in indexed.items() if scope.may_disclose(name)}
         answers = self._current(reference, public, scope)
         trusted = self._ask_trusted(indexed, answers, scope)
-        pasts = observe(self._history, reference.url, answers)
+        pasts = self._observe(reference.url, answers)
         addresses = Addresses(self.indexes, chain.from_iterable(groups.values()))
         ranked_at = catalogue().ranked_at
         gathered = {}
@@ -116,6 +129,10 @@ class Evidence:
         """Answers that the index has given since the run began."""
         return self.answers(index, names, scope, max_age=time.time() - scope.started)
 
+    def forget_failures(self, older_than: float) -> bool:
+        """Let look-ups that failed so many seconds ago be tried again. False if none did."""
+        return self._lookups.forget_failures(older_than)
+
     def prefetch(self, names: Iterable[Name], scope: Scope) -> None:
         """Start the slow parts of `gather`. Absence is recorded only by a real check."""
         public, reference = list(filter(scope.may_disclose, names)), self.indexes.reference
@@ -123,7 +140,7 @@ class Evidence:
         def prepare() -> None:
             answers = self.answers(reference, public, scope)
             found = {name: each for name, each in answers.items() if each.project}
-            observe(self._history, reference.url, found)
+            self._observe(reference.url, found)
             facts = (Facts(n, reference.label, a, catalogue().rank(n)) for n, a in found.items())
             self._compared(facts, scope)
 

@@ -1,5 +1,6 @@
 """Runs one replica until it is told to stop."""
 
+import logging
 import signal
 from collections.abc import Callable
 from contextlib import closing
@@ -13,13 +14,18 @@ from slopguard.server.limits import MAX_BODY_BYTES
 from slopguard.server.team import Options, Team
 from slopguard.server.upkeep import Upkeep
 
-THREADS = 32
+# A download holds a thread for as long as its client takes.
+THREADS = 64
 MAX_CONNECTIONS = 1000
+# Waitress keeps up to this much of each reply in memory, even what it has sent already.
+OUTPUT_BUFFER_BYTES = 256 << 10
 
 
 def serve(
     database: Database, options: Options, host: str, port: int, say: Callable[[str], None]
 ) -> None:
+    # It warns of every request that waits for a thread, which is usual in a burst of installs.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with closing(Team(database, options)) as team:
         try:
             server = create_server(
@@ -28,6 +34,7 @@ def serve(
                 port=port,
                 threads=THREADS,
                 connection_limit=MAX_CONNECTIONS,
+                outbuf_high_watermark=OUTPUT_BUFFER_BYTES,
                 asyncore_use_poll=True,
                 max_request_body_size=MAX_BODY_BYTES,
                 ident="slopguard",

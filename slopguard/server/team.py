@@ -11,6 +11,7 @@ from slopguard.core.settings import Settings
 from slopguard.evidence.gathering import Evidence
 from slopguard.server.database import decisions
 from slopguard.server.database.connection import Database
+from slopguard.server.database.history import TeamHistory
 from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
 from slopguard.store.config.organisation import read_policy
@@ -41,7 +42,7 @@ class Team:
         self._from_file = read_policy(options.policy_file)
         self._lock = threading.Lock()
         self._policy = self._load(decisions.revision(database))
-        self.evidence = Evidence(self._policy.settings)
+        self.evidence = Evidence(self._policy.settings, history=TeamHistory(database))
 
     def close(self) -> None:
         self.evidence.close()

@@ -14,7 +14,7 @@ from slopguard.store.history import History
 from slopguard.store.repair import Damaged
 
 
-class _Sighting(NamedTuple):
+class Sighting(NamedTuple):
     holders: Holders | None = None
     past: Past = Past()
 
@@ -22,14 +22,14 @@ class _Sighting(NamedTuple):
 def observe(history: History, index_url: str, answers: Mapping[Name, Answer]) -> dict[Name, Past]:
     """Add the answers to the history, and give each name's past with them included."""
     before = history.read(lambda connection: _load(connection, index_url, answers)) or {}
-    after = {name: _see(before.get(name, _Sighting()), answers[name]) for name in answers}
+    after = {name: see(before.get(name, Sighting()), answers[name]) for name in answers}
     # Most runs see nothing new, and take no write lock.
-    news = [name for name in after if after[name] != before.get(name, _Sighting())]
+    news = [name for name in after if after[name] != before.get(name, Sighting())]
 
     def record(connection: sqlite3.Connection) -> None:
         # Loaded again under the lock, as another run may have written meanwhile.
         for name, known in _load(connection, index_url, news).items():
-            after[name] = _see(known, answers[name])
+            after[name] = see(known, answers[name])
             _save(connection, index_url, name, after[name])
 
     if news:
@@ -37,7 +37,7 @@ def observe(history: History, index_url: str, answers: Mapping[Name, Answer]) ->
     return {name: sighting.past for name, sighting in after.items()}
 
 
-def _see(known: _Sighting, answer: Answer) -> _Sighting:
+def see(known: Sighting, answer: Answer) -> Sighting:
     past, project = known.past, answer.project
     if answer.outcome is Outcome.ABSENT and past.missing_at is None:
         return known._replace(past=replace(past, missing_at=answer.checked_at))
@@ -51,12 +51,12 @@ def _see(known: _Sighting, answer: Answer) -> _Sighting:
     uploads = [time for time in (past.held_since, project.first_upload) if time is not None]
     # Having no owner twice is not having the same owner.
     held_since = min(uploads) if uploads and any(holders) else None
-    return _Sighting(holders, replace(past, held_since=held_since))
+    return Sighting(holders, replace(past, held_since=held_since))
 
 
 def _load(
     connection: sqlite3.Connection, index_url: str, names: Iterable[Name]
-) -> dict[Name, _Sighting]:
+) -> dict[Name, Sighting]:
     where = "WHERE index_url = ? AND name = ?"
     sightings = {}
     for name in names:
@@ -70,11 +70,11 @@ def _load(
         if not all(isinstance(each, float | None) for each in (missing_at, changed_at, held_since)):
             raise Damaged("it holds a time that is none")
         past = Past(missing_at, _decode(earlier), changed_at, held_since)
-        sightings[name] = _Sighting(_decode(holders), past)
+        sightings[name] = Sighting(_decode(holders), past)
     return sightings
 
 
-def _save(connection: sqlite3.Connection, index_url: str, name: Name, seen: _Sighting) -> None:
+def _save(connection: sqlite3.Connection, index_url: str, name: Name, seen: Sighting) -> None:
     past = seen.past
     if past.missing_at is not None:
         connection.execute(

@@ -97,6 +97,14 @@ class Lookups:
     ) -> dict[WheelRequest, Wheel | WheelError]:
         return self._wheels.wheels(wanted, seconds)
 
+    def forget_failures(self, older_than: float) -> bool:
+        def has_failed(answer: Answer) -> bool:
+            return bool(answer.reason or (answer.project and answer.project.details_error))
+
+        projects = self._projects.forget(has_failed, older_than)
+        releases = self._metadata.forget(lambda metadata: metadata is None, older_than)
+        return projects or releases
+
     def copies_dates(self, index: Index) -> bool:
         """Whether an earlier run noticed that its dates are those of its copies."""
         entry = self._cache.get(records.scope("copy-dates", index), [""]).get("")

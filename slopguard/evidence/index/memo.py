@@ -58,6 +58,19 @@ class Memo(Generic[Key, Value]):
             slot.ready.wait()
         return {key: slot.value for key, slot in slots.items()}
 
+    def forget(self, is_unwanted: Callable[[Value], bool], older_than: float) -> bool:
+        """False if there was no such answer."""
+        before = time.monotonic() - older_than
+        with self._lock:
+            unwanted = [
+                key
+                for key, slot in self._slots.items()
+                if slot.ready.is_set() and slot.claimed_at < before and is_unwanted(slot.value)
+            ]
+            for key in unwanted:
+                del self._slots[key]
+        return bool(unwanted)
+
     def _forget_old(self) -> None:
         expired = time.monotonic() - LIFETIME
         while self._slots and self._slots[oldest := next(iter(self._slots))].claimed_at < expired:

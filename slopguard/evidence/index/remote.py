@@ -129,12 +129,17 @@ class Remote:
 
     def files(self, name: Name, deadline: float) -> tuple[str, list[pages.File]]:
         """The address of the project's page, and what it lists. Raises NoAnswer."""
-        reply = self._page(name, {}, deadline)
-        if reply.status == 200:
-            content_type = reply.headers.get("content-type", "")
-            return reply.url, pages.read_page(name, content_type, reply.body, time.time())[1]
-        if self._means_absent(name, reply, deadline):
+        reply = self.page(name, deadline)
+        if reply.status != 200:
             return reply.url, []
+        content_type = reply.headers.get("content-type", "")
+        return reply.url, pages.read_page(name, content_type, reply.body, time.time())[1]
+
+    def page(self, name: Name, deadline: float) -> Reply:
+        """Any status but 200 means that the index has no such project. Raises NoAnswer."""
+        reply = self._page(name, {}, deadline)
+        if reply.status == 200 or self._means_absent(name, reply, deadline):
+            return reply
         raise refusal(reply.status)
 
     def file(self, url: str, headers: Mapping[str, str], limit: int, deadline: float) -> Reply:

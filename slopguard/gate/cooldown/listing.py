@@ -43,7 +43,7 @@ class JsonListing:
 
     @property
     def last_upload(self) -> float | None:
-        return _moment(max(map(_upload_time, self._entries), default=""))
+        return moment(max(map(_upload_time, self._entries), default=""))
 
     @cached_property
     def files(self) -> list[OfferedFile]:
@@ -64,7 +64,7 @@ class JsonListing:
         return OfferedFile(
             name,
             _version(self._project, name),
-            _moment(_upload_time(entry)),
+            moment(_upload_time(entry)),
             str(entry.get("requires-python") or entry.get("requires_python") or ""),
             bool(entry.get("yanked")),
             str(hashes.get("sha256", "")) if isinstance(hashes, dict) else "",
@@ -124,12 +124,12 @@ def _upload_time(entry: dict[str, Any]) -> str:
 
 def _last_upload_in(html: bytes) -> float | None:
     """Few HTML pages have dates."""
-    return _moment(max(_UPLOAD_TIME.findall(html), default=b"").decode())
+    return moment(max(_UPLOAD_TIME.findall(html), default=b"").decode())
 
 
-def _moment(text: str) -> float | None:
+def moment(text: str) -> float | None:
     try:
-        moment = datetime.fromisoformat(text)
+        parsed = datetime.fromisoformat(text)
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()

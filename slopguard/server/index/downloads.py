@@ -1,0 +1,136 @@
+"""Passes on a listed file, or its metadata, once its release is admitted."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from http import HTTPStatus
+
+import httpx
+from flask import Response, request
+
+from slopguard.collect.installs.local_files import needs_in, sure_needs_in
+from slopguard.core.filenames import Claim
+from slopguard.core.model import DAY, Name
+from slopguard.evidence.index.workers import Workers
+from slopguard.server.access import user_name
+from slopguard.server.index import refusals
+from slopguard.server.index.admission import Admission, Verdict
+from slopguard.server.index.documents import ListedFile
+from slopguard.server.index.upstream import LONGEST_REUSE, Listing, Outage, Upstream
+from slopguard.server.team import Team
+from slopguard.session import Session
+
+REVALIDATE = "private, max-age=0, must-revalidate"
+"""Installers may keep a copy, but must ask before each use, so that it is judged again."""
+_PASSED_ON = ("Content-Length", "Content-Range", "Content-Encoding", "Accept-Ranges")
+_SHORT_METADATA = 1 << 20
+_MOST_EXPECTED = 32
+_EXPECTED_AT_ONCE = 4
+
+
+class Downloads:
+    def __init__(self, team: Team, upstream: Upstream, admission: Admission) -> None:
+        self._team, self._upstream, self._admission = team, upstream, admission
+        self._expecting = Workers(_EXPECTED_AT_ONCE)
+
+    def answer(self, name: Name, wanted: str) -> Response:
+        """Raises Outage."""
+        filename = wanted.removesuffix(".metadata")
+        is_metadata = filename != wanted
+        session = self._team.session(installing=True)
+        listing = self._upstream.listing(name, session.is_private(name), partial(_lists, filename))
+        if not listing.files and (verdict := self.judge_empty(name)).is_refused:
+            return refusals.refused(verdict)
+        file = listing.files.get(filename)
+        if file is None or (is_metadata and not file.has_metadata):
+            detail = f"no configured index lists it among the files of {name}"
+            return refusals.problem(HTTPStatus.NOT_FOUND, "slopguard has no such file", detail)
+        release, user = Claim(name, file.version), user_name()
+        settled_by = time.time() - session.settings.thresholds.fresh_days * DAY
+        cooled = file.uploaded is not None and file.uploaded < settled_by
+        verdict = self._admission.judge(session, release, user, cooled=cooled)
+        if verdict.is_refused:
+            self._admission.record(verdict, user)
+            return refusals.refused(verdict)
+        response = self._fetch(listing, file, is_metadata)
+        try:
+            if not listing.private:
+                self._learn(session, release, response, is_metadata)
+            self._admission.record(verdict, user)
+        except BaseException:
+            response.close()
+            raise
+        return response
+
+    def judge_empty(self, name: Name) -> Verdict:
+        """Of a name that has no files: it is missing, or quarantined."""
+        session, user = self._team.session(installing=True), user_name()
+        if session.answer(name).project:
+            session.refresh(name)
+        verdict = self._admission.judge(session, Claim(name, ""), user)
+        if verdict.is_refused:
+            self._admission.record(verdict, user)
+        return verdict
+
+    def _fetch(self, listing: Listing, file: ListedFile, is_metadata: bool) -> Response:
+        response = Response(content_type="application/octet-stream")
+        response.automatically_set_content_length = False
+        del response.headers["Content-Length"]
+        response.headers["Cache-Control"] = REVALIDATE
+        if file.sha256.isascii() and file.sha256.isalnum():
+            response.set_etag(file.sha256)
+            if request.if_none_match.contains_weak(file.sha256):
+                response.status_code = HTTPStatus.NOT_MODIFIED
+                return response
+        url = file.url
+        if is_metadata:
+            path, mark, query = url.partition("?")
+            url = f"{path}.metadata{mark}{query}"
+        asked = {}
+        if request.range and request.headers.get("If-Range") in (None, f'"{file.sha256}"'):
+            asked["Range"] = request.range.to_header()
+        source = self._upstream.open(listing, url, request.method, asked)
+        response.status_code = source.status_code
+        response.headers.update({k: source.headers[k] for k in _PASSED_ON if k in source.headers})
+        response.response = _chunks(source)
+        response.call_on_close(source.close)
+        return response
+
+    def _learn(
+        self, session: Session, release: Claim, response: Response, is_metadata: bool
+    ) -> None:
+        """Before the reply, since the installer may ask another replica for a dependency next."""
+        is_whole = request.method == "GET" and response.status_code == HTTPStatus.OK
+        if is_metadata and is_whole and 0 < (response.content_length or 0) <= _SHORT_METADATA:
+            text = response.get_data()
+            self._expect(session, sure_needs_in(text))
+            required: Iterable[Name] = needs_in(text) or ()
+        else:
+            project = session.answer(release.name).project
+            projects = {release.name: project} if project else {}
+            found = session.evidence.metadata(projects, [release] if project else [])
+            required = metadata.requires if (metadata := found.get(release)) else ()
+        self._admission.note_requirements(release, required)
+
+    def _expect(self, session: Session, names: Sequence[Name]) -> None:
+        """Fetch the dependencies' pages before the installer asks for them."""
+        public = [name for name in names[:_MOST_EXPECTED] if not session.is_private(name)]
+        for name in public:
+            self._expecting.submit(partial(self._upstream.listing, name, private=False))
+        if public:
+            session.prefetch(public)
+
+
+def _lists(filename: str, listing: Listing) -> bool:
+    """The installer may have the file's address from another replica's newer page."""
+    return filename in listing.files and time.time() - listing.fetched_at < LONGEST_REUSE
+
+
+def _chunks(source: httpx.Response) -> Iterator[bytes]:
+    """A failure on the way ends the connection, so that no part passes for the whole."""
+    with closing(source):
+        try:
+            yield from source.iter_raw()
+        except httpx.TransportError:
+            raise Outage("the index broke off a download") from None
