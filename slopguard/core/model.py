@@ -491,6 +491,15 @@ class Package:
     own: bool = False
     """A manifest of the scanned tree defines a project of this name."""
 
+    @property
+    def approval_reasons(self) -> list[str]:
+        """Of the approvals that cover one of its findings."""
+        return reasons_in(self.notes)
+
+
+def reasons_in(notes: Iterable[str]) -> list[str]:
+    return [note.removeprefix("approved: ") for note in notes if note.startswith("approved: ")]
+
 
 class Totals(NamedTuple):
     """How many findings were open after one pass of `watch`."""

@@ -1,6 +1,7 @@
 """Makes untrusted text fit to show or store."""
 
 import re
+from collections.abc import Sequence
 
 # Control codes, invisible and direction-changing characters, and lone surrogates.
 _UNPRINTABLE = re.compile(
@@ -13,6 +14,13 @@ _SECRET_PARAMETER = re.compile(
     r"([?&][\w-]{0,40}?(?:token|key|secret|password|signature|sig|credential|auth)=)[^&#\s\"']+",
     re.IGNORECASE,
 )
+_SECRET_WORD = r"[\w.-]{0,60}?(?:token|key|secret|passw(?:or)?d|pass|credentials?|auth)"
+_SECRET_OPTION = re.compile(rf"--?{_SECRET_WORD}", re.IGNORECASE)
+_SECRET_ASSIGNMENT = re.compile(
+    rf"((?<![\w.?&-]){_SECRET_WORD}=)(?!=).+", re.IGNORECASE | re.DOTALL
+)
+# pip takes a proxy's address without its scheme.
+_BARE_USERINFO = re.compile(r"^((?:--[\w-]+=)?)[^\s/:@=]+:[^\s/]*(?=@)")
 
 
 def printable(text: str) -> str:
@@ -28,6 +36,17 @@ def redact(text: str, *, keep_width: bool = False) -> str:
 
     text = _USERINFO.sub(lambda found: mask(found[0]), text)
     return _SECRET_PARAMETER.sub(lambda found: found[1] + mask(found[0][len(found[1]) :]), text)
+
+
+def redact_command(words: Sequence[str]) -> list[str]:
+    """Also masks the values of options and variables whose names speak of a secret."""
+    masked = []
+    for before, word in zip(["", *words], words, strict=False):
+        if _SECRET_OPTION.fullmatch(before) and not word.startswith("--"):
+            word = "****"
+        word = _BARE_USERINFO.sub(r"\1****", redact(word))
+        masked.append(_SECRET_ASSIGNMENT.sub(r"\1****", word))
+    return masked
 
 
 def disarm(text: str) -> str:

@@ -46,17 +46,33 @@ def _format_2(database: Database) -> None:
     database.table("links").create(link, pk=tuple(link))
 
 
+def _format_3(database: Database) -> None:
+    texts = ("name", "version", "verdict", "rules", "source", "command", "folder", "approval")
+    event = {"key": str, "time": float, **dict.fromkeys(texts, str), "cached": int}
+    delivery = {"owed_to": str, "rejections": int}
+    database.table("events").create(event | delivery, pk="key", defaults={"rejections": 0})
+    database.execute("CREATE INDEX events_by_time ON events (time)")
+    database.execute("CREATE INDEX events_by_name ON events (name, time)")
+    database.execute("CREATE INDEX events_owed ON events (owed_to) WHERE owed_to IS NOT NULL")
+    approval = {"name": str, "origin": str, "terms": str}
+    database.table("approval_uses").create(approval | {"used_at": float}, pk=tuple(approval))
+
+
 # Step n takes a file from format n - 1 to n. A released step never changes.
-_MIGRATIONS: tuple[Callable[[Database], None], ...] = (_format_1, _format_2)
+_MIGRATIONS: tuple[Callable[[Database], None], ...] = (_format_1, _format_2, _format_3)
 FORMAT = len(_MIGRATIONS)
 
 
 class History:
     """Thread-safe. Trouble with the file is reported in `warnings`, and the run goes on."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, *, wait: float | None = None) -> None:
+        """`wait` is how many seconds to queue behind other runs."""
         self.path = (path or data_dir() / "history.db").absolute()
         self.warnings: list[str] = []
+        self.trouble: str | None = None
+        """Why the file could not be read or written."""
+        self._wait = _LOCK_WAIT if wait is None else wait
         self._lock = threading.RLock()
         self._readable = self._writable = True
 
@@ -81,7 +97,7 @@ class History:
                     import sqlite_utils  # noqa: F401  Slow, so not while others wait for the lock.
 
                     self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    with repair.holding(self.path, _LOCK_WAIT, alone=True):
+                    with repair.holding(self.path, self._wait, alone=True):
                         self._create()
                 return self._use(change, writing=True)
             except repair.TROUBLE as error:
@@ -98,7 +114,7 @@ class History:
 
     def _use(self, work: Callable[[sqlite3.Connection], Result], *, writing: bool) -> Result:
         def action() -> Result:
-            with closing(repair.connect(self.path, _LOCK_WAIT)) as connection:
+            with closing(repair.connect(self.path, self._wait)) as connection:
                 found = self._begin(connection, writing)
                 try:
                     _migrate(connection, found, FORMAT)
@@ -112,7 +128,7 @@ class History:
                 connection.commit()
                 return result
 
-        return repair.repairing(self.path, _LOCK_WAIT, action, repair.is_damage, self._set_aside)
+        return repair.repairing(self.path, self._wait, action, repair.is_damage, self._set_aside)
 
     def _begin(self, connection: sqlite3.Connection, writing: bool) -> int:
         # Taking the write lock first makes concurrent runs queue, and migrate one at a time.
@@ -133,7 +149,7 @@ class History:
         draft = Path(f"{target}.new")
         repair.remove(draft)
         try:
-            with closing(repair.connect(draft, _LOCK_WAIT, "rwc")) as connection:
+            with closing(repair.connect(draft, self._wait, "rwc")) as connection:
                 connection.executescript("PRAGMA journal_mode = OFF; BEGIN")
                 _migrate(connection, 0, FORMAT)
                 connection.commit()
@@ -157,9 +173,9 @@ class History:
 
     def _warn(self, error: Exception, action: str) -> None:
         cause = getattr(error, "strerror", None) or error
+        self.trouble = f"the history {self.path} cannot be {action} ({cause})"
         self.warnings.append(
-            f"the history {self.path} cannot be {action} ({cause}), so a name that gets "
-            "registered or changes hands may go unnoticed"
+            f"{self.trouble}, so a name that gets registered or changes hands may go unnoticed"
         )
 
 

@@ -27,9 +27,11 @@ from slopguard.core.model import (
 from slopguard.core.settings import Approval, BaselineEntry
 from slopguard.store import baseline as baseline_file
 from slopguard.store import history, passes
+from slopguard.store.approval_uses import ApprovalUses
 from slopguard.store.baseline import read_baseline, write_baseline
 from slopguard.store.config.loading import load_settings
 from slopguard.store.history import History
+from slopguard.store.install_log import Event, InstallLog
 from slopguard.store.links import TrustLinks
 from slopguard.store.passes import Alert, OpenFinding, OpenProblem, TargetState
 from slopguard.store.sightings import observe
@@ -57,6 +59,10 @@ MEMORY = passes.Memory(
     },
     [Totals(1_700_000_300.5, 1, 2, 3)],
     [Alert(0, "ferns is blocked", 2)],
+)
+EVENT = Event(
+    *("k1", 1_700_000_400.5, "moss", "2.0", Level.WARN, ("thin", "yanked"), "gate"),
+    *("pip install moss", "/app", "Read", True, "https://team.test"),
 )
 HOLDER = {"first_upload": date(2020, 9, 13), "owners": ("ann", "bo"), "organisation": "team"}
 SCOPE = {"versions": "<2", "paths": ("tools/*",), "rules": ("thin",), "expires": date(2999, 1, 1)}
@@ -92,6 +98,9 @@ def test_a_history_of_each_format(version, tmp_path):
     assert TrustLinks(store, INDEX).above(["ferns"]) == (
         {TrustLink("moss", "2.0")} if version > 1 else set()
     )
+    assert InstallLog(store).owed("https://team.test", 9) == [EVENT] * (version > 2)
+    used = Approval("moss", "Read", "<2", origin="/app/slopguard.toml")
+    assert ApprovalUses(store).last([used]) == ({used: EVENT.time} if version > 2 else {})
     assert store.warnings == []
 
 
@@ -108,7 +117,7 @@ def test_a_changed_schema_needs_a_new_format(version, tmp_path, monkeypatch):
 
 def test_stored_approvals():
     shutil.copy(SAMPLES / "approvals-1.toml", "slopguard.toml")
-    assert load_settings().approvals == APPROVALS
+    assert tuple(each._replace(origin="") for each in load_settings().approvals) == APPROVALS
 
 
 @pytest.mark.parametrize("version", range(1, baseline_file.VERSION + 1))

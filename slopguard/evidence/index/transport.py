@@ -71,6 +71,7 @@ class Transport:
         headers: dict[str, str],
         deadline: float,
         limit: int | None = None,
+        body: bytes | None = None,
     ) -> Reply:
         try:
             lane = self._idle.get(timeout=_left(deadline))
@@ -80,7 +81,7 @@ class Transport:
         timer.daemon = True
         try:
             timer.start()
-            request = httpx.Request(method, url, headers=headers)
+            request = httpx.Request(method, url, headers=headers, content=body)
             return self._exchange(lane, request, deadline, limit or MAX_BYTES)
         except httpx.TransportError as error:
             _left(deadline)
