@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from flask import current_app, g, request, session
-from werkzeug.exceptions import Forbidden, Unauthorized
+from werkzeug.exceptions import BadRequest, Forbidden, Unauthorized
 
 from slopguard.server import limits
 from slopguard.server.database import tokens
@@ -49,6 +49,9 @@ def whose_records(asked_for: str | None) -> str | None:
 
 def check_access() -> None:
     """Runs before every request. A route that states no need is for admins."""
+    # Werkzeug fails on reading such a header.
+    if not request.headers.get("Authorization", "").isascii():
+        raise BadRequest("Authorization: a token holds only ASCII characters")
     view = current_app.view_functions.get(request.endpoint or "")
     # An address that leads nowhere says so only to somebody who is known.
     need: Need = getattr(view, "needs", Role.ADMIN) if view else Role.DEVELOPER

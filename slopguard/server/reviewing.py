@@ -9,7 +9,7 @@ from slopguard.server.database import decisions
 from slopguard.server.database.decisions import Decision
 from slopguard.server.team import Team
 from slopguard.session.approving import named, propose
-from slopguard.store.config.approvals import entry_for, terms
+from slopguard.store.config.approvals import Unconfirmed, entry_for, terms
 
 
 class Approved(NamedTuple):
@@ -35,6 +35,7 @@ def approve(
     """Raises UsageError for bad terms, Unconfirmed in an outage, and AlreadyDecided."""
     terms(name, reason, versions=versions, rules=rules, expires=expires)
     session = team.session()
+    team.evidence.forget_failures(0)  # A reviewer tries again when an outage has ended.
     session.refresh(name)  # The approval is tied to whoever holds the name now.
     answers: dict[Name, Answer] = {name: session.answer(name)}
     left_out: dict[Name, Finding] = {}
@@ -47,6 +48,8 @@ def approve(
         own: dict[str, Any] = {"versions": versions, "rules": rules} if each == name else {}
         entries.append(_plain(entry_for(each, answer, reason, expires=expires, **own)))
     if not entries:
+        if name in left_out and left_out[name].rule == "unreachable":
+            raise Unconfirmed(f"nothing was approved: {left_out[name].message}")
         return Approved([], left_out)
     recorded = decisions.record(team.database, "allow", entries, user, request_id)
     return Approved(recorded, left_out, unread)

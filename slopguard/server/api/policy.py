@@ -17,7 +17,7 @@ routes = Blueprint("policy", __name__)
 # Secrets, and what means something only on the server's machine.
 _OWN_KEYS = frozenset(
     {"webhook-url", "server-url", "token"}
-    | {"ranks-url", "malware-url", "deny-lists", "auto-update", "baseline", "offline"}
+    | {"ranks-url", "malware-url", "auto-update", "baseline", "offline"}
 )
 
 
@@ -37,8 +37,9 @@ def _for_clients(document: Mapping[str, Any]) -> dict[str, Any]:
     shown = {key: value for key, value in document.items() if key not in _OWN_KEYS}
     if _has_credentials(shown.get("index-url", "")):
         del shown["index-url"]
-    if indexes := shown.get("trusted-indexes"):
-        shown["trusted-indexes"] = [each for each in indexes if not _has_credentials(each)]
+    # Deny lists that are files are part of `deny` by now.
+    for key in shown.keys() & {"trusted-indexes", "deny-lists"}:
+        shown[key] = [each for each in shown[key] if not _has_credentials(each)]
     return shown
 
 
