@@ -10,9 +10,10 @@ from typing import Any
 
 from slopguard.core import log
 from slopguard.core.model import Report
+from slopguard.evidence.settings import load_settings
 from slopguard.report.json import write_json
 from slopguard.session import scanning
-from slopguard.store.config.loading import load_settings, start_for
+from slopguard.store.config.loading import start_for
 
 
 def check(

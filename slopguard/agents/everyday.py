@@ -101,9 +101,17 @@ def _is_unguarded(written: str, folder: str, start: str) -> bool:
         or os.path.commonpath([real, own]) in (real, own)
         or f"{start}/".startswith(f"{path}/")
         or real.split("/")[-3:] != path.split("/")[-3:]
+        or _may_have_policy()
     ):
         return False
     return not any(map(_names_lists, {*_above(path), *_above(f"{start}/."), *_user_folders(own)}))
+
+
+def _may_have_policy() -> bool:
+    """An organisation's policy, and the lists that it names, can have any name."""
+    folders = ("/etc/xdg", "/Library/Application Support", os.environ.get("XDG_CONFIG_DIRS", ""))
+    places = (f"{each}/slopguard/policy.toml" for each in ":".join(folders).split(":"))
+    return bool(os.environ.get("SLOPGUARD_POLICY")) or any(map(os.path.lexists, places))
 
 
 def _above(path: str) -> list[str]:

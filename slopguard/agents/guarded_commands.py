@@ -26,7 +26,7 @@ _OWN_PROGRAM = re.compile(
 )
 _TIGHTENS = ("SLOPGUARD_STRICT", "1")
 # After these, `--help` is a value, and the approval is written.
-_ALLOW_VALUED = frozenset({"--reason", "--from", "--path"})
+_ALLOW_VALUED = frozenset({"--reason", "--from", "--path", "--role", "--database"})
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _COMMIT_VALUED = "mFCct"
 
@@ -37,7 +37,9 @@ def self_approvals(text: str, commands: Sequence[Command]) -> Iterator[str]:
         yield _OVERRIDES
     for command in commands:
         for name, value in command.assignments.items():
-            if name.upper().startswith("SLOPGUARD_") and (name, value.text) != _TIGHTENS:
+            # A machine-wide policy may lie in XDG_CONFIG_DIRS.
+            is_ours = name.upper().startswith("SLOPGUARD_") or name == "XDG_CONFIG_DIRS"
+            if is_ours and (name, value.text) != _TIGHTENS:
                 yield _OVERRIDES
             elif name == "SKIP" and "slopguard" in value.text:
                 yield _SKIPS
@@ -75,6 +77,10 @@ def _own_deed(args: list[str]) -> str | None:
     options = {arg.partition("=")[0] for arg in args}
     if operands[:1] == ["allow"]:
         return "approves a package"
+    if operands[:2] == ["server", "token"]:
+        return "manages the team server's tokens"
+    if operands[:3] == ["server", "token", "create"]:
+        return "creates a token for the team server"
     if "--write-baseline" in options:
         return "accepts findings into the baseline"
     if operands[:2] == ["shims", "remove"]:

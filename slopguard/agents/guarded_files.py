@@ -91,7 +91,10 @@ class GuardedFiles:
 
     @cached_property
     def _listed(self) -> list[Path]:
-        return [*_lists_in(paths.config_dir() / _OWN_NAMES[0]), *_lists_above(self._folder)]
+        policies = [*paths.machine_policies(), *filter(None, [paths.named_policy()])]
+        shared = (paths.config_dir() / _OWN_NAMES[0], *policies)
+        lists = (each for file in shared for each in _lists_in(file))
+        return [*map(real, policies), *lists, *_lists_above(self._folder)]
 
     def _places(self) -> list[Path]:
         folders = (self._folder, *self._folder.parents, paths.home_dir())

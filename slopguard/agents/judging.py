@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,17 +13,21 @@ from slopguard.agents.reasons import add_report
 from slopguard.collect.installs.call import NOWHERE, Call
 from slopguard.collect.installs.request import Request
 from slopguard.collect.installs.requested import requested
-from slopguard.collect.installs.settings import settings_for
+from slopguard.collect.installs.steps import InstallStep
 from slopguard.collect.tree.draft import Draft, real
-from slopguard.core.errors import UsageError
+from slopguard.core.errors import PolicyError, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level, Location, Mention, Name, Report
 from slopguard.core.rules import Trait, has_trait
+from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
+from slopguard.evidence.recording import Recorder
+from slopguard.evidence.settings import settings_for
 from slopguard.store.catalogue import catalogue
 from slopguard.store.root import find_root
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
+_LAST_COPY = "The team server gave no policy just now, so the last copy of it was used."
 _UNTOLD = (
     "What this installs cannot be told from the command. Name the packages in it, "
     "or create the files first and install in a second command."
@@ -31,6 +36,7 @@ _UNREADABLE = "The installer's project or settings cannot be read, so this was n
 _UNTRUSTED = "This uses a package index that the user has not configured, and it was not checked."
 # The rest is for old cache entries and bundled data to stand in for an index that is silent.
 _SHARE_FOR_LOOK_UPS = 0.6
+_SECONDS_TO_ANSWER = 0.3
 
 
 class Doubt(NamedTuple):
@@ -45,6 +51,17 @@ class Doubt(NamedTuple):
     @property
     def only_warns(self) -> bool:
         return self.level is Level.WARN
+
+
+def new_recorder() -> Recorder:
+    return Recorder("hook")
+
+
+def save_events(recorder: Recorder, ends: float) -> None:
+    """Trouble goes to standard error: it is no concern of the model's."""
+    for note in recorder.save(ends=ends - _SECONDS_TO_ANSWER):
+        with suppress(OSError, ValueError):
+            os.write(2, f"slopguard: {printable(note)}\n".encode())
 
 
 def request_of(call: Call, is_install: bool, ruling: Ruling) -> Request | None:
@@ -73,9 +90,15 @@ def _nearest_folder(path: Path) -> Path:
 
 
 def judge_install(
-    request: Request, folder: Path, agent_folder: Path, ends: float, ruling: Ruling
+    request: Request,
+    step: InstallStep,
+    agent_folder: Path,
+    ends: float,
+    ruling: Ruling,
+    recorder: Recorder,
 ) -> Doubt | None:
     """No proxy stands behind the hook, so all that the command may fetch is checked."""
+    call, folder = step.call, step.call.folder
     inventory, project = request.inventory, request.project or folder
     if inventory.incomplete:
         ruling.add(HOLD, _UNTOLD)
@@ -83,7 +106,9 @@ def judge_install(
     inventory = replace(inventory, indexes=list(named - request.user_indexes))
     try:
         settings = _settings(agent_folder, project, [folder, *request.folders])
-        report = _judge(inventory, settings, ends, ruling, installing=True)
+        place = real(agent_folder if folder == NOWHERE else folder)
+        recorder.begin(settings, [call.name, *call.args], place, routine=not step.is_install)
+        report = _judge(inventory, settings, ends, ruling, recorder, installing=True)
     except UsageError:
         ruling.add(HOLD, _BROKEN)
         return None
@@ -91,7 +116,7 @@ def judge_install(
 
 
 def judge_edit(
-    path: Path, draft: Draft, agent_folder: Path, ends: float, ruling: Ruling
+    path: Path, draft: Draft, agent_folder: Path, ends: float, ruling: Ruling, recorder: Recorder
 ) -> Doubt | None:
     from slopguard.collect.changes.additions import Edit
 
@@ -102,8 +127,11 @@ def judge_edit(
         settings = _settings(agent_folder, path.parent)
         added = edit.added(settings)
         if added.mentions or added.problems or added.indexes:
-            report = _judge(added, settings, ends, ruling, installing=False)
+            recorder.begin(settings, ["edit", path.name], real(path.parent))
+            report = _judge(added, settings, ends, ruling, recorder, installing=False)
             return _doubt(report, added, settings, path.parent)
+    except PolicyError:
+        ruling.add(HOLD, _BROKEN)
     except UsageError:
         ruling.add(NOTE, _BROKEN)
     return None
@@ -118,7 +146,13 @@ def within(settings: Settings, ends: float) -> Settings:
 
 
 def _judge(
-    inventory: Inventory, settings: Settings, ends: float, ruling: Ruling, *, installing: bool
+    inventory: Inventory,
+    settings: Settings,
+    ends: float,
+    ruling: Ruling,
+    recorder: Recorder,
+    *,
+    installing: bool,
 ) -> Report:
     from slopguard.session import Session  # Most edits add nothing, and never get this far.
 
@@ -128,13 +162,19 @@ def _judge(
         remote = (i for i in set(inventory.indexes) if "$" in i or "://" in i.removeprefix("file:"))
         if not all(map(session.indexes.knows, remote)):
             ruling.add(HOLD, _UNTRUSTED)
-        report = session.check(inventory)
+        result = session.check_in_full(inventory)
     # The cache will do for a denial. An unranked name gets through only on the gate's fresher look.
     unranked = (each for each in inventory.mentions if catalogue().rank(each.name) is None)
-    if installing and report.verdict is not Level.BLOCK and any(unranked):
+    if installing and result.report.verdict is not Level.BLOCK and any(unranked):
         with Session(within(settings, ends), installing=True) as session:
-            report = session.check(inventory)
-    add_report(ruling, report)
+            result = session.check_in_full(inventory)
+    add_report(ruling, report := result.report)
+    if settings.floor.stale:
+        ruling.add(NOTE, _LAST_COPY)
+    for package, version in result.releases():
+        # The rest of a command that is denied is not admitted either.
+        if report.verdict is not Level.BLOCK or package.verdict in (Level.BLOCK, Level.UNVERIFIED):
+            recorder.add(package, version)
     return report
 
 

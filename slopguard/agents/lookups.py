@@ -10,9 +10,9 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Package, is_guess
 from slopguard.core.stdlib import is_stdlib
 from slopguard.evidence.names.search import search
+from slopguard.evidence.settings import load_settings
 from slopguard.session import Session, scanning
 from slopguard.store.catalogue import catalogue
-from slopguard.store.config.loading import load_settings
 
 _MOST_FOUND = 8
 _LONGEST_MODULE = 300

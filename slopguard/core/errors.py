@@ -10,3 +10,7 @@ EXIT_INTERRUPTED = 130
 
 class UsageError(Exception):
     """Bad usage or configuration. The message names the cause and the place."""
+
+
+class PolicyError(UsageError):
+    """An organisation's policy is named and cannot be had. Nothing runs without it."""

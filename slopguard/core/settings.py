@@ -81,6 +81,25 @@ class Denial:
 
 
 @dataclass(frozen=True, slots=True)
+class Floor:
+    """What an organisation's policies demand. The other settings are already held to it."""
+
+    policies: tuple[str, ...] = ()
+    """Their files and servers."""
+    local_approvals: bool = True
+    levels: Mapping[str, Level | None] = field(default_factory=dict)
+    """Those that a policy states."""
+    strict: bool = False
+    private: tuple[str, ...] = ()
+    deniers: Mapping[str, str] = field(default_factory=dict)
+    """From the source of a denial to the policy that it belongs to."""
+    overruled: tuple[tuple[str, str], ...] = ()
+    """The name and origin of each setting that would have loosened a policy."""
+    stale: str = ""
+    """A note, if the server's policy is the last copy."""
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     """All the settings that apply in one folder."""
 
@@ -135,3 +154,14 @@ class Settings:
     deny: tuple[Denial, ...] = ()
     deny_lists: tuple[str, ...] = field(default=(), repr=False)
     """Absolute paths and, from the user-level file only, addresses."""
+
+    floor: Floor = field(default_factory=Floor)
+    origins: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    """By the name of each setting that is not a default: the files, variables or flags."""
+
+    def where_to_ask(self, name: str) -> str:
+        """What to do in place of a local approval. `name` must be valid."""
+        step = "ask whoever keeps it"
+        if self.server_url:
+            step = f"ask for approval at {self.server_url}/packages/{name}"
+        return f"the organisation's policy allows no local approvals: {step}"

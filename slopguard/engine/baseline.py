@@ -37,12 +37,16 @@ class Baseline:
     def has(self, name: Name) -> bool:
         return name in self._by_name
 
-    def weigh(self, case: Case, findings: Sequence[Finding]) -> Weighed:
+    def weigh(
+        self, case: Case, findings: Sequence[Finding], binding: Sequence[Finding] = ()
+    ) -> Weighed:
+        """An organisation's policy demands the `binding` findings, so they are never accepted."""
         name = case.facts.name
         entries = self._by_name.get(name, [])
         if entries and (lapse := _lapse(case, findings, entries)):
             return Weighed(list(findings), [], lapse)
-        accepted = [each for each in findings if _accepts(entries, case, each)]
+        free = (each for each in findings if each not in binding)
+        accepted = [each for each in free if _accepts(entries, case, each)]
         kept = [each for each in findings if each not in accepted]
         if accepted and (why := _doubt(case)):
             message = f"the baseline entry of {name} could not be confirmed: {why}"

@@ -18,6 +18,9 @@ from slopguard.core.model import (
     Outcome,
     Problem,
     Release,
+    is_valid_name,
+    normalise,
+    worst,
 )
 from slopguard.core.phrases import day_of, listed
 from slopguard.core.rules import RULES, Trait
@@ -42,6 +45,7 @@ class Decision:
 class Policy:
     def __init__(self, settings: Settings, baseline: Baseline | None = None) -> None:
         self._settings = settings
+        self._floor = settings.floor
         self._baseline = baseline or Baseline()
         self._approvals: dict[Name, list[Approval]] = {}
         for approval in settings.approvals:
@@ -51,6 +55,9 @@ class Policy:
         return self._settings.levels.get(rule, RULES[rule].level) is not None
 
     def decide(self, case: Case, findings: Sequence[Finding]) -> Decision:
+        if self._is_private_on_local_word(case):
+            message = f"{case.facts.name} is private only in local settings, and was not checked"
+            findings = [*findings, case.finding("unreachable", Level.UNVERIFIED, message)]
         decision = self._after_approvals(case, findings) if findings else Decision()
         if self._baseline.has(case.facts.name):
             decision = self._after_baseline(case, decision)
@@ -58,7 +65,18 @@ class Policy:
             return decision
         hardened = [replace(each, level=self._harden(each.level)) for each in decision.findings]
         hardened.sort(key=lambda finding: -finding.level.severity)
-        return replace(decision, findings=tuple(hardened))
+        notes, name = decision.notes, case.facts.name
+        is_blocked = hardened[0].level is Level.BLOCK
+        if is_blocked and not self._floor.local_approvals and is_valid_name(name):
+            notes = (*notes, self._settings.where_to_ask(name))
+        return replace(decision, findings=tuple(hardened), notes=notes)
+
+    def _is_private_on_local_word(self, case: Case) -> bool:
+        """With no index of the team's to bear it out, `private` would be a local approval."""
+        facts = case.facts
+        if self._floor.local_approvals or not facts.private or facts.trusted_answer:
+            return False
+        return not any(fnmatchcase(facts.name, normalise(each)) for each in self._floor.private)
 
     def _after_approvals(self, case: Case, findings: Sequence[Finding]) -> Decision:
         approvals, notes = self._approvals_in_force(case)
@@ -71,19 +89,17 @@ class Policy:
             if finding.rule == "dependency-confusion" and case.leaks:
                 kept.append(finding)
                 continue
-            level = self._level(finding)
+            level = self._level(case, finding)
             if level is None or level is Level.PASS:
                 continue
             open_at = []
+            takes_comments = not (case.installing or self._is_binding(case, finding))
             for mention in (mentions[location] for location in finding.locations):
-                cover = next(
-                    (a for a in approvals if self._covers(a, finding, mention, case)), None
-                )
-                if cover:
+                if cover := self._cover(approvals, finding, mention, case):
                     used[f"approved: {cover.reason}"] = None
                     if "unreachable" not in cover.rules and (doubt := _doubt(cover, case)):
                         unconfirmed.setdefault(doubt, {})[mention.location] = None
-                elif not case.installing and _is_ignored(finding, mention):
+                elif takes_comments and _is_ignored(finding, mention):
                     ignored += 1
                 else:
                     open_at.append(mention.location)
@@ -97,7 +113,8 @@ class Policy:
         return Decision(found, (*used, *notes), ignored, bool(used), before_baseline=found)
 
     def _after_baseline(self, case: Case, decision: Decision) -> Decision:
-        kept, accepted, lapse, doubt = self._baseline.weigh(case, decision.findings)
+        binding = [each for each in decision.findings if self._is_binding(case, each)]
+        kept, accepted, lapse, doubt = self._baseline.weigh(case, decision.findings, binding)
         notes = list(decision.notes)
         if accepted:
             notes.append(f"in the baseline: {listed(sorted({each.rule for each in accepted}))}")
@@ -108,14 +125,41 @@ class Policy:
         if (
             added
             and all(each.rule != added.rule for each in kept)
-            and (level := self._level(added))
+            and (level := self._level(case, added))
         ):
             kept.insert(0, replace(added, level=level))
         return replace(decision, findings=tuple(kept), notes=tuple(notes), baselined=len(accepted))
 
-    def _level(self, finding: Finding) -> Level | None:
+    def _level(self, case: Case, finding: Finding) -> Level | None:
         usual = finding.level if RULES[finding.rule].level else None
-        return self._settings.levels.get(finding.rule, usual)
+        level = self._settings.levels.get(finding.rule, usual)
+        # A finding can be graver than its rule's usual level, to which the settings are held.
+        keeps_usual = not self._floor.local_approvals and finding.rule not in self._floor.levels
+        if usual and (keeps_usual or self._deniers(case, finding)):
+            return worst([usual, level or usual])
+        return level
+
+    def _is_binding(self, case: Case, finding: Finding) -> bool:
+        """The organisation's policy demands it, so no comment or baseline sets it aside."""
+        floor = self._floor
+        if floor.levels.get(finding.rule) or self._deniers(case, finding):
+            return True
+        is_warning = self._level(case, finding) is Level.WARN and not floor.strict
+        return not floor.local_approvals and not is_warning
+
+    def _deniers(self, case: Case, finding: Finding) -> set[str]:
+        """For `denied`, the organisation's policies that list the name."""
+        sources = (each.source for each in case.facts.denials if finding.rule == "denied")
+        return {self._floor.deniers[each] for each in sources if each in self._floor.deniers}
+
+    def _cover(
+        self, approvals: Sequence[Approval], finding: Finding, mention: Mention, case: Case
+    ) -> Approval | None:
+        """Only a policy's own approval lifts its denial."""
+        covers = [each for each in approvals if self._covers(each, finding, mention, case)]
+        if covers and self._deniers(case, finding) <= {each.origin for each in covers}:
+            return covers[0]
+        return None
 
     def cooldown(self, case: Case) -> Cooldown | None:
         """None if it is switched off, or the project is not the reference index's."""

@@ -34,6 +34,7 @@ def report_of(
     decisions = [each.decision for each in judged.values()]
     ranks_matter = any(has_trait(each.findings, Trait.LIFTED_BY_TRUST) for each in decisions)
     notes = (
+        *filter(None, [judge.settings.floor.stale]),
         *remarks.run_notes([(each.case, each.verdict) for each in judged.values()]),
         *_notes_on_dates(judged, judge),
         *inventory.notes,

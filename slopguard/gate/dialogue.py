@@ -70,12 +70,20 @@ class Dialogue:
         positions = request.arguments.get(package.name, ())
         suggestion = package.suggestions[0] if positions and package.suggestions else None
         offer = f"[u]se {suggestion} instead, " if suggestion else ""
-        offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
+        if settings.floor.local_approvals:
+            offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
+        else:
+            self.say(settings.where_to_ask(package.name))
+            if not suggestion:
+                return False
+            offer += "or [S]top?"
         choice = _ask(f"{package.name} is blocked: {offer} ").lower()
         if suggestion and choice in ("u", "use"):
             for position in positions:
                 args[position] = re.sub(r"[\w.-]+", suggestion, args[position], count=1)
             return True
+        if not settings.floor.local_approvals:
+            return False
         try:
             if choice in ("a", "approve"):
                 return self._approve({package.name: session.answer(package.name)}, settings)

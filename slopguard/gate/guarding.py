@@ -12,7 +12,6 @@ from importlib import import_module
 from pathlib import Path
 
 from slopguard.collect.installs.call import Call, this_process
-from slopguard.collect.installs.settings import settings_for
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Level
@@ -20,7 +19,9 @@ from slopguard.core.programs import pass_through
 from slopguard.core.safety import redact
 from slopguard.core.settings import ROOT_VARIABLE, Settings
 from slopguard.evidence.index.network import Network
-from slopguard.gate import child, patience
+from slopguard.evidence.recording import Recorder
+from slopguard.evidence.settings import settings_for
+from slopguard.gate import child, events, patience
 from slopguard.gate.admission import REFUSED, Admission, review
 from slopguard.gate.authority import Authority
 from slopguard.gate.backup import Backup
@@ -33,6 +34,7 @@ from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
 from slopguard.gate.upstream import Upstream
 from slopguard.session import Session
+from slopguard.store.paths import POLICY_VARIABLE, named_policy
 
 _PAGE_SECONDS = 600
 
@@ -42,13 +44,21 @@ def run_guarded(tool: Launcher, name: str, program: Sequence[str], args: list[st
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     original = dict(os.environ)
     dialogue = Dialogue()
-    code = None
-    with child.ending_signals_interrupt(), closing(Authority()) as authority:
-        while code is None:
-            call = this_process(name, args, original)._replace(program=program[0])
-            plan = tool.plan(program, call)
-            code = _attempt(plan, call, args, dialogue, authority)
-    if code == 0 and (last := plan.afterwards()):
+    recorder = Recorder("gate")
+    code = last = None
+    try:
+        with child.ending_signals_interrupt(), closing(Authority()) as authority:
+            while code is None:
+                call = this_process(name, args, original)._replace(program=program[0])
+                plan = tool.plan(program, call)
+                code = _attempt(plan, call, args, dialogue, authority, recorder)
+        if code == 0 and (last := plan.afterwards()):
+            recorder.treat_cached_as_routine()  # `uv run` needs the same releases every time.
+    finally:
+        # An interrupted run ends at once, and a build's events go with those of the outer run.
+        for note in recorder.save(send=code is not None and ROOT_VARIABLE not in original):
+            dialogue.say(note)
+    if last:
         return pass_through(last.argv, child.overlaid(original, last.variables))
     return code
 
@@ -59,6 +69,7 @@ def _attempt(
     args: list[str],
     dialogue: Dialogue,
     authority: Authority,
+    recorder: Recorder,
 ) -> int | None:
     """The exit code, or None if the user has changed something and wants another attempt."""
     # A build runs in a folder of its own, but under the project's approvals.
@@ -72,7 +83,10 @@ def _attempt(
     with Session(settings, installing=True) as session:
         for file in map(redact, request.unread):
             dialogue.say(f"{file} is left for {call.name} to read; what it downloads is judged")
-        first = session.check(request.certain)
+        recorder.begin(settings, [call.name, *args], call.folder)
+        checked = session.check_in_full(request.certain)
+        first = checked.report
+        events.record_refusals(recorder, checked)
         dialogue.show(reports := [first])
         if first.verdict not in REFUSED:
             if not dialogue.accepts_warnings(first):
@@ -86,10 +100,13 @@ def _attempt(
             holds = Holds(session, settings, plan)
             admission = Admission(session, request, ledger, holds)
             with Backup(plan.restorable, dialogue.say, plan.edited_names) as backup:
-                environ = {**call.environ, ROOT_VARIABLE: str(project)}
-                code = _run_behind_proxy(
-                    plan, admission, holds, environ, dialogue, authority, settings
-                )
+                environ = {**call.environ, **_for_builds(project)}
+                try:
+                    code = _run_behind_proxy(
+                        plan, admission, holds, environ, dialogue, authority, settings
+                    )
+                finally:
+                    events.record_run(recorder, admission, plan, ledger, first, succeeded=code == 0)
                 dialogue.show(reports := list(admission.reports))
                 if not admission.has_refused:
                     backup.discard()
@@ -118,6 +135,12 @@ def _attempt(
     if admission and outcome == EXIT_BLOCKED and plan.advice:
         dialogue.say(plan.advice)
     return outcome
+
+
+def _for_builds(project: Path) -> dict[str, str]:
+    """A build has a working folder of its own, where a relative path would lead nowhere."""
+    policy = named_policy()
+    return {ROOT_VARIABLE: str(project)} | ({POLICY_VARIABLE: str(policy)} if policy else {})
 
 
 def _load_authorities(network: Network) -> None:

@@ -27,13 +27,13 @@ from slopguard.core.model import (
 from slopguard.core.phrases import listed
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
+from slopguard.evidence.settings import load_settings
 from slopguard.report.wording import position
 from slopguard.session import Session
 from slopguard.session.approving import KNOWN_HARM, Proposal, named, propose
 from slopguard.store.config import values
 from slopguard.store.config.approvals import Unconfirmed, approve, terms
 from slopguard.store.config.files import display
-from slopguard.store.config.loading import load_settings
 
 _WITH_EXTRAS = re.compile(r"(.+)\[([\w., -]+)\]")
 
@@ -78,6 +78,9 @@ def allow(
     terms("any-name", reason, versions=versions, **scope)
 
     settings = load_settings(index_url=index_url)
+    if not settings.floor.local_approvals:
+        names = [each.name for each in chosen] or ["NAME"]
+        raise UsageError("\n".join(dict.fromkeys(map(settings.where_to_ask, names))))
     proposal = Proposal()
     problems: list[Problem] = []
     try:

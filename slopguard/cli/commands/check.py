@@ -8,9 +8,9 @@ from slopguard.cli import options
 from slopguard.cli.output import deliver, exit_code
 from slopguard.cli.progress import progress_bar
 from slopguard.cli.stdin import read_stdin
+from slopguard.evidence.settings import load_settings
 from slopguard.report.formats import REPORT_FORMATS, writer_for
 from slopguard.session import scanning
-from slopguard.store.config.loading import load_settings
 
 
 def check(

@@ -12,9 +12,9 @@ from slopguard.core.phrases import count, day_of
 from slopguard.core.safety import printable
 from slopguard.evidence.feeds.status import auto_update_status, statuses
 from slopguard.evidence.feeds.update import KINDS, feeds, refresh
+from slopguard.evidence.settings import load_settings
 from slopguard.session.revisions import settings_at
 from slopguard.store.catalogue import catalogue
-from slopguard.store.config.loading import load_settings
 from slopguard.store.config.sources import Unusable, label
 from slopguard.store.datasets import RANKS, folder
 

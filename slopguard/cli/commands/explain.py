@@ -5,9 +5,9 @@ import typer
 from slopguard.cli import options
 from slopguard.cli.output import deliver, exit_code
 from slopguard.cli.progress import progress_bar
+from slopguard.evidence.settings import load_settings
 from slopguard.report.formats import EXPLANATION_FORMATS, writer_for
 from slopguard.session import Session
-from slopguard.store.config.loading import load_settings
 
 
 def explain(

@@ -13,10 +13,11 @@ from slopguard.cli.progress import progress_bar
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Mention
 from slopguard.core.phrases import count
+from slopguard.evidence.settings import load_settings
 from slopguard.report.style import BOLD, Pen, clean
 from slopguard.session import revisions
 from slopguard.session.options import Options
-from slopguard.store.config.loading import load_settings, start_for
+from slopguard.store.config.loading import start_for
 
 _COLOURS = {"+": "32", "-": "31", "@": "36"}
 

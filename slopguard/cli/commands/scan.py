@@ -12,11 +12,12 @@ from slopguard.cli.progress import progress_bar
 from slopguard.cli.stdin import read_stdin
 from slopguard.collect.tree import second_process
 from slopguard.core.model import Report
+from slopguard.evidence.settings import load_settings
 from slopguard.report.formats import REPORT_FORMATS, writer_for
 from slopguard.session import scanning
 from slopguard.session.options import Options
 from slopguard.store.baseline import is_place_for_baseline
-from slopguard.store.config.loading import load_settings, start_for
+from slopguard.store.config.loading import start_for
 
 
 def scan(

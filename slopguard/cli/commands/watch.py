@@ -15,9 +15,9 @@ from slopguard.cli.watch.survey import SettingsSource
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Report
 from slopguard.core.settings import Settings
+from slopguard.evidence.settings import load_settings
 from slopguard.report.formats import REPORT_FORMATS, writer_for
 from slopguard.store.config import values
-from slopguard.store.config.loading import load_settings
 
 _WEBHOOK_VARIABLE = "SLOPGUARD_WEBHOOK_URL"
 

@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from slopguard.cli.setup import hooks, shims
 from slopguard.cli.setup.checks import Check, State
+from slopguard.cli.setup.origins import check_origins
 from slopguard.cli.setup.proof import prove
 from slopguard.cli.setup.reference import check_reference
 from slopguard.core.errors import UsageError
 from slopguard.core.settings import Settings
 from slopguard.evidence.feeds.status import auto_update_status, statuses
-from slopguard.store.config.loading import load_settings
+from slopguard.evidence.settings import load_settings
 
 
 def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, list[Check]]]:
@@ -27,6 +28,7 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
         fix = "correct this: until then, every scan and guarded install stops"
         yield "Settings", [Check(State.FAULT, "settings", str(error), fix)]
     else:
+        yield "Settings", list(check_origins(settings))
         yield "Reference index", [reference]
         yield "Data", list(_data(settings))
         yield "Hooks", [hooks.check(settings.root)]

@@ -12,8 +12,8 @@ from slopguard.cli.setup.files import read_text, write_text
 from slopguard.collect.tree.git import read_git
 from slopguard.core.errors import EXIT_OK, EXIT_UNVERIFIED, EXIT_USAGE, UsageError
 from slopguard.evidence.feeds.listings import Listings
+from slopguard.evidence.settings import load_settings
 from slopguard.store.config.files import FILE_NAME, display, find_project_file, is_inside
-from slopguard.store.config.loading import load_settings
 
 _SETTINGS = """\
 # slopguard's settings for this project. `slopguard allow` adds approvals here.

@@ -1,23 +1,24 @@
-"""Builds `Settings`: defaults, the user's file, the project's files, the environment, flags."""
+"""Builds `Settings`: policies, the user's file, the project's files, the environment, flags."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from slopguard.core.errors import UsageError
-from slopguard.core.settings import Settings, Thresholds
-from slopguard.store.config import allowlists, data, schema, values
-from slopguard.store.config.files import (
-    SettingsFile,
-    is_inside,
-    project_files,
-    read_file,
-    user_path,
-)
+from slopguard.core.errors import PolicyError, UsageError
+from slopguard.core.settings import Settings
+from slopguard.store.config import data, organisation, schema, values
+from slopguard.store.config.files import project_files, read_file, user_path
+from slopguard.store.config.layers import Layer, layer_of
+from slopguard.store.config.server_copy import Served, ServerCopy
+from slopguard.store.config.stacking import Stack
+from slopguard.store.paths import machine_policies
 from slopguard.store.root import find_root
+
+AskServer = Callable[[str, str | None], Served]
+"""Is given the team server's address and the token."""
 
 
 def _switch(value: str) -> bool:
@@ -51,8 +52,13 @@ def load_settings(
     deep: bool = False,
     project: bool = True,
     policy: Mapping[str, Any] | None = None,
+    ask_server: AskServer | None = None,
 ) -> Settings:
-    """With `project` false, the project's own file is not even opened."""
+    """With `project` false, the project's own file is not even opened.
+
+    `policy` is a team server's own, and stands in for asking one. Front doors call this through
+    `evidence.settings`, which supplies `ask_server`; without it, the last copy is used.
+    """
     folder = Path(os.path.abspath(start or _working_folder()))
     if not os.path.isdir(folder):
         folder = folder.parent
@@ -60,27 +66,81 @@ def load_settings(
     if not folder.is_relative_to(root):
         folder = folder.resolve()
 
-    merged: dict[str, Any] = {}
+    user = []
     if os.path.exists(user_path()):
-        _add_file(merged, read_file(user_path()), schema.user_settings, within=None)
-    for own in project_files(folder, root) if project else ():
-        _add_file(merged, own, schema.project_settings, within=root)
-    if policy:
-        _merge(merged, schema.user_settings(dict(policy)))
-    for variable, (field, convert) in _ENVIRONMENT.items():
-        if value := os.environ.get(variable, "").strip():
-            merged[field] = _converted(variable, convert, value)
-    if index_url is not None:
-        merged["index_url"] = _converted("--index-url", values.address, index_url)
-    if ranks_url is not None:
-        merged["ranks_url"] = _converted("--ranks-url", data.source_from_here, ranks_url)
-    if malware_url is not None:
-        merged["malware_url"] = _converted("--malware-url", data.source_from_here, malware_url)
+        user.append(layer_of(read_file(user_path()), schema.user_settings, within=None))
+    projects = [
+        layer_of(own, schema.project_settings, within=root)
+        for own in (project_files(folder, root) if project else ())
+    ]
+    given = _variables()
+    for flag, convert, value in (
+        ("index-url", values.address, index_url),
+        ("ranks-url", data.source_from_here, ranks_url),
+        ("malware-url", data.source_from_here, malware_url),
+    ):
+        if value is not None:
+            given.append(_given(f"--{flag}", flag.replace("-", "_"), convert, value))
     flags = {"offline": offline, "strict": strict, "deep": deep}
-    merged |= {flag: True for flag, on in flags.items() if on}
+    given += [Layer(f"--{flag}", {flag: True}) for flag, on in flags.items() if on]
 
-    merged["thresholds"] = Thresholds(**merged.get("thresholds", {}))
-    return Settings(root=root, **{schema.FIELD_NAMES.get(k, k): v for k, v in merged.items()})
+    # No project has a say in which policies hold, or in whether the server is asked.
+    ranks, stale = _policies([*user, *given], policy, ask_server)
+    stack = Stack()
+    for peers in ranks:
+        stack.add_policies(peers)
+    for layer in (*user, *projects, *given):
+        stack.add_local(layer)
+    settings = stack.settings(root, stale)
+    if offline and not settings.offline:
+        raise UsageError("--offline: the organisation's policy says `offline = false`")
+    return settings
+
+
+def _variables() -> list[Layer]:
+    return [
+        _given(variable, field, convert, value)
+        for variable, (field, convert) in _ENVIRONMENT.items()
+        if (value := os.environ.get(variable, "").strip())
+    ]
+
+
+def _given(origin: str, field: str, convert: values.Converter, value: str) -> Layer:
+    return Layer(origin, {field: _converted(origin, convert, value)})
+
+
+def _policies(
+    personal: Sequence[Layer], document: Mapping[str, Any] | None, ask_server: AskServer | None
+) -> tuple[list[list[Layer]], str]:
+    """Groups of equal authority, the highest first, and a note if the server's is a copy."""
+    ranks = [[organisation.from_file(path)] for path in organisation.policy_files()]
+    files = [peers[0] for peers in ranks]
+    if document is not None:
+        own = [organisation.from_document(document, "the team server")] if document else []
+        return [[*files, *own]], ""
+
+    chosen = {key: value for layer in personal for key, value in layer.values.items()}
+    naming = next((peers for peers in ranks if "server_url" in peers[0].values), None)
+    address = naming[0].values["server_url"] if naming else chosen.get("server_url")
+    if address is None:
+        return ranks, ""
+    if chosen.get("server_url", address) != address:  # The token is the other server's.
+        raise PolicyError(f"server-url: the organisation's policy names another one, {address}")
+    stated = (layer.values["offline"] for layer in files if "offline" in layer.values)
+    if next(stated, chosen.get("offline")):
+        served = ServerCopy(address).instead("was not asked in an offline run")
+    elif ask_server is None:
+        served = ServerCopy(address).instead("was not asked")
+    else:
+        served = ask_server(address, chosen.get("token"))
+
+    # A server has the authority of whoever named it: a policy, or else the user.
+    if naming is None:
+        if not files or Path(files[-1].origin) in machine_policies():
+            ranks.append([])
+        naming = ranks[-1]
+    naming.append(organisation.from_server(served.document, address))
+    return ranks, served.note
 
 
 def start_for(targets: Sequence[str]) -> Path:
@@ -108,32 +168,3 @@ def _converted(source: str, convert: values.Converter, value: str) -> Any:
         return convert(value)
     except values.Invalid as fault:
         raise UsageError(f"{source}: {fault}") from None
-
-
-def _add_file(
-    merged: dict[str, Any], file: SettingsFile, keys: values.Converter, *, within: Path | None
-) -> None:
-    found = file.convert(keys)
-    data.locate(found, file, within)
-    if "baseline" in found:
-        found["baseline"] = _baseline_path(found["baseline"], file, within)
-    for place, entry in enumerate(found.pop("allowlists", ())):
-        _merge(merged, allowlists.include(entry, place, file, within))
-    _merge(merged, found)
-
-
-def _baseline_path(entry: str, file: SettingsFile, within: Path | None) -> Path:
-    path = file.path.parent / entry
-    if "\0" in entry or (within is not None and not is_inside(path, within)):
-        raise file.error(f"{values.shown(entry)} lies outside the project", ("baseline",))
-    return path
-
-
-def _merge(merged: dict[str, Any], layer: Mapping[str, Any]) -> None:
-    for key, value in layer.items():
-        if isinstance(value, tuple):
-            merged[key] = merged.get(key, ()) + value
-        elif isinstance(value, dict):
-            merged[key] = merged.get(key, {}) | value
-        else:
-            merged[key] = value

@@ -1,16 +1,130 @@
 """An organisation's policy: where it comes from, and what it holds."""
 
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from slopguard.store.config import schema
-from slopguard.store.config.files import read_file
+from slopguard.core.errors import PolicyError, UsageError
+from slopguard.core.settings import Approval, Denial
+from slopguard.store.config import allowlists, deny_lists, schema
+from slopguard.store.config.files import SettingsFile, read_file
+from slopguard.store.config.layers import Layer, layer_of, merge
+from slopguard.store.config.sources import is_address
+from slopguard.store.config.values import Invalid
+from slopguard.store.paths import machine_policies, named_policy
+
+# Where the server finds things is its own affair, and must not steer a client's credentials.
+_NOT_FOR_CLIENTS = (
+    *("index-url", "trusted-indexes", "ranks-url", "malware-url", "webhook-url"),
+    *("server-url", "token", "offline", "baseline"),
+)
+
+
+def policy_files() -> list[Path]:
+    """The machine's, then the one that SLOPGUARD_POLICY names."""
+    found = [path for path in machine_policies() if _may_exist(path)]
+    if (path := named_policy()) and path not in found:
+        found.append(path)
+    return found
 
 
 def read_policy(path: Path | None) -> dict[str, Any]:
-    """A server's policy as a document with the keys of the settings. Raises UsageError."""
+    """A server's policy as a document with the keys of the settings. Raises UsageError.
+
+    It can be sent as JSON: the files that it names are part of it.
+    """
+    path = path or named_policy() or next(iter(policy_files()), None)
     if path is None:
         return {}
-    file = read_file(path)
-    file.convert(schema.user_settings)
-    return dict(file.table)
+    file, found = _read(path.absolute())
+    left_out = ("allowlists", "baseline", "server-url")
+    document = {key: value for key, value in file.table.items() if key not in left_out}
+    for key in ("ranks_url", "malware_url", "host_modules", "deny_lists"):
+        if key in found:
+            document[key.replace("_", "-")] = found[key]
+    if "allow" in found:
+        document["allow"] = [_approval_entry(each) for each in found["allow"]]
+    if "deny" in found:
+        document["deny"] = [_denial_entry(each) for each in found["deny"]]
+    plain = json.loads(json.dumps(document, default=str))
+    return {key: value for key, value in plain.items() if value != [] or key in file.table}
+
+
+def from_file(path: Path) -> Layer:
+    return _owned(str(path), _read(path)[1])
+
+
+def from_document(document: Mapping[str, Any], origin: str) -> Layer:
+    """A document has no folder, so of allowlists it can name only the bundled ones."""
+    try:
+        found = schema.policy(dict(document))
+    except Invalid as fault:
+        key = ".".join(part[:80] for part in fault.path if isinstance(part, str))
+        raise PolicyError(f"the policy of {origin} cannot be used: {key}: {fault}") from None
+    for name in found.pop("allowlists", ()):
+        if name not in allowlists.bundled():
+            raise PolicyError(f"the policy of {origin} names an allowlist that is not bundled")
+        listed = read_file(allowlists.bundled()[name]).convert(schema.allowlist)
+        merge(found, {"host_modules": listed["modules"]})
+    if not all(map(is_address, found.get("deny_lists", ()))):
+        raise PolicyError(f"the policy of {origin} names a deny list by its path")
+    found.pop("baseline", None)
+    found["deny"] = tuple(replace(each, source=origin) for each in found.get("deny", ()))
+    return _owned(origin, found)
+
+
+def from_server(document: Mapping[str, Any], address: str) -> Layer:
+    shared = {key: value for key, value in document.items() if key not in _NOT_FOR_CLIENTS}
+    return from_document(shared, address)
+
+
+def _may_exist(path: Path) -> bool:
+    try:
+        path.lstat()
+    except PermissionError:  # A policy in a closed folder is a fault, and not the lack of one.
+        return os.path.isdir(path.parent)
+    except OSError:
+        return False
+    return True
+
+
+def _read(path: Path) -> tuple[SettingsFile, dict[str, Any]]:
+    try:
+        file = read_file(path)
+        found = layer_of(file, schema.policy, within=None).values
+    except UsageError as error:
+        raise PolicyError(f"the organisation's policy: {error}") from None
+    for source in found["deny_lists"]:
+        if is_address(source):
+            continue
+        listed = deny_lists.load(source)
+        for problem in listed.problems:
+            place = f"{problem.path}:{problem.line}" if problem.line else problem.path
+            raise PolicyError(f"the organisation's policy: {place}: {problem.message}")
+        merge(found, {"deny": listed.denials})
+    found["deny_lists"] = tuple(filter(is_address, found["deny_lists"]))
+    return file, found
+
+
+def _owned(origin: str, found: dict[str, Any]) -> Layer:
+    if "allow" in found:
+        found["allow"] = tuple(each._replace(origin=origin) for each in found["allow"])
+    return Layer(origin, found)
+
+
+def _approval_entry(approval: Approval) -> dict[str, Any]:
+    return {
+        key.replace("_", "-"): value
+        for key, value in approval._asdict().items()
+        if key != "origin" and value != Approval._field_defaults.get(key)
+    }
+
+
+def _denial_entry(denial: Denial) -> dict[str, str]:
+    entry = {"name": denial.name, "versions": denial.versions, "reason": denial.reason}
+    return {key: value for key, value in entry.items() if value}

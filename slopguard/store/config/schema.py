@@ -89,8 +89,21 @@ def _refuse(_value: object) -> Any:
     )
 
 
-user_settings = table_of(KEYS | USER_ONLY_KEYS | {"trusted-owners": list_of(values.any_owner)})
-project_settings = table_of(KEYS | dict.fromkeys(USER_ONLY_KEYS, _refuse))
+def _policy_only(_value: object) -> Any:
+    raise Invalid("only an organisation's policy can set this")
+
+
+def _personal(_value: object) -> Any:
+    raise Invalid("a policy is shared, and holds no token; set SLOPGUARD_TOKEN")
+
+
+_USER_KEYS = KEYS | USER_ONLY_KEYS | {"trusted-owners": list_of(values.any_owner)}
+_POLICY_ONLY: dict[str, Converter] = {"local-approvals": _policy_only}
+POLICY_KEYS = _USER_KEYS | {"local-approvals": values.boolean, "token": _personal}
+
+policy = table_of(POLICY_KEYS)
+user_settings = table_of(_USER_KEYS | _POLICY_ONLY)
+project_settings = table_of(KEYS | dict.fromkeys(USER_ONLY_KEYS, _refuse) | _POLICY_ONLY)
 allowlist = table_of(
     {"description": values.text, "modules": KEYS["host-modules"], "allow": KEYS["allow"]}
 )

@@ -1,0 +1,38 @@
+"""The settings as every front door takes them: with the team server's policy of today."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from slopguard.core.settings import ROOT_VARIABLE, Settings
+from slopguard.store.config import loading
+from slopguard.store.config.server_copy import Served, ServerCopy
+
+
+def _ask_server(address: str, token: str | None) -> Served:
+    # A build runs behind the gate's proxy, under the policy that the gate has just stored.
+    if ROOT_VARIABLE in os.environ and (stored := ServerCopy(address).read()):
+        return stored
+    # Only a run with a server pays for loading httpx.
+    served: Served = import_module("slopguard.evidence.team_policy").fetch(address, token)
+    return served
+
+
+load_settings = partial(loading.load_settings, ask_server=_ask_server)
+
+
+def settings_for(project: Path, others: Iterable[Path]) -> Settings:
+    """An install's settings. The other folders that take part can deny, but not approve."""
+    settings = load_settings(project)
+    for folder in dict.fromkeys(others):
+        if folder != project:
+            theirs = loading.load_settings(folder, policy={})
+            settings = replace(
+                settings,
+                deny=tuple(dict.fromkeys(settings.deny + theirs.deny)),
+                deny_lists=tuple(dict.fromkeys(settings.deny_lists + theirs.deny_lists)),
+            )
+    return settings
