@@ -13,6 +13,7 @@ from slopguard.collect.installs.request import Request
 from slopguard.collect.installs.steps import InstallStep
 from slopguard.collect.tree.draft import Draft
 from slopguard.collect.tree.walk import is_never_walked
+from slopguard.evidence.recording import Recorder
 from slopguard.readers.shell.walker import Command
 from slopguard.store.root import find_root
 
@@ -24,7 +25,12 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "require
 
 
 def judge_other_folders(
-    commands: list[Command], start: Path, environ: Mapping[str, str], ends: float, ruling: Ruling
+    commands: list[Command],
+    start: Path,
+    environ: Mapping[str, str],
+    ends: float,
+    ruling: Ruling,
+    recorder: Recorder,
 ) -> list[judging.Doubt | None]:
     """Judges the command as if run in each folder of the project that has a file for it."""
     relative = [each for each in commands if not _names_its_folder(each)]
@@ -39,7 +45,7 @@ def judge_other_folders(
                 # A file that is missing there only shows that the command is not meant for it.
                 inventory = replace(request.inventory, problems=[], incomplete=False)
                 request = replace(request, inventory=inventory)
-                doubts.append(judging.judge_install(request, step.call.folder, start, ends, ruling))
+                doubts.append(judging.judge_install(request, step, start, ends, ruling, recorder))
     if ruling.level > NOTE:
         ruling.add(min(ruling.level, HOLD), _ADVICE)
     return doubts

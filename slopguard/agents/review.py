@@ -69,21 +69,22 @@ def _review_packages(
     from slopguard.agents import folders, judging
 
     unjudged = Ruling().add(HOLD, _UNJUDGED)
-    doubts = []
+    doubts, recorder = [], judging.new_recorder()
     for step in steps:
         if request := judging.request_of(step.call, step.is_install, found):
             yield found.joined(unjudged)
-            doubts.append(judging.judge_install(request, step.call.folder, folder, ends, found))
+            doubts.append(judging.judge_install(request, step, folder, ends, found, recorder))
     if steps and unplaced:
         yield found.joined(unjudged if any(step.is_install for step in steps) else Ruling())
-        doubts += folders.judge_other_folders(unplaced, folder, environ, ends, found)
+        doubts += folders.judge_other_folders(unplaced, folder, environ, ends, found, recorder)
     yield found.joined(Ruling().add(NOTE, _UNREAD) if written else Ruling())
     for path in written:
-        doubts.append(judging.judge_edit(path, draft, folder, ends, found))
+        doubts.append(judging.judge_edit(path, draft, folder, ends, found, recorder))
     for doubt in filter(None, doubts):
         if found.level < BLOCK:
             yield found.joined(Ruling().add(WARN if doubt.only_warns else HOLD, _UNVOUCHED))
             from slopguard.agents.unproven import judge_unproven
 
-            judge_unproven(doubt, environ, ends, found)
+            judge_unproven(doubt, environ, ends, found, recorder)
     yield found
+    judging.save_events(recorder, ends)

@@ -23,12 +23,15 @@ from slopguard.core.model import (
     Requirement,
     requirements_among,
 )
+from slopguard.evidence.recording import Recorder
 from slopguard.readers.manifests.metadata import requirement_in
 from slopguard.session import Session
 from slopguard.session.dependencies import walk
 
 
-def judge_unproven(doubt: Doubt, environ: Mapping[str, str], ends: float, ruling: Ruling) -> None:
+def judge_unproven(
+    doubt: Doubt, environ: Mapping[str, str], ends: float, ruling: Ruling, recorder: Recorder
+) -> None:
     """The cheapest ways to clear a project come first."""
     root, inventory = doubt.settings.root, doubt.inventory
     installed = Installed(likely_environments(doubt.folder, root, environ))
@@ -57,6 +60,8 @@ def judge_unproven(doubt: Doubt, environ: Mapping[str, str], ends: float, ruling
             for name in _pulled_in(set(unproven), roots, inventory.mentions, session, ends):
                 del unproven[name]
     add_report(ruling, Report(tuple(unproven.values())))
+    for package in unproven.values():
+        recorder.amend(package)
 
 
 def _is_installed(name: Name, mentions: list[Mention], installed: Installed) -> bool:

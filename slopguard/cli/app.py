@@ -9,8 +9,20 @@ from slopguard import __version__
 from slopguard.core.installers import LAUNCHERS
 
 # Each is a module of `cli.commands`. It has a function of that name or, for a group, an `app`.
-COMMANDS = ("scan", "check", "explain", "watch", "allow", "fix", "mcp", "hook", "init", "doctor")
-GROUPS = ("shims", "data", "cache", "server")
+COMMANDS = (
+    "scan",
+    "check",
+    "explain",
+    "watch",
+    "allow",
+    "log",
+    "fix",
+    "mcp",
+    "hook",
+    "init",
+    "doctor",
+)
+GROUPS = ("approvals", "shims", "data", "cache", "server")
 
 
 def build_app(asked: str = "") -> typer.Typer:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Coverage, Mention, Name, Report, Use, declarations_among, is_guess
+from slopguard.core.model import (
+    Coverage,
+    Mention,
+    Name,
+    Package,
+    Report,
+    Use,
+    declarations_among,
+    is_guess,
+    reasons_in,
+)
 from slopguard.core.sources import group_by_name
+from slopguard.core.versions import pinned_version
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.locks import with_locked_versions
 from slopguard.engine.reporting import report_of
@@ -20,6 +31,15 @@ class Result(NamedTuple):
     report: Report
     judged: Mapping[Name, Judged]
 
+    def releases(self) -> Iterator[tuple[Package, str]]:
+        """Each package with each version that an installer would take, or "" if none is known."""
+        for package in self.report.packages:
+            case = self.judged[package.name].case
+            versions: list[str] = []
+            for specifier in sorted({each.specifier for each in case.indexed}):
+                versions += case.candidate_versions(specifier) or [pinned_version(specifier) or ""]
+            yield from ((package, version) for version in dict.fromkeys(versions or [""]))
+
 
 def check(inventory: Inventory, judge: Judge) -> Result:
     inventory = apply_locks(inventory)
@@ -29,6 +49,7 @@ def check(inventory: Inventory, judge: Judge) -> Result:
     if judge.settings.deep:
         coverage, notes = examine_contents(inventory, judged, judge)
         inventory = replace(inventory, notes=[*notes, *inventory.notes])
+    note_approvals_used(judged, judge)
     return Result(report_of(inventory, judged, coverage, judge), judged)
 
 
@@ -77,6 +98,13 @@ def examine_contents(
         raised = [*raised, *contents(name, found.absences, found.faults)]
         judged[name] = Judged(case, raised, judge.policy.decide(case, raised))
     return found.coverage, list(found.notes)
+
+
+def note_approvals_used(judged: Mapping[Name, Judged], judge: Judge) -> None:
+    used = {(name, why) for name, each in judged.items() for why in reasons_in(each.decision.notes)}
+    if used:
+        approvals = judge.settings.approvals
+        judge.evidence.approval_uses.add(a for a in approvals if (a.name, a.reason) in used)
 
 
 def _without_uses(mentions: Sequence[Mention]) -> list[Mention]:

@@ -36,6 +36,10 @@ class Admission:
     ) -> None:
         self.holds = holds
         self.reports: list[Report] = []
+        self.decisions: list[tuple[Report, list[Requirement]]] = []
+        """Each report, with the files that it was asked about."""
+        self.pages: set[Name] = set()
+        """The projects whose pages the installer asked for."""
         self.asked_too_early = False
         """A file was requested before its reply showed what it is."""
         self.quarantined: set[Name] = set()
@@ -155,6 +159,7 @@ class Admission:
 
     def page_refusal(self, project: Name) -> str | None:
         """A cached release causes no request for a file, so it is judged when its page passes."""
+        self.pages.add(project)
         if project in self._ledger.passed and self._session.is_unchanged(project):
             return None
         claims = (Claim(entry.name, entry.version) for entry in self._ledger.held(project))
@@ -211,6 +216,7 @@ class Admission:
     def _settle(self, report: Report, mentions: Sequence[Requirement]) -> str | None:
         with self._lock:
             self.reports.append(report)
+            self.decisions.append((report, [r for r in mentions if r.location.path != _CACHE]))
             if report.verdict not in REFUSED:
                 self._admitted.update(dict.fromkeys(mentions))
                 return None
@@ -277,6 +283,7 @@ def review(
     indexes = tuple(request.inventory.indexes)
     mentions = [_requirement(Claim(e.name, e.version), _CACHE, indexes) for e in entries]
     packages = session.check(Inventory([*mentions])).packages
+    ledger.reviewed |= {package.name: package for package in packages}
     ledger.passed |= {package.name for package in packages if package.verdict is Level.PASS}
     refused = {package.name for package in packages if package.verdict in REFUSED}
     # One admitted before its name was declared private may have come from a public index.

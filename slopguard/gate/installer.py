@@ -72,6 +72,8 @@ class Plan(ABC):
     """It can resolve from the cache alone, so pages are stored too. Online, they still pass."""
     takes_any_tag = False
     """Its cache accepts a 304 whose ETag is new, so `freshness` may answer for the index."""
+    asks_for_every_page = False
+    """It takes nothing from its cache without a request for the project's page."""
     advice = ""
     """The way on, should the proxy refuse a file."""
 

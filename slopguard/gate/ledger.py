@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from slopguard.core.model import Name, is_valid_name
+from slopguard.core.model import Name, Package, is_valid_name
 from slopguard.gate.installer import CachedRelease
 
 
@@ -17,6 +17,8 @@ class Ledger:
         self._folder = cache.with_name(cache.name + ".ledger") if cache else None
         self.passed: set[Name] = set()
         """The projects whose entries were found sound at the start of this run."""
+        self.reviewed: dict[Name, Package] = {}
+        """What was made of each project's entries then."""
         self._at_start: dict[Name, set[CachedRelease]] = {}
         if self._folder is None:
             return

@@ -67,8 +67,8 @@ def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None
         }
     if is_pass(report):
         document["targets"] = report.targets
-        document["passes"] = [one._asdict() | {"time": _time(one.time)} for one in report.passes]
-    _dump(document, stream)
+        document["passes"] = [one._asdict() | {"time": iso_time(one.time)} for one in report.passes]
+    write_document(document, stream)
 
 
 def write_explanation_json(explanation: Explanation, stream: TextIO) -> None:
@@ -77,7 +77,7 @@ def write_explanation_json(explanation: Explanation, stream: TextIO) -> None:
         **_package(explanation.package),
         "index": explanation.index,
         "outcome": answer.outcome,
-        "checked_at": _time(answer.checked_at),
+        "checked_at": iso_time(answer.checked_at),
         "reason": answer.reason,
         "rank": explanation.rank,
         "evidence_for": explanation.evidence_for,
@@ -91,10 +91,10 @@ def write_explanation_json(explanation: Explanation, stream: TextIO) -> None:
             "project": _project(explanation.resembled),
         },
     }
-    _dump(document, stream)
+    write_document(document, stream)
 
 
-def _dump(document: dict[str, Any], stream: TextIO) -> None:
+def write_document(document: dict[str, Any], stream: TextIO) -> None:
     stream.write(json.dumps({"schema": SCHEMA, **_cleaned(document)}, indent=2) + "\n")
 
 
@@ -153,8 +153,8 @@ def _project(project: Project | None) -> dict[str, Any] | None:
         return None
     return {
         "status": project.status,
-        "first_upload": _time(project.first_upload),
-        "last_upload": _time(project.last_upload),
+        "first_upload": iso_time(project.first_upload),
+        "last_upload": iso_time(project.last_upload),
         "upload_weeks": project.upload_weeks,
         "owners": project.owners,
         "organisation": project.organisation,
@@ -163,7 +163,7 @@ def _project(project: Project | None) -> dict[str, Any] | None:
         "releases": [
             {
                 "version": release.version,
-                "uploaded": _time(release.first_upload),
+                "uploaded": iso_time(release.first_upload),
                 "yanked": release.yanked,
                 "has_wheel": release.has_wheel,
             }
@@ -172,7 +172,7 @@ def _project(project: Project | None) -> dict[str, Any] | None:
     }
 
 
-def _time(seconds: float | None) -> str | None:
+def iso_time(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -22,6 +22,7 @@ _NETWORK_OPTIONS = ("proxy", "cert", "client-cert")
 
 class PipPlan(Plan):
     takes_any_tag = True
+    asks_for_every_page = True
 
     def __init__(self, program: Sequence[str], call: Call) -> None:
         command = parse(call.args)

@@ -1,27 +1,31 @@
-"""Records approvals in a settings file, leaving the rest of the file as it was."""
+"""Records and removes approvals in a settings file, leaving the rest of the file as it was."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import time
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Name, Outcome
-from slopguard.core.settings import Settings
-from slopguard.store.config import schema
+from slopguard.core.settings import Approval, Settings
+from slopguard.store.config import allowlists, schema
 from slopguard.store.config.files import (
     FILE_NAME,
     PYPROJECT_TABLE,
     display,
     find_project_file,
     is_inside,
+    project_files,
+    read_file,
     user_path,
 )
 from slopguard.store.config.values import Invalid
@@ -52,21 +56,87 @@ def approve(
         scope = {"versions": specifier, "paths": paths, "rules": rules, "expires": expires}
         entries.append(entry_for(name, answer, reason, **scope))
     path = user_path() if user else _project_path(settings.root)
-    prefix = PYPROJECT_TABLE if path.name == "pyproject.toml" else ()
+    _rewrite(path, lambda before: _edited(before, _prefix(path), entries))
+    return path
+
+
+def local_approvals(root: Path) -> list[Approval]:
+    """Those in the user's file, the project's files, and the lists that these include."""
+    files = [(read_file(user_path()), None)] if os.path.exists(user_path()) else []
+    found: list[Approval] = []
+    for file, within in [*files, *((each, root) for each in project_files(Path.cwd(), root))]:
+        table = file.convert(schema.project_settings if within else schema.user_settings)
+        for place, entry in enumerate(table.get("allowlists", ())):
+            found += allowlists.include(entry, place, file, within)["allow"]
+        found += (each._replace(origin=str(file.path)) for each in table.get("allow", ()))
+    return found
+
+
+def remove(name: Name, path: Path) -> int:
+    """Take the name's approvals out of one file. Returns how many there were."""
+    places: list[int] = []
+
+    def change(before: str) -> str:
+        text, prefix = _plain(before), _prefix(path)
+        wanted = tomllib.loads(text)
+        entries = _descend(wanted, prefix).get("allow", [])
+        places.extend(at for at, each in enumerate(entries) if schema.approval(each).name == name)
+        for place in reversed(places):
+            del entries[place]
+        for draft in _drafts_without(text, prefix, places):
+            with suppress(tomllib.TOMLDecodeError):
+                if _without_empty(tomllib.loads(draft)) == _without_empty(wanted):
+                    return _styled_like(before, draft)
+        raise ValueError(f"its layout cannot be edited safely; remove {name} by hand")
+
+    _rewrite(path, change)
+    return len(places)
+
+
+def _drafts_without(text: str, prefix: tuple[str, ...], places: list[int]) -> Iterator[str]:
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
+    # By lines first: tomlkit would take the comments after a table away with it.
+    dotted = r"\s*\.\s*".join(rf"""["']?{key}["']?""" for key in (*prefix, "allow"))
+    header = rf"^[ \t]*\[\[\s*{dotted}\s*\]\].*(?:\n|\Z)"
+    # Up to its last key, and any blank lines. A comment after that may be about what follows.
+    body = r"(?:(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*[^\s#\[].*(?:\n|\Z))*(?:[ \t]*\r?\n)*"
+    numbers = count()
+    cut = re.sub(header + body, lambda t: "" if next(numbers) in places else t[0], text, flags=re.M)
+    # At the end of the file, the blank line before the table has nothing left to set apart.
+    yield cut[:-1] if cut.endswith("\n\n") and not text.endswith("\n\n") else cut
+    with suppress(TOMLKitError, ValueError):
+        document = tomlkit.parse(text)
+        for place in reversed(places):
+            del _descend(document, prefix)["allow"][place]
+        yield tomlkit.dumps(document)
+
+
+def _without_empty(table: dict[str, Any]) -> dict[str, Any]:
+    """The last `[[allow]]` takes the list with it, and the tables that only it implied."""
+    inner = {k: _without_empty(v) if isinstance(v, dict) else v for k, v in table.items()}
+    return {key: value for key, value in inner.items() if value not in ([], {})}
+
+
+def _prefix(path: Path) -> tuple[str, ...]:
+    return PYPROJECT_TABLE if path.name == "pyproject.toml" else ()
+
+
+def _rewrite(path: Path, change: Callable[[str], str]) -> None:
     target = Path(os.path.realpath(path))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with _replacing(target) as draft:
             before = target.read_bytes().decode() if target.exists() else ""
             with draft.open("wb") as stream:
-                stream.write(_edited(before, prefix, entries).encode())
+                stream.write(change(before).encode())
                 stream.flush()
                 os.fsync(stream.fileno())
     except OSError as error:
         raise UsageError(f"{display(path)}: cannot be written: {error.strerror}") from None
     except (ValueError, Invalid) as error:
         raise UsageError(f"{display(path)}: was left as it is: {error}") from None
-    return path
 
 
 def entry_for(name: str, answer: Answer, reason: str, **scope: Any) -> dict[str, Any]:
@@ -158,10 +228,7 @@ def _edited(before: str, prefix: tuple[str, ...], entries: Sequence[dict[str, An
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
-    text = before.removeprefix(_BOM)
-    windows = 0 < text.count("\n") == text.count("\r\n")
-    if windows:
-        text = text.replace("\r\n", "\n")
+    text = _plain(before)
     wanted = tomllib.loads(text)
     approvals = _descend(wanted, prefix).setdefault("allow", [])
     all_new = not any(_places(approvals, entry) for entry in entries)
@@ -186,9 +253,21 @@ def _edited(before: str, prefix: tuple[str, ...], entries: Sequence[dict[str, An
     for draft in drafts:
         with suppress(tomllib.TOMLDecodeError):
             if tomllib.loads(draft) == wanted:
-                mark = _BOM if before.startswith(_BOM) else ""
-                return mark + (draft.replace("\n", "\r\n") if windows else draft)
+                return _styled_like(before, draft)
     raise ValueError("its layout cannot be edited safely; write approvals as [[allow]] tables")
+
+
+def _is_windows(text: str) -> bool:
+    return 0 < text.count("\n") == text.count("\r\n")
+
+
+def _plain(text: str) -> str:
+    return (text.replace("\r\n", "\n") if _is_windows(text) else text).removeprefix(_BOM)
+
+
+def _styled_like(before: str, plain: str) -> str:
+    mark = _BOM if before.startswith(_BOM) else ""
+    return mark + (plain.replace("\n", "\r\n") if _is_windows(before) else plain)
 
 
 def _descend(table: Any, prefix: tuple[str, ...]) -> Any:

@@ -1,0 +1,97 @@
+"""Tells from one guarded run which releases it admitted and refused."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from packaging.version import InvalidVersion, Version
+
+from slopguard.core.filenames import Claim
+from slopguard.core.model import Name, Package, Report
+from slopguard.core.versions import pinned_version, satisfies
+from slopguard.engine.check import Result
+from slopguard.evidence.recording import Recorder
+from slopguard.gate.admission import REFUSED, Admission
+from slopguard.gate.installer import Plan
+from slopguard.gate.ledger import Ledger
+
+
+def record_refusals(recorder: Recorder, first: Result) -> None:
+    """Of the first check. What it passes is admitted only when the installer takes it."""
+    if first.report.verdict in REFUSED:
+        for package, version in first.releases():
+            if package.verdict in REFUSED:
+                recorder.add(package, version)
+
+
+def record_run(
+    recorder: Recorder,
+    admission: Admission,
+    plan: Plan,
+    ledger: Ledger,
+    first: Report,
+    *,
+    succeeded: bool,
+) -> None:
+    requested = _record_requests(recorder, admission)
+    if succeeded:
+        _record_cached(recorder, admission, plan, ledger, first, requested)
+
+
+def _record_requests(recorder: Recorder, admission: Admission) -> set[Name]:
+    """What the installer asked the proxy for. Returns the projects' names."""
+    names = set()
+    for report, files in list(admission.decisions):
+        for package in report.packages:
+            pins = [pinned_version(each.specifier) for each in files if each.name == package.name]
+            if package.verdict in REFUSED:
+                pins = pins or [None]
+            elif report.verdict in REFUSED:
+                continue
+            for version in pins:
+                recorder.add(package, version or "")
+                names.add(package.name)
+    return names
+
+
+def _record_cached(
+    recorder: Recorder,
+    admission: Admission,
+    plan: Plan,
+    ledger: Ledger,
+    first: Report,
+    requested: set[Name],
+) -> None:
+    """What the installer needed and had in the guarded cache, so that it asked for no file."""
+    request = plan.request
+    mentions = [*request.written, *request.inventory.mentions]
+    needed = set(admission.pages) | {each.name for each in mentions if not plan.asks_for_every_page}
+    verdicts = ledger.reviewed | _by_name([first, *admission.reports])
+    for name in sorted(needed - requested):
+        limits = [each.specifier for each in (*mentions, *request.constraints) if each.name == name]
+        versions = [
+            entry.version
+            for entry in ledger.held(name)
+            if not (admission.holds and admission.holds.hides(Claim(name, entry.version)))
+        ]
+        package = verdicts.get(name)
+        for version in _likely(versions, limits):
+            if package and package.verdict not in REFUSED:
+                recorder.add(package, version, cached=True)
+
+
+def _likely(versions: list[str], limits: list[str]) -> Iterator[str]:
+    """Those that are pinned, as a lock may pin several; or else the highest that will do."""
+    if pins := [limit for limit in limits if pinned_version(limit)]:
+        yield from (each for each in versions if any(satisfies(each, pin) for pin in pins))
+    elif fitting := [each for each in versions if all(satisfies(each, limit) for limit in limits)]:
+        yield max(fitting, key=_order)
+
+
+def _order(version: str) -> Version:
+    with suppress(InvalidVersion):
+        return Version(version)
+    return Version("0")
+
+
+def _by_name(reports: Iterable[Report]) -> dict[Name, Package]:
+    return {package.name: package for report in reports for package in report.packages}
