@@ -98,8 +98,17 @@ def counts_by_day(database: Database, since: float) -> dict[int, dict[str, int]]
     return counts
 
 
-def who_fetched(database: Database, name: str, version: str | None = None) -> list[Fetch]:
-    query = select(fetches).where(fetches.c.name == name).order_by(fetches.c.last_at.desc())
+def who_fetched(
+    database: Database,
+    name: str,
+    version: str | None = None,
+    *,
+    limit: int | None = None,
+    offset: int | None = None,
+) -> list[Fetch]:
+    """Latest first."""
+    order = (fetches.c.last_at.desc(), fetches.c.version, fetches.c.user)
+    query = select(fetches).filter_by(name=name).order_by(*order).limit(limit).offset(offset)
     if version is not None:
         query = query.where(fetches.c.version == version)
     with database.reading() as connection:

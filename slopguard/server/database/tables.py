@@ -92,6 +92,11 @@ events = Table(
     Index("events_by_name", "name", "time", "id"),
     Index("events_by_user", "user", "time", "id"),
     Index("events_by_verdict", "verdict", "time", "id"),
+    # Two common values may seldom meet, and an index on one of them would then be read whole.
+    Index("events_by_name_verdict", "name", "verdict", "time", "id"),
+    Index("events_by_name_user", "name", "user", "time", "id"),
+    Index("events_by_user_verdict", "user", "verdict", "time", "id"),
+    Index("events_by_name_user_verdict", "name", "user", "verdict", "time", "id"),
 )
 
 # The next two are sums of `events`, so that no page has to read them all.

@@ -73,6 +73,10 @@ def upgrade() -> None:
         Index("events_by_name", "name", "time", "id"),
         Index("events_by_user", "user", "time", "id"),
         Index("events_by_verdict", "verdict", "time", "id"),
+        Index("events_by_name_verdict", "name", "verdict", "time", "id"),
+        Index("events_by_name_user", "name", "user", "time", "id"),
+        Index("events_by_user_verdict", "user", "verdict", "time", "id"),
+        Index("events_by_name_user_verdict", "name", "user", "verdict", "time", "id"),
     )
     op.create_table(
         "days",
