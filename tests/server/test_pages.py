@@ -182,6 +182,9 @@ def test_a_decision_that_fails_says_why_and_keeps_what_was_typed(cluster, upstre
     upstream.fail(400, path="slow-sorrel")
     fails(503, "could not be asked", request_id="")
     assert not decisions.in_force(cluster.database, name="slow-sorrel")
+    upstream.recover()
+    for _ in cluster.replicas:
+        assert second.post(path, **form | {"request_id": ""}).status_code == 303
 
 
 def test_bad_input_gets_a_message(visit):
@@ -238,3 +241,12 @@ def test_exposure_names_who_fetched_a_harmful_release(cluster, visit):
 
     top, _, search = reviewer.get("/exposure", name="Turned").text.partition('id="fetches"')
     assert ("is malware" in top, users(top), users(search)) == (True, {"ann"}, {"ann", "bob"})
+
+
+def test_a_long_list_of_fetches_is_paged(cluster, visit):
+    users = [f"user-{n}" for n in range(60)]
+    events.record(cluster.database, [event(user, "liked", "pass", time=1000) for user in users])
+    reviewer = visit("reviewer")
+    first = reviewer.get("/exposure", name="liked").text
+    second = reviewer.get(html.unescape(re.search(r'rel="next" href="(.+?)"', first)[1])).text
+    assert re.findall(r">(user-\d+)</a>", first + second) == sorted(users)

@@ -1,5 +1,6 @@
 """Headless Chromium, driven through its DevTools protocol."""
 
+import base64
 import contextlib
 import itertools
 import json
@@ -49,6 +50,10 @@ def _address(file, process):
     raise TimeoutError("Chromium opened no debugging port")
 
 
+def _element(selector):
+    return f"document.querySelector({json.dumps(selector)})"
+
+
 class Tab:
     def __init__(self, socket):
         self.socket, self.numbers, self.session, self.events = socket, itertools.count(1), {}, []
@@ -73,14 +78,48 @@ class Tab:
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, file, *, width=1280, height=900, scheme="light", scripts=True):
+    def open(self, page, *, width=1280, height=900, scheme="light", scripts=True):
+        """`page` is a file or an address."""
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         self.call("Emulation.setScriptExecutionDisabled", value=not scripts)
         preference = {"name": "prefers-color-scheme", "value": scheme}
         self.call("Emulation.setEmulatedMedia", features=[preference])
         self.events.clear()
-        self.call("Page.navigate", url=file.as_uri())
+        self.call("Page.navigate", url=page if isinstance(page, str) else page.as_uri())
+        self._wait_for_page()
+
+    def fill(self, selector, text):
+        self.value(f"{_element(selector)}.select()")
+        self.value(f"{_element(selector)}.focus()")
+        self.call("Input.insertText", text=text)
+
+    def click(self, selector):
+        """With the mouse, so that a control which is hidden or covered does not work."""
+        self.value(f"{_element(selector)}.scrollIntoView({{block: 'center'}})")
+        box = self.value(f"{_element(selector)}.getBoundingClientRect().toJSON()")
+        at = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+
+    def follow(self, selector):
+        """Clicks, and waits for the next page."""
+        self.events.clear()
+        self.click(selector)
+        self._wait_for_page()
+
+    def text(self, selector="body"):
+        return self.value(f"{_element(selector)}.innerText")
+
+    def screenshot(self, file):
+        size = self.call("Page.getLayoutMetrics")["cssContentSize"]
+        size["width"] = max(size["width"], self.value("innerWidth"))  # The scroll bar goes.
+        shot = self.call(
+            "Page.captureScreenshot", clip=size | {"scale": 1}, captureBeyondViewport=True
+        )
+        file.write_bytes(base64.b64decode(shot["data"]))
+
+    def _wait_for_page(self):
         while not self.seen("Page.loadEventFired"):
             self._receive()
 

@@ -18,13 +18,15 @@ _ALERTS = 20
 def exposure() -> ResponseReturnValue:
     database = current_team().database
     name, version = forms.field("name"), forms.field("version").removeprefix("==")
+    start, skipped = forms.number("start") or 0, forms.number("skipped") or 0
     fetches, problem = [], ""
     try:
         if name:
-            fetches = events.who_fetched(database, forms.project_name(name), version or None)
+            fetches = events.who_fetched(
+                database, forms.project_name(name), version or None, limit=_PAGE + 1, offset=start
+            )
     except UsageError as error:
         problem = str(error)
-    start, skipped = forms.number("start") or 0, min(forms.number("skipped") or 0, 10**6)
     raised = alerts.find(database, limit=skipped + _ALERTS + 1)[skipped:]
     return page(
         "exposure",
@@ -32,9 +34,8 @@ def exposure() -> ResponseReturnValue:
         problem=problem,
         name=name,
         version=version,
-        fetches=fetches[start : start + _PAGE],
-        people=len({each.user for each in fetches}),
-        next_start=start + _PAGE if len(fetches) > start + _PAGE else None,
+        fetches=fetches[:_PAGE],
+        next_start=start + _PAGE if len(fetches) > _PAGE else None,
         alerts=[
             (alert, events.who_fetched(database, alert.name, alert.version))
             for alert in raised[:_ALERTS]

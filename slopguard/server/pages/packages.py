@@ -13,6 +13,7 @@ from slopguard.report.explanation import date_and_age, facts_of
 from slopguard.server.access import needs, user_name
 from slopguard.server.database import alerts, decisions
 from slopguard.server.database.tokens import Role
+from slopguard.server.index.upstream import RETRY_SECONDS
 from slopguard.server.pages import forms
 from slopguard.server.pages.rendering import is_reviewer, page
 from slopguard.server.team import current_team
@@ -53,6 +54,7 @@ def home() -> ResponseReturnValue:
 def package(name: str) -> ResponseReturnValue:
     name = name_in_address(name)
     team = current_team()
+    team.evidence.forget_failures(RETRY_SECONDS)  # An outage may have ended.
     explanation = team.session().explain(name)
     findings = wording.shown(explanation.package)
     said = {finding.message for finding in findings}
