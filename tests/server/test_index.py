@@ -1,5 +1,6 @@
 """The standing index, over HTTP and with real installers."""
 
+import json
 import sys
 import time
 import tomllib
@@ -7,6 +8,7 @@ import tomllib
 import pytest
 
 from slopguard.server.database import decisions, events
+from slopguard.server.index.cache import BoundedCache
 from tests.support.commands import execute
 from tests.support.environments import INSTALLERS
 from tests.support.index import SIMPLE_JSON, FakeIndex
@@ -236,3 +238,34 @@ def test_an_outage_is_a_503_that_ends_with_it(cluster, upstream, monkeypatch, pa
     time.sleep(0.5)
     for _ in cluster.replicas:
         assert download(cluster, file).content == file.data
+
+
+def test_a_quarantine_is_told_although_its_page_lists_nothing(cluster, upstream):
+    file = upstream.add_established("bracken")
+    upstream.set_status("bracken", "quarantined")
+    assert get(cluster, "bracken/").json()["project-status"] == {"status": "quarantined"}
+    assert "[quarantined]" in download(cluster, file).reason_phrase
+    assert not upstream.downloads("bracken")
+
+
+def test_a_page_cannot_pass_off_the_file_of_another_project(cluster, upstream, monkeypatch):
+    own, other = upstream.add_established("horsetails"), upstream.add("zorblat-kit", age_days=2)
+
+    def swap(request):
+        reply = upstream.serve(request)
+        if request.path == "/simple/horsetails/":
+            page = json.loads(reply.body)
+            page["files"][-1]["url"] = other.url
+            return Response(200, json.dumps(page), {"Content-Type": SIMPLE_JSON})
+        return reply
+
+    monkeypatch.setattr(upstream, "handler", swap)
+    assert download(cluster, own).status_code == 404
+    assert not upstream.downloads("zorblat-kit")
+
+
+def test_the_cache_drops_what_was_used_least_recently():
+    cache, made = BoundedCache(4, len), []
+    for key in ("aa", "bb", "aa", "cc", "aa", "bb"):
+        assert cache.get(key, lambda key=key: made.append(key) or key, bool) == key
+    assert made == ["aa", "bb", "cc", "bb"]
