@@ -16,7 +16,7 @@ TRAIL = "SLOPGUARD_SHIM_TRAIL"
 EXIT_NOT_FOUND = 127
 
 _DEEPEST = 16
-_ADDED_BY_THE_GATE = ("--proxy=", "--cert=", "--cache-dir=", "--no-cache-dir")
+_ADDED_BY_THE_GATE = ("--proxy=", "--cert=", "--cache-dir=", "--no-cache-dir", "--timeout=")
 
 
 class NotFound(UsageError):
