@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import closing
 
@@ -26,6 +27,8 @@ def serve(
 ) -> None:
     # It warns of every request that waits for a thread, which is usual in a burst of installs.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    # A request gives up the interpreter at every query, and would wait 5 ms each time for it.
+    sys.setswitchinterval(0.001)
     with closing(Team(database, options)) as team:
         try:
             server = create_server(

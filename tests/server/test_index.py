@@ -269,3 +269,17 @@ def test_the_cache_drops_what_was_used_least_recently():
     for key in ("aa", "bb", "aa", "cc", "aa", "bb"):
         assert cache.get(key, lambda key=key: made.append(key) or key, bool) == key
     assert made == ["aa", "bb", "cc", "bb"]
+
+
+def test_a_wheel_that_was_read_ahead_is_still_judged(cluster, upstream):
+    file = upstream.add_established("liverworts")
+    for _ in cluster.replicas:
+        assert download(cluster, file, ".metadata", User_Agent="pip/26").status_code == 200
+    deadline = time.monotonic() + 20
+    while not any(each.path.endswith(".whl") for each in upstream.downloads("liverworts")):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    denial = decide(cluster, "deny", "liverworts")
+    assert download(cluster, file).status_code == 403
+    decisions.revoke(cluster.database, denial.id, "reviewer")
+    assert download(cluster, file).content == file.data

@@ -41,6 +41,13 @@ class BoundedCache(Generic[Value]):
                 del self._pending[key]
         return value
 
+    def pop(self, key: Hashable) -> Value | None:
+        with self._lock:
+            if key not in self._values:
+                return None
+            self._bytes -= self._size_of(self._values[key])
+            return self._values.pop(key)
+
     def _keep(self, key: Hashable, value: Value) -> None:
         with self._lock:
             if key in self._values:

@@ -28,6 +28,8 @@ class ListedFile(NamedTuple):
     sha256: str
     has_metadata: bool
     uploaded: float | None
+    size: int
+    """0 if the page does not say."""
 
 
 def read_document(name: Name, reply: Reply) -> tuple[Document, dict[str, ListedFile]]:
@@ -45,13 +47,13 @@ def read_document(name: Name, reply: Reply) -> tuple[Document, dict[str, ListedF
             claim = claim_for(name, file.filename)
             if claim and claim.version and file.url and _may_fetch(name, file.filename, url):
                 entry = _entry(file.filename, given)
-                sha256 = str(entry["hashes"].get("sha256", ""))
                 files[file.filename] = ListedFile(
                     url,
                     claim.version,
-                    sha256,
-                    "core-metadata" in entry,
-                    moment(file.uploaded or ""),
+                    file.sha256 if entry["hashes"].get("sha256") else "",
+                    has_metadata="core-metadata" in entry,
+                    uploaded=moment(file.uploaded or ""),
+                    size=int(entry.get("size", 0)),
                 )
                 entries.append(entry)
     except (ValueError, TypeError):

@@ -1,7 +1,7 @@
 """Passes on a listed file, or its metadata, once its release is admitted."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from http import HTTPStatus
@@ -12,11 +12,11 @@ from flask import Response, request
 from slopguard.collect.installs.local_files import needs_in, sure_needs_in
 from slopguard.core.filenames import Claim
 from slopguard.core.model import DAY, Name
-from slopguard.evidence.index.workers import Workers
 from slopguard.server.access import user_name
 from slopguard.server.index import refusals
 from slopguard.server.index.admission import Admission, Verdict
 from slopguard.server.index.documents import ListedFile
+from slopguard.server.index.read_ahead import ReadAhead
 from slopguard.server.index.upstream import LONGEST_REUSE, Listing, Outage, Upstream
 from slopguard.server.team import Team
 from slopguard.session import Session
@@ -25,14 +25,12 @@ REVALIDATE = "private, max-age=0, must-revalidate"
 """Installers may keep a copy, but must ask before each use, so that it is judged again."""
 _PASSED_ON = ("Content-Length", "Content-Range", "Content-Encoding", "Accept-Ranges")
 _SHORT_METADATA = 1 << 20
-_MOST_EXPECTED = 32
-_EXPECTED_AT_ONCE = 4
 
 
 class Downloads:
     def __init__(self, team: Team, upstream: Upstream, admission: Admission) -> None:
         self._team, self._upstream, self._admission = team, upstream, admission
-        self._expecting = Workers(_EXPECTED_AT_ONCE)
+        self._ahead = ReadAhead(upstream)
 
     def answer(self, name: Name, wanted: str) -> Response:
         """Raises Outage."""
@@ -61,6 +59,10 @@ class Downloads:
         except BaseException:
             response.close()
             raise
+        # uv downloads side by side, and for a lock needs no more than the metadata.
+        is_pip = request.user_agent.string.startswith("pip/")
+        if is_metadata and is_pip and response.status_code == HTTPStatus.OK:
+            response.call_on_close(partial(self._ahead.file, listing, file))
         return response
 
     def judge_empty(self, name: Name) -> Verdict:
@@ -90,6 +92,11 @@ class Downloads:
         asked = {}
         if request.range and request.headers.get("If-Range") in (None, f'"{file.sha256}"'):
             asked["Range"] = request.range.to_header()
+        is_whole_file = request.method == "GET" and not (is_metadata or asked)
+        if is_whole_file and (body := self._ahead.take(file)):
+            response.set_data(body)
+            response.content_length = len(body)
+            return response
         source = self._upstream.open(listing, url, request.method, asked)
         response.status_code = source.status_code
         response.headers.update({k: source.headers[k] for k in _PASSED_ON if k in source.headers})
@@ -104,7 +111,7 @@ class Downloads:
         is_whole = request.method == "GET" and response.status_code == HTTPStatus.OK
         if is_metadata and is_whole and 0 < (response.content_length or 0) <= _SHORT_METADATA:
             text = response.get_data()
-            self._expect(session, sure_needs_in(text))
+            response.call_on_close(partial(self._ahead.pages, session, sure_needs_in(text)))
             required: Iterable[Name] = needs_in(text) or ()
         else:
             project = session.answer(release.name).project
@@ -112,14 +119,6 @@ class Downloads:
             found = session.evidence.metadata(projects, [release] if project else [])
             required = metadata.requires if (metadata := found.get(release)) else ()
         self._admission.note_requirements(release, required)
-
-    def _expect(self, session: Session, names: Sequence[Name]) -> None:
-        """Fetch the dependencies' pages before the installer asks for them."""
-        public = [name for name in names[:_MOST_EXPECTED] if not session.is_private(name)]
-        for name in public:
-            self._expecting.submit(partial(self._upstream.listing, name, private=False))
-        if public:
-            session.prefetch(public)
 
 
 def _lists(filename: str, listing: Listing) -> bool:
