@@ -14,7 +14,7 @@ DAY = 86_400
 Name = NewType("Name", str)
 """A normalised project name."""
 
-Kind = Literal["requirement", "lock", "import", "command"]
+Kind = Literal["requirement", "lock", "import", "command", "installed"]
 Change = Literal["new", "registered", "quarantined", "new-owners", "unchanged", "resolved"]
 """How something differs from the last pass of `watch`."""
 
@@ -140,6 +140,8 @@ class Requirement(Mention):
     """In the gate: the cooldown has left its release's fresh files out."""
     is_public_file: bool = False
     """In the gate: the file that is asked for comes from a public index."""
+    chain: tuple[Name, ...] = field(default=(), compare=False)
+    """Its requirers, from what the user asked for downwards; empty if it was asked for itself."""
 
 
 @dataclass(frozen=True, slots=True)
