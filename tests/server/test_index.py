@@ -16,7 +16,7 @@ from tests.support.server import Response
 
 
 @pytest.fixture(scope="module")
-def own_index():
+def own_index(new_database):
     with FakeIndex(html=True, json_api=False, password="secret") as index:
         yield index
 
