@@ -12,6 +12,7 @@ from slopguard.core.installers import LAUNCHERS
 COMMANDS = (
     "scan",
     "check",
+    "audit",
     "explain",
     "watch",
     "allow",

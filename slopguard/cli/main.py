@@ -23,7 +23,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    if sys.argv[1:2] not in (["scan"], ["check"]):
+    if sys.argv[1:2] not in (["scan"], ["check"], ["audit"]):
         sys.exit(run(sys.argv[1:]))
     import gc
 

@@ -26,6 +26,17 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every packa
 IndexUrl = Annotated[
     str | None, typer.Option("--index-url", metavar="URL", help="The Simple API address to ask.")
 ]
+Baseline = Annotated[
+    Path | None,
+    typer.Option("--baseline", metavar="FILE", help="Accept the findings that FILE lists."),
+]
+WriteBaseline = Annotated[
+    bool, typer.Option("--write-baseline", help="Accept today's findings from now on.")
+]
+NoConfig = Annotated[
+    bool,
+    typer.Option("--no-config", help="Disregard the project's settings, comments and baseline."),
+]
 ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="A project's name.")]
 AutoUpdate = Annotated[
     bool | None,

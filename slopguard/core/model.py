@@ -492,6 +492,8 @@ class Package:
     """The organisation that holds the project on the index."""
     own: bool = False
     """A manifest of the scanned tree defines a project of this name."""
+    chains: tuple[tuple[Name, ...], ...] = ()
+    """For a dependency: the ways to it from what the user asked for. Each ends with its name."""
 
     @property
     def approval_reasons(self) -> list[str]:
@@ -532,6 +534,8 @@ class Report:
     passes: tuple[Totals, ...] = ()
     """For `watch`, oldest first, this one included."""
     deep: Coverage | None = None
+    not_judged: tuple[tuple[str, int], ...] | None = None
+    """For an audit: by origin, how many installed releases are not the index's."""
 
     @property
     def verdict(self) -> Level:

@@ -16,6 +16,7 @@ from slopguard.core.model import (
     Report,
     Requirement,
     guesses_among,
+    requirements_among,
 )
 from slopguard.core.rules import RULES, Trait, has_trait
 from slopguard.engine.judging import Judge, Judged
@@ -108,7 +109,19 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         notes=(*decision.notes, *remarks.caveats(case)),
         organisation=case.project.organisation if case.project else None,
         own=case.own,
+        chains=_chains(judged),
     )
+
+
+def _chains(judged: Judged) -> tuple[tuple[Name, ...], ...]:
+    """Of the places that have a finding, if any has: another version may be sound."""
+    flagged = {at for finding in judged.decision.findings for at in finding.locations}
+    found = {
+        (*each.chain, each.name)
+        for each in requirements_among(judged.case.mentions)
+        if each.chain and (each.location in flagged or not flagged)
+    }
+    return tuple(sorted(found, key=lambda chain: (len(chain), chain)))
 
 
 def _is_idle_claim(judged: Judged) -> bool:

@@ -16,6 +16,10 @@ _OWN_UPLOAD = (
     "{name}`; if that was your own first upload, " + ALLOW + "; if not, rename your project, and "
     "check whether anything installed this one"
 )
+_EXPOSED = (
+    "it is installed, so this machine is exposed, as is any that runs this image or environment: "
+    "rebuild without it, and replace the credentials that it could read"
+)
 # People paste the advice into a shell or a settings file, so other text is left out of it.
 _PLAIN_PATH = re.compile(r"[\w./][\w./-]{0,99}", re.ASCII)
 _LONGEST_ORGANISATION = 50
@@ -25,6 +29,8 @@ def next_step(package: Package, findings: Sequence[Finding], *, explained: bool 
     """Of the worst findings, one with advice of its own decides."""
     name = package.name
     rule = max(findings, key=_weight).rule
+    if any(map(_is_installed_harm, findings)):
+        return _EXPOSED
     if rule == "unknown-import" and (lists := lists_holding(name)):
         others = f" (or {', '.join(lists[1:])})" if lists[1:] else ""
         return (
@@ -42,6 +48,12 @@ def next_step(package: Package, findings: Sequence[Finding], *, explained: bool 
     if package.organisation:
         steps.append(_trust(package.organisation))
     return "; ".join(steps)
+
+
+def _is_installed_harm(finding: Finding) -> bool:
+    is_installed = any(at.kind == "installed" for at in finding.locations)
+    is_harm = Trait.KNOWN_HARM in RULES[finding.rule].traits and finding.level is Level.BLOCK
+    return is_installed and is_harm
 
 
 def _weight(finding: Finding) -> tuple[int, bool, bool]:

@@ -84,9 +84,8 @@ def _of_package(package: Package) -> Iterator[ReportItem]:
         )
         change = "unchanged" if package.change == "resolved" else package.change
         guess, step = wording.guess(package), next_step(package, findings)
-        yield ReportItem(
-            package.name, target, change, points[0].level, points, package.notes, guess, step
-        )
+        notes = (*(f"via {chain}" for chain in wording.chains(package)), *package.notes)
+        yield ReportItem(package.name, target, change, points[0].level, points, notes, guess, step)
     elif is_news(package):
         point = Point(Level.PASS, "", f"{package.name} passes", package.locations, package.change)
         yield ReportItem(package.name, target, package.change, Level.PASS, (point,), package.notes)

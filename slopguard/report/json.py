@@ -65,6 +65,8 @@ def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None
             "unchecked": deep.unchecked,
             "reasons": dict(deep.doubts),
         }
+    if report.not_judged is not None:
+        document["summary"]["not_judged"] = dict(report.not_judged)
     if is_pass(report):
         document["targets"] = report.targets
         document["passes"] = [one._asdict() | {"time": iso_time(one.time)} for one in report.passes]
@@ -115,6 +117,7 @@ def _package(package: Package) -> dict[str, Any]:
         "findings": _findings(package.findings),
         **({"resolved": _findings(package.resolved)} if package.target else {}),
         "locations": _locations(package.locations),
+        **({"chains": package.chains} if package.chains else {}),
         "notes": package.notes,
     }
 

@@ -147,6 +147,8 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
             yield _aside("also at", wording.some(others, _PLACES_SHOWN), margin, pen)
     if package.change:
         yield _aside("change", WORDS[package.change], margin, pen)
+    for chain in wording.chains(package):
+        yield _aside("via", chain, margin, pen)
     for note in package.notes:
         yield _aside("note", note, margin, pen)
     if package.suggestions:

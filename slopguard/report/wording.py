@@ -9,6 +9,7 @@ from slopguard.core.model import Coverage, Finding, Level, Location, Package, Pr
 from slopguard.report.changes import is_pass, summarise_pass
 from slopguard.report.style import clean, counted
 
+_CHAINS_SHOWN = 3
 MEND = "mend this; it was not checked"
 OUTCOMES = {
     Level.BLOCK: "blocked",
@@ -41,6 +42,10 @@ def about(package: Package, finding: Finding) -> str:
     return finding.message if package.name in words else f"{package.name}: {finding.message}"
 
 
+def chains(package: Package) -> list[str]:
+    return [" -> ".join(chain) for chain in package.chains[:_CHAINS_SHOWN]]
+
+
 def guess(package: Package) -> str:
     return f"did you mean {' or '.join(package.suggestions[:3])}?" if package.suggestions else ""
 
@@ -53,6 +58,8 @@ def some(items: Sequence[str], limit: int) -> str:
 def nothing_to_do(report: Report) -> str:
     if report.packages or report.problems or report.files or is_pass(report):
         return ""
+    if report.not_judged is not None:
+        return "nothing to judge: no release from an index is installed there"
     if report.files is None:
         return "nothing to check: no package was named"
     return "nothing to scan: no manifests, Python files, scripts or documents were found"

@@ -40,22 +40,13 @@ def scan(
     since: Annotated[
         str | None, typer.Option(metavar="REV", help="Report only what was added since REV.")
     ] = None,
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Accept the findings that FILE lists.")
-    ] = None,
-    write_baseline: Annotated[
-        bool, typer.Option("--write-baseline", help="Accept today's findings from now on.")
-    ] = False,
+    baseline: options.Baseline = None,
+    write_baseline: options.WriteBaseline = False,
     policy_from: Annotated[
         str | None,
         typer.Option(metavar="REV", help="Take settings, ignore comments and baseline from REV."),
     ] = None,
-    no_config: Annotated[
-        bool,
-        typer.Option(
-            "--no-config", help="Disregard the project's settings, comments and baseline."
-        ),
-    ] = False,
+    no_config: options.NoConfig = False,
 ) -> None:
     """Check the requirements and imports of files and folders."""
     write = writer_for(format, REPORT_FORMATS)
