@@ -1,0 +1,76 @@
+"""Documents that list installed releases: SBOMs and pip's lists. Their content tells the format."""
+
+import json
+import re
+from collections.abc import Callable
+
+from slopguard.core.holdings import Holdings
+from slopguard.core.model import Problem
+from slopguard.readers.installed import cyclonedx, cyclonedx_xml, freeze, pip_reports, spdx
+from slopguard.readers.installed.document import Damaged, Document
+from slopguard.readers.limits import OverLimit
+
+MAX_DOCUMENT_BYTES = 64 * 1024 * 1024
+"""More than a manifest may have: the SBOM of an image lists its every file."""
+
+_UNKNOWN = (
+    "this is not a CycloneDX document (JSON or XML), an SPDX document (JSON or tag-value), "
+    "or the output of `pip list`, `pip inspect` or `pip freeze`"
+)
+_Reader = Callable[[Document], None]
+
+# Marks, not parses: a document that is cut short is still told, and reported as damaged.
+_JSON_MARKS: tuple[tuple[str, _Reader], ...] = (
+    (r'"(?:bomFormat"\s*+:\s*+"CycloneDX|bom-ref)"', cyclonedx.read),
+    (r'"(?:spdxVersion|SPDXID)"\s*+:', spdx.read_json),
+    (r'"spdxId"\s*+:', spdx.read_graph),
+    (r'"installed"\s*+:\s*+\[\s*+(?:\]|\{\s*+"metadata)', pip_reports.read_inspection),
+)
+
+
+def is_listing(data: bytes) -> bool:
+    """Whether it is in one of the formats, whole or damaged."""
+    return _reader_for(_text(data[:MAX_DOCUMENT_BYTES])) is not None
+
+
+def read(label: str, data: bytes) -> Holdings:
+    """`label` is the path that locations show. What cannot be read is among the problems."""
+    if len(data) > MAX_DOCUMENT_BYTES:
+        message = f"the file is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB and was not read"
+        return Holdings(problems=[Problem(label, 0, message)])
+    document = Document(label, _text(data))
+    try:
+        reader = _reader_for(document.text) or _refuse
+        reader(document)
+    except Damaged as fault:
+        document.source.problems.append(Problem(label, fault.line, str(fault), column=fault.column))
+    except OverLimit as limit:
+        document.source.problem(None, str(limit))
+    return document.holdings()
+
+
+def _text(data: bytes) -> str:
+    # PowerShell redirects to UTF-16. A stray byte, as in a description, hides no name.
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def _reader_for(text: str) -> _Reader | None:
+    if re.match(r"\s*+\{", text):
+        return next((reader for mark, reader in _JSON_MARKS if re.search(mark, text)), None)
+    if re.match(r'\s*+\[\s*+(?:\]|\{\s*+"(?:name|version|editable_project_location)")', text):
+        return pip_reports.read_list
+    if re.match(r"\s*+<", text):
+        return cyclonedx_xml.read if "cyclonedx.org/schema/bom" in text else None
+    if re.search(r"^SPDXVersion:", text, re.MULTILINE):
+        return spdx.read_tags
+    if pip_reports.is_table(text):
+        return pip_reports.read_table
+    return freeze.read if freeze.recognises(text) else None
+
+
+def _refuse(document: Document) -> None:
+    if not document.text.strip():
+        raise Damaged("the file is empty")
+    if re.match(r'\s*+(?:\{|\[\s*+[\[{"])', document.text):
+        document.json()  # If it is damaged, that is the better message.
+    raise Damaged(_UNKNOWN)

@@ -1,0 +1,70 @@
+"""`pip freeze`, and uv's. The requirements reader takes each line; this tells what it stands for."""
+
+import re
+from urllib.parse import unquote
+
+from slopguard.core.holdings import Origin
+from slopguard.core.model import Requirement, is_valid_name
+from slopguard.readers.entries import Entry
+from slopguard.readers.installed.document import Document, Listed
+from slopguard.readers.installed.origins import local_origin
+from slopguard.readers.limits import MAX_MENTIONS, OverLimit
+from slopguard.readers.manifests.pip_lines import logical_lines
+from slopguard.readers.manifests.requirements import LineReader
+
+_FROZEN = re.compile(r"[\w.-]++(?:\[[^\]]*+\])?(?:\s*+===?\s*+\w|\s++@\s++[\w+]++:)|-e\s++\S")
+_NAME_AT = re.compile(r"([\w.-]++)(?:\[[^\]]*+\])?\s*+@")
+_PIN = re.compile(r"===?([^,*]++)")
+# pip's comment: "# Editable install with no version control (app==1.0)".
+_EDITABLE = re.compile(r"^# Editable [^(\n]*+\(([\w.-]++)===?([^)\n]*+)\)\n(?:#.*+\n)*+", re.M)
+_EGG = re.compile(r"[#&]egg=([\w.-]++)")
+_HEAD_LENGTH = 100_000
+
+
+def recognises(text: str) -> bool:
+    """A bare word does not count: it may be anything, such as a folder in a list for `watch`."""
+    lines = (line.strip() for line in text[:_HEAD_LENGTH].splitlines())
+    entries = [line for line in lines if line and not line.startswith(("#", "--"))]
+    frozen = sum(_FROZEN.match(line) is not None for line in entries)
+    return frozen > 0 and 2 * frozen >= len(entries)
+
+
+def read(document: Document) -> None:
+    source, reader = document.source, LineReader()
+    comments = {each.end(): (each[1], each[2]) for each in _EDITABLE.finditer(source.text)}
+    for number, line in enumerate(logical_lines(source, {})):
+        if number == MAX_MENTIONS:
+            raise OverLimit(MAX_MENTIONS, "requirements and options")
+        reader.read(line)
+        offset, is_editable = line.offset_of(0), line.text.startswith(("-e", "--editable"))
+        if source.mentions:
+            _add_named(document, source.mentions.pop(), offset, is_editable)
+        elif source.local_paths:
+            path = source.local_paths.pop()
+            name, version = comments.get(offset) or (_name_of(line, path), "")
+            origin: Origin = "editable" if is_editable else local_origin(path)
+            document.add(Listed(name, version, offset, origin))
+        elif source.includes:
+            source.includes.clear()
+            document.problem(offset, "an audit follows no included file; `slopguard scan` does")
+        source.mentions.clear()
+
+
+def _add_named(document: Document, found: Requirement, offset: int, is_editable: bool) -> None:
+    pin = _PIN.fullmatch(found.specifier)
+    if is_editable:
+        document.add(Listed(found.name, "", offset, "editable"))
+    elif found.url:
+        document.add(Listed(found.name, "", offset, "address", found.url))
+    else:
+        document.add(Listed(found.name, pin[1] if pin else "", offset))
+        if not pin:
+            document.problem(offset, "this gives no installed version; only the name was checked")
+
+
+def _name_of(line: Entry, path: str) -> str:
+    if named := _NAME_AT.match(line.text) or _EGG.search(path):
+        return named[1]
+    # uv names no editable project. It is only counted, so its folder's name will do.
+    folder = re.split(r"[/\\]", unquote(path).rstrip("/\\"))[-1]
+    return folder if is_valid_name(folder) else "unnamed"

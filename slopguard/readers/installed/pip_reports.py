@@ -1,0 +1,84 @@
+"""`pip list`, as JSON or as a table, and `pip inspect`. uv writes the first two alike."""
+
+import re
+from typing import Any
+
+from slopguard.core.holdings import Origin
+from slopguard.readers import pep508
+from slopguard.readers.entries import LOCAL_ADDRESS
+from slopguard.readers.installed.document import Document, Listed, Places, tables
+from slopguard.readers.installed.origins import is_debians, local_origin
+from slopguard.readers.manifests.origins import strings, text_of
+
+_NAME_PLACE = r'"name"\s*+:\s*+"([^"]*+)'
+_TABLE_HEAD = re.compile(r"^(Package +Version\b.*+)\r?\n-++ [- ]++\r?$", re.MULTILINE)
+_ROW = re.compile(r"(\S++) ++(\d\S*+)(?: .*+)?")
+_INSTALLERS: dict[str, Origin] = {
+    "conda": "conda",
+    **dict.fromkeys(("debian", "dpkg", "rpm", "apk", "pacman", "portage", "brew"), "system"),
+}
+
+
+def read_list(document: Document) -> None:
+    places = Places(document.text, _NAME_PLACE)
+    for entry in tables({"the list": document.json()}, "the list"):
+        name = text_of(entry, "name")
+        origin = _installed_by(text_of(entry, "installer"), text_of(entry, "location") + "/")
+        if text_of(entry, "editable_project_location"):
+            origin = "editable"
+        document.add(Listed(name, text_of(entry, "version"), places.take(name), origin or "index"))
+
+
+def read_inspection(document: Document) -> None:
+    places = Places(document.text, _NAME_PLACE)
+    for entry in tables(document.json(), "installed"):
+        metadata = entry.get("metadata")
+        name = text_of(metadata, "name")
+        origin, url = _direct_origin(entry.get("direct_url"))
+        owner = _installed_by(text_of(entry, "installer"), text_of(entry, "metadata_location"))
+        if owner:
+            origin, url = owner, None
+        requires = _required(metadata.get("requires_dist")) if isinstance(metadata, dict) else ()
+        version = text_of(metadata, "version")
+        document.add(Listed(name, version, places.take(name), origin, url, requires))
+
+
+def is_table(text: str) -> bool:
+    return _TABLE_HEAD.search(text, 0, 4000) is not None
+
+
+def read_table(document: Document) -> None:
+    head = _TABLE_HEAD.search(document.text)
+    assert head
+    editable = head[1].find("Editable project location")
+    for line in re.compile(r"\S.*+").finditer(document.text, head.end()):
+        if row := _ROW.fullmatch(line[0]):
+            is_editable = editable >= 0 and line[0][editable : editable + 1].strip()
+            origin: Origin = "editable" if is_editable else "index"
+            document.add(Listed(row[1], row[2], line.start(), origin))
+        elif not line[0].startswith("[notice]"):
+            document.problem(line.start(), "this is not a name and a version; it was not checked")
+
+
+def _installed_by(installer: str, path: str) -> Origin | None:
+    return "system" if is_debians(path) else _INSTALLERS.get(installer.strip().lower())
+
+
+def _direct_origin(direct: Any) -> tuple[Origin, str | None]:
+    if not (url := text_of(direct, "url")):
+        return "index", None
+    folder = direct.get("dir_info")
+    if isinstance(folder, dict) and folder.get("editable"):
+        return "editable", None
+    if LOCAL_ADDRESS.match(url):
+        return local_origin(url), None
+    if system := text_of(direct.get("vcs_info"), "vcs"):
+        commit = text_of(direct["vcs_info"], "commit_id")
+        return "address", f"{system}+{url}" + (f"@{commit}" if commit else "")
+    return "address", url
+
+
+def _required(lines: Any) -> tuple[str, ...]:
+    """Without those of extras: nothing records which extras were asked for."""
+    always = (each for each in strings(lines) if "extra" not in each.partition(";")[2])
+    return tuple(found[1] for each in always if (found := pep508.recognise_name(each)))
