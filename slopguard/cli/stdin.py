@@ -9,11 +9,11 @@ from slopguard.readers.limits import MAX_FILE_BYTES
 _ANSWERS = {"": True, "y": True, "yes": True, "n": False, "no": False}
 
 
-def read_stdin() -> bytes:
+def read_stdin(limit: int = MAX_FILE_BYTES) -> bytes:
     if sys.stdin is None:
         raise UsageError("standard input is closed")
     try:
-        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)  # One more tells that it goes on.
+        return sys.stdin.buffer.read(limit + 1)  # One more tells that it goes on.
     except OSError as error:
         raise UsageError(f"standard input cannot be read: {error.strerror}") from None
 

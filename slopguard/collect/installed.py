@@ -36,7 +36,7 @@ class Installed:
         for environment in dict.fromkeys(environments):
             self._folders += [site for layout in _LAYOUTS for site in environment.glob(layout)]
         records = [record for folder in self._folders for record in folder.glob("*.*-info")]
-        self.projects = [_project(record) for record in records]
+        self.projects = [InstalledProject(*spelled_by(each.stem), each) for each in records]
         self._by_name = {project.name: project for project in self.projects}
         self.names = set(self._by_name)
 
@@ -67,6 +67,7 @@ def environment_of(path: Path) -> Path:
     return path if os.path.isdir(path) else path.parent.parent
 
 
-def _project(record: Path) -> InstalledProject:
-    name, _, rest = record.stem.partition("-")
-    return InstalledProject(normalise(name), rest.partition("-")[0], record)
+def spelled_by(stem: str) -> tuple[Name, str]:
+    """The name and the version in a record's file name."""
+    name, _, rest = stem.partition("-")
+    return normalise(name), rest.partition("-")[0]

@@ -15,6 +15,7 @@ from slopguard.cli.stdin import read_stdin
 from slopguard.collect.audit.targets import default_target
 from slopguard.core.holdings import Holdings
 from slopguard.evidence.settings import load_settings
+from slopguard.readers.installed import MAX_DOCUMENT_BYTES
 from slopguard.report.formats import REPORT_FORMATS, writer_for
 from slopguard.session import auditing
 from slopguard.session.options import Options
@@ -83,4 +84,5 @@ def _find(releases: list[str], targets: list[str] | None, format: str, output: P
 
 def _read(targets: list[str] | None) -> Holdings:
     targets = targets or [default_target(os.environ)]
-    return auditing.read_targets(targets, read_stdin() if "-" in targets else None)
+    stdin = read_stdin(MAX_DOCUMENT_BYTES) if "-" in targets else None
+    return auditing.read_targets(targets, stdin)

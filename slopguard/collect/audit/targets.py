@@ -1,14 +1,20 @@
 """Tells what kind of thing an audit's target is, and has it read."""
 
+import io
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from slopguard.collect.audit.environments import SITE_FOLDERS, VENV_FILE, Survey
+from slopguard.collect.audit.images.reading import is_archive, is_image, read_image
+from slopguard.collect.audit.images.streams import other_compression
+from slopguard.collect.audit.tree import Disk
 from slopguard.collect.installed import Installed
 from slopguard.core.errors import UsageError
-from slopguard.core.holdings import Holdings, InstalledRelease
-from slopguard.core.model import Location
-from slopguard.store.disk import display
+from slopguard.core.holdings import Holdings
+from slopguard.core.model import Problem
+from slopguard.readers import installed
+from slopguard.store.disk import cause, display
 
 
 def default_target(environ: Mapping[str, str]) -> str:
@@ -18,16 +24,56 @@ def default_target(environ: Mapping[str, str]) -> str:
     return active or ".venv"
 
 
+def is_audit_target(path: Path) -> bool:
+    """Whether it is an image, an environment or a folder of installed releases, and no checkout."""
+    if is_image(path):
+        return True
+    if not os.path.isdir(path) or os.path.exists(path / ".git"):
+        return False
+    is_marked = any(os.path.exists(path / name) for name in (VENV_FILE, "conda-meta"))
+    if is_marked or os.path.basename(os.path.realpath(path)) in SITE_FOLDERS:
+        return True
+    return any(path.glob("*.dist-info")) or bool(Installed([path]).projects)
+
+
 def read_target(target: str, stdin: bytes | None = None) -> Holdings:
     """`stdin` is the content of the target "-". Raises UsageError if there is no such target."""
+    if target == "-":
+        return _read_list("<stdin>", stdin or b"")
     path = Path(target)
-    if not path.is_dir():
-        raise UsageError(f"{target}: no such file or folder")
-    return Holdings(
-        [
-            InstalledRelease(
-                each.name, each.version, Location(display(each.record), 0, 1, "installed"), target
-            )
-            for each in Installed([path], [path]).projects
-        ]
-    )
+    try:
+        os.stat(target)
+        if is_image(path):
+            return read_image(path)
+        if path.is_dir():
+            return _read_folder(target)
+        with path.open("rb") as file:
+            return _read_list(display(path), file.read(installed.MAX_DOCUMENT_BYTES + 1))
+    except (FileNotFoundError, NotADirectoryError):
+        hint = "; an image must be saved to a file first" if ":" in target[2:] else ""
+        raise UsageError(f"{target}: no such file or folder{hint}") from None
+    except OSError as error:
+        return Holdings(problems=[Problem(display(path), 0, f"it cannot be read: {cause(error)}")])
+
+
+def _read_folder(folder: str) -> Holdings:
+    disk = Disk()
+    root = disk.real(folder)
+    survey = Survey(disk, root)
+    holdings, label = survey.holdings, disk.label(root)
+    if holdings.releases or holdings.problems:
+        return holdings
+    if survey.has_environment:
+        holdings.notes.append(f"No Python release is installed in {label}.")
+    else:
+        message = "no environment or installed release was found here; `scan` checks source code"
+        holdings.problems.append(Problem(label, 0, message))
+    return holdings
+
+
+def _read_list(label: str, data: bytes) -> Holdings:
+    if is_archive(io.BytesIO(data).read):
+        raise UsageError(f"{label}: an image cannot be read from a pipe; save it to a file")
+    if compression := other_compression(data):
+        raise UsageError(f"{label}: it is compressed with {compression}; unpack it first")
+    return installed.read(label, data)

@@ -1,22 +1,17 @@
-"""`pip list`, as JSON or as a table, and `pip inspect`. uv writes the first two alike."""
+"""`pip list`, as JSON or as a table, and `pip inspect`. `uv pip list` writes the same."""
 
 import re
 from typing import Any
 
 from slopguard.core.holdings import Origin
 from slopguard.readers import pep508
-from slopguard.readers.entries import LOCAL_ADDRESS
 from slopguard.readers.installed.document import Document, Listed, Places, tables
-from slopguard.readers.installed.origins import is_debians, local_origin
+from slopguard.readers.installed.origins import MANAGERS, direct_origin, is_debians
 from slopguard.readers.manifests.origins import strings, text_of
 
 _NAME_PLACE = r'"name"\s*+:\s*+"([^"]*+)'
 _TABLE_HEAD = re.compile(r"^(Package +Version\b.*+)\r?\n-++ [- ]++\r?$", re.MULTILINE)
 _ROW = re.compile(r"(\S++) ++(\d\S*+)(?: .*+)?")
-_INSTALLERS: dict[str, Origin] = {
-    "conda": "conda",
-    **dict.fromkeys(("debian", "dpkg", "rpm", "apk", "pacman", "portage", "brew"), "system"),
-}
 
 
 def read_list(document: Document) -> None:
@@ -34,7 +29,7 @@ def read_inspection(document: Document) -> None:
     for entry in tables(document.json(), "installed"):
         metadata = entry.get("metadata")
         name = text_of(metadata, "name")
-        origin, url = _direct_origin(entry.get("direct_url"))
+        origin, url = direct_origin(entry.get("direct_url"))
         owner = _installed_by(text_of(entry, "installer"), text_of(entry, "metadata_location"))
         if owner:
             origin, url = owner, None
@@ -61,21 +56,7 @@ def read_table(document: Document) -> None:
 
 
 def _installed_by(installer: str, path: str) -> Origin | None:
-    return "system" if is_debians(path) else _INSTALLERS.get(installer.strip().lower())
-
-
-def _direct_origin(direct: Any) -> tuple[Origin, str | None]:
-    if not (url := text_of(direct, "url")):
-        return "index", None
-    folder = direct.get("dir_info")
-    if isinstance(folder, dict) and folder.get("editable"):
-        return "editable", None
-    if LOCAL_ADDRESS.match(url):
-        return local_origin(url), None
-    if system := text_of(direct.get("vcs_info"), "vcs"):
-        commit = text_of(direct["vcs_info"], "commit_id")
-        return "address", f"{system}+{url}" + (f"@{commit}" if commit else "")
-    return "address", url
+    return "system" if is_debians(path) else MANAGERS.get(installer.strip().lower())
 
 
 def _required(lines: Any) -> tuple[str, ...]:

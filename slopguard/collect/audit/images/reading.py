@@ -1,0 +1,84 @@
+"""From a saved container image to what is installed in it."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from slopguard.collect.audit.environments import Survey
+from slopguard.collect.audit.images.layouts import ArchiveLayout, FolderLayout, Layout
+from slopguard.collect.audit.images.limits import Budget, Refused
+from slopguard.collect.audit.images.manifests import DOCKER_LIST, OCI_INDEX, Image, Manifests
+from slopguard.collect.audit.images.merged import Merged
+from slopguard.collect.audit.images.streams import Stream, unpacked
+from slopguard.collect.audit.images.tar import BLOCK, is_tar
+from slopguard.core.holdings import Holdings
+from slopguard.core.model import Problem
+from slopguard.core.phrases import listed
+from slopguard.store.disk import UnreadableError, display
+
+
+def is_image(path: Path) -> bool:
+    """Any tar archive counts. Reading it tells whether it holds an image."""
+    if os.path.isdir(path):
+        layouts = (("oci-layout",), (DOCKER_LIST, "repositories"))
+        return any(all(os.path.isfile(path / name) for name in names) for names in layouts)
+    if not os.path.isfile(path):  # A pipe can be read only once.
+        return False
+    try:
+        with path.open("rb") as file:
+            return is_archive(file.read)
+    except OSError:
+        return False
+
+
+def is_archive(read: Callable[[int], bytes]) -> bool:
+    try:
+        return is_tar(unpacked(Stream(read), Budget()).peek(BLOCK))
+    except UnreadableError:
+        return True  # It is compressed, and damaged: the image's reader says how.
+
+
+def read_image(path: Path) -> Holdings:
+    label, budget, holdings = display(path), Budget(), Holdings()
+    try:
+        layout = FolderLayout(path, budget) if path.is_dir() else ArchiveLayout(path, budget)
+        manifests = Manifests(layout)
+        holdings.problems += [Problem(label, 0, fault) for fault in manifests.faults]
+        if not manifests.images and not manifests.faults:
+            raise UnreadableError(
+                f"it has no {DOCKER_LIST} or {OCI_INDEX} that lists an image, "
+                "as `docker save` and OCI layouts do"
+            )
+        if manifests.absent:
+            holdings.notes.append(f"{label} lists, but does not hold: {listed(manifests.absent)}.")
+        for name, image in _named(label, manifests.images):
+            holdings.add(_installed_in(name, image, layout, budget))
+    except Refused as error:
+        holdings.problems.append(Problem(label, 0, f"the image is over a limit: {error}"))
+    except UnreadableError as error:
+        holdings.problems.append(Problem(label, 0, f"the image cannot be read: {error}"))
+    return holdings
+
+
+def _named(label: str, images: list[Image]) -> Iterator[tuple[str, Image]]:
+    titles = Counter(image.title for image in images)
+    for number, image in enumerate(images, 1):
+        title = image.title
+        if not title or titles[title] > 1:
+            title = f"{title} #{number}".strip()
+        yield f"{label}[{title}]" if len(images) > 1 else label, image
+
+
+def _installed_in(name: str, image: Image, layout: Layout, budget: Budget) -> Holdings:
+    merged, holdings = Merged(name, budget), Holdings()
+    for layer in image.layers:
+        budget.step(100)
+        try:
+            merged.apply(layout.layer(layer))
+        except UnreadableError as error:
+            holdings.problems.append(Problem(name, 0, f"the layer {layer} cannot be read: {error}"))
+    holdings.add(Survey(merged, "").holdings)
+    if not holdings.releases and not holdings.problems:
+        holdings.notes.append(f"No Python release is installed in {name}.")
+    return holdings

@@ -1,0 +1,98 @@
+"""Bytes that are read once, from front to back, and unpacked on the way."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from typing import IO, cast
+
+from slopguard.collect.audit.images.limits import Budget
+from slopguard.store.disk import UnreadableError
+
+_CHUNK = 128 * 1024
+_GZIP = b"\x1f\x8b"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_OTHER_COMPRESSION = {b"BZh9": "bzip2", b"\xfd7zX": "xz"}
+CUT_SHORT = "it is cut short"
+
+
+class Stream:
+    def __init__(self, source: Callable[[int], bytes]) -> None:
+        """`source` gives up to so many bytes, and none only at the end."""
+        self._source = source
+        self._buffer = b""
+        self._offset = 0
+        self.position = 0
+
+    def peek(self, size: int) -> bytes:
+        missing = self._offset + size - len(self._buffer)
+        if missing > 0:
+            parts = [self._buffer[self._offset :]]
+            while missing > 0 and (chunk := self._source(_CHUNK)):
+                parts.append(chunk)
+                missing -= len(chunk)
+            self._buffer, self._offset = b"".join(parts), 0
+        return self._buffer[self._offset : self._offset + size]
+
+    def read(self, size: int) -> bytes:
+        data = self.peek(size)
+        self._offset += len(data)
+        self.position += len(data)
+        return data
+
+    def read_exactly(self, size: int) -> bytes:
+        data = self.read(size)
+        if len(data) < size:
+            raise UnreadableError(CUT_SHORT)
+        return data
+
+    def skip_to(self, position: int) -> bool:
+        """False if the stream ends before."""
+        while (left := len(self._buffer) - self._offset) < position - self.position:
+            self.position += left
+            self._buffer, self._offset = self._source(_CHUNK), 0
+            if not self._buffer:
+                return False
+        self._offset += position - self.position
+        self.position = position
+        return True
+
+    def part(self, size: int) -> "Stream":
+        """The next so many bytes, as a stream of their own."""
+        end = self.position + size
+        return Stream(lambda most: self.read(min(most, end - self.position)))
+
+
+def other_compression(start: bytes) -> str | None:
+    return _OTHER_COMPRESSION.get(start[:4])
+
+
+def unpacked(stream: Stream, budget: Budget) -> Stream:
+    """The stream itself, unless it starts as gzip or zstd does."""
+    start = stream.peek(4)
+    file = cast(IO[bytes], stream)
+    errors: tuple[type[Exception], ...]
+    if start.startswith(_GZIP):
+        import gzip
+
+        read, errors = gzip.GzipFile(fileobj=file, mode="rb").read1, (gzip.BadGzipFile, zlib.error)
+    elif start == _ZSTD:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        read, errors = zstd.ZstdFile(file).read1, (zstd.ZstdError,)
+    else:
+        return stream
+
+    def source(size: int) -> bytes:
+        try:
+            data = read(size)
+        except EOFError:
+            raise UnreadableError(CUT_SHORT) from None
+        except errors as error:
+            raise UnreadableError(f"its compressed data is damaged ({error})") from error
+        budget.unpack(len(data))
+        return data
+
+    return Stream(source)
