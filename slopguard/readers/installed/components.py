@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -11,9 +12,8 @@ from slopguard.core.holdings import Origin
 from slopguard.core.model import is_valid_name, normalise
 from slopguard.core.phrases import count, listed
 from slopguard.core.safety import printable
-from slopguard.readers.entries import LOCAL_ADDRESS
 from slopguard.readers.installed.document import Document, Listed, Places
-from slopguard.readers.installed.origins import is_debians, local_origin
+from slopguard.readers.installed.origins import address_origin, is_debians
 from slopguard.readers.source import quoted
 
 _PURL = re.compile(r"(?i)pkg:/*+([a-z][a-z0-9.+-]*+)/([^?#]++)(?:\?([^#]*+))?(?:#.*+)?")
@@ -27,6 +27,7 @@ _OWNERS: dict[str, Origin] = {
     "conda": "conda",
 }
 _SITE_PACKAGES = re.compile(r".*?(?:site|dist)-packages(?=/)")
+_CONDA_PREFIX = re.compile(r"(.*?)(?:lib/python[\d.]++t?|Lib)/site-packages/")
 _SYSTEM_FOLDER = re.compile(r"/?usr/lib(?:64)?/python")
 _SYSTEM_PREFIX = re.compile(r"py(?:thon)?[\d.]*+-")
 
@@ -43,7 +44,7 @@ class Component:
     name: str
     version: str = ""
     purl: str = ""
-    ecosystem: str = ""
+    stated_ecosystem: str = ""
     """As the generator's own fields say, for one with no package URL."""
     is_package: bool = True
     """False for a file, an operating system or a mere heading."""
@@ -51,11 +52,31 @@ class Component:
     """What the document describes, which is the user's own."""
     origin: Origin | None = None
     url: str | None = None
+    is_direct: bool = False
+    """It has a direct_url.json, of which the document may say no more. Most such are local."""
     path: str = ""
     """Where the generator found it."""
     requires: list["Component"] = field(default_factory=list)
     owners: list["Component"] = field(default_factory=list)
     """The packages whose files it is among."""
+
+    @cached_property
+    def parsed(self) -> Purl | None:
+        return parse_purl(self.purl)
+
+    @property
+    def ecosystem(self) -> str:
+        return self.parsed.ecosystem if self.parsed else self.stated_ecosystem
+
+    @property
+    def is_python(self) -> bool:
+        return self.ecosystem == "pypi" or (not self.ecosystem and self.origin is not None)
+
+    @property
+    def release(self) -> tuple[str, str]:
+        if self.parsed:
+            return self.parsed.name, self.parsed.version or self.version
+        return self.name, self.version
 
 
 def parse_purl(text: str) -> Purl | None:
@@ -69,69 +90,80 @@ def parse_purl(text: str) -> Purl | None:
 
 
 def add_components(document: Document, components: Sequence[Component]) -> None:
-    purls = {each: parse_purl(each.purl) for each in components}
-    ecosystems = {each: purl.ecosystem if purl else each.ecosystem for each, purl in purls.items()}
-    names = {each: purl.name if purl else each.name for each, purl in purls.items()}
-    python = dict.fromkeys(each for each in components if _is_python(each, ecosystems[each]))
-    system = _system_releases(each for each in components if ecosystems[each] in _OWNERS)
     by_purl, by_name = Places(document.text, _PURL_PLACE), Places(document.text, _NAME_PLACE)
+    packaged = _Packaged(components)
     others: Counter[str] = Counter()
-    for each, purl in purls.items():
+    for each in components:
         offset = by_name.take(each.name)
         if at := by_purl.take(re.split("[?#]", each.purl)[0]):
             offset = at + each.purl.find("/") + 1
-        requires = tuple(names[other] for other in each.requires if other in python)
-        if each in python:
-            version = (purl.version if purl else "") or each.version
-            origin, url = _origin(each, purl, [ecosystems[owner] for owner in each.owners])
+        if each.is_python:
+            owner = packaged.owner_of(each)
+            origin, url = (owner, None) if owner else _origin(each)
             if each.is_subject and len(components) > 1 and origin == "index":
                 origin = "local"
-            if _SYSTEM_FOLDER.match(each.path) and (normalise(names[each]), version) in system:
-                origin = "system"
-            found = _SITE_PACKAGES.match(each.path)
-            folder = found[0] if found else ""
-            document.add(Listed(names[each], version, offset, origin, url, requires, folder))
-        elif each.is_subject and not each.purl:
-            if each.is_package and requires and is_valid_name(each.name):
-                document.add(Listed(each.name, each.version, offset, "local", None, requires))
-        elif ecosystems[each]:
-            others[ecosystems[each]] += not each.is_subject
+            document.add(_listed(each, offset, origin, url))
+        elif each.is_subject:
+            own = _listed(each, offset, "local")
+            if each.is_package and own.requires and is_valid_name(own.name):
+                document.add(own)  # So that chains start with it.
+        elif each.ecosystem:
+            others[each.ecosystem] += 1
         elif each.is_package or each.purl:
             lack = "a package URL that cannot be read" if each.purl else "no package URL"
             document.problem(offset, f"{quoted(each.name)} has {lack}, so it was not checked")
-    _note_others(document, +others)
+    _note_others(document, others)
 
 
-def _is_python(component: Component, ecosystem: str) -> bool:
-    return ecosystem == "pypi" or (not ecosystem and component.origin is not None)
+def _listed(
+    component: Component, offset: int | None, origin: Origin, url: str | None = None
+) -> Listed:
+    name, version = component.release
+    requires = tuple(each.release[0] for each in component.requires if each.is_python)
+    folder = _SITE_PACKAGES.match(component.path)
+    return Listed(name, version, offset, origin, url, requires, folder[0] if folder else "")
 
 
-def _origin(
-    component: Component, purl: Purl | None, owners: Sequence[str]
-) -> tuple[Origin, str | None]:
-    if owner := next((_OWNERS[each] for each in owners if each in _OWNERS), None):
-        return owner, None
-    if is_debians(component.path):
-        return "system", None
+def _origin(component: Component) -> tuple[Origin, str | None]:
     if component.origin:
         return component.origin, component.url
-    qualifiers = purl.qualifiers if purl else {}
+    qualifiers = component.parsed.qualifiers if component.parsed else {}
     url = qualifiers.get("download_url")
     if repository := qualifiers.get("vcs_url"):
         is_spelt = re.match(r"(?:git|hg|svn|bzr)\+", repository)
         url = repository if is_spelt else f"git+{repository}"
-    if url and LOCAL_ADDRESS.match(url):
-        return local_origin(url), None
-    return ("address", url) if url else ("index", None)
+    if url:
+        return address_origin(url)
+    return "local" if component.is_direct else "index", None
 
 
-def _system_releases(packages: Iterable[Component]) -> set[tuple[str, str]]:
-    """python3-six 1.16.0-4 as ("six", "1.16.0"): CycloneDX does not say who owns a file."""
-    return {
-        (normalise(each.name[prefix.end() :]), each.version.rpartition(":")[2].partition("-")[0])
-        for each in packages
-        if (prefix := _SYSTEM_PREFIX.match(each.name))
-    }
+class _Packaged:
+    """Tells which Python projects came in a package of conda or of the system."""
+
+    def __init__(self, components: Iterable[Component]) -> None:
+        self._system: set[tuple[str, str]] = set()
+        self._conda: set[tuple[str, str, str]] = set()
+        for each in components:
+            owner = _OWNERS.get(each.ecosystem)
+            if owner == "conda":
+                prefix = each.path.rpartition("conda-meta/")[0]
+                self._conda.add((prefix, normalise(each.name), each.version))
+            elif owner and (found := _SYSTEM_PREFIX.match(each.name)):
+                # python3-six 1:1.16.0-4 holds six 1.16.0.
+                version = each.version.rpartition(":")[2].partition("-")[0]
+                self._system.add((normalise(each.name[found.end() :]), version))
+
+    def owner_of(self, component: Component) -> Origin | None:
+        for each in component.owners:
+            if each.ecosystem in _OWNERS:
+                return _OWNERS[each.ecosystem]
+        # CycloneDX does not say who owns a file, so the place, name and version must agree.
+        path, (name, version) = component.path, component.release
+        release = normalise(name), version
+        if is_debians(path) or (_SYSTEM_FOLDER.match(path) and release in self._system):
+            return "system"
+        prefix = _CONDA_PREFIX.match(path)
+        return "conda" if prefix and (prefix[1], *release) in self._conda else None
 
 
 def _note_others(document: Document, others: Counter[str]) -> None:

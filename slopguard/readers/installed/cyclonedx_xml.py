@@ -26,21 +26,20 @@ def read(document: Document) -> None:
 
 def _component(element: Element) -> Table:
     return {
-        **_texts(element),
-        **element.attrib,
+        **_fields(element),
         "components": [_component(each) for each in element.iterfind("components/component")],
         "properties": [
             {"name": each.get("name"), "value": each.text}
             for each in element.iterfind("properties/property")
         ],
         "externalReferences": [
-            _texts(each) for each in element.iterfind("externalReferences/reference")
+            _fields(each) for each in element.iterfind("externalReferences/reference")
         ],
     }
 
 
-def _texts(element: Element) -> Table:
-    return {each.tag: (each.text or "").strip() for each in element}
+def _fields(element: Element) -> Table:
+    return {each.tag: (each.text or "").strip() for each in element} | element.attrib
 
 
 class _Parser:

@@ -1,4 +1,4 @@
-"""`pip freeze`, and uv's. The requirements reader takes each line; this tells what it stands for."""
+"""`pip freeze`, and uv's. Each line goes through the requirements reader."""
 
 import re
 from urllib.parse import unquote
@@ -7,7 +7,7 @@ from slopguard.core.holdings import Origin
 from slopguard.core.model import Requirement, is_valid_name
 from slopguard.readers.entries import Entry
 from slopguard.readers.installed.document import Document, Listed
-from slopguard.readers.installed.origins import local_origin
+from slopguard.readers.installed.origins import address_origin, local_origin
 from slopguard.readers.limits import MAX_MENTIONS, OverLimit
 from slopguard.readers.manifests.pip_lines import logical_lines
 from slopguard.readers.manifests.requirements import LineReader
@@ -55,7 +55,7 @@ def _add_named(document: Document, found: Requirement, offset: int, is_editable:
     if is_editable:
         document.add(Listed(found.name, "", offset, "editable"))
     elif found.url:
-        document.add(Listed(found.name, "", offset, "address", found.url))
+        document.add(Listed(found.name, "", offset, *address_origin(found.url)))
     else:
         document.add(Listed(found.name, pin[1] if pin else "", offset))
         if not pin:

@@ -14,7 +14,7 @@ _NO_PACKAGES = {
     *("data", "documentation", "model"),
 }
 # Syft writes "acquired package info from ...: PATH, PATH", and Trivy "package found in: PATH".
-_FOUND_AT = re.compile(r"(?:acquired package info from [^:]*+|package found in): ([^,]*+)")
+_FOUND_AT = re.compile(r"(?:acquired package info from ([^:]*+)|package found in): ([^,]*+)")
 _TAG = re.compile(r"[ \t]*+(\w++):[ \t]*+")
 _PACKAGE_TAGS = {
     "SPDXID": "SPDXID",
@@ -92,19 +92,39 @@ def _tags(document: Document) -> Iterator[tuple[int, str, str]]:
 
 def read_graph(document: Document) -> None:
     packages, relationships = [], []
-    for element in tables(document.json(), "@graph"):
+    for element in _objects(document.json()):
         kind = text_of(element, "type", "@type")
         if kind == "software_Package":
             packages.append(_graph_package(element))
         elif kind in ("Relationship", "LifecycleScopedRelationship"):
-            left, how = text_of(element, "from"), text_of(element, "relationshipType")
+            left, how = (
+                next(_identifiers(element.get("from")), ""),
+                text_of(element, "relationshipType"),
+            )
             comment = text_of(element, "comment", "description")
-            rights = strings(element.get("to"))
+            rights = _identifiers(element.get("to"))
             relationships += (_Relationship(left, how, right, comment) for right in rights)
         elif kind in ("SpdxDocument", "software_Sbom"):
-            roots = strings(element.get("rootElement"))
+            roots = _identifiers(element.get("rootElement"))
             relationships += (_Relationship(_DOCUMENT, "DESCRIBES", each) for each in roots)
     _add(document, packages, relationships)
+
+
+def _objects(root: Any) -> Iterator[dict[str, Any]]:
+    """In JSON-LD an element stands in "@graph", or inside any other that refers to it."""
+    pending = [root]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            yield value
+            pending += reversed(value.values())
+        elif isinstance(value, list):
+            pending += reversed(value)
+
+
+def _identifiers(value: Any) -> Iterator[str]:
+    for each in value if isinstance(value, list) else [value]:
+        yield each if isinstance(each, str) else text_of(each, "spdxId", "@id")
 
 
 def _package(table: dict[str, Any]) -> tuple[str, Component]:
@@ -147,9 +167,16 @@ def _component(name: str, version: str, purl: str, purpose: str, source: str) ->
         name,
         "" if version == "NOASSERTION" else version,
         purl,
+        stated_ecosystem=_ecosystem(found[1]) if found and found[1] else "",
         is_package=_plain(purpose) not in _NO_PACKAGES and not is_heading,
-        path=found[1] if found else "",
+        is_direct="/direct_url.json" in source,
+        path=found[2] if found else "",
     )
+
+
+def _ecosystem(record: str) -> str:
+    """From Syft's words for what it read, such as "conda metadata"."""
+    return "pypi" if "python" in record else "conda" if "conda" in record else "other"
 
 
 def _plain(word: str) -> str:
