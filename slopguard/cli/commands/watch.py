@@ -24,9 +24,17 @@ _WEBHOOK_VARIABLE = "SLOPGUARD_WEBHOOK_URL"
 
 def watch(
     targets: Annotated[
-        list[str],
-        typer.Argument(metavar="TARGET...", help="Folders, git addresses or files that list them."),
-    ],
+        list[str] | None,
+        typer.Argument(
+            metavar="TARGET...",
+            help="Folders, git addresses, environments, image archives, SBOMs, pip's lists, "
+            "or files that list them.",
+        ),
+    ] = None,
+    audit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Watch what is installed there, as in a home folder."),
+    ] = None,
     format: options.ReportFormat = "text",
     output: options.Output = None,
     offline: options.Offline = False,
@@ -34,7 +42,8 @@ def watch(
     index_url: options.IndexUrl = None,
     verbose: options.Verbose = False,
     no_config: Annotated[
-        bool, typer.Option("--no-config", help="Ignore the targets' settings and comments.")
+        bool,
+        typer.Option("--no-config", help="Ignore the targets' settings, baselines and comments."),
     ] = False,
     webhook: Annotated[
         str | None, typer.Option(metavar="URL", help="Post the changes, as Slack-compatible JSON.")
@@ -43,7 +52,9 @@ def watch(
         int, typer.Option(metavar="SECONDS", min=1, help="The time limit for fetching one target.")
     ] = 600,
 ) -> None:
-    """Scan many repositories, and report what changed since the last run."""
+    """Check many repositories or environments, and report what changed since the last run."""
+    if not (targets or audit):
+        raise UsageError("name a target: a folder, a git address, or a file that lists them")
     write = writer_for(format, REPORT_FORMATS)
     load = partial(load_settings, index_url=index_url, offline=offline, strict=strict)
 
@@ -60,8 +71,9 @@ def watch(
         return is_whole
 
     code = run.watch(
-        targets,
+        targets or [],
         _with_webhook(load(project=False), webhook),
+        audited=audit or [],
         configuration=SettingsSource(load, of_targets=not no_config),
         git_seconds=git_timeout,
         deliver=hand_over,

@@ -30,6 +30,8 @@ class Standing(NamedTuple):
     extras_unread: bool = False
     sources: tuple[str, ...] = ()
     """The addresses of its `foreign-source` findings."""
+    accepted_missing: bool = False
+    """The target's baseline was written while the name was missing."""
 
     def holders_for(self, rule: str) -> str:
         """Whose code a finding is about."""
@@ -87,8 +89,10 @@ def _compare_package(
     reading: int,
     unreadable_since: int,
 ) -> tuple[Package, dict[str, OpenFinding]]:
-    registered = standing.found and any(each.missing for each in before.values())
-    before = _aged(before, {finding.rule for finding in package.findings})
+    rules = {finding.rule for finding in package.findings}
+    has_lapsed = standing.accepted_missing and "was-absent" in rules - before.keys()
+    registered = standing.found and (has_lapsed or any(each.missing for each in before.values()))
+    before = _aged(before, rules)
     still_open: dict[str, OpenFinding] = {}
     findings: list[Finding] = []
     for finding in _gravest_first(package.findings):

@@ -28,6 +28,7 @@ def watch(
     words: Sequence[str],
     settings: Settings,
     *,
+    audited: Sequence[str] = (),
     configuration: SettingsSource,
     git_seconds: float,
     deliver: Callable[[Report], bool],
@@ -35,7 +36,7 @@ def watch(
     progress_bar: Callable[[], AbstractContextManager[Callable[[int, int], None] | None]],
 ) -> int:
     """Gives the exit code. `deliver` tells whether the whole report was written."""
-    targets, indexes, history = find_targets(words), discover(settings), History()
+    targets, indexes, history = find_targets(words, audited), discover(settings), History()
     with passes.taking_turns(history, say):
         memory = passes.recall(history, indexes.reference.url, [each.key for each in targets])
         tally = _Tally()
@@ -100,6 +101,8 @@ class _Tally:
     _problems: list[Problem] = field(default_factory=list)
     _notes: dict[str, list[str]] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
+    _not_judged: Counter[str] = field(default_factory=Counter)
+    _has_audits: bool = False
 
     def add(self, target: Target, before: passes.TargetState, result: TargetResult | str) -> None:
         if isinstance(result, str):
@@ -109,10 +112,15 @@ class _Tally:
             compared = changes.compare(before, report, result.standings)
             self.unanswered |= {name for name, each in result.standings.items() if each.doubtful}
             self._counts.update(
-                files=report.files or 0, ignored=report.ignored, approved=report.approved
+                files=report.files or 0,
+                ignored=report.ignored,
+                approved=report.approved,
+                baselined=report.baselined,
             )
+            self._not_judged.update(dict(report.not_judged or ()))
             for note in report.notes:
                 self._notes.setdefault(note, []).append(target.label)
+        self._has_audits |= target.installed is not None
         self.states[target.key] = compared.state
         self._labels.append(target.label)
         self._packages += (replace(each, target=target.label) for each in compared.packages)
@@ -127,6 +135,8 @@ class _Tally:
             notes=tuple(self._summary_notes()),
             ignored=self._counts["ignored"],
             approved=self._counts["approved"],
+            baselined=self._counts["baselined"],
+            not_judged=tuple(self._not_judged.items()) if self._has_audits else None,
             files=self._counts["files"],
             targets=tuple(self._labels),
             passes=(*earlier, now)[-passes.PASSES_KEPT :],

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from slopguard.cli.watch.changes import Standing
 from slopguard.cli.watch.clones import Clones
 from slopguard.cli.watch.targets import Target
+from slopguard.collect.audit.inventory import inventory_of
 from slopguard.collect.changes.comments import without_comments
 from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import UsageError
@@ -33,10 +34,14 @@ from slopguard.core.model import (
 )
 from slopguard.core.settings import Settings
 from slopguard.core.sources import comes_from_index
+from slopguard.engine.baseline import Baseline
 from slopguard.engine.sameness import Sources
 from slopguard.evidence.gathering import Evidence
 from slopguard.evidence.scope import Scope
 from slopguard.session import Session
+from slopguard.session.auditing import count_not_judged, read_targets
+from slopguard.session.baselines import baseline_for
+from slopguard.session.options import Options
 from slopguard.store.disk import UnreadableError, cause, display
 
 _FETCHES_AT_ONCE = 8
@@ -52,13 +57,16 @@ class SettingsSource(NamedTuple):
     load: Callable[..., Settings]
     """`load_settings`, with the command line's flags."""
     of_targets: bool
-    """Whether a target's own settings and ignore comments count."""
+    """Whether a target's own settings, baseline and ignore comments count."""
 
 
 class _Read(NamedTuple):
     folder: Path
     settings: Settings
     found: Inventory
+    baseline: Baseline
+    not_judged: tuple[tuple[str, int], ...] | None = None
+    """As in a report: None for a repository."""
 
 
 class TargetScanner:
@@ -69,6 +77,7 @@ class TargetScanner:
         clones: Clones,
         progress: Progress | None,
     ) -> None:
+        self._settings = settings
         self._offline = settings.offline
         self._configuration = configuration
         self._clones = clones
@@ -89,7 +98,7 @@ class TargetScanner:
                     continue
                 result: TargetResult | str
                 try:
-                    result = self._judge(read, is_clone=not target.folder)
+                    result = self._judge(read, is_clone=bool(target.address))
                 except Exception as error:
                     result = _fault(error)
                 yield target, result
@@ -108,8 +117,12 @@ class TargetScanner:
                 try:
                     if target.fault:
                         raise UnreadableError(target.fault)
-                    folder = target.folder or fetches[target.key].result()
-                    readings.append(self._read(folder))
+                    if path := target.installed:
+                        folder = path if os.path.isdir(path) else path.parent
+                        readings.append(self._read_installed(path, folder))
+                    else:
+                        folder = target.folder or fetches[target.key].result()
+                        readings.append(self._read(folder))
                 except Exception as error:
                     fault = _fault(error)
                     readings.append(_Rebase(folder).text(fault) if folder else fault)
@@ -126,14 +139,26 @@ class TargetScanner:
         load, trusted = self._configuration
         settings = load(folder, project=trusted)
         found = take_inventory([str(folder)], settings)
-        return _Read(folder, settings, found if trusted else without_comments(found))
+        baseline = baseline_for(settings, Options(no_config=not trusted))
+        return _Read(folder, settings, found if trusted else without_comments(found), baseline)
+
+    def _read_installed(self, path: Path, folder: Path) -> _Read:
+        """Under the user's settings: any that lie in the target are the suspect's own word."""
+        holdings = read_targets([str(path)])
+        if holdings.problems and not holdings.releases:
+            first = holdings.problems[0]
+            line = f"line {first.line}: " if first.line else ""
+            raise UnreadableError(line + first.message)
+        baseline = baseline_for(self._settings, Options(no_config=True))
+        found = inventory_of(holdings)
+        return _Read(folder, self._settings, found, baseline, count_not_judged(holdings))
 
     def _confirm_declared(self, readings: Sequence[_Read]) -> None:
         """All targets' names together. Guessed imports wait: a wheel may provide them."""
         groups: dict[tuple[str, ...], tuple[Settings, list[Mention]]] = {}
-        for _, settings, found in readings:
-            _, mentions = groups.setdefault(settings.private, (settings, []))
-            mentions += (each for each in found.mentions if not is_guess(each))
+        for read in readings:
+            _, mentions = groups.setdefault(read.settings.private, (read.settings, []))
+            mentions += (each for each in read.found.mentions if not is_guess(each))
         for settings, mentions in groups.values():
             self._confirm(mentions, Scope(settings))
 
@@ -148,8 +173,8 @@ class TargetScanner:
             self._evidence.answers(index, wanted, scope, max_age=age)
 
     def _judge(self, read: _Read, is_clone: bool) -> TargetResult:
-        folder, settings, found = read
-        session = Session(settings, evidence=self._evidence)
+        folder, settings, found, baseline, not_judged = read
+        session = Session(settings, baseline=baseline, evidence=self._evidence)
         session.scope.started = self._started  # What this run has heard need not be asked again.
         guesses = guesses_among(session.resolve_imports(found).mentions)
         self._confirm(guesses, session.scope)
@@ -158,14 +183,17 @@ class TargetScanner:
             note = "Submodules were not fetched: list them as targets."
             report = replace(report, notes=(*report.notes, note))
         sources = Sources(found.mentions)
+        accepted_missing = {each.name for each in baseline.entries if each.absent}
         standings = {
             each.name: self._standing(judged[each.name].case.facts)._replace(
-                sources=sources.of(each.name, each.findings)
+                sources=sources.of(each.name, each.findings),
+                accepted_missing=each.name in accepted_missing,
             )
             for each in report.packages
         }
         for name in standings.keys() & {each.name for each in guesses if each.doubt}:
             standings[name] = standings[name]._replace(doubtful=True)
+        report = replace(report, not_judged=not_judged)
         return TargetResult(_Rebase(folder).report(report), standings)
 
     def _standing(self, facts: Facts) -> Standing:
@@ -192,7 +220,7 @@ def _fault(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError):
         return cause(error)
-    return f"slopguard failed on it ({type(error).__name__}); `slopguard scan` there shows more"
+    return f"slopguard failed on it ({type(error).__name__}); `scan` or `audit` there shows more"
 
 
 class _Rebase:
@@ -219,7 +247,8 @@ class _Rebase:
             replace(each, path=self._path(each.path), message=self.text(each.message))
             for each in report.problems
         )
-        return replace(report, packages=packages, problems=problems)
+        notes = tuple(map(self.text, report.notes))
+        return replace(report, packages=packages, problems=problems, notes=notes)
 
     def text(self, message: str) -> str:
         for prefix in self._spellings:

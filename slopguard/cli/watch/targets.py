@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from slopguard.cli.watch.kinds import is_installed
 from slopguard.core.safety import printable, redact
 from slopguard.readers.decoding import Undecodable, decode_requirements
 from slopguard.store.disk import UnreadableError, read_regular_file, real_path
@@ -20,6 +21,11 @@ _USER = re.compile(r"\w[\w.+-]*+", re.ASCII)
 _SCP = re.compile(r"(?:([^@:/]++)@)?([^@:/]++):([\w~/.][^@:]*+)")
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _NO_LISTS = (".toml", ".lock", ".py", ".cfg", ".ipynb", ".json", "Pipfile")
+_NO_LIST = (
+    "a file is read as a list of targets; give this one's folder, or `scan` it; "
+    "if it lists what is installed, give it with --audit"
+)
+_AUDIT = re.compile(r"--audit(?:=| ++|$)")
 _EXPECTED = "expected https://, http://, ssh://, git://, file:/// or user@host:path"
 
 
@@ -31,28 +37,36 @@ class Target:
     folder: Path | None = None
     address: str | None = field(default=None, repr=False)
     fault: str | None = None
+    installed: Path | None = None
+    """A folder or a file to audit, in place of a repository to scan."""
 
     @property
     def key(self) -> str:
         return hashlib.sha256(self.identity.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def find_targets(words: Sequence[str]) -> list[Target]:
+def find_targets(words: Sequence[str], audited: Sequence[str] = ()) -> list[Target]:
     """Each once. A word that names nothing usable gives a target with a fault."""
+    named = [target for word in words for target in _named(word)]
+    named += (_audited(word, "") for word in audited)
     targets: dict[str, Target] = {}
-    for word in words:
-        for target in _listed(word) if os.path.isfile(word) else [_target(word, "")]:
-            known = targets.get(target.identity)
-            # A work tree has all that a clone of it has, and what is not committed yet.
-            if known is None or (target.folder and not known.folder):
-                targets[target.identity] = target
+    for target in named:
+        known = targets.get(target.identity)
+        # A work tree has all that a clone of it has, and what is not committed yet.
+        if known is None or (target.folder and not known.folder):
+            targets[target.identity] = target
     return list(targets.values())
+
+
+def _named(word: str) -> Iterable[Target]:
+    is_list = os.path.isfile(word) and not is_installed(Path(word))
+    return _listed(word) if is_list else [_target(word, "")]
 
 
 def _listed(path: str) -> Iterator[Target]:
     # Lists may have any name but those that only a manifest has.
     if os.path.basename(path).startswith("requirements") or path.endswith(_NO_LISTS):
-        fault = "a file is read as a list of targets; give this one's folder, or `scan` it"
+        fault = _NO_LIST
         yield Target(path, os.path.realpath(path), fault=fault)
         return
     try:
@@ -64,8 +78,19 @@ def _listed(path: str) -> Iterator[Target]:
     words = [line.strip() for line in lines if line.strip()]
     if not words:
         yield Target(path, os.path.realpath(path), fault="this list names no target")
+    base = os.path.dirname(path)
     for word in words:
-        yield _target(word, os.path.dirname(path))
+        option = _AUDIT.match(word)
+        yield _audited(word[option.end() :], base) if option else _target(word, base)
+
+
+def _audited(word: str, base: str) -> Target:
+    if not word or "\0" in word or "://" in word:
+        return _refused(word, "--audit takes the path of a folder or a file")
+    path = os.path.join(base, os.path.expanduser(word))
+    real = real_path(Path(path))
+    # The same folder may also be watched as a repository.
+    return Target(_label(path), f"--audit {_identity(real)}", installed=real)
 
 
 def _target(word: str, base: str) -> Target:
@@ -73,15 +98,24 @@ def _target(word: str, base: str) -> Target:
         return _refused(word, "this is not a valid path")
     path = os.path.join(base, os.path.expanduser(word))
     is_address = ":" in word.partition("/")[0] and not _DRIVE.match(word)
-    if "://" in word or (is_address and not os.path.isdir(path)):
+    if "://" in word or (is_address and not os.path.exists(path)):
         try:
             return _remote(word)
         except ValueError:
             return _refused(word, f"this is not a git address that can be used: {_EXPECTED}")
-    label, folder = os.path.normpath(path).replace(os.sep, "/"), real_path(Path(path))
+    label, folder = _label(path), real_path(Path(path))
     if _is_bare(folder):
         return Target(label, _identity(folder), address=folder.as_uri())
+    if is_installed(folder):
+        return Target(label, _identity(folder), installed=folder)
+    if os.path.isfile(folder):
+        fault = "a file in a list must be an image, an SBOM or one of pip's lists"
+        return Target(label, _identity(folder), fault=fault)
     return Target(label, _identity(folder), folder=folder)
+
+
+def _label(path: str) -> str:
+    return os.path.normpath(path).replace(os.sep, "/")
 
 
 def _refused(word: str, fault: str) -> Target:
