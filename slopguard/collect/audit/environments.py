@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Literal
 
 from slopguard.collect.audit.managers import Managers
 from slopguard.collect.audit.records import SUFFIXES, Record, read_record
@@ -26,6 +27,8 @@ _UNPACKED_WHEEL = re.compile(
 _LIBRARY = re.compile(r"/(?:[Ll]ib|lib64)(?:/(?:python|pypy)[\d.]*t?)?$")
 _SEES_SYSTEM = re.compile(rb"^include-system-site-packages\s*=\s*true", re.I | re.M)
 
+_Place = Literal["anywhere", "below releases", "in a package"]
+
 
 class Survey:
     def __init__(self, tree: Tree, root: str) -> None:
@@ -36,14 +39,14 @@ class Survey:
         self._environments: dict[str, list[Record]] = defaultdict(list)
         self.holdings = Holdings()
         self.has_environment = False
-        waiting = [(root, False)]
+        waiting: list[tuple[str, _Place]] = [(root, "anywhere")]
         while waiting:
             waiting += reversed(self._visit(*waiting.pop()))
         for environment, records in self._environments.items():
             self._add_releases(tree.label(environment), records)
 
-    def _visit(self, folder: str, among_packages: bool) -> list[tuple[str, bool]]:
-        """Gives the folders to visit next, and whether they lie below installed releases."""
+    def _visit(self, folder: str, place: _Place) -> list[tuple[str, _Place]]:
+        """Gives the folders to visit next."""
         try:
             entries = self._tree.entries(folder)
         except UnreadableError as error:
@@ -53,23 +56,27 @@ class Survey:
             self._note_system_packages(folder)
         elif folder != self._root and _is_cached_package(folder, entries):
             return []
-        elif among_packages and PACKAGE_FILE in entries:
-            return []  # Records inside a package are those of the copies that it vendors.
+        elif place == "below releases" and PACKAGE_FILE in entries:
+            place = "in a package"
         is_site = posixpath.basename(folder) in SITE_FOLDERS
         self.has_environment |= is_site or VENV_FILE in entries or "conda-meta" in entries
-        records = _records_among(entries, is_site)
+        # Records inside an installed package are those of the copies that it vendors.
+        is_vendored = place == "in a package" and not is_site
+        records = {} if is_vendored else _records_among(entries, is_site)
         for name in records:
             environment = folder.replace("/lib64/", "/lib/")
             self._environments[environment].append(read_record(self._tree, f"{folder}/{name}"))
         if is_site:
             return []
-        below = []
+        if records:
+            place = "below releases"
+        below: list[tuple[str, _Place]] = []
         for name, kind in sorted(entries.items()):
             path = f"{folder}/{name}"
             if kind == "file" or name in records or name == ".git" or path in _KERNEL_FOLDERS:
                 continue
             if kind == "folder":
-                below.append((path, among_packages or bool(records)))
+                below.append((path, place))
             else:
                 self._consider_link(path)
         return below

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slopguard.collect.audit.environments import SITE_FOLDERS, VENV_FILE, Survey
 from slopguard.collect.audit.images.reading import is_archive, is_image, read_image
-from slopguard.collect.audit.images.streams import other_compression
+from slopguard.collect.audit.images.streams import compression_of
 from slopguard.collect.audit.tree import Disk
 from slopguard.collect.installed import Installed
 from slopguard.core.errors import UsageError
@@ -74,6 +74,6 @@ def _read_folder(folder: str) -> Holdings:
 def _read_list(label: str, data: bytes) -> Holdings:
     if is_archive(io.BytesIO(data).read):
         raise UsageError(f"{label}: an image cannot be read from a pipe; save it to a file")
-    if compression := other_compression(data):
+    if compression := compression_of(data):
         raise UsageError(f"{label}: it is compressed with {compression}; unpack it first")
     return installed.read(label, data)

@@ -91,7 +91,8 @@ def _tags(document: Document) -> Iterator[tuple[int, str, str]]:
 
 
 def read_graph(document: Document) -> None:
-    packages, relationships = [], []
+    packages = []
+    relationships: list[_Relationship] = []
     for element in _objects(document.json()):
         kind = text_of(element, "type", "@type")
         if kind == "software_Package":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from slopguard.collect.audit import managers, records
 from slopguard.collect.audit.environments import PACKAGE_FILE, VENV_FILE
 from slopguard.collect.audit.images.limits import ENTRY_BYTES, MIB, Budget
-from slopguard.collect.audit.images.streams import Stream, other_compression, unpacked
+from slopguard.collect.audit.images.streams import Stream, compression_of, unpacked
 from slopguard.collect.audit.images.tar import Member, members, rooted
 from slopguard.readers.limits import MAX_FILE_BYTES
 from slopguard.store.disk import UnreadableError
@@ -41,7 +41,7 @@ class Layer:
 
 
 def read_layer(stored: Stream, budget: Budget) -> Layer:
-    if compression := other_compression(stored.peek(4)):
+    if (compression := compression_of(stored.peek(4))) not in (None, "gzip", "zstd"):
         raise UnreadableError(f"it is compressed with {compression}, not gzip or zstd")
     stream = unpacked(stored, budget)
     layer = Layer()

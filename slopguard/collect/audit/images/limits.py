@@ -5,6 +5,8 @@ MIB = 1024 * 1024
 # What is unpacked may be this many times the archive's size, plus the allowance.
 MAX_RATIO = 100
 ALLOWANCE = 256 * MIB
+# Compressed layers shrink no further in a compressed archive, unless they are mostly padding.
+MAX_NESTED_RATIO = 10
 MAX_MEMBERS = 2_000_000
 MAX_KEPT_BYTES = 256 * MIB
 MAX_HEADER_BYTES = MIB
@@ -24,10 +26,18 @@ class Refused(Exception):
 class Budget:
     def __init__(self) -> None:
         self._unpackable = ALLOWANCE
+        self._compressed = MIB
         self._members = self._kept = self._steps = 0
 
     def allow_for(self, stored_bytes: int) -> None:
         self._unpackable += MAX_RATIO * stored_bytes
+        self._compressed += MAX_NESTED_RATIO * stored_bytes
+
+    def feed(self, size: int) -> None:
+        """Counts what goes into a decompressor: empty frames take time, and unpack to nothing."""
+        self._compressed -= size
+        if self._compressed < 0:
+            raise Refused(f"its compressed layers are over {MAX_NESTED_RATIO} times its size")
 
     def expect(self, size: int) -> None:
         if size > self._unpackable:
@@ -50,4 +60,4 @@ class Budget:
     def step(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_STEPS:
-            raise Refused(f"merging its layers takes over {MAX_STEPS:,} steps")
+            raise Refused(f"reading and merging its layers takes over {MAX_STEPS:,} steps")

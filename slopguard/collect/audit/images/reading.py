@@ -35,8 +35,8 @@ def is_image(path: Path) -> bool:
 def is_archive(read: Callable[[int], bytes]) -> bool:
     try:
         return is_tar(unpacked(Stream(read), Budget()).peek(BLOCK))
-    except UnreadableError:
-        return True  # It is compressed, and damaged: the image's reader says how.
+    except (UnreadableError, Refused):
+        return True  # It is compressed, and faulty: the image's reader says how.
 
 
 def read_image(path: Path) -> Holdings:

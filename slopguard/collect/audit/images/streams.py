@@ -9,9 +9,7 @@ from slopguard.collect.audit.images.limits import Budget
 from slopguard.store.disk import UnreadableError
 
 _CHUNK = 128 * 1024
-_GZIP = b"\x1f\x8b"
-_ZSTD = b"\x28\xb5\x2f\xfd"
-_OTHER_COMPRESSION = {b"BZh9": "bzip2", b"\xfd7zX": "xz"}
+_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bzip2", b"\xfd7zX": "xz"}
 CUT_SHORT = "it is cut short"
 
 
@@ -62,20 +60,26 @@ class Stream:
         return Stream(lambda most: self.read(min(most, end - self.position)))
 
 
-def other_compression(start: bytes) -> str | None:
-    return _OTHER_COMPRESSION.get(start[:4])
+def compression_of(start: bytes) -> str | None:
+    return next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
 
 
 def unpacked(stream: Stream, budget: Budget) -> Stream:
     """The stream itself, unless it starts as gzip or zstd does."""
-    start = stream.peek(4)
-    file = cast(IO[bytes], stream)
+    compression = compression_of(stream.peek(4))
+
+    def compressed(size: int) -> bytes:
+        data = stream.read(size)
+        budget.feed(len(data))
+        return data
+
+    file = cast(IO[bytes], Stream(compressed))
     errors: tuple[type[Exception], ...]
-    if start.startswith(_GZIP):
+    if compression == "gzip":
         import gzip
 
         read, errors = gzip.GzipFile(fileobj=file, mode="rb").read1, (gzip.BadGzipFile, zlib.error)
-    elif start == _ZSTD:
+    elif compression == "zstd":
         if sys.version_info >= (3, 14):
             from compression import zstd
         else:
