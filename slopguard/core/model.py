@@ -21,6 +21,9 @@ Change = Literal["new", "registered", "quarantined", "new-owners", "unchanged", 
 Progress = Callable[[int, int], None]
 """Is told how many look-ups are done, and how many there are."""
 
+MAIN_GROUP = "dependencies"
+BUILD_GROUP = "build-system"
+
 _LONGEST_NAME = 256
 
 
@@ -74,6 +77,8 @@ class Location:
     """The source line, raw: a report must redact it and make it printable."""
     cell: int | None = None
     """In a notebook, the cell, counted from 1; `line` and `column` are then within it."""
+    leads_to: str = ""
+    """For a release that was resolved from this line, and does not stand in it: "name==1.0"."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +145,8 @@ class Requirement(Mention):
     """In the gate: the cooldown has left its release's fresh files out."""
     is_public_file: bool = False
     """In the gate: the file that is asked for comes from a public index."""
+    group: str = field(default="", compare=False)
+    """The list that holds it, in the standard tables of a pyproject.toml."""
     chain: tuple[Name, ...] = field(default=(), compare=False)
     """Its requirers, from what the user asked for downwards; empty if it was asked for itself."""
 

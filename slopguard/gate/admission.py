@@ -16,6 +16,7 @@ from slopguard.core.model import Level, Location, Name, Report, Requirement, is_
 from slopguard.evidence.index.discovery import canonical, is_pypi_host
 from slopguard.gate.installer import CachedRelease
 from slopguard.gate.ledger import Ledger
+from slopguard.gate.releases import Traffic
 from slopguard.readers.links import Link, Links, index_of, project_of
 from slopguard.store.catalogue import catalogue
 
@@ -44,6 +45,7 @@ class Admission:
         """A file was requested before its reply showed what it is."""
         self.quarantined: set[Name] = set()
         """Asked for, but with no file to refuse: the installer fails, or goes round them."""
+        self.traffic = Traffic()
         self._session = session
         self._request = request
         self._indexes = tuple(request.inventory.indexes)
@@ -67,6 +69,8 @@ class Admission:
 
     def saw_page(self, url: str, content_type: str, body: bytes) -> Name | None:
         project = self._links.learn(url, content_type, body)
+        if project:
+            self.traffic.saw_page(project, url)
         # A quarantined project's page usually lists no file.
         if b"quarantined" in body and (named := project or self._on_reference(url)):
             self._session.refresh(named)
@@ -196,9 +200,14 @@ class Admission:
         with self._lock:
             return list(self._admitted)
 
+    def downloaded(self) -> list[Requirement]:
+        return [each for each in self.admitted() if each.location.path != _CACHE]
+
+    def cached_versions(self, name: Name) -> list[str]:
+        return [entry.version for entry in self._ledger.held(name)]
+
     def fetched_any(self, names: Collection[Name]) -> bool:
-        passed = (r.name for r in self.admitted() if r.location.path != _CACHE)
-        return self.asked_too_early or any(name in names for name in passed)
+        return self.asked_too_early or any(each.name in names for each in self.downloaded())
 
     def _as_offered(self, mention: Requirement, filename: str = "") -> Requirement:
         """A file that the cooldown has withheld is no reason to warn of the others."""

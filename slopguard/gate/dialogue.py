@@ -12,6 +12,7 @@ from slopguard.core.model import Answer, Level, Name, Package, Report, is_valid_
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
+from slopguard.report import wording
 from slopguard.report.text import write_findings, write_text
 from slopguard.session import Session
 from slopguard.session.approving import named, propose
@@ -51,7 +52,7 @@ class Dialogue:
             warnings = (each for each in package.findings if each.level is Level.WARN)
             doubted = has_trait(warnings, Trait.AGE_OR_NAME)
             if doubted and package.name not in self._accepted:
-                if _ask(f"Fetch {package.name} anyway? [y/N] ").lower() not in ("y", "yes"):
+                if _ask(f"Fetch {_with_chain(package)} anyway? [y/N] ").lower() not in ("y", "yes"):
                     return False
                 self._accepted.add(package.name)
         return True
@@ -77,7 +78,7 @@ class Dialogue:
             if not suggestion:
                 return False
             offer += "or [S]top?"
-        choice = _ask(f"{package.name} is blocked: {offer} ").lower()
+        choice = _ask(f"{_with_chain(package)} is blocked: {offer} ").lower()
         if suggestion and choice in ("u", "use"):
             for position in positions:
                 args[position] = re.sub(r"[\w.-]+", suggestion, args[position], count=1)
@@ -120,6 +121,11 @@ def _with_dependencies(name: Name, request: Request, session: Session) -> dict[N
     for line in proposal.lines():
         print(printable(line), file=sys.stderr)
     return proposal.answers
+
+
+def _with_chain(package: Package) -> str:
+    shown = wording.chains(package)
+    return f"{package.name} ({shown[0]})" if shown else package.name
 
 
 def _gist(package: Package) -> object:

@@ -84,10 +84,10 @@ def _likely(versions: list[str], limits: list[str]) -> Iterator[str]:
     if pins := [limit for limit in limits if pinned_version(limit)]:
         yield from (each for each in versions if any(satisfies(each, pin) for pin in pins))
     elif fitting := [each for each in versions if all(satisfies(each, limit) for limit in limits)]:
-        yield max(fitting, key=_order)
+        yield max(fitting, key=version_order)
 
 
-def _order(version: str) -> Version:
+def version_order(version: str) -> Version:
     with suppress(InvalidVersion):
         return Version(version)
     return Version("0")

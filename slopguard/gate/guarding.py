@@ -32,6 +32,7 @@ from slopguard.gate.installer import CachedRelease, Launcher, Plan, Step
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.relay import Relay
+from slopguard.gate.tracing import with_chains
 from slopguard.gate.upstream import Upstream
 from slopguard.session import Session
 from slopguard.store.paths import POLICY_VARIABLE, named_policy
@@ -87,7 +88,7 @@ def _attempt(
         checked = session.check_in_full(request.certain)
         first = checked.report
         events.record_refusals(recorder, checked)
-        dialogue.show(reports := [first])
+        dialogue.show(reports := with_chains([first], session, plan))
         if first.verdict not in REFUSED:
             if not dialogue.accepts_warnings(first):
                 dialogue.say("stopped; nothing was fetched")
@@ -107,7 +108,8 @@ def _attempt(
                     )
                 finally:
                     events.record_run(recorder, admission, plan, ledger, first, succeeded=code == 0)
-                dialogue.show(reports := list(admission.reports))
+                reports = with_chains(list(admission.reports), session, plan, admission)
+                dialogue.show(reports)
                 if not admission.has_refused:
                     backup.discard()
                     if held_back := holds.summary(ledger.names(), failed=code != 0):

@@ -70,6 +70,7 @@ class Relay:
         if self.failures:
             return plain_reply(403, "slopguard failed, so nothing may pass")
         url = request.url
+        self._admission.traffic.saw_request(request)
         is_file = self._admission.is_file(url)
         if is_file and (reason := self._admission.refusal(url)):
             return _refused(url, reason)
@@ -145,6 +146,7 @@ class Relay:
         )
 
     def _note_file(self, url: str, metadata: bytes = b"") -> None:
+        self._admission.traffic.saw_file(url, metadata)
         release = release_of(url)
         for claim in [release] if release else claims_of(file_name(url)):
             if self._admission.holds:

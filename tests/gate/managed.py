@@ -60,7 +60,7 @@ class Bench:
         assert self.marker.exists(), str(result)
         return result
 
-    def blocked(self, *args, name=SQUAT, **options):
+    def blocked(self, *args, name=SQUAT, via=None, **options):
         self.forget()
         before = self.files()
         result = self.guarded(*args, **options)
@@ -69,6 +69,8 @@ class Bench:
         assert verdicts, str(result)
         assert all(name in verdict for verdict in verdicts), str(result)
         assert len(verdicts) == len(set(verdicts)), str(result)
+        if via:
+            assert f"via: {via} -> {name}\n" in result.err, str(result)
         assert not self.index.downloads(name)
         assert not self.marker.exists()
         assert self.files() == before

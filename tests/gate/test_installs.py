@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -48,6 +49,8 @@ def test_blocked_sdist_never_runs(make_index, make_venv, run, marker, release, t
         result = run("pip", "install", name, env=venv.env)
         assert result.code == 1, str(result)
         assert result.err.count("block[new-project]") == 1
+        assert (f"via: {name} -> {SQUAT}\n" in result.err) is (name != SQUAT), str(result)
+        assert (f"needed to build {name}" in result.err) is (name == "builds-with-it")
         assert not (marker.exists() or index.downloads(SQUAT) or venv.installed())
 
     for name in names:
@@ -181,6 +184,11 @@ def test_at_a_terminal(index, venv, name, typed, installed):
     keyboard, terminal = pytest.importorskip("pty").openpty()
     os.write(keyboard, typed.encode())
     code = start(venv, name, stdin=terminal, stderr=terminal).wait(60)
+    if name == "needs-it":
+        shown = b""
+        while select.select([keyboard], [], [], 0)[0]:
+            shown += os.read(keyboard, 4096)
+        assert f"{SQUAT} (needs-it -> {SQUAT}) is blocked: ".encode() in shown
     os.close(keyboard)
     os.close(terminal)
     assert (code, set(venv.installed())) == (0 if installed else 1, installed)

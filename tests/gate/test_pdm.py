@@ -69,7 +69,7 @@ def test_which_commands_are_guarded(line, guarded, tmp_path):
 def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):
     empty = bench.files()
     for name in (SQUAT, bench.squat.url, "builds-with-it"):
-        bench.blocked("add", name)
+        bench.blocked("add", name, via=None if name == SQUAT else name)
     bench.blocked("self", "add", SQUAT)
     assert not venv.installed()
 
@@ -80,10 +80,10 @@ def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):
     bench.control("add", SQUAT, "needs-it")  # Fills the usual cache, and writes the lock.
     locked = bench.files()
 
-    bench.blocked("sync")
+    bench.blocked("sync", via="demo -> needs-it")
     assert bench.guarded("remove", SQUAT, "needs-it").code == 0
     assert not venv.installed()
-    bench.blocked("add", "needs-it")
+    bench.blocked("add", "needs-it", via="needs-it")
     bench.reset(locked)
     bench.plain("sync", check=True)
     assert SQUAT in venv.installed()
@@ -101,7 +101,7 @@ def test_an_allowed_install_is_unchanged_until_its_verdict_is(bench):
     assert list(home.rglob("turncoat_lib-*.whl"))
     bench.deny(TURNCOAT)
     bench.reset(empty)
-    bench.blocked("add", "--no-sync", "needs-turncoat", name=TURNCOAT)
+    bench.blocked("add", "--no-sync", "needs-turncoat", name=TURNCOAT, via="needs-turncoat")
     assert not list(home.rglob("turncoat_lib-*.whl"))
 
 
@@ -117,7 +117,7 @@ def test_a_script_is_prepared_guarded_and_run_as_usual(bench, tmp_path):
 
 def test_the_uv_back_end_is_guarded(bench, tmp_path):
     bench.env["PDM_USE_UV"] = "true"
-    bench.blocked("add", "builds-with-it")
+    bench.blocked("add", "builds-with-it", via="builds-with-it")
     bench.control("add", "builds-with-it")
     (tmp_path / "uv.toml").write_text('https-proxy = "http://proxy.test"\n')
     bench.refused("sync", env={"UV_NO_CONFIG": None}, reason="https-proxy")

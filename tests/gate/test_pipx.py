@@ -40,8 +40,8 @@ def test_a_blocked_project_is_neither_fetched_nor_run(bench, backend):
     bench.blocked("install", SQUAT)
     bench.blocked("install", bench.squat.url)
     bench.control("install", "needs-it")  # Fills the usual cache.
-    bench.blocked("reinstall", "needs-it")
-    bench.blocked("install", "builds-with-it")
+    bench.blocked("reinstall", "needs-it", via="needs-it")
+    bench.blocked("install", "builds-with-it", via="builds-with-it")
 
 
 def test_changes_to_an_environment_are_guarded(bench, tmp_path):
@@ -57,7 +57,7 @@ def test_changes_to_an_environment_are_guarded(bench, tmp_path):
     bench.blocked("inject", "harmless", "-r", "frozen.txt")
     bench.blocked("runpip", "harmless", "install", "needs-it")
     bench.index.add("harmless", "2.0", age_days=100, requires=[SQUAT])
-    bench.blocked("upgrade", "harmless")
+    bench.blocked("upgrade", "harmless", via="harmless")
     uncached = {"UV_NO_CACHE": "1"}
     bench.control("runpip", "harmless", "install", "builds-with-it", env=uncached)
     for wanted in (["-r", "frozen.txt"], [bench.squat.url]):

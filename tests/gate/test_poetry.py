@@ -67,7 +67,7 @@ def test_which_commands_are_guarded(line, guarded):
 def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):
     empty = bench.files()
     for name in (SQUAT, bench.squat.url, "builds-with-it"):
-        bench.blocked("add", name)
+        bench.blocked("add", name, via=None if name == SQUAT else name)
     bench.blocked("self", "add", SQUAT)
     assert not venv.installed()
 
@@ -79,10 +79,10 @@ def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):
     bench.control("add", SQUAT, "needs-it")  # Fills the usual cache, and writes the lock.
     locked = bench.files()
 
-    bench.blocked("install")
+    bench.blocked("install", via="demo -> needs-it")
     assert bench.guarded("remove", SQUAT, "needs-it").code == 0
     assert not venv.installed()
-    bench.blocked("add", "needs-it")
+    bench.blocked("add", "needs-it", via="needs-it")
     bench.reset(locked)
     assert bench.guarded("install", "--without", "main").code == 0
     assert not venv.installed()
@@ -96,7 +96,7 @@ def test_the_guarded_cache_follows_the_verdict(bench, venv):
     assert bench.marker.exists()
     assert bench.guarded("remove", "needs-turncoat").code == 0
     bench.deny(TURNCOAT)
-    bench.blocked("add", "--lock", "needs-turncoat", name=TURNCOAT)
+    bench.blocked("add", "--lock", "needs-turncoat", name=TURNCOAT, via="needs-turncoat")
     cached = [path.name for path in Path(os.environ["SLOPGUARD_HOME"]).rglob("artifacts/**/*.*")]
     assert cached == ["needs_turncoat-1.0-py3-none-any.whl"]
 
@@ -125,7 +125,7 @@ def test_pypi_describes_a_release_without_its_file(bench, tmp_path):
     bench.env["PYTHONPATH"] = f"{tmp_path / 'programs'}{os.pathsep}{SITE}"
     bench.index.add("zorblat-wheel", age_days=2, requires=["harmless"])
     bench.index.add_established("needs-wheel", requires=["zorblat-wheel"])
-    bench.blocked("add", "--lock", "needs-wheel", name="zorblat-wheel")
+    bench.blocked("add", "--lock", "needs-wheel", name="zorblat-wheel", via="needs-wheel")
     bench.plain("add", "--lock", "needs-wheel", check=True)
     assert b"zorblat-wheel" in bench.files()["poetry.lock"]
     assert not bench.index.downloads("zorblat-wheel")

@@ -16,6 +16,7 @@ from slopguard.collect.installs.documents import MANIFEST, Document, peek_docume
 from slopguard.collect.installs.local_files import archive_requirements, local_path, needs_of
 from slopguard.collect.installs.request import Request
 from slopguard.collect.tree.includes import Inclusion
+from slopguard.collect.tree.lock_chains import from_manifest
 from slopguard.collect.tree.readings import Readings
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Name, Problem, Reading, Requirement
@@ -66,6 +67,7 @@ class Collector:
             reading = self.readings.read(real, format)
         except UnreadableError as error:
             return Reading(problems=(Problem(display(path), 0, f"cannot read it: {error}"),))
+        reading = from_manifest(reading, format, path.parent, self.readings)
         # Install lines in a script's text or a manifest's tasks are not run by an install.
         mentions = tuple(each for each in reading.mentions if each.location.kind != "command")
         includes = tuple(each for each in reading.includes if not each.optional)

@@ -10,6 +10,7 @@ from pathlib import Path
 from slopguard.collect.tree.draft import Draft
 from slopguard.collect.tree.files import Files
 from slopguard.collect.tree.includes import Inclusion
+from slopguard.collect.tree.lock_chains import from_manifest
 from slopguard.collect.tree.memory import Memory
 from slopguard.collect.tree.patterns import exclusions
 from slopguard.collect.tree.readings import Readings
@@ -82,7 +83,7 @@ class ProjectTree:
         format, folder = source.format, self.files.parent_of(source.path)
         if format == "requirements" and self._is_manual_page(real):
             format = "rest"
-        reading = self.readings.read(real, format)
+        reading = from_manifest(self.readings.read(real, format), format, folder, self.readings)
         if format == "pyproject":
             reading = self._as_workspace_member(reading, folder)
         if format in _BUILD_FILES.values():

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from slopguard.core.model import LockedFile
 from slopguard.readers.manifests.conda_specs import add_conda_package
+from slopguard.readers.manifests.edges import Edges, names_required
 from slopguard.readers.manifests.locked import (
     EntryFiles,
     add_with_files,
@@ -17,6 +18,7 @@ from slopguard.readers.yaml_document import Node, load_yaml
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
+    edges = Edges()
     with open_yaml_lock(source, source.text, [1]) as (lock, root):
         for package in dict.fromkeys(root.get("package").items):
             manager = package.get("manager").text
@@ -28,8 +30,11 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
                 is_direct = package.get("source").pairs or not url.startswith("http")
                 origin = address(url) if url and is_direct else Origin()
                 add_entry(lock, package, origin, url, package.get("hash").get("sha256").text)
+                required = [name.text for name, _ in package.get("dependencies").pairs]
+                edges.add(package.get("name").text, names_required(required))
             else:
                 add_conda_package(source, package.get("name").text)
+    edges.set_chains(source)
 
 
 @contextmanager

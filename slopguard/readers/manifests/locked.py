@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from slopguard.core.model import LockedFile, normalise
+from slopguard.core.model import LockedFile, Name, normalise
 from slopguard.readers.entries import Entry
+from slopguard.readers.manifests.edges import names_required
 from slopguard.readers.manifests.origins import Origin, add_named, text_of
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.toml_document import TomlDocument
@@ -35,7 +36,8 @@ _SET_ASIDE_FILE = re.compile(
     r'(?:url = "(?:[^"/]*+/)*+|file = ")([^"]*+)"'
     rf'{_DETAILS}(?:, (hash|hashes) = (?:"sha256:|\{{ sha256 = ")(\w++))?.*+'
 )
-# The key that stands for a run of files. It is random so that no lock can write it.
+_SET_ASIDE_NAME = re.compile(r'\{ name = "([^"]*+)')
+# What stands for a run of files or of dependencies. It is random so that no lock can write it.
 _SET_ASIDE = os.urandom(8).hex()
 _ORIGIN = re.compile(r"([a-z][a-z0-9+]*+://)(?:[^/?#\\@]*+@)*+([^/?#\\]*+)", re.IGNORECASE)
 
@@ -58,8 +60,22 @@ class LockDocument(TomlDocument):
         placeholder = ""
         if not bulk[5]:
             placeholder = f"{{{_SET_ASIDE} = {len(self._runs)}}},"
-            self._runs.append(bulk[0][1 + len(first_line) :])
+        elif bulk[5].startswith("dependencies"):
+            placeholder = f'"{_SET_ASIDE}{len(self._runs)}",'  # A string parses faster.
+        self._runs.append(bulk[0][1 + len(first_line) :])
         return "\n" + first_line + placeholder + "\n" * (bulk[0].count("\n") - 2)
+
+    def required(self, dependencies: Any) -> list[Name]:
+        """The names in a list of dependencies, which are tables or requirement lines."""
+        lines = []
+        for each in dependencies if isinstance(dependencies, list) else ():
+            if not isinstance(each, str):
+                lines.append(text_of(each, "name"))
+            elif each.startswith(_SET_ASIDE):
+                lines += _SET_ASIDE_NAME.findall(self._runs[int(each.removeprefix(_SET_ASIDE))])
+            else:
+                lines.append(each)
+        return names_required(lines)
 
     def files(self, entry: dict[str, Any], *keys: str, hash_key: str = "hash") -> EntryFiles:
         """The files under these keys. `hash_key` is the one that the lock's installer reads."""

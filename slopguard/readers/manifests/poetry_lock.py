@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from slopguard.readers.manifests.edges import Edges, names_required
 from slopguard.readers.manifests.locked import add_locked, check_version, open_lock, packages
 from slopguard.readers.manifests.origins import Origin, address, text_of
 from slopguard.readers.source import Source
 
 
 def read(source: Source, environ: Mapping[str, str]) -> None:
+    edges = Edges()
     with open_lock(source) as document:
         version = ("metadata", "lock-version")
         # The oldest locks state none.
@@ -20,6 +22,9 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             if not files.files and isinstance(by_name := document.peek("metadata", "files"), dict):
                 files = document.files(by_name, text_of(table, "name"))
             add_locked(document, path, _origin(table.get("source")), files)
+            if isinstance(dependencies := table.get("dependencies"), dict):
+                edges.add(text_of(table, "name"), names_required(dependencies))
+    edges.set_chains(source)
 
 
 def _origin(stated: Any) -> Origin:

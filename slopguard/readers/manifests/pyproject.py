@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from slopguard.core.model import is_valid_name, normalise
+from slopguard.core.model import BUILD_GROUP, is_valid_name, normalise
 from slopguard.readers.entries import add_standard
 from slopguard.readers.manifests.misplaced import read_misplaced
 from slopguard.readers.python.lexer import Lexer
@@ -35,7 +36,10 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
             source.own_projects.append(normalise(name))
         for path in _requirement_paths(document):
             if entry := document.entry(path):
+                known = len(source.mentions)
                 add_standard(entry)
+                added = source.mentions[known:]
+                source.mentions[known:] = [replace(each, group=_group(path)) for each in added]
         read_misplaced(document)
         _read_dynamic_files(document)
         for tool in _TOOLS:
@@ -51,6 +55,13 @@ def read(source: Source, environ: Mapping[str, str]) -> None:
         (each for each in source.mentions if each.url or each.name not in source.own_projects),
         key=lambda each: (each.location.line, each.location.column),
     )
+
+
+def _group(path: KeyPath) -> str:
+    """For example "dependencies" or "optional-dependencies.docs"."""
+    if path[0] == BUILD_GROUP:
+        return BUILD_GROUP
+    return ".".join(map(str, path[:-1])).removeprefix("project.")
 
 
 def _requirement_paths(document: TomlDocument) -> Iterator[KeyPath]:

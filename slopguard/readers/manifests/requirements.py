@@ -6,12 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from slopguard.core.model import Include, Kind, Level, Reading
+from slopguard.core.model import Include, Kind, Level, Name, Reading
 from slopguard.readers.entries import TOO_LONG, VARIABLE, Entry, add_pip_style
 from slopguard.readers.limits import MAX_LINE_LENGTH, MAX_MENTIONS, OverLimit
-from slopguard.readers.manifests import conda_export
+from slopguard.readers.manifests import conda_export, via
 from slopguard.readers.manifests.pip_lines import logical_lines
 from slopguard.readers.pep508 import Invalid
 from slopguard.readers.source import Source, quoted
@@ -40,12 +41,21 @@ def recognises(text: str) -> bool:
 def read(source: Source, environ: Mapping[str, str]) -> None:
     lines = LineReader()
     is_condas = conda_export.recognises(source.text)
+    has_via = "# via" in source.text
+    starts: list[tuple[int, Name | None]] = []
     try:
         for count, entry in enumerate(logical_lines(source, environ)):
             if count == MAX_MENTIONS:  # Lines of options take time too.
                 raise OverLimit(MAX_MENTIONS, "requirements and options")
+            known = len(source.mentions)
             if not (is_condas and conda_export.read_line(entry)):
                 lines.read(entry)
+            if has_via:
+                name = source.mentions[-1].name if len(source.mentions) > known else None
+                starts.append((entry.offset_of(0), name))
+        spans = pairwise([*starts, (len(source.text), None)])
+        if blocks := [(name, source.text[start:end]) for (start, name), (end, _) in spans if name]:
+            via.edges_in(blocks).set_chains(source)
     finally:
         if indexes := tuple(dict.fromkeys(source.indexes)):
             source.mentions[:] = [replace(each, indexes=indexes) for each in source.mentions]
