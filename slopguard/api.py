@@ -19,6 +19,7 @@ from slopguard.store.config.loading import start_for
 def check(
     requirements: str | Iterable[str],
     *,
+    transitive: bool = False,
     offline: bool = False,
     strict: bool = False,
     index_url: str | None = None,
@@ -28,7 +29,9 @@ def check(
     One string with several lines, or with options such as `--hash`, is a requirements file.
     """
     log.start()
-    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    settings = load_settings(
+        index_url=index_url, offline=offline, strict=strict, transitive=transitive
+    )
     if not isinstance(requirements, str):
         return scanning.check(list(requirements), settings)
     if "\n" in requirements or " --" in requirements:
@@ -40,6 +43,7 @@ def scan(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = ".",
     *,
     deep: bool = False,
+    transitive: bool = False,
     offline: bool = False,
     strict: bool = False,
     index_url: str | None = None,
@@ -49,7 +53,12 @@ def scan(
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     targets = [os.fspath(path) for path in given]
     settings = load_settings(
-        start_for(targets), index_url=index_url, offline=offline, strict=strict, deep=deep
+        start_for(targets),
+        index_url=index_url,
+        offline=offline,
+        strict=strict,
+        transitive=transitive,
+        deep=deep,
     )
     # An empty list, as from a glob that matched nothing, does not mean the working folder.
     return scanning.scan(targets, settings) if targets else Report(files=0)
@@ -59,13 +68,16 @@ def scan_text(
     text: str,
     *,
     deep: bool = False,
+    transitive: bool = False,
     offline: bool = False,
     strict: bool = False,
     index_url: str | None = None,
 ) -> Report:
     """Judge the packages in code, requirements or a whole chat answer."""
     log.start()
-    settings = load_settings(index_url=index_url, offline=offline, strict=strict, deep=deep)
+    settings = load_settings(
+        index_url=index_url, offline=offline, strict=strict, transitive=transitive, deep=deep
+    )
     return scanning.scan(["-"], settings, stdin=_as_file(text))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+from dataclasses import replace
 from typing import Any, Literal
 
 from slopguard.collect.scanning import take_inventory
@@ -54,7 +55,8 @@ def resolve_import(name: str) -> dict[str, Any]:
 
 def find_package(query: str) -> dict[str, Any]:
     names = search(query, _MOST_FOUND)
-    packages = {each.name: each for each in scanning.check(names, load_settings()).packages}
+    settings = replace(load_settings(), transitive=False)  # Nobody installs them together.
+    packages = {each.name: each for each in scanning.check(names, settings).packages}
     # A rank may be older than a deletion or a quarantine.
     sound = (packages[name] for name in names if packages[name].verdict is not Level.BLOCK)
     return {"query": query, "projects": [_candidate(package) for package in sound]}

@@ -22,6 +22,9 @@ Output = Annotated[
 ]
 Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache and bundled data.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Turn warnings into blocks.")]
+Transitive = Annotated[
+    bool, typer.Option("--transitive", help="Also check what unlocked requirements would pull in.")
+]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every package.")]
 IndexUrl = Annotated[
     str | None, typer.Option("--index-url", metavar="URL", help="The Simple API address to ask.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slopguard.collect.imports.resolver import Resolver
+from slopguard.collect.requirement_sets import requirement_sets
 from slopguard.collect.tree.ecosystems import note_on
 from slopguard.collect.tree.includes import merge_mentions
 from slopguard.collect.tree.project import Document
@@ -28,6 +29,8 @@ def compile_inventory(
     found = Inventory(is_of_files=True)
     for selection in selections:
         _add(selection, settings, found, whole_tree)
+        if settings.transitive:
+            found.to_resolve += requirement_sets(selection)
         tree = selection.tree
         found.notes += tree.memory.save(listed=tree.is_listed, read=selection.is_whole)
     found.problems = list(dict.fromkeys(found.problems))

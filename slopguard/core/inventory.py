@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from slopguard.core.model import Mention, Name, Problem
+from slopguard.core.resolution import RequirementSet
 
 
 @dataclass
@@ -16,6 +17,8 @@ class Inventory:
     """The projects that the tree defines, or that a command builds from a folder."""
     indexes: list[str] = field(default_factory=list, repr=False)
     """The indexes and find-links that a command or an edit names."""
+    to_resolve: list[RequirementSet] = field(default_factory=list)
+    """Under `transitive`, the sets whose dependencies are judged too."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the report, on what was left out."""
     incomplete: bool = False

@@ -127,6 +127,8 @@ class Settings:
     check_confusion: bool = False
     offline: bool = False
     strict: bool = False
+    transitive: bool = False
+    """Resolve unlocked requirements, and judge what they pull in."""
     deep: bool = False
     """Check modules and names against the wheels. Set by a flag alone."""
     timeout: float = 30.0

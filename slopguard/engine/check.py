@@ -44,7 +44,10 @@ class Result(NamedTuple):
 def check(inventory: Inventory, judge: Judge) -> Result:
     inventory = apply_locks(inventory)
     inventory = resolve_imports(inventory, judge)
-    judged = judge_names(inventory, judge)
+    if inventory.to_resolve:
+        inventory, judged = judge_with_dependencies(inventory, judge)
+    else:
+        judged = judge_names(inventory, judge)
     coverage = None
     if judge.settings.deep:
         coverage, notes = examine_contents(inventory, judged, judge)
@@ -73,6 +76,18 @@ def judge_names(inventory: Inventory, judge: Judge) -> dict[Name, Judged]:
     """Apply the rules and the policy, and seek more evidence on the suspects."""
     groups = group_by_name(_without_uses(inventory.mentions), inventory.context)
     return judge.names(groups, inventory.context, inventory.own)
+
+
+def judge_with_dependencies(
+    inventory: Inventory, judge: Judge
+) -> tuple[Inventory, dict[Name, Judged]]:
+    """Resolve the unlocked requirements, and judge what they pull in along with the rest."""
+    from slopguard.engine.transitive.stage import Dependencies
+
+    found = Dependencies(inventory, judge)
+    judged = judge_names(replace(inventory, mentions=inventory.mentions + found.mentions), judge)
+    problems = inventory.problems + found.problems(judged)
+    return replace(inventory, problems=problems, notes=found.notes + inventory.notes), judged
 
 
 def examine_contents(

@@ -53,4 +53,5 @@ def _committed(case: Case) -> tuple[float, Location] | None:
     is_young = case.as_public().younger_than(case.thresholds.young_days)
     if not is_young or case.facts.past.missing_at is not None:
         return None
-    return earliest_commit(each for each in case.mentions if each.url is None)
+    written = (each for each in case.mentions if not each.location.leads_to)
+    return earliest_commit(each for each in written if each.url is None)

@@ -25,7 +25,7 @@ def _locked(mention: Mention, entries: Sequence[Mention]) -> Mention:
         return mention
     if mention.url or pinned_version(mention.specifier):
         return mention
-    governing = [each for each in entries if _governs(each.location.path, mention.location.path)]
+    governing = [each for each in entries if governs(each.location.path, mention.location.path)]
     nearest = max((_depth(each) for each in governing), default=0)
     # A lock lists the highest version last, if it has several.
     for entry in reversed(governing):
@@ -35,7 +35,7 @@ def _locked(mention: Mention, entries: Sequence[Mention]) -> Mention:
     return mention
 
 
-def _governs(lock: str, manifest: str) -> bool:
+def governs(lock: str, manifest: str) -> bool:
     """A workspace's lock is above its members. A script's has the script's name."""
     if lock.endswith(".py.lock"):
         return lock == f"{manifest}.lock"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
@@ -10,6 +11,7 @@ from slopguard.core.model import (
     Coverage,
     Explanation,
     Level,
+    Location,
     Name,
     Outcome,
     Package,
@@ -97,11 +99,11 @@ def _notes_on_dates(judged: Mapping[Name, Judged], judge: Judge) -> list[str]:
 def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Package:
     guesses, listings = _guesses(judged, judge), judge.scope.listings
     case, _, decision = judged
-    locations = {each.location for each in case.mentions}
+    locations = _as_written(each.location for each in case.mentions)
     return Package(
         name=case.facts.name,
         verdict=judged.verdict,
-        findings=decision.findings,
+        findings=tuple(replace(f, locations=_as_written(f.locations)) for f in decision.findings),
         suggestions=tuple(name for name in guesses if _is_sound(name, run, listings)),
         locations=tuple(
             sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
@@ -111,6 +113,11 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         own=case.own,
         chains=_chains(judged),
     )
+
+
+def _as_written(locations: Iterable[Location]) -> tuple[Location, ...]:
+    """One line may lead to several releases of a project, and is shown once."""
+    return tuple(dict.fromkeys(replace(at, leads_to="") if at.leads_to else at for at in locations))
 
 
 def _chains(judged: Judged) -> tuple[tuple[Name, ...], ...]:

@@ -61,7 +61,7 @@ class Evidence:
     ) -> None:
         """A `history` that is given takes the place of this machine's."""
         self.indexes = discover(settings)
-        self._lookups = Lookups(settings, progress)
+        self.lookups = Lookups(settings, progress)
         self._history = History()
         url = self.indexes.reference.url
         self._observe = history.observe if history else partial(observe, self._history)
@@ -72,12 +72,12 @@ class Evidence:
         self._prefetching = Workers(_PREFETCHES_AT_ONCE)
 
     def close(self) -> None:
-        self._lookups.close()
+        self.lookups.close()
 
     @property
     def warnings(self) -> list[str]:
         # Both use one cache, so one note is enough.
-        return [*(self._lookups.warnings or self.comparisons.warnings), *self._history.warnings]
+        return [*(self.lookups.warnings or self.comparisons.warnings), *self._history.warnings]
 
     def gather(self, groups: Groups, scope: Scope) -> dict[Name, Facts]:
         indexed = {name: each for name, each in groups.items() if any(map(comes_from_index, each))}
@@ -119,8 +119,8 @@ class Evidence:
         names = list(names)
         private = set(filter(scope.is_private, names))
         public = [name for name in names if name not in private]
-        answers = self._lookups.projects(index, public, max_age=max_age)
-        answers |= self._lookups.projects(index, private, max_age=max_age, private=True)
+        answers = self.lookups.projects(index, public, max_age=max_age)
+        answers |= self.lookups.projects(index, private, max_age=max_age, private=True)
         if scope.settings.index_dates:
             return answers
         return {name: _undated(answer) for name, answer in answers.items()}
@@ -131,7 +131,7 @@ class Evidence:
 
     def forget_failures(self, older_than: float) -> bool:
         """Let look-ups that failed so many seconds ago be tried again. False if none did."""
-        return self._lookups.forget_failures(older_than)
+        return self.lookups.forget_failures(older_than)
 
     def prefetch(self, names: Iterable[Name], scope: Scope) -> None:
         """Start the slow parts of `gather`. Absence is recorded only by a real check."""
@@ -164,17 +164,17 @@ class Evidence:
                 known[name, version] = latest
             else:
                 wanted.append((name, version))
-        return known | self._lookups.metadata(self.indexes.reference, wanted)
+        return known | self.lookups.metadata(self.indexes.reference, wanted)
 
     def publishers(
         self, releases: Iterable[tuple[Name, Release]]
     ) -> dict[tuple[Name, Release], str]:
-        return self._lookups.publishers(self.indexes.reference, releases)
+        return self.lookups.publishers(self.indexes.reference, releases)
 
     def wheels(
         self, wanted: Collection[WheelRequest], seconds: float
     ) -> dict[WheelRequest, Wheel | WheelError]:
-        return self._lookups.wheels(wanted, seconds)
+        return self.lookups.wheels(wanted, seconds)
 
     def trusted_index(self, facts: Facts) -> Index:
         """The index, or the folder of find-links, that gave `facts.trusted_answer`."""
@@ -192,7 +192,7 @@ class Evidence:
         births = (facts.project.first_upload or 0 for facts in gathered if facts.project)
         if reference.is_pypi or max(births, default=0) < young_since:
             return False
-        if self._lookups.copies_dates(reference):
+        if self.lookups.copies_dates(reference):
             return True
         reborn = copy_dates.reborn(gathered, settings.thresholds.established_rank)
         if not reborn:
@@ -203,7 +203,7 @@ class Evidence:
                 each.project for each in answers if each.project
             ):
                 return False
-        self._lookups.note_copy_dates(reference)
+        self.lookups.note_copy_dates(reference)
         return True
 
     def _current(self, index: Index, groups: Groups, scope: Scope) -> dict[Name, Answer]:

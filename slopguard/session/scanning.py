@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from slopguard.collect.changes.comments import without_comments
+from slopguard.collect.project_python import project_python
 from slopguard.collect.scanning import compile_inventory
 from slopguard.collect.tree.includes import follow
 from slopguard.collect.tree.referred import Recogniser
 from slopguard.collect.tree.targets import STDIN, select
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Problem, Progress, Reading, Report
+from slopguard.core.model import Problem, Progress, Reading, Report, requirements_among
+from slopguard.core.resolution import RequirementSet
 from slopguard.core.settings import Settings
 from slopguard.readers import formats
+from slopguard.readers.manifests.requirements import read_arguments
 from slopguard.session import Session
 from slopguard.session.baselines import check_with_baseline, load_baseline
 from slopguard.session.options import Options
@@ -71,8 +74,6 @@ def check(
     progress: Progress | None = None,
 ) -> Report:
     """Judge requirements given as arguments, and for "-" those in `stdin`, a requirements file."""
-    from slopguard.readers.manifests.requirements import read_arguments
-
     if stdin is None:
         readings = [read_arguments(requirements)]
     else:
@@ -81,6 +82,10 @@ def check(
     inventory = Inventory()
     for reading in readings:
         _add_reading(reading, inventory)
+    if settings.transitive:
+        python = project_python(real_path(Path.cwd()), settings.root)
+        requirements_given = tuple(requirements_among(inventory.mentions))
+        inventory.to_resolve.append(RequirementSet(requirements_given, python))
     with Session(settings, progress=progress) as session:
         return session.check(inventory)
 

@@ -24,10 +24,13 @@ def check(
     strict: options.Strict = False,
     index_url: options.IndexUrl = None,
     verbose: options.Verbose = False,
+    transitive: options.Transitive = False,
 ) -> None:
     """Check package names."""
     write = writer_for(format, REPORT_FORMATS)
-    settings = load_settings(index_url=index_url, offline=offline, strict=strict)
+    settings = load_settings(
+        index_url=index_url, offline=offline, strict=strict, transitive=transitive
+    )
     stdin = read_stdin() if "-" in requirements else None
     with progress_bar() as progress:
         report = scanning.check(requirements, settings, stdin=stdin, progress=progress)

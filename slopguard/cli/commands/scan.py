@@ -34,6 +34,7 @@ def scan(
     deep: Annotated[
         bool, typer.Option("--deep", help="Check submodules and names against the real wheels.")
     ] = False,
+    transitive: options.Transitive = False,
     known_formats: Annotated[
         bool, typer.Option("--known-formats", help="Skip files that a folder scan would not read.")
     ] = False,
@@ -68,6 +69,7 @@ def scan(
         offline=offline,
         strict=strict,
         deep=deep,
+        transitive=transitive,
         project=not no_config,
     )
     scan_options.check()

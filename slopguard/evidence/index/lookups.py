@@ -40,13 +40,13 @@ class Lookups:
     def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
         self._settings = settings
         self._progress = progress
-        self._cache = Cache()
+        self.cache = Cache()
         self._workers = Workers(ends=settings.deadline)
-        self.warnings = self._cache.warnings
+        self.warnings = self.cache.warnings
         self._projects: Memo[Name, Answer] = Memo(_ABANDONED)
         self._metadata: Memo[tuple[Name, str], Metadata | None] = Memo(None)
         self._publishers: Memo[tuple[Name, Release], str] = Memo("")
-        self._wheels = WheelCache(settings, self._cache, self._remote, self._workers)
+        self._wheels = WheelCache(settings, self.cache, self.remote, self._workers)
         self._client: Client | None = None
         self._remotes: dict[tuple[str, bool], Remote] = {}
         self._json_apis: dict[tuple[str, bool], bool | None] = {}
@@ -107,11 +107,11 @@ class Lookups:
 
     def copies_dates(self, index: Index) -> bool:
         """Whether an earlier run noticed that its dates are those of its copies."""
-        entry = self._cache.get(records.scope("copy-dates", index), [""]).get("")
+        entry = self.cache.get(records.scope("copy-dates", index), [""]).get("")
         return entry is not None
 
     def note_copy_dates(self, index: Index) -> None:
-        self._cache.put([(records.scope("copy-dates", index), "", CacheEntry(b"", time.time()))])
+        self.cache.put([(records.scope("copy-dates", index), "", CacheEntry(b"", time.time()))])
 
     def close(self) -> None:
         self._save()
@@ -146,9 +146,9 @@ class Lookups:
                 from slopguard.evidence.index.local import read_project
 
                 return Record(read_project(index, name), time.time(), {})
-            return self._remote(index, private).project(name, cached.get(name), deadline, renew)
+            return self.remote(index, private).project(name, cached.get(name), deadline, renew)
 
-        for name, result in self._ask(index, wanted, look_up):
+        for name, result in self.ask(index, wanted, look_up):
             if isinstance(result, NoAnswer):
                 reason = f"{index.label} {result}"
                 old = cached.get(name)
@@ -184,9 +184,9 @@ class Lookups:
                 wanted[release] = metadata
 
         def look_up(release: tuple[Name, str], deadline: float) -> Metadata | None:
-            return self._remote(index).metadata(*release, deadline)
+            return self.remote(index).metadata(*release, deadline)
 
-        for release, result in self._ask(index, wanted, look_up):
+        for release, result in self.ask(index, wanted, look_up):
             if isinstance(result, NoAnswer):
                 yield release, wanted[release]
             else:
@@ -198,7 +198,7 @@ class Lookups:
         self, index: Index, releases: list[tuple[Name, Release]]
     ) -> Iterator[tuple[tuple[Name, Release], str]]:
         scope = records.scope("publisher", index)
-        entries = self._cache.get(scope, [release.attested_file for _, release in releases])
+        entries = self.cache.get(scope, [release.attested_file for _, release in releases])
         wanted = []
         for name, release in releases:
             entry = entries.get(release.attested_file)
@@ -210,9 +210,9 @@ class Lookups:
                 wanted.append((name, release))
 
         def look_up(key: tuple[Name, Release], deadline: float) -> str:
-            return self._remote(index).publisher(*key, deadline)
+            return self.remote(index).publisher(*key, deadline)
 
-        for key, result in self._ask(index, wanted, look_up):
+        for key, result in self.ask(index, wanted, look_up):
             if not isinstance(result, NoAnswer):
                 entry = CacheEntry(result.encode(), time.time())
                 self._unsaved.append((scope, key[1].attested_file, entry))
@@ -220,12 +220,12 @@ class Lookups:
 
     def _cached(self, kind: str, index: Index, keys: Collection[str]) -> dict[str, CacheEntry]:
         """Entries of the format before still count, so that `--offline` outlives an upgrade."""
-        entries = self._cache.get(records.scope(kind, index), keys)
+        entries = self.cache.get(records.scope(kind, index), keys)
         if missing := [key for key in keys if key not in entries]:
-            entries |= self._cache.get(records.scope(kind, index, records.FORMAT - 1), missing)
+            entries |= self.cache.get(records.scope(kind, index, records.FORMAT - 1), missing)
         return entries
 
-    def _ask(
+    def ask(
         self, index: Index, keys: Collection[Key], look_up: Callable[[Key, float], Value]
     ) -> Iterator[tuple[Key, Value | NoAnswer]]:
         if not keys or (self._settings.offline and not index.is_local):
@@ -235,7 +235,7 @@ class Lookups:
         self._count(index, total=len(keys))
         try:
             if not index.is_local:
-                self._remote(index)  # Loading the libraries is not the index's time.
+                self.remote(index)  # Loading the libraries is not the index's time.
         except UsageError as error:
             self._count(index, done=len(keys))
             yield from ((key, NoAnswer(f"was not asked: {error}")) for key in keys)
@@ -245,7 +245,7 @@ class Lookups:
             self._count(index, done=1)
         self._save()
 
-    def _remote(self, index: Index, private: bool = False) -> Remote:
+    def remote(self, index: Index, private: bool = False) -> Remote:
         key = (index.url, private)
         with self._connecting:
             if key not in self._remotes:
@@ -253,7 +253,7 @@ class Lookups:
                 from slopguard.evidence.index.remote import Remote
 
                 self._client = self._client or Client()
-                entry = self._cache.get(records.scope("json-api", index), [""]).get("")
+                entry = self.cache.get(records.scope("json-api", index), [""]).get("")
                 known = None
                 if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, True)):
                     known = entry.value == b"yes"
@@ -269,7 +269,7 @@ class Lookups:
                     self._json_apis[key] = remote.has_json_api
                     entry = CacheEntry(b"yes" if remote.has_json_api else b"no", time.time())
                     entries.append((records.scope("json-api", remote.index), "", entry))
-            self._cache.put(entries)
+            self.cache.put(entries)
 
     def _count(self, index: Index, done: int = 0, total: int = 0) -> None:
         if self._progress and not index.is_local:

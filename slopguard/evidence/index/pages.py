@@ -42,6 +42,9 @@ class File(NamedTuple):
     url: str = ""
     """As the page gives it, perhaps relative."""
     attested: bool = False
+    requires_python: str = ""
+    has_metadata: bool = False
+    """The index serves its core metadata apart (PEP 658)."""
 
 
 class _Dated(NamedTuple):
@@ -90,6 +93,8 @@ def _from_json(name: Name, page: Any, now: float) -> tuple[Project, list[File]]:
             typed(typed(file.get("hashes") or {}, dict).get("sha256") or "", str),
             url if isinstance(url := file.get("url"), str) else "",
             bool(file.get("provenance")),
+            python if isinstance(python := file.get("requires-python"), str) else "",
+            file.get("core-metadata", file.get("dist-info-metadata")) not in (False, None),
         )
         for file in typed(page["files"], list)
     ]
@@ -119,13 +124,15 @@ def _from_html(name: Name, body: bytes, now: float) -> tuple[Project, list[File]
         files.append(
             File(
                 unquote(address.partition("?")[0].rpartition("/")[2])
-                if _identify(link.text, name) is None
+                if identify(link.text, name) is None
                 else link.text,
                 link.get_str_attrib("data-upload-time"),
                 "data-yanked" in link.attrs,
                 fragment.removeprefix("sha256="),
                 address,
                 bool(link.attrs.get("data-provenance")),
+                link.get_str_attrib("data-requires-python") or "",
+                not link.attrs.keys().isdisjoint(("data-core-metadata", "data-dist-info-metadata")),
             )
         )
     project = build_project(name, files, page.pypi_meta.get("project-status", ["active"])[0], now)
@@ -148,7 +155,7 @@ def build_project(name: Name, files: Iterable[File], status: str, now: float) ->
     by_spelling: dict[str, list[_Dated]] = {}
     foreign = False
     for file in files:
-        if (identity := _identify(file.filename, name)) is None:
+        if (identity := identify(file.filename, name)) is None:
             continue
         if identity[0] == name:
             dated = _Dated(file, _timestamp(file.uploaded, now))
@@ -177,7 +184,7 @@ def build_project(name: Name, files: Iterable[File], status: str, now: float) ->
     )
 
 
-def _identify(filename: str, name: Name) -> tuple[Name, str] | None:
+def identify(filename: str, name: Name) -> tuple[Name, str] | None:
     """The project and version of a file."""
     # pypi_simple's patterns backtrack badly on long runs of hyphens.
     if len(filename) > 400 or filename.count("-") > name.count("-") + 12:

@@ -50,6 +50,7 @@ def load_settings(
     offline: bool = False,
     strict: bool = False,
     deep: bool = False,
+    transitive: bool = False,
     project: bool = True,
     policy: Mapping[str, Any] | None = None,
     ask_server: AskServer | None = None,
@@ -81,7 +82,7 @@ def load_settings(
     ):
         if value is not None:
             given.append(_given(f"--{flag}", flag.replace("-", "_"), convert, value))
-    flags = {"offline": offline, "strict": strict, "deep": deep}
+    flags = {"offline": offline, "strict": strict, "deep": deep, "transitive": transitive}
     given += [Layer(f"--{flag}", {flag: True}) for flag, on in flags.items() if on]
 
     # No project has a say in which policies hold, or in whether the server is asked.

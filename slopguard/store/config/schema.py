@@ -62,6 +62,7 @@ KEYS: dict[str, Converter] = {
     "check-confusion": values.boolean,
     "offline": values.boolean,
     "strict": values.boolean,
+    "transitive": values.boolean,
     "timeout": values.positive_duration,
     "cache-hours": values.duration,
     "cache-miss-minutes": values.duration,

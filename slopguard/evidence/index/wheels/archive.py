@@ -104,10 +104,15 @@ class Archive:
     def sizes(self) -> dict[str, int]:
         return {path: member.file_size for path, member in self._members.items()}
 
-    def import_names(self) -> list[str] | None:
+    @property
+    def metadata_path(self) -> str:
         path = next(filter(_METADATA.fullmatch, self._members), None)
         if path is None:
             raise UnusableError("is no wheel: it has no METADATA")
+        return path
+
+    def import_names(self) -> list[str] | None:
+        path = self.metadata_path
         member = self._members[path]
         if member.compress_size > MAX_METADATA or member.file_size > MAX_MEMBER:
             return None

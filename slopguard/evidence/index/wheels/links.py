@@ -36,7 +36,6 @@ def choose(
 ) -> WheelLink | None:
     """The same on every machine, so that a laptop and CI agree."""
     wanted = Version(version)
-    schemes = ("http", "https", "file") if index.is_local else ("http", "https")
     ranked = []
     for file in files:
         if not file.url or not _PLAIN_NAME.fullmatch(file.filename):
@@ -45,15 +44,26 @@ def choose(
             project, its_version, _, tags = parse_wheel_filename(file.filename)
             if str(project) != name or its_version != wanted:
                 continue
-            url = urlsplit(urljoin(page, file.url))
         except ValueError:
             continue
-        if url.scheme in schemes and (url.hostname or url.scheme == "file"):
-            bare = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
-            sha256 = file.sha256.lower() if _SHA256.fullmatch(file.sha256) else ""
+        if link := link_to(index, page, file):
             fit = max(_fit(tag.interpreter, tag.platform) for tag in tags)
-            ranked.append((not file.yanked, fit, WheelLink(file.filename, bare, sha256)))
+            ranked.append((not file.yanked, fit, link))
     return max(ranked)[2] if ranked else None
+
+
+def link_to(index: Index, page: str, file: File) -> WheelLink | None:
+    """None if the page gives no address that may be contacted."""
+    schemes = ("http", "https", "file") if index.is_local else ("http", "https")
+    try:
+        url = urlsplit(urljoin(page, file.url))
+    except ValueError:
+        return None
+    if not (file.url and url.scheme in schemes and (url.hostname or url.scheme == "file")):
+        return None
+    bare = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
+    sha256 = file.sha256.lower() if _SHA256.fullmatch(file.sha256) else ""
+    return WheelLink(file.filename, bare, sha256)
 
 
 def _fit(interpreter: str, platform: str) -> tuple[int, ...]:

@@ -95,13 +95,15 @@ def open_remote(get: Get, sha256: str) -> ByteSource:
             return Ranged(get, reply)
         if reply.status not in _RANGE_REFUSED:
             return _whole(reply, sha256)
+    return download(get, sha256, ", and its host refuses range requests")
+
+
+def download(get: Get, sha256: str, why_whole: str = "") -> ByteSource:
     with _downloading:
         try:
             return _whole(get({}, MAX_DOWNLOAD), sha256)
         except TooLarge:
-            raise UnusableError(
-                f"is larger than {MAX_DOWNLOAD // MIB} MiB, and its host refuses range requests"
-            ) from None
+            raise UnusableError(f"is larger than {MAX_DOWNLOAD // MIB} MiB{why_whole}") from None
 
 
 def _whole(reply: Reply, sha256: str) -> ByteSource:

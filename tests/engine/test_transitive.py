@@ -1,0 +1,410 @@
+"""--transitive, through the real command."""
+
+from pathlib import Path
+
+import pytest
+
+import slopguard
+from slopguard.engine.transitive import provider, resolution
+from slopguard.evidence.settings import load_settings
+from slopguard.readers.manifests.requirements import read_arguments
+from slopguard.session import Session
+from slopguard.session.resolving import releases_for
+from tests.support.commands import git
+from tests.support.server import Response
+
+SQUAT = "quartzflow-kit"
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def old(index, name, version="1.0", **options):
+    """Old enough to pass, but with too little of a record to vouch for what it requires."""
+    return index.add(name, version, **{"age_days": 800} | options)
+
+
+def plant(index, **options):
+    old(index, "app", requires=["elmroot"])
+    old(index, "elmroot", requires=[SQUAT])
+    index.add(SQUAT, age_days=2, **options)
+
+
+def names(report):
+    return {package.name for package in report.packages}
+
+
+def blocked(report):
+    return {package.name for package in report.packages if package.verdict == "block"}
+
+
+def scan(**options):
+    return slopguard.scan(transitive=True, **options)
+
+
+def versions(*requirements, python="3.12"):
+    with Session(load_settings()) as session:
+        return releases_for(session, read_arguments(requirements).mentions, python).versions
+
+
+def messages(report):
+    return "\n".join(problem.message for problem in report.problems)
+
+
+@pytest.mark.parametrize("kind", [{}, {"html": True}, {"json_api": False}], ids=str)
+def test_a_squat_two_levels_down_is_blocked_and_never_fetched(make_index, run, tmp_path, kind):
+    index = make_index(default=True, **kind)
+    plant(index, marker=tmp_path / "ran")
+    write({"requirements.txt": "# ours\napp\n"})
+
+    result = run("scan", "--transitive")
+
+    assert result.code == 1, result
+    assert f"app -> elmroot -> {SQUAT}" in result.out
+    assert "requirements.txt:2" in result.out
+    assert not index.downloads(SQUAT)
+    assert not (tmp_path / "ran").exists()
+    assert all(each.path.endswith(".metadata") for each in index.downloads("elmroot"))
+
+
+def test_it_is_off_by_default_and_cached_for_offline_use(index, run):
+    plant(index)
+    assert run("check", "app").code == 0
+    first = run("check", "app", "--transitive", "--format", "json")
+    index.requests.clear()
+
+    again = run("check", "app", "--transitive", "--format", "json")
+    offline = run("check", "app", "--transitive", "--offline", "--format", "json")
+
+    assert not index.requests
+    for result in (first, again, offline):
+        assert result.package(SQUAT)["verdict"] == "block"
+        assert not result.json["problems"]
+
+
+def test_offline_without_a_cache_is_not_a_pass(index, run):
+    result = run("check", "requests", "--transitive", "--offline")
+    assert result.code not in (0, 1), result
+    assert "what requests requires was not checked" in result.out
+
+
+def test_a_project_cannot_turn_off_what_the_policy_turned_on(index, run, home):
+    plant(index)
+    (home / "policy.toml").write_text("transitive = true\n")
+    write({"requirements.txt": "app\n", "slopguard.toml": "transitive = false\n"})
+    assert run("scan").code == 0
+    assert run("scan", env={"SLOPGUARD_POLICY": home / "policy.toml"}).code == 1
+
+
+def test_a_wheel_is_read_where_the_index_serves_no_metadata_file(index):
+    plant(index)
+    index.handler = lambda request: Response(404) if request.path.endswith(".metadata") else None
+    assert blocked(slopguard.check("app", transitive=True)) == {SQUAT}
+    assert index.downloads("elmroot")[-1].headers["Range"]
+
+
+def test_an_sdist_that_must_be_built_is_not_checked(index, run, tmp_path):
+    old(index, "app", requires=["elmroot"])
+    old(index, "elmroot", marker=tmp_path / "ran", requires=["oakleaf"])
+    old(index, "oakleaf")
+
+    result = run("check", "app", "--transitive", "--format", "json")
+
+    (problem,) = result.json["problems"]
+    assert result.json["verdict"] == "unverified"
+    assert "(app -> elmroot)" in problem["message"]
+    assert "without building" in problem["message"]
+    assert result.package("oakleaf")["chains"] == [["app", "elmroot", "oakleaf"]]
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "verdict"), [("Summary", "warn"), ("Requires-Dist", "unverified")]
+)
+def test_an_sdist_is_believed_only_where_its_metadata_is_static(
+    index, monkeypatch, dynamic, verdict
+):
+    file = old(index, "app", sdist=True, requires=["elmroot"], fields={"Dynamic": dynamic})
+    old(index, "elmroot")
+    with monkeypatch.context() as patch:
+        metadata = file.distribution.metadata.replace(b"Version: 2.1", b"Version: 2.2")
+        patch.setattr(type(file.distribution), "metadata", metadata)
+        assert file.data
+    report = slopguard.check("app", transitive=True)
+    assert (report.verdict, names(report)) == (verdict, {"app", "elmroot"})
+
+
+def test_releases_are_chosen_as_a_guarded_install_would(index):
+    old(index, "app", "1.0")
+    old(index, "app", "2.0", requires_python=">=3.12")
+    old(index, "app", "3.0", yanked=True)
+    old(index, "app", "4.0", age_days=1)
+    old(index, "app", "5.0rc1")
+    assert versions("app") == {"app": "2.0"}
+    assert versions("app", python="3.11") == {"app": "1.0"}
+    assert versions("app==3.0") == {"app": "3.0"}
+    assert versions("app>3,<5") == {"app": "4.0"}
+    assert versions("app>=1.0rc1") == {"app": "5.0rc1"}
+
+
+def test_a_wheel_for_another_platform_is_passed_over(index, monkeypatch):
+    old(index, "app", "1.0")
+    kind = type(old(index, "app", "2.0").distribution)
+    tags = {"1.0": "py3-none-any", "2.0": "cp312-cp312-plan9_mips"}
+    named = property(lambda self: f"app-{self.version}-{tags[self.version]}.whl")
+    monkeypatch.setattr(kind, "filename", named)
+    assert versions("app") == {"app": "1.0"}
+
+
+def test_extras_markers_and_backtracking(index):
+    requires = ["oakleaf; extra == 'fast'", "ashbark; python_version < '3.10'"]
+    old(index, "app", "1.0", requires=[*requires, "elmroot<2"], extras=["fast"])
+    old(index, "app", "2.0", requires=[*requires, "elmroot>=2"], extras=["fast"])
+    for name, version in (
+        ("elmroot", "1.0"),
+        ("elmroot", "2.0"),
+        ("oakleaf", "1"),
+        ("ashbark", "1"),
+    ):
+        old(index, name, version)
+    assert versions("app") == {"app": "2.0", "elmroot": "2.0"}
+    assert versions("app[fast]", "elmroot<2", python="3.9") == {
+        "app": "1.0",
+        "elmroot": "1.0",
+        "oakleaf": "1",
+        "ashbark": "1",
+    }
+
+
+@pytest.mark.parametrize("line", [SQUAT, f"{SQUAT}>=9"])
+def test_backtracking_does_not_hide_a_squat(index, line):
+    old(index, "app", "1.0")
+    old(index, "app", "2.0", requires=[line, "elmroot>=9"])
+    old(index, "elmroot")
+    index.add(SQUAT, age_days=2)
+    report = slopguard.check("app", transitive=True)
+    assert blocked(report) == {SQUAT}
+    assert not index.downloads(SQUAT)
+
+
+def test_the_release_that_is_resolved_is_the_one_judged(index):
+    old(index, "app", requires=["elmroot<2"])
+    old(index, "elmroot", "1.0")
+    old(index, "elmroot", "2.0")
+    write({"slopguard.toml": 'deny = [{name = "elmroot", versions = "==1.0"}]\n'})
+    assert blocked(slopguard.check(["app", "elmroot"], transitive=True)) == {"elmroot"}
+    assert not [each for each in index.downloads("elmroot") if "1.0" in each.path]
+
+
+def test_constraints_choose_the_release_and_install_nothing(index):
+    old(index, "app", "1.0")
+    old(index, "app", "2.0", requires=[SQUAT])
+    old(index, "elmroot", requires=[SQUAT])
+    write({"requirements.txt": "-c constraints.txt\napp\n", "constraints.txt": "app<2\nelmroot\n"})
+    assert names(scan()) == {"app", "elmroot"}
+
+
+def test_a_conflict_is_not_checked_and_what_was_met_is_judged(index):
+    old(index, "app", requires=["elmroot>=2", SQUAT])
+    old(index, "elmroot", "1.0")
+    old(index, "elmroot", "2.0")
+    write({"requirements.txt": "app\nelmroot<2\n"})
+    report = scan()
+    assert "app 1.0 requires elmroot>=2" in messages(report)
+    assert blocked(report) == {SQUAT}
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "said"),
+    [(provider, "MOST_PROJECTS", "1 projects"), (resolution, "MOST_ROUNDS", "1 rounds")],
+)
+def test_passing_a_limit_is_not_checked(index, monkeypatch, module, limit, said):
+    old(index, "app", requires=["elmroot"])
+    old(index, "elmroot")
+    monkeypatch.setattr(module, limit, 1)
+    report = slopguard.check("app", transitive=True)
+    assert report.verdict == "unverified"
+    assert f"the limit of {said}" in messages(report)
+
+
+def test_running_out_of_time_is_not_checked(index, monkeypatch):
+    old(index, "app")
+    monkeypatch.setattr(resolution, "TIMEOUTS_ALLOWED", 0)
+    assert "`timeout` setting" in messages(slopguard.check("app", transitive=True))
+
+
+def test_independent_sets_do_not_fail_each_other(index):
+    old(index, "elmroot", "1.0", requires=["oakleaf"])
+    old(index, "elmroot", "2.0", requires=["ashbark"])
+    old(index, "oakleaf")
+    old(index, "ashbark")
+    extras = 'a = ["elmroot<2"]\nb = ["elmroot>=2"]\n'
+    for files in (
+        {"x/one/requirements.txt": "elmroot<2\n", "x/two/requirements.txt": "elmroot>=2\n"},
+        {"y/pyproject.toml": f"[project.optional-dependencies]\n{extras}"},
+        {"z/setup.cfg": "[options.extras_require]\na = elmroot<2\nb = elmroot>=2\n"},
+    ):
+        write(files)
+        report = scan(paths=next(iter(files))[0])
+        assert (names(report), report.problems) == ({"elmroot", "oakleaf", "ashbark"}, ())
+
+
+def test_the_projects_python_is_used_and_named(index, monkeypatch, home):
+    old(index, "app", requires=[f"py3{n}-dep; python_version == '3.{n}'" for n in (8, 9, 13)])
+    write({"requirements.txt": "app\n"})
+    (home / "pyvenv.cfg").write_text("version = 3.8.10\n")
+    monkeypatch.setenv("VIRTUAL_ENV", str(home))
+    for files, minor, origin in (
+        ({}, 8, "3.8.10 (the active environment)"),
+        ({"pyproject.toml": '[project]\nrequires-python = ">=3.9"\n'}, 9, "3.9 (the lowest"),
+        ({".python-version": "\ufeff3.13\r\n"}, 13, "3.13 (.python-version)"),
+    ):
+        write(files)
+        report = scan()
+        assert names(report) == {"app", f"py3{minor}-dep"}
+        assert origin in " ".join(report.notes)
+
+
+UV_LOCK = 'version = 1\n[[package]]\nname = "app"\nversion = "1.0"\nsource = {{registry = "{}"}}\n'
+PYPROJECT = '[project]\nname = "ours"\ndependencies = ["app"]\n'
+COMPILED = "app==1.0\n    # via -r requirements.in\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": PYPROJECT, "uv.lock": UV_LOCK},
+        {"requirements.in": "app\n", "requirements.txt": COMPILED},
+    ],
+    ids=["uv", "pip-compile"],
+)
+def test_a_lock_is_the_answer_for_what_it_holds(index, files):
+    plant(index)
+    old(index, "oakleaf", requires=["ashbark"])
+    write({name: text.format(index.url) for name, text in files.items()})
+    assert names(scan()) == {"app"}
+    assert not index.downloads("app")
+
+    manifest = next(iter(files))
+    write(
+        {
+            manifest: files[manifest]
+            .replace('"app"', '"app", "oakleaf"')
+            .replace("p\n", "p\noakleaf\n")
+        }
+    )
+    assert names(scan()) == {"app", "oakleaf", "ashbark"}
+
+
+def test_an_address_in_metadata_is_never_contacted(index, make_index):
+    other = make_index()
+    old(index, "app", requires=[f"elmroot @ {other.base}/elmroot.zip"])
+    report = slopguard.check("app", transitive=True)
+    assert "never contacted" in messages(report)
+    assert not other.requests
+
+
+def test_a_private_index_is_read_and_its_names_stay_private(index, make_index, home):
+    private = make_index(json_api=False)
+    private.add("acme-app", requires=["acme-core"])
+    private.add("acme-core", requires=[SQUAT])
+    index.add(SQUAT, age_days=2)
+    settings = f'trusted-indexes = ["{private.url}"]\nprivate = ["acme-*"]\n'
+    write({home / "slopguard/slopguard.toml": settings})
+    report = slopguard.check("acme-app", transitive=True)
+    assert (blocked(report), report.problems) == ({SQUAT}, ())
+    assert not index.asked() & {"acme-app", "acme-core"}
+
+
+def test_trust_follows_the_chain(index):
+    index.add_established("flask")
+    index.add("flask", "2.0", age_days=30, requires=["elmroot"])
+    index.add("elmroot", age_days=40, requires=["oakleaf"])
+    old(index, "oakleaf")
+    assert blocked(slopguard.check("elmroot")) == {"elmroot"}
+    report = slopguard.check("flask", transitive=True)
+    assert (blocked(report), names(report)) == (set(), {"flask", "elmroot", "oakleaf"})
+
+
+def test_the_parents_comment_does_not_quiet_a_dependency_but_an_approval_does(index):
+    plant(index, requires=["oakleaf"])
+    old(index, "oakleaf")
+    write({"requirements.txt": "app  # slopguard: ignore\n"})
+    assert blocked(scan()) == {SQUAT}
+
+    write({"slopguard.toml": f'[[allow]]\nname = "{SQUAT}"\nreason = "ours"\n'})
+    report = scan()
+    assert not blocked(report)
+    assert "oakleaf" in names(report)
+
+
+def test_a_baseline_accepts_a_dependency(index, run):
+    plant(index)
+    write({"requirements.txt": "app\n"})
+    assert run("scan", "--transitive", "--write-baseline", "--baseline", "known.json").code == 0
+    assert SQUAT in Path("known.json").read_text()
+
+
+def test_since_reports_what_the_new_lines_pull_in(index, run):
+    plant(index)
+    old(index, "oakleaf", requires=["ashbark"])
+    write({"requirements.txt": "app\n"})
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Start")
+    write({"requirements.txt": "app\noakleaf\n"})
+    result = run("scan", "--transitive", "--since", "HEAD", "--format", "json")
+    assert {each["name"] for each in result.json["packages"]} == {"oakleaf", "ashbark"}
+
+
+def test_fix_leaves_the_parent_alone(index, run):
+    old(index, "app", requires=["reqeusts"])
+    index.add_established("requests")
+    write({"requirements.txt": "app\n", "slopguard.toml": "transitive = true\n"})
+    assert blocked(slopguard.scan()) == {"reqeusts"}
+    run("fix", "--yes")
+    assert Path("requirements.txt").read_text() == "app\n"
+
+
+def test_a_dependency_declares_no_import(index):
+    old(index, "app", requires=["elmroot"])
+    old(index, "elmroot", modules=["zelkovia"])
+    write({"requirements.txt": "app\n", "main.py": "import zelkovia\n"})
+    with_it = {package.name: package.findings for package in scan().packages}
+    without = {package.name: package.findings for package in slopguard.scan().packages}
+    assert with_it["zelkovia"] == without["zelkovia"] != ()
+
+
+def test_a_line_that_git_shows_to_be_a_squat_is_not_fetched(index):
+    index.add("app", age_days=200, owners=["one", "two"])
+    index.add("oakleaf", age_days=200, owners=["one", "two"])
+    index.add("oakleaf", "2.0", age_days=100)
+    old(index, "elmroot", requires=["oakleaf"])
+    write({"requirements.txt": "app\nelmroot\n"})
+    git("init", "-q")
+    git("add", ".")
+    dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
+    git("commit", "-qm", "Start", env=dates)
+
+    # The date of the parent's line says nothing of when its dependency was first wanted.
+    assert blocked(scan()) == {"app"}
+    assert not index.downloads("app")
+
+
+def test_a_line_is_shown_once_for_two_of_its_releases(index):
+    old(index, "app", requires=["elmroot<2"])
+    old(index, "elmroot", "1.0")
+    old(index, "elmroot", "2.0")
+    report = slopguard.check(["app", "elmroot"], transitive=True)
+    (package,) = (each for each in report.packages if each.name == "elmroot")
+    assert [len(each.locations) for each in (package, *package.findings)] == [1, 1]
+
+
+def test_watch_resolves_too(index, run):
+    plant(index)
+    write({"repo/requirements.txt": "app\n", "repo/slopguard.toml": "transitive = true\n"})
+    result = run("watch", "repo", "--format", "json")
+    assert result.package(SQUAT)["verdict"] == "block"
