@@ -8,6 +8,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 OLD_PIP := 23.2.1
 DJANGO_VERSION := 5.2.20
 DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
+REMOVALS := $(VENV)/.removals-first $(VENV)/.removals-later
 
 .PHONY: run test fuzz lint bench tools
 .NOTPARALLEL:
@@ -16,7 +17,7 @@ DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
 run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
-test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.devpi
+test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.devpi $(REMOVALS)
 	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 # The property tests, FUZZ times as long and from a fresh seed; FUZZ_SEED repeats a run.
@@ -66,7 +67,7 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(PIP) install --group dev --editable '.[server]'
+	$(PIP) install --group dev --editable '.[deep,server]'
 	touch $@
 
 $(VENV)/.installers: $(VENV)/.runtime
@@ -77,6 +78,12 @@ $(VENV)/.installers: $(VENV)/.runtime
 $(VENV)/.devpi: $(VENV)/.runtime
 	test -x $(VENV)/devpi/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/devpi
 	$(PIP) --python $(VENV)/devpi/bin/python install --group mirrors
+	touch $@
+
+$(VENV)/.removals-%: $(VENV)/.runtime
+	rm -rf $(VENV)/removals-$*
+	$(PIP) install --target $(VENV)/removals-$* --group removals-$* --only-binary :all: \
+	    --no-compile --no-warn-conflicts
 	touch $@
 
 # A large tree for the benchmarks to scan. It is not installed.

@@ -2,21 +2,14 @@
 
 import json
 import platform
-import re
 import subprocess
 import sys
 import time
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
-from email import message_from_bytes
-from pathlib import Path
 
 from benchmarks._harness import Figure
-from tests.support import pages
+from benchmarks._wheels import download, serve
 from tests.support.distributions import normalise
 
-WHEELS = Path(sys.prefix, "transitive")
 SETS = [
     "requests[socks] urllib3<2",
     "django[argon2] djangorestframework",
@@ -45,68 +38,30 @@ BACKTRACKING = {
 }
 
 
-class RealWheel:
-    """As much of a Distribution as the index serves."""
-
-    is_sdist = False
-
-    def __init__(self, path):
-        self.filename, self.build = path.name, path.read_bytes
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-            self.metadata = archive.read(
-                next(each for each in names if re.fullmatch(r"[^/]+\.dist-info/METADATA", each))
-            )
-        headers = message_from_bytes(self.metadata)
-        self.name, self.version = headers["Name"], headers["Version"]
-        self.requires = headers.get_all("Requires-Dist", [])
-        self.extras = headers.get_all("Provides-Extra", [])
-        self.requires_python = headers["Requires-Python"]
-        self.fields = {}
-
-
-def download():
-    """Once, with pip and its own settings. Nothing is installed."""
-    wanted = [*SETS, *(each for older in BACKTRACKING.values() for each in older)]
-    record = WHEELS / "downloaded"
-    if record.exists() and record.read_text() == repr(wanted):
-        return
-
-    def fetch(number):
-        pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", "download"]
-        options = ["--only-binary", ":all:", "--dest", WHEELS / str(number)]
-        subprocess.run([*pip, *options, *wanted[number].split()], check=True)
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fetch, range(len(wanted))))
-    record.write_text(repr(wanted))
-
-
-def serve(index):
-    uploaded = datetime.now(UTC) - timedelta(days=400)
-    for path in {path.name: path for path in WHEELS.glob("*/*.whl")}.values():
-        wheel = RealWheel(path)
-        index.add_empty(wheel.name).files.append(pages.File(wheel, uploaded, index.base))
-
-
 RESOLVE = """\
 import json, sys
+from slopguard.core.resolution import Python
+from slopguard.engine.transitive.releases import Releases
+from slopguard.engine.transitive.resolution import resolve
+from slopguard.engine.transitive.target import Target
 from slopguard.evidence.settings import load_settings
 from slopguard.readers.manifests.requirements import read_arguments
 from slopguard.session import Session
-from slopguard.session.resolving import releases_for
+
+def versions(line):
+    wanted = read_arguments(line.split()).mentions
+    releases = Releases(session.judge, wanted, own=())
+    found = resolve(wanted, Target(Python(sys.argv[1])), releases, session.settings)
+    return {name: each.version for name, each in found.chosen.items() if not found.failure}
 
 with Session(load_settings()) as session:
-    print(json.dumps([
-        releases_for(session, read_arguments(each.split()).mentions, sys.argv[1]).versions
-        for each in sys.argv[2:]
-    ]))
+    print(json.dumps(list(map(versions, sys.argv[2:]))))
 """
 
 
 def run(bench):
-    download()
-    serve(bench.index)
+    wanted = [*SETS, *(each for older in BACKTRACKING.values() for each in older)]
+    serve(bench.index, [path for each in wanted for path in download(each.split())])
     python, sets = platform.python_version(), [*SETS, *BACKTRACKING]
     bench.write({".python-version": python})
     del bench.environment["UV_OFFLINE"]  # It is given the index on loopback, and no other.

@@ -15,6 +15,7 @@ _CLOSING = {
     "": "Tell the user.",
 }
 _NOBODY_TO_ASK = "Denied, because a person must decide this and the hook cannot ask one here."
+CALLS_UNCHECKED = "The calls that this edit adds could not be checked."
 _MOST_SENTENCES = 6
 
 
@@ -63,6 +64,8 @@ def _shaped(event: Event, decision: str, reason: str) -> dict[str, object]:
     flat: dict[str, object] = {"additionalContext": reason}
     if decision:
         flat = {"permissionDecision": decision, "permissionDecisionReason": reason}
+    if decision == "ask" and event.agent == "claude":  # The reason is shown to the user alone.
+        flat["additionalContext"] = reason
     nested: dict[str, object] = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **flat}}
     if event.agent == "copilot":
         return flat | nested if event.reads_nested else flat

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard.agents.answers import HOLD, NOTE, Ruling
-from slopguard.agents.reasons import add_report
+from slopguard.agents.reasons import add_report, add_symbols
 from slopguard.collect.installs.call import NOWHERE, Call
 from slopguard.collect.installs.request import Request
 from slopguard.collect.installs.requested import requested
@@ -25,6 +25,10 @@ from slopguard.evidence.recording import Recorder
 from slopguard.evidence.settings import settings_for
 from slopguard.store.catalogue import catalogue
 from slopguard.store.root import find_root
+
+if TYPE_CHECKING:
+    from slopguard.collect.changes.additions import Edit
+    from slopguard.session import Session
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
 _LAST_COPY = "The team server gave no policy just now, so the last copy of it was used."
@@ -116,11 +120,9 @@ def judge_install(
 
 
 def judge_edit(
-    path: Path, draft: Draft, agent_folder: Path, ends: float, ruling: Ruling, recorder: Recorder
+    edit: "Edit", agent_folder: Path, ends: float, ruling: Ruling, recorder: Recorder
 ) -> Doubt | None:
-    from slopguard.collect.changes.additions import Edit
-
-    edit = Edit(path, draft)
+    path = edit.path
     if not edit.may_add():
         return None
     try:
@@ -137,12 +139,39 @@ def judge_edit(
     return None
 
 
+def edit_of(path: Path, draft: Draft) -> "Edit":
+    from slopguard.collect.changes.additions import Edit
+
+    return Edit(path, draft)
+
+
+def deep_settings(edit: "Edit", agent_folder: Path) -> Settings | None:
+    """None unless the edit's calls are to be checked."""
+    if edit.may_add_calls():
+        with suppress(UsageError):  # They are reported once an edit adds a package.
+            settings = _settings(agent_folder, edit.path.parent)
+            return settings if settings.deep else None
+    return None
+
+
+def judge_calls(edit: "Edit", settings: Settings, ends: float, ruling: Ruling) -> None:
+    """Calls that cannot be checked in time hold no edit up."""
+    with _session(settings, ends) as session:
+        add_symbols(ruling, session.check(edit.added_calls(settings)))
+
+
 def look_up_seconds(ends: float) -> float:
     return max(0.05, (ends - time.monotonic()) * _SHARE_FOR_LOOK_UPS)
 
 
 def within(settings: Settings, ends: float) -> Settings:
     return replace(settings, deadline=time.monotonic() + look_up_seconds(ends))
+
+
+def _session(settings: Settings, ends: float, *, installing: bool = False) -> "Session":
+    from slopguard.session import Session  # Most edits add nothing, and never get this far.
+
+    return Session(within(settings, ends), installing=installing)
 
 
 def _judge(
@@ -154,11 +183,9 @@ def _judge(
     *,
     installing: bool,
 ) -> Report:
-    from slopguard.session import Session  # Most edits add nothing, and never get this far.
-
     # That rule is applied afterwards, and only to what is new to the repository.
     settings = replace(settings, levels={**settings.levels, "unproven": None})
-    with Session(within(settings, ends)) as session:
+    with _session(settings, ends) as session:
         remote = (i for i in set(inventory.indexes) if "$" in i or "://" in i.removeprefix("file:"))
         if not all(map(session.indexes.knows, remote)):
             ruling.add(HOLD, _UNTRUSTED)
@@ -166,7 +193,7 @@ def _judge(
     # The cache will do for a denial. An unranked name gets through only on the gate's fresher look.
     unranked = (each for each in inventory.mentions if catalogue().rank(each.name) is None)
     if installing and result.report.verdict is not Level.BLOCK and any(unranked):
-        with Session(within(settings, ends), installing=True) as session:
+        with _session(settings, ends, installing=True) as session:
             result = session.check_in_full(inventory)
     add_report(ruling, report := result.report)
     if settings.floor.stale:

@@ -12,7 +12,7 @@ from slopguard.core.model import Level, Package, is_guess
 from slopguard.core.stdlib import is_stdlib
 from slopguard.evidence.names.search import search
 from slopguard.evidence.settings import load_settings
-from slopguard.session import Session, scanning
+from slopguard.session import Session, describing, scanning
 from slopguard.store.catalogue import catalogue
 
 _MOST_FOUND = 8
@@ -23,11 +23,7 @@ ImportKind = Literal["standard-library", "local", "namespace", "project", "guess
 
 def resolve_import(name: str) -> dict[str, Any]:
     module = name.strip()
-    parts = module.split(".")
-    if len(module) > _LONGEST_MODULE or not all(
-        part.isidentifier() and not keyword.iskeyword(part) for part in parts
-    ):
-        raise UsageError("expected a module's name, such as cv2 or google.cloud.storage")
+    parts = _parts_of(module, "a module's name, such as cv2 or google.cloud.storage")
     found: dict[str, Any] = {
         "module": module,
         "kind": "standard-library",
@@ -36,7 +32,7 @@ def resolve_import(name: str) -> dict[str, Any]:
     }
     if is_stdlib(parts[0]):
         return found
-    settings = load_settings()
+    settings = replace(load_settings(), deep=False, transitive=False)
     inventory = take_inventory(["-"], settings, stdin=f"import {module}\n".encode())
     if not inventory.mentions:
         found["kind"] = "namespace" if catalogue().is_namespace(module) else "local"
@@ -51,6 +47,19 @@ def resolve_import(name: str) -> dict[str, Any]:
         found["kind"] = "guess" if is_guess(inventory.mentions[0]) else "project"
         found["project"] = _candidate(package)
     return found
+
+
+def describe(symbol: str) -> dict[str, Any]:
+    parts = _parts_of(symbol.strip(), "a dotted name, such as pandas.DataFrame.to_csv")
+    return describing.describe(parts, load_settings())
+
+
+def _parts_of(dotted: str, expected: str) -> list[str]:
+    parts = dotted.split(".")
+    is_name = all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
+    if len(dotted) > _LONGEST_MODULE or not is_name:
+        raise UsageError(f"expected {expected}")
+    return parts
 
 
 def find_package(query: str) -> dict[str, Any]:

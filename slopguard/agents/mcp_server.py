@@ -90,6 +90,17 @@ class Found(BaseModel):
     projects: list[Candidate]
 
 
+class Description(BaseModel):
+    symbol: str
+    project: str
+    version: str
+    found: bool = Field(description="If false, it is missing, or is made only at run time.")
+    described: str = Field(description="The symbol, or the longest part of it that was found.")
+    signatures: list[str] = Field(description="Parameters by name; `=...` marks an optional one.")
+    members: list[str]
+    remark: str = Field(description="What to use in place of a name that was removed.")
+
+
 def check_packages(
     requirements: Annotated[list[str], Field(description='As for pip: "requests>=2".')],
 ) -> Report:
@@ -101,7 +112,7 @@ def check_packages(
 def scan_code(
     text: Annotated[str, Field(description="Python, requirements, commands or a whole answer.")],
     deep: Annotated[
-        bool, Field(description="Also check that the submodules and names it uses exist.")
+        bool, Field(description="Also check that the modules, names and parameters it uses exist.")
     ] = False,
 ) -> Report:
     """Check every package that a text imports, requires or installs. Nothing in it is run."""
@@ -121,11 +132,19 @@ def find_package(query: Annotated[str, Field(description="Words of a project's n
         return Found.model_validate(lookups.find_package(query))
 
 
+def describe(
+    symbol: Annotated[str, Field(description="A dotted name, such as pandas.DataFrame.to_csv.")],
+) -> Description:
+    """Give the real signature or members of a package's symbol, at this project's version."""
+    with _plain_errors():
+        return Description.model_validate(lookups.describe(symbol))
+
+
 def serve() -> None:
     server = MCPServer(
         "slopguard", version=__version__, instructions=_INSTRUCTIONS, log_level="WARNING"
     )
-    for tool in (check_packages, scan_code, resolve_import, find_package):
+    for tool in (check_packages, scan_code, resolve_import, find_package, describe):
         server.tool(annotations=_READ_ONLY)(tool)
     server.run()
 

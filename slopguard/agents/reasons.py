@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from slopguard.agents.answers import BLOCK, HOLD, WARN, Ruling
+from slopguard.agents.answers import BLOCK, CALLS_UNCHECKED, HOLD, NOTE, WARN, Ruling
 from slopguard.core.model import Level, Package, Report, is_valid_name
 from slopguard.core.rules import RULES
 
@@ -23,6 +23,16 @@ def add_report(ruling: Ruling, report: Report) -> None:
         else:
             sentence = "A requirement or a file is missing or unreadable, and was not checked."
         ruling.add(_LEVELS[problem.level], sentence)
+
+
+def add_symbols(ruling: Ruling, report: Report) -> None:
+    """These messages hold only identifiers: the wheel's, and those that the model wrote."""
+    for package in report.packages:
+        for finding in package.findings:
+            if finding.symbol and _is_plain(package.name):
+                ruling.add(_LEVELS[finding.level], f"{finding.message.rstrip('?')}.")
+    if report.deep and not report.deep.calls_checked:
+        ruling.add(NOTE, CALLS_UNCHECKED)
 
 
 def about(package: Package) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slopguard.agents.answers import BLOCK, HOLD, NOTE, WARN, Ruling
+from slopguard.agents.answers import BLOCK, CALLS_UNCHECKED, HOLD, NOTE, WARN, Ruling
 from slopguard.agents.edits import apply_tool
 from slopguard.agents.events import Event
 from slopguard.collect.tree.draft import Draft, locate, real
@@ -78,13 +78,18 @@ def _review_packages(
         yield found.joined(unjudged if any(step.is_install for step in steps) else Ruling())
         doubts += folders.judge_other_folders(unplaced, folder, environ, ends, found, recorder)
     yield found.joined(Ruling().add(NOTE, _UNREAD) if written else Ruling())
-    for path in written:
-        doubts.append(judging.judge_edit(path, draft, folder, ends, found, recorder))
+    edits = [judging.edit_of(path, draft) for path in written]
+    doubts += (judging.judge_edit(edit, folder, ends, found, recorder) for edit in edits)
     for doubt in filter(None, doubts):
         if found.level < BLOCK:
             yield found.joined(Ruling().add(WARN if doubt.only_warns else HOLD, _UNVOUCHED))
             from slopguard.agents.unproven import judge_unproven
 
             judge_unproven(doubt, environ, ends, found, recorder)
+    for edit in edits if found.level < BLOCK else ():
+        yield found
+        if settings := judging.deep_settings(edit, folder):
+            yield found.joined(Ruling().add(NOTE, CALLS_UNCHECKED))
+            judging.judge_calls(edit, settings, ends, found)
     yield found
     judging.save_events(recorder, ends)

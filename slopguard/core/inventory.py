@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from slopguard.core.code import Program
 from slopguard.core.model import Mention, Name, Problem
 from slopguard.core.resolution import RequirementSet
 
@@ -21,6 +22,8 @@ class Inventory:
     """Under `transitive`, the sets whose dependencies are judged too."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the report, on what was left out."""
+    programs: list[Program] = field(default_factory=list)
+    """Under `deep`: the code whose calls are checked."""
     incomplete: bool = False
     """A command installs more than its text tells."""
     is_of_files: bool = False

@@ -263,6 +263,8 @@ class Reading:
     """Patterns for folders, relative to this file's; one that starts with "!" excludes."""
     workspace_sources: tuple[Requirement, ...] = ()
     """The addresses and indexes that members inherit; the name "*" stands for all others."""
+    code: tuple[tuple[str, Location], ...] = ()
+    """Under `deep`: the lines of Python in any file but a .py one, and where each begins."""
 
 
 # What an index says
@@ -446,6 +448,12 @@ class Absence(NamedTuple):
     nearest: str | None = None
     home: str | None = None
     """Another module of the wheel, which has it."""
+    members: tuple[str, ...] = ()
+    """The module's own that are most like it."""
+    remark: str = ""
+    """From the table of removals."""
+    provider: Name | None = None
+    """A well-known project with a module of the same name, which has it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -458,6 +466,7 @@ class Coverage:
     """Of a project that is blocked or unverified, or whose wheel could not be fetched."""
     doubts: tuple[tuple[str, int], ...] = ()
     """The reasons for "cannot tell", with their counts, commonest first."""
+    calls_checked: bool = False
 
     @property
     def cannot_tell(self) -> int:
@@ -477,6 +486,8 @@ class Finding:
     locations: tuple[Location, ...] = ()
     """The mentions that it applies to."""
     change: Change | None = None
+    symbol: str = ""
+    """Under `deep`: what the project lacks, such as "pandas.DataFrame.append"."""
 
 
 @dataclass(frozen=True, slots=True)

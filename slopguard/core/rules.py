@@ -255,6 +255,14 @@ RULES = {
         advice="correct the import, or require a version or project that has the module",
         traits=Trait.DEEP,
     ),
+    "wrong-project": Rule(
+        Level.WARN,
+        None,
+        "Another project has a module of this name, and has what the code takes from it.",
+        for_models="has a module of that name, but not what the code takes from it",
+        advice="require the other project in place of this one; the two cannot share a place",
+        traits=Trait.DEEP | Trait.DECISIVE,
+    ),
     "unknown-name": Rule(
         Level.WARN,
         None,
@@ -262,6 +270,31 @@ RULES = {
         for_models="has no such name in that module",
         advice="correct the name, or require a version that has it; if it is made at run time,"
         " add `# slopguard: ignore[unknown-name]`",
+        traits=Trait.DEEP,
+    ),
+    "unknown-attribute": Rule(
+        Level.WARN,
+        None,
+        "The class has no such method or attribute.",
+        for_models="has no such method or attribute",
+        advice="use a member that this release has; if it is made at run time, add "
+        "`# slopguard: ignore[unknown-attribute]`",
+        traits=Trait.DEEP,
+    ),
+    "unknown-argument": Rule(
+        Level.WARN,
+        None,
+        "The callable takes no such keyword.",
+        for_models="takes no such keyword in that call",
+        advice="use a parameter from the signature, or require a version that has this one",
+        traits=Trait.DEEP,
+    ),
+    "argument-count": Rule(
+        Level.WARN,
+        None,
+        "The call has too many arguments, or too few.",
+        for_models="takes another number of arguments in that call",
+        advice="make the call fit the signature",
         traits=Trait.DEEP,
     ),
 }

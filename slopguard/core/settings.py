@@ -66,6 +66,8 @@ class BaselineEntry:
     organisation: str | None = None
     sources: tuple[str, ...] = ()
     """For `foreign-source`, the addresses that were accepted."""
+    symbols: tuple[str, ...] = ()
+    """For a rule of `deep`, the symbols that were accepted. With none, all are."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +132,7 @@ class Settings:
     transitive: bool = False
     """Resolve unlocked requirements, and judge what they pull in."""
     deep: bool = False
-    """Check modules and names against the wheels. Set by a flag alone."""
+    """Check modules, names and calls against the wheels."""
     timeout: float = 30.0
     """Seconds for one request, retries included, and for an index that answers none."""
     deadline: float | None = None

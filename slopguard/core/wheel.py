@@ -1,6 +1,6 @@
 """What the layers above the index may know of a wheel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 
@@ -24,6 +24,13 @@ class Wheel(Protocol):
         """Its files as installed, relative to site-packages, with `.dist-info` and `.pth`."""
 
     @property
+    def sizes(self) -> Mapping[str, int]: ...
+
+    @property
+    def key(self) -> str:
+        """A digest of the file and of its index, fit to be a folder's name."""
+
+    @property
     def is_platform(self) -> bool:
         """The release's other wheels may hold other files."""
 
@@ -31,8 +38,11 @@ class Wheel(Protocol):
     def import_names(self) -> tuple[str, ...] | None:
         """Its `Import-Name` fields (PEP 794); None without any."""
 
-    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
-        """Those of the paths that it has. Ask for many at once. Raises WheelError."""
+    def read(self, paths: Iterable[str], *, keep: bool = True) -> dict[str, bytes]:
+        """Those of the paths that it has. Ask for many at once. Raises WheelError.
+
+        Without `keep`, the caller stores them itself, and the cache does not.
+        """
 
 
 class NoWheelError(WheelError):

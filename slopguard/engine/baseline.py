@@ -93,8 +93,16 @@ class Baseline:
                     addresses = set(Sources(case.mentions).of(name, [finding]))
                     addresses.update(entries[key].sources if key in entries else ())
                     entry = BaselineEntry(*key, finding.level, sources=tuple(sorted(addresses)))
+                    entry = replace(entry, symbols=_symbols(finding, entries.get(key)))
                     entries[key] = _tied(entry, _answer(case))
         return Baseline(entries.values())
+
+
+def _symbols(finding: Finding, earlier: BaselineEntry | None) -> tuple[str, ...]:
+    """An entry without any accepts them all, and only the scan of a whole project narrows it."""
+    if not finding.symbol or (earlier and not earlier.symbols):
+        return ()
+    return tuple(sorted({finding.symbol, *(earlier.symbols if earlier else ())}))
 
 
 def _may_be_accepted(finding: Finding) -> bool:
@@ -105,6 +113,7 @@ def _accepts(entries: Sequence[BaselineEntry], case: Case, finding: Finding) -> 
     return _may_be_accepted(finding) and any(
         entry.rule in (finding.rule, EARLIER_STAGE.get(finding.rule))
         and finding.level.severity <= entry.level.severity
+        and (not entry.symbols or finding.symbol in entry.symbols)
         and set(Sources(case.mentions).of(entry.name, [finding])).issubset(entry.sources)
         for entry in entries
     )

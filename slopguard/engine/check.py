@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
-    Coverage,
     Mention,
     Name,
     Package,
     Report,
     Use,
-    declarations_among,
     is_guess,
     reasons_in,
 )
@@ -23,7 +21,6 @@ from slopguard.core.versions import pinned_version
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.locks import with_locked_versions
 from slopguard.engine.reporting import report_of
-from slopguard.engine.rules.contents import contents
 from slopguard.engine.wheels import Wheels
 
 
@@ -49,7 +46,9 @@ def check(inventory: Inventory, judge: Judge) -> Result:
     else:
         judged = judge_names(inventory, judge)
     coverage = None
-    if judge.settings.deep:
+    if inventory.programs:
+        from slopguard.engine.contents import examine_contents
+
         coverage, notes = examine_contents(inventory, judged, judge)
         inventory = replace(inventory, notes=[*notes, *inventory.notes])
     note_approvals_used(judged, judge)
@@ -86,33 +85,13 @@ def judge_with_dependencies(
 
     found = Dependencies(inventory, judge)
     judged = judge_names(replace(inventory, mentions=inventory.mentions + found.mentions), judge)
-    problems = inventory.problems + found.problems(judged)
-    return replace(inventory, problems=problems, notes=found.notes + inventory.notes), judged
-
-
-def examine_contents(
-    inventory: Inventory, judged: dict[Name, Judged], judge: Judge
-) -> tuple[Coverage, list[str]]:
-    """Add to `judged` what the wheels prove absent. Returns the counts, and notes."""
-    from slopguard.evidence.contents.examination import Examiner
-
-    run = [*_without_uses(inventory.mentions), *inventory.context]
-    wheels = Wheels(judge, run, inventory.own)
-    examiner = Examiner(
-        lambda mentions: wheels.wheels_for(mentions, judge.settings.timeout),
-        declarations_among(run),
+    completed = replace(
+        inventory,
+        context=inventory.context + found.mentions,  # `deep` then reads the resolved releases.
+        problems=inventory.problems + found.problems(judged),
+        notes=found.notes + inventory.notes,
     )
-    found = examiner.examine([each for each in inventory.mentions if isinstance(each, Use)])
-    flagged = group_by_name([*found.absences, *found.faults], run)
-    # Under --since, only the use may be new, and the project's other findings are not.
-    unreported = {name: group for name, group in flagged.items() if name not in judged}
-    cases = judge.cases(unreported, inventory.own)
-    for name, group in flagged.items():
-        case, raised = judged[name][:2] if name in judged else (cases[name], [])
-        case = replace(case, mentions=tuple(dict.fromkeys((*group, *case.mentions))))
-        raised = [*raised, *contents(name, found.absences, found.faults)]
-        judged[name] = Judged(case, raised, judge.policy.decide(case, raised))
-    return found.coverage, list(found.notes)
+    return completed, judged
 
 
 def note_approvals_used(judged: Mapping[Name, Judged], judge: Judge) -> None:

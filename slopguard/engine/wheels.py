@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from pathlib import PurePath
 
 from slopguard.core.model import Level, Mention, Name, Outcome, is_guess, requirements_among
@@ -28,9 +29,13 @@ class Wheels:
         groups = {r.name: undeclared.get(r.name) or self._mentions[r.name] for r in mentions}
         judged = self._judge.names(groups, self._known, self._own)
         plans: dict[tuple[Name, str], WheelRequest | WheelError] = {}
+        by_request: dict[Mention, WheelRequest | WheelError] = {}
         for each in mentions:
             if (key := (each.name, each.location.path)) not in plans:
-                plans[key] = self._plan(_governing(each, groups[each.name]), judged[each.name])
+                request = _governing(each, groups[each.name])
+                if request not in by_request:
+                    by_request[request] = self._plan(request, judged[each.name])
+                plans[key] = by_request[request]
         wanted = {plan for plan in plans.values() if isinstance(plan, WheelRequest)}
         found = self._evidence.wheels(wanted, seconds)
         results = {key: found[p] if isinstance(p, WheelRequest) else p for key, p in plans.items()}
@@ -73,15 +78,23 @@ def _highest(offers: Sequence[WheelRequest]) -> WheelRequest:
     return max(offers, key=lambda each: Version(each.release.version))
 
 
+@lru_cache(maxsize=4096)
+def _folders_above(path: str) -> frozenset[str]:
+    return frozenset(map(str, PurePath(path).parents))
+
+
 def _governing(mention: Mention, candidates: Sequence[Mention]) -> Mention:
     """The file's own declaration, else a pin or lock above it, else the nearest."""
-    here = PurePath(mention.location.path)
+    if len(candidates) == 1:
+        return candidates[0]
+    here = mention.location.path
+    above = _folders_above(here)
 
     def nearness(candidate: Mention) -> tuple[int, ...]:
-        there = PurePath(candidate.location.path)
+        there = candidate.location.path
         exact = bool(candidate.url or pinned_version(candidate.specifier))
-        shared = len(set(here.parents).intersection(there.parents))
-        is_above = there.parent in here.parents
+        shared = len(above & _folders_above(there))
+        is_above = _folders_above(there) <= above
         is_manifest = candidate.location.kind != "command"
         return (
             there == here,

@@ -22,6 +22,7 @@ from slopguard.readers.limits import (
     TOO_MANY_INDEXES,
     OverLimit,
 )
+from slopguard.readers.python.code import code_lines
 from slopguard.readers.source import Source
 
 _REQUIREMENTS_NAMES = (
@@ -137,7 +138,7 @@ def read_text(
 ) -> Reading:
     """As `read`, for text that is already decoded. With no format, the text itself decides."""
     source = Source(path, text)
-    source.wants_stdlib = stdlib or deep or format != "python"
+    source.wants_stdlib = stdlib or format != "python"
     try:
         return _read(source, format, environ, deep)
     except OverLimit as limit:
@@ -163,6 +164,8 @@ def _read(source: Source, format: str | None, environ: Mapping[str, str], deep: 
         from slopguard.readers.python.uses import with_uses
 
         source.imports = with_uses(source.imports, source.python)
+        if not source.path.endswith(".py"):
+            source.code = tuple(code_lines(source.python))
     if is_manifest(format) and _JINJA.search(source.text):
         again = partial(reader_for(format).read, environ=environ)
         return reread(source, again, by_line=format == "requirements") or _finish(source)

@@ -46,6 +46,7 @@ class Source:
         self.conda_packages: list[Name] = []
         self.workspace_members: list[str] = []
         self.workspace_sources: list[Requirement] = []
+        self.code: tuple[tuple[str, Location], ...] = ()
         self.is_python = False
         self.wants_stdlib = True
         self.python_parts: list[Source] = []
@@ -136,4 +137,5 @@ class Source:
             conda_packages=tuple(dict.fromkeys(self.conda_packages)),
             workspace_members=tuple(self.workspace_members),
             workspace_sources=tuple(self.workspace_sources),
+            code=self.code,
         )

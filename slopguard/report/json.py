@@ -64,6 +64,7 @@ def write_json(report: Report, stream: TextIO, *, verbose: bool = False) -> None
             "cannot_tell": deep.cannot_tell,
             "unchecked": deep.unchecked,
             "reasons": dict(deep.doubts),
+            "calls_checked": deep.calls_checked,
         }
     if report.not_judged is not None:
         document["summary"]["not_judged"] = dict(report.not_judged)
@@ -132,6 +133,7 @@ def _findings(findings: Iterable[Finding]) -> list[dict[str, Any]]:
             "rule": f.rule,
             "level": f.level,
             "message": f.message,
+            **({"symbol": f.symbol} if f.symbol else {}),
             **({"change": f.change} if f.change else {}),
             "locations": _locations(f.locations),
         }

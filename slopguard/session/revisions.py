@@ -139,6 +139,7 @@ def _under_policy(
             found,
             mentions=found.mentions + more.mentions,
             problems=found.problems + more.problems,
+            programs=found.programs + more.programs,
             files=found.files | more.files,
         )
     found = comments.with_earlier_comments(found, trusted)

@@ -23,7 +23,8 @@ _entry = values.table_of(
     {key: schema.APPROVAL_KEYS[key] for key in ("absent", "first-upload", "owners", "organisation")}
     # Any text: an import may have a name that no project can, and a later release more rules.
     | {"name": lambda word: normalise(values.text(word)), "rule": values.text}
-    | {"level": lambda word: Level(_level(word)), "sources": values.list_of(values.text)},
+    | {"level": lambda word: Level(_level(word)), "sources": values.list_of(values.text)}
+    | {"symbols": values.list_of(values.text)},
     required=("name", "rule", "level"),
 )
 _document = values.table_of(
@@ -83,6 +84,7 @@ def _line(entry: BaselineEntry) -> str:
         "owners": entry.owners,
         "organisation": entry.organisation,
         "sources": entry.sources or None,
+        "symbols": entry.symbols or None,
     }
     return json.dumps({key: value for key, value in fields.items() if value is not None})
 

@@ -19,6 +19,10 @@ def cache_dir() -> Path:
     return _folder("user_cache_path")
 
 
+def wheel_texts_dir() -> Path:
+    return cache_dir() / "wheel-texts"
+
+
 def data_dir() -> Path:
     return _folder("user_data_path")
 

@@ -31,7 +31,7 @@ def test_the_reports_are_those_of_the_command_line(index, run):
     assert scanned.structured_content == run("scan", "-", "--format=json", stdin=text).json
     assert scanned.structured_content["verdict"] == "block"
     assert {tool.name for tool in tools} == {
-        *("check_packages", "scan_code", "resolve_import", "find_package")
+        *("check_packages", "scan_code", "resolve_import", "find_package", "describe")
     }
     assert all(tool.annotations.read_only_hint and tool.output_schema for tool in tools)
 

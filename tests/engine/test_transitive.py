@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 
 import slopguard
+from slopguard.core.resolution import Python
 from slopguard.engine.transitive import provider, resolution
+from slopguard.engine.transitive.releases import Releases
+from slopguard.engine.transitive.target import Target
 from slopguard.evidence.settings import load_settings
 from slopguard.readers.manifests.requirements import read_arguments
 from slopguard.session import Session
-from slopguard.session.resolving import releases_for
 from tests.support.commands import git
 from tests.support.server import Response
 
@@ -47,7 +49,11 @@ def scan(**options):
 
 def versions(*requirements, python="3.12"):
     with Session(load_settings()) as session:
-        return releases_for(session, read_arguments(requirements).mentions, python).versions
+        wanted = read_arguments(requirements).mentions
+        releases = Releases(session.judge, wanted, own=())
+        found = resolution.resolve(wanted, Target(Python(python)), releases, session.settings)
+    chosen = {} if found.failure else found.chosen
+    return {name: each.version for name, each in chosen.items() if each.file}
 
 
 def messages(report):

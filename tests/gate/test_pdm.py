@@ -69,7 +69,7 @@ def test_which_commands_are_guarded(line, guarded, tmp_path):
 def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):
     empty = bench.files()
     for name in (SQUAT, bench.squat.url, "builds-with-it"):
-        bench.blocked("add", name, via=None if name == SQUAT else name)
+        bench.blocked("add", name, via=name if name == "builds-with-it" else None)
     bench.blocked("self", "add", SQUAT)
     assert not venv.installed()
 

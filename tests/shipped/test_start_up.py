@@ -45,7 +45,9 @@ def test_make_run_asks_only_about_real_dependencies(run, index):
     for name in names:
         index.add_established(name, "9999")
     index.add("typer", "0.28.0", age_days=300)
-    index.add("hishel", "1.4.0", age_days=300)
+    for each in map(Requirement, declared):
+        for pin in (clause for clause in each.specifier if clause.operator == "=="):
+            index.add(each.name, pin.version, age_days=300)
     recipe = execute("make", "--dry-run", "--no-print-directory", "run", cwd=CHECKOUT, check=True)
     _, *arguments = recipe.out.splitlines()[-1].split()
     result = run(*arguments, cwd=CHECKOUT)

@@ -157,7 +157,7 @@ def _propose(
     if not files:
         return propose(session, chosen), []
     # A file that is named is read, even if scans leave it out.
-    found = take_inventory(files, replace(settings, exclude=()))
+    found = take_inventory(files, replace(settings, exclude=(), deep=False))
     required = requirements_among(found.mentions)
     proposal = propose(session, chosen, required, context=found.context, own=found.own)
     return proposal, [each for each in found.problems if each.level is not Level.WARN]

@@ -32,7 +32,7 @@ def scan(
     index_url: options.IndexUrl = None,
     verbose: options.Verbose = False,
     deep: Annotated[
-        bool, typer.Option("--deep", help="Check submodules and names against the real wheels.")
+        bool, typer.Option("--deep", help="Check modules, names and calls against the real wheels.")
     ] = False,
     transitive: options.Transitive = False,
     known_formats: Annotated[

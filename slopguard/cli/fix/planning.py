@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from slopguard.cli.fix.edits import FileFix
 from slopguard.cli.fix.replacements import Left, Replacement, choose
@@ -24,7 +24,7 @@ class FixPlan:
 def plan_fixes(
     paths: Sequence[str], settings: Settings, *, only_certain: bool, progress: Progress | None
 ) -> FixPlan:
-    found = take_inventory(paths, settings)
+    found = take_inventory(paths, replace(settings, deep=False))
     with Session(settings, progress=progress) as session:
         report = session.check(found)
         choices = list(choose(report, found.mentions, session))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.core.model import Change, Finding, Level, Name, Package, Problem, Report, worst
+from slopguard.core.rules import Trait, rules_with
 from slopguard.engine.sameness import EARLIER_STAGE
 from slopguard.report.changes import UNREADABLE_TARGET
 from slopguard.store.passes import OpenFinding, OpenProblem, TargetState
@@ -37,7 +38,9 @@ class Standing(NamedTuple):
         """Whose code a finding is about."""
         return " ".join(self.sources) if rule == "foreign-source" else self.holders
 
-    def may_hide(self, rule: str) -> bool:
+    def may_hide(self, rule: str, raised: set[str]) -> bool:
+        if rule in rules_with(Trait.DEEP) and "unreachable" in raised:
+            return True
         return self.doubtful or (self.extras_unread and rule == "unknown-extra")
 
 
@@ -99,6 +102,8 @@ def _compare_package(
         change = _change(finding, before.get(finding.rule), standing, registered)
         findings.append(replace(finding, change=change))
         holders = standing.holders_for(finding.rule)
+        if finding.symbol:
+            holders = " ".join(f.symbol for f in package.findings if f.rule == finding.rule)
         still_open.setdefault(
             finding.rule, OpenFinding(finding, reading, standing.missing, holders)
         )
@@ -111,7 +116,7 @@ def _compare_package(
                 still_open[rule] = now._replace(missing=old.missing or now.missing)
             if not now.holders:
                 still_open[rule] = still_open[rule]._replace(holders=old.holders)
-        elif standing.may_hide(rule) or (old.seen < unreadable_since and not registered):
+        elif standing.may_hide(rule, rules) or (old.seen < unreadable_since and not registered):
             still_open[rule] = old._replace(missing=old.missing and not registered)
             held = True
             findings.append(replace(old.finding, change="unchanged"))
@@ -147,6 +152,8 @@ def _change(
         return "new-owners" if is_new or again else "unchanged"
     if finding.rule == "foreign-source" and old:
         is_new |= not set(standing.holders_for(finding.rule).split()) <= set(old.holders.split())
+    if finding.symbol and old:
+        is_new |= finding.symbol not in old.holders.split()
     if not is_new:
         return "unchanged"
     if finding.rule == "quarantined":

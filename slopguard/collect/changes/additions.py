@@ -6,6 +6,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from slopguard.collect.imports.resolver import Resolver
+from slopguard.collect.programs import code_of, program_of
 from slopguard.collect.tree.draft import Draft, on_disk, real
 from slopguard.collect.tree.project import ProjectTree
 from slopguard.collect.tree.recognition import format_of_file
@@ -19,6 +20,7 @@ from slopguard.core.model import (
     Problem,
     Reading,
     Requirement,
+    Use,
     is_guess,
 )
 from slopguard.core.settings import Settings
@@ -44,17 +46,55 @@ class Edit:
         if path in draft.fragments:
             self._is_blind = self._format != "requirements" and formats.is_manifest(self._format)
             after = None if self._is_blind else f"{before}\n{dedent(draft.fragments[path])}"
+        self._before, self._after = before, after or ""
         self._old, self._new = (Reading(), Reading())
         if self._format and after:
             self._old, self._new = self._read(before), self._read(after)
 
-    def _read(self, text: str) -> Reading:
-        data = _encoded(text)
-        return formats.read(display(self.path), data, format=self._format) if data else Reading()
+    def _read(self, text: str, *, deep: bool = False) -> Reading:
+        if not text:
+            return Reading()
+        return formats.read(display(self.path), _encoded(text), format=self._format, deep=deep)
 
     def may_add(self) -> bool:
         """Needs no settings, so that a fault in them does not touch an edit that adds nothing."""
         return self._is_blind or not _mentions(self._new) <= _mentions(self._old)
+
+    def may_add_calls(self) -> bool:
+        is_foreign = any(not is_stdlib(e.module.partition(".")[0]) for e in self._new.imports)
+        return is_foreign and self._after != self._before
+
+    def added_calls(self, settings: Settings) -> Inventory:
+        """For `deep`: the file's new lines, with its imports and the project's pins."""
+        tree = ProjectTree(find_root(self.path), settings, draft=self._draft)
+        if tree.excludes(self.path):
+            return Inventory()
+        folder, place = self.path.parent, real(self.path)
+        document = tree.complete(self._read(self._after, deep=True), folder, place)
+        resolver = Resolver(tree, self._with_drafted_modules(settings))
+        mentions = list(resolver.mentions(document))
+        earlier = self._read(self._before, deep=True)
+        old_lines = frozenset(line.strip() for line, _ in earlier.code)
+        old_lines = old_lines or frozenset(map(str.strip, self._before.split("\n")))
+        code = code_of(tree, document, self._after)
+        code = replace(code, old_lines=old_lines, trusted_lines=old_lines)
+        # As for a requirement, a comment that the edit itself adds quiets nothing.
+        old = {use.location.text.strip() for each in earlier.imports for use in each.uses}
+        new = [
+            replace(each, ignores=frozenset())
+            for each in mentions
+            if not isinstance(each, Use) or each.location.text.strip() not in old
+        ]
+        readings = [document.reading, *(each.reading for each in tree.manifests_above(folder))]
+        return Inventory(
+            list(new),
+            context=[each for reading in readings for each in reading.mentions if each.declares],
+            own={name for reading in readings for name in reading.own_projects},
+            programs=[program_of(tree, {place: code}, mentions)],
+        )
+
+    def _with_drafted_modules(self, settings: Settings) -> Settings:
+        return replace(settings, first_party=(*settings.first_party, *self._drafted_modules()))
 
     def _drafted_modules(self) -> Iterator[str]:
         """Those that are created along with this file, and so are not yet on the disk."""
@@ -74,8 +114,7 @@ class Edit:
         folder, place = self.path.parent, real(self.path)
         earlier = ProjectTree(root, settings).complete(self._old, folder, place)
         later = tree.complete(self._new, folder, place)
-        own_modules = (*settings.first_party, *self._drafted_modules())
-        resolver = Resolver(tree, replace(settings, first_party=own_modules))
+        resolver = Resolver(tree, self._with_drafted_modules(settings))
         old = [*earlier.reading.mentions, *resolver.mentions(earlier)]
         new = [*later.reading.mentions, *resolver.mentions(later)]
         manifests = [each.reading for each in tree.manifests_above(folder)]

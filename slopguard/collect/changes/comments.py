@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from slopguard.collect.changes.earlier import Earlier, accessed_path, fingerprint, terms_of
 from slopguard.collect.tree.recognition import format_of_file
+from slopguard.core.code import Code, Program
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Import, Mention, Problem, Requirement
 from slopguard.readers import formats
@@ -22,6 +23,7 @@ def without_comments(found: Inventory) -> Inventory:
     return replace(
         found,
         mentions=[replace(each, ignores=frozenset()) for each in found.mentions],
+        programs=_trusting(found, {}),
         problems=[*found.problems, *(each for path in found.files for each in _quieted(path))],
     )
 
@@ -41,7 +43,17 @@ def with_earlier_comments(found: Inventory, earlier: Earlier) -> Inventory:
     for path in found.files:
         if quieted := list(_quieted(path)):
             problems += _not_quieted_before(quieted, path, earlier)
-    return replace(found, mentions=mentions, problems=problems)
+    before = (code for program in earlier.found.programs for code in program.reported)
+    programs = _trusting(found, {earlier.shown_today(code.path): code for code in before})
+    return replace(found, mentions=mentions, problems=problems, programs=programs)
+
+
+def _trusting(found: Inventory, before: Mapping[str, Code]) -> list[Program]:
+    def restricted(code: Code) -> Code:
+        old = before.get(code.path)
+        return replace(code, trusted_lines=old.stripped_lines if old else frozenset())
+
+    return [program.changed(restricted) for program in found.programs]
 
 
 def _line_of(mention: Mention, path: str) -> object:

@@ -18,8 +18,13 @@ from slopguard.store.disk import display
 def added(found: Inventory, earlier: Earlier, settings: Settings) -> Inventory:
     new = set(map(_identity, _new_mentions(found, earlier, settings)))
     old = [each for each in found.mentions if _identity(each) not in new]
+    before = (code for program in earlier.found.programs for code in program.reported)
+    old_lines = frozenset(line for code in before for line in code.stripped_lines)
     return replace(
         found,
+        programs=[
+            each.changed(lambda code: replace(code, old_lines=old_lines)) for each in found.programs
+        ],
         mentions=[each for each in found.mentions if _identity(each) in new],
         context=[*found.context, *declarations_among(old)],
         problems=_new_problems(found, earlier),

@@ -75,6 +75,12 @@ class Resolver:
                 )
             yield from self._uses(statement, context)
 
+    def uses(self, document: Document, statements: Sequence[ImportStatement]) -> Iterator[Import]:
+        """Of statements that `mentions` has resolved, and whose uses were read since."""
+        context = self._context_of(document)
+        for statement in statements:
+            yield from self._uses(statement, context)
+
     def _is_never_third_party(self, top: str) -> bool:
         """Most imports are decided here, whatever folder they stand in."""
         if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:

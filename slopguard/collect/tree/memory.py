@@ -84,7 +84,7 @@ class Table:
 
 
 class Memory:
-    """Three rows, so that a scan of a few files neither loads nor rewrites the largest."""
+    """Several rows, so that a scan of a few files neither loads nor rewrites the largest."""
 
     def __init__(self, root: Path | None = None) -> None:
         self._store = None
@@ -97,6 +97,7 @@ class Memory:
         self.folders = Table(self._store, f"folders {place}", WORTH_STORING)
         self.manifests = Table(self._store, f"manifests {place}")
         self.others = Table(self._store, f"others {place}", WORTH_STORING)
+        self.uses = Table(self._store, f"uses {place}", WORTH_STORING)
 
     def save(self, *, listed: bool, read: bool) -> list[str]:
         """Returns warnings. The flags say whether all of the tree was listed, and read."""
@@ -106,6 +107,7 @@ class Memory:
             self.folders.rows(complete=listed)
             + self.manifests.rows(complete=read)
             + self.others.rows(complete=read)
+            + self.uses.rows(complete=read)
         )
         return self._store.warnings
 

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from slopguard.core.model import (
+    Access,
     ImportStatement,
     Include,
     Level,
@@ -32,7 +33,7 @@ _location_fields = attrgetter(*(field.name for field in fields(Location) if fiel
 
 
 def pack(reading: Reading) -> str:
-    """Not for what `deep` reads. The path, which all locations share, is left out."""
+    """Not for a reading with `code`. The path, which all locations share, is left out."""
     plain = _non_defaults(reading)
     for name in _RECORDS.keys() & plain.keys():
         plain[name] = list(map(_non_defaults, plain[name]))
@@ -44,6 +45,7 @@ def pack(reading: Reading) -> str:
                 each.names,
                 each.excuse,
                 sorted(each.ignores),
+                [_non_defaults(use) for use in each.uses],
             )
             for each in reading.imports
         ]
@@ -67,14 +69,26 @@ def _members(name: str, members: list[Any], path: str) -> Any:
         return tuple(
             [
                 ImportStatement(
-                    module, Location(path, *at), tuple(names), excuse, _ignores(ignores)
+                    module,
+                    Location(path, *at),
+                    tuple(names),
+                    excuse,
+                    _ignores(ignores),
+                    tuple([_access(use, path) for use in uses]) if uses else (),
                 )
-                for module, at, names, excuse, ignores in members
+                for module, at, names, excuse, ignores, uses in members
             ]
         )
     if name in _RECORDS:
         return tuple([_record(_RECORDS[name], member, path) for member in members])
     return tuple(members)
+
+
+def _access(values: dict[str, Any], path: str) -> Access:
+    values["location"] = Location(path, *values["location"])
+    values["path"] = tuple(values["path"])
+    values["ignores"] = _ignores(values.get("ignores", []))
+    return Access(**values)
 
 
 def _ignores(rules: list[str]) -> frozenset[str]:

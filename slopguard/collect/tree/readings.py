@@ -45,6 +45,9 @@ class Readings:
             )
             if job := self._recall(real, format, self._memory.manifests if is_manifest else None):
                 self._do(job)
+        # A Python file's uses are read later, once it is known which of its imports matter.
+        if self.deep and self._readings[key].imports and real.suffix != ".py":
+            return self._parse(_Job(real, format, Table(), None), deep=True)
         return self._readings[key]
 
     def read_ahead(
@@ -59,7 +62,7 @@ class Readings:
             for path, format in sources
             if not formats.is_manifest(format) and self.files.status(str(path))
         ]
-        if self.deep or len(plain) < WORTH_STORING:
+        if len(plain) < WORTH_STORING:
             return
         jobs = [job for each in plain if (job := self._recall(*each, self._memory.others))]
         python = [job for job in jobs if job.format == "python"]
@@ -80,7 +83,7 @@ class Readings:
     def _recall(self, real: Path, format: str | None, table: Table | None) -> _Job | None:
         """Take the reading from the cache, or else say what is to be done."""
         path = str(real)
-        status = self.files.status(path) if table and table.is_kept and not self.deep else None
+        status = self.files.status(path) if table and table.is_kept else None
         if table is None or status is None:
             return _Job(real, format, Table(), None)
         stamp = signature(status)
@@ -98,13 +101,13 @@ class Readings:
     def _do(self, job: _Job) -> None:
         self._keep(job, self._parse(job))
 
-    def _parse(self, job: _Job) -> Reading:
+    def _parse(self, job: _Job, *, deep: bool = False) -> Reading:
         return formats.read(
             self.files.shown(job.real),
             self.files.data(job.real),
             format=job.format,
             environ=self.environ,
-            deep=self.deep,
+            deep=deep,
             stdlib=False,
         )
 

@@ -1,38 +1,85 @@
-"""What a release's wheel is proved to lack."""
+"""What a release's wheel is proved to lack: modules, names, attributes and parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from slopguard.core.model import Absence, Finding, Level, Location, Name, Use
+from slopguard.core.code import Misuse
+from slopguard.core.model import Absence, Finding, Import, Level, Location, Mention, Name, Use
+from slopguard.core.phrases import listed
 
 
 def contents(
-    name: Name, absences: Mapping[Use, Absence], faults: Mapping[Use, str]
+    name: Name, absences: Mapping[Use, Absence], misuses: Mapping[Import, Misuse]
 ) -> Iterator[Finding]:
-    """`faults` says why a use's wheel could not be had."""
-    places: dict[tuple[str, Level, str], dict[Location, None]] = {}
-    for use, absence in absences.items():
-        if use.name == name:
-            places.setdefault(_verdict(use, absence), {})[use.location] = None
-    for use, fault in faults.items():
-        if use.name == name:
-            message = f"the modules and names of {name} could not be checked: {fault}"
-            key = ("unreachable", Level.UNVERIFIED, message)
-            places.setdefault(key, {})[use.location] = None
-    for (rule, level, message), locations in places.items():
-        yield Finding(rule, level, message, tuple(locations))
+    found: list[tuple[Mention, Finding]] = []
+    found += ((use, _absent(use, each)) for use, each in absences.items() if use.name == name)
+    found += ((at, _misused(each)) for at, each in misuses.items() if at.name == name)
+    return _with_places(found)
 
 
-def _verdict(use: Use, absence: Absence) -> tuple[str, Level, str]:
-    release, name = f"{use.name} {absence.version}", absence.name[:100]
-    if not absence.is_module:
-        hint = f"; did you mean {absence.nearest}?" if absence.nearest else ""
-        hint = f"; it is in {absence.home}" if absence.home else hint
-        return "unknown-name", Level.WARN, f"{release} has no {name} in {absence.module}{hint}"
-    message = f"{release} has no module {absence.module}.{name}"
-    if use.excuse:
-        message += f", but {use.excuse}"
-    if absence.home:
-        message += f"; it has {absence.home}.{name}"
-    if absence.nearest:
-        message += f"; did you mean {absence.module}.{absence.nearest}?"
-    return "unknown-module", Level.WARN if use.excuse else Level.BLOCK, message
+def unchecked(name: Name, what: str, faults: Mapping[Mention, str]) -> Iterator[Finding]:
+    """`faults` says why a mention's wheel could not be had, or its calls not be checked."""
+    lead = f"the {what} of {name} could not be checked"
+    return _with_places(
+        (mention, Finding("unreachable", Level.UNVERIFIED, f"{lead}: {fault}"))
+        for mention, fault in faults.items()
+        if mention.name == name
+    )
+
+
+def _with_places(found: Iterable[tuple[Mention, Finding]]) -> Iterator[Finding]:
+    places: dict[Finding, dict[Location, None]] = {}
+    for mention, finding in found:
+        places.setdefault(finding, {})[mention.location] = None
+    return (replace(finding, locations=tuple(at)) for finding, at in places.items())
+
+
+def _absent(use: Use, absence: Absence) -> Finding:
+    module, name = absence.module, absence.name[:100]
+    rule, level = "unknown-name", Level.WARN
+    parts = [f"{use.name} {absence.version} has no {name} in {module}"]
+    if absence.is_module:
+        rule, level = "unknown-module", Level.WARN if use.excuse else Level.BLOCK
+        parts = [f"{use.name} {absence.version} has no module {module}.{name}"]
+        if use.excuse:
+            parts[0] += f", but {use.excuse}"
+    if not absence.version:
+        parts = [f"{use.name} has no wheel that would show {module}.{name}"]
+    if absence.provider:
+        rule = "wrong-project"
+        parts.append(f"the project {absence.provider} has it")
+    elif absence.remark:
+        parts.append(absence.remark)
+    elif absence.home and not absence.is_module:
+        parts.append(f"it is in {absence.home}")
+    else:
+        if absence.home:
+            parts.append(f"it has {absence.home}.{name}")
+        guess = absence.nearest
+        if guess and absence.is_module:
+            guess = f"{module}.{guess}"
+        parts += _likely(absence.members, guess)
+    return Finding(rule, level, "; ".join(parts), symbol=f"{module}.{name}")
+
+
+def _misused(misuse: Misuse) -> Finding:
+    owner, names = misuse.owner, listed(misuse.names)
+    symbol = ".".join([owner, *misuse.names])
+    if misuse.rule == "unknown-attribute":
+        fault = f"has no attribute {names}"
+    elif misuse.rule == "unknown-argument":
+        fault = f"takes no argument {names}"
+    else:
+        fault = f"also needs {names}" if names else "takes fewer positional arguments"
+    parts = [f"in {misuse.project} {misuse.version}, {owner} {fault}"]
+    if misuse.signature:
+        parts.append(f"its signature is {owner.rpartition('.')[2]}{misuse.signature}")
+    parts += [misuse.remark] if misuse.remark else _likely(misuse.nearest, misuse.guess)
+    return Finding(misuse.rule, Level.WARN, "; ".join(parts), symbol=symbol)
+
+
+def _likely(members: Sequence[str], guess: str | None) -> Iterator[str]:
+    if members:
+        yield f"its nearest members are {', '.join(members)}"
+    if guess:
+        yield f"a guess by spelling: did you mean {guess}?"

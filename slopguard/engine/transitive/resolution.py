@@ -43,13 +43,6 @@ class Resolution:
     conflicting: list[Name] = field(default_factory=list)
     """The projects involved, if the failure is a conflict."""
 
-    @property
-    def versions(self) -> dict[Name, str]:
-        """Empty after a failure."""
-        if self.failure:
-            return {}
-        return {name: each.version for name, each in self.chosen.items() if each.file}
-
 
 def resolve(
     requirements: Sequence[Requirement], target: Target, releases: Releases, settings: Settings

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from slopguard.core.model import Absence, Access, Coverage, Mention, Name, Use, normalise
+from slopguard.core.model import Absence, Access, Coverage, Import, Mention, Name, Use, normalise
 from slopguard.core.wheel import NoWheelError, Wheel, WheelError
 from slopguard.evidence.contents import hints
 from slopguard.evidence.contents.modules import Modules, Path
 from slopguard.evidence.contents.outlines import Outlines
 from slopguard.evidence.contents.proof import ELSEWHERE, Gap, Prover
+from slopguard.evidence.contents.removals import removal_of
 from slopguard.store.cache import Cache
 from slopguard.store.catalogue import catalogue
 
@@ -25,7 +27,9 @@ Fetch = Callable[[Sequence[Mention]], Mapping[Mention, Wheel | WheelError]]
 @dataclass
 class Examination:
     absences: dict[Use, Absence] = field(default_factory=dict)
-    faults: dict[Use, str] = field(default_factory=dict)
+    suspicions: dict[Use, Absence] = field(default_factory=dict)
+    """Not proved, as there is no wheel. They have no version."""
+    faults: dict[Mention, str] = field(default_factory=dict)
     doubts: Counter[str] = field(default_factory=Counter)
     present: int = 0
     unchecked: int = 0
@@ -47,6 +51,7 @@ class Examiner:
         self._provers: dict[tuple[Name, str], Prover] = {}
         self._proved: dict[tuple[Prover, Path, bool], Absence | str] = {}
         self._neighbours: dict[tuple[Name, str], list[Modules | None]] = {}
+        self._providers: dict[Name, Wheel | WheelError] = {}
         self._found = Examination()
 
     def examine(self, mentions: Sequence[Use]) -> Examination:
@@ -73,6 +78,12 @@ class Examiner:
             self._found.faults[mention] = str(error)
         elif isinstance(error, NoWheelError):
             self._found.doubts[NO_WHEEL] += 1
+            path = mention.access.path
+            # docx has only an sdist, and `docx.Document` is python-docx's.
+            is_namesake = len(path) > 1 and normalise(path[0]) == mention.name
+            if is_namesake and (meant := self._provider(mention)):
+                absence = Absence("", path[0], path[1], is_module=False, provider=meant)
+                self._found.suspicions[mention] = absence
         else:  # The project has a finding of its own.
             self._found.unchecked += 1
 
@@ -103,6 +114,9 @@ class Examiner:
                 continue  # The uses that need the module meet the error again.
 
     def _examine(self, mention: Use, use: Access, prover: Prover) -> None:
+        if removed := _removed(mention.name, prover.modules.wheel.version, use):
+            self._found.absences[mention] = removed
+            return
         gap = prover.follow(use)
         if gap is None:
             self._found.present += 1
@@ -115,7 +129,22 @@ class Examiner:
         if isinstance(outcome, str):
             self._found.doubts[outcome] += 1
         elif gap.position >= use.start:
-            self._found.absences[mention] = outcome
+            self._found.absences[mention] = outcome._replace(provider=self._provider(mention))
+
+    def _provider(self, mention: Use) -> Name | None:
+        """The project that the module's name usually means, if that one has what is used."""
+        usual = catalogue().providers(mention.access.path[0])
+        if not usual or usual[0].rank is None or usual[0].project == mention.name:
+            return None
+        other = Import(usual[0].project, mention.location)
+        if other.name not in self._providers:
+            self._providers[other.name] = self._fetch([other])[other]
+        wheel = self._providers[other.name]
+        with suppress(WheelError):  # The finding stands without it.
+            if not isinstance(wheel, WheelError):
+                gap = self._prover(other.name, wheel).follow(mention.access)
+                return None if gap else other.name
+        return None
 
     def _prove(
         self, project: Name, prover: Prover, gap: Gap, name: str, as_module: bool
@@ -125,13 +154,15 @@ class Examiner:
             return gap.doubt
         if (as_module or module in modules.children) and self._is_added(project, (*module, name)):
             return ELSEWHERE
+        likely = hints.likely(name, hints.members(prover, module, as_module=as_module))
         return Absence(
             modules.wheel.version,
             ".".join(module) if hints.is_plain(module) else "that module",
             name,
             as_module,
-            hints.nearest(prover, module, name, as_module=as_module),
+            likely.slip,
             hints.home(modules, module, name, as_module=as_module),
+            likely.members,
         )
 
     def _is_added(self, project: Name, path: Path) -> bool:
@@ -155,6 +186,14 @@ class Examiner:
                     listed.append(None)
             self._neighbours[project, top] = listed
         return self._neighbours[project, top]
+
+
+def _removed(project: Name, version: str, use: Access) -> Absence | None:
+    for position in range(max(use.start, use.modules), len(use.path)):
+        module, name = ".".join(use.path[:position]), use.path[position]
+        if removal := removal_of(project, version, module, name):
+            return Absence(version, module, name, is_module=False, remark=removal.remark)
+    return None
 
 
 def _is_named_after(project: Name, top: str) -> bool:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
+
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import OSA
 
 from slopguard.core.wheel import WheelError
 from slopguard.evidence.contents.modules import Modules, Path
@@ -11,20 +15,28 @@ from slopguard.evidence.contents.proof import Prover
 
 _MAX_SEARCHED = 48
 _LONGEST = 80
+_NEAREST = 6
 
 
-def nearest(prover: Prover, module: Path, name: str, *, as_module: bool) -> str | None:
-    from rapidfuzz import process
-    from rapidfuzz.distance import OSA
+class Likely(NamedTuple):
+    members: tuple[str, ...]
+    """The real ones that share most with the name."""
+    slip: str | None
+    """The one that it may be a misspelling of."""
 
-    names = set(prover.modules.children.get(module, ()))
-    if not as_module:
-        names.update(prover.namespace(module).names)
-    fit = sorted(n for n in names if is_plain([n]) and (name[0] == "_" or n[0] != "_"))
-    best = process.extractOne(
-        name, fit, scorer=OSA.normalized_similarity, processor=str.lower, score_cutoff=0.6
+
+def likely(name: str, members: Iterable[str]) -> Likely:
+    fit = sorted({n for n in members if is_plain([n]) and (name[0] == "_" or n[0] != "_")})
+    alike = process.extract(name, fit, scorer=fuzz.WRatio, processor=str.lower, limit=_NEAREST)
+    slip = process.extractOne(
+        name, fit, scorer=OSA.normalized_similarity, processor=str.lower, score_cutoff=0.7
     )
-    return best[0] if best else None
+    return Likely(tuple(each for each, _, _ in alike), slip[0] if slip else None)
+
+
+def members(prover: Prover, module: Path, *, as_module: bool) -> set[str]:
+    names = set(prover.modules.children.get(module, ()))
+    return names if as_module else names | prover.namespace(module).names.keys()
 
 
 def home(modules: Modules, module: Path, name: str, *, as_module: bool) -> str | None:
@@ -36,9 +48,9 @@ def home(modules: Modules, module: Path, name: str, *, as_module: bool) -> str |
     ]
     public.sort(key=lambda each: (len(each), each))
     if not as_module:
-        likely = sorted(public, key=lambda each: each[-1].replace("_", "") not in name.lower())
+        by_name = sorted(public, key=lambda each: each[-1].replace("_", "") not in name.lower())
         with suppress(WheelError):  # The finding stands without a hint.
-            if found := _defining(modules, likely[:_MAX_SEARCHED], name):
+            if found := _defining(modules, by_name[:_MAX_SEARCHED], name):
                 return ".".join(found)
     return next((".".join(each[:-1]) for each in public if each[1:][-1:] == (name,)), None)
 

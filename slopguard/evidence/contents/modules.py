@@ -49,6 +49,10 @@ class Modules:
     def sources(self, module: Path) -> list[str]:
         return [path for path in self.files[module] if path.rpartition(".")[2] in _SOURCES]
 
+    def is_compiled(self, module: Path) -> bool:
+        kinds = {path.rpartition(".")[2] for path in self.files[module]}
+        return "py" not in kinds and not kinds.isdisjoint(_BINARIES)
+
     def load(self, modules: Iterable[Path]) -> None:
         """Fetch together what `outlines` would fetch one by one."""
         paths = {path for module in modules for path in self.sources(module)}

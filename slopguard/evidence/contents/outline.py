@@ -8,7 +8,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from slopguard.readers.python.syntax import FUNCTIONS, bound_by, dotted, last_word, parse
+from slopguard.evidence.contents.getattr_names import names_given_by
+from slopguard.readers.python.syntax import (
+    FUNCTIONS,
+    bound_by,
+    dotted,
+    last_word,
+    parse,
+    without_docstrings,
+)
 
 COMPILED = "compiled module"
 GETATTR = "module __getattr__"
@@ -22,7 +30,7 @@ UNPARSABLE = "module too large or unparsable"
 _READING_METHODS = {"get", "keys", "items", "values", "copy", "index", "pop", "remove"}
 _READING_CALLS = {"eval", "get_type_hints", "__import__", "dict", "list", "set", "sorted", "len"}
 _READING_CALLS |= {"tuple", "iter_modules", "walk_packages", "format_map"}
-# Any other function that is told a module's name while it loads may fill or replace it.
+# Any other function that is told a module's name, and whose result is dropped, may fill the module.
 _ONLY_LABELS = re.compile(r"(?i:log|version|distribution|^(?:files|print|format|filterwarnings)$)")
 
 
@@ -44,6 +52,12 @@ class Outline:
     """Or "literal", or "computed"."""
     patches: list[str] = field(default_factory=list)
     """Attributes that it sets on what it imports; "*" ends one whose name is computed."""
+    patches_callers: bool = False
+    """One of its functions may set anything in the module that calls it."""
+    calls: list[str] = field(default_factory=list)
+    """The imported things that it calls, decorates with or inherits from, as it loads."""
+    served: list[str] = field(default_factory=list)
+    """All that its `__getattr__` gives, where that can be told."""
     hides_names: str = ""
     hides_modules: str = ""
     hides_elsewhere: str = ""
@@ -51,7 +65,8 @@ class Outline:
 
 
 def outline_of(source: bytes) -> Outline:
-    tree = parse(source)
+    # Docstrings are most of the largest modules.
+    tree = parse(source) or parse(without_docstrings(source.decode(errors="replace")))
     if tree is None:
         return Outline(all_is="computed", hides_names=UNPARSABLE, hides_modules=UNPARSABLE)
     return _Reader(tree).outline
@@ -72,6 +87,7 @@ class _Reader:
         self._computed.update(self._targets.keys())
         for node, at_top in nodes:
             self._inspect(node, at_top)
+        outline.calls = sorted(set(outline.calls))
         outline.defined = sorted(self._defined)
         outline.names = sorted({*outline.names, *self._defined, *self._targets} - {"*"})
         outline.aliases = {
@@ -80,12 +96,27 @@ class _Reader:
             if len(targets) == 1 and name not in self._defined
         }
         if "__getattr__" in outline.names:
-            outline.hides_names = GETATTR
+            self._read_getattr([node for node, at_top in nodes if at_top])
         outline.exports = self._literals.get("__all__", [])
         if "__all__" in self._computed:
             outline.all_is = "computed"
         elif "__all__" in self._defined:
             outline.all_is = "literal"
+
+    def _read_getattr(self, top: list[ast.AST]) -> None:
+        given = [
+            names_given_by(node, self._strings_in) if isinstance(node, ast.FunctionDef) else None
+            for node in top
+            if "__getattr__" in bound_by(node)
+        ]
+        if not given or None in given:
+            self.outline.hides_names = GETATTR
+        self.outline.served = [name for names in given for name in names or ()]
+
+    def _strings_in(self, node: ast.expr) -> list[str] | None:
+        if isinstance(node, ast.Name) and node.id not in self._computed:
+            return self._literals.get(node.id)
+        return _strings(node)
 
     def _walk(self, tree: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
         """Each node, and whether it is in the module's own scope."""
@@ -128,6 +159,8 @@ class _Reader:
 
     def _inspect(self, node: ast.AST, at_top: bool) -> None:
         outline = self.outline
+        if at_top:
+            outline.calls += filter(None, map(self._target, _called_by(node)))
         match node:
             case ast.Name(id="__path__") | ast.Attribute(attr="__path__"):
                 if not self._is_only_read(node):
@@ -135,9 +168,9 @@ class _Reader:
             case ast.Call():
                 self._inspect_call(node, at_top)
             case ast.Name() | ast.Attribute():
-                self._inspect_reference(node)
+                self._inspect_reference(node, at_top)
 
-    def _inspect_reference(self, node: ast.Name | ast.Attribute) -> None:
+    def _inspect_reference(self, node: ast.Name | ast.Attribute, at_top: bool) -> None:
         outline, word = self.outline, last_word(node)
         if word in ("meta_path", "path_hooks") and not self._is_only_read(node):
             outline.hides_modules = outline.hides_elsewhere = IMPORT_HOOK
@@ -145,9 +178,9 @@ class _Reader:
             outline.hides_names = GLOBALS
         elif word == "f_globals" and not self._is_only_read(node):
             outline.hides_names = GLOBALS
-            outline.patches.append("*")
+            self._note_unknown_patch(at_top)
         elif word == "modules" and (self._target(node) or "").endswith("sys.modules"):
-            self._inspect_sys_modules(node)
+            self._inspect_sys_modules(node, at_top)
         elif isinstance(node, ast.Attribute) and (owner := self._target(node.value)):
             if isinstance(node.ctx, ast.Store):
                 outline.patches.append(f"{owner}.{word}")
@@ -166,16 +199,28 @@ class _Reader:
             outline.hides_names = outline.hides_modules = GLOBALS
         elif function == "setattr" and call.args and (owner := self._target(call.args[0])):
             outline.patches.append(f"{owner}.*")
-        elif at_top and not _ONLY_LABELS.search(function):
+        elif at_top and self._may_load(call):
             given = [*call.args, *(each.value for each in call.keywords if each.arg != "module")]
             if any(dotted(each) in (("__name__",), ("__package__",)) for each in given):
                 outline.hides_names = outline.hides_modules = LAZY
 
+    def _may_load(self, call: ast.Call) -> bool:
+        """`test = Tester(__name__)` only labels an object."""
+        is_dropped = isinstance(self._parents[call], ast.Expr)
+        if "lazy" in ".".join(dotted(call.func)).lower():
+            return True
+        return is_dropped and not _ONLY_LABELS.search(last_word(call.func))
+
     def _names_put_into(self, scope: ast.Call) -> list[str] | None:
         """None, unless every key that is added to the module's dictionary is in sight."""
         match self._parents[scope]:
-            case ast.Assign(targets=[ast.Name(id=alias)]) if self._computed[alias] == 1:
-                return []
+            case ast.Assign(targets=[ast.Name(id=alias) as target]):
+                uses = (each for each in self._parents if dotted(each) == (alias,))
+                writes = [e for e in uses if e is not target and not self._is_only_read(e)]
+                keys = list(map(self._keys_set_in, writes))
+                return None if None in keys else [key for each in keys for key in each or ()]
+            case ast.Subscript():
+                return self._keys_set_in(scope)
         # globals().update({name: ... for name in LITERALS})
         match self._parents.get(self._parents[scope]):
             case ast.Call(
@@ -187,7 +232,18 @@ class _Reader:
                     return self._literals.get(loop.iter.id)
         return None
 
-    def _inspect_sys_modules(self, node: ast.AST) -> None:
+    def _keys_set_in(self, table: ast.AST) -> list[str] | None:
+        """For `table[key] = ...`, the literals that a loop around it gives `key`."""
+        node = self._parents[table]
+        key = dotted(node.slice) if isinstance(node, ast.Subscript) else ()
+        while len(key) == 1 and node in self._parents:
+            node = self._parents[node]
+            if isinstance(node, ast.For) and dotted(node.target) == key:
+                is_rebound = sum(key[0] in bound_by(each) for each in ast.walk(node)) > 1
+                return None if is_rebound else self._strings_in(node.iter)
+        return None
+
+    def _inspect_sys_modules(self, node: ast.AST, at_top: bool) -> None:
         outline, parent = self.outline, self._parents[node]
         entry = self._parents.get(parent) if isinstance(parent, ast.Attribute) else parent
         inside = [last_word(each) for each in ast.walk(entry or parent)]
@@ -199,7 +255,13 @@ class _Reader:
         elif is_own:  # A module that gets hold of itself can set anything.
             outline.hides_names = SYS_MODULES
         elif entry and self._is_written_to(entry):
-            outline.patches.append("*")
+            self._note_unknown_patch(at_top)
+
+    def _note_unknown_patch(self, at_top: bool) -> None:
+        if at_top:
+            self.outline.patches.append("*")
+        else:
+            self.outline.patches_callers = True
 
     def _is_written_to(self, node: ast.AST) -> bool:
         match self._parents.get(node):
@@ -235,6 +297,8 @@ class _Reader:
                 return source is node
             case ast.Attribute(attr=method):
                 return method in _READING_METHODS
+            case ast.Assign(targets=[ast.Name(id="__all__")], value=value):
+                return value is node
             case ast.Call(func=function):
                 return last_word(function) in _READING_CALLS
             case ast.keyword(arg=None) | ast.Starred(ctx=ast.Load()) | ast.FormattedValue():
@@ -242,9 +306,21 @@ class _Reader:
         return False
 
 
+def _called_by(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Call(func=function):
+            return [function]
+        case ast.ClassDef():
+            return [*node.decorator_list, *node.bases, *(each.value for each in node.keywords)]
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            return node.decorator_list
+    return []
+
+
 def _strings(node: ast.AST | None) -> list[str] | None:
-    if not isinstance(node, ast.List | ast.Tuple):
+    if not isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
         return None
-    values = [each.value for each in node.elts if isinstance(each, ast.Constant)]
+    members = node.keys if isinstance(node, ast.Dict) else node.elts
+    values = [each.value for each in members if isinstance(each, ast.Constant)]
     strings = [value for value in values if isinstance(value, str)]
-    return strings if len(strings) == len(node.elts) else None
+    return strings if len(strings) == len(members) else None

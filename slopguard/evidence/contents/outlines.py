@@ -11,7 +11,7 @@ from slopguard.evidence.contents.outline import Outline, outline_of
 from slopguard.store.cache import Cache, CacheEntry
 
 # What parses depends on the interpreter.
-_SCOPE = f"outline-1 {__version__} {sys.version_info.major}.{sys.version_info.minor}"
+_SCOPE = f"outline-2 {__version__} {sys.version_info.major}.{sys.version_info.minor}"
 
 
 class Outlines:

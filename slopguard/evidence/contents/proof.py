@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from slopguard.core.model import Access
 from slopguard.evidence.contents.modules import Modules, Path
-from slopguard.evidence.contents.outline import GLOBALS, IMPORT_HOOK, Outline
+from slopguard.evidence.contents.outline import COMPILED, GLOBALS, IMPORT_HOOK, Outline
 
 ELSEWHERE = "module from another distribution"
 FOREIGN_STAR = "star import from outside the wheel"
@@ -98,7 +98,7 @@ class Prover:
                 found.add("__all__", None)
             for star in outline.stars:
                 self._add_star(found, self.modules.absolute(star, module), trail)
-            for name in outline.exports:
+            for name in (*outline.exports, *outline.served):
                 if (*module, name) not in self.modules.files:
                     found.names.setdefault(name, None)
         return found
@@ -129,8 +129,10 @@ class Prover:
             return ELSEWHERE
         if not as_module and (doubt := self.namespace(module).doubt):
             return doubt
-        if modules.wheel.is_platform:
+        if modules.wheel.is_platform and name.startswith("_"):  # Another platform's extension.
             return PLATFORM
+        if as_module and modules.is_compiled(module):  # It may register submodules as it loads.
+            return COMPILED
         if modules.runs_at_startup:
             return IMPORT_HOOK
         # A namespace above a regular package adds nothing to it.
@@ -145,7 +147,13 @@ class Prover:
         patches = {modules.absolute(p, owner) for owner, each in loaded for p in each.patches}
         if not as_module and patches & {("*",), (*module, "*"), (*module, name)}:
             return GLOBALS
-        return ""
+        return GLOBALS if not as_module and self._calls_a_patcher(module, loaded) else ""
+
+    def _calls_a_patcher(self, module: Path, loaded: list[tuple[Path, Outline]]) -> bool:
+        modules = self.modules
+        called = [modules.absolute(c, module) for e in modules.outlines(module) for c in e.calls]
+        patchers = [owner for owner, each in loaded if each.patches_callers]
+        return any(each[: len(owner)] == owner for owner in patchers for each in called)
 
     def _loaded_with(self, lineage: list[Path]) -> list[tuple[Path, Outline]]:
         """These modules and those that they import, any of which may alter them."""

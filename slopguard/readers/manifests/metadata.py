@@ -13,11 +13,17 @@ _COMPARISON = re.compile(rf"{_OPERAND} (?:[=!<>~]+|in|not in) {_OPERAND}")
 _ALWAYS_TRUE = "os_name != ''"
 
 
-def requirement_in(line: str, extras: Collection[str], requirer: str) -> Requirement | None:
-    """None if only another extra needs it. Raises ValueError for a line that is no requirement."""
+def requirement_in(
+    line: str, extras: Collection[str], requirer: str, *, here: bool = False
+) -> Requirement | None:
+    """None if only another extra needs it or, with `here`, only another platform or Python.
+
+    Raises ValueError for a line that is no requirement.
+    """
     try:
         parsed = Pep508Requirement(line)
-        is_needed = parsed.marker is None or _holds_somewhere(parsed.marker, extras)
+        holds = _holds_here if here else _holds_somewhere
+        is_needed = parsed.marker is None or holds(parsed.marker, extras)
     except RecursionError:
         raise ValueError("the marker is nested too deeply") from None
     if not is_valid_name(parsed.name):
@@ -39,5 +45,8 @@ def _holds_somewhere(marker: Marker, extras: Collection[str]) -> bool:
     def keep_extras(comparison: re.Match[str]) -> str:
         return comparison[0] if "extra" in comparison.groups() else _ALWAYS_TRUE
 
-    on_extras = Marker(_COMPARISON.sub(keep_extras, str(marker)))
-    return any(on_extras.evaluate({"extra": extra}) for extra in ("", *extras))
+    return _holds_here(Marker(_COMPARISON.sub(keep_extras, str(marker))), extras)
+
+
+def _holds_here(marker: Marker, extras: Collection[str]) -> bool:
+    return any(marker.evaluate({"extra": extra}) for extra in ("", *extras))

@@ -9,6 +9,13 @@ MAX_PARSED = 512 * 1024
 # A tree can take 2 kB for each of these.
 MAX_TOKENS = 100_000
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
+_COMMENT_OR_STRING = re.compile(
+    r"#.*+"
+    r'|("""(?:[^"\\]++|\\[\s\S]|"(?!""))*+(?:""")?'
+    r"|'''(?:[^'\\]++|\\[\s\S]|'(?!''))*+(?:''')?)"
+    r'|"(?:[^"\\\n]++|\\[\s\S])*+"?'
+    r"|'(?:[^'\\\n]++|\\[\s\S])*+'?"
+)
 _MAX_WORDS = 24
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
@@ -25,6 +32,16 @@ def parse(text: str | bytes) -> ast.Module | None:
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def without_docstrings(text: str) -> str:
+    """Every string in triple quotes is emptied. Lines keep their numbers."""
+    return _COMMENT_OR_STRING.sub(_emptied, text)
+
+
+def _emptied(found: re.Match[str]) -> str:
+    long_string = found[1]
+    return found[0] if long_string is None else '"""' + "\n" * long_string.count("\n") + '"""'
 
 
 def dotted(node: ast.AST) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from slopguard.core.model import Access, ImportStatement
 from slopguard.readers.ignores import NO_IGNORES, read_ignores
+from slopguard.readers.python.code import without_magics
 from slopguard.readers.python.guards import OPTIONAL, PLATFORM_ONLY
 from slopguard.readers.python.lexer import Lexer
 from slopguard.readers.python.syntax import FUNCTIONS, bound_by, dotted, last_word, parse
@@ -18,7 +20,9 @@ from slopguard.readers.source import Source
 
 Path = tuple[str, ...]
 
-_MAGIC = re.compile(r"^([ \t]*+)[%!](?!=).*+", re.MULTILINE)
+_WORD = re.compile(r"\w+")
+_RENAMED = re.compile(r" as[\s\\]++(\w++)")
+_BEFORE_A_DOT = re.compile(r"(?<![\w.])(\w++)[\s\\)]*+\.")
 _CATCHES = {"AttributeError", "Exception", "BaseException"}
 _PROBES = {"hasattr", "getattr", "setattr"}
 _ASKS_WHAT_IS_THERE = re.compile(r"(?i:version|^hasattr$|^getattr$|^find_spec$)|(?:^|_)V\d")
@@ -63,24 +67,29 @@ class _Chain(NamedTuple):
     code: _Code
 
 
+def comments_by_line(source: Source) -> dict[int, frozenset[str]]:
+    """The rules that each line's comment quiets."""
+    text = source.text
+    if "slopguard:" not in text:
+        return {}
+    lexer, scratch = Lexer(text), Source(source.path, text)
+    found, line_start = {}, 0
+    for number, line in enumerate(text.split("\n"), start=1):
+        at = line.rfind("slopguard:")
+        if at >= 0 and not lexer.in_code(line_start + at):
+            start, end = lexer.last_token
+            if text[start] == "#":
+                found[number] = read_ignores(scratch, start, end)
+        line_start += len(line) + 1
+    return found
+
+
 class _Code:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._lines = source.text.split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
-        self._ignores: dict[int, frozenset[str]] = {}
-        if "slopguard:" in source.text:
-            self._read_comments()
-
-    def _read_comments(self) -> None:
-        text = self.source.text
-        lexer, scratch = Lexer(text), Source(self.source.path, text)
-        for number, line in enumerate(self._lines, start=1):
-            at = line.rfind("slopguard:")
-            if at >= 0 and not lexer.in_code(self._starts[number - 1] + at):
-                start, end = lexer.last_token
-                if text[start] == "#":
-                    self._ignores[number] = read_ignores(scratch, start, end)
+        self._ignores = comments_by_line(source)
 
     def use(self, node: ast.Attribute, path: Path, alias: _Alias) -> Access:
         line = self._lines[node.lineno - 1]
@@ -105,7 +114,8 @@ class _Survey:
         self._imported: list[str] = []
         self.conditional: set[tuple[str, str | None]] = set()
 
-    def add(self, tree: ast.Module, code: _Code) -> None:
+    def add(self, tree: ast.Module, code: _Code, lines: Sequence[int]) -> None:
+        """Visits only what spans one of these lines."""
         pending: list[tuple[ast.AST, _Scope, bool]] = [(tree, self._top, False)]
         while pending:
             node, scope, guarded = pending.pop()
@@ -116,7 +126,7 @@ class _Survey:
                     self._chains.append(_Chain(words, scope, node, code))
                 continue
             self._note(node, scope, guarded)
-            pending += reversed(list(_children(node, scope, guarded)))
+            pending += reversed(list(_children(node, scope, guarded, lines)))
 
     def _note(self, node: ast.AST, scope: _Scope, guarded: bool) -> None:
         match node:
@@ -176,14 +186,37 @@ def _shared(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def _children(
-    node: ast.AST, scope: _Scope, guarded: bool
+    node: ast.AST, scope: _Scope, guarded: bool, lines: Sequence[int]
 ) -> Iterator[tuple[ast.AST, _Scope, bool]]:
     inner = scope
     if isinstance(node, (*FUNCTIONS, ast.ClassDef, *_COMPREHENSIONS)):
         inner = _Scope(scope, isinstance(node, ast.ClassDef))
     guarded = guarded or _guards(node)
     for child in ast.iter_child_nodes(node):
-        yield child, inner, guarded
+        if _spans_any(child, lines):
+            yield child, inner, guarded
+
+
+def _spans_any(node: ast.AST, lines: Sequence[int]) -> bool:
+    if not isinstance(node, ast.stmt | ast.expr):
+        return not isinstance(node, ast.expr_context)
+    first = (getattr(node, "decorator_list", None) or [node])[0].lineno
+    following = bisect_left(lines, first)
+    return following < len(lines) and lines[following] <= (node.end_lineno or first)
+
+
+def _words_that_matter(imports: Sequence[ImportStatement], text: str) -> set[str]:
+    """Empty if no import is conditional and none has attributes, which spares the parse."""
+    names = {name for each in imports for name in each.names or [each.module.partition(".")[0]]}
+    names.update(_RENAMED.findall(text))
+    dotted_names = names.intersection(_BEFORE_A_DOT.findall(text))
+    is_plain = all(each.location.text.startswith(("import", "from")) for each in imports)
+    return set() if is_plain and not dotted_names else dotted_names | {"import"}
+
+
+def _lines_with(words: set[str], text: str) -> list[int]:
+    lines = enumerate(text.split("\n"), start=1)
+    return [number for number, line in lines if not words.isdisjoint(_WORD.findall(line))]
 
 
 def _guards(node: ast.AST) -> bool:
@@ -194,8 +227,12 @@ def _guards(node: ast.AST) -> bool:
         case ast.With(items=items):
             return any(_CATCHES & _words(each.context_expr) for each in items)
         case ast.If(test=test) | ast.IfExp(test=test):
-            return any(map(_ASKS_WHAT_IS_THERE.search, _words(test)))
+            return tests_what_is_there(test)
     return False
+
+
+def tests_what_is_there(test: ast.expr) -> bool:
+    return any(map(_ASKS_WHAT_IS_THERE.search, _words(test)))
 
 
 def _words(node: ast.AST) -> set[str]:
@@ -206,10 +243,11 @@ def with_uses(
     imports: Sequence[ImportStatement], sources: Sequence[Source]
 ) -> list[ImportStatement]:
     survey, parsed = _Survey(), True
-    for source in sources:
-        tree = parse(source.text) or parse(_MAGIC.sub(r"\1pass", source.text))
+    words = _words_that_matter(imports, "\n".join(source.text for source in sources))
+    for source in sources if words else ():
+        tree = parse(source.text) or parse(without_magics(source.text))
         if tree:
-            survey.add(tree, _Code(source))
+            survey.add(tree, _Code(source), _lines_with(words, source.text))
         else:
             parsed = False
     attributes: dict[tuple[str, str | None], list[Access]] = {}

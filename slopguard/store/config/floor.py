@@ -14,7 +14,7 @@ from slopguard.store.config.sources import label
 # Every key is in one of these groups, or is a table: a test sees to it.
 HIGHER_IS_TIGHTER = {
     *("strict", "cooldown", "index_dates", "json_api", "auto_update", "timeout", "log_days"),
-    "transitive",
+    *("transitive", "deep"),
 }
 LOWER_IS_TIGHTER = {"cache_hours", "cache_miss_minutes", "local_approvals"}
 # Either way has its risk: stale answers or none, a hidden confusion or a disclosed name.

@@ -63,6 +63,7 @@ KEYS: dict[str, Converter] = {
     "offline": values.boolean,
     "strict": values.boolean,
     "transitive": values.boolean,
+    "deep": values.boolean,
     "timeout": values.positive_duration,
     "cache-hours": values.duration,
     "cache-miss-minutes": values.duration,

@@ -59,6 +59,12 @@ def absent(code, files):
         {INIT: "real = locals()\nfor name in names:\n label(real[name])"},
         {INIT: "import logging\nreal = logging.getLogger(__name__)"},
         {"acme/__init__.pyi": "real: int", "acme/__init__.abi3.so": ""},
+        {INIT: "real = Tester(__name__)"},
+        {INIT: "for name in ['real']:\n globals()[name] = 1"},
+        {INIT: "N = ['real']\nhere = locals()\nfor name in N:\n here[name] = 1"},
+        {INIT: "def __getattr__(n):\n if n == 'real': return 1\n raise AttributeError"},
+        {INIT: "N = {'real': 1}\ndef __getattr__(n):\n if n in N: return N[n]\n raise E(n)"},
+        {INIT: "real = 1\ndef __getattr__(n):\n if n == 'fake': raise E\n return globals()[n]"},
     ],
 )
 def test_finds_the_real_name_and_proves_the_other_absent(files):
@@ -70,6 +76,8 @@ def test_finds_the_real_name_and_proves_the_other_absent(files):
     [
         ({"acme.abi3.so": ""}, "compiled module"),
         ({INIT: "def __getattr__(name): ..."}, "module __getattr__"),
+        ({INIT: "def __getattr__(n):\n if n in f(): return 1\n raise E"}, "module __getattr__"),
+        ({INIT: "def __getattr__(n):\n if n == 'a': return 1"}, "module __getattr__"),
         ({INIT: "__getattr__, __dir__, _ = lazy.attach_stub(a, b)"}, "module __getattr__"),
         ({INIT: "from .a import *", "acme/a.py": "globals()[n] = 1"}, "edited globals"),
         ({INIT: "N = ['a']\nN += more\nglobals().update({n: 1 for n in N})"}, "edited globals"),
@@ -109,10 +117,20 @@ def test_cannot_tell_a_module(code, files, why):
     assert (found.absences, set(found.doubts)) == ({}, {why})
 
 
-def test_a_platform_wheel_shows_presence_only():
-    wheel = LocalWheel({INIT: "real = 1"}, is_platform=True)
-    found = examine("import acme.fake\nfrom acme import real, fake", wheel)
-    assert (found.absences, found.doubts, found.present) == ({}, {"platform wheel": 2}, 2)
+def test_a_platform_wheel_is_read_like_a_pure_one_but_for_extensions():
+    files = {INIT: "real = 1", "acme/fast.pyi": "", "acme/fast.abi3.so": ""}
+    code = "import acme.gone, acme._windows, acme.fast.inner\nfrom acme import real, fake"
+    found = examine(code, LocalWheel(files, is_platform=True))
+    assert [each.name for each in found.absences.values()] == ["gone", "fake"]
+    assert found.doubts == {"platform wheel": 1, "compiled module": 1}
+
+
+def test_a_function_that_fills_its_callers_module_matters_only_if_it_is_called():
+    tools = "import sys\ndef export(f):\n setattr(sys.modules[f.__module__], f.alias, f)"
+    files = {INIT: "from .tools import export\ndef f(): ...", "acme/tools.py": tools}
+    assert absent("from acme import fake", files) == ["acme.fake"]
+    files[INIT] = "from .tools import export\n@export\ndef f(): ..."
+    assert examine("from acme import fake", LocalWheel(files)).doubts == {"edited globals": 1}
 
 
 def test_getattr_cannot_supply_a_submodule():
@@ -157,7 +175,7 @@ def test_uses(code, expected):
 
 
 def test_code_that_does_not_parse_has_its_imports_checked_and_the_rest_counted():
-    found = examine("from acme import fake\ndef f(:", LocalWheel(PACKAGE))
+    found = examine("from acme import fake\ndef f(: fake.x", LocalWheel(PACKAGE))
     assert [each.name for each in found.absences.values()] == ["fake"]
     assert found.doubts == {"scanned code too large or unparsable": 1}
 

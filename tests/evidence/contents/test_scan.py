@@ -31,7 +31,8 @@ def test_the_command_reports_counts_and_repeats_from_the_cache(run, index):
     Path("app.py").write_text("import acme_kit.tool\nimport acme_source.x\nacme_kit.load()\n")
     first = run("scan", "--deep")
     assert first.code == 1
-    assert "has no module acme_kit.tool; did you mean acme_kit.tools?" in first.out
+    assert "has no module acme_kit.tool; its nearest members are tools; a guess by" in first.out
+    assert "spelling: did you mean acme_kit.tools?" in first.out
     assert "has no load in acme_kit; it is in acme_kit.tools" in first.out
     assert "0 present, 2 absent, 1 cannot tell" in first.out
     fetched = len(index.downloads("acme-kit"))

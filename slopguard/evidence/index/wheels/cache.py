@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import threading
 import time
@@ -50,20 +51,26 @@ class _Listing(NamedTuple):
 
 class _Listed:
     def __init__(
-        self, version: str, listing: _Listing, read: Callable[[list[str]], dict[str, bytes]]
+        self,
+        wanted: WheelRequest,
+        listing: _Listing,
+        read: Callable[[list[str], bool], dict[str, bytes]],
     ) -> None:
-        self.version = version
+        self.version = wanted.release.version
         self.is_platform = not listing.filename.endswith("-none-any.whl")
         self.import_names = None if listing.import_names is None else tuple(listing.import_names)
-        self._sizes = listing.sizes
+        self.sizes = listing.sizes
         self._read = read
+        # A file in a folder has no hash, and may be built again under the same name.
+        identity = [wanted.source.url, listing.key, sum(listing.sizes.values())]
+        self.key = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
 
     @cached_property
     def paths(self) -> frozenset[str]:
-        return frozenset(self._sizes)
+        return frozenset(self.sizes)
 
-    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
-        return self._read([path for path in dict.fromkeys(paths) if path in self._sizes])
+    def read(self, paths: Iterable[str], *, keep: bool = True) -> dict[str, bytes]:
+        return self._read([path for path in dict.fromkeys(paths) if path in self.sizes], keep)
 
 
 class WheelCache:
@@ -159,16 +166,18 @@ class WheelCache:
         return self._wheel(wanted, listing)
 
     def _wheel(self, wanted: WheelRequest, listing: _Listing) -> Wheel:
-        return _Listed(wanted.release.version, listing, partial(self._read, wanted, listing))
+        return _Listed(wanted, listing, partial(self._read, wanted, listing))
 
-    def _read(self, wanted: WheelRequest, listing: _Listing, paths: list[str]) -> dict[str, bytes]:
+    def _read(
+        self, wanted: WheelRequest, listing: _Listing, paths: list[str], keep: bool
+    ) -> dict[str, bytes]:
         sizes = [listing.sizes[path] for path in paths]
         if max(sizes, default=0) > MAX_MEMBER:
             raise _refusal(wanted, f"has a member of more than {MAX_MEMBER // MIB} MiB")
         if sum(sizes) > MAX_READ:
             raise _refusal(wanted, f"has more than {MAX_READ // MIB} MiB to read at once")
         keys = {path: f"{listing.key} {path}" for path in paths if listing.sizes[path]}
-        entries = self._get("wheel-member", wanted, keys.values())
+        entries = self._get("wheel-member", wanted, keys.values()) if keep else {}
         found = dict.fromkeys(paths, b"")
         found |= {
             p: zlib.decompress(entries[key].value) for p, key in keys.items() if key in entries
@@ -183,10 +192,9 @@ class WheelCache:
                 raise _fault(wanted, failure) from None
             except UnusableError as error:
                 raise _refusal(wanted, error) from None
-            rows = [
-                ("wheel-member", keys[p], zlib.compress(data, 1)) for p, data in fetched.items()
-            ]
-            self._put(wanted, rows)
+            if keep:
+                packed = {keys[path]: zlib.compress(data, 1) for path, data in fetched.items()}
+                self._put(wanted, [("wheel-member", *each) for each in packed.items()])
             found |= fetched
         return found
 

@@ -1,0 +1,150 @@
+"""A wheel's class among its relatives: its ancestors from ty, its subclasses by their names."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from slopguard.core.model import Name
+from slopguard.evidence.calls.census import Census, census_of, census_of_library
+from slopguard.evidence.calls.sources import Module, Sources, text_of
+from slopguard.evidence.calls.ty import Spot, Ty
+from slopguard.evidence.calls.unpacking import Library
+from slopguard.readers.python.syntax import last_word, without_docstrings
+
+_MOST_ANCESTORS = 100
+
+
+class Class(NamedTuple):
+    module: Module
+    node: ast.ClassDef
+
+    @property
+    def metaclass(self) -> ast.expr | None:
+        """Unless it is one that adds nothing."""
+        named = (each.value for each in self.node.keywords if each.arg == "metaclass")
+        return next((each for each in named if last_word(each) not in ("ABCMeta", "type")), None)
+
+
+class _Hierarchy:
+    def __init__(self, censuses: Iterable[tuple[Path, Census]]) -> None:
+        self.files: dict[str, list[tuple[Path, str]]] = defaultdict(list)
+        self.bases: dict[str, set[str]] = defaultdict(set)
+        self.heirs: dict[str, set[str]] = defaultdict(set)
+        for root, census in censuses:
+            for name, path, bases in census.classes:
+                self.files[name].append((root, path))
+                self.bases[name].update(bases)
+                for base in bases:
+                    self.heirs[base].add(name)
+
+
+class Classes:
+    def __init__(
+        self,
+        ty: Ty,
+        sources: Sources,
+        project: Mapping[Path, str],
+        requirers: Mapping[Name, Sequence[Library]],
+    ) -> None:
+        self._ty, self._sources = ty, sources
+        self._project, self._requirers = project, requirers
+        self._lineages: dict[Spot, list[Class] | None] = {}
+        self._censuses: dict[Library, Census] = {}
+        self._hierarchies: dict[Library, _Hierarchy] = {}
+
+    def lineage(self, at: Spot) -> list[Class] | None:
+        """The class and its ancestors outside the standard library. None if one cannot be read."""
+        if at not in self._lineages:
+            self._lineages[at] = self._trace(at)
+        return self._lineages[at]
+
+    def _trace(self, start: Spot) -> list[Class] | None:
+        found: dict[Spot, Class] = {}
+        waiting = [start]
+        while waiting:
+            at = waiting.pop()
+            if at in found or self._sources.module(at.file) is None:
+                continue
+            definition = self._sources.definition(at)
+            if not definition or not isinstance(definition.node, ast.ClassDef):
+                return None
+            found[at] = Class(definition.module, definition.node)
+            if len(found) > _MOST_ANCESTORS:
+                return None
+            waiting += reversed(self._ty.bases(at))
+        return list(found.values()) or None
+
+    @cached_property
+    def project_census(self) -> Census:
+        return census_of((str(path), text) for path, text in self._project.items())
+
+    def census(self, library: Library) -> Census:
+        if library not in self._censuses:
+            self._censuses[library] = census_of_library(library)
+        return self._censuses[library]
+
+    def plug_ins(self, library: Library) -> Sequence[Library]:
+        """The wheels that require this one, and so may extend its classes."""
+        return self._requirers.get(library.name, ())
+
+    def is_named(self, library: Library, name: str) -> bool:
+        """Whether any code at hand may register a method of this name with the wheel's class."""
+        censuses = [self.project_census, *map(self.census, self._sources.libraries)]
+        if any(name in each.assigned for each in censuses):
+            return True
+        paths = (path for each in self.plug_ins(library) for path in each.site.rglob("*.py"))
+        texts = chain(self._project.values(), map(text_of, paths))
+        spellings = (f"def {name}(", f'"{name}"', f"'{name}'")
+        return any("register_" in text and any(s in text for s in spellings) for text in texts)
+
+    def is_in_code_of(self, library: Library, name: str) -> bool:
+        """As a string, or in a collection of functions such as `[np.sin, np.tan]`."""
+        listed = re.compile(rf"""["']{name}["']|\.{name}\s*+[,\]]""")
+        texts = filter(listed.search, map(text_of, library.site.rglob("*.py")))
+        return any(listed.search(without_docstrings(text)) for text in texts)
+
+    def subclasses_naming(self, library: Library, name: str, word: str) -> Iterator[Class]:
+        """The class's subclasses and their other bases, of the modules that hold the word."""
+        hierarchy = self._hierarchy(library)
+        heirs = _closure([name], hierarchy.heirs) - {name}
+        mixins = _closure(heirs, hierarchy.bases) - _closure([name], hierarchy.bases)
+        files = {file for each in heirs | mixins for file in hierarchy.files.get(each, ())}
+        for root, path in sorted(files):
+            module = self._sources.module(root / path)
+            if module and module.holds(word):
+                yield from _classes_in(module, heirs | mixins)
+
+    def _hierarchy(self, library: Library) -> _Hierarchy:
+        if library not in self._hierarchies:
+            wheels = [(each.site, self.census(each)) for each in (library, *self.plug_ins(library))]
+            self._hierarchies[library] = _Hierarchy([*wheels, (Path(), self.project_census)])
+        return self._hierarchies[library]
+
+    def definitions_in(self, module: Module, nodes: Iterable[ast.expr]) -> set[Spot]:
+        """Where the names in these expressions, such as decorators, are defined."""
+        parts = (each for node in nodes for each in ast.walk(node))
+        names = [each for each in parts if isinstance(each, ast.Name | ast.Attribute)]
+        return {at for name in names for at in self._ty.definitions(module.spot_of(name))}
+
+
+def _closure(names: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+    found = set(names)
+    waiting = list(found)
+    while waiting:
+        new = edges.get(waiting.pop(), set()) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _classes_in(module: Module, names: set[str]) -> Iterator[Class]:
+    for _, node, _ in module.definitions.values():
+        if isinstance(node, ast.ClassDef) and node.name in names:
+            yield Class(module, node)
