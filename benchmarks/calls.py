@@ -16,17 +16,17 @@ SCAN = ["slopguard", "scan", "--deep"]
 # For each checker: its command, and how it words the faults that slopguard's rules cover.
 CHECKERS = {
     "ty": (
-        "ty check --output-format concise --python {environment} .",
+        "ty check --config-file /dev/null --output-format concise --python {environment} .",
         r"missing-(?:attribute|argument|import|module)|unknown-argument|too-many-positional"
         r"|import-not-found|unresolved-import|no-matching-overload",
     ),
     "pyrefly": (
-        "pyrefly check --preset default --output-format min-text --site-package-path {site} .",
+        "pyrefly check --config /dev/null --preset default --output-format min-text --site-package-path {site} .",
         r"missing-(?:attribute|argument|import|module-attribute)|unexpected-keyword"
         r"|bad-argument-count|no-matching-overload",
     ),
     "mypy": (
-        "mypy --follow-untyped-imports --check-untyped-defs --explicit-package-bases"
+        "mypy --config-file /dev/null --follow-untyped-imports --check-untyped-defs --explicit-package-bases"
         " --cache-dir /dev/null --python-executable {environment}/bin/python .",
         r"attr-defined|call-arg|call-overload|import-not-found",
     ),

@@ -29,6 +29,8 @@ def main() -> NoReturn:
 
     # Nearly every object lives to the end, so searching for cycles is waste.
     gc.set_threshold(200_000)
+    # A thread that waits for a reply would otherwise wait 5 ms more for each one.
+    sys.setswitchinterval(0.0005)
     _exit_at_once(run(sys.argv[1:]))
 
 

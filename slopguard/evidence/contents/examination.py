@@ -109,7 +109,7 @@ class Examiner:
                 wanted.setdefault(modules, set()).add(use.path[: use.modules])
         for modules, paths in wanted.items():
             try:
-                modules.load(paths & modules.files.keys())
+                modules.skim(paths & modules.files.keys())
             except WheelError:
                 continue  # The uses that need the module meet the error again.
 

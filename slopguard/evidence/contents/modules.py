@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 
 from slopguard.core.wheel import Wheel, WheelError
 from slopguard.evidence.contents.outline import COMPILED, Outline
@@ -14,6 +15,7 @@ NAMESPACE = "plug-in namespace"
 MAX_FILES_READ = 2000
 _BATCH = 16
 _MAX_DEPTH = 24
+_DEFINITION = re.compile(rb"\n(?:class|def|async def) (\w++)[(:\[]")
 _SOURCES = ("py", "pyi")
 _BINARIES = ("so", "pyd", "pyc", "dylib")
 
@@ -23,6 +25,7 @@ class Modules:
         self.wheel = wheel
         self._outlines = outlines
         self._read: dict[str, Outline] = {}
+        self._defined: dict[str, set[str]] = {}
         self.files: dict[Path, list[str]] = {}
         """A folder with no `__init__` has none."""
         self.children: dict[Path, set[str]] = {}
@@ -53,14 +56,30 @@ class Modules:
         kinds = {path.rpartition(".")[2] for path in self.files[module]}
         return "py" not in kinds and not kinds.isdisjoint(_BINARIES)
 
+    def defines(self, module: Path, name: str) -> bool:
+        """A quick look for a class or a function, which spares most modules their parse."""
+        self.skim([module])
+        return any(name in self._defined[path] for path in self.sources(module))
+
+    def skim(self, modules: Iterable[Path]) -> None:
+        """Fetch together what `defines` would fetch one by one."""
+        for path, source in self._unread(modules, self._defined):
+            self._defined[path] = {name.decode() for name in _DEFINITION.findall(b"\n" + source)}
+
     def load(self, modules: Iterable[Path]) -> None:
         """Fetch together what `outlines` would fetch one by one."""
-        paths = {path for module in modules for path in self.sources(module)}
-        wanted = sorted(paths - self._read.keys())
-        if len(self._read) + len(wanted) > MAX_FILES_READ:
-            raise WheelError(f"over {MAX_FILES_READ} modules of one wheel would have to be read")
-        for path, source in self.texts(wanted):
+        for path, source in self._unread(modules, self._read):
             self._read[path] = self._outlines.of(source)
+
+    def _unread(
+        self, modules: Iterable[Path], read: Collection[str]
+    ) -> Iterator[tuple[str, bytes]]:
+        wanted = sorted(
+            {path for each in modules for path in self.sources(each) if path not in read}
+        )
+        if len(read) + len(wanted) > MAX_FILES_READ:
+            raise WheelError(f"over {MAX_FILES_READ} modules of one wheel would have to be read")
+        return self.texts(wanted)
 
     def texts(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
         for start in range(0, len(paths), _BATCH):

@@ -55,6 +55,8 @@ class Prover:
                 if (*module, part) not in self.modules.files:
                     return Gap(position, module, self._doubt(module, part, as_module=True))
                 module = (*module, part)
+            elif (*module, part) not in self.modules.files and self.modules.defines(module, part):
+                break
             elif self._has(module, part):
                 module = self._module_behind(module, part) if use.path[position + 1 :] else None
             else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement as Pep508Requirement
@@ -20,6 +21,13 @@ def requirement_in(
 
     Raises ValueError for a line that is no requirement.
     """
+    return _requirement_in(line, frozenset(extras), requirer, here)
+
+
+@lru_cache(maxsize=20_000)  # A run reads the same releases again for each name in doubt.
+def _requirement_in(
+    line: str, extras: frozenset[str], requirer: str, here: bool
+) -> Requirement | None:
     try:
         parsed = Pep508Requirement(line)
         holds = _holds_here if here else _holds_somewhere
