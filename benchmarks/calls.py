@@ -21,13 +21,15 @@ CHECKERS = {
         r"|import-not-found|unresolved-import|no-matching-overload",
     ),
     "pyrefly": (
-        "pyrefly check --config /dev/null --preset default --output-format min-text --site-package-path {site} .",
+        "pyrefly check --config /dev/null --preset default --output-format min-text"
+        " --site-package-path {site} .",
         r"missing-(?:attribute|argument|import|module-attribute)|unexpected-keyword"
         r"|bad-argument-count|no-matching-overload",
     ),
     "mypy": (
-        "mypy --config-file /dev/null --follow-untyped-imports --check-untyped-defs --explicit-package-bases"
-        " --cache-dir /dev/null --python-executable {environment}/bin/python .",
+        "mypy --config-file /dev/null --follow-untyped-imports --check-untyped-defs"
+        " --explicit-package-bases --cache-dir /dev/null"
+        " --python-executable {environment}/bin/python .",
         r"attr-defined|call-arg|call-overload|import-not-found",
     ),
 }
@@ -131,4 +133,5 @@ def _checkout(bench, folder):
     commands = [(SCAN, code), (CHECKERS["ty"][0].format(**places).split(), 1)]
     yield Figure.ratio("  cold, against ty", *bench.compare(*commands, before=bench.forget), 4)
     bench.once(*commands[0])
-    yield Figure.ratio("  warm, one file edited", *bench.compare(*commands, before=edit), 2)
+    yield Figure.ratio("  warm", *bench.compare(*commands), 2)
+    yield Figure.ratio("  warm, after an edit", *bench.compare(*commands, before=edit), 2)

@@ -113,7 +113,7 @@ def outcomes(site, statements):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def scan(bench, *paths):
+def scan(bench, *paths, rules=RULES):
     command = [*SCAN, "--format", "json", *paths]
     done = subprocess.run(
         command, cwd=bench.project, env=bench.environment, capture_output=True, text=True
@@ -126,7 +126,7 @@ def scan(bench, *paths):
         for package in report["packages"]
         for finding in package["findings"]
         for location in finding["locations"]
-        if finding["rule"] in RULES
+        if finding["rule"] in rules
     ]
     return findings, report["summary"]["deep"]
 
@@ -165,7 +165,8 @@ def mutants_caught(bench, site, taken):
     absent = [each for each in drawn if errors[each].startswith(failures)][:MUTANTS]
     assert len(absent) == MUTANTS
     bench.write({"mutants.py": "".join(f"{each}\n" for each in absent)})
-    findings, counts = scan(bench, "mutants.py")
+    # A mutant directly below a namespace is taken for another project's import.
+    findings, counts = scan(bench, "mutants.py", rules=(*RULES, "unknown-import"))
     lines = {location["line"] for _, _, location in findings}
     caught = [line in lines for line in range(1, MUTANTS + 1)]
     yield Figure.share("mutants caught", caught, 90, at_least=True)

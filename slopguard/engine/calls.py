@@ -16,7 +16,8 @@ from slopguard.core.settings import Settings
 from slopguard.core.wheel import Wheel, WheelError
 from slopguard.engine.wheels import Wheels
 from slopguard.evidence.calls import ty
-from slopguard.evidence.calls.checking import Checked, Environment, check_calls
+from slopguard.evidence.calls.checking import Checked, Environment
+from slopguard.evidence.calls.results import recall_or_check
 from slopguard.evidence.calls.unpacking import Library, trim, unpack
 from slopguard.readers.manifests.metadata import requirement_in
 
@@ -96,7 +97,7 @@ class CallChecker:
         return self.environment(group.wheels, group.imports)
 
     def _check(self, code: list[Code], others: list[Code], environment: Environment) -> Checked:
-        return check_calls(code, others, environment, self.deadline())
+        return recall_or_check(code, others, environment, self.deadline())
 
     def _collect(self, group: _Group, work: Future[Checked]) -> None:
         try:

@@ -222,6 +222,14 @@ def test_a_checker_that_fails_is_unverified(monkeypatch, tmp_path, program, said
     assert finding.level == "unverified" and said in finding.message
 
 
+def test_a_repeat_needs_no_checker_until_any_file_changes(monkeypatch):
+    first = scan("client.fake\nclient.send(1, cc=2)")
+    monkeypatch.setattr("ty.find_ty_bin", lambda: "false")
+    assert len(first) == 2 and scan("client.fake\nclient.send(1, cc=2)") == first
+    Path("patch.py").write_text("def patch(client):\n    client.fake = 1\n")
+    assert [each.rule for each in findings(slopguard.scan("app.py", deep=True))] == ["unreachable"]
+
+
 def test_texts_are_cached_and_the_cache_is_bounded(index, monkeypatch):
     scan("")
     fetched = len(index.downloads("acme-kit"))
