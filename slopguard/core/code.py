@@ -1,13 +1,14 @@
 """Python text for the checker of calls, and what the checker finds in it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.core.model import Import, Location, Name
+from slopguard.core.values import value
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Code:
     """A Python file, or the Python parts of a notebook or a document, one after another."""
 
@@ -39,7 +40,7 @@ class Code:
         return replace(start, column=start.column + column, length=length)
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Program:
     """The code of one project."""
 

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple, NewType
 
 from packaging.utils import InvalidName, canonicalize_name
 
+from slopguard.core.values import value
+
 DAY = 86_400
 
 Name = NewType("Name", str)
@@ -81,7 +83,7 @@ class Location:
     """For a release that was resolved from this line, and does not stand in it: "name==1.0"."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Access:
     """A dotted path that code reaches through an import."""
 
@@ -99,7 +101,7 @@ class Access:
     """Stands for the uses in code that does not parse."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Mention:
     """One place that names a third-party project: a `Requirement`, an `Import` or a `Use`.
 
@@ -124,7 +126,7 @@ class LockedFile(NamedTuple):
     sha256: str
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Requirement(Mention):
     """A line of a manifest or a lock, an installer's argument, or a file that it asks for."""
 
@@ -151,7 +153,7 @@ class Requirement(Mention):
     """Its requirers, from what the user asked for downwards; empty if it was asked for itself."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Import(Mention):
     """An import statement, under the project that provides its module."""
 
@@ -168,11 +170,11 @@ class Import(Mention):
     """For a guess, why a wheel that may provide `module` could not be read."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@value
 class Use(Import):
     """Under `deep`: something that code takes from an imported module."""
 
-    access: Access
+    access: Access = field(kw_only=True)
 
 
 def requirements_among(mentions: Iterable[Mention]) -> list[Requirement]:
@@ -208,7 +210,7 @@ class Problem:
     change: Change | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class ImportStatement:
     """An absolute import, not yet resolved to a project."""
 
@@ -222,7 +224,7 @@ class ImportStatement:
     """Read only under `deep`."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Include:
     """A requirements file that another file or a command pulls in."""
 
@@ -239,7 +241,7 @@ UNKNOWN_FOLDER = "*"
 """Among a reading's `import_roots`: a folder that only running the code would tell."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Reading:
     """All that a reader found in one text."""
 
@@ -302,7 +304,7 @@ class Metadata(NamedTuple):
     """The lines behind `requires`, with their specifiers, extras and markers."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Project:
     """One index's page on a name, with what its JSON API adds."""
 
@@ -339,7 +341,7 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Answer:
     """One index's word on one name."""
 
@@ -387,7 +389,7 @@ class Holders(NamedTuple):
     organisation: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Past:
     """What the history holds on a name."""
 
@@ -420,7 +422,7 @@ class Requirer(NamedTuple):
     """Its own project is firmly vouched for."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Inquiry:
     """Evidence that costs more requests, and is sought only for a name under suspicion."""
 
@@ -456,7 +458,7 @@ class Absence(NamedTuple):
     """A well-known project with a module of the same name, which has it."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Coverage:
     """How the uses fared under `deep`."""
 
@@ -512,6 +514,10 @@ class Package:
     """A manifest of the scanned tree defines a project of this name."""
     chains: tuple[tuple[Name, ...], ...] = ()
     """For a dependency: the ways to it from what the user asked for. Each ends with its name."""
+    headline: str = ""
+    """Its findings on age and name, in one sentence."""
+    background: tuple[tuple[str, str], ...] = ()
+    """For a project that nobody vouches for, what a person needs to decide, with labels."""
 
     @property
     def approval_reasons(self) -> list[str]:
@@ -561,7 +567,7 @@ class Report:
         return worst(levels + [problem.level for problem in self.problems])
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Explanation:
     """All the evidence on one project."""
 
@@ -576,7 +582,7 @@ class Explanation:
     resembled: Project | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Facts:
     """All that the rules may know about one name."""
 

@@ -114,7 +114,7 @@ RULES = {
         "identity:wrong_name",
         "The name is a known mix-up, or that of a module or command.",
         for_models="is a known mix-up, or the name of a module or command",
-        advice="remove this name, and use the project that the message names, if any",
+        advice="remove this name; a module of the standard library is imported with no install",
         traits=Trait.AGE_OR_NAME | Trait.DOUBTS_THE_NAME | Trait.DECISIVE,
     ),
     "dependency-confusion": Rule(
@@ -137,8 +137,8 @@ RULES = {
         "reputation:reputation",
         "The name is a slip or disguise of a popular one.",
         for_models="looks like a misspelling of a popular project",
-        advice="check the spelling against the project's own documentation; if you mean this "
-        "one, " + ALLOW,
+        advice="check the spelling in the project's own documentation; if this one is right, "
+        + ALLOW,
         traits=_REPUTATION,
     ),
     "borrowed-name": Rule(

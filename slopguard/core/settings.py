@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.core.model import Level, Name
+from slopguard.core.values import value
 
 RANKS_URL = "https://hugovk.dev/top-pypi-packages/top-pypi-packages.min.json"
 MALWARE_URL = "https://storage.googleapis.com/osv-vulnerabilities/PyPI/all.zip"
@@ -17,9 +18,9 @@ ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
 """The gate sets it, to the project's root, for every program that runs behind its proxy."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Thresholds:
-    """The limits of the rules. docs/configuration.md explains each."""
+    """The limits of the rules. docs/reference/configuration.md explains each."""
 
     new_days: int = 90
     young_days: int = 365
@@ -52,7 +53,7 @@ class Approval(NamedTuple):
     """The absolute path of the file that holds it, or the team server's address."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class BaselineEntry:
     """An accepted finding, and who held the name then."""
 
@@ -70,7 +71,7 @@ class BaselineEntry:
     """For a rule of `deep`, the symbols that were accepted. With none, all are."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Denial:
     """An entry of `deny` or of a deny list."""
 
@@ -82,7 +83,7 @@ class Denial:
     """The file or address that lists it, for people."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Floor:
     """What an organisation's policies demand. The other settings are already held to it."""
 
@@ -101,7 +102,7 @@ class Floor:
     """A note, if the server's policy is the last copy."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Settings:
     """All the settings that apply in one folder."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from slopguard.core.inventory import Inventory
@@ -10,6 +10,7 @@ from slopguard.core.model import (
     Answer,
     Coverage,
     Explanation,
+    Holders,
     Level,
     Location,
     Name,
@@ -20,9 +21,12 @@ from slopguard.core.model import (
     guesses_among,
     requirements_among,
 )
+from slopguard.core.phrases import listed
 from slopguard.core.rules import RULES, Trait, has_trait
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.rules import remarks
+from slopguard.engine.rules.headline import headline
+from slopguard.engine.rules.identity import holders_of
 from slopguard.engine.rules.vouching import vouches
 from slopguard.evidence.dates_advice import UNPROTECTED, real_dates_step
 from slopguard.evidence.feeds.listings import Listings
@@ -112,7 +116,26 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         organisation=case.project.organisation if case.project else None,
         own=case.own,
         chains=_chains(judged),
+        headline=headline(case, decision.findings),
+        background=tuple(_background(judged, run, judge)),
     )
+
+
+def _background(
+    judged: Judged, run: Mapping[Name, Judged], judge: Judge
+) -> Iterator[tuple[str, str]]:
+    name, project = judged.case.facts.name, judged.case.project
+    if project is None or not has_trait(judged.decision.findings, Trait.LIFTED_BY_TRUST):
+        return
+    if project.owners is not None or project.organisation:
+        yield "owners", holders_of(Holders(project.owners or (), project.organisation))
+    if not _chains(judged):
+        projects = filter(None, (each.case.project for each in run.values()))
+        requirers = sorted(p.name for p in projects if p.latest and name in p.latest.requires)
+        if requirers:
+            yield "required by", listed(requirers)
+    if page := judge.evidence.indexes.reference.page_of(name):
+        yield "page", page
 
 
 def _as_written(locations: Iterable[Location]) -> tuple[Location, ...]:

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import re
+import shlex
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from slopguard.collect.installs.request import Request
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Answer, Level, Name, Package, Report, is_valid_name
+from slopguard.core.model import DAY, Answer, Level, Name, Package, Report, is_valid_name
+from slopguard.core.phrases import listed
 from slopguard.core.rules import Trait, has_trait
-from slopguard.core.safety import printable
+from slopguard.core.safety import printable, redact
 from slopguard.core.settings import Settings
+from slopguard.evidence.feeds.listings import UPDATE_ADVICE
 from slopguard.report import wording
+from slopguard.report.advice import next_step
 from slopguard.report.text import write_findings, write_text
 from slopguard.session import Session
 from slopguard.session.approving import named, propose
 from slopguard.store.config.approvals import approve
+from slopguard.store.paths import cache_dir
 
 
 class Dialogue:
@@ -43,9 +50,31 @@ class Dialogue:
                 write_findings(packages, sys.stderr)
 
     def remark(self, notes: Iterable[str]) -> None:
-        """One line for a whole run, however many checks it made."""
+        """One line for a whole run, however many checks it made. Old data comes up once a day."""
+        notes = list(notes)
+        if any(note.endswith(UPDATE_ADVICE) for note in notes) and not _first_time_today():
+            notes = [note for note in notes if not note.endswith(UPDATE_ADVICE)]
         if line := "; ".join(dict.fromkeys(note.rstrip(".") for note in notes)):
             self.say(line)
+
+    def close_refusal(
+        self, why: str, refused: Sequence[Package], command: Sequence[str], request: Request
+    ) -> None:
+        """The last lines on the screen, below whatever the installer has printed."""
+        names = [each.name for each in refused if is_valid_name(each.name)]
+        self.say(f"refused: {why}" + (f" ({listed(list(dict.fromkeys(names)))})" if names else ""))
+        if not refused:
+            self.say(f"next: {wording.MEND}")
+            return
+        package = refused[0]
+        step = next_step(package, wording.shown(package))
+        if (positions := request.arguments.get(package.name)) and package.suggestions:
+            meant = package.suggestions[0]
+            again = shlex.join(["slopguard", command[0], *_renamed(command[1:], positions, meant)])
+            step = f"run `{redact(again)}`"
+            if all(each.rule != "wrong-name" for each in package.findings):
+                step = f"if you meant {meant}, {step}; if not, see the advice above"
+        self.say(f"next: {step}")
 
     def accepts_warnings(self, report: Report) -> bool:
         for package in report.packages if self.at_terminal else ():
@@ -80,8 +109,7 @@ class Dialogue:
             offer += "or [S]top?"
         choice = _ask(f"{_with_chain(package)} is blocked: {offer} ").lower()
         if suggestion and choice in ("u", "use"):
-            for position in positions:
-                args[position] = re.sub(r"[\w.-]+", suggestion, args[position], count=1)
+            args[:] = _renamed(args, positions, suggestion)
             return True
         if not settings.floor.local_approvals:
             return False
@@ -121,6 +149,23 @@ def _with_dependencies(name: Name, request: Request, session: Session) -> dict[N
     for line in proposal.lines():
         print(printable(line), file=sys.stderr)
     return proposal.answers
+
+
+def _renamed(args: Sequence[str], positions: Collection[int], name: Name) -> list[str]:
+    return [
+        re.sub(r"[\w.-]+", name, word, count=1) if position in positions else word
+        for position, word in enumerate(args)
+    ]
+
+
+def _first_time_today() -> bool:
+    stamp = cache_dir() / "remarked"
+    with suppress(OSError):
+        if 0 <= time.time() - stamp.stat().st_mtime < DAY:
+            return False
+    with suppress(OSError):
+        stamp.touch()
+    return True
 
 
 def _with_chain(package: Package) -> str:

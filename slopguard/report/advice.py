@@ -37,6 +37,36 @@ def next_step(package: Package, findings: Sequence[Finding], *, explained: bool 
             "if a host program supplies this module, add "
             f'`allowlists = ["{lists[0]}"]`{others} to slopguard.toml'
         )
+    if rule == "wrong-name":
+        return _replacing(package) if package.suggestions else advice_on(rule, name)
+    step = _for_the_name(package, findings, rule, explained)
+    if package.suggestions and _mendable_file(package) is not None:
+        return f"if you meant {package.suggestions[0]}, {_replacing(package)}; otherwise {step}"
+    return step
+
+
+def _replacing(package: Package) -> str:
+    """The command that puts the first suggestion in the name's place."""
+    meant, path = package.suggestions[0], _mendable_file(package)
+    if path is not None:
+        return f"run `slopguard fix {path}`" if path else "run `slopguard fix`"
+    if any(at.kind == "lock" for at in package.locations):
+        return f"require {meant} in its place, then lock again"
+    if any(at.kind == "installed" for at in package.locations):
+        return f"run `pip uninstall {package.name}`, then `pip install {meant}`"
+    return f"install {meant} in its place: `pip install {meant}`"
+
+
+def _mendable_file(package: Package) -> str | None:
+    """A file that `slopguard fix` would change. Empty if its name is not fit to be pasted."""
+    for at in () if package.chains or package.target else package.locations:
+        if at.kind in ("requirement", "command") and at.line and not at.path.startswith("<"):
+            return at.path if _PLAIN_PATH.fullmatch(at.path) else ""
+    return None
+
+
+def _for_the_name(package: Package, findings: Sequence[Finding], rule: str, explained: bool) -> str:
+    name = package.name
     blocks = [each for each in findings if each.level is Level.BLOCK]
     rules = {each.rule for each in blocks}
     if not rules or not rules <= rules_with(Trait.LIFTED_BY_TRUST) or not is_valid_name(name):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from slopguard.core.model import Change, Level, Location, Package, Problem, Report
+from slopguard.core.values import value
 from slopguard.report import wording
 from slopguard.report.advice import next_step
 from slopguard.report.changes import UNREADABLE_TARGET, WORDS, is_news, is_open
@@ -14,7 +14,7 @@ from slopguard.report.changes import UNREADABLE_TARGET, WORDS, is_news, is_open
 _URGENCY = {change: place for place, change in enumerate((*WORDS, None))}
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Point:
     level: Level
     rule: str
@@ -23,7 +23,7 @@ class Point:
     change: Change | None
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class ReportItem:
     """One package of one target, or one problem. Its level is pass if nothing of it is open."""
 

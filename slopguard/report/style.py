@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from typing import TextIO
 
 from slopguard.core.model import Level
 from slopguard.core.safety import disarm, printable, redact
+from slopguard.core.values import value
 
 BOLD, DIM, BLUE = "1", "2", "1;34"
 LEVEL_COLOURS = {
@@ -42,7 +42,7 @@ def wants_colour(stream: TextIO) -> bool:
     return capable and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Pen:
     colour: bool
     encoding: str

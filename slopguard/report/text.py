@@ -100,7 +100,7 @@ def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
 
 
 def _heading(level: Level, rule: str, message: str, pen: Pen) -> str:
-    label = pen.paint(f"{level}[{rule}]", LEVEL_COLOURS[level])
+    label = pen.paint(f"{level}[{rule}]" if rule else level, LEVEL_COLOURS[level])
     return f"{label}: {pen.paint(clean(message), BOLD)}"
 
 
@@ -131,20 +131,16 @@ def _problem(problem: Problem, pen: Pen) -> Iterator[str]:
 
 
 def _package(package: Package, pen: Pen) -> Iterator[str]:
+    """One headline for the name. Each symbol that its wheel lacks is a matter of its own."""
     findings = wording.shown(package)
-    # Findings about the same places share one excerpt.
-    by_places: dict[tuple[Location, ...], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        by_places[tuple(wording.places(package, finding))].append(finding)
-    margin = _margin(0)
-    for places, group in by_places.items():
-        for finding in group:
-            yield _heading(finding.level, finding.rule, wording.about(package, finding), pen)
-        if places:
-            margin = _margin(places[0].line)
-            yield from _source(places[0], places[0].length, group[0].level, pen)
-        if others := [wording.position(at) for at in places[1:]]:
-            yield _aside("also at", wording.some(others, _PLACES_SHOWN), margin, pen)
+    on_name = [each for each in findings if not each.symbol]
+    groups = [on_name] * bool(on_name) + [[each] for each in findings if each.symbol]
+    for group in sorted(groups, key=lambda group: -group[0].level.severity):
+        places = wording.places(package, group[0])
+        margin = _margin(places[0].line if places else 0)
+        yield from _findings(package, group, places, pen)
+        if group is on_name:
+            yield from (_aside(label, text, margin, pen) for label, text in package.background)
     if package.change:
         yield _aside("change", WORDS[package.change], margin, pen)
     for chain in wording.chains(package):
@@ -154,6 +150,27 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
     if package.suggestions:
         yield _aside("guess", wording.guess(package), margin, pen)
     yield _aside("next", next_step(package, findings), margin, pen)
+
+
+def _findings(
+    package: Package, group: Sequence[Finding], places: Sequence[Location], pen: Pen
+) -> Iterator[str]:
+    gravest, margin = group[0], _margin(places[0].line if places else 0)
+    is_summed_up = bool(package.headline and group[1:])
+    if is_summed_up:
+        yield _heading(gravest.level, "", package.headline, pen)
+    else:
+        yield _heading(gravest.level, gravest.rule, wording.about(package, gravest), pen)
+    if places:
+        yield from _source(places[0], places[0].length, gravest.level, pen)
+    if others := [wording.position(at) for at in places[1:]]:
+        yield _aside("also at", wording.some(others, _PLACES_SHOWN), margin, pen)
+    for finding in group if is_summed_up else group[1:]:
+        evidence = _predicate(package, finding)
+        if (own := wording.places(package, finding)) != list(places):
+            evidence += f" (at {wording.some(list(map(wording.position, own)), _PLACES_SHOWN)})"
+        milder = "" if finding.level is gravest.level else f" ({finding.level})"
+        yield _aside(finding.rule + milder, evidence, margin, pen)
 
 
 def _predicate(package: Package, finding: Finding) -> str:

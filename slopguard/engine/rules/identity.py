@@ -51,13 +51,13 @@ def owner_changed(case: Case) -> Iterator[Finding]:
     if case.now - past.holders_changed_at < case.thresholds.owner_change_days * DAY:
         holders = Holders(project.owners or (), project.organisation)
         message = (
-            f"the owners of {project.name} have changed from {_named(past.earlier_holders)} "
-            f"to {_named(holders)} (noticed {ago(past.holders_changed_at, case.now)})"
+            f"the owners of {project.name} have changed from {holders_of(past.earlier_holders)} "
+            f"to {holders_of(holders)} (noticed {ago(past.holders_changed_at, case.now)})"
         )
         yield case.finding("owner-changed", Level.WARN, message)
 
 
-def _named(holders: Holders) -> str:
+def holders_of(holders: Holders) -> str:
     organisation = [f"the organisation {holders.organisation}"] if holders.organisation else []
     return listed([*organisation, *holders.owners], most=12) or "nobody"
 

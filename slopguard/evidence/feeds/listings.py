@@ -17,6 +17,8 @@ from slopguard.store.datasets import MALWARE, RANKS, Dataset, Unreadable
 LISTS_STALE_DAYS = 14
 RANKS_STALE_DAYS = 180
 
+UPDATE_ADVICE = "run `slopguard data update`."
+
 
 class Listings:
     """Thread-safe, and never uses the network. Ask for problems after the names."""
@@ -75,7 +77,7 @@ class Listings:
             if dated is not None and now - dated > limit * DAY:
                 clauses.append(f"{subject} {count(int((now - dated) // DAY), 'day')} old")
         text = ", and ".join(clauses)
-        return (f"{text[0].upper()}{text[1:]}: run `slopguard data update`.",) if text else ()
+        return (f"{text[0].upper()}{text[1:]}: {UPDATE_ADVICE}",) if text else ()
 
     def _oldest_list(self) -> float | None:
         dates = []

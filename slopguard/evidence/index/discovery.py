@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,13 +12,14 @@ from urllib.parse import unquote, urlsplit
 
 from slopguard.core.errors import UsageError
 from slopguard.core.settings import Settings
+from slopguard.core.values import value
 from slopguard.store import installer_config
 from slopguard.store.installer_config import IndexSetting
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Index:
     url: str
     """The Simple API's address, with a final slash and no credentials."""
@@ -34,8 +35,15 @@ class Index:
     def is_local(self) -> bool:
         return self.url.startswith("file:")
 
+    def page_of(self, name: str) -> str:
+        """For people. Empty where the address has a longer path, which may hold a token."""
+        if urlsplit(self.url).path != "/simple/":
+            return ""
+        folder = f"{self.url.removesuffix('simple/')}project/" if self.is_pypi else self.url
+        return f"{folder}{name}/"
 
-@dataclass(frozen=True, slots=True)
+
+@value
 class Indexes:
     reference: Index
     trusted: tuple[Index, ...] = ()
