@@ -79,8 +79,8 @@ def _own_deed(args: list[str]) -> str | None:
         return "approves a package"
     if operands[:2] == ["server", "token"]:
         return "manages the team server's tokens"
-    if operands[:3] == ["server", "token", "create"]:
-        return "creates a token for the team server"
+    if operands[:1] == ["uninstall"] and "--dry-run" not in options:
+        return "uninstalls slopguard"
     if "--write-baseline" in options:
         return "accepts findings into the baseline"
     if operands[:2] == ["shims", "remove"]:

@@ -7,6 +7,7 @@ import typer
 
 from slopguard import __version__
 from slopguard.core.installers import LAUNCHERS
+from slopguard.gate.run import guard
 
 # Each is a module of `cli.commands`. It has a function of that name or, for a group, an `app`.
 COMMANDS = (
@@ -22,6 +23,7 @@ COMMANDS = (
     "hook",
     "init",
     "doctor",
+    "uninstall",
 )
 GROUPS = ("approvals", "shims", "data", "cache", "server")
 
@@ -78,8 +80,6 @@ def _add_installer(app: typer.Typer, name: str) -> None:
     """Chiefly for the help: `cli.main` starts an installer without any parser."""
 
     def run(context: typer.Context) -> None:
-        from slopguard.gate.run import guard
-
         raise typer.Exit(guard(name, context.args))
 
     summary = f"Run {name}, guarded; every later argument is {name}'s."

@@ -6,7 +6,7 @@ from slopguard.cli.output import at_terminal
 from slopguard.core.errors import UsageError
 from slopguard.readers.limits import MAX_FILE_BYTES
 
-_ANSWERS = {"": True, "y": True, "yes": True, "n": False, "no": False}
+_ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
 
 def read_stdin(limit: int = MAX_FILE_BYTES) -> bytes:
@@ -18,12 +18,12 @@ def read_stdin(limit: int = MAX_FILE_BYTES) -> bytes:
         raise UsageError(f"standard input cannot be read: {error.strerror}") from None
 
 
-def ask(question: str) -> bool | None:
-    """Yes by default. None without a terminal, or if the answer is neither yes nor no."""
+def ask(question: str, *, default: bool = True) -> bool | None:
+    """None without a terminal, or if the answer is neither yes nor no."""
     if not at_terminal():
         return None
-    print(f"{question} [Y/n] ", end="", file=sys.stderr, flush=True)
+    print(f"{question} {'[Y/n]' if default else '[y/N]'} ", end="", file=sys.stderr, flush=True)
     typed = sys.stdin.readline()
     if not typed:
         return None
-    return _ANSWERS.get(typed.strip().lower())
+    return _ANSWERS.get(typed.strip().lower()) if typed.strip() else default

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from slopguard.core.model import Name, Package, is_valid_name
 from slopguard.gate.installer import CachedRelease
+from slopguard.store import places
+from slopguard.store.cache_folders import ledger_of
+from slopguard.store.paths import cache_dir
 
 
 class Ledger:
     """An empty file for each release, so that runs at the same time need no lock."""
 
     def __init__(self, cache: Path | None) -> None:
-        # Not inside the cache, where an installer's pruning would remove it alone.
-        self._folder = cache.with_name(cache.name + ".ledger") if cache else None
+        self._folder = ledger_of(cache) if cache else None
         self.passed: set[Name] = set()
         """The projects whose entries were found sound at the start of this run."""
         self.reviewed: dict[Name, Package] = {}
@@ -26,6 +28,8 @@ class Ledger:
         if cache and cache.is_dir() and os.listdir(cache) and not self._folder.exists():
             shutil.rmtree(cache)  # Nothing says what it holds.
         self._folder.mkdir(parents=True, exist_ok=True)
+        if self._folder.parent != cache_dir():
+            places.cache_parents().add(self._folder.parent)
         for filename in os.listdir(self._folder):
             name, *rest = filename.split("@")
             if len(rest) == 2 and is_valid_name(name):

@@ -9,12 +9,12 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY
+from slopguard.core.values import value
 from slopguard.store import repair
 from slopguard.store.paths import cache_dir
 
@@ -42,7 +42,7 @@ class CacheEntry(NamedTuple):
     """What `cache info` counts it as: "found", "absent" or neither."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class CacheInfo:
     path: Path
     size: int = 0

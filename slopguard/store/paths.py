@@ -23,6 +23,10 @@ def wheel_texts_dir() -> Path:
     return cache_dir() / "wheel-texts"
 
 
+def clones_dir() -> Path:
+    return cache_dir() / "clones"
+
+
 def data_dir() -> Path:
     return _folder("user_data_path")
 

@@ -14,6 +14,7 @@ from slopguard.cli.setup.auto_update import ask_about_auto_update, offer
 from slopguard.cli.setup.init import STEPS, Job, Step, offer_data, run_steps
 from slopguard.cli.stdin import ask
 from slopguard.core.errors import UsageError
+from slopguard.store import places
 from slopguard.store.config.loading import start_for
 from slopguard.store.root import find_root
 
@@ -52,6 +53,8 @@ def init(
         return bool(ask("Known malware goes unseen without current data. Fetch it now?"))
 
     job = Job(find_root(start_for(())), dry_run, show, wants_data, _update_data)
+    if not (dry_run or user):
+        places.repositories().add(job.root)
     if not agent:
         if user:
             raise UsageError("--user needs --agent")

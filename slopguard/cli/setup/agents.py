@@ -1,4 +1,4 @@
-"""Merges the hook into a coding agent's settings."""
+"""Merges the hook into a coding agent's settings, and takes it out."""
 
 import json
 import os
@@ -99,13 +99,7 @@ def add_agent_hook(agent: str, user: bool, job: Job) -> None:
 
 
 def merged(text: str, agent: str) -> str:
-    body = text.removeprefix("\ufeff")
-    try:
-        document = json.loads(body if body.strip() else "{}", object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno} is not plain JSON") from None
-    if not isinstance(document, dict) or not isinstance(document.get("hooks", {}), dict):
-        raise ValueError("it, and `hooks` in it, must be JSON objects")
+    document = _parsed(text)
     wanted, changed = template(agent), False
     if "version" in wanted:
         document.setdefault("version", wanted["version"])
@@ -122,8 +116,50 @@ def merged(text: str, agent: str) -> str:
             if newer := _NEWER_MATCHERS.get(str(matcher)):
                 entry["matcher"] = newer
                 changed = True
-    if not changed:
+    return _written(document, text) if changed else text
+
+
+def without_hook(text: str, agent: str) -> str:
+    """Empty if nothing else is left."""
+    document = _parsed(text)
+    if not _runs_hook(events := document.get("hooks", {}), agent):
         return text
+    for event, entries in list(events.items()):
+        if isinstance(entries, list) and _runs_hook(entries, agent):
+            events[event] = _others(entries, agent)
+            if not events[event]:
+                del events[event]
+    if not events:
+        del document["hooks"]
+    return _written(document, text) if document.keys() - {"version"} else ""
+
+
+def _others(entries: list[Any], agent: str) -> list[Any]:
+    """A matcher may run the user's own hooks beside ours."""
+    rest = []
+    for entry in entries:
+        inner = entry.get("hooks") if isinstance(entry, dict) else None
+        if not _runs_hook(entry, agent):
+            rest.append(entry)
+        elif isinstance(inner, list) and (others := _others(inner, agent)):
+            rest.append(entry | {"hooks": others})
+    return rest
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    body = text.removeprefix("\ufeff")
+    try:
+        document = json.loads(body if body.strip() else "{}", object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not plain JSON") from None
+    if not isinstance(document, dict) or not isinstance(document.get("hooks", {}), dict):
+        raise ValueError("it, and `hooks` in it, must be JSON objects")
+    return document
+
+
+def _written(document: dict[str, Any], text: str) -> str:
+    """With the indentation, line ends and mark of the earlier text."""
+    body = text.removeprefix("\ufeff")
     indented = re.search(r'\n([ \t]++)"', body)
     written = json.dumps(document, indent=indented[1] if indented else 2, ensure_ascii=False)
     return text[: len(text) - len(body)] + f"{written}\n".replace("\n", line_end(text))

@@ -1,4 +1,4 @@
-"""Finds out whether commits are checked, and adds slopguard to pre-commit's configuration."""
+"""Finds out whether commits are checked, and edits slopguard's entry in pre-commit's file."""
 
 import json
 import os
@@ -51,6 +51,12 @@ def is_plain_hook(script: str) -> bool:
     return bool(_RUNS_SLOPGUARD.search(script))
 
 
+def is_only_ours(script: str) -> bool:
+    """Whether it is a copy of hooks/pre-commit, with nothing after the scan."""
+    last_line = script.rstrip().rpartition("\n")[2]
+    return "# A git hook that runs slopguard" in script[:100] and is_plain_hook(last_line)
+
+
 def runs_pre_commit(script: str) -> bool:
     return "hook-impl" in script or "pre-commit run" in script
 
@@ -81,11 +87,56 @@ def find_entry(text: str) -> dict[str, Any] | None:
     for repo in _load(text).get("repos") or ():
         listed = repo.get("hooks") if isinstance(repo, dict) else None
         for hook in listed if isinstance(listed, list) else ():
-            if isinstance(hook, dict) and (
-                hook.get("id") == "slopguard" or is_plain_hook(str(hook.get("entry")))
-            ):
-                return hook
+            if _is_ours(hook):
+                return dict(hook)
     return None
+
+
+def _is_ours(hook: object) -> bool:
+    if not isinstance(hook, dict):
+        return False
+    return hook.get("id") == "slopguard" or is_plain_hook(str(hook.get("entry")))
+
+
+def without_entry(text: str) -> str:
+    """Only deletes lines, so comments and layout stay. The result is parsed to prove it."""
+    if not find_entry(text):
+        return text
+    config, lines = _load(text), text.splitlines(keepends=True)
+    nodes = _value_of(yaml.compose(text, yaml.SafeLoader), "repos").value
+    repos, doomed = [], []
+    for repo, node in zip(config["repos"], nodes, strict=True):
+        listed = repo.get("hooks") if isinstance(repo, dict) else None
+        if not isinstance(listed, list) or not any(map(_is_ours, listed)):
+            repos.append(repo)
+        elif all(map(_is_ours, listed)):
+            doomed.append(node)
+        else:
+            repos.append(repo | {"hooks": [each for each in listed if not _is_ours(each)]})
+            pairs = zip(listed, _value_of(node, "hooks").value, strict=True)
+            doomed += (each for hook, each in pairs if _is_ours(hook))
+    for node in reversed(doomed):
+        del lines[node.start_mark.line : _last_line(node) + 1]
+    draft = "".join(lines)
+    if not repos:  # The git hook stays, and pre-commit fails without a list.
+        draft = re.sub(r"(?m)^repos:(?=[ \t]*(?:#|\r?$))", "repos: []", draft)
+    if _load(draft) != config | {"repos": repos}:
+        raise UsageError(f"{CONFIG}: its layout cannot be edited safely")
+    return draft
+
+
+def _value_of(mapping: Any, wanted: str) -> Any:
+    found = [value for key, value in mapping.value if key.value == wanted]
+    if not found:  # It comes by a merge key.
+        raise UsageError(f"{CONFIG}: its layout cannot be edited safely")
+    return found[-1]
+
+
+def _last_line(node: Any) -> int:
+    """A block's own end mark is at whatever follows it, beyond any comment."""
+    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+    return int(node.end_mark.line - (node.end_mark.column == 0))
 
 
 def new_entry() -> str:

@@ -116,6 +116,10 @@ def remove() -> Iterator[str]:
     yield from (f"A copy that you made is still on PATH: {path}" for path in dict.fromkeys(copies))
 
 
+def edited_files() -> list[Path]:
+    return list(dict.fromkeys(Path(edit.path) for edit in _edits()))
+
+
 def status() -> list[Check]:
     """What each installer's name leads to on this PATH."""
     checks = [check for name in _names() if (check := _status_of(name))]

@@ -20,7 +20,7 @@ from slopguard.collect.tree.git import HARMLESS, OF_THE_CALLER
 from slopguard.core.model import DAY
 from slopguard.core.safety import redact
 from slopguard.store.disk import UnreadableError, cause, real_path
-from slopguard.store.paths import cache_dir
+from slopguard.store.paths import clones_dir
 
 UNUSED_DAYS = 30
 _BRANCH = "refs/heads/watched"
@@ -55,7 +55,7 @@ class Clones:
     """Thread-safe, for different keys."""
 
     def __init__(self, seconds: float, *, offline: bool) -> None:
-        self._folder = real_path(cache_dir()) / "clones"
+        self._folder = real_path(clones_dir().parent) / clones_dir().name
         self._seconds = seconds
         self._offline = offline
         self._running: set[subprocess.Popen[bytes]] = set()

@@ -6,12 +6,13 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from slopguard.cli.watch.kinds import is_installed
 from slopguard.core.safety import printable, redact
+from slopguard.core.values import value
 from slopguard.readers.decoding import Undecodable, decode_requirements
 from slopguard.store.disk import UnreadableError, read_regular_file, real_path
 
@@ -29,7 +30,7 @@ _AUDIT = re.compile(r"--audit(?:=| ++|$)")
 _EXPECTED = "expected https://, http://, ssh://, git://, file:/// or user@host:path"
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Target:
     label: str
     """For reports: it holds no credentials."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from slopguard.core.errors import UsageError
+from slopguard.core.values import value
 from slopguard.readers.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_SETTINGS_BYTES, OverLimit
 from slopguard.readers.toml_positions import TomlPositions, TooDeep
 from slopguard.store import disk
@@ -25,7 +25,7 @@ _MENTIONS_TABLE = re.compile(
 _ERROR_LINE = re.compile(r" \(at line (\d+), column \d+\)$")
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class SettingsFile:
     path: Path
     text: str

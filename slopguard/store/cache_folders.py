@@ -1,0 +1,62 @@
+"""The caches beside cache.db: the guarded installers', the text of wheels, and clones."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from slopguard.core.errors import UsageError
+from slopguard.core.installers import GUARDED
+from slopguard.store import places
+from slopguard.store.disk import cause
+from slopguard.store.paths import cache_dir, clones_dir, wheel_texts_dir
+
+
+class CacheFolder(NamedTuple):
+    holds: str
+    path: Path
+
+    @property
+    def size(self) -> int:
+        total = 0
+        for folder, _, names in os.walk(self.path):
+            for name in names:
+                with suppress(OSError):
+                    total += os.lstat(os.path.join(folder, name)).st_size
+        return total
+
+
+def ledger_of(guarded_cache: Path) -> Path:
+    """Not inside the cache, where an installer's pruning would remove it alone."""
+    return guarded_cache.with_name(f"{guarded_cache.name}.ledger")
+
+
+def cache_folders() -> list[CacheFolder]:
+    found = []
+    noted = places.cache_parents().existing()
+    for name in (each.name for each in GUARDED):
+        chosen = os.environ.get(f"{name.upper()}_CACHE_DIR")
+        parents = [cache_dir(), *noted, *([Path(chosen).expanduser()] if chosen else [])]
+        for path in dict.fromkeys(parent.absolute() / f"slopguard-{name}" for parent in parents):
+            if os.path.isdir(path) or os.path.isdir(ledger_of(path)):
+                found.append(CacheFolder(name, path))
+    others = (CacheFolder("wheels", wheel_texts_dir()), CacheFolder("clones", clones_dir()))
+    return found + [each for each in others if os.path.isdir(each.path)]
+
+
+def clear_folder(cache: CacheFolder) -> None:
+    # The ledger last: it must list whatever the cache still holds.
+    remove_path(cache.path)
+    remove_path(ledger_of(cache.path))
+
+
+def remove_path(path: Path) -> None:
+    """A link goes, and what it leads to stays."""
+    try:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif os.path.lexists(path):
+            path.unlink()
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be removed: {cause(error)}") from None

@@ -1,0 +1,116 @@
+"""`uninstall`, and the caches that it shares with `cache clear`."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from slopguard.cli.setup import hooks
+from slopguard.core.errors import UsageError
+from tests.support.commands import git
+from tests.support.isolation import CHECKOUT
+
+OTHER = "- repo: local  # theirs\n  hooks:\n  - id: lint\n"
+OURS = "  - id: slopguard\n    args: [--strict, --]\n"
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+
+
+def test_all_that_was_set_up_goes_and_the_rest_stays(run, index, home, make_venv, tmp_path):
+    index.add_established("flask")
+    index.add("zorblat", age_days=5)
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
+    settings = json.dumps({"model": "x", "hooks": {"PreToolUse": [theirs]}}, indent=2) + "\n"
+    (home / ".bashrc").write_text("alias l=ls\n")
+    for name in ("one", "two"):
+        git("init", name)
+    Path("one/.claude").mkdir()
+    Path("one/.claude/settings.json").write_text(settings)
+    Path("one/.pre-commit-config.yaml").write_text(f"# Ours\nrepos:\n{OTHER}")
+    shutil.copy(CHECKOUT / "hooks/pre-commit", "two/.git/hooks/pre-commit")
+    before = files_in(tmp_path)
+    agents = [f"--agent={name}" for name in ("claude", "codex", "gemini", "cursor", "copilot")]
+    for folder, arguments in [("one", ["init"]), ("one", ["init", *agents]), ("two", ["init"])]:
+        run(*arguments, cwd=folder, check=True)
+    run("init", "--user", *agents, check=True)
+    run("shims", "install", "--shell", "bash", check=True)
+    run("allow", "zorblat", "--user", "--reason", "read it", check=True)
+    elsewhere = {**make_venv().env, "PIP_CACHE_DIR": home / "pip"}
+    run("pip", "install", "flask", env=elsewhere, check=True)
+
+    set_up = files_in(home) | files_in(tmp_path)
+    for arguments in ([], ["--dry-run", "--yes"]):
+        listing = run("uninstall", *arguments, check=True)
+        assert str(home / "pip/slopguard-pip") in listing.out and "the git hook" in listing.out
+        assert files_in(home) | files_in(tmp_path) == set_up
+
+    run("uninstall", "--yes", check=True)
+    after = files_in(tmp_path)
+    assert {name: after.pop(name) for name in before} == before
+    assert after.keys() == {"one/slopguard.toml", "two/slopguard.toml"}
+    assert not Path("two/.git/hooks/pre-commit").exists()
+    left = {name for name in files_in(home) if not re.search("pre-commit|lock|rustup", name)}
+    assert left == {".bashrc", "slopguard/history.db", "slopguard/slopguard.toml"}
+    assert (home / ".bashrc").read_text() == "alias l=ls\n"
+
+    run("uninstall", "--yes", "--purge", check=True)
+    assert not (home / "slopguard").exists()
+    assert "nothing to remove" in run("uninstall", check=True).out
+
+
+def test_what_cannot_be_edited_safely_is_named_and_left(run):
+    git("init")
+    hook, settings = Path(".git/hooks/pre-commit"), Path(".claude/settings.json")
+    hook.write_text("#!/bin/sh\nmake lint\nslopguard scan\n")
+    settings.parent.mkdir()
+    settings.write_text('// Mine\n{"hooks": {"PreToolUse": ["slopguard hook claude"]}}')
+    before = hook.read_text(), settings.read_text()
+    result = run("uninstall", "--yes")
+    assert result.code == 2 and result.out.count("remove by hand") == 2
+    assert (hook.read_text(), settings.read_text()) == before
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (f"repos:\n{OTHER}{OURS}# Last\n", f"repos:\n{OTHER}# Last\n"),
+        (f"repos:\n- repo: x\n  hooks:\n{OURS}\n# Next\n{OTHER}", f"repos:\n\n# Next\n{OTHER}"),
+        (f"repos:\n- repo: x\n  hooks:\n{OURS}fail_fast: true\n", "repos: []\nfail_fast: true\n"),
+    ],
+)
+def test_only_our_lines_leave_pre_commits_file(before, after, end):
+    assert hooks.without_entry(before.replace("\n", end)) == after.replace("\n", end)
+
+
+def test_an_entry_that_shares_its_line_is_refused():
+    text = yaml.dump(yaml.safe_load(f"repos:\n{OTHER}{OURS}"), default_flow_style=True, width=999)
+    with pytest.raises(UsageError, match="safely"):
+        hooks.without_entry(text)
+
+
+def test_the_cache_commands_cover_the_guarded_caches(run, index, home, make_venv):
+    index.add_established("flask")
+    venv = make_venv()
+    run("pip", "install", "flask", env=venv.env, check=True)
+    uv = {"UV_CACHE_DIR": home / "uv", "UV_OFFLINE": None, "UV_DEFAULT_INDEX": index.url}
+    run("uv", "pip", "install", "--target", "site", "flask", env=venv.env | uv, check=True)
+    (home / "uv/theirs").write_text("")
+    caches = [home / "slopguard/slopguard-pip", home / "uv/slopguard-uv"]
+    shown = run("cache", "info", check=True).out
+    assert all(str(path) in shown for path in caches)
+    run("cache", "clear", check=True)
+    assert not list(home.rglob("slopguard-*")) and (home / "uv/theirs").exists()
+    assert (home / "slopguard/history.db").exists()
+
+
+def test_an_agent_may_not_uninstall(run):
+    event = {"tool_name": "Bash", "tool_input": {"command": "slopguard uninstall --yes"}}
+    answer = run("hook", "claude", stdin=json.dumps(event)).json["hookSpecificOutput"]
+    assert answer["permissionDecision"] == "ask"
