@@ -21,8 +21,7 @@ CHECKERS = {
         r"|import-not-found|unresolved-import|no-matching-overload",
     ),
     "pyrefly": (
-        "pyrefly check --preset default --output-format min-text"
-        " --site-package-path {site} .",
+        "pyrefly check --preset default --output-format min-text --site-package-path {site} .",
         r"missing-(?:attribute|argument|import|module-attribute)|unexpected-keyword"
         r"|bad-argument-count|no-matching-overload",
     ),

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 
+from slopguard.cli.leaving import exit_at_once
 from slopguard.core import log
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
 from slopguard.core.installers import LAUNCHERS
@@ -23,6 +24,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    if sys.argv[1:2] and sys.argv[1] in LAUNCHERS:
+        exit_at_once(run(sys.argv[1:]))
     if sys.argv[1:2] not in (["scan"], ["check"], ["audit"]):
         sys.exit(run(sys.argv[1:]))
     import gc
@@ -31,17 +34,7 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     # A thread that waits for a reply would otherwise wait 5 ms more for each one.
     sys.setswitchinterval(0.0005)
-    _exit_at_once(run(sys.argv[1:]))
-
-
-def _exit_at_once(code: int) -> NoReturn:
-    """A scan has closed its files, and taking its objects apart would add a tenth to its time."""
-    try:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-    except OSError:
-        sys.exit(code)  # Python's own exit reports the output that was lost.
-    os._exit(code)
+    exit_at_once(run(sys.argv[1:]))
 
 
 def run(arguments: list[str]) -> int:

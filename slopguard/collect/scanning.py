@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slopguard.collect.imports.resolver import Resolver
-from slopguard.collect.programs import read_program
 from slopguard.collect.requirement_sets import requirement_sets
 from slopguard.collect.tree.ecosystems import note_on
 from slopguard.collect.tree.includes import merge_mentions
@@ -48,6 +47,8 @@ def _add(selection: Selection, settings: Settings, found: Inventory, whole_tree:
     resolver = Resolver(selection.tree, settings)
     imported = dict.fromkeys(each for document in documents for each in resolver.mentions(document))
     if settings.deep:
+        from slopguard.collect.programs import read_program
+
         program, uses = read_program(selection.tree, resolver, documents, imported)
         found.programs.append(program)
         imported |= dict.fromkeys(uses)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from slopguard.core.model import (
@@ -25,6 +25,7 @@ from slopguard.core.model import (
 from slopguard.core.phrases import day_of, listed
 from slopguard.core.rules import RULES, Trait
 from slopguard.core.settings import Approval, Settings
+from slopguard.core.values import value
 from slopguard.core.versions import pinned_version, satisfies
 from slopguard.engine.baseline import Baseline
 from slopguard.engine.holders import change_of_hands
@@ -32,7 +33,7 @@ from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.provenance import provenance_loss
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Decision:
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()

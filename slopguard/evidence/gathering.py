@@ -146,11 +146,15 @@ class Evidence:
 
         self._prefetching.submit(prepare)
 
+    def current(self, names: Iterable[Name], scope: Scope) -> dict[Name, Answer]:
+        """The reference index's answers, as fresh as a check in this scope needs them."""
+        return self._current(self.indexes.reference, dict.fromkeys(names, ()), scope)
+
     def is_unchanged(self, name: Name, scope: Scope) -> bool:
         """Whether what was cached before the run is still fresh, and all that a check needs."""
         if self.indexes.trusted or not scope.may_disclose(name):
             return False
-        answer = self._current(self.indexes.reference, {name: ()}, scope)[name]
+        answer = self.current([name], scope)[name]
         return not answer.reason and (answer.checked_at or scope.started) < scope.started
 
     def metadata(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
@@ -18,7 +18,6 @@ from slopguard.gate.installer import CachedRelease
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.releases import Traffic
 from slopguard.readers.links import Link, Links, index_of, project_of
-from slopguard.store.catalogue import catalogue
 
 if TYPE_CHECKING:
     from slopguard.gate.cooldown.holds import Holds
@@ -46,6 +45,7 @@ class Admission:
         self.quarantined: set[Name] = set()
         """Asked for, but with no file to refuse: the installer fails, or goes round them."""
         self.traffic = Traffic()
+        self.reference_url = session.indexes.reference.url
         self._session = session
         self._request = request
         self._indexes = tuple(request.inventory.indexes)
@@ -82,17 +82,21 @@ class Admission:
         return project
 
     def may_reuse(self, page: str) -> bool:
-        """Whether the installer may keep a page that has passed.
+        """Whether the installer may keep a page that has passed."""
+        return self.is_public_page(page) and page in self._links.plain_pages
 
-        An unranked project is the one likely to be quarantined, so its page must always come by.
-        """
-        project = self._on_reference(page)
-        return (
-            project is not None
-            and page in self._links.plain_pages
-            and catalogue().rank(project) is not None
-            and not self._session.is_private(project)
-        )
+    def is_public_page(self, url: str) -> bool:
+        project = self._on_reference(url)
+        return project is not None and not self._session.is_private(project)
+
+    def likely_pages(self) -> Iterator[str]:
+        """Of the cached projects that the command needs. Their facts are renewed on the way."""
+        unseen = {name for name in self._ledger.names() if not self._session.is_private(name)}
+        level = {each.name for each in (*self._request.written, *self._request.inventory.mentions)}
+        while level := level & unseen:
+            unseen -= level
+            yield from (f"{self.reference_url}{name}/" for name in sorted(level))
+            level = self._session.required_by(level)
 
     def cooled_as(self, url: str) -> Claim | None:
         """What a page lists, if it is the reference index's: a project, or one release."""
@@ -111,7 +115,7 @@ class Admission:
         return project if is_public and self._session.answer(project).project else None
 
     def _on_reference(self, page: str) -> Name | None:
-        there = canonical(index_of(page)) == self._session.indexes.reference.url
+        there = canonical(index_of(page)) == self.reference_url
         return project if there and is_valid_name(project := project_of(page)) else None
 
     def saw_redirect(self, url: str, location: str) -> None:

@@ -1,6 +1,6 @@
 """One run's certificate authority, in a process of its own.
 
-There it loads beside the first check, and its key is out of reach of the code that talks HTTP.
+There it loads beside slopguard itself, and its key is out of reach of the code that talks HTTP.
 The process ends when its input does, so it cannot outlive slopguard.
 """
 

@@ -19,20 +19,24 @@ _HOLDS_A_TAG = (b"if-none-match", b"if-match", b"if-range")
 
 def stamped(headers: Headers, from_index: Headers) -> Headers:
     policy, age = header(from_index, b"cache-control").lower(), header(from_index, b"age") or b"0"
-    lifetime = _MAX_AGE.search(policy)
-    if not (lifetime and b"immutable" in policy and age.isdigit()) or b"no-" in policy:
+    if not (lifetime(from_index) and b"immutable" in policy and age.isdigit()):
         return headers
-    stamp = b'"slopguard-%d-' % max(0, time.time() + int(lifetime[1]) - int(age[:12]))
+    stamp = b'"slopguard-%d-' % max(0, time.time() + lifetime(from_index) - int(age[:12]))
     return [(k, v.replace(b'"', stamp, 1) if k.lower() == b"etag" else v) for k, v in headers]
+
+
+def lifetime(from_index: Headers) -> int:
+    """The seconds for which the index lets a reply be reused."""
+    policy = header(from_index, b"cache-control").lower()
+    found = _MAX_AGE.search(policy)
+    return int(found[1]) if found and b"no-" not in policy else 0
 
 
 def briefly_fresh(headers: Headers, from_index: Headers, seconds: int) -> Headers:
     """Let a page be reused for as long as the index allows, up to `seconds`."""
-    policy = header(from_index, b"cache-control").lower()
-    lifetime = _MAX_AGE.search(policy)
-    if not lifetime or b"no-" in policy:
+    if not (seconds := min(lifetime(from_index), seconds)):
         return headers
-    allowed = b"max-age=%d, must-revalidate" % min(int(lifetime[1]), seconds)
+    allowed = b"max-age=%d, must-revalidate" % seconds
     return [(k, allowed if k.lower() == b"cache-control" else v) for k, v in headers]
 
 

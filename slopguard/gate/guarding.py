@@ -40,7 +40,9 @@ from slopguard.store.paths import POLICY_VARIABLE, named_policy
 _PAGE_SECONDS = 600
 
 
-def run_guarded(tool: Launcher, name: str, program: Sequence[str], args: list[str]) -> int:
+def run_guarded(
+    tool: Launcher, name: str, program: Sequence[str], args: list[str], authority: Authority
+) -> int:
     # httpx would load rich, click and pygments for a command line of its own. It does without.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     original = dict(os.environ)
@@ -48,7 +50,7 @@ def run_guarded(tool: Launcher, name: str, program: Sequence[str], args: list[st
     recorder = Recorder("gate")
     code = last = None
     try:
-        with child.ending_signals_interrupt(), closing(Authority()) as authority:
+        with child.ending_signals_interrupt(), closing(authority):
             while code is None:
                 call = this_process(name, args, original)._replace(program=program[0])
                 plan = tool.plan(program, call)
@@ -133,7 +135,9 @@ def _attempt(
         why = "the blocked files were withheld from the installer"
     else:
         why = "no file of a blocked project was fetched"
-    dialogue.say(f"refused: {why}" + ("; the installer did the rest" if code == 0 else ""))
+    refused = blocked or [p for each in reports for p in each.packages if p.verdict in REFUSED]
+    why += "; the installer did the rest" if code == 0 else ""
+    dialogue.close_refusal(why, refused, [call.name, *args], request)
     if admission and outcome == EXIT_BLOCKED and plan.advice:
         dialogue.say(plan.advice)
     return outcome
@@ -182,16 +186,15 @@ def _run_behind_proxy(
     authority: Authority,
     settings: Settings,
 ) -> int:
+    stores_pages = admission.reference_url.partition(":")[0] in plan.stores_pages
     relay = Relay(
         admission,
         Upstream(plan.network, plan.patience or None),
         files_keep=plan.evicts_downloads,
         stores_all=plan.resolves_offline,
         stamps_files=plan.takes_any_tag,
-        # Only where the ledger alone can guard the cache.
-        page_seconds=int(min(_PAGE_SECONDS, settings.cache_hours * 3600))
-        if plan.evicts_downloads
-        else 0,
+        page_seconds=int(min(_PAGE_SECONDS, settings.cache_hours * 3600)),
+        pages=plan.cache / "slopguard-pages" if plan.cache and stores_pages else None,
     )
     proxy = Proxy(relay.answer, authority)
 

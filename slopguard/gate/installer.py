@@ -6,7 +6,6 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -14,6 +13,7 @@ from slopguard.collect.installs.call import Call
 from slopguard.collect.installs.request import Request
 from slopguard.core.filenames import is_archive
 from slopguard.core.model import Name, normalise
+from slopguard.core.values import value
 from slopguard.evidence.index.network import Network
 from slopguard.gate.survey import Survey
 
@@ -32,7 +32,7 @@ def all_named(operands: Iterable[str]) -> set[Name] | None:
     return names or None
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class CachedRelease:
     """A release that the installer could take from the guarded cache without any request."""
 
@@ -74,6 +74,8 @@ class Plan(ABC):
     """Its cache accepts a 304 whose ETag is new, so `freshness` may answer for the index."""
     asks_for_every_page = False
     """It takes nothing from its cache without a request for the project's page."""
+    stores_pages: tuple[str, ...] = ()
+    """The schemes of the indexes whose pages it would reuse unguarded. The gate does so for it."""
     advice = ""
     """The way on, should the proxy refuse a file."""
 

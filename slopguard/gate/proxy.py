@@ -10,11 +10,12 @@ import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from urllib.parse import urlsplit
 
 import h11
 
+from slopguard.core.values import value
 from slopguard.gate.authority import Authority
 from slopguard.gate.connections import Connections
 
@@ -22,7 +23,7 @@ Headers = list[tuple[bytes, bytes]]
 _CHUNK = 1 << 16
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Request:
     method: str
     url: str = field(repr=False)
@@ -30,7 +31,7 @@ class Request:
     body: Iterator[bytes]
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Reply:
     status: int
     reason: bytes

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 from slopguard.collect.installs.local_files import needs_in, sure_needs_in
@@ -15,6 +17,7 @@ from slopguard.gate import freshness
 from slopguard.gate.admission import Admission
 from slopguard.gate.cooldown.holds import Cooled
 from slopguard.gate.proxy import Headers, Reply, Request, header, plain_reply
+from slopguard.gate.stored_pages import StoredPages
 from slopguard.gate.upstream import Response, UnreachableError, Upstream
 
 _SHORT_METADATA = 1 << 20
@@ -37,7 +40,9 @@ class Relay:
         stores_all: bool = False,
         stamps_files: bool = False,
         page_seconds: int = 0,
+        pages: Path | None = None,
     ) -> None:
+        """A page is reused for `page_seconds`: from `pages`, or by the installer if files keep."""
         self.troubles: dict[str, str] = {}
         """By host, why it could not be reached."""
         self.failures: list[Exception] = []
@@ -47,6 +52,8 @@ class Relay:
         self._stamps_files = stamps_files
         self._page_seconds = page_seconds
         self._upstream = upstream
+        self._pages = StoredPages(pages, page_seconds, self._send) if pages else None
+        self._first_page = threading.Lock()
 
     @contextmanager
     def answer(self, request: Request) -> Iterator[Reply]:
@@ -87,9 +94,16 @@ class Relay:
         if not is_file or release_of(url):
             # A stored page must pass in full, or its links would be unknown and none be held.
             request = replace(request, headers=_without(request.headers, _CONDITIONS))
-        response = self._send(request)
+        response = self._send(request) if is_file else self._page(request)
         opened.append(response)
         return self._passed_on(request, response, is_file)
+
+    def _page(self, request: Request) -> Response:
+        if self._pages is None or not self._admission.is_public_page(request.url):
+            return self._send(request)
+        if self._first_page.acquire(blocking=False):  # It shows how the installer asks.
+            self._pages.read_ahead(request, self._admission.likely_pages())
+        return self._pages.get(request)
 
     def _passed_on(self, request: Request, response: Response, is_file: bool) -> Reply:
         url = request.url
@@ -155,7 +169,7 @@ class Relay:
     def _headers(self, url: str, response: Response, is_file: bool, *, recent: bool) -> Headers:
         keeps = self._files_keep and self._admission.is_listed(url)
         headers = _reply_headers(response, is_file, keeps, self._stores_all)
-        if self._page_seconds and not (is_file or recent) and self._admission.may_reuse(url):
+        if self._files_keep and not (is_file or recent) and self._admission.may_reuse(url):
             return freshness.briefly_fresh(headers, response.headers, self._page_seconds)
         return headers
 
@@ -224,17 +238,10 @@ def _is_read_whole(url: str, response: Response, is_file: bool) -> bool:
     """A page's links must be known before the installer can ask for one."""
     if release_of(url):
         return response.status == 200
-    return _is_short_metadata(url, response) if is_file else _is_page(response)
+    return _is_short_metadata(url, response) if is_file else response.is_page
 
 
 def _is_short_metadata(url: str, response: Response) -> bool:
     size = response.header(b"content-length")
     short = size.isdecimal() and int(size) <= _SHORT_METADATA
     return short and response.status == 200 and urlsplit(url).path.endswith(".metadata")
-
-
-def _is_page(response: Response) -> bool:
-    content_type = response.header(b"content-type").lower()
-    return 200 <= response.status < 300 and content_type.startswith(
-        ("text/html", "application/vnd.pypi.simple.")
-    )

@@ -22,13 +22,18 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
     if not tool.fetches(installer, args):
         return pass_through([*program, *args], os.environ)
     import gc
+    from contextlib import closing
 
     # Most objects are made by imports and live to the end. Searching them for cycles is waste.
     gc.set_threshold(100_000)
     try:
-        from slopguard.gate.guarding import run_guarded
+        from slopguard.gate.authority import Authority
 
-        return run_guarded(tool, installer, program, list(args))
+        # Its process makes the key while this one loads the rest.
+        with closing(Authority()) as authority:
+            from slopguard.gate.guarding import run_guarded
+
+            return run_guarded(tool, installer, program, list(args), authority)
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     finally:

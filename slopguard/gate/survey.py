@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from slopguard.collect.installed import Installed, environment_of
@@ -17,6 +17,7 @@ from slopguard.collect.tree.files import Files
 from slopguard.collect.tree.includes import Inclusion
 from slopguard.collect.tree.readings import Readings
 from slopguard.core.model import Name, Requirement, normalise
+from slopguard.core.values import value
 from slopguard.core.versions import pinned_version
 from slopguard.store.disk import UnreadableError
 
@@ -32,7 +33,7 @@ _WORD = re.compile(r"[\w.+!-]+")
 _OWN_PYTHON = "{}.{}.{}".format(*sys.version_info)
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Survey:
     python: str = _OWN_PYTHON
     present: dict[Name, set[str]] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 30
 _INSTALLERS = (b"pip/", b"uv/", b"poetry/", b"pdm/")
+_PAGE_TYPES = ("text/html", "application/vnd.pypi.simple.")
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -31,12 +33,16 @@ class UnreachableError(BrokenReplyError):
     """The other server could not be asked, or gave no whole reply."""
 
 
-class Response:
-    def __init__(self, received: httpcore.Response) -> None:
-        self.status = received.status
-        self.reason: bytes = received.extensions.get("reason_phrase", b"")
-        self.headers: Headers = received.headers
-        self._received = received
+class Response(ABC):
+    status: int
+    reason: bytes
+    headers: Headers
+
+    @abstractmethod
+    def stream(self) -> Iterator[bytes]: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the connection, if there is one."""
 
     def header(self, name: bytes) -> str:
         value = header(self.headers, name)
@@ -44,10 +50,10 @@ class Response:
             return value.decode()
         return value.decode("latin-1")
 
-    def stream(self) -> Iterator[bytes]:
-        with _network_faults():
-            yield from self._received.iter_stream()
-        self.close()
+    @property
+    def is_page(self) -> bool:
+        content_type = self.header(b"content-type").lower()
+        return 200 <= self.status < 300 and content_type.startswith(_PAGE_TYPES)
 
     def read(self) -> tuple[bytes, bytes]:
         """The body as it was sent, and unpacked."""
@@ -56,6 +62,26 @@ class Response:
             if coding.strip() in ("gzip", "x-gzip", "deflate"):
                 body = _inflated(body)
         return raw, body
+
+
+class WholeResponse(Response):
+    def __init__(self, status: int, reason: bytes, headers: Headers, body: bytes) -> None:
+        self.status, self.reason, self.headers, self._body = status, reason, headers, body
+
+    def stream(self) -> Iterator[bytes]:
+        yield self._body
+
+
+class _Arriving(Response):
+    def __init__(self, received: httpcore.Response) -> None:
+        self.status, self.headers = received.status, received.headers
+        self.reason = received.extensions.get("reason_phrase", b"")
+        self._received = received
+
+    def stream(self) -> Iterator[bytes]:
+        with _network_faults():
+            yield from self._received.iter_stream()
+        self.close()
 
     def close(self) -> None:
         self._received.close()
@@ -96,7 +122,7 @@ class Upstream:
         started = time.monotonic()
         try:
             with _network_faults():
-                response = Response(self._pools[origin].handle_request(outgoing))
+                response = _Arriving(self._pools[origin].handle_request(outgoing))
         except UnreachableError as error:
             log.request(request.method, request.url, error, started)
             raise

@@ -22,7 +22,6 @@ from slopguard.readers.limits import (
     TOO_MANY_INDEXES,
     OverLimit,
 )
-from slopguard.readers.python.code import code_lines
 from slopguard.readers.source import Source
 
 _REQUIREMENTS_NAMES = (
@@ -161,11 +160,11 @@ def _read(source: Source, format: str | None, environ: Mapping[str, str], deep: 
         raise OverLimit(MAX_LINES, "lines")
     reader_for(format).read(source, environ)
     if deep and source.imports:
-        from slopguard.readers.python.uses import with_uses
+        from slopguard.readers.python import code, uses
 
-        source.imports = with_uses(source.imports, source.python)
+        source.imports = uses.with_uses(source.imports, source.python)
         if not source.path.endswith(".py"):
-            source.code = tuple(code_lines(source.python))
+            source.code = tuple(code.code_lines(source.python))
     if is_manifest(format) and _JINJA.search(source.text):
         again = partial(reader_for(format).read, environ=environ)
         return reread(source, again, by_line=format == "requirements") or _finish(source)

@@ -89,6 +89,11 @@ class Session:
         """Start looking the names up, so that a later `check` waits less."""
         self.evidence.prefetch(names, self.scope)
 
+    def required_by(self, names: Iterable[Name]) -> set[Name]:
+        """What the newest releases of these public projects require, under any marker."""
+        projects = (each.project for each in self.evidence.current(names, self.scope).values())
+        return {name for each in projects if each and each.latest for name in each.latest.requires}
+
     def refresh(self, name: Name) -> None:
         """Drop the cached answer, on a sign that the project has changed."""
         if not self.is_private(name):

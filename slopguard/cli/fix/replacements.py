@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Import, Level, Mention, Name, Package, Report, normalise
+from slopguard.core.values import value
 from slopguard.evidence.names.wrong_name import find_wrong_name
 from slopguard.session import Session
 from slopguard.store.catalogue import catalogue
@@ -17,14 +18,14 @@ LOCKED = "a lock is never edited: mend the manifest, then lock again"
 _RUNS_IT = re.compile(r"\b(?:uvx|(?:pipx|tool)\s++run)\b|\.jsonc?\n")
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Replacement:
     mention: Mention
     name: Name
     certain: bool
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Left:
     """A name that has a likely replacement, which cannot be made."""
 

@@ -7,14 +7,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from slopguard.collect.changes.snapshot import Snapshot
 from slopguard.collect.scanning import take_inventory
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import LockedFile, Mention, Requirement, Use
 from slopguard.core.settings import Settings
 from slopguard.store.disk import display
+
+if TYPE_CHECKING:
+    from slopguard.collect.changes.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import filterfalse, islice
@@ -13,6 +12,7 @@ from slopguard.collect.imports.built import extensions_in, modules_from
 from slopguard.collect.tree.project import Document, ProjectTree
 from slopguard.collect.tree.walk import ListedFile, folders_up, is_package
 from slopguard.core.model import UNKNOWN_FOLDER, Name, normalise
+from slopguard.core.values import value
 from slopguard.store.disk import UnreadableError
 
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
@@ -29,7 +29,7 @@ class Local(IntEnum):
     YES = 3
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class ImportRoots:
     certain: tuple[Path, ...]
     probable: tuple[Path, ...]
@@ -39,7 +39,7 @@ class ImportRoots:
     """Folders that cannot be told are on the path too."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class _Contents:
     modules: frozenset[str]
     folders: frozenset[str]

@@ -1,16 +1,16 @@
 """What the bundled import table says of one imported name."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 from slopguard.core.model import normalise
+from slopguard.core.values import value
 from slopguard.store.catalogue import Provider, catalogue
 
 # Deeper than any distribution's boundary. It keeps the work on an absurd line linear.
 _MAX_PARTS = 12
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Known:
     module: str
     """The import, with the name taken from it if that is what selects the project."""

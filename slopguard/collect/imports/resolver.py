@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +15,13 @@ from slopguard.collect.tree.project import Document, ProjectTree
 from slopguard.core.model import Import, ImportStatement, Name, Use, normalise
 from slopguard.core.settings import Settings
 from slopguard.core.stdlib import is_stdlib
+from slopguard.core.values import value
 
 _SUPPLIED_BY_TYPE_CHECKERS = frozenset({"_typeshed"})
 _TEST_PATH = re.compile(r"[/\\](?:tests?[/\\_.]|testing[/\\]|conftest\.py)|_tests?(?:\.py|[/\\])")
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class _Attribution:
     project: Name
     module: str
@@ -30,7 +31,7 @@ class _Attribution:
     sought: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class _FolderContext:
     """What the files of one folder share."""
 

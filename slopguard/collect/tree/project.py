@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -30,6 +30,7 @@ from slopguard.collect.tree.walk import (
 )
 from slopguard.core.model import Name, Reading
 from slopguard.core.settings import Settings
+from slopguard.core.values import value
 from slopguard.readers import formats
 from slopguard.readers.heads import depends_on_head
 from slopguard.readers.manifests.workspace import inherit
@@ -40,7 +41,7 @@ _BUILD_FILES = {"pyproject.toml": "pyproject", "setup.cfg": "setup-cfg", "setup.
 _MARKUP = re.compile(rb"^(?:={4,}+\r?$|\.\. [\w:-]++ )", re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Document:
     """A file, merged with all that it includes."""
 

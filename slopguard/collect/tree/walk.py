@@ -1,6 +1,7 @@
 """Lists the files of a folder that are worth reading."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -117,7 +118,8 @@ class _Walk:
         self._listing = Listing()
         self._visited = {str(top)}
         self._pending = [(str(top), _inherited_ignores(top, root))]
-        self._is_any_ignored = False
+        self._git: threading.Thread | None = None
+        self._ignored = b""
         self._digests: dict[tuple[Patterns, ...], str] = {}
 
     def run(self) -> Listing:
@@ -127,7 +129,8 @@ class _Walk:
             folder, ignores = self._look_at(path, inherited)
             if folder.is_environment and path != top:
                 continue
-            self._is_any_ignored |= folder.is_any_ignored
+            if folder.is_any_ignored:
+                self._ask_git()
             if not folder.has_manifests:
                 self._listing.without_manifests.add(path)
             if folder.files:
@@ -143,10 +146,23 @@ class _Walk:
             self._listing.other_ecosystems += [Path(path, n) for n in folder.other_ecosystems]
             for name in folder.undecided:
                 self._look_closer(Path(path, name), ignores)
-        if self._is_any_ignored:
-            for tracked in _tracked_yet_ignored(self._top, self._root, self._excluded):
+        if self._git:
+            self._git.join()
+            ignored = self._ignored
+            for tracked in _tracked_yet_ignored(ignored, self._top, self._root, self._excluded):
                 self._add(*tracked)
         return self._listing
+
+    def _ask_git(self) -> None:
+        """Which ignored files it tracks. That takes as long as the walk, so it runs beside it."""
+
+        def ask() -> None:
+            arguments = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+            self._ignored = read_git(self._top, *arguments) or b""
+
+        if self._git is None and os.path.exists(self._root / ".git"):
+            self._git = threading.Thread(target=ask, daemon=True)
+            self._git.start()
 
     def _enter(self, path: str, ignores: tuple[Patterns, ...]) -> None:
         if path not in self._visited:
@@ -248,7 +264,7 @@ class _Walk:
         if leaves_out(self._excluded, path, is_folder):
             return
         if leaves_out(ignores, path, is_folder):
-            self._is_any_ignored = True
+            self._ask_git()
             if formats.is_manifest(format):
                 self._listing.without_manifests.discard(str(path.parent))
         elif format:
@@ -271,13 +287,10 @@ def _follow_link(link: Path, top: Path, root: Path, listing: Listing) -> Path | 
 
 
 def _tracked_yet_ignored(
-    top: Path, root: Path, excluded: tuple[Patterns, ...]
+    listed: bytes, top: Path, root: Path, excluded: tuple[Patterns, ...]
 ) -> Iterator[tuple[Path, str]]:
     """What is committed gets installed and run, whatever .gitignore says."""
-    if not os.path.exists(root / ".git"):
-        return
-    listed = read_git(top, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-    for name in filter(None, os.fsdecode(listed or b"").split("\0")):
+    for name in filter(None, os.fsdecode(listed).split("\0")):
         path = top / name
         if ".." in path.parts or not path.is_relative_to(top) or not os.path.lexists(path):
             continue

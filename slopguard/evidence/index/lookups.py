@@ -249,16 +249,17 @@ class Lookups:
         key = (index.url, private)
         with self._connecting:
             if key not in self._remotes:
-                from slopguard.evidence.index.client import Client
-                from slopguard.evidence.index.remote import Remote
+                from slopguard.evidence.index import client, remote
 
-                self._client = self._client or Client()
+                self._client = self._client or client.Client()
                 entry = self.cache.get(records.scope("json-api", index), [""]).get("")
                 known = None
                 if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, True)):
                     known = entry.value == b"yes"
                 self._json_apis[key] = known
-                self._remotes[key] = Remote(index, self._client, self._settings, known, private)
+                self._remotes[key] = remote.Remote(
+                    index, self._client, self._settings, known, private
+                )
             return self._remotes[key]
 
     def _save(self) -> None:

@@ -54,6 +54,7 @@ class PipPlan(Plan):
         self._uncached = command.has("no-cache-dir") or (
             "no-cache-dir" in configured and "cache-dir" not in flags
         )
+        self.stores_pages = () if self._uncached else ("https",)
 
     def _built(self) -> Iterator[Path]:
         return (self._cache / "wheels").rglob("*.whl")

@@ -71,6 +71,7 @@ class UvPlan(Plan):
             files += [self.script.lock, *([self.script.path] if edits else [])]
         if command.subcommand in ("add", "remove") and not command.parsed.has("requirements"):
             self.edited_names = all_named(word.text for word in command.parsed.operands)
+        self.stores_pages = () if command.is_on("no-cache") else ("http", "https")
         self.patience = patience.of_uv(command.environ)
         self.restorable = (*files, *map(command.path, command.values("output-file")))
 

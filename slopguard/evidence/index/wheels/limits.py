@@ -1,4 +1,4 @@
-"""What a wheel may cost. docs/indexes.md states these."""
+"""What a wheel may cost. docs/reference/indexes.md states these."""
 
 MIB = 2**20
 

@@ -1,0 +1,81 @@
+"""The gate reuses index pages for as long as the index allows, and no longer."""
+
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+
+
+@pytest.fixture
+def index(make_index):
+    index = make_index(tls=True, default=True)
+    index.add_established("elmroot", requires=["leafy", "twiggy"])
+    for name in ("leafy", "twiggy"):
+        index.add_established(name)
+    return index
+
+
+@pytest.fixture(params=["pip", "uv pip"])
+def install(request, run, index, make_venv):
+    env = make_venv().env | {"UV_OFFLINE": None, "UV_DEFAULT_INDEX": index.url}
+
+    def install(*options):
+        shutil.rmtree("site", ignore_errors=True)
+        index.requests.clear()
+        words = [*request.param.split(), "install", "--target=site", *options, "elmroot==1.0"]
+        return run(*words, env=env)
+
+    return install
+
+
+def pages_asked(index):
+    by_installer = (r for r in index.requests if "slopguard" not in r.headers["User-Agent"])
+    return [each for each in by_installer if urlsplit(each.path).path.startswith("/simple/")]
+
+
+def with_headers(index, **headers):
+    def handler(request):
+        response = index.serve(request)
+        if request.path.startswith("/simple/"):
+            response.headers.update({k.replace("_", "-"): v for k, v in headers.items()})
+        return response
+
+    index.handler = handler
+
+
+def test_a_fresh_page_is_not_asked_for_again_but_is_judged_again(install, index, home):
+    assert install().code == 0 and len(pages_asked(index)) == 3
+    assert install().code == 0 and not index.requests
+    (home / "slopguard/slopguard.toml").write_text('deny = ["leafy"]\n')
+    assert install().code == 1
+
+
+@pytest.mark.parametrize("headers", [{"Cache_Control": "max-age=0"}, {"Age": "600"}])
+def test_a_stale_page_is_confirmed_once_and_shows_a_quarantine(install, index, headers):
+    with_headers(index, **headers)
+    install()
+    assert install().code == 0
+    assert [bool(each.headers["If-None-Match"]) for each in pages_asked(index)] == [True] * 3
+    index.set_status("leafy", "quarantined")
+    result = install()
+    assert result.code and "quarantined" in result.err
+
+
+@pytest.mark.parametrize("policy", ["no-store", "private, max-age=600"])
+def test_a_page_that_may_not_be_kept_is_not_stored(install, index, home, policy):
+    with_headers(index, Cache_Control=policy)
+    assert install().code == 0
+    assert not list(home.rglob("slopguard-pages/*"))
+
+
+def test_no_cache_means_no_stored_page(install, index):
+    install()
+    assert install("--no-cache-dir").code == 0 and len(pages_asked(index)) == 3
+
+
+def test_a_damaged_page_is_fetched_again(install, index, home):
+    install()
+    stored = list(home.rglob("slopguard-pages/*"))
+    for path in stored:
+        path.write_bytes(path.read_bytes()[:-9])
+    assert len(stored) == 3 and install().code == 0
