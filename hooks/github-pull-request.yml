@@ -1,4 +1,4 @@
-# Copy to .github/workflows/slopguard.yml, and replace YOUR-ORG and COMMIT. See docs/ci.md.
+# Copy to .github/workflows/slopguard.yml, and replace YOUR-ORG and COMMIT. See docs/reference/ci.md.
 name: slopguard
 
 on:

@@ -1,5 +1,5 @@
 # Copy to .github/workflows/slopguard-watch.yml, and replace YOUR-ORG and COMMIT.
-# List the repositories in targets.txt, one a line. See docs/ci.md.
+# List the repositories in targets.txt, one a line. See docs/reference/ci.md.
 name: slopguard watch
 
 on:

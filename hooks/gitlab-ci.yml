@@ -1,4 +1,4 @@
-# Add to .gitlab-ci.yml, and replace YOUR-HOST, YOUR-GROUP and COMMIT. See docs/ci.md.
+# Add to .gitlab-ci.yml, and replace YOUR-HOST, YOUR-GROUP and COMMIT. See docs/reference/ci.md.
 .slopguard:
   image: python:3.13
   variables:

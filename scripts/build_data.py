@@ -1,4 +1,4 @@
-"""Build slopguard/store/catalogue.db. docs/data.md describes the inputs and the method."""
+"""Build slopguard/store/catalogue.db. docs/reference/data.md has the inputs and the method."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Build slopguard/evidence/names/english.txt from SCOWL's word lists. See docs/data.md."""
+"""Build slopguard/evidence/names/english.txt from SCOWL's lists. See docs/reference/data.md."""
 
 from __future__ import annotations
 
