@@ -271,7 +271,7 @@ def world(index, make_venv, monkeypatch):
 
 
 def verdict_of(result):
-    if result.code == 1 and "block[" in result.out + result.err:
+    if result.code == 1 and result.found("block"):
         return BLOCK
     return PASS if result.code == 0 else str(result)
 

@@ -26,6 +26,8 @@ from slopguard.gate.upstream import Response, WholeResponse
 
 _KEPT_HEADERS = (b"content-type", b"content-encoding", b"cache-control", b"etag", b"last-modified")
 _VARIES_BY = (b"accept", b"accept-encoding")
+# A page that was read ahead waits this long for the installer.
+_JUST_ASKED_SECONDS = 120
 _UNUSED_SECONDS = 30 * 86400
 
 
@@ -80,10 +82,11 @@ class StoredPages:
             self._ahead.submit(look)
 
     def _serves(self, page: _Page, request: Request) -> bool:
-        if page.asked_at >= self._started:
+        now = time.time()
+        if max(self._started, now - _JUST_ASKED_SECONDS) <= page.asked_at <= now:
             return True
         lifetime = min(freshness.lifetime(page.headers), self._seconds)
-        return not _insists(request) and 0 <= time.time() - page.made_at < lifetime
+        return not _insists(request) and 0 <= now - page.made_at < lifetime
 
     def _fetch(self, request: Request, path: Path, old: _Page | None) -> Response:
         tag = header(old.headers, b"etag") if old else b""

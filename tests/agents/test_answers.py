@@ -40,6 +40,8 @@ def documented(agent, decision):
         return {"decision": decision, "reason": Reason()}
     if agent == "copilot":
         return flat
+    if decision == "ask":  # The reason of a question goes to the user alone.
+        flat["additionalContext"] = Reason()
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **flat}}
 
 

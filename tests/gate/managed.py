@@ -65,7 +65,7 @@ class Bench:
         before = self.files()
         result = self.guarded(*args, **options)
         assert result.code == 1, str(result)
-        verdicts = re.findall(r"^block\[.+", result.err, re.MULTILINE)
+        verdicts = re.findall(r"^block[\[:].+", result.err, re.MULTILINE)
         assert verdicts, str(result)
         assert all(name in verdict for verdict in verdicts), str(result)
         assert len(verdicts) == len(set(verdicts)), str(result)

@@ -26,7 +26,7 @@ def test_the_chain_installs_with_cold_and_warm_caches(run, make_venv, installer)
         venv = make_venv()
         result = run(*installer, "install", "openai", env=venv.env)
         assert (result.code, venv.installed()) == (0, INSTALLED), str(result)
-        assert "warn[" not in result.err
+        assert not result.found("warn")
     assert run("check", "httpcore2").code == 0
 
 

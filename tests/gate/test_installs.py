@@ -48,7 +48,7 @@ def test_blocked_sdist_never_runs(make_index, make_venv, run, marker, release, t
         marker.unlink(missing_ok=True)
         result = run("pip", "install", name, env=venv.env)
         assert result.code == 1, str(result)
-        assert result.err.count("block[new-project]") == 1
+        assert result.found("block", "new-project") == 1
         assert (f"via: {name} -> {SQUAT}\n" in result.err) is (name != SQUAT), str(result)
         assert (f"needed to build {name}" in result.err) is (name == "builds-with-it")
         assert not (marker.exists() or index.downloads(SQUAT) or venv.installed())
@@ -76,7 +76,7 @@ def test_flags_cannot_bypass_the_proxy(index, make_venv, run, marker, dead_url, 
     flags += ["--no-proxy-env"] if release == "current" else []
     result = run("pip", "install", *flags, "--", "builds-with-it", env=env)
     assert (result.code, index.downloads(SQUAT)) == (1, []), str(result)
-    assert "block[new-project]" in result.err
+    assert result.found("block", "new-project")
 
 
 def test_the_guarded_cache_does_not_outlive_an_approval(make_index, pip, run, tmp_path):
@@ -103,7 +103,7 @@ def test_links_that_hide_the_name(index, make_index, pip, marker, href):
     other.add_established("needs-it", requires=[SQUAT])
     other.handler = lambda request: page if SQUAT in request.path else None
     result = pip("install", "-i", other.url, "needs-it")
-    assert result.code == 1 and "block[new-project]" in result.err, str(result)
+    assert result.code == 1 and result.found("block", "new-project"), str(result)
     assert not [request for request in other.requests if request.path.startswith("/b/")]
 
 
@@ -118,7 +118,7 @@ def test_sources_that_cause_no_request(index, pip, marker, tmp_path):
         pip("install", "--group", "dev"),
         pip("install", env={"PIP_REQUIREMENT": "r.txt"}),
     ):
-        assert result.code == 1 and "block[new-project]" in result.err, str(result)
+        assert result.code == 1 and result.found("block", "new-project"), str(result)
     assert not marker.exists()
 
 
@@ -231,7 +231,7 @@ def test_local_projects_scripts_and_file_indexes(index, pip, marker, tmp_path):
     ):
         result = pip("install", *args)
         assert (result.code, marker.exists()) == (1, False), str(result)
-        assert "block[new-project]" in result.err
+        assert result.found("block", "new-project")
 
 
 def test_a_nameless_archive_is_a_foreign_source(index, pip):
@@ -240,4 +240,4 @@ def test_a_nameless_archive_is_a_foreign_source(index, pip):
     address = f"{index.base}/main.tar.gz"
     assert pip("install", address, env={"SLOPGUARD_STRICT": "1"}).code == 1
     result = pip("install", "--no-build-isolation", address)
-    assert (result.code, result.err.count("warn[foreign-source]")) == (0, 1), str(result)
+    assert (result.code, result.found("warn", "foreign-source")) == (0, 1), str(result)

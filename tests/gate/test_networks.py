@@ -93,7 +93,7 @@ def test_the_users_route_is_no_way_round(make_index, corporate, run, venv, tmp_p
     flags = [] if env else ["--proxy", corporate.url]
     result = run("pip", "install", *flags, "needs-it", env=venv.env | env)
     assert (result.code, index.downloads("zorblat-kit")) == (1, []), str(result)
-    assert "block[new-project]" in result.err
+    assert result.found("block", "new-project")
     assert len(corporate.tunnels) == (0 if setting == "NO_PROXY" else index.connections)
 
 
@@ -123,7 +123,7 @@ def test_a_private_index_that_redirects_to_storage(index, make_index, run, venv,
     env = venv.env | {"PIP_EXTRA_INDEX_URL": private.url_with_password}
     result = run("pip", "install", "acme-core", env=env)
     assert (result.code, set(venv.installed())) == (0, {"acme-core", "harmless"}), str(result)
-    assert "warn[" not in result.err and storage.downloads("acme-core")
+    assert not result.found("warn") and storage.downloads("acme-core")
     assert not any(each.headers["Authorization"] for each in index.requests + storage.requests)
     assert_secret_kept(result, home)
 
@@ -170,4 +170,4 @@ def test_git_goes_round_the_proxy(index, make_index, run, venv, tmp_path):
     wanted = f"inhouse-thing @ git+{host.base}/thing.git"
     result = run("pip", "install", "--no-build-isolation", wanted, env=env)
     assert (result.code, venv.installed()) == (0, {"inhouse-thing": "1.0"}), str(result)
-    assert "warn[foreign-source]" in result.err
+    assert result.found("warn", "foreign-source")

@@ -73,7 +73,7 @@ def test_an_unneeded_local_file_stops_nothing(index, pip, venv, tmp_path):
     env = {"PIP_FIND_LINKS": links}
     result = pip("install", "acme-core", env=env)
     assert (result.code, len(venv.installed())) == (0, 3), str(result)
-    assert SQUAT not in index.asked() and "warn[" not in result.err
+    assert SQUAT not in index.asked() and not result.found("warn")
 
 
 def test_a_local_file_is_reached_through_an_installed_project(pip, venv, tmp_path):
@@ -170,7 +170,7 @@ def test_a_project_quarantined_since_it_was_cached(index, pip):
     index.add("built", "0.0.3")  # Changes the page's ETag.
     index.handler = quarantined
     result = pip("wheel", "needs-built")
-    assert result.code == 1 and "block[quarantined]" in result.err, str(result)
+    assert result.code == 1 and result.found("block", "quarantined"), str(result)
 
 
 def test_the_last_word_does_not_claim_too_much(index, pip):

@@ -65,7 +65,7 @@ class Uv:
         before = project_files()
         result = self.guarded(line, *more, **options)
         assert result.code == 1, str(result)
-        assert "block[" in result.err, str(result)
+        assert result.found("block"), str(result)
         assert not self.marker.exists()
         assert not self.index.downloads(SQUAT)
         assert project_files() == before
@@ -217,6 +217,8 @@ def test_a_warm_cache_serves_offline_and_a_quarantine_is_told(uv):
     uv.passes("uv pip install --target first reporter")
     uv.passes("uv pip install --offline --target second reporter")
     uv.index.set_status("harmless", "quarantined")
+    for page in Path(os.environ["SLOPGUARD_HOME"]).rglob("slopguard-pages/*"):
+        page.unlink()  # As when its ten minutes are over.
     result = uv.passes("uv pip install --target third reporter")  # An older one, without it.
     assert "asked for harmless, which the index has quarantined" in result.err
     assert not Path("third/harmless").exists()

@@ -149,7 +149,7 @@ def test_a_baseline_never_unlocks_an_install(scan, index, run, make_venv):
     Path("slopguard.toml").write_text(f'baseline = "{DEFAULT}"\n')
     assert scan("--write-baseline").code == 0
     result = run("pip", "install", "-r", REQUIRES, env=make_venv().env)
-    assert (result.code, "zorblat is new" in result.err) == (1, True), str(result)
+    assert (result.code, result.found("block", "new-project")) == (1, 1), str(result)
     assert not index.downloads("zorblat")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,6 +16,13 @@ class Result:
 
     def __str__(self):
         return f"exit {self.code}\n--- stdout\n{self.out}--- stderr\n{self.err}"
+
+    def found(self, level, rule=None):
+        """How many headlines of this level are shown, with this rule if one is given."""
+        entries = re.split(r"(?m)^(?=(?:block|warn|unverified)[\[:])", self.out + "\n" + self.err)
+        entries = [each for each in entries if each.startswith((f"{level}[", f"{level}:"))]
+        marks = (f"{level}[{rule}]", f"= {rule}: ")
+        return sum(rule is None or any(mark in each for mark in marks) for each in entries)
 
     @property
     def json(self):
