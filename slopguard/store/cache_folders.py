@@ -1,6 +1,7 @@
 """The caches beside cache.db: the guarded installers', the text of wheels, and clones."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ from slopguard.core.installers import GUARDED
 from slopguard.store import places
 from slopguard.store.disk import cause
 from slopguard.store.paths import cache_dir, clones_dir, wheel_texts_dir
+
+_OWN_ENTRY = re.compile(r"[0-9a-f]{16,}(?:\.\w+)?|tmp\w+\.partial")
 
 
 class CacheFolder(NamedTuple):
@@ -46,9 +49,21 @@ def cache_folders() -> list[CacheFolder]:
 
 
 def clear_folder(cache: CacheFolder) -> None:
+    if cache.holds == "clones":
+        remove_own_entries(cache.path)
+        return
     # The ledger last: it must list whatever the cache still holds.
     remove_path(cache.path)
     remove_path(ledger_of(cache.path))
+
+
+def remove_own_entries(folder: Path) -> None:
+    """For a folder with an everyday name, which someone else may use too under SLOPGUARD_HOME."""
+    for entry in folder.glob("*"):
+        if _OWN_ENTRY.fullmatch(entry.name):
+            remove_path(entry)
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def remove_path(path: Path) -> None:

@@ -114,3 +114,22 @@ def test_an_agent_may_not_uninstall(run):
     event = {"tool_name": "Bash", "tool_input": {"command": "slopguard uninstall --yes"}}
     answer = run("hook", "claude", stdin=json.dumps(event)).json["hookSpecificOutput"]
     assert answer["permissionDecision"] == "ask"
+
+
+def test_the_users_own_commands_and_folders_stay(run, home):
+    git("init")
+    shipped = (CHECKOUT / "hooks/pre-commit").read_text()
+    ours = {"hooks": [{"command": "./mine.sh && slopguard hook claude"}]}
+    both = "    entry: sh -c 'ruff check && slopguard scan'\n"
+    theirs = {
+        Path(".git/hooks/pre-commit"): shipped.replace("set -eu\n", "set -eu\nmake lint\n"),
+        Path(".pre-commit-config.yaml"): f"repos:\n{OTHER}{both}",
+        Path(".claude/settings.json"): json.dumps({"hooks": {"PreToolUse": [ours]}}),
+    }
+    for name in ("repositories", "policies", "clones"):
+        theirs[home / "slopguard" / name / "mine/work.txt"] = "mine"
+    for path, text in theirs.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    assert run("uninstall", "--yes").out.count("remove by hand") == 3
+    assert {path: path.read_text() for path in theirs} == theirs

@@ -141,9 +141,18 @@ def _others(entries: list[Any], agent: str) -> list[Any]:
         inner = entry.get("hooks") if isinstance(entry, dict) else None
         if not _runs_hook(entry, agent):
             rest.append(entry)
-        elif isinstance(inner, list) and (others := _others(inner, agent)):
-            rest.append(entry | {"hooks": others})
+        elif isinstance(inner, list):
+            if others := _others(inner, agent):
+                rest.append(entry | {"hooks": others})
+        elif re.search(r"[&|;]|\\n", json.dumps(_commands_of(entry))):
+            raise ValueError("the entry runs other commands too")
     return rest
+
+
+def _commands_of(entry: Any) -> list[object]:
+    if not isinstance(entry, dict):
+        return [entry]
+    return [entry.get(key) for key in ("command", "bash", "powershell")]
 
 
 def _parsed(text: str) -> dict[str, Any]:

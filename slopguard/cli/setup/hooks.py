@@ -1,10 +1,12 @@
 """Finds out whether commits are checked, and edits slopguard's entry in pre-commit's file."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,9 @@ from slopguard.core.errors import UsageError
 
 CONFIG = ".pre-commit-config.yaml"
 _RUNS_SLOPGUARD = re.compile(r"""slopguard["'}]* scan\b""")
+_SEVERAL_COMMANDS = re.compile(r"[&|;\n]")
+# Of hooks/pre-commit in each release, without its comments. The wheel does not hold the file.
+_SHIPPED_HOOKS = frozenset({"db825f77371da2e1"})
 _LOCAL_ENTRY = """\
 - repo: local
   hooks:
@@ -52,9 +57,10 @@ def is_plain_hook(script: str) -> bool:
 
 
 def is_only_ours(script: str) -> bool:
-    """Whether it is a copy of hooks/pre-commit, with nothing after the scan."""
-    last_line = script.rstrip().rpartition("\n")[2]
-    return "# A git hook that runs slopguard" in script[:100] and is_plain_hook(last_line)
+    """Whether it is a copy of hooks/pre-commit, with no command added or changed."""
+    lines = map(str.strip, script.splitlines())
+    commands = "\n".join(line for line in lines if line and not line.startswith("#"))
+    return hashlib.sha256(commands.encode(errors="replace")).hexdigest()[:16] in _SHIPPED_HOOKS
 
 
 def runs_pre_commit(script: str) -> bool:
@@ -84,12 +90,15 @@ def check(root: Path) -> Check:
 
 
 def find_entry(text: str) -> dict[str, Any] | None:
+    return next(_entries(text), None)
+
+
+def _entries(text: str) -> Iterator[dict[str, Any]]:
     for repo in _load(text).get("repos") or ():
         listed = repo.get("hooks") if isinstance(repo, dict) else None
         for hook in listed if isinstance(listed, list) else ():
             if _is_ours(hook):
-                return dict(hook)
-    return None
+                yield dict(hook)
 
 
 def _is_ours(hook: object) -> bool:
@@ -102,6 +111,8 @@ def without_entry(text: str) -> str:
     """Only deletes lines, so comments and layout stay. The result is parsed to prove it."""
     if not find_entry(text):
         return text
+    if any(_SEVERAL_COMMANDS.search(str(each.get("entry")).strip()) for each in _entries(text)):
+        raise UsageError(f"{CONFIG}: the entry runs other commands too")
     config, lines = _load(text), text.splitlines(keepends=True)
     nodes = _value_of(yaml.compose(text, yaml.SafeLoader), "repos").value
     repos, doomed = [], []

@@ -13,15 +13,14 @@ from slopguard.cli.setup.files import read_text, write_text
 from slopguard.core.errors import UsageError
 from slopguard.store import places
 from slopguard.store.cache import clear_cache
-from slopguard.store.cache_folders import cache_folders, clear_folder, remove_path
+from slopguard.store.cache_folders import (
+    cache_folders,
+    clear_folder,
+    remove_own_entries,
+    remove_path,
+)
 from slopguard.store.config.files import is_inside, user_path
 from slopguard.store.paths import cache_dir, config_dir, data_dir
-
-# These can all be fetched or worked out again.
-_LEFTOVERS = {
-    cache_dir: ("cache.lock", "crash.log", "remarked", "cache-parents"),
-    data_dir: ("datasets", "policies", "repositories"),
-}
 
 
 class Part(NamedTuple):
@@ -61,9 +60,11 @@ def kept() -> dict[str, Path]:
 
 
 def tidy(*, purge: bool) -> None:
-    for folder, names in _LEFTOVERS.items():
-        for name in names:
-            remove_path(folder() / name)
+    """What is left can all be fetched or worked out again."""
+    for name in ("cache.lock", "crash.log", "remarked", "cache-parents"):
+        remove_path(cache_dir() / name)
+    for name in ("policies", "repositories"):
+        remove_own_entries(data_dir() / name)
     for name in ("history.db-journal", "history.lock", "watch.lock") if purge else ():
         remove_path(data_dir() / name)
     for folder in (cache_dir, data_dir, config_dir):
