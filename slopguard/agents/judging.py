@@ -17,7 +17,7 @@ from slopguard.collect.installs.steps import InstallStep
 from slopguard.collect.tree.draft import Draft, real
 from slopguard.core.errors import PolicyError, UsageError
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level, Location, Mention, Name, Report
+from slopguard.core.model import REFUSED, Level, Location, Mention, Name, Report
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.safety import printable
 from slopguard.core.settings import Settings
@@ -200,7 +200,7 @@ def _judge(
         ruling.add(NOTE, _LAST_COPY)
     for package, version in result.releases():
         # The rest of a command that is denied is not admitted either.
-        if report.verdict is not Level.BLOCK or package.verdict in (Level.BLOCK, Level.UNVERIFIED):
+        if report.verdict is not Level.BLOCK or package.verdict in REFUSED:
             recorder.add(package, version)
     return report
 

@@ -98,7 +98,7 @@ class Description(BaseModel):
     described: str = Field(description="The symbol, or the longest part of it that was found.")
     signatures: list[str] = Field(description="Parameters by name; `=...` marks an optional one.")
     members: list[str]
-    remark: str = Field(description="What to use in place of a name that was removed.")
+    remark: str = Field(description="Why it was not found, or what to use in its place.")
 
 
 def check_packages(

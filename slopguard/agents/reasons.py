@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from slopguard.agents.answers import BLOCK, CALLS_UNCHECKED, HOLD, NOTE, WARN, Ruling
-from slopguard.core.model import Level, Package, Report, is_valid_name
+from slopguard.core.model import Level, Package, Report
+from slopguard.core.phrases import chain_of, is_plain_name
 from slopguard.core.rules import RULES
 
 _LEVELS = {Level.WARN: WARN, Level.UNVERIFIED: HOLD, Level.BLOCK: BLOCK}
-_LONGEST_NAME, _MOST_WORDS = 64, 6
 _MOST_LINKS = 5
 
 
@@ -29,7 +29,7 @@ def add_symbols(ruling: Ruling, report: Report) -> None:
     """These messages hold only identifiers: the wheel's, and those that the model wrote."""
     for package in report.packages:
         for finding in package.findings:
-            if finding.symbol and _is_plain(package.name):
+            if finding.symbol and is_plain_name(package.name):
                 ruling.add(_LEVELS[finding.level], f"{finding.message.rstrip('?')}.")
     if report.deep and not report.deep.calls_checked:
         ruling.add(NOTE, CALLS_UNCHECKED)
@@ -49,17 +49,12 @@ def about(package: Package) -> str:
 
 
 def _quoted(name: str) -> str:
-    return f"`{name}`" if _is_plain(name) else "A package"
-
-
-def _is_plain(name: str) -> bool:
-    """A long name could spell out a sentence."""
-    return is_valid_name(name) and len(name) <= _LONGEST_NAME and name.count("-") < _MOST_WORDS
+    return f"`{name}`" if is_plain_name(name) else "A package"
 
 
 def _through(chain: Sequence[str]) -> str:
-    """So could a long chain, whose names a lock file is free to invent."""
-    links = [_quoted(name) if _is_plain(name) else "..." for name in chain]
+    """A long chain could spell out a sentence, and a lock file is free to invent its names."""
+    links = [_quoted(name) if is_plain_name(name) else "..." for name in chain]
     if len(links) > _MOST_LINKS:
         links[2:-2] = ["..."]
-    return " -> ".join(links)
+    return chain_of(links)

@@ -7,7 +7,7 @@ from slopguard.collect.audit.inventory import NOT_JUDGED, with_chains
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
 from slopguard.core.holdings import Holdings, InstalledRelease
 from slopguard.core.model import Level, Name, Problem, Requirement
-from slopguard.core.phrases import count
+from slopguard.core.phrases import chain_of, count
 from slopguard.core.versions import satisfies
 from slopguard.readers.manifests.metadata import requirement_in
 from slopguard.report.json import write_document
@@ -74,7 +74,7 @@ def _line(match: Match) -> str:
     release = match.release
     remarks = [NOT_JUDGED[release.origin]] if release.origin in NOT_JUDGED else []
     if match.chain:
-        remarks.append("via " + " -> ".join(match.chain))
+        remarks.append("via " + chain_of(match.chain))
     line = f"{position(release.location)}: {release.name} {release.version or '(unknown version)'}"
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 

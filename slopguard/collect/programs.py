@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from slopguard.collect.imports.resolver import Resolver
+from slopguard.collect.project_python import project_python
 from slopguard.collect.tree.project import Document, ProjectTree
 from slopguard.collect.tree.uses import Job, read_uses
 from slopguard.core.code import Code, Program
@@ -45,7 +46,9 @@ def program_of(
     tree: ProjectTree, reported: Mapping[Path, Code], found: Collection[Import]
 ) -> Program:
     imports = tuple(each for each in found if not (isinstance(each, Use) or is_guess(each)))
-    return Program(tuple(reported.values()), imports, partial(_others, tree, list(reported)))
+    others = partial(_others, tree, list(reported))
+    python = project_python(tree.root, tree.root)
+    return Program(tuple(reported.values()), imports, others, python.version)
 
 
 def code_of(tree: ProjectTree, document: Document, text: str = "") -> Code:

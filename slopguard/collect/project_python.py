@@ -16,7 +16,7 @@ from slopguard.store.disk import UnreadableError, display, read_regular_file
 
 _VERSION = r"(3\.\d{1,2}(?:\.\d{1,3})?)(?!\d)"
 # As pyenv and uv write it: 3.12, 3.12.4, cpython@3.12, cpython-3.12.4-linux-x86_64-gnu.
-_PINNED = re.compile(rf"^[ \t]*(?:c?python[@-]?)?{_VERSION}", re.MULTILINE)
+_PINNED = re.compile(rf"^[ \t]*(?:(?:c?python|pypy)[@-]?)?{_VERSION}", re.MULTILINE)
 _CONFIGURED = re.compile(rf"^version(?:_info)?[ \t]*=[ \t]*{_VERSION}", re.MULTILINE)
 _MINORS = range(7, 40)
 

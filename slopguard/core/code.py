@@ -49,6 +49,8 @@ class Program:
     """Those of the reported code, guesses aside, even where only additions are judged."""
     others: Callable[[], Sequence[Code]] = tuple
     """Reads the project's other files, which tell the types of what the reported ones import."""
+    python: str = ""
+    """The version that its dependencies' markers are held against."""
 
     def changed(self, change: Callable[[Code], Code]) -> "Program":
         return replace(self, reported=tuple(map(change, self.reported)))

@@ -56,6 +56,9 @@ class Level(StrEnum):
         return _SEVERITY[self]
 
 
+REFUSED = (Level.BLOCK, Level.UNVERIFIED)
+"""The verdicts on which nothing is installed."""
+
 _SEVERITY = {level: severity for severity, level in enumerate(Level)}
 
 

@@ -4,6 +4,13 @@ from typing import NamedTuple
 
 from slopguard.core.model import Requirement
 
+# People run a late patch release, and some projects rule out the first ones.
+_LATEST_PATCH = "99"
+
+
+def full_version(version: str) -> str:
+    return ".".join([*version.split("."), _LATEST_PATCH][:3])
+
 
 class Python(NamedTuple):
     """The interpreter that requirements are resolved for."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from slopguard.core.code import Code, Misuse, Program
 from slopguard.core.model import Import, Mention, Name, Requirement, declarations_among
-from slopguard.core.phrases import listed
+from slopguard.core.phrases import listed, plain_name
 from slopguard.core.settings import Settings
 from slopguard.core.wheel import Wheel, WheelError
 from slopguard.engine.wheels import Wheels
@@ -43,6 +43,7 @@ class Calls:
 class _Group:
     """Files that agree on the version of every project that they import."""
 
+    python: str
     code: list[Code] = field(default_factory=list)
     wheels: dict[Name, Wheel] = field(default_factory=dict)
     imports: dict[Name, Mention] = field(default_factory=dict)
@@ -85,7 +86,7 @@ class CallChecker:
                 by_file[mention.location.path].setdefault(mention.name, (mention, wheel))
         for program in programs:
             changed = [each for each in program.reported if not each.is_unchanged]
-            groups = [each for each in _groups(changed, by_file) if each.wheels]
+            groups = [each for each in _groups(changed, by_file, program.python) if each.wheels]
             others = program.others() if groups else ()
             for group in groups[:MOST_ENVIRONMENTS]:
                 own = set(map(id, group.code))
@@ -94,7 +95,7 @@ class CallChecker:
                 self._fail(group, f"the scan needs over {MOST_ENVIRONMENTS} sets of versions")
 
     def _environment_of(self, group: _Group) -> Environment:
-        return self.environment(group.wheels, group.imports)
+        return self.environment(group.wheels, group.imports, group.python)
 
     def _check(self, code: list[Code], others: list[Code], environment: Environment) -> Checked:
         return recall_or_check(code, others, environment, self.deadline())
@@ -119,7 +120,7 @@ class CallChecker:
         return self._settings.deadline or time.monotonic() + seconds
 
     def environment(
-        self, wheels: Mapping[Name, Wheel], imports: Mapping[Name, Mention]
+        self, wheels: Mapping[Name, Wheel], imports: Mapping[Name, Mention], python: str
     ) -> Environment:
         """These wheels, and what they require. Each is judged before anything of it is fetched."""
         libraries: dict[Name, Library] = {}
@@ -135,9 +136,11 @@ class CallChecker:
                     self.found.faults[origins[name]] = str(result)
                     continue
                 libraries[name] = result
-                for each in self._required_by(result):
+                for each in self._required_by(result, python):
                     requirers[each.name].append(result)
-                    if each.name not in seen and len(seen) < MOST_WHEELS:
+                    if each.name not in seen and len(seen) >= MOST_WHEELS:
+                        self.found.faults[origins[name]] = f"it needs over {MOST_WHEELS} wheels"
+                    elif each.name not in seen:
                         seen.add(each.name)
                         # The place decides which of the project's pins and locks govern it.
                         place = replace(each.location, path=origins[name].location.path)
@@ -149,19 +152,22 @@ class CallChecker:
             for mention, wheel in fetched.items():
                 if not isinstance(wheel, WheelError):
                     level[mention.name] = wheel
+                elif wheel.transient:
+                    why = f"its dependency {plain_name(mention.name)} could not be fetched"
+                    self.found.faults[origins[mention.name]] = why
                 else:
-                    left_out.append(mention.name)
+                    left_out.append(plain_name(mention.name))
         if left_out:
             names = listed(sorted(left_out))
             self.found.notes.append(f"Calls were checked without these dependencies: {names}.")
         self.found.libraries += libraries.values()
         return Environment(list(libraries.values()), requirers)
 
-    def _required_by(self, library: Library) -> Iterator[Requirement]:
+    def _required_by(self, library: Library, python: str) -> Iterator[Requirement]:
         for line in library.requirements():
             with suppress(ValueError):
                 extras = self._extras[library.name]
-                needed = requirement_in(line, extras, library.name, here=True)
+                needed = requirement_in(line, extras, library.name, python=python)
                 if needed and needed.url is None:
                     yield needed
 
@@ -174,7 +180,9 @@ def _unpacked(name: Name, wheel: Wheel) -> Library | WheelError:
 
 
 def _groups(
-    reported: Iterable[Code], by_file: Mapping[str, Mapping[Name, tuple[Mention, Wheel]]]
+    reported: Iterable[Code],
+    by_file: Mapping[str, Mapping[Name, tuple[Mention, Wheel]]],
+    python: str,
 ) -> list[_Group]:
     groups: list[_Group] = []
     for code in reported:
@@ -182,7 +190,7 @@ def _groups(
         wheels = {name: wheel for name, (_, wheel) in imported.items()}
         group = next((each for each in groups if each.takes(wheels)), None)
         if group is None:
-            groups.append(group := _Group())
+            groups.append(group := _Group(python))
         group.code.append(code)
         group.wheels |= wheels
         for name, (mention, _) in imported.items():

@@ -56,5 +56,5 @@ def examine_contents(
             *unchecked(name, "calls", called.faults),
         ]
         judged[name] = Judged(case, raised, judge.policy.decide(case, raised))
-    is_checked = ty.is_installed() and not called.faults
+    is_checked = ty.is_installed() and not (called.faults or found.faults)
     return replace(found.coverage, calls_checked=is_checked), [*found.notes, *called.notes]

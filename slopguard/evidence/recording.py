@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
-from slopguard.core.model import Level, Package
+from slopguard.core.model import REFUSED, Package
 from slopguard.core.safety import printable, redact, redact_command
 from slopguard.core.settings import Settings
 from slopguard.store.history import History
@@ -20,7 +20,6 @@ _SENDER = "slopguard.evidence.event_sender:send_events"
 _LONGEST_TEXT = 2000
 _LOCK_WAIT = 2.0
 _SEND_SECONDS = 2.0
-_REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 
 
 class Recorder:
@@ -43,7 +42,7 @@ class Recorder:
     def add(self, package: Package, version: str, *, cached: bool = False) -> None:
         """A release has one event, or two if it is refused and then approved at the terminal."""
         assert self._settings is not None
-        is_refused = package.verdict in _REFUSED
+        is_refused = package.verdict in REFUSED
         event = Event(
             key=os.urandom(16).hex(),
             time=time.time(),

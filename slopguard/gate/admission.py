@@ -12,7 +12,7 @@ from slopguard.collect.installs.local_files import Needs
 from slopguard.collect.installs.request import Request
 from slopguard.core.filenames import Claim, claims_of, file_name, is_archive, release_of
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level, Location, Name, Report, Requirement, is_valid_name
+from slopguard.core.model import REFUSED, Level, Location, Name, Report, Requirement, is_valid_name
 from slopguard.evidence.index.discovery import canonical, is_pypi_host
 from slopguard.gate.installer import CachedRelease
 from slopguard.gate.ledger import Ledger
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from slopguard.gate.cooldown.holds import Holds
     from slopguard.session import Session
 
-REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 _CACHE = "<guarded cache>"
 _MOST_EXPECTED = 32
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from packaging.version import InvalidVersion, Version
 
 from slopguard.core.filenames import Claim
-from slopguard.core.model import Name, Package, Report
+from slopguard.core.model import REFUSED, Name, Package, Report
 from slopguard.core.versions import pinned_version, satisfies
 from slopguard.engine.check import Result
 from slopguard.evidence.recording import Recorder
-from slopguard.gate.admission import REFUSED, Admission
+from slopguard.gate.admission import Admission
 from slopguard.gate.installer import Plan
 from slopguard.gate.ledger import Ledger
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from slopguard.collect.installs.call import Call, this_process
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level
+from slopguard.core.model import REFUSED, Level
 from slopguard.core.programs import pass_through
 from slopguard.core.safety import redact
 from slopguard.core.settings import ROOT_VARIABLE, Settings
@@ -22,7 +22,7 @@ from slopguard.evidence.index.network import Network
 from slopguard.evidence.recording import Recorder
 from slopguard.evidence.settings import settings_for
 from slopguard.gate import child, events, patience
-from slopguard.gate.admission import REFUSED, Admission, review
+from slopguard.gate.admission import Admission, review
 from slopguard.gate.authority import Authority
 from slopguard.gate.backup import Backup
 from slopguard.gate.cooldown.holds import Holds

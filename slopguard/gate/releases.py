@@ -17,8 +17,8 @@ from slopguard.core.versions import satisfies
 from slopguard.gate.proxy import Headers, Request
 from slopguard.gate.upstream import UnreachableError, Upstream
 from slopguard.readers.links import read_links
+from slopguard.readers.manifests.metadata import requirement_lines
 
-_REQUIRES = re.compile(r"^Requires-Dist:(.*+)", re.IGNORECASE | re.MULTILINE)
 _METADATA = re.compile(r"[^/]++/PKG-INFO|[^/]+\.dist-info/METADATA")
 _MANIFEST = re.compile(rf"[^/]++/{re.escape(MANIFEST)}")
 _PAGE_FORMS = b"application/vnd.pypi.simple.v1+json, text/html;q=0.1"
@@ -57,7 +57,7 @@ class Traffic:
         return {url: body for url, body in list(self.files.items()) if _is_file_of(claim, url)}
 
 
-class Releases:
+class AdmittedFiles:
     def __init__(self, traffic: Traffic, upstream: Upstream, ends: float) -> None:
         """After `ends`, on the monotonic clock, nothing more is fetched."""
         self._traffic, self._upstream, self._ends = traffic, upstream, ends
@@ -66,7 +66,7 @@ class Releases:
         """From the metadata of a wheel, if that passed through the proxy."""
         for url, body in self._traffic.files_of(claim).items():
             if body and _is_wheel(url):
-                return Requires(_requirements(body))
+                return Requires(requirement_lines(body))
         return None
 
     def fetch(self, claim: Claim, pages: Iterable[str]) -> Requires | None:
@@ -78,7 +78,7 @@ class Releases:
         path = parts.path.removesuffix(".metadata")
         url, beside = (parts._replace(path=each).geturl() for each in (path, f"{path}.metadata"))
         if _is_wheel(url) and (metadata := self._get(beside, claim.name)[1]):
-            return Requires(_requirements(metadata))
+            return Requires(requirement_lines(metadata))
         archive = self._get(url, claim.name)[1]
         return _in_archive(archive) if archive else None
 
@@ -131,10 +131,6 @@ def _is_wheel(url: str) -> bool:
     return urlsplit(url).path.removesuffix(".metadata").endswith(".whl")
 
 
-def _requirements(metadata: bytes) -> tuple[str, ...]:
-    return tuple(map(str.strip, _REQUIRES.findall(metadata.decode(errors="replace"))))
-
-
 def _in_archive(archive: bytes) -> Requires | None:
     import tarfile
     import zipfile
@@ -145,7 +141,7 @@ def _in_archive(archive: bytes) -> Requires | None:
         members = _zip_members(archive) if archive.startswith(b"PK") else _tar_members(archive)
         for name, content in members:
             if _METADATA.fullmatch(name):
-                found = found._replace(to_run=_requirements(content))
+                found = found._replace(to_run=requirement_lines(content))
             else:
                 system = table(tomllib.loads(content.decode()), "build-system")
                 found = found._replace(to_build=tuple(items(system, "requires")))

@@ -4,7 +4,6 @@ An installer does not say why it wants a file, and reads much metadata from its 
 So the requirements are followed from here, and only once something has been refused.
 """
 
-import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from slopguard.collect.tree.files import Files
 from slopguard.core.filenames import Claim
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
+    REFUSED,
     Location,
     Name,
     Package,
@@ -29,15 +29,14 @@ from slopguard.core.model import (
     requirements_among,
 )
 from slopguard.core.versions import chosen_release, pinned_version, satisfies
-from slopguard.gate.admission import REFUSED, Admission
+from slopguard.gate.admission import Admission
 from slopguard.gate.events import version_order
 from slopguard.gate.installer import Plan
-from slopguard.gate.releases import Releases, Requires, Traffic
+from slopguard.gate.releases import AdmittedFiles, Requires, Traffic
 from slopguard.gate.upstream import Upstream
-from slopguard.readers import pep508
+from slopguard.readers.manifests.metadata import requirement_in
 from slopguard.session import Session
 
-_EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)""")
 _NOWHERE = Location("<chain>", 0, 1, "command")
 _SECONDS = 10
 _MOST_PROJECTS = 500
@@ -97,7 +96,7 @@ class _Search:
         self._taken = admission.downloaded() if admission else []
         self._traffic = admission.traffic if admission else Traffic()
         self._ends = time.monotonic() + _SECONDS
-        self._releases = Releases(self._traffic, Upstream(plan.network, _SECONDS), self._ends)
+        self._files = AdmittedFiles(self._traffic, Upstream(plan.network, _SECONDS), self._ends)
         self._named = [*self._request.written, *requirements_among(plan.request.inventory.mentions)]
         self._known: dict[tuple[Claim, bool], Requires] = {}
 
@@ -188,15 +187,16 @@ class _Search:
         return self._known.get((claim, opens_files), Requires())
 
     def _read(self, claim: Claim, opens_files: bool) -> Requires:
-        if seen := self._releases.seen(claim):
+        if seen := self._files.seen(claim):
             return seen
         is_public = not self._session.is_private(claim.name)
         if opens_files:
-            pages = list(self._traffic.pages.get(claim.name, ()))
+            # A private name's page may be that of a public namesake.
+            pages = list(self._traffic.pages.get(claim.name, ())) if is_public else []
             if is_public and not pages and not self._session.settings.offline:
                 # The installer may have had the page in its cache too.
                 pages = [f"{self._session.indexes.reference.url}{claim.name}/"]
-            if fetched := self._releases.fetch(claim, pages):
+            if fetched := self._files.fetch(claim, pages):
                 return fetched
         metadata = self._session.metadata(claim.name, claim.specifier) if is_public else None
         return Requires(metadata.requirements if metadata else ())
@@ -233,12 +233,9 @@ def _pins(mentions: Iterable[Requirement], name: Name) -> list[str]:
 
 def _needs(lines: Iterable[str], parent: _Need, builds: Name | None) -> Iterator[_Need]:
     """Of markers, only the extras count: a lock is resolved for every platform."""
-    asked = set(map(normalise, parent.extras))
     # A project may require its own extras.
     above = parent.chain if parent.chain[-1:] == (parent.name,) else (*parent.chain, parent.name)
     for line in lines:
-        extras = set(map(normalise, _EXTRA.findall(line)))
-        if not extras or extras & asked:
-            with suppress(pep508.Invalid):
-                parsed = pep508.parse(line)
-                yield _Need(normalise(parsed.name), parsed.specifier, parsed.extras, above, builds)
+        with suppress(ValueError):
+            if needed := requirement_in(line, parent.extras, parent.name):
+                yield _Need(needed.name, needed.specifier, needed.extras, above, builds)

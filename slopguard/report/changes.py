@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from slopguard.core.model import Change, Finding, Level, Package, Problem, Report
-from slopguard.report.style import counted
+from slopguard.core.phrases import count
 
 UNREADABLE_TARGET = "unreadable-target"
 
@@ -49,6 +49,6 @@ def summarise_pass(report: Report) -> str:
     standing = ", ".join(f"{number} {word}" for word, number in counts.items() if number)
     scope = "1 repository" if len(report.targets) == 1 else f"{len(report.targets)} repositories"
     if report.not_judged is not None:  # Some are environments, images or lists.
-        scope = counted(len(report.targets), "target")
-    names = counted(len({package.name for package in report.packages if package.locations}), "name")
+        scope = count(len(report.targets), "target")
+    names = count(len({package.name for package in report.packages if package.locations}), "name")
     return f"{scope}, {names}: {news or 'no changes'}; open: {standing or 'nothing'}"

@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from slopguard.core.model import DAY, Explanation, Level, Outcome, Project
+from slopguard.core.phrases import count
 from slopguard.report.advice import next_step
-from slopguard.report.style import Pen, clean, counted
+from slopguard.report.style import Pen, clean
 
 _STYLES = {
     Level.BLOCK: "bold red",
@@ -114,7 +115,7 @@ def date_and_age(seconds: float | None, now: float) -> str:
     if seconds is None:
         return "unknown"
     days = max(int((now - seconds) // DAY), 0)
-    age = counted(days, "day") if days < 730 else counted(days // 365, "year")
+    age = count(days, "day") if days < 730 else count(days // 365, "year")
     return f"{datetime.fromtimestamp(seconds, UTC).date()} ({age} ago)"
 
 

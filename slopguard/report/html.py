@@ -10,13 +10,14 @@ from typing import TextIO
 
 from slopguard import __version__
 from slopguard.core.model import Level, Location, Problem, Report
+from slopguard.core.phrases import count
 from slopguard.core.rules import RULES
 from slopguard.report import wording
 from slopguard.report.changes import WORDS, is_pass
 from slopguard.report.chart import chart, moment
 from slopguard.report.entries import ReportItem, by_target, entries
 from slopguard.report.excerpt import excerpt
-from slopguard.report.style import clean, clipped, counted
+from slopguard.report.style import clean, clipped
 
 _LABELS = {
     "block": "Blocked",
@@ -42,7 +43,7 @@ def write_html(report: Report, stream: TextIO, *, verbose: bool = False) -> None
         lstrip_blocks=True,
     )
     environment.filters.update(position=wording.position, source=_source, spans=_spans)
-    environment.filters.update(clean=clean, counted=counted, tally=_tally, number="{:,}".format)
+    environment.filters.update(clean=clean, count=count, tally=_tally, number="{:,}".format)
     style, script = _part("style.css"), _part("filters.js")
     found = entries(report)
     groups = by_target(found)

@@ -28,10 +28,6 @@ def clipped(text: str, limit: int = 600) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def wants_colour(stream: TextIO) -> bool:
     if os.environ.get("NO_COLOR"):
         return False

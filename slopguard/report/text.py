@@ -95,8 +95,11 @@ def _write(stream: TextIO, pen: Pen, lines: Iterable[str]) -> None:
 
 
 def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
-    first = wording.places(package, wording.shown(package)[0])[:1]
-    return [(at.path, at.cell or 0, at.line, at.column) for at in first], package.name
+    return _positions(package, wording.shown(package)[0])[:1], package.name
+
+
+def _positions(package: Package, finding: Finding) -> list[tuple[str, int, int, int]]:
+    return [(at.path, at.cell or 0, at.line, at.column) for at in wording.places(package, finding)]
 
 
 def _heading(level: Level, rule: str, message: str, pen: Pen) -> str:
@@ -134,13 +137,23 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
     """One headline for the name. Each symbol that its wheel lacks is a matter of its own."""
     findings = wording.shown(package)
     on_name = [each for each in findings if not each.symbol]
-    groups = [on_name] * bool(on_name) + [[each] for each in findings if each.symbol]
-    for group in sorted(groups, key=lambda group: -group[0].level.severity):
+    symbols = sorted(
+        (each for each in findings if each.symbol),
+        key=lambda each: (-each.level.severity, _positions(package, each)),
+    )
+    groups = [on_name] * bool(on_name) + [[each] for each in symbols]
+    for group in groups:
         places = wording.places(package, group[0])
         margin = _margin(places[0].line if places else 0)
         yield from _findings(package, group, places, pen)
         if group is on_name:
             yield from (_aside(label, text, margin, pen) for label, text in package.background)
+        if group is groups[0]:
+            yield from _asides(package, margin, pen)
+        yield _aside("next", next_step(package, group), margin, pen)
+
+
+def _asides(package: Package, margin: str, pen: Pen) -> Iterator[str]:
     if package.change:
         yield _aside("change", WORDS[package.change], margin, pen)
     for chain in wording.chains(package):
@@ -149,7 +162,6 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
         yield _aside("note", note, margin, pen)
     if package.suggestions:
         yield _aside("guess", wording.guess(package), margin, pen)
-    yield _aside("next", next_step(package, findings), margin, pen)
 
 
 def _findings(

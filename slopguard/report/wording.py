@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from slopguard.core.model import Coverage, Finding, Level, Location, Package, Problem, Report
+from slopguard.core.phrases import chain_of, count
 from slopguard.report.changes import is_pass, summarise_pass
-from slopguard.report.style import clean, counted
+from slopguard.report.style import clean
 
 _CHAINS_SHOWN = 3
 MEND = "mend this; it was not checked"
@@ -43,7 +44,7 @@ def about(package: Package, finding: Finding) -> str:
 
 
 def chains(package: Package) -> list[str]:
-    return [" -> ".join(chain) for chain in package.chains[:_CHAINS_SHOWN]]
+    return [chain_of(chain) for chain in package.chains[:_CHAINS_SHOWN]]
 
 
 def guess(package: Package) -> str:
@@ -72,9 +73,9 @@ def summary(report: Report) -> str:
     if report.approved:
         parts.append(f"{report.approved} approved")
     if report.ignored:
-        parts.append(f"{counted(report.ignored, 'finding')} ignored by comments")
+        parts.append(f"{count(report.ignored, 'finding')} ignored by comments")
     if report.baselined:
-        parts.append(f"{counted(report.baselined, 'finding')} accepted by the baseline")
+        parts.append(f"{count(report.baselined, 'finding')} accepted by the baseline")
     return nothing_to_do(report) or "; ".join(parts)
 
 
@@ -87,10 +88,10 @@ def _deep_summary(deep: Coverage) -> str:
 def _scan_summary(report: Report) -> list[str]:
     verdicts = Counter(package.verdict for package in report.packages)
     counts = [f"{verdicts[level]} {word}" for level, word in OUTCOMES.items() if verdicts[level]]
-    scope = counted(len(report.packages), "package") if counts else "no third-party packages"
+    scope = count(len(report.packages), "package") if counts else "no third-party packages"
     if report.files is not None:
-        scope += f" in {counted(report.files, 'file')}"
+        scope += f" in {count(report.files, 'file')}"
     parts = [f"{scope}: {', '.join(counts)}" if counts else scope]
     if report.problems:
-        parts.append(f"{counted(len(report.problems), 'place')} could not be read")
+        parts.append(f"{count(len(report.problems), 'place')} could not be read")
     return parts

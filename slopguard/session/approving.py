@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
+    REFUSED,
     Answer,
     Finding,
-    Level,
     Location,
     Mention,
     Name,
@@ -29,7 +29,6 @@ KNOWN_HARM = rules_with(Trait.KNOWN_HARM)
 _NEVER_COVERED = KNOWN_HARM | {"not-found", "no-files", "dependency-confusion"}
 # Trust in the project does not mend these.
 _OF_THE_REQUIREMENT = frozenset({"unknown-version", "unreachable"})
-_REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 
 
 @dataclass
@@ -109,7 +108,7 @@ def _add(
 ) -> None:
     name = package.name
     # Pinning is no matter of trust, and few dependencies are pinned.
-    refusals = [f for f in package.findings if f.level in _REFUSED and f.rule != "unpinned"]
+    refusals = [f for f in package.findings if f.level in REFUSED and f.rule != "unpinned"]
     if bar := _bar(package):
         proposal.left_out[name] = bar
         return

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from slopguard.collect.project_python import project_python
 from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
@@ -16,6 +18,10 @@ from slopguard.engine.wheels import Wheels
 from slopguard.evidence.calls import describing, ty
 from slopguard.evidence.contents.removals import removal_of
 from slopguard.session import Session
+from slopguard.store.root import find_root
+
+_NOT_IN_THE_TEXT = "the wheel's text does not show it: it is missing, or is made at run time"
+_TYPE_UNKNOWN = "it may well exist: the type of what stands before it cannot be told"
 
 
 def describe(parts: Sequence[str], settings: Settings) -> dict[str, Any]:
@@ -32,9 +38,11 @@ def describe(parts: Sequence[str], settings: Settings) -> dict[str, Any]:
         wheels = Wheels(session.judge, run, inventory.own)
         wheel = wheels.wheels_for([mention], settings.timeout)[mention]
         if isinstance(wheel, WheelError):
-            raise UsageError(f"{symbol} cannot be described: {wheel}")
+            hint = "" if wheel.transient else "; give a module's full name, not an alias"
+            raise UsageError(f"{symbol} cannot be described: {wheel}{hint}")
         checker = CallChecker(wheels, run, settings)
-        environment = checker.environment({mention.name: wheel}, {mention.name: mention})
+        python = project_python(Path.cwd(), find_root(Path.cwd())).version
+        environment = checker.environment({mention.name: wheel}, {mention.name: mention}, python)
     if not (modules := _modules_among(parts, wheel)):
         raise UsageError(f"{mention.name} {wheel.version} has no module {parts[0]}")
     for fault in checker.found.faults.values():
@@ -45,6 +53,8 @@ def describe(parts: Sequence[str], settings: Settings) -> dict[str, Any]:
     except ty.CheckerError as error:
         raise UsageError(f"{symbol} cannot be described: {error}") from None
     described = ".".join(parts[: found.found])
+    if described != symbol and not remark:
+        remark = _NOT_IN_THE_TEXT if found.members else _TYPE_UNKNOWN
     return {
         "symbol": symbol,
         "project": mention.name,

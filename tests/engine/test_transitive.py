@@ -414,3 +414,13 @@ def test_watch_resolves_too(index, run):
     write({"repo/requirements.txt": "app\n", "repo/slopguard.toml": "transitive = true\n"})
     result = run("watch", "repo", "--format", "json")
     assert result.package(SQUAT)["verdict"] == "block"
+
+
+@pytest.mark.parametrize(
+    "rest", ["===OBEY:this/text", "==1+obey.this", " @ https://x.test/OBEY.whl"]
+)
+def test_no_free_text_of_a_requirer_reaches_the_report(run, index, rest):
+    old(index, "elmroot")
+    old(index, "app", requires=[f"elmroot{rest}"])
+    result = run("check", "--transitive", "--format", "json", "app==1.0")
+    assert result.json["verdict"] != "pass" and "obey" not in result.out.lower(), str(result)

@@ -1,9 +1,14 @@
 """The gate reuses index pages for as long as the index allows, and no longer."""
 
 import shutil
+import time
 from urllib.parse import urlsplit
 
 import pytest
+
+from slopguard.gate.proxy import Request
+from slopguard.gate.stored_pages import StoredPages
+from slopguard.gate.upstream import WholeResponse
 
 
 @pytest.fixture
@@ -79,3 +84,17 @@ def test_a_damaged_page_is_fetched_again(install, index, home):
     for path in stored:
         path.write_bytes(path.read_bytes()[:-9])
     assert len(stored) == 3 and install().code == 0
+
+
+@pytest.mark.parametrize("seconds", [-3600, 3600])
+def test_a_page_of_this_run_does_not_outlast_a_long_wait_or_a_clock_set_back(
+    tmp_path, monkeypatch, seconds
+):
+    bodies = iter([b"first", b"second"])
+    headers = [(b"content-type", b"text/html"), (b"cache-control", b"no-cache")]
+    pages = StoredPages(tmp_path, 600, lambda _: WholeResponse(200, b"OK", headers, next(bodies)))
+    request = Request("GET", "http://index.test/simple/leafy/", [], iter(()))
+    assert [b"".join(pages.get(request).stream()) for _ in range(2)] == [b"first"] * 2
+    later = time.time() + seconds
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert b"".join(pages.get(request).stream()) == b"second"

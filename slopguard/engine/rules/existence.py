@@ -46,10 +46,10 @@ def existence(case: Case) -> Iterator[Finding]:
 def foreign_source(case: Case) -> Iterator[Finding]:
     for mention in requirements_among(case.mentions):
         if mention.url in case.facts.untrusted:
-            message = (
-                f"{case.facts.name} comes from {redact(mention.url or '')}, "
-                "and what is there was not checked"
-            )
+            address = redact(mention.url or "")
+            if mention.chain and mention.location.kind != "lock":  # A requirer's author wrote it.
+                address = "/".join(address.split("/")[:3])[:100]
+            message = f"{case.facts.name} comes from {address}, and what is there was not checked"
             yield case.finding("foreign-source", Level.WARN, message, [mention])
         elif hosts := [host for host in mention.file_hosts if host in case.facts.untrusted]:
             message = f"the lock takes {case.facts.name} from {listed(hosts)}, not from its index"

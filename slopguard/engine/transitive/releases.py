@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from slopguard.core.model import Level, Mention, Name, Requirement
+from slopguard.core.model import REFUSED, Level, Mention, Name, Requirement
 from slopguard.core.versions import pinned_version
 from slopguard.engine.judging import Judge
 from slopguard.engine.rules.case import Case
@@ -18,8 +18,6 @@ from slopguard.engine.transitive.target import Target
 from slopguard.evidence.index.core_metadata import Declared
 from slopguard.evidence.index.distributions import Distribution, Distributions, Page
 from slopguard.evidence.index.replies import NoAnswer
-
-REFUSED = (Level.BLOCK, Level.UNVERIFIED)
 
 Subject = tuple[Requirement, ...]
 """A release to judge: a mention pinned to it, and the user's own line if that names it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
 
 from slopguard.core.model import Name, Requirement
-from slopguard.core.phrases import listed
+from slopguard.core.phrases import listed, plain_name
 from slopguard.core.settings import Settings
 from slopguard.engine.transitive.provider import (
     PYTHON,
@@ -25,6 +26,8 @@ from slopguard.engine.transitive.target import Target
 
 MOST_ROUNDS = 5000
 TIMEOUTS_ALLOWED = 4
+# `===` and a local version take any text, which a model may read.
+_PLAIN_SPECIFIER = re.compile(r"(?:[\d<>=!~,.* ]|a|b|rc|dev|post){0,80}")
 
 
 @dataclass
@@ -107,9 +110,10 @@ def _conflict(
     clauses: dict[str, None] = {}
     names = set()
     for need, parent in causes:
-        who = f"{parent.name} {parent.version}" if parent else "the project"
-        what = "Python" if need.name == PYTHON else need.name
-        clauses[f"{who} requires {what}{need.specifier}"] = None
+        who = f"{plain_name(parent.name)} {parent.version}" if parent else "the project"
+        what = "Python" if need.name == PYTHON else plain_name(need.name)
+        which = need.specifier if _PLAIN_SPECIFIER.fullmatch(need.specifier) else "===..."
+        clauses[f"{who} requires {what}{which}"] = None
         names.add(need.name)
     for each in constraints:
         if each.name in names and each.specifier:

@@ -9,6 +9,7 @@ from functools import cache
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
+    REFUSED,
     Level,
     Location,
     Mention,
@@ -19,13 +20,14 @@ from slopguard.core.model import (
     is_guess,
     requirements_among,
 )
+from slopguard.core.phrases import chain_of
 from slopguard.core.requirers import requirer_chains
 from slopguard.core.resolution import RequirementSet
 from slopguard.core.safety import printable
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.locks import governs
 from slopguard.engine.transitive.provider import Candidate, Met, pinned_mention
-from slopguard.engine.transitive.releases import REFUSED, Releases
+from slopguard.engine.transitive.releases import Releases
 from slopguard.engine.transitive.resolution import Resolution, resolve
 from slopguard.engine.transitive.target import Target
 
@@ -64,7 +66,7 @@ class Dependencies:
         problems = list(self._failures)
         for mention, why in self._unread.items():
             if mention.name not in judged or judged[mention.name].verdict not in REFUSED:
-                way = " -> ".join((*mention.chain, mention.name))
+                way = chain_of((*mention.chain, mention.name))
                 via = f" ({way})" if mention.chain else ""
                 message = f"what {mention.name} requires was not checked{via}: {why}"
                 problems.append(_problem(mention.location, message))
@@ -96,9 +98,10 @@ class Dependencies:
             return
         system = f"{platform.system()} {platform.machine()}"
         note = f"Dependencies were resolved for Python {python.version} ({python.origin})"
-        self._notes[f"{note} on {system}."] = None
         self._add(found, wanted.requirements)
-        if found.failure:
+        if not found.failure:
+            self._notes[f"{note} on {system}."] = None
+        else:
             blamed = [found.met[name].root for name in found.conflicting]
             at = next((e for e in blamed if e.location in self._reported), roots[0]).location
             message = f"the dependencies for Python {python.version} were not all checked"

@@ -3,28 +3,18 @@
 from contextlib import suppress
 
 from packaging import tags
-from packaging.markers import Marker, default_environment
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 
-from slopguard.core.resolution import Python
-
-# People run a late patch release, and some projects rule out the first ones.
-_LATEST_PATCH = 99
+from slopguard.core.resolution import Python, full_version
+from slopguard.readers.manifests.metadata import marker_holds
 
 
 class Target:
     def __init__(self, python: Python) -> None:
         self.python = python
-        major, minor, patch = [*map(int, python.version.split(".")), _LATEST_PATCH][:3]
-        self._version = f"{major}.{minor}.{patch}"
-        self._environment = {key: str(value) for key, value in default_environment().items()} | {
-            "python_version": f"{major}.{minor}",
-            "python_full_version": self._version,
-            "implementation_version": self._version,
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
-        }
+        self._version = full_version(python.version)
+        major, minor = map(int, self._version.split(".")[:2])
         interpreter, platforms = f"cp{major}{minor}", list(tags.platform_tags())
         abi = f"{interpreter}m" if minor < 8 else interpreter
         supported = (
@@ -34,10 +24,7 @@ class Target:
         self._ranks = {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
 
     def needs(self, marker: str, extra: str = "") -> bool:
-        """A marker that cannot be evaluated holds, so that nothing goes unjudged."""
-        with suppress(ValueError, KeyError, RecursionError):
-            return not marker or Marker(marker).evaluate(self._environment | {"extra": extra})
-        return True
+        return marker_holds(marker, [extra], self._version)
 
     def meets(self, requires_python: str) -> bool:
         with suppress(InvalidSpecifier):  # Installers pass over one that is malformed.

@@ -89,6 +89,11 @@ class Arguments:
             for at in self._classes.definitions_in(module, callees):
                 if decorator := self._sources.definition(at):
                     known |= _names_in(decorator.node)
+            # One that is given another function may copy the decorators of that.
+            arguments = [a for each in found if isinstance(each, ast.Call) for a in each.args]
+            for at in self._classes.definitions_in(module, arguments):
+                if (model := self._sources.definition(at)) and isinstance(model.node, Function):
+                    known.update(*map(_names_in, _other_decorators(model.node)))
         unknown = tuple(each for each in faults.unknown if each not in known)
         is_renamed = len(unknown) < len(faults.unknown)
         missing = tuple(each for each in faults.missing if not is_renamed and each not in given)

@@ -49,13 +49,17 @@ class Attributes:
             return None
         misuse = Misuse("unknown-attribute", library.name, library.version, owner, (name,))
         if removal := removal_of(library.name, library.version, owner, name):
-            is_patched = name in self._classes.project_census.assigned
+            is_patched = self._classes.is_set_by_project(name)
             return None if is_patched else misuse._replace(remark=removal.remark)
         if _gives_data(lineage):
             may_be_data = not use.is_called and not complaint.startswith("Class ")
             if may_be_data or self._classes.is_named(library, name):
                 return None
+        if name in self._classes.project_census.assigned:
+            return None
         if any(self._may_have(each, name) for each in types) or self._is_declared_in_a_class(use):
+            return None
+        if self._classes.is_set_by_project(name) or self._is_filled_by_its_module(use):
             return None
         nearest, guess = likely(name, self._ty.members(use.start))
         return misuse._replace(nearest=nearest, guess=guess)
@@ -72,7 +76,7 @@ class Attributes:
         modules = list(self._modules_of(lineage))
         if any(each.quotes(name) for each in modules) and any(m.sets_by_name for m in modules):
             return True
-        if any(_is_in_source_of_stub(self._sources, each, name) for each in lineage):
+        if any(_may_be_behind_stub(self._sources, each, name) for each in lineage):
             return True
         if self._is_assigned(library, lineage, name):
             return True
@@ -108,9 +112,9 @@ class Attributes:
                     yield module
 
     def _is_assigned(self, library: Library, lineage: Sequence[Class], name: str) -> bool:
-        """By the project or a plug-in on anything; by the wheel on what is named like the class."""
+        """By a plug-in on anything; by the wheel on what is named like the class."""
         outsiders = map(self._classes.census, self._classes.plug_ins(library))
-        if any(name in each.assigned for each in (self._classes.project_census, *outsiders)):
+        if any(name in each.assigned for each in outsiders):
             return True
         classes = [each.node.name for each in lineage]
         for wheel in set(filter(None, (each.module.library for each in lineage))):
@@ -123,6 +127,18 @@ class Attributes:
             owners = (each.rpartition("_")[2].lower() for each in assigned.get(name, ()))
             if any(len(each) > 2 and each in " ".join(classes).lower() for each in owners):
                 return True
+        return False
+
+    def _is_filled_by_its_module(self, use: Attribute) -> bool:
+        """`codes.ok`, where the wheel's `codes` is one object that gets attributes by `setattr`."""
+        found = filter(None, map(self._sources.definition, self._ty.declarations(use.receiver)))
+        for module, node, owner in found:
+            if owner is None and module.library and isinstance(node, ast.Assign | ast.AnnAssign):
+                assigned = self._classes.census(module.library).assigned
+                ways = (use.name, LISTED_NAME, BUILT_NAME)
+                filled = {each for way in ways for each in assigned.get(way, ())}
+                if any(name in filled for part in ast.walk(node) for name in bound_by(part)):
+                    return True
         return False
 
     def _is_declared_in_a_class(self, use: Attribute) -> bool:
@@ -210,13 +226,23 @@ def _given_to_decorators(sources: Sources, of: Class) -> set[object]:
     return {part.value for part in parts if isinstance(part, ast.Constant)}
 
 
-def _is_in_source_of_stub(sources: Sources, of: Class, name: str) -> bool:
-    """A stub may leave out what its source has."""
+def _may_be_behind_stub(sources: Sources, of: Class, name: str) -> bool:
+    """A stub may leave out what its source, or its compiled module, has."""
     if of.module.path.suffix != ".pyi":
         return False
+    if not of.module.path.with_suffix(".py").exists():
+        return not _is_of_another_class(of, name)
     source = sources.module(of.module.path.with_suffix(".py"))
     if source is None or not source.holds(name):
         return False
     classes = (each.node for each in source.definitions.values())
     members = (_members(each) for each in classes if isinstance(each, ast.ClassDef))
     return source.quotes(name) or any(name in each for each in members)
+
+
+def _is_of_another_class(of: Class, name: str) -> bool:
+    """Then the stub's author knew the name. A constructor's parameter is often an attribute too."""
+    parameters = {each.arg for each in ast.walk(of.node) if isinstance(each, ast.arg)}
+    classes = (each.node for each in of.module.definitions.values())
+    members = (_members(each) for each in classes if isinstance(each, ast.ClassDef))
+    return name not in parameters and any(name in each for each in members)

@@ -16,7 +16,7 @@ from slopguard.evidence.calls.census import Census, census_of, census_of_library
 from slopguard.evidence.calls.sources import Module, Sources, text_of
 from slopguard.evidence.calls.ty import Spot, Ty
 from slopguard.evidence.calls.unpacking import Library
-from slopguard.readers.python.syntax import last_word, without_docstrings
+from slopguard.readers.python.syntax import last_word, parse, without_docstrings
 
 _MOST_ANCESTORS = 100
 
@@ -84,6 +84,20 @@ class Classes:
     @cached_property
     def project_census(self) -> Census:
         return census_of((str(path), text) for path, text in self._project.items())
+
+    def is_set_by_project(self, name: str) -> bool:
+        """On any object but `self`. The census knows only the plainest form of assignment."""
+        if name in self.project_census.assigned:
+            return True
+        before_equals = re.compile(rf"\.{name}\b[^=\n]{{0,200}}+=(?!=)")
+        trees = filter(None, map(parse, filter(before_equals.search, self._project.values())))
+        return any(
+            isinstance(each, ast.Attribute)
+            and (each.attr, type(each.ctx)) == (name, ast.Store)
+            and last_word(each.value) != "self"
+            for tree in trees
+            for each in ast.walk(tree)
+        )
 
     def census(self, library: Library) -> Census:
         if library not in self._censuses:

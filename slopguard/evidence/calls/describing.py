@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from slopguard.core.code import Code
-from slopguard.evidence.calls.checking import Environment, inspection
-from slopguard.evidence.calls.signatures import signature_in
+from slopguard.evidence.calls.attributes import decorator_names
+from slopguard.evidence.calls.checking import Environment, Inspection, inspection
+from slopguard.evidence.calls.signatures import signature_in, signature_of
+from slopguard.evidence.calls.sources import Function
 from slopguard.evidence.calls.ty import Spot
 from slopguard.evidence.contents.hints import is_plain
 
@@ -19,6 +21,7 @@ def instance[T](of: T) -> T: ...
 def instance(of): ...
 """
 _MOST_MEMBERS = 500
+_HIDDEN = "(*args, **kwargs)"
 
 
 class Description(NamedTuple):
@@ -52,6 +55,18 @@ def describe(
         while last + 1 < len(expressions) and work.ty.declarations(end_of(last + 1, 3)):
             last += 1
         forms = [str(signature_in(each)) for each in work.ty.signatures(end_of(last, 1))]
+        if forms == [_HIDDEN]:
+            forms = _written_forms(work, end_of(last, 3))
         names = work.ty.members(end_of(len(expressions) + last, 1))
     members = sorted({each for each in names if is_plain([each]) and not each.startswith("_")})
     return Description(modules + last, list(dict.fromkeys(forms)), members[:_MOST_MEMBERS])
+
+
+def _written_forms(work: Inspection, at: Spot) -> list[str]:
+    """From the `def`, where a decorator without annotations hides it from ty."""
+    forms = []
+    for _, node, owner in filter(None, map(work.sources.definition, work.ty.definitions(at))):
+        if isinstance(node, Function):
+            is_method = owner is not None and "staticmethod" not in decorator_names(node)
+            forms.append(str(signature_of(node, bound=is_method)))
+    return forms

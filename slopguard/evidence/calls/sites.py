@@ -11,6 +11,7 @@ from typing import NamedTuple
 from slopguard.core.code import Code
 from slopguard.core.model import Location
 from slopguard.evidence.calls.ty import Spot
+from slopguard.evidence.calls.workspace import FOR_TYPE_CHECKERS
 from slopguard.readers.ignores import NO_IGNORES
 from slopguard.readers.limits import MAX_LINE_LENGTH
 from slopguard.readers.python.syntax import dotted, last_word, parse
@@ -19,6 +20,7 @@ from slopguard.readers.source import Source
 
 _NAME_AT_END = re.compile(r"(?<=\.)\w++\Z")
 _LONGEST_NAME = 100
+_CALL_RULES = frozenset({"unknown-argument", "argument-count", "unknown-attribute"})
 
 
 class Attribute(NamedTuple):
@@ -61,7 +63,11 @@ class Sites:
     def ignores(self, *lines: int) -> frozenset[str]:
         trusted = self.code.trusted_lines
         counted = (n for n in lines if trusted is None or self._lines[n - 1].strip() in trusted)
-        return NO_IGNORES.union(*(self._comments.get(line, ()) for line in counted))
+        return NO_IGNORES.union(*map(self._quieted_on, counted))
+
+    def _quieted_on(self, line: int) -> frozenset[str]:
+        own = self._comments.get(line, NO_IGNORES)
+        return own | _CALL_RULES if FOR_TYPE_CHECKERS.search(self._lines[line - 1]) else own
 
     def attribute_ending(self, end: Spot) -> Attribute | None:
         before = self._lines[end.line - 1][: end.column]

@@ -12,12 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from packaging.metadata import parse_email
-
 from slopguard.core.model import Name
 from slopguard.core.wheel import Wheel, WheelError
 from slopguard.evidence.contents.removals import GETATTR_GIVES_DATA
 from slopguard.evidence.index.wheels.limits import MAX_MEMBER, MAX_READ, MIB
+from slopguard.readers.manifests.metadata import requirement_lines
 from slopguard.store.disk import cause
 from slopguard.store.paths import wheel_texts_dir
 
@@ -75,7 +74,7 @@ def unpack(name: Name, wheel: Wheel) -> Library:
     """Raises WheelError."""
     library = Library(name, wheel.version, wheel_texts_dir() / wheel.key)
     try:
-        if library.site.is_dir():
+        if _is_whole(library):
             with suppress(OSError):  # A cache that is read-only still serves.
                 os.utime(library.folder)
         else:
@@ -84,6 +83,17 @@ def unpack(name: Name, wheel: Wheel) -> Library:
         message = f"the text of {name} {wheel.version} could not be stored: {cause(error)}"
         raise WheelError(message, transient=True) from None
     return library
+
+
+def _is_whole(library: Library) -> bool:
+    """A cleaner of caches may have taken some files, and ty would say nothing of their names."""
+    with suppress(OSError, ValueError):
+        return int((library.folder / "count").read_text()) == _count_files(library.site)
+    return False
+
+
+def _count_files(site: Path | str) -> int:
+    return sum(len(names) for _, _, names in os.walk(site))
 
 
 def _write_whole(library: Library, wheel: Wheel) -> None:
@@ -104,22 +114,22 @@ def _write_whole(library: Library, wheel: Wheel) -> None:
             _write(site, wheel.read(batch, keep=False))
         (draft / "requirements.json").write_text(json.dumps(_requirements(wheel)))
         (draft / "size").write_text(str(sum(readable.values()) + _BLOCK * len(sources)))
-        if library.folder.exists() and not library.site.is_dir():
+        (draft / "count").write_text(str(_count_files(site)))
+        if library.folder.exists() and not _is_whole(library):
             shutil.rmtree(library.folder)
         try:
             draft.rename(library.folder)
         except OSError:
-            if not library.site.is_dir():  # Otherwise another run was quicker.
+            if not _is_whole(library):  # Otherwise another run was quicker.
                 raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _requirements(wheel: Wheel) -> list[str]:
+def _requirements(wheel: Wheel) -> tuple[str, ...]:
     paths = [path for path in wheel.paths if path.endswith(".dist-info/METADATA")]
     own = [path for path in paths if path.count("/") == 1][:1]
-    fields, _ = parse_email(b"".join(wheel.read(own, keep=False).values()))
-    return fields.get("requires_dist", [])
+    return requirement_lines(b"".join(wheel.read(own, keep=False).values()))
 
 
 def _is_wanted(path: str) -> bool:

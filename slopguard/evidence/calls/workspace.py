@@ -19,6 +19,7 @@ COMPLAINTS = (
 _PYTHON = "3.13"
 _SKIPPED_BY_TY = frozenset({"dist", "venv", "node_modules", "_build", "__pypackages__"})
 _SCRIPT_BLOCK = re.compile(r"^# ///", re.MULTILINE)
+FOR_TYPE_CHECKERS = re.compile(r"#[ \t]*+(?:type|ty)[ \t]*+:[ \t]*+ignore")
 _MOST_ROOTS = 50
 
 
@@ -43,7 +44,9 @@ class Workspace:
             stem, suffix = f"{name}.{len(self._written)}", "py"
         path = self.project.joinpath(*map(_plain, folders), f"{_plain(stem)}.{suffix}")
         # A script's inline metadata can hold settings for ty.
-        self._write(path, _SCRIPT_BLOCK.sub("# ...", code.text))
+        text = _SCRIPT_BLOCK.sub("# ...", code.text)
+        # The policy decides which comments count, not ty.
+        self._write(path, FOR_TYPE_CHECKERS.sub(lambda found: "#" * len(found[0]), text))
         return path
 
     def configure(self, checked: Sequence[Path], libraries: Iterable[Path]) -> None:

@@ -20,17 +20,19 @@ class Removal(NamedTuple):
 
     @property
     def remark(self) -> str:
-        return f"it was removed in {self.versions.partition(',')[0].lstrip('>=')}: {self.instead}"
+        version = self.versions.partition(",")[0].lstrip(">=")
+        return f"it was removed in version {version}: {self.instead}"
 
 
 def _rows(project: str, versions: str, owner: str, **instead: str) -> list[Removal]:
     return [Removal(project, versions, owner, name, f"use {to}") for name, to in instead.items()]
 
 
+_BUILT_IN = {name: f"the built-in {name}" for name in ("float", "int", "complex", "object", "str")}
+
 REMOVALS = [
-    *_rows("numpy", ">=1.24", "numpy", float="float", int="int", complex="complex"),
-    *_rows("numpy", ">=1.24", "numpy", object="object", str="str"),
-    *_rows("numpy", ">=1.24,<2", "numpy", bool="bool"),
+    *_rows("numpy", ">=1.24", "numpy", **_BUILT_IN),
+    *_rows("numpy", ">=1.24,<2", "numpy", bool="the built-in bool"),
     *_rows("numpy", ">=2", "numpy", NaN="nan", Inf="inf", infty="inf", float_="float64"),
     *_rows("numpy", ">=2", "numpy", complex_="complex128", string_="bytes_", unicode_="str_"),
     *_rows("numpy", ">=2", "numpy", alltrue="all", sometrue="any", product="prod"),

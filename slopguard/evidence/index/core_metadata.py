@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from slopguard.evidence.index.wheels.archive import Archive, ByteSource
 from slopguard.evidence.index.wheels.limits import MAX_MEMBER, MAX_READ, UnusableError
+from slopguard.readers.manifests.metadata import requirement_lines
 
 _PKG_INFO = re.compile(r"(?:\./)?[^/]+/PKG-INFO")
 _HAS_DYNAMIC_FIELD = re.compile(r"2\.(?:[2-9]|[1-9]\d)")
@@ -31,7 +32,7 @@ def declared_in(data: bytes, *, is_sdist: bool) -> Declared:
     headers = HeaderParser().parsestr(data.decode(errors="replace"))
     if "Name" not in headers or "Metadata-Version" not in headers:
         raise UnusableError("has metadata that is malformed")
-    lines = tuple(" ".join(line.split()) for line in headers.get_all("Requires-Dist", []))
+    lines = requirement_lines(data)
     dynamic = {field.strip().lower() for field in headers.get_all("Dynamic", [])}
     # PEP 643: only then must a build give the same requirements.
     is_static = _HAS_DYNAMIC_FIELD.fullmatch(headers["Metadata-Version"].strip())

@@ -9,11 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from email.parser import BytesHeaderParser
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.markers import Marker
 from packaging.requirements import Requirement as Pep508Requirement
 
 from slopguard.collect.installs.request import Request
@@ -23,13 +21,13 @@ from slopguard.core.versions import chosen_release, pinned_version, satisfies
 from slopguard.gate.cooldown.choice import Offer, fits
 from slopguard.gate.cooldown.listing import OfferedFile
 from slopguard.gate.survey import Survey
+from slopguard.readers.manifests.metadata import marker_holds, requirement_lines
 
 if TYPE_CHECKING:
     from slopguard.session import Session
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)""")
 _LOOKUPS = 8
-_marker = cache(Marker)
 
 
 class Need(NamedTuple):
@@ -115,8 +113,7 @@ class Demands:
 
         for claim, metadata in taken.items():
             if metadata and not self._known.get((claim.name, claim.specifier)):
-                lines = BytesHeaderParser().parsebytes(metadata).get_all("Requires-Dist", [])
-                self._known[claim.name, claim.specifier] = tuple(map(str, lines))
+                self._known[claim.name, claim.specifier] = requirement_lines(metadata)
         forecast.add(self._limits)
         follow(self._named)
         for claim in taken:
@@ -190,15 +187,7 @@ class Demands:
         return self._survey.universal and (not named or not named.isdisjoint(extras))
 
     def _applies_here(self, marker: str, extras: Iterable[str]) -> bool:
-        if not marker:
-            return True
-        python = self._survey.python
-        short = ".".join(python.split(".")[:2])
-        target = {"python_full_version": python, "python_version": short}
-        try:
-            return any(_marker(marker).evaluate(target | {"extra": e}) for e in ("", *extras))
-        except (ValueError, KeyError):
-            return False
+        return marker_holds(marker, extras, self._survey.python)
 
 
 @cache  # The forecast is made anew for each page with a held file.

@@ -8,11 +8,11 @@ from slopguard.core.model import Location
 from slopguard.readers.python.syntax import parse
 from slopguard.readers.source import Source
 
-_MAGIC = re.compile(r"^([ \t]*+)[%!](?!=).*+", re.MULTILINE)
+_MAGIC = re.compile(r"^([ \t]*+)(?:(\w++ ?= ?)[%!]|[%!](?!=)).*+", re.MULTILINE)
 
 
 def without_magics(text: str) -> str:
-    return _MAGIC.sub(r"\1pass", text)
+    return _MAGIC.sub(lambda found: found[1] + (f"{found[2]}..." if found[2] else "pass"), text)
 
 
 def code_lines(parts: Sequence[Source]) -> Iterator[tuple[str, Location]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from slopguard.readers.shell.installs import Install, as_tokens, parse_argv
+from slopguard.readers.shell.installs import Install, parse_argv
 from slopguard.readers.shell.lexer import MAX_LENGTH, Dialect
 from slopguard.readers.shell.prose import tidy, without_prose
 from slopguard.readers.shell.tokens import Token
@@ -23,14 +23,6 @@ def find_installs(text: str, dialect: Dialect = "posix", *, prose: bool = False)
     """`prose` is for documents. It overlooks some names, so never use it on what will be run."""
     installs = installs_of(find_commands(text, dialect, prose=prose))
     return [without_prose(install) for install in installs] if prose else installs
-
-
-def find_installs_in_argv(words: Sequence[str | Token]) -> list[Install]:
-    """For a command that no shell splits. Plain strings are placed as if joined by spaces."""
-    tokens = as_tokens(words)
-    walker = Walker(sum(len(token.text) for token in tokens))
-    walker.run(Command(tokens, {}))
-    return installs_of(walker.commands)
 
 
 def installs_of(commands: Sequence[Command]) -> list[Install]:

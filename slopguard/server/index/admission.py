@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from slopguard.core.filenames import Claim
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level, Location, Name, Report, Requirement, TrustLink
-from slopguard.gate.admission import REFUSED
+from slopguard.core.model import REFUSED, Level, Location, Name, Report, Requirement, TrustLink
 from slopguard.server.database import events
 from slopguard.server.database.events import Event, Filter
 from slopguard.server.database.leads import Leads

@@ -8,7 +8,7 @@ from werkzeug.exceptions import BadRequest
 
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level, Name
+from slopguard.core.model import REFUSED, Name
 from slopguard.core.phrases import listed
 from slopguard.report import wording
 from slopguard.report.style import clipped
@@ -135,7 +135,7 @@ def _approve(name: Name, request_id: int | None) -> None:
         _tell(f"The requirements of {listed(approved.unread)} could not be read.", "warn")
     # An approval does not lift everything: a denial or a malware record outweighs it.
     for package in team.session().check(Inventory([named(name, versions)])).packages:
-        if package.verdict in (Level.BLOCK, Level.UNVERIFIED):
+        if package.verdict in REFUSED:
             _tell(f"{name} is still refused: {wording.shown(package)[0].message}", "warn")
 
 

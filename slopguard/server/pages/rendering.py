@@ -8,9 +8,10 @@ import jinja2
 from flask import Response, get_flashed_messages, request, url_for
 from flask_wtf.csrf import generate_csrf  # type: ignore[import-untyped]
 
+from slopguard.core.phrases import count
 from slopguard.core.safety import printable
 from slopguard.report.chart import moment
-from slopguard.report.style import clipped, counted
+from slopguard.report.style import clipped
 from slopguard.server.access import current_user
 from slopguard.server.database.tokens import Role
 
@@ -31,7 +32,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(moment=moment, clipped=clipped, counted=counted, number="{:,}".format)
+_templates.filters.update(moment=moment, clipped=clipped, counted=count, number="{:,}".format)
 _templates.globals.update(url_for=url_for, csrf_token=generate_csrf, verdicts=VERDICTS)
 _templates.globals.update(today=lambda: date.today().isoformat())
 

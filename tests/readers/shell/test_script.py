@@ -1,7 +1,7 @@
 import pytest
 
 from slopguard.readers.shell.installs import parse_argv
-from slopguard.readers.shell.script import find_commands, find_installs, find_installs_in_argv
+from slopguard.readers.shell.script import find_commands, find_installs
 
 
 def texts(installs, field="requirements"):
@@ -255,7 +255,6 @@ def test_positions_survive_nesting():
 
 
 def test_argument_lists():
-    assert texts(find_installs_in_argv(["sudo", "sh", "-c", "uvx a; pip install b"])) == ["a", "b"]
     assert parse_argv(["pip", "install", "a b"]).requirements[0].start == len("pip install ")
     assert parse_argv([]) is None
 
