@@ -18,7 +18,7 @@ from slopguard.gate.installer import CachedRelease
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.releases import Traffic
 from slopguard.readers.links import Link, Links, index_of, project_of
-from slopguard.store.catalogue import catalogue
+from slopguard.readers.manifests.metadata import requirement_lines
 
 if TYPE_CHECKING:
     from slopguard.gate.cooldown.holds import Holds
@@ -82,18 +82,21 @@ class Admission:
         return project
 
     def may_reuse(self, page: str) -> bool:
-        """Whether the installer may keep a page that has passed.
-
-        An unranked project is the likelier to be reported, and the log learns of a cached
-        dependency only by its page. So that page must always come by.
-        """
-        project = self._on_reference(page)
-        is_ranked = project is not None and catalogue().rank(project) is not None
-        return is_ranked and self.is_public_page(page) and page in self._links.plain_pages
+        """Whether the installer may keep a page that has passed."""
+        return self.is_public_page(page) and page in self._links.plain_pages
 
     def is_public_page(self, url: str) -> bool:
         project = self._on_reference(url)
         return project is not None and not self._session.is_private(project)
+
+    def note_requirements(self) -> None:
+        """Tells the ledger of the metadata that has passed, for the log of a later run."""
+        for url, metadata in list(self.traffic.files.items()):
+            for claim in claims_of(file_name(url)) if metadata else ():
+                entry = CachedRelease(
+                    claim.name, claim.version, self._session.is_private(claim.name)
+                )
+                self._ledger.note_requirements(entry, requirement_lines(metadata))
 
     def likely_pages(self) -> Iterator[str]:
         """Of the cached projects that the command needs. Their facts are renewed on the way."""

@@ -1,18 +1,31 @@
 """Tells from one guarded run which releases it admitted and refused."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from packaging.version import InvalidVersion, Version
 
 from slopguard.core.filenames import Claim
-from slopguard.core.model import REFUSED, Name, Package, Report
+from slopguard.core.model import (
+    REFUSED,
+    Mention,
+    Name,
+    Package,
+    Report,
+    Requirement,
+    normalise,
+    requirements_among,
+)
 from slopguard.core.versions import pinned_version, satisfies
 from slopguard.engine.check import Result
 from slopguard.evidence.recording import Recorder
 from slopguard.gate.admission import Admission
 from slopguard.gate.installer import Plan
 from slopguard.gate.ledger import Ledger
+from slopguard.readers.manifests.metadata import requirement_in
+
+_NAME_END = re.compile(r"[^\w.-]")
 
 
 def record_refusals(recorder: Recorder, first: Result) -> None:
@@ -33,6 +46,8 @@ def record_run(
     succeeded: bool,
 ) -> None:
     requested = _record_requests(recorder, admission)
+    if not plan.asks_for_every_page:
+        admission.note_requirements()
     if succeeded:
         _record_cached(recorder, admission, plan, ledger, first, requested)
 
@@ -65,6 +80,10 @@ def _record_cached(
     request = plan.request
     mentions = [*request.written, *request.inventory.mentions]
     needed = set(admission.pages) | {each.name for each in mentions if not plan.asks_for_every_page}
+    if not plan.asks_for_every_page:
+        required = list(_required_in_cache(mentions, ledger))
+        needed |= {each.name for each in required}
+        mentions += required
     verdicts = ledger.reviewed | _by_name([first, *admission.reports])
     for name in sorted(needed - requested):
         limits = [each.specifier for each in (*mentions, *request.constraints) if each.name == name]
@@ -77,6 +96,33 @@ def _record_cached(
         for version in _likely(versions, limits):
             if package and package.verdict not in REFUSED:
                 recorder.add(package, version, cached=True)
+
+
+def _required_in_cache(mentions: Sequence[Mention], ledger: Ledger) -> Iterator[Requirement]:
+    """Dependencies at any depth, which an installer that keeps pages need never ask about."""
+    held = ledger.names()
+    waiting = [each for each in requirements_among(mentions) if each.location.kind != "lock"]
+    seen = set()
+    while waiting:
+        need = waiting.pop()
+        if (need.name, need.extras) in seen:
+            continue
+        seen.add((need.name, need.extras))
+        entries = {entry.version: entry for entry in ledger.held(need.name)}
+        for version in _likely(list(entries), [need.specifier]):
+            found = _held_among(ledger.requirements(entries[version]), need, held)
+            waiting += found
+            yield from found
+
+
+def _held_among(lines: Iterable[str], requirer: Requirement, held: set[Name]) -> list[Requirement]:
+    found = []
+    for line in lines:
+        # Most lines are for extras that nobody has, and parsing is slow.
+        if normalise(_NAME_END.split(line)[0]) in held:
+            with suppress(ValueError):
+                found.append(requirement_in(line, requirer.extras, requirer.name))
+    return list(filter(None, found))
 
 
 def _likely(versions: list[str], limits: list[str]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from slopguard.core.model import Name, Package, is_valid_name
@@ -13,7 +14,7 @@ from slopguard.store.paths import cache_dir
 
 
 class Ledger:
-    """An empty file for each release, so that runs at the same time need no lock."""
+    """A file for each release, so that runs need no lock. It holds what the release requires."""
 
     def __init__(self, cache: Path | None) -> None:
         self._folder = ledger_of(cache) if cache else None
@@ -46,6 +47,19 @@ class Ledger:
     def add(self, entries: Iterable[CachedRelease]) -> None:
         for path in self._paths(entries):
             path.touch()
+
+    def note_requirements(self, entry: CachedRelease, lines: Iterable[str]) -> None:
+        for path in self._paths([entry]):
+            # Never a new file: that would vouch for a release that has been evicted meanwhile.
+            with suppress(OSError), path.open("r+", encoding="utf-8") as file:
+                file.write("\n".join(lines))
+
+    def requirements(self, entry: CachedRelease) -> list[str]:
+        """Empty if its metadata never passed by."""
+        for path in self._paths([entry]):
+            with suppress(OSError, ValueError):
+                return path.read_text(encoding="utf-8").splitlines()
+        return []
 
     def remove(self, entries: Iterable[CachedRelease]) -> None:
         for entry in entries:

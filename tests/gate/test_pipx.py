@@ -73,6 +73,7 @@ def test_changes_to_an_environment_are_guarded(bench, tmp_path):
 @pytest.mark.parametrize("backend", ["pip", "uv"])
 def test_run_keeps_the_gate_from_the_program_and_forgets_what_is_blocked(bench, backend):
     bench.env |= {"PIPX_DEFAULT_BACKEND": backend, "NO_PROXY": "*"}
+    bench.index.max_age = 0  # Otherwise uv sees the quarantine only when its page expires.
     varying = ("PATH",) if backend == "uv" else ()
     usual = seen(bench.plain("run", "needs-turncoat"), but=varying)
     assert seen(bench.guarded("run", "needs-turncoat"), but=varying) == usual

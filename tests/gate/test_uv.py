@@ -214,11 +214,10 @@ def test_a_quarantine_reaches_what_uv_takes_from_its_cache_unasked(uv, line):
 
 
 def test_a_warm_cache_serves_offline_and_a_quarantine_is_told(uv):
+    uv.index.max_age = 0  # Otherwise it is seen when the page expires.
     uv.passes("uv pip install --target first reporter")
     uv.passes("uv pip install --offline --target second reporter")
     uv.index.set_status("harmless", "quarantined")
-    for page in Path(os.environ["SLOPGUARD_HOME"]).rglob("slopguard-pages/*"):
-        page.unlink()  # As when its ten minutes are over.
     result = uv.passes("uv pip install --target third reporter")  # An older one, without it.
     assert "asked for harmless, which the index has quarantined" in result.err
     assert not Path("third/harmless").exists()

@@ -27,6 +27,7 @@ class FakeIndex(Server):
         password=None,
         latency=0.0,
     ):
+        self.max_age = 600
         self.html = html
         self.dates = dates
         self.json_api = json_api
@@ -170,7 +171,7 @@ class FakeIndex(Server):
             body = json.dumps(pages.simple_json(project, dates=self.dates))
         else:
             body = pages.simple_html(project)
-        return _page(request, body, kind, 600)
+        return _page(request, body, kind, self.max_age)
 
 
 def _negotiate(accept, offered):
