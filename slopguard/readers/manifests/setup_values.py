@@ -99,8 +99,8 @@ class Evaluator:
                     for key, item in zip(keys, items, strict=True)
                     for value in self._under([key] if key else [], item, given)
                 ]
-            case ast.DictComp(_, item):
-                return [it._replace(keys=(GAP,)) for it in self._evaluate(item, given)]
+            case ast.DictComp(first, item):  # `{**table for …}`, of Python 3.15, has one part.
+                return [it._replace(keys=(GAP,)) for it in self._evaluate(item or first, given)]
             case ast.IfExp(_, first, second):
                 return self._all([first, second], given)
             case ast.BoolOp(_, items):
