@@ -17,6 +17,8 @@ HIGHER_IS_TIGHTER = {
     *("transitive", "deep"),
 }
 LOWER_IS_TIGHTER = {"cache_hours", "cache_miss_minutes", "local_approvals"}
+# Either way has its risk: stale answers or none, a hidden confusion or a disclosed name.
+FIXED = {"offline", "check_confusion", "server_url"}
 SOURCES = {"index_url", "ranks_url", "malware_url"}
 EXCUSES = {"trusted_owners", "trusted_indexes", "exclude", "first_party", "host_modules"}
 APPROVING = {"allow", "private"}
@@ -78,7 +80,6 @@ def _holds(key: str, value: Any, floor: Mapping[str, Any]) -> bool:
         return set(value) <= set(stated)
     if key in APPROVING:
         return floor.get("local_approvals") is not False
-    # For the rest, such as `offline` and `check_confusion`, either way has its risk.
     return key in FREE or bool(value == stated)
 
 

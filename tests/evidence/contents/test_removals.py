@@ -63,7 +63,7 @@ def test_a_removal_counts_only_in_its_range(index):
     Path("requirements.txt").write_text("numpy==1.24\n")
     index.add("numpy", "1.24", age_days=100, modules=modules)
     assert messages("import numpy as np\nnp.float") == [
-        "numpy 1.24 has no float in numpy; it was removed in 1.24: use float"
+        "numpy 1.24 has no float in numpy; it was removed in version 1.24: use the built-in float"
     ]
 
 
@@ -80,6 +80,7 @@ def test_a_frames_columns_pass_and_its_invented_methods_do_not(index):
         "@register_dataframe_method\ndef mine(df): ..."
     )
     assert messages(code) == [
-        "in pandas 2.1, DataFrame has no attribute append; it was removed in 2: use pandas.concat",
+        "in pandas 2.1, DataFrame has no attribute append; "
+        "it was removed in version 2: use pandas.concat",
         "in pandas 2.1, DataFrame has no attribute tidy",
     ]
