@@ -79,7 +79,8 @@ def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):
     bench.control("add", SQUAT, "needs-it")  # Fills the usual cache, and writes the lock.
     locked = bench.files()
 
-    bench.blocked("install", via="demo -> needs-it")
+    # The manifest names it too, so it has no chain.
+    assert "required by: needs-it" in bench.blocked("install").err
     assert bench.guarded("remove", SQUAT, "needs-it").code == 0
     assert not venv.installed()
     bench.blocked("add", "needs-it", via="needs-it")
