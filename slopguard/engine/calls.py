@@ -152,8 +152,8 @@ class CallChecker:
             for mention, wheel in fetched.items():
                 if not isinstance(wheel, WheelError):
                     level[mention.name] = wheel
-                elif wheel.transient:
-                    why = f"its dependency {plain_name(mention.name)} could not be fetched"
+                elif wheel.transient or wheel.is_refusal:
+                    why = f"its dependency {plain_name(mention.name)} could not be read"
                     self.found.faults[origins[mention.name]] = why
                 else:
                     left_out.append(plain_name(mention.name))

@@ -179,10 +179,11 @@ def test_a_type_checkers_comment_counts_like_our_own(run, comment):
     assert "takes no argument odd" in run("hook", "claude", stdin=event).out
 
 
+@pytest.mark.parametrize("status", [404, 500])
 @pytest.mark.parametrize("failing", ["acme-kit", "acme-base"])
-def test_a_wheel_that_cannot_be_fetched_is_no_pass(index, failing):
+def test_a_wheel_that_cannot_be_fetched_is_no_pass(index, failing, status):
     Path("app.py").write_text(f"{HEAD}client.ping(1, bad=1)\n")
-    index.fail(500, path=f"/files/{failing}/")
+    index.fail(status, path=f"/files/{failing}/")
     report = slopguard.scan(deep=True)
     assert (report.verdict, report.deep.calls_checked) == ("unverified", False)
 
