@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 
 def main() -> NoReturn:
+    if sys.platform == "win32" and os.path.basename(sys.argv[0]).startswith("pip-launcher"):
+        from slopguard.cli import launcher  # There, pip's launcher is a copy of this program.
+
+        sys.exit(launcher.main())
     # Some agents deny on exit 2, so only a person at a terminal may get a usage error.
     if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv) and not os.isatty(0):
         _serve_hook("".join(sys.argv[2:3]))

@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from zlib import crc32
 
 from slopguard.core import log
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
-from slopguard.core.programs import installer_of, is_shim, on_path, pass_through
+from slopguard.core.programs import installer_of, is_shim, is_the_installer, on_path, pass_through
 from slopguard.gate import guard
 
 DISABLE = "SLOPGUARD_DISABLE"
@@ -23,9 +23,14 @@ class _NotFound(UsageError):
 
 
 def main() -> int:
+    return reported(lambda: launch(sys.argv[1], sys.argv[2:]))
+
+
+def reported(work: Callable[[], int]) -> int:
+    """The exit code. An error becomes a message."""
     try:
         log.start()
-        return launch(sys.argv[1], sys.argv[2:])
+        return work()
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except Exception as error:
@@ -37,10 +42,18 @@ def main() -> int:
 
 def launch(name: str, args: Sequence[str]) -> int:
     program = _next_program(name, args)
-    if os.environ.get(DISABLE) == "1":
-        print(f"slopguard: {DISABLE}=1, so this {name} is not guarded", file=sys.stderr, flush=True)
-        return pass_through([program, *args], os.environ)
+    if is_disabled(name):
+        from slopguard.installers.pip.setting import passed_through
+
+        return pass_through(*passed_through(installer_of(name), [program], args, os.environ))
     return guard(installer_of(name), args, program=[program])
+
+
+def is_disabled(name: str) -> bool:
+    """Says so, if it is."""
+    if disabled := os.environ.get(DISABLE) == "1":
+        print(f"slopguard: {DISABLE}=1, so this {name} is not guarded", file=sys.stderr, flush=True)
+    return disabled
 
 
 def _next_program(name: str, args: Sequence[str]) -> str:
@@ -55,22 +68,11 @@ def _next_program(name: str, args: Sequence[str]) -> str:
     for path in on_path(name, os.environ):
         if is_shim(path):
             continue
-        if _is_the_installer(path, name):
+        # It needs no trail, so the programs that it starts see no variable of ours.
+        if is_the_installer(path, name):
             return path
         step = f"{crc32(ascii([os.path.realpath(path), command]).encode()):x}"
         if step not in trail:
             os.environ[_TRAIL] = " ".join([*trail, step])
             return path
     raise _NotFound(f"{name} is not installed: there is none on PATH behind slopguard's shim")
-
-
-def _is_the_installer(path: str, name: str) -> bool:
-    """These need no trail, so the programs that they start see no variable of ours."""
-    try:
-        with open(path, "rb") as file:
-            head = file.read(1024)
-    except OSError:
-        return False
-    if head.startswith(b"#!"):
-        return f"\nfrom {installer_of(name)}.".encode() in head
-    return installer_of(os.path.realpath(path)) == installer_of(name)

@@ -8,6 +8,8 @@ from slopguard.core.errors import UsageError
 
 SHIM_MARK = "slopguard-shim-v1"
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
+LAUNCHER = "pip-launcher.exe" if sys.platform == "win32" else "pip-launcher"
+"""The shim that pip's `python` setting names."""
 
 
 def installer_of(program: str) -> str:
@@ -42,9 +44,22 @@ def is_shim(path: str | os.PathLike[str]) -> bool:
     """By content, so that a copy or a link in any folder is known too."""
     try:
         with open(path, "rb") as file:
-            return SHIM_MARK.encode() in file.read(128)
+            # On Windows the launcher is a binary, with no place for the mark.
+            return SHIM_MARK.encode() in file.read(128) or os.path.basename(path) == LAUNCHER
     except OSError:
         return False
+
+
+def is_the_installer(path: str, name: str) -> bool:
+    """Its own script or binary, and not a wrapper such as pyenv's."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(1024)
+    except OSError:
+        return False
+    if head.startswith(b"#!"):
+        return f"\nfrom {installer_of(name)}.".encode() in head
+    return installer_of(os.path.realpath(path)) == installer_of(name)
 
 
 def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:

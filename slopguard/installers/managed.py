@@ -16,6 +16,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.versions import claims_of
 from slopguard.index.network import Network, load_network
 from slopguard.installers.call import Call
+from slopguard.installers.pip.setting import past_launcher
 from slopguard.installers.plan import (
     CachedRelease,
     InstallRequest,
@@ -51,6 +52,7 @@ class ManagedPlan(Plan):
 
     def backend_variables(self, proxy: str, bundle: Path) -> dict[str, str]:
         variables = pip_variables(proxy, bundle, self.cache / "pip")
+        variables |= past_launcher((), None, os.environ)[1]
         return variables | {"UV_CACHE_DIR": str(self.cache / "uv")}
 
     def remarks(self, code: int) -> Iterable[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard import installers
 from slopguard.core.errors import UsageError
@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 _MODULES = {each.name + ending: each.name for each in GUARDED for ending in ("", ".__main__")}
 _MODULES |= {"poetry.console.application": "poetry", "pipx.main": "pipx"}
+
+
+class PythonCommand(NamedTuple):
+    options: list[str]
+    """The interpreter's own, one to a word."""
+    module: str
+    script: str
+    end: int
+    """Where the arguments of the module or the script begin."""
 
 
 def locate(environ: Mapping[str, str]) -> list[str]:
@@ -32,12 +41,12 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 
 def installer_run(args: Sequence[str]) -> tuple[str, Sequence[str]]:
     """The installer that python would run, or "", and its arguments."""
-    module, start = _module_run(args)
+    _, module, _, start = read_command(args)
     return _MODULES.get(module, ""), args[start:]
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:
-    module, start = _module_run(call.args)
+    _, module, _, start = read_command(call.args)
     installer, environ = _MODULES[module], call.environ
     prefix = os.path.dirname(os.path.dirname(program[0]))
     if installer == "uv" and os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
@@ -52,20 +61,22 @@ def plan_for(program: Sequence[str], call: Call) -> Plan:
     return made
 
 
-def _module_run(args: Sequence[str]) -> tuple[str, int]:
-    """The module that python would run, if any, and where that module's arguments begin."""
+def read_command(args: Sequence[str]) -> PythonCommand:
+    options: list[str] = []
     words = enumerate(args, 1)
     for after, word in words:
         if word == "--check-hash-based-pycs":
-            next(words, None)
+            options += word, next(words, (0, ""))[1]
             continue
         if word == "-" or word.startswith("--") or not word.startswith("-"):
+            return PythonCommand(options, "", word, after)
+        for place, letter in enumerate(word[1:], 2):
+            if letter not in "cmWX":
+                options.append(f"-{letter}")
+                continue
+            end, value = (after, word[place:]) if word[place:] else next(words, (0, ""))
+            if letter in "cm":
+                return PythonCommand(options, value if letter == "m" else "", "", end)
+            options += f"-{letter}", value
             break
-        letters = word[1:]
-        place = next((i for i, letter in enumerate(letters) if letter in "cmWX"), None)
-        if place is None:
-            continue
-        end, value = (after, letters[place + 1 :]) if letters[place + 1 :] else next(words, (0, ""))
-        if letters[place] in "cm":
-            return (value, end) if letters[place] == "m" else ("", 0)
-    return "", 0
+    return PythonCommand(options, "", "", 0)

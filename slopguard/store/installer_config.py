@@ -3,13 +3,14 @@
 import os
 import re
 import sys
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from slopguard.core.errors import UsageError
 from slopguard.store.disk import home_dir
+
+_PIP_FILE = "pip.ini" if sys.platform == "win32" else "pip.conf"
 
 
 class IndexSetting(NamedTuple):
@@ -71,21 +72,48 @@ def _pip_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def _pip_file_options(command: str, isolated: bool, prefix: Path | None) -> dict[str, str]:
     sections: dict[str, dict[str, str]] = {"global": {}, command: {}}
     for path in _pip_files(isolated, prefix):
-        if (text := _read(path)) is None:
-            continue
-        import configparser
-
-        parser = configparser.RawConfigParser()
-        try:
-            parser.read_string(text)
-        except configparser.Error as error:
-            # The parser's own message quotes the line, which may hold a password.
-            line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
-            raise UsageError(f"{path}:{line}: pip's configuration is not valid INI") from None
+        found = parse_pip_file(_read(path) or "", path)
         for section, options in sections.items():
-            if parser.has_section(section):
-                options.update((_option_name(key), value) for key, value in parser.items(section))
+            options.update((_option_name(key), value) for key, value in found.get(section, ()))
     return {key: value for options in sections.values() for key, value in options.items() if value}
+
+
+def parse_pip_file(text: str, path: Path) -> dict[str, list[tuple[str, str]]]:
+    """Each section's keys and values, in order."""
+    if not text:
+        return {}
+    import configparser
+
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        # The parser's own message quotes the line, which may hold a password.
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
+        raise UsageError(f"{path}:{line}: pip's configuration is not valid INI") from None
+    return {section: parser.items(section) for section in parser.sections()}
+
+
+def pip_pythons(prefix: Path | None, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Every value of pip's `python` setting, and where it is set, the strongest first."""
+    if value := _pip_variables(environ).get("python"):
+        yield value, "PIP_PYTHON"
+    for path in reversed(list(_pip_files(False, prefix))):
+        if "python" in (text := _read(path) or "").lower():
+            for key, value in reversed(parse_pip_file(text, path).get("global", [])):
+                if _option_name(key) == "python":
+                    yield value, str(path)
+
+
+def pip_user_file(environ: Mapping[str, str] = os.environ) -> Path:
+    """The one that `pip config` edits, in a process with these variables."""
+    home = home_dir()
+    if sys.platform == "win32":
+        return _folder("APPDATA", home) / "pip" / _PIP_FILE
+    if sys.platform == "darwin":
+        native = home / "Library/Application Support/pip"
+        return (native if native.is_dir() else home / ".config/pip") / _PIP_FILE
+    return Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "pip", _PIP_FILE)
 
 
 def _pip_files(isolated: bool, prefix: Path | None) -> Iterator[Path]:
@@ -93,24 +121,18 @@ def _pip_files(isolated: bool, prefix: Path | None) -> Iterator[Path]:
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return
-    home = home_dir()
-    name = "pip.conf"
     if sys.platform == "win32":
-        name = "pip.ini"
         machine = [_folder("PROGRAMDATA", Path("C:/ProgramData")) / "pip"]
-        user = [home / "pip", _folder("APPDATA", home) / "pip"]
     elif sys.platform == "darwin":
         machine = [Path("/Library/Application Support/pip")]
-        native = home / "Library/Application Support/pip"
-        user = [home / ".pip", native if native.is_dir() else home / ".config/pip"]
     else:
         machine = [*(folder / "pip" for folder in _xdg_machine_folders()), Path("/etc")]
-        user = [home / ".pip", _folder("XDG_CONFIG_HOME", home / ".config") / "pip"]
-    yield from (folder / name for folder in machine)
+    yield from (folder / _PIP_FILE for folder in machine)
     if not isolated and not (chosen and os.path.exists(chosen)):
-        yield from (folder / name for folder in user)
+        yield home_dir() / ("pip" if sys.platform == "win32" else ".pip") / _PIP_FILE
+        yield pip_user_file()
     if active := prefix or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
-        yield Path(active, name)
+        yield Path(active, _PIP_FILE)
     if chosen:
         yield Path(chosen)
 
@@ -158,6 +180,8 @@ def uv_files(environ: Mapping[str, str] = os.environ) -> list[Path]:
 def _uv_file_sources(path: Path) -> list[IndexSetting]:
     if (text := _read(path)) is None:
         return []
+    import tomllib
+
     try:
         table = tomllib.loads(text)
         return [*uv_table_sources(table, path), *uv_table_sources(table.get("pip", {}), path)]

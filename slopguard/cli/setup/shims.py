@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +17,8 @@ from slopguard.cli.setup.checks import Check, State, line_end, read_text, write_
 from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import GUARDED
-from slopguard.core.programs import SHIM_CODE, SHIM_MARK, is_shim, on_path
-from slopguard.store.disk import data_dir, home_dir
+from slopguard.core.programs import LAUNCHER, SHIM_CODE, SHIM_MARK, is_shim, on_path
+from slopguard.store.disk import data_dir, home_dir, write_atomically
 
 # Every `activate` script calls `hash -r` just after changing PATH. That is the one moment between
 # the two commands of `source .venv/bin/activate && pip install x`, and it comes in scripts too.
@@ -98,6 +99,15 @@ if [ -x "$python" ] && [ -f {entry} ]; then
 fi
 echo "{name}: {gone}" >&2
 echo "{fix} $0" >&2
+exit 127
+"""
+_LAUNCHER = """\
+#!/bin/sh
+# {mark}: pip hands over to this, since its `python` setting names it.
+if [ -x {python} ] && [ -f {entry} ]; then
+    exec {python} -EPc 'from slopguard.cli.launcher import main; raise SystemExit(main())' "$@"
+fi
+printf '%s\\n' {message} >&2
 exit 127
 """
 _WINDOWS = """\
@@ -200,6 +210,38 @@ def shim_files(name: str, *, windows: bool = sys.platform == "win32") -> dict[st
     return files
 
 
+def launcher_text(fix: str = "") -> str:
+    """`fix` says what to delete if slopguard has gone."""
+    return _LAUNCHER.format(
+        mark=SHIM_MARK,
+        python=shlex.quote(sys.executable),
+        entry=shlex.quote(str(Path(__file__).parents[1] / "launcher.py")),
+        message=shlex.quote(f"pip: {_GONE}\n{_FIX} {fix or 'the variable PIP_PYTHON'}"),
+    )
+
+
+def write_shims(target: Path, names: Sequence[str] | None = None, fix: str = "") -> Path:
+    """Writes every shim, or those named, and pip's launcher, whose path is returned."""
+    names = _names() if names is None else names
+    wanted = {target / k: v for name in names for k, v in shim_files(name).items()}
+    for path in wanted:
+        if os.path.lexists(path) and not is_shim(path):
+            raise UsageError(f"{path}: is not one of slopguard's shims; move it away first")
+    for path, text in wanted.items():
+        write_text(path, text, 0o755)
+    launcher = target / LAUNCHER
+    if sys.platform == "win32":
+        # A .cmd file would take the > of `pip install "a>1"` for a redirection.
+        write_atomically(
+            launcher, Path(sysconfig.get_path("scripts"), "slopguard.exe").read_bytes()
+        )
+    else:
+        write_text(launcher, launcher_text(fix), 0o755)
+    for path in set(filter(is_shim, target.iterdir())) - {*wanted, launcher}:
+        _delete(path)
+    return launcher
+
+
 def real_program(name: str) -> str | None:
     return next((path for path in on_path(name, os.environ) if not is_shim(path)), None)
 
@@ -209,14 +251,7 @@ def install(shells: Sequence[str] = (), *, found_only: bool = False) -> Iterator
     if os.pathsep in str(bin_folder()):
         raise UsageError(f"{bin_folder()}: a folder with {os.pathsep!r} in it cannot go on PATH")
     names = [name for name in _names() if not found_only or real_program(name)]
-    wanted = {bin_folder() / k: v for name in names for k, v in shim_files(name).items()}
-    for path in wanted:
-        if os.path.lexists(path) and not is_shim(path):
-            raise UsageError(f"{path}: is not one of slopguard's shims; move it away first")
-    for path, text in wanted.items():
-        write_text(path, text, 0o755)
-    for path in set(_installed()).difference(wanted):
-        _delete(path)
+    write_shims(bin_folder(), names)
     for shell in SHELLS.values():
         write_text(folder() / shell.script_name, shell.script(bin_folder()))
     yield f"Shims in {bin_folder()}: {', '.join(names) or 'none'}"

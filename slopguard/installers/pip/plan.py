@@ -7,6 +7,7 @@ from pathlib import Path
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
+from slopguard.core.programs import is_shim
 from slopguard.core.versions import ReleaseId, claims_of
 from slopguard.index.network import load_network, without_login
 from slopguard.installers import arguments
@@ -23,6 +24,7 @@ from slopguard.installers.environments import (
 )
 from slopguard.installers.grammars import PIP_INDEX_OPTIONS
 from slopguard.installers.local_files import absolute
+from slopguard.installers.pip.setting import own_python, past_launcher
 from slopguard.installers.plan import (
     CachedRelease,
     Plan,
@@ -99,7 +101,8 @@ def option_values(command: Invocation) -> dict[str, str]:
 
 
 def _target_environment(call: Call, command: Invocation) -> Path | None:
-    chosen = [call.program, *(word.text for word in command.values("python"))][-1]
+    named = (word.text for word in command.values("python"))
+    chosen = [call.program, *(each for each in named if not is_shim(each))][-1]
     if os.path.dirname(chosen) or (chosen and os.path.isdir(call.path(chosen))):
         return environment_of(call.path(chosen))
     return next(likely_environments(call.folder, find_root(call.folder), call.environ), None)
@@ -134,7 +137,10 @@ class PipPlan(Plan):
             raise UsageError(f"pip's option --{lacking.name} needs a value")
         self._program, self._args, self._command = program, call.args, command
         flags = option_values(command)
-        configured = _configuration(call, command, _target_environment(call, command))
+        environment = _target_environment(call, command)
+        configured = _configuration(call, command, environment)
+        self._python = own_python(call.args, environment, call.environ)
+        self._past_launcher = past_launcher(call.args, environment, call.environ)
         self.cache = guarded_cache("pip", (configured | flags).get("cache-dir"))
         self.request = requested(call._replace(cached_wheels=self._built))
 
@@ -160,7 +166,7 @@ class PipPlan(Plan):
 
     def survey(self) -> StateBefore:
         command, options = self._command, self._options
-        places = [options.get("python") or interpreter_of(self._program[0])]
+        places = [self._python or interpreter_of(self._program[0])]
         places += (options.get(name) for name in ("target", "prefix"))
         upgraded: set[Name] | None = set()
         if command.has("upgrade") or is_on(options.get("upgrade", "")):
@@ -187,5 +193,6 @@ class PipPlan(Plan):
         flags = [f"--proxy={without_login(proxy)}", f"--cert={bundle}", cache]
         flags.append(f"--timeout={timeout_behind_gate(self.patience)}")
         end = self._command.options_end
-        variables = pip_variables(proxy, bundle, self.cache)
-        return [Step([*self._program, *self._args[:end], *flags, *self._args[end:]], variables)]
+        first, variables = self._past_launcher
+        argv = [*self._program, *first, *self._args[:end], *flags, *self._args[end:]]
+        return [Step(argv, variables | pip_variables(proxy, bundle, self.cache))]

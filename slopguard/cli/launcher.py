@@ -1,0 +1,83 @@
+"""Where pip hands over to the gate. Installed launchers import it by name, so it must not move.
+
+pip runs `LAUNCHER .../pip/__pip-runner__.py ARGUMENTS`, as if the launcher were a Python.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from slopguard.cli.shim import is_disabled, reported
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.programs import pass_through
+from slopguard.gate import guard
+from slopguard.installers import fetches
+from slopguard.installers.pip.caller import reopen_descriptors, same_pip
+from slopguard.installers.pip.setting import HANDED_OVER, own_python
+
+_WATCH_SECONDS = 0.05
+
+
+def main() -> int:
+    return reported(_launch)
+
+
+def _launch() -> int:
+    # Left in place, it would keep every pip further down from handing over.
+    if os.environ.pop(HANDED_OVER, None) is None or len(sys.argv) < 2:
+        raise UsageError("this is slopguard's launcher for pip, and no Python: only pip runs it")
+    runner, *args = sys.argv[1:]
+    reopen_descriptors(args)
+    pip = same_pip(runner, args)
+    if sys.platform != "win32":
+        _outlive_pip()
+    if fetches("pip", args) and not is_disabled("pip"):
+        return guard("pip", args, program=pip)
+    own = own_python(args, os.path.dirname(os.path.dirname(pip[0])), os.environ)
+    # An empty value stops the hand-over for this pip alone.
+    return pass_through([*pip, f"--python={own}", *args], os.environ)
+
+
+def _outlive_pip() -> None:
+    """Returns in a grandchild, which is interrupted once, and only once, if pip ends first.
+
+    On Ctrl-C pip kills its child, which would leave an install half done. When pip is killed, it
+    leaves its child running. So this process only stands in, and ends when pip does. The next one
+    notices that, and passes it on, unless a signal to the whole group has done so already.
+    """
+    pip, stand_in = os.getppid(), os.getpid()
+    if supervisor := os.fork():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _end_with(supervisor, pip, lambda: os._exit(EXIT_INTERRUPTED))
+    if not (worker := os.fork()):
+        return
+    is_told = False
+
+    def note(*_: object) -> None:
+        nonlocal is_told
+        is_told = True
+
+    def interrupt() -> None:
+        if not is_told:
+            note()
+            os.kill(worker, endings[0])
+
+    # A shell starts its background jobs with SIGINT ignored.
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    endings = [each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN]
+    for each in endings:
+        signal.signal(each, note)
+    _end_with(worker, stand_in, interrupt)
+
+
+def _end_with(child: int, parent: int, if_orphaned: Callable[[], None]) -> NoReturn:
+    def look(*_: object) -> None:
+        if os.getppid() != parent:
+            if_orphaned()
+
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, _WATCH_SECONDS, _WATCH_SECONDS)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    os._exit(code if code >= 0 else 128 - code)

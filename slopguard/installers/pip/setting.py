@@ -1,0 +1,59 @@
+"""pip's `python` setting, which may name slopguard's launcher and a Python of the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from slopguard.core.programs import is_shim
+from slopguard.installers.python import installer_run
+from slopguard.store.installer_config import pip_pythons
+
+HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
+"""pip's own variable. With it set, pip ignores the setting and `--python`."""
+
+DISPLACED = "SLOPGUARD_PIP_PYTHON"
+"""What PIP_PYTHON was before the launcher was put there."""
+
+
+def own_python(args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]) -> str:
+    """What pip would hand over to if there were no launcher, or ""."""
+    return next((each for each in _choices(args, prefix, environ) if not is_shim(each)), "")
+
+
+def past_launcher(
+    args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Leading arguments and variables with which pip, and those it starts, skip the launcher."""
+    if not is_shim(next(_choices(args, prefix, environ), "")):
+        return [], {}
+    if own := own_python(args, prefix, environ):
+        return [f"--python={own}"], {}
+    return [], {HANDED_OVER: "1"}
+
+
+def passed_through(
+    name: str, program: Sequence[str], args: Sequence[str], environ: Mapping[str, str]
+) -> tuple[list[str], Mapping[str, str]]:
+    """The command and environment for an installer that the gate has seen and leaves alone."""
+    name, rest = installer_run(args) if name == "python" else (name, args)
+    # The editor that `pip config edit` opens would inherit the variable.
+    if name != "pip" or "edit" in rest:
+        return [*program, *args], environ
+    flags, variables = past_launcher(rest, Path(program[0]).parent.parent, environ)
+    return [*program, *args[: len(args) - len(rest)], *flags, *rest], {**environ, **variables}
+
+
+def _choices(
+    args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]
+) -> Iterator[str]:
+    """The strongest first."""
+    # pip takes any unambiguous start of an option.
+    if any(arg.startswith("--py") for arg in args):
+        from slopguard.readers.shell.invocation import parse
+
+        yield from (word.text for word in reversed(parse("pip", args).values("python")))
+    for value, origin in pip_pythons(Path(prefix) if prefix else None, environ):
+        yield value
+        if origin == "PIP_PYTHON" and environ.get(DISPLACED):
+            yield environ[DISPLACED]
