@@ -14,6 +14,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from slopguard.core.inputs import SETTLING_NS
 from slopguard.core.model import (
     Access,
     ImportStatement,
@@ -28,8 +29,6 @@ from slopguard.core.model import (
 from slopguard.readers.source import NO_IGNORES
 from slopguard.store.cache import Cache, CacheEntry, code_version
 
-# A file written this recently could change again within one tick of its clock.
-SETTLING_NS = 2_000_000_000
 # Fewer misses than this are quicker to work out again than to store.
 WORTH_STORING = 50
 _MAX_ROW_BYTES = 32 << 20

@@ -1,7 +1,12 @@
 """Values, tables and safe text, which every other part may use."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 
 def submodules_on_demand(package: str) -> Callable[[str], object]:

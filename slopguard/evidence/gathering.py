@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import Protocol
 
+from slopguard.core import inputs
 from slopguard.core.inventory import Groups, comes_from_index
 from slopguard.core.model import (
     DAY,
@@ -349,6 +350,8 @@ class Evidence:
         if scope.installing:
             unranked = [name for name in confirmed if catalogue().rank(name) is None]
             answers |= self._answers(index, unranked, scope, max_age=_INSTALL_MAX_AGE)
+            for name in () if scope.settings.offline else unranked:
+                inputs.expire((answers[name].checked_at or 0) + _INSTALL_MAX_AGE)
         return answers
 
     def _ask_trusted(self, groups: Groups, scope: Scope) -> dict[Name, list[tuple[Index, Answer]]]:

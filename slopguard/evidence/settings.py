@@ -24,6 +24,11 @@ def _ask_server(address: str, token: str | None) -> Served:
 load_settings = partial(loading.load_settings, ask_server=_ask_server)
 
 
+def renew_policy(project: str) -> bool:
+    """Brings the stored copy up to date. False if the team server did not answer."""
+    return not load_settings(Path(project)).floor.stale
+
+
 def settings_for(project: Path, others: Iterable[Path]) -> Settings:
     """An install's settings. The other folders that take part can deny, but not approve."""
     settings = load_settings(project)

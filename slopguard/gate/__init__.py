@@ -6,16 +6,26 @@ A command that fetches nothing loads no more of the gate than this module.
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 
 from slopguard.core.errors import EXIT_INTERRUPTED
 from slopguard.core.programs import pass_through
 from slopguard.installers import fetches, locate, runner
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 
 def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = None) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
     program = program or locate(installer, os.environ)
+    if _may_have_receipt(installer, args) and len(program) == 1:
+        from slopguard.core import inputs
+        from slopguard.gate.receipt import redeem
+
+        if (code := redeem(program[0], args)) is not None:
+            return code
+        inputs.start()
     if not fetches(installer, args):
         return _harm(installer, args) or pass_through([*program, *args], os.environ)
     import gc
@@ -35,6 +45,12 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
         return EXIT_INTERRUPTED
     finally:
         gc.freeze()
+
+
+def _may_have_receipt(name: str, args: Sequence[str]) -> bool:
+    """Windows has no change time by which to tell that a file is the same."""
+    repeats = name == "uvx" or (name == "uv" and not {"run", "sync", "install"}.isdisjoint(args))
+    return repeats and os.name == "posix"
 
 
 def _harm(name: str, args: Sequence[str]) -> int:

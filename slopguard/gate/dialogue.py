@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
+from slopguard.core import inputs
 from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY, Answer, Level, Name, Package, Report, is_valid_name
 from slopguard.core.rules import Trait, has_trait
@@ -135,6 +136,7 @@ class Dialogue:
         return nameless and any(package.name in line for line in self._foreign)
 
     def _is_new(self, what: object) -> bool:
+        inputs.expire()  # A receipt would not say it again.
         is_new = what not in self._said
         self._said.add(what)
         return is_new

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from slopguard.core import inputs
 from slopguard.core.model import (
     REFUSED,
+    Level,
     Mention,
     Name,
     Package,
@@ -14,6 +16,7 @@ from slopguard.core.model import (
 from slopguard.core.versions import ReleaseId, pinned_version, satisfies, version_order
 from slopguard.engine.check import Result
 from slopguard.evidence.recording import Recorder
+from slopguard.gate import receipt
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy_admission import ProxyAdmission
 from slopguard.index.graph import Graph
@@ -48,7 +51,22 @@ def record_run(
         recorder.add(package, version)
     for package, version in cached:
         recorder.add(package, version, cached=True)
-    return [package for package, _ in (*requested, *cached)]
+    decided = [package for package, _ in (*requested, *cached)]
+    _limit_receipts(admission, ledger, decided, resolves=plan.resolves)
+    return decided
+
+
+def _limit_receipts(
+    admission: ProxyAdmission, ledger: Ledger, decided: Sequence[Package], *, resolves: bool
+) -> None:
+    if any(package.verdict is not Level.PASS for package in decided):
+        inputs.expire()
+    if any(holds.withheld for holds in list(admission.holds.by_project.values())):
+        # Other commands would resolve from the pages that this one has left in uv's cache.
+        receipt.revoke_all()
+        inputs.expire()
+    if resolves and inputs.is_reusable():
+        inputs.expire()
 
 
 def _requested(admission: ProxyAdmission) -> Iterator[tuple[Package, str]]:

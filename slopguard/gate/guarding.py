@@ -14,6 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from slopguard.core import inputs
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import REFUSED, Level, Package, Purpose, Report
@@ -22,7 +23,7 @@ from slopguard.core.settings import ROOT_VARIABLE, Settings
 from slopguard.core.text import redact
 from slopguard.evidence.recording import Recorder
 from slopguard.evidence.settings import settings_for
-from slopguard.gate import events
+from slopguard.gate import events, receipt
 from slopguard.gate.authority import Authority
 from slopguard.gate.backup import Backup
 from slopguard.gate.caching import LONGEST_REUSE
@@ -59,13 +60,17 @@ def run_guarded(name: str, program: Sequence[str], args: list[str], authority: A
             while code is None:
                 call = this_process(name, args, original)._replace(program=program[0])
                 plan = plan_of(program, call)
-                code = _Attempt(plan, call, args, dialogue, authority, recorder).run()
+                repeat = plan.repeat() if inputs.is_reusable() else None
+                attempt = _Attempt(plan, call, args, dialogue, authority, recorder)
+                code = attempt.run()
         if code == 0 and (last := plan.afterwards()):
             recorder.treat_cached_as_routine()  # `uv run` needs the same releases every time.
     finally:
         # An interrupted run ends at once, and a build's events go with those of the outer run.
         for note in recorder.save(send=code is not None and ROOT_VARIABLE not in original):
             dialogue.say(note)
+    if code == 0 and repeat and ROOT_VARIABLE not in original:
+        receipt.issue(call, repeat, attempt.settings, attempt.project)
     if last:
         return pass_through(last.argv, _overlaid(original, last.variables))
     return code
@@ -89,16 +94,16 @@ class _Attempt:
         request = self._request = plan.request
         # A build runs in a folder of its own, but under the project's approvals.
         outer = self._outer = call.environ.get(ROOT_VARIABLE)
-        self._project = Path(outer) if outer else request.project or call.folder
-        settings = settings_for(self._project, () if outer else [call.folder, *request.folders])
-        self._settings = replace(settings, timeout=max(settings.timeout, plan.patience))
+        self.project = Path(outer) if outer else request.project or call.folder
+        settings = settings_for(self.project, () if outer else [call.folder, *request.folders])
+        self.settings = replace(settings, timeout=max(settings.timeout, plan.patience))
 
     def run(self) -> int | None:
         """The exit code, or None if the user has changed something and wants another attempt."""
         plan, dialogue = self._plan, self._dialogue
         os.environ.update(plan.lookup_variables)
         threading.Thread(target=_load_authorities, args=(plan.network,)).start()
-        with Session(self._settings, Purpose.INSTALL) as session:
+        with Session(self.settings, Purpose.INSTALL) as session:
             first = self._check_first(session)
             dialogue.show(reports := with_chains([first], session, plan))
             if first.verdict in REFUSED:
@@ -108,7 +113,7 @@ class _Attempt:
                 dialogue.say("stopped; nothing was fetched")
                 return EXIT_BLOCKED
             try:
-                ledger = _purged_ledger(plan, session, self._settings)
+                ledger = _purged_ledger(plan, session, self.settings)
             except (OSError, subprocess.SubprocessError) as error:
                 dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
@@ -124,7 +129,7 @@ class _Attempt:
         name = self._call.name
         for file in map(redact, self._request.unread):
             self._dialogue.say(f"{file} is left for {name} to read; what it downloads is judged")
-        self._recorder.begin(self._settings, [name, *self._args], self._call.folder)
+        self._recorder.begin(self.settings, [name, *self._args], self._call.folder)
         checked = session.check_in_full(self._request.certain)
         events.record_refusals(self._recorder, checked)
         return checked.report
@@ -135,7 +140,7 @@ class _Attempt:
         """The installer's exit code, and the reports on what it asked for. A refusal undoes it."""
         plan, dialogue, code = self._plan, self._dialogue, None
         with Backup(plan.restorable, dialogue.say, plan.edited_names) as backup:
-            environ = {**self._call.environ, **_for_builds(self._project)}
+            environ = {**self._call.environ, **_for_builds(self.project)}
             try:
                 code = _run_behind_proxy(plan, admission, environ, dialogue, self._authority)
             finally:
@@ -165,7 +170,7 @@ class _Attempt:
         refused = [p for report in reports for p in report.packages if p.verdict in REFUSED]
         blocked = [each for each in refused if each.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
-        if may_ask and dialogue.settle(blocked[0], self._args, request, session, self._settings):
+        if may_ask and dialogue.settle(blocked[0], self._args, request, session, self.settings):
             return None
         is_blocked = any(report.verdict is Level.BLOCK for report in reports)
         if not is_blocked:

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from slopguard.core import inputs
 from slopguard.core.model import Name, Package, is_valid_name
 from slopguard.gate.proxy import ProxyRequest, header
 from slopguard.installers.plan import CachedRelease
@@ -24,8 +26,11 @@ class Ledger:
         self.reviewed: dict[Name, Package] = {}
         """What was made of each project's entries then."""
         self._at_start: dict[Name, set[CachedRelease]] = {}
+        self._expiries = cache / "slopguard-expiries" if cache else None
         if self._folder is None:
             return
+        # A receipt depends on which entries there are, and on no stored page.
+        inputs.ignore(f"{self._folder}{os.sep}", f"{cache}{os.sep}slopguard-")
         # In this order: another run makes the ledger first, and fills the cache afterwards.
         if cache and cache.is_dir() and os.listdir(cache) and not self._folder.exists():
             shutil.rmtree(cache)  # Nothing says what it holds.
@@ -70,6 +75,24 @@ class Ledger:
             self._at_start.get(entry.name, set()).discard(entry)
             for path in self._paths([entry]):
                 path.unlink(missing_ok=True)
+
+    def note_page(self, seconds: int) -> None:
+        """The installer has got a page that it may reuse for so long, with no request."""
+        inputs.expire(expiry := int(time.time()) + seconds)
+        with suppress(OSError):
+            if self._expiries and seconds > 0:
+                self._expiries.mkdir(exist_ok=True)
+                (self._expiries / str(expiry)).touch()
+
+    def pages_fresh_until(self) -> float:
+        """When the first of the pages that the installer may be reusing runs out."""
+        now, first = time.time(), float("inf")
+        for path in self._expiries.glob("*") if self._expiries else ():
+            if path.name.isdecimal() and int(path.name) > now:
+                first = min(first, int(path.name))
+            else:
+                path.unlink(missing_ok=True)
+        return first
 
     def _paths(self, entries: Iterable[CachedRelease]) -> list[Path]:
         names = (f"{e.name}@{e.version}@{'private' if e.private else 'public'}" for e in entries)

@@ -53,6 +53,7 @@ class ProxyAdmission(Admission):
         self._indexes = tuple(request.inventory.indexes)
         self.private_indexes = PrivateIndexes(session, self._indexes)
         self._ledger = ledger
+        self.note_page = ledger.note_page
         self.addresses = _Addresses(session, request)
         self._doubts_local_files = False
         self._lock = threading.Lock()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from slopguard.core import log
+from slopguard.core import inputs, log
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Metadata, Name, Outcome, Progress, Release, is_valid_name
 from slopguard.core.settings import Settings
@@ -188,6 +188,8 @@ class Lookups:
         for name, result in self.ask(index, wanted, look_up):
             if isinstance(result, NoAnswer):
                 reason = f"{index.label} {result}"
+                if not self._settings.offline:
+                    inputs.expire()  # The next run must ask again.
                 old = cached.get(name)
                 if old:
                     log.debug("cache hit: project %s, expired, as %s", name, reason)
@@ -285,7 +287,10 @@ class Lookups:
         lifetime = self._settings.cache_hours * 3600
         if not found:
             lifetime = min(lifetime, self._settings.cache_miss_minutes * 60)
-        return 0 <= time.time() - checked_at < lifetime
+        is_within = 0 <= time.time() - checked_at < lifetime
+        if is_within and not self._settings.offline:
+            inputs.expire(checked_at + lifetime)
+        return is_within
 
     def _answer(self, record: Record, reason: str | None = None) -> Answer:
         if record.project is None:

@@ -6,13 +6,14 @@ Every shim loads this module, so each installer's own code is imported only when
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
 
 from slopguard.core.installers import PROGRAMS
 from slopguard.core.programs import SHIM_CODE, find_program, installer_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
     from slopguard.installers.call import Call
     from slopguard.installers.collector import Collector
     from slopguard.installers.plan import Plan

@@ -100,6 +100,20 @@ class Step(NamedTuple):
     """Standard input and output are withheld: they belong to the user's program."""
 
 
+class Repeat(NamedTuple):
+    """How to do a command again offline, for a receipt."""
+
+    argv: Sequence[str]
+    """It installs what is needed, and can be run again if it fails."""
+    variables: Mapping[str, str]
+    fixed: int
+    """How many of the arguments must be the same. The others are for the user's program."""
+    afterwards: Sequence[str] = ()
+    """What starts that program, without those other arguments."""
+    program: Sequence[str] = ()
+    """The start of its own command line. Empty if any program will do."""
+
+
 class Plan(ABC):
     """One command, read."""
 
@@ -126,6 +140,8 @@ class Plan(ABC):
     """It takes nothing from its cache without a request for the project's page."""
     stores_pages: tuple[str, ...] = ()
     """The schemes of the indexes whose pages it would reuse unguarded. The gate does so for it."""
+    resolves = True
+    """It may choose releases from pages, and not from a lock alone."""
     advice = ""
     """The way on, should the proxy refuse a file."""
 
@@ -135,6 +151,10 @@ class Plan(ABC):
 
     def afterwards(self) -> Step | None:
         """What replaces this process after clean steps, in the user's own environment."""
+        return None
+
+    def repeat(self) -> Repeat | None:
+        """None if the command can have no receipt. It is asked before the command runs."""
         return None
 
     def remarks(self, code: int) -> Iterable[str]:

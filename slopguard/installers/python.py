@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard import installers
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import GUARDED
 from slopguard.core.programs import find_program
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from slopguard.installers.call import Call
     from slopguard.installers.plan import Plan
 
@@ -19,13 +20,15 @@ _MODULES = {each.name + ending: each.name for each in GUARDED for ending in ("",
 _MODULES |= {"poetry.console.application": "poetry", "pipx.main": "pipx"}
 
 
-class PythonCommand(NamedTuple):
-    options: list[str]
-    """The interpreter's own, one to a word."""
-    module: str
-    script: str
-    end: int
-    """Where the arguments of the module or the script begin."""
+class PythonCommand:
+    """No named tuple: every `uv run python` would pay for loading `typing`."""
+
+    def __init__(self, options: list[str], module: str, script: str, end: int) -> None:
+        self.options = options
+        """The interpreter's own, one to a word."""
+        self.module, self.script = module, script
+        self.end = end
+        """Where the arguments of the module or the script begin."""
 
 
 def locate(environ: Mapping[str, str]) -> list[str]:
@@ -41,13 +44,13 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 
 def installer_run(args: Sequence[str]) -> tuple[str, Sequence[str]]:
     """The installer that python would run, or "", and its arguments."""
-    _, module, _, start = read_command(args)
-    return _MODULES.get(module, ""), args[start:]
+    command = read_command(args)
+    return _MODULES.get(command.module, ""), args[command.end :]
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:
-    _, module, _, start = read_command(call.args)
-    installer, environ = _MODULES[module], call.environ
+    command = read_command(call.args)
+    installer, start, environ = _MODULES[command.module], command.end, call.environ
     prefix = os.path.dirname(os.path.dirname(program[0]))
     if installer == "uv" and os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
         environ = {"VIRTUAL_ENV": prefix, **environ}  # As uv's module does before it starts uv.

@@ -277,6 +277,10 @@ def ledger_of(guarded_cache: Path) -> Path:
     return guarded_cache.with_name(f"{guarded_cache.name}.ledger")
 
 
+def receipts_dir() -> Path:
+    return cache_dir() / "receipts"
+
+
 def cache_folders() -> list[CacheFolder]:
     found = []
     noted = cache_parents().existing()
@@ -286,12 +290,12 @@ def cache_folders() -> list[CacheFolder]:
         for path in dict.fromkeys(parent.absolute() / f"slopguard-{name}" for parent in parents):
             if os.path.isdir(path) or os.path.isdir(ledger_of(path)):
                 found.append(CacheFolder(name, path))
-    others = (CacheFolder("wheels", wheel_texts_dir()), CacheFolder("clones", clones_dir()))
-    return found + [each for each in others if own_entries(each.path)]
+    others = {"wheels": wheel_texts_dir(), "clones": clones_dir(), "receipts": receipts_dir()}
+    return found + [CacheFolder(*each) for each in others.items() if own_entries(each[1])]
 
 
 def clear_folder(cache: CacheFolder) -> None:
-    if cache.holds in ("clones", "wheels"):
+    if cache.holds in ("clones", "wheels", "receipts"):
         remove_own_entries(cache.path)
         return
     # The ledger last: it must list whatever the cache still holds.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from slopguard.readers.shell.invocation import Invocation
 
 # Any other subcommand is guarded, so that one which a later uv adds is too.
@@ -26,6 +27,22 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     from slopguard.readers.shell.invocation import parse, readings
 
     return any(_fetches(parse(name, each), args) for each in readings(name, args))
+
+
+def is_plain_program(word: str) -> bool:
+    """Whether `uv run` prepares for it just as for any other program."""
+    if word.startswith("-") or "://" in word:
+        return False
+    if not word.lower().endswith((".py", ".pyw")):
+        return True
+    # A script may have requirements of its own, or lie in another project.
+    if os.path.dirname(word) or not os.path.isfile(word):
+        return False
+    try:
+        with open(word, "rb") as file:
+            return b"/// script" not in file.read()
+    except OSError:
+        return False
 
 
 def _fetches(command: Invocation, args: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from slopguard import installers
 from slopguard.collect.resolver_options import UvSettingsFile
+from slopguard.core import inputs
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.core.programs import find_program
@@ -22,6 +23,7 @@ from slopguard.installers.plan import (
     REMOVE_TOGETHER,
     CachedRelease,
     Plan,
+    Repeat,
     StateBefore,
     Step,
     all_named,
@@ -29,12 +31,14 @@ from slopguard.installers.plan import (
     run_silently,
     uv_timeout,
 )
-from slopguard.installers.projects import MANIFEST, named_in, names_in
+from slopguard.installers.projects import MANIFEST, named_in, names_in, table
+from slopguard.installers.uv import is_plain_program
 from slopguard.installers.uv.command import (
     UvCommand,
     UvConfiguration,
     UvTarget,
 )
+from slopguard.installers.uv.repeating import RENEWING, is_repeatable, watch
 from slopguard.readers.shell.invocation import SETTLED, Option, option_parser, parse
 
 _LEAVE_MANIFESTS = {"sync", "lock", "run", "export", "tree", "build", "check", "venv"}
@@ -44,16 +48,15 @@ _NOTHING = ("python", "-I", "-S", "-c", "")
 _KINDS_OF_PROGRAM = ("module", "script", "gui-script")
 _OVERLAYS = ("with", "with-editable", "with-requirements")
 # The preparation has done what these ask for, and some cannot be used offline.
-_DONE_BY_PREPARING = (
-    *("refresh", "refresh-package", "reinstall", "reinstall-package", "no-cache"),
-    *("upgrade", "upgrade-package", "upgrade-group", "offline", "no-offline"),
-)
+_DONE_BY_PREPARING = (*RENEWING, "offline")
 # A script with inline metadata has an environment of its own, to which these do not apply.
 _OF_PROJECTS = (
     *("extra", "all-extras", "no-extra", "dev", "no-dev", "only-dev", "group", "no-group"),
     *("only-group", "all-groups", "no-default-groups", "package", "all-packages", "isolated"),
     *("no-project", "no-sync", "editable", "no-editable", "no-editable-package"),
 )
+# With these, a command's result is what it prints or asks.
+_REPORTS = ("dry-run", "check", "output-format", "verbose")
 _INTERPRETER = re.compile(r"(?:pythonw?|cpython|pypy|graalpy)[\d.]*t?(?:@.*)?")
 
 
@@ -163,6 +166,8 @@ class _UvPlan(Plan):
                 "would differ: set SSL_CERT_FILE to that file instead"
             )
         self.request = requested(command.readable)
+        is_locked = workspace and workspace.lock.is_file()
+        self.resolves = not is_locked or command.parsed.has(*_OVERLAYS)
 
         if command.subcommand == "remove":
             self.advice = f"{REMOVE_TOGETHER}, or add --frozen"
@@ -203,6 +208,33 @@ class _UvPlan(Plan):
             # Set, so that an --env-file cannot set it: uv keeps a variable that it already has.
             "NO_PROXY": "slopguard.invalid",
         }
+
+    def repeat(self) -> Repeat | None:
+        command = self.command
+        if command.subcommand not in ("sync", "pip install") or command.parsed.has(*_REPORTS):
+            return None
+        return self._repeat(command.args) if self._is_repeatable() else None
+
+    def _repeat(self, args: Sequence[str]) -> Repeat:
+        """`args` are uv's, for all that the command installs."""
+        command = self.command
+        watch(command, self.start, self._workspace, self._places)
+        # A build can install, so only the gate may run one. This stops any Python that lacks -I.
+        variables = {"UV_CACHE_DIR": str(self.cache), "PYTHONHASHSEED": "no builds"}
+        if self._syncs_project() and not command.is_on("frozen"):
+            variables["UV_LOCKED"] = "1"
+        offline = [] if command.parsed.has("offline") else ["--offline"]
+        return Repeat([*command.uv, *offline, *args], variables, len(command.args))
+
+    def _is_repeatable(self) -> bool:
+        return is_repeatable(self.command, self.configuration, self.request, self.resolves)
+
+    def _syncs_project(self) -> bool:
+        workspace = self._workspace
+        if workspace is None or self.command.is_on("no-sync", "isolated"):
+            return False
+        is_managed = table(workspace.members[workspace.root], "tool", "uv").get("managed", True)
+        return bool(is_managed) and workspace.lock.is_file()
 
     def survey(self) -> StateBefore:
         command, workspace, script = self.command, self._workspace, self.script
@@ -303,6 +335,31 @@ class _RunPlan(_UvPlan):
         subcommand = command.subcommand.split() if command.uv == command.program else []
         return Step(
             [*command.program, *subcommand, *offline, *options, *own], self._keeping_cache()
+        )
+
+    def repeat(self) -> Repeat | None:
+        command, script, target = self.command, self.script, self._target
+        has_steps = script and script.block and command.parsed.has(*_OVERLAYS)
+        wants_latest = any("@latest" in word for word in command.args[: target.position + 1])
+        if has_steps or wants_latest or (script and script.path is None):
+            return None
+        words = self._program_words()
+        if installers.is_install(words) or not self._is_repeatable():
+            return None
+        [args] = self._preparations(command.folder)
+        if command.subcommand == "run" and args[0] == "run" and (true := shutil.which("true")):
+            args[-len(_NOTHING) :] = [true]  # It starts in a tenth of Python's time.
+        is_any = command.subcommand == "run" and not command.parsed.has(*_KINDS_OF_PROGRAM)
+        is_any = is_any and command.folder == Path.cwd() and is_plain_program(target.text)
+        if is_any and script and script.path:
+            inputs.ignore(str(script.path))  # It is looked at whenever the receipt is used.
+        fixed = target.position + (not is_any)
+        rest = len(command.args) - fixed
+        last = list(self.afterwards().argv)
+        if self._syncs_project() and not self.resolves:
+            last.insert(last.index("--offline"), "--no-sync")  # The first step has seen to it.
+        return self._repeat(args)._replace(
+            fixed=fixed, afterwards=last[: len(last) - rest], program=words[: len(words) - rest]
         )
 
     def _program_words(self) -> list[str]:
