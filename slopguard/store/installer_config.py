@@ -72,10 +72,15 @@ def _pip_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def _pip_file_options(command: str, isolated: bool, prefix: Path | None) -> dict[str, str]:
     sections: dict[str, dict[str, str]] = {"global": {}, command: {}}
     for path in _pip_files(isolated, prefix):
-        found = parse_pip_file(_read(path) or "", path)
+        found = parse_pip_file(_read_pip_file(path), path)
         for section, options in sections.items():
             options.update((_option_name(key), value) for key, value in found.get(section, ()))
     return {key: value for options in sections.values() for key, value in options.items() if value}
+
+
+def _read_pip_file(path: Path) -> str:
+    # pip reads in the locale's encoding, which only on Windows is commonly not UTF-8.
+    return _read(path, "locale" if sys.platform == "win32" else "utf-8-sig") or ""
 
 
 def parse_pip_file(text: str, path: Path) -> dict[str, list[tuple[str, str]]]:
@@ -99,7 +104,7 @@ def pip_pythons(prefix: Path | None, environ: Mapping[str, str]) -> Iterator[tup
     if value := _pip_variables(environ).get("python"):
         yield value, "PIP_PYTHON"
     for path in reversed(list(_pip_files(False, prefix))):
-        if "python" in (text := _read(path) or "").lower():
+        if "python" in (text := _read_pip_file(path)).lower():
             for key, value in reversed(parse_pip_file(text, path).get("global", [])):
                 if _option_name(key) == "python":
                     yield value, str(path)
@@ -218,8 +223,8 @@ def _xdg_machine_folders() -> list[Path]:
     return [Path(folder) for folder in folders.split(os.pathsep) if folder]
 
 
-def _read(path: Path) -> str | None:
+def _read(path: Path, encoding: str = "utf-8-sig") -> str | None:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return path.read_text(encoding, errors="replace")
     except OSError:  # pip, too, passes over a file that it cannot open.
         return None

@@ -1,5 +1,6 @@
 """An environment that holds none of this machine's installer, proxy or git settings."""
 
+import configparser
 import os
 import sysconfig
 from pathlib import Path
@@ -42,3 +43,15 @@ def isolated_environment(home, index_url):
         "GIT_COMMITTER_NAME": "Test",
         "GIT_COMMITTER_EMAIL": "test@example.test",
     }
+
+
+def use_pip_files(home, monkeypatch):
+    """Lets pip read the test's home. An empty value there cancels each setting of the machine's."""
+    parser = configparser.RawConfigParser()
+    parser.read(["/etc/xdg/pip/pip.conf", "/etc/pip.conf"])
+    for section in parser.sections():
+        parser[section] = dict.fromkeys(parser[section], "")
+    (home / ".pip").mkdir(exist_ok=True)
+    with open(home / ".pip" / "pip.conf", "w") as file:
+        parser.write(file)
+    monkeypatch.delenv("PIP_CONFIG_FILE", raising=False)

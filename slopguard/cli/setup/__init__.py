@@ -98,7 +98,7 @@ def install(
     ] = False,
     auto_update: options.AutoUpdate = None,
 ) -> None:
-    """Write the shims, and show or add the line that puts them first on PATH."""
+    """Write the shims, make every pip hand over, and show or add the shell's set-up line."""
     options.require_known("shell", shell or (), list(shims.SHELLS))
     for change in shims.install(shell or (), found_only=found_only):
         show(change)
@@ -107,7 +107,7 @@ def install(
     if shell:
         show("Open a new shell, then run `slopguard doctor`.")
         return
-    show("They guard nothing until your shell loads its line. Add it, or use --shell NAME.")
+    show("The shims guard nothing until your shell loads its line. Add it, or use --shell NAME.")
     for name, each in shims.SHELLS.items():
         show(f"\n{name}, in {each.startup_file()}:\n  {each.line(shims.folder())}")
 

@@ -43,8 +43,8 @@ class Removable(NamedTuple):
 
 def on_machine() -> Iterator[Removable]:
     """Nothing in a repository's work tree: the team would lose it with the next commit."""
-    if shims.folder().is_dir():
-        for path in shims.edited_files():  # Removing the shims takes these lines out.
+    if (edited := shims.edited_files()) or shims.folder().is_dir():
+        for path in edited:  # Removing the shims takes these lines out.
             yield Removable("the set-up line", path, lambda: None)
         yield Removable("the shims", shims.folder(), lambda: list(shims.remove()))
     for root in dict.fromkeys([_project(), *repositories().existing()]):

@@ -1,4 +1,4 @@
-"""Writes, removes and inspects the shims, and the lines in shells' start-up files."""
+"""Writes, removes and inspects the shims, and the lines that make shells and pip use them."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import platformdirs
 
+from slopguard.cli.setup import pip_config
 from slopguard.cli.setup.checks import Check, State, line_end, read_text, write_text
 from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import UsageError
@@ -182,8 +183,8 @@ SHELLS = {
 }
 
 
-class _StartUpEdit(NamedTuple):
-    """What was added to a start-up file, so that exactly that can be taken out."""
+class _Edit(NamedTuple):
+    """What was added to a file of the user's, so that exactly that can be taken out."""
 
     path: str
     added: str
@@ -210,17 +211,20 @@ def shim_files(name: str, *, windows: bool = sys.platform == "win32") -> dict[st
     return files
 
 
-def launcher_text(fix: str = "") -> str:
-    """`fix` says what to delete if slopguard has gone."""
+def _launcher_text(target: Path) -> str:
+    setting = "the variable PIP_PYTHON"
+    if target == bin_folder():
+        places = " and ".join(map(str, pip_config.files()))
+        setting = f"the line `python = {target / LAUNCHER}` from {places}"
     return _LAUNCHER.format(
         mark=SHIM_MARK,
         python=shlex.quote(sys.executable),
         entry=shlex.quote(str(Path(__file__).parents[1] / "launcher.py")),
-        message=shlex.quote(f"pip: {_GONE}\n{_FIX} {fix or 'the variable PIP_PYTHON'}"),
+        message=shlex.quote(f"pip: {_GONE}\n{_FIX} {setting}"),
     )
 
 
-def write_shims(target: Path, names: Sequence[str] | None = None, fix: str = "") -> Path:
+def write_shims(target: Path, names: Sequence[str] | None = None) -> Path:
     """Writes every shim, or those named, and pip's launcher, whose path is returned."""
     names = _names() if names is None else names
     wanted = {target / k: v for name in names for k, v in shim_files(name).items()}
@@ -236,7 +240,7 @@ def write_shims(target: Path, names: Sequence[str] | None = None, fix: str = "")
             launcher, Path(sysconfig.get_path("scripts"), "slopguard.exe").read_bytes()
         )
     else:
-        write_text(launcher, launcher_text(fix), 0o755)
+        write_text(launcher, _launcher_text(target), 0o755)
     for path in set(filter(is_shim, target.iterdir())) - {*wanted, launcher}:
         _delete(path)
     return launcher
@@ -251,15 +255,17 @@ def install(shells: Sequence[str] = (), *, found_only: bool = False) -> Iterator
     if os.pathsep in str(bin_folder()):
         raise UsageError(f"{bin_folder()}: a folder with {os.pathsep!r} in it cannot go on PATH")
     names = [name for name in _names() if not found_only or real_program(name)]
-    write_shims(bin_folder(), names)
+    launcher = write_shims(bin_folder(), names)
     for shell in SHELLS.values():
         write_text(folder() / shell.script_name, shell.script(bin_folder()))
     yield f"Shims in {bin_folder()}: {', '.join(names) or 'none'}"
     yield from map(_add_line, shells)
+    yield from (_add_pip_line(path, launcher) for path in pip_config.files())
 
 
 def remove() -> Iterator[str]:
-    for edit in reversed(_edits()):
+    # These first: every pip would fail if its configuration named a launcher that has gone.
+    for edit in reversed(_all_edits()):
         yield from _undo(edit)
     shims = _installed()
     for path in (*shims, folder() / _RECORD, *(folder() / s.script_name for s in SHELLS.values())):
@@ -273,7 +279,7 @@ def remove() -> Iterator[str]:
 
 
 def edited_files() -> list[Path]:
-    return list(dict.fromkeys(Path(edit.path) for edit in _edits()))
+    return list(dict.fromkeys(Path(edit.path) for edit in _all_edits()))
 
 
 def status() -> list[Check]:
@@ -281,7 +287,12 @@ def status() -> list[Check]:
     checks = [check for name in _names() if (check := _status_of(name))]
     if os.environ.get(DISABLE) == "1":
         checks.append(Check(State.FAULT, DISABLE, "is set, so no shim guards", f"unset {DISABLE}"))
-    return checks or [Check(State.WARN, "shims", "there is no installer on PATH")]
+    checks = checks or [Check(State.WARN, "shims", "there is no installer on PATH")]
+    launcher = bin_folder() / LAUNCHER
+    # The rest of the text depends on XDG_CONFIG_HOME.
+    start = _launcher_text(bin_folder()).partition("\nfi\n")[0]
+    is_current = sys.platform == "win32" or (read_text(launcher) or "").startswith(start)
+    return [*checks, pip_config.check(launcher, is_current)]
 
 
 def _status_of(name: str) -> Check | None:
@@ -334,25 +345,49 @@ def _add_line(name: str) -> str:
     added = f"{line}  # slopguard{end}"
     if text and not text.endswith(end[-1]):
         added = end + added
-    created = [str(each) for each in (path, *path.parents) if not os.path.lexists(each)]
-    # The record first: an edit that it does not list could never be undone.
-    write_text(folder() / _RECORD, json.dumps([*_edits(), _StartUpEdit(str(path), added, created)]))
+    _record(path, added)
     write_text(path, text + added)
     return f"Added to {path}: {line}"
 
 
-def _undo(edit: _StartUpEdit) -> Iterator[str]:
+def _add_pip_line(path: Path, launcher: Path) -> str:
+    text = read_text(path) or ""
+    earlier = next((each for each in _edits() if each.path == str(path)), None)
+    if pip_config.is_in_force(text, launcher, path):
+        return f"{path} already has the line that makes pip hand over"
+    # An earlier line may name another launcher, or stand before a setting that overrides it.
+    text = pip_config.without_line(text, earlier.added if earlier else "")
+    place, added = pip_config.addition(text, launcher, path)
+    _record(path, added, earlier)
+    write_text(path, text[:place] + added + text[place:])
+    line = added.splitlines()[-1].strip().replace(pip_config.spelled(launcher), str(launcher))
+    return f"Added to {path}, so that every pip hands over: {line}"
+
+
+def _record(path: Path, added: str, replaced: _Edit | None = None) -> None:
+    """Before the edit is made: one that is not listed could never be undone."""
+    created = [str(each) for each in (path, *path.parents) if not os.path.lexists(each)]
+    edit = _Edit(str(path), added, replaced.created if replaced else created)
+    others = [each for each in _edits() if each != replaced]
+    write_text(folder() / _RECORD, json.dumps([*others, edit]))
+
+
+def _undo(edit: _Edit) -> Iterator[str]:
     path = Path(edit.path)
     text = read_text(path) or ""
-    # The line end that was added before the line must stay if more has been written since.
-    added = edit.added if text.endswith(edit.added) else edit.added.lstrip("\r\n")
-    before, found, after = text.rpartition(added)
-    if not found:
+    if pip_config.has_line(edit.added):
+        rest = pip_config.without_line(text, edit.added)
+    else:
+        # The line end that was added before the line must stay if more has been written since.
+        added = edit.added if text.endswith(edit.added) else edit.added.lstrip("\r\n")
+        before, _, after = text.rpartition(added)
+        rest = before + after
+    if rest == text:
         if str(folder()) in text:
             yield f"{path} has a changed set-up line, which was left"
         return
-    write_text(path, before + after)
-    if edit.created and not before + after:
+    write_text(path, rest)
+    if edit.created and not rest:
         _delete(path)
         for parent in edit.created[1:]:
             with suppress(OSError):
@@ -360,10 +395,20 @@ def _undo(edit: _StartUpEdit) -> Iterator[str]:
     yield f"Removed the set-up line from {path}"
 
 
-def _edits() -> list[_StartUpEdit]:
+def _all_edits() -> list[_Edit]:
+    """With any line for pip that was added by hand, or whose record is lost."""
+    edits, launcher = _edits(), bin_folder() / LAUNCHER
+    for path in pip_config.files():
+        is_listed = any(each.path == str(path) for each in edits)
+        if not is_listed and pip_config.spelled(launcher) in (read_text(path) or ""):
+            edits.append(_Edit(str(path), f"python = {launcher}", []))
+    return edits
+
+
+def _edits() -> list[_Edit]:
     path = folder() / _RECORD
     try:
-        return [_StartUpEdit(*entry) for entry in json.loads(read_text(path) or "[]")]
+        return [_Edit(*entry) for entry in json.loads(read_text(path) or "[]")]
     except (ValueError, TypeError):
         raise UsageError(
             f"{path}: is damaged; delete it, and any start-up line that ends in `# slopguard`"

@@ -9,6 +9,10 @@ from slopguard.core.programs import is_shim
 from slopguard.installers.python import installer_run
 from slopguard.store.installer_config import pip_pythons
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from slopguard.readers.shell.invocation import Word
+
 HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
 """pip's own variable. With it set, pip ignores the setting and `--python`."""
 
@@ -27,9 +31,19 @@ def past_launcher(
     """Leading arguments and variables with which pip, and those it starts, skip the launcher."""
     if not is_shim(next(_choices(args, prefix, environ), "")):
         return [], {}
-    if own := own_python(args, prefix, environ):
+    # After the subcommand, --python is an error, which the variable would hide.
+    if (own := own_python(args, prefix, environ)) or _python_options(args)[1]:
         return [f"--python={own}"], {}
     return [], {HANDED_OVER: "1"}
+
+
+def without_launcher(args: Sequence[str], own: str) -> list[str]:
+    """`--python LAUNCHER` would bring pip back to the launcher without end."""
+    changed = list(args)
+    for word in _python_options(args)[0]:
+        if is_shim(word.text):
+            changed[word.position] = args[word.position][: word.offset] + own
+    return changed
 
 
 def passed_through(
@@ -48,12 +62,21 @@ def _choices(
     args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]
 ) -> Iterator[str]:
     """The strongest first."""
-    # pip takes any unambiguous start of an option.
-    if any(arg.startswith("--py") for arg in args):
-        from slopguard.readers.shell.invocation import parse
-
-        yield from (word.text for word in reversed(parse("pip", args).values("python")))
+    yield from (word.text for word in reversed(_python_options(args)[0]))
     for value, origin in pip_pythons(Path(prefix) if prefix else None, environ):
         yield value
         if origin == "PIP_PYTHON" and environ.get(DISPLACED):
             yield environ[DISPLACED]
+
+
+def _python_options(args: Sequence[str]) -> tuple[list[Word], list[Word]]:
+    """The values of --python before the subcommand, and after it."""
+    if not any(arg.startswith("--py") for arg in args):  # pip takes any unambiguous start.
+        return [], []
+    from slopguard.readers.shell.invocation import Word, option_parser, parse
+
+    items = option_parser("pip", "").split(args)
+    end = next((each.position for each in items if isinstance(each, Word)), len(args))
+    words = parse("pip", args).values("python")
+    before = [each for each in words if each.position < end]
+    return before, words[len(before) :]

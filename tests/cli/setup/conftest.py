@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from slopguard.cli.setup import shims
+from tests.support.isolation import use_pip_files
 
 
 @pytest.fixture
@@ -31,6 +32,7 @@ def prepend(tools, monkeypatch):
 @pytest.fixture
 def shim_folder(tools, home, monkeypatch):
     monkeypatch.setenv("SLOPGUARD_HOME", str(home / "it's a [folder]"))
+    use_pip_files(home, monkeypatch)
     list(shims.install())
     return shims.bin_folder()
 

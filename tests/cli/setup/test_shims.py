@@ -156,7 +156,7 @@ def test_a_foreign_file_is_not_overwritten(shim_folder, run):
 def test_found_only(shim_folder, prepend, script, tmp_path):
     prepend(shim_folder, script(tmp_path / "real" / "pip3.13t", "").parent)
     list(shims.install(found_only=True))
-    assert [path.name for path in shim_folder.iterdir()] == ["pip3.13t"]
+    assert {path.name for path in shim_folder.iterdir()} == {"pip3.13t", "pip-launcher"}
 
 
 def test_status(shim_folder, prepend, script, tmp_path, run):
