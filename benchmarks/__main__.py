@@ -20,6 +20,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(known)}")
     parser.add_argument("--rounds", type=int, default=15, help="timed runs of each command")
+    parser.add_argument("--rows", nargs="+", default=(), help="only these, of guarded_install")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="see docs/accuracy.md")
     parser.add_argument("--checkouts", type=Path, metavar="FOLDER", help="real projects")
     parser.add_argument("--source", type=Path, metavar="FOLDER", help="Django 5.2.20's source")
@@ -45,6 +46,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder, FakeIndex() as index:
             bench = Bench(Path(folder), index, options.rounds, options.data)
             bench.checkouts, bench.source = options.checkouts, options.source
+            bench.rows = options.rows
             for figure in module.run(bench):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed

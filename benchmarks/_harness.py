@@ -70,6 +70,7 @@ class Bench:
     def __init__(self, folder, index, rounds, data=None):
         self.data = data
         self.checkouts = self.source = None
+        self.rows = ()
         self.index = index
         self.rounds = rounds
         self.project = folder / "project"
@@ -108,18 +109,18 @@ class Bench:
         shutil.copytree(self.source, self.project, symlinks=True, dirs_exist_ok=True)
         return True
 
-    def compare(self, *cases, before=lambda: None):
+    def compare(self, *cases, before=lambda: None, rounds=None):
         """Median time and greatest memory of each (command, exit code), after one untimed run.
 
         The commands take turns, so that a change in the machine's load falls on all of them.
         """
-        rounds = []
-        for _ in range(self.rounds + 1):
-            rounds.append([])
+        results = []
+        for _ in range((rounds or self.rounds) + 1):
+            results.append([])
             for case in cases:
                 before()
-                rounds[-1].append(self.once(*case))
+                results[-1].append(self.once(*case))
         return [
             Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
-            for costs in zip(*rounds[1:], strict=True)
+            for costs in zip(*results[1:], strict=True)
         ]

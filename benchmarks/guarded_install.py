@@ -4,14 +4,16 @@ import io
 import shutil
 import sys
 import zipfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import permutations
+from pathlib import Path
 
 import trustme
 
-from benchmarks._harness import MAXRSS_BYTES, Figure
+from benchmarks._harness import MAXRSS_BYTES, PYTHON, Bench, Figure
 from benchmarks._wheels import download, serve
-from slopguard.gate import authority
+from slopguard.cli.setup.shims import write_shims
 from slopguard.store.catalogue import catalogue
 from tests.support.distributions import Distribution
 from tests.support.environments import Venv
@@ -22,6 +24,9 @@ RANKED = ["flask", "httpx", "requests", "rich", "pydantic", "python-dateutil"]
 # facts renewed every ten minutes. These are the same wheels under other names.
 UNRANKED_PREFIX = "ledgerkit-"
 OLDER_RELEASES = 60
+LATENCY = 0.025
+INSTALL = ("install", "--target", "out")
+MOST_PIP_ROUNDS = 3  # Each takes seconds.
 LARGE = 200_000_000
 # The peak that a parent is told of includes the installer's.
 OWN_PEAK = """\
@@ -38,34 +43,138 @@ def run(bench):
     ca, folder = trustme.CA(), bench.project
     ca.cert_pem.write_to_path(folder / "ca.pem")
     venv = Venv(folder.parent / "venv")
-    with FakeIndex(ca=ca, latency=0.025) as index:
-        unranked = publish(index)
+    rows = {
+        "uv-idle": _uv_idle,
+        "uv-repeated": _uv_repeated,
+        "uv-new": _uv_new,
+        "pip-mirror": _pip_mirror,
+        "pip-cold": _pip_cold,
+        "pip-warm": _pip_warm,
+        "pip-list": _pip_list,
+        "pass-through": _pass_through,
+        "memory": _memory,
+    }
+    if unknown := set(bench.rows) - set(rows):
+        raise SystemExit(f"no such row: {', '.join(sorted(unknown))}; there are {', '.join(rows)}")
+    with FakeIndex(ca=ca, latency=LATENCY) as index:
+        sets = {"ranked": RANKED, "unranked": publish(index)}
         bench.environment |= environment(index, venv, folder)
         bench.environment.pop("UV_OFFLINE")
-        pip = str(venv.bin / "pip")
-        for label, names in ("ranked", RANKED), ("unranked", unranked):
-            install = ["install", "--target", "out", *names]
-            shutil.rmtree(folder / "caches", ignore_errors=True)
-            cold = _compare(bench, pip, ["slopguard", "pip"], install, "out caches")
-            yield Figure(f"{label} projects", len(list(folder.glob("out/*.dist-info"))), "")
-            yield Figure.ratio("  pip, cold caches", *cold, limit=1.15)
-            warm = _compare(bench, pip, ["slopguard", "pip"], install, "out")
-            yield Figure.ratio("  pip, warm caches", *warm, limit=1.25)
-            yardstick = ([pip, "--version"], 0)
-            guarded, plain, version = _compare(
-                bench, "uv", ["slopguard", "uv"], ["pip", *install], "out", yardstick
-            )
-            added = replace(guarded, seconds=guarded.seconds - plain.seconds)
-            yield Figure.ratio("  uv, warm: added, against pip --version", added, version, 1.5)
-        guarded, plain = bench.compare((["slopguard", "uv", "-V"], 0), (["uv", "-V"], 0))
-        yield Figure("added to a pass-through", (guarded.seconds - plain.seconds) * 1000, "ms", 50)
+        launcher = write_shims(folder.parent / "shims")
+        setup = Setup(bench, index, venv, sets, launcher)
+        for name in bench.rows or rows:
+            for figure in rows[name](setup):
+                yield replace(figure, label=f"{name}: {figure.label}")
 
-        index.add_established("ledgerkit-large", modules={"blob.txt": "x" * LARGE})
-        arguments = ["pip", "download", "--no-cache-dir", "ledgerkit-large"]
-        bench.once([sys.executable, "-c", OWN_PEAK, "peak", *arguments])
-        peak = int((folder / "peak").read_text()) * MAXRSS_BYTES / 1e6
-        peak += bench.once([sys.executable, "-P", authority.__file__]).megabytes
-        yield Figure("slopguard's peak memory, 200 MB wheel", peak, "MB", limit=120)
+
+@dataclass
+class Setup:
+    bench: Bench
+    index: FakeIndex
+    venv: Venv
+    sets: dict
+    launcher: Path
+
+    def pip(self, *arguments, variables=()):
+        """The command that hands over to the launcher, and the one that does not."""
+        command = [*variables, self.venv.python, "-m", "pip", *arguments]
+        return [(["env", f"PIP_PYTHON={each}", *command], 0) for each in (self.launcher, "")]
+
+    def uv(self, *arguments):
+        """The command through its shim, and without it."""
+        return [([each, *arguments], 0) for each in (self.launcher.with_name("uv"), "uv")]
+
+    def remove(self, *folders):
+        for folder in folders:
+            shutil.rmtree(self.bench.project / folder, ignore_errors=True)
+
+    def added(self, label, commands, limit, yardstick=None, before=lambda: None):
+        """By default, against `pip --version`."""
+        yardstick = yardstick or ([self.venv.bin / "pip", "--version"], 0)
+        guarded, plain, unit = self.bench.compare(*commands, yardstick, before=before)
+        added = replace(guarded, seconds=guarded.seconds - plain.seconds)
+        return Figure.ratio(f"{label}, added", added, unit, limit)
+
+    def pip_install(self, label, names, limit, removed=(), variables=()):
+        commands = self.pip(*INSTALL, *names, variables=variables)
+        rounds = min(self.bench.rounds, MOST_PIP_ROUNDS)
+        costs = self.bench.compare(
+            *commands, before=lambda: self.remove("out", *removed), rounds=rounds
+        )
+        return Figure.ratio(label, *costs, limit=limit)
+
+
+def _uv_idle(setup):
+    manifest = f'[project]\nname = "app"\nversion = "1"\ndependencies = {RANKED}\n'
+    setup.bench.write({"app/pyproject.toml": manifest})
+    for command in ["sync"], ["run", "true"]:
+        commands = setup.uv("--directory=app", *command)
+        setup.bench.once(*commands[0])
+        setup.bench.settle()
+        yield setup.added(f"uv {command[0]}", commands, 3, PYTHON)
+
+
+def _uv_repeated(setup):
+    for label, names in setup.sets.items():
+        commands = setup.uv("pip", *INSTALL, *names)
+        setup.bench.once(*commands[0])
+        setup.bench.settle()
+        yield setup.added(label, commands, 0.5, before=lambda: setup.remove("out"))
+
+
+def _uv_new(setup):
+    for label, names in setup.sets.items():
+        commands, orders = setup.uv("pip", *INSTALL, *names), permutations(names)
+        next(orders)
+
+        # The same work each time, but a command for which there is no receipt.
+        def reorder(commands=commands, orders=orders):
+            setup.remove("out")
+            commands[0][0][-len(RANKED) :] = next(orders)
+
+        yield setup.added(label, commands, 1.2, before=reorder)
+
+
+def _pip_mirror(setup):
+    def without_tag(request):
+        response = mirror.serve(request)
+        if request.path.startswith("/files/"):
+            response.headers.pop("ETag")
+        return response
+
+    with FakeIndex(latency=LATENCY) as mirror:
+        publish(mirror)
+        mirror.handler = without_tag
+        variables = {**mirror.env, "UV_DEFAULT_INDEX": mirror.url, "PIP_TRUSTED_HOST": "127.0.0.1"}
+        words = [f"{name}={value}" for name, value in variables.items()]
+        yield setup.pip_install("ranked", RANKED, 1.2, variables=words)
+
+
+def _pip_cold(setup):
+    for label, names in setup.sets.items():
+        yield setup.pip_install(label, names, 1.15, removed=["caches"])
+
+
+def _pip_warm(setup):
+    for label, names in setup.sets.items():
+        yield setup.pip_install(label, names, 1.25)
+
+
+def _pip_list(setup):
+    yield setup.added("time", setup.pip("list"), 1.3)
+
+
+def _pass_through(setup):
+    guarded, plain = setup.bench.compare(*setup.uv("-V"))
+    yield Figure("time added", (guarded.seconds - plain.seconds) * 1000, "ms", 50)
+
+
+def _memory(setup):
+    setup.index.add_established("ledgerkit-large", modules={"blob.txt": "x" * LARGE})
+    arguments = ["pip", "download", "--no-cache-dir", "ledgerkit-large"]
+    setup.bench.once([sys.executable, "-c", OWN_PEAK, "peak", *arguments])
+    peak = int((setup.bench.project / "peak").read_text()) * MAXRSS_BYTES / 1e6
+    yield Figure("a 200 MB wheel", peak, "MB", limit=120)
 
 
 def environment(index, venv, folder):
@@ -103,9 +212,3 @@ def publish(index):
                 for number in range(OLDER_RELEASES)
             )
     return [UNRANKED_PREFIX + each for each in RANKED]
-
-
-def _compare(bench, plain, guarded, arguments, removed, *others):
-    fresh = ["sh", "-c", f'rm -rf {removed} && exec "$@"', "sh"]
-    commands = ([*fresh, *guarded, *arguments], 0), ([*fresh, plain, *arguments], 0)
-    return bench.compare(*commands, *others)
