@@ -198,6 +198,7 @@ def splits(stem: str) -> list[ReleaseId]:
     return releases
 
 
+@lru_cache(maxsize=256)  # A page lists each release's files together.
 def plain_version(text: str) -> str:
     """In its normal spelling; empty if it is no version."""
     try:

@@ -29,18 +29,13 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
     if not fetches(installer, args):
         return _harm(installer, args) or pass_through([*program, *args], os.environ)
     import gc
-    from contextlib import closing
 
     # Most objects are made by imports and live to the end. Searching them for cycles is waste.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     try:
-        from slopguard.gate.authority import Authority
+        from slopguard.gate.guarding import run_guarded
 
-        # Its process makes the key while this one loads the rest.
-        with closing(Authority()) as authority:
-            from slopguard.gate.guarding import run_guarded
-
-            return _harm(installer, args) or run_guarded(installer, program, list(args), authority)
+        return _harm(installer, args) or run_guarded(installer, program, list(args))
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     finally:

@@ -26,6 +26,7 @@ from slopguard.core.model import DAY
 from slopguard.core.text import has_token
 from slopguard.gate.proxy import Headers, ProxyReply, ProxyRequest, header
 from slopguard.gate.upstream import Response, WholeResponse
+from slopguard.index.pages import index_of
 from slopguard.index.replies import MAX_IN_FLIGHT
 from slopguard.index.workers import Workers
 
@@ -35,6 +36,7 @@ REVALIDATE = b"max-age=0, must-revalidate"
 
 _MAX_AGE = re.compile(r"(?<![\w-])max-age=(\d{1,10})\b")
 _STAMP = re.compile(rb'"slopguard-(\d{1,12})-')
+_MADE_UP_TAG = re.compile(rb'"slopguard-\d{1,12}-=((?:[0-9a-f]{2})*)"')
 _HOLDS_A_TAG = (b"if-none-match", b"if-match", b"if-range")
 _KEPT_HEADERS = (b"content-type", b"content-encoding", b"cache-control", b"etag", b"last-modified")
 _VARIES_BY = (b"accept", b"accept-encoding")
@@ -124,26 +126,39 @@ class StoredPages:
         self._folder, self._seconds, self._send = _Folder(folder), seconds, send
         self._cache: SharedCache[_StoredPage] = SharedCache(self._folder)
         self._started = time.time()
+        self._examples: dict[str, ProxyRequest] = {}
+        """By index, how the installer asks for a page."""
 
     def get(self, request: ProxyRequest) -> Response:
         if not _is_storable(request):
             return self._send(request)
         fetch, serves = partial(self._fetch, request), partial(self._serves, request)
-        return self._cache.get(_key(request), fetch, serves).response()
+        page = self._cache.get(_key(request), fetch, serves)
+        if not page.unstorable:
+            self._examples[index_of(request.url)] = request
+        return page.response()
 
-    def read_ahead(self, like: ProxyRequest, addresses: Iterable[str]) -> None:
+    def renew_ahead(self, like: ProxyRequest, addresses: Iterable[str]) -> None:
         """Revalidate the stale ones together. An installer would ask for one after the other."""
 
         def look() -> None:
-            for address in addresses:
-                request = replace(like, url=address)
+            for request in (replace(like, url=address) for address in addresses):
                 if (page := self._cache.peek(_key(request))) and not self._is_fresh(request, page):
-                    fetch, serves = partial(self._fetch, request), partial(self._serves, request)
-                    self._cache.read_ahead(_key(request), fetch, serves)
+                    self._read_ahead(request)
             self._folder.remove_older(self._started - _UNUSED_SECONDS)
 
         if _is_storable(like):
             self._cache.readers.submit(look)
+
+    def read_ahead(self, addresses: Iterable[str]) -> None:
+        """Fetch them together, once a page of their index has shown that they can be kept."""
+        for address in addresses:
+            if like := self._examples.get(index_of(address)):
+                self._read_ahead(replace(like, url=address))
+
+    def _read_ahead(self, request: ProxyRequest) -> None:
+        fetch, is_fresh = partial(self._fetch, request), partial(self._is_fresh, request)
+        self._cache.read_ahead(_key(request), fetch, is_fresh)
 
     def _serves(self, request: ProxyRequest, page: _StoredPage) -> bool:
         if is_fresh := self._is_fresh(request, page):
@@ -255,19 +270,45 @@ def briefly_fresh(headers: Headers, from_index: Response, seconds: int) -> Heade
 
 
 def stamped(headers: Headers, from_index: Response) -> Headers:
-    """Write into a file's ETag until when the index has called the file immutable.
+    """Write into a file's ETag until when the index lets the file be reused.
 
     The installer sends the tag back, so the proxy can answer 304 with nothing stored of its own.
     """
-    policy, age = from_index.header(b"cache-control"), from_index.header(b"age") or "0"
-    if not (lifetime(policy) and "immutable" in policy.lower() and age.isdecimal()):
+    seconds, age = _file_lifetime(from_index), from_index.header(b"age") or "0"
+    if not (seconds and age.isdecimal()):
         return headers
-    stamp = b'"slopguard-%d-' % max(0, time.time() + lifetime(policy) - age_in(age))
-    return [(k, v.replace(b'"', stamp, 1) if k.lower() == b"etag" else v) for k, v in headers]
+    if b'"' not in (tag := header(headers, b"etag")):
+        # pip keeps a file that it must ask about only if it has a tag, and many mirrors give none.
+        tag = b'"=%s"' % (tag or header(headers, b"last-modified")).hex().encode()
+    tag = tag.replace(b'"', b'"slopguard-%d-' % max(0, time.time() + seconds - age_in(age)), 1)
+    return [*((k, v) for k, v in headers if k.lower() != b"etag"), (b"ETag", tag)]
+
+
+def _file_lifetime(reply: Response) -> int:
+    policy, expires = reply.header(b"cache-control").lower(), reply.header(b"expires")
+    if not expires or re.search("max-age|no-cache|no-store", policy):
+        return lifetime(policy)
+    from email.utils import parsedate_to_datetime
+
+    try:
+        left = parsedate_to_datetime(expires) - parsedate_to_datetime(reply.header(b"date"))
+    except (ValueError, TypeError, OverflowError):
+        return 0
+    return max(0, int(left.total_seconds()))
 
 
 def unstamped(headers: Headers) -> Headers:
-    return [(k, _STAMP.sub(b'"', v) if k.lower() in _HOLDS_A_TAG else v) for k, v in headers]
+    """With the index's own validators. A tag that stood for a date is none to If-None-Match."""
+    own = []
+    for key, value in headers:
+        if key.lower() not in _HOLDS_A_TAG:
+            own.append((key, value))
+        elif not (made_up := _MADE_UP_TAG.fullmatch(value)):
+            own.append((key, _STAMP.sub(b'"', value)))
+        elif validator := bytes.fromhex(made_up[1].decode()):
+            is_date = validator.endswith(b" GMT")
+            own += [] if is_date and key.lower() != b"if-range" else [(key, validator)]
+    return own
 
 
 def not_modified(request: ProxyRequest) -> ProxyReply | None:

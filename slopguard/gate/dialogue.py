@@ -11,18 +11,15 @@ from contextlib import suppress
 
 from slopguard.core import inputs
 from slopguard.core.errors import UsageError
-from slopguard.core.model import DAY, Answer, Level, Name, Package, Report, is_valid_name
+from slopguard.core.model import DAY, Answer, Level, Name, Package, Problem, Report, is_valid_name
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, printable, redact
 from slopguard.evidence.listings import UPDATE_ADVICE
 from slopguard.installers.plan import InstallRequest
 from slopguard.report import wording
-from slopguard.report.text import write_findings, write_text
 from slopguard.report.wording import next_step
 from slopguard.session import Session
-from slopguard.session.approving import named, propose
-from slopguard.store.config.approvals import approve
 from slopguard.store.disk import cache_dir
 
 
@@ -44,10 +41,8 @@ class Dialogue:
             packages = [p for p in report.packages if p.verdict is not Level.PASS]
             packages = [p for p in packages if not self._is_reported_address(p)]
             packages = [p for p in packages if self._is_new(_gist(p))]
-            if problems:
-                write_text(Report(tuple(packages), problems), sys.stderr)
-            elif packages:
-                write_findings(packages, sys.stderr)
+            if problems or packages:
+                _write(tuple(packages), problems)
 
     def remark(self, notes: Iterable[str]) -> None:
         """One line for a whole run, however many checks it made. Old data comes up once a day."""
@@ -125,6 +120,8 @@ class Dialogue:
     def _approve(self, answers: dict[Name, Answer], settings: Settings) -> bool:
         if not answers or not (reason := _ask("Reason: ")):
             return False
+        from slopguard.store.config.approvals import approve
+
         markers = (".git", "pyproject.toml", "slopguard.toml")
         outside = not any((settings.root / marker).exists() for marker in markers)
         path = approve(answers, reason, settings, user=outside)
@@ -142,8 +139,19 @@ class Dialogue:
         return is_new
 
 
+def _write(packages: tuple[Package, ...], problems: tuple[Problem, ...]) -> None:
+    from slopguard.report.text import write_findings, write_text  # A clean run loads none.
+
+    if problems:
+        write_text(Report(packages, problems), sys.stderr)
+    else:
+        write_findings(packages, sys.stderr)
+
+
 def _with_dependencies(name: Name, request: InstallRequest, session: Session) -> dict[Name, Answer]:
     """Lists them, so that the user sees what the reason is asked for."""
+    from slopguard.session.approving import named, propose
+
     asked = [each for each in request.written if each.name == name]
     chosen = [named(name, each.specifier, each.extras) for each in asked] or [named(name)]
     proposal = propose(session, chosen)

@@ -32,6 +32,12 @@ def record_refusals(recorder: Recorder, first: Result) -> None:
                 recorder.add(package, version)
 
 
+def foresee(plan: Plan, ledger: Ledger) -> None:
+    """Parses what `record_run` will need, which is remembered, while the installer runs."""
+    if not plan.asks_for_every_page:
+        _required_in_cache([*plan.request.written, *plan.request.inventory.mentions], ledger)
+
+
 def record_run(
     recorder: Recorder,
     admission: ProxyAdmission,

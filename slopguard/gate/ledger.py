@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 from slopguard.core import inputs
 from slopguard.core.model import Name, Package, is_valid_name
-from slopguard.gate.proxy import ProxyRequest, header
 from slopguard.installers.plan import CachedRelease
 from slopguard.store.cache import cache_parents, ledger_of
 from slopguard.store.disk import cache_dir, make_private, make_private_folder
@@ -108,8 +107,8 @@ class Traffic:
         """The admitted addresses, each with its body if that is metadata."""
         self._logins: dict[tuple[str, str], bytes] = {}
 
-    def saw_request(self, request: ProxyRequest) -> None:
-        self._logins[urlsplit(request.url)[:2]] = header(request.headers, b"authorization")
+    def saw_request(self, url: str, authorization: bytes) -> None:
+        self._logins[urlsplit(url)[:2]] = authorization
 
     def saw_page(self, project: Name, url: str) -> None:
         self.pages.setdefault(project, {})[url] = None

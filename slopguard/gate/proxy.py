@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import base64
 import hmac
-import queue
 import re
-import secrets
-import selectors
 import socket
 import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -20,9 +17,8 @@ from urllib.parse import urlsplit
 import h11
 
 from slopguard.gate.authority import Authority
+from slopguard.gate.listener import Connection, Listener
 
-# More than the 50 downloads that uv runs at once. It may hold hundreds of connections open.
-MOST_THREADS = 64
 _CHUNK = 1 << 16
 # A stranger's malformed host must not count as a failure of the gate, which would end the install.
 _HOST = re.compile(r"(?:(?:[\w-]{1,63}\.){0,30}[\w-]{1,63}\.?|\[[\da-f:]+\]):\d{1,5}", re.ASCII)
@@ -65,22 +61,18 @@ class Proxy:
         self,
         answer: Callable[[ProxyRequest], AbstractContextManager[ProxyReply]],
         authority: Authority,
+        listener: Listener,
     ) -> None:
-        self.failures: list[Exception] = []
         self._answer = answer
         self._authority = authority
+        self._listener = listener
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._lock = threading.Lock()
-        self.password = secrets.token_hex(16)
-        credentials = f"slopguard:{self.password}"
-        self._authorization = b"Basic " + base64.b64encode(credentials.encode())
-        self._connections = _Connections(
-            lambda client: _Channel(client, self._serve), self.failures.append
-        )
-        self.url = f"http://{credentials}@127.0.0.1:{self._connections.port}"
+        self._password = listener.password.encode()
+        self._authorization = b"Basic " + base64.b64encode(listener.login.encode())
 
-    def close(self) -> None:
-        self._connections.close()
+    def connect(self, client: socket.socket) -> Connection:
+        return _Channel(client, self._serve)
 
     def _serve(self, channel: _Channel) -> bool:
         try:
@@ -91,13 +83,13 @@ class Proxy:
         except (OSError, h11.RemoteProtocolError, BrokenReplyError):
             pass  # The installer sees the connection drop, as it would without a proxy.
         except Exception as error:
-            self.failures.append(error)
+            self._listener.failures.append(error)
         return False
 
     def _exchange(self, channel: _Channel) -> bool:
         """One request and its reply. True if another may follow."""
         head, origin = channel.next_request(), channel.origin
-        if head is None or self._connections.closed:
+        if head is None or self._listener.closed:
             return False
         target = head.target.decode("latin-1")
         headers = list(head.headers.raw_items())
@@ -126,8 +118,8 @@ class Proxy:
         for place, (key, agent) in enumerate(headers):
             if key.lower() == b"user-agent":
                 before, mark, rest = agent.partition(b'"user_data":"')
-                size = len(self.password)
-                if hmac.compare_digest(rest[:size], self.password.encode()):
+                size = len(self._password)
+                if hmac.compare_digest(rest[:size], self._password):
                     agent = before + mark + rest[size:]
                     headers[place] = key, agent.replace(b',"user_data":""', b"")
                     return True
@@ -140,89 +132,10 @@ class Proxy:
                 try:
                     self._authority.configure(context, host)
                 except OSError as error:  # Such as a full disk, which is no dropped connection.
-                    self.failures.append(error)
+                    self._listener.failures.append(error)
                     raise
                 self._contexts[host] = context
             return self._contexts[host]
-
-
-class _Connections:
-    """Gives a thread to a connection only while it has a request."""
-
-    def __init__(
-        self, connect: Callable[[socket.socket], _Channel], fail: Callable[[OSError], None]
-    ) -> None:
-        self.closed = False
-        self._connect, self._fail = connect, fail
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self._listener.setblocking(False)
-        self.port: int = self._listener.getsockname()[1]
-        self._alarm, self._waker = socket.socketpair()
-        self._ready: queue.SimpleQueue[_Channel | None] = queue.SimpleQueue()
-        self._served: queue.SimpleQueue[_Channel] = queue.SimpleQueue()
-        self._free = threading.Semaphore(0)
-        self._threads = 0
-        self._watcher = threading.Thread(target=self._watch, daemon=True)
-        self._watcher.start()
-
-    def close(self) -> None:
-        self.closed = True
-        self._wake()
-        self._watcher.join()
-
-    def _wake(self) -> None:
-        with suppress(OSError):
-            self._waker.send(b"!")
-
-    def _watch(self) -> None:
-        with self._listener, self._alarm, self._waker, selectors.DefaultSelector() as selector:
-            selector.register(self._listener, selectors.EVENT_READ)
-            selector.register(self._alarm, selectors.EVENT_READ)
-            try:
-                while not self.closed:
-                    self._dispatch(selector)
-            except OSError as error:
-                self.closed = True
-                self._fail(error)
-            for key in selector.get_map().values():
-                if key.data:
-                    key.data.socket.close()
-        while not self._served.empty():
-            self._served.get().socket.close()
-        for _ in range(self._threads):
-            self._ready.put(None)
-
-    def _dispatch(self, selector: selectors.BaseSelector) -> None:
-        for key, _ in selector.select():
-            if key.fileobj is self._listener:
-                with suppress(ConnectionError, BlockingIOError):
-                    client, _address = self._listener.accept()
-                    client.setblocking(True)
-                    self._served.put(self._connect(client))
-            elif key.fileobj is self._alarm:
-                self._alarm.recv(4096)
-            else:
-                selector.unregister(key.fileobj)
-                self._hand_out(key.data)
-        while not self._served.empty():
-            idle = self._served.get()
-            selector.register(idle.socket, selectors.EVENT_READ, idle)
-
-    def _hand_out(self, connection: _Channel) -> None:
-        self._ready.put(connection)
-        if not self._free.acquire(blocking=False) and self._threads < MOST_THREADS:
-            self._threads += 1
-            # Daemons, unlike an executor's: a silent index must not delay the exit.
-            threading.Thread(target=self._work, daemon=True).start()
-
-    def _work(self) -> None:
-        while connection := self._ready.get():
-            if connection.serve() and not self.closed:
-                self._served.put(connection)
-                self._wake()
-            else:
-                connection.socket.close()
-            self._free.release()
 
 
 class _Channel:
@@ -236,7 +149,6 @@ class _Channel:
         self._http = h11.Connection(h11.SERVER)
 
     def serve(self) -> bool:
-        """Answer what has arrived. True if the connection stays open."""
         return self._serve(self)
 
     def has_unread(self) -> bool:

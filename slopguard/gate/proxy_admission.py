@@ -72,14 +72,20 @@ class ProxyAdmission(Admission):
         if (project := self._on_reference(url)) and not self._ledger.held(project):
             self.session.prefetch([project])
 
-    def likely_pages(self) -> Iterator[str]:
+    def likely_pages(self, index: str) -> Iterator[str]:
         """The pages of the cached projects that the command needs. Renews their records too."""
         unseen = {name for name in self._ledger.names() if not self.session.is_private(name)}
         level = {each.name for each in (*self._request.written, *self._request.inventory.mentions)}
         while level := level & unseen:
             unseen -= level
-            yield from (f"{self.reference_url}{name}/" for name in sorted(level))
+            yield from (f"{index}{name}/" for name in sorted(level))
             level = self.session.required_by(level)
+
+    def named_pages(self, index: str) -> Iterator[str]:
+        """The pages of the public projects that the first check was about."""
+        for name in {each.name: None for each in self._request.certain.mentions if not each.url}:
+            if self.session.answer(name).project and self.may_store(page := f"{index}{name}/"):
+                yield page
 
     def saw_page(self, url: str, page: Page) -> Name | None:
         """Returns the project, if the page is a project's own."""
@@ -138,6 +144,12 @@ class ProxyAdmission(Admission):
         """Whether the installer may keep a page that has passed."""
         return self.is_public_page(page) and page in self.addresses.plain_pages
 
+    def may_store(self, page: str) -> bool:
+        """For the gate itself: the page of a name that is not private, on the index or a mirror."""
+        index, project = canonical(index_of(page)), project_of(page)
+        is_public = index == self.reference_url or index in self.session.indexes.mirrors
+        return is_public and is_valid_name(project) and not self.session.is_private(project)
+
     def is_public_page(self, url: str) -> bool:
         project = self._on_reference(url)
         return project is not None and not self.session.is_private(project)
@@ -179,10 +191,12 @@ class ProxyAdmission(Admission):
             )
         return self._settle(report, fresh)
 
-    def expect_needs(self, url: str, names: Sequence[Name]) -> None:
-        """Look dependencies up before their pages are asked for, if that index has named them."""
-        if any(self._on_reference(link.page) for link in self.addresses.links_to(url)):
-            self.expect([name for name in names if not self._ledger.held(name)])
+    def expect_needs(self, url: str, names: Sequence[Name]) -> list[str]:
+        """Look dependencies up early, if the reference index has named them. Gives their pages."""
+        if not any(self._on_reference(link.page) for link in self.addresses.links_to(url)):
+            return []
+        expected = self.expect([name for name in names if not self._ledger.held(name)])
+        return [f"{self.reference_url}{name}/" for name in expected]
 
     def _with_origin(self, mention: Requirement, url: str) -> Requirement:
         name, pages = mention.name, [link.page for link in self.addresses.links_to(url)]
@@ -334,9 +348,11 @@ class _Addresses:
     def learn(self, address: str, page: Page) -> Name | None:
         """Remember a page's links, and return its project if it is a project's page."""
         links = list(page.links(address))
-        for link in links:
+        is_plain = True
+        for link in links:  # In one pass, as urllib remembers only the addresses it last split.
             self._add(link.url, link)
-        if all(is_archive(file_name(link.url)) for link in links):
+            is_plain = is_plain and is_archive(file_name(link.url))
+        if is_plain:
             self.plain_pages.add(address)
         listed = (claim.name for link in links for claim in link.claims())
         return page.name if page.name in listed else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,8 @@ from slopguard.gate.caching import StoredPages
 from slopguard.gate.proxy import Headers, ProxyReply, ProxyRequest, header, plain_reply
 from slopguard.gate.proxy_admission import ProxyAdmission
 from slopguard.gate.upstream import Response, UnreachableError, Upstream
-from slopguard.index.pages import Page, project_of
+from slopguard.index.pages import Page, index_of, project_of
+from slopguard.installers.plan import Plan
 from slopguard.readers.manifests.metadata import core_metadata
 
 _SHORT_METADATA = 1 << 20
@@ -40,8 +41,10 @@ class Relay:
         files_keep: bool = False,
         stores_all: bool = False,
         stamps_files: bool = False,
+        reads_ahead: bool = False,
         page_seconds: int = 0,
         pages: Path | None = None,
+        stores_page: Callable[[str], bool] = lambda url: False,
     ) -> None:
         """A page is reused for `page_seconds`: from `pages`, or by the installer if files keep."""
         self.troubles: dict[str, str] = {}
@@ -51,10 +54,27 @@ class Relay:
         self._files_keep = files_keep
         self._stores_all = stores_all
         self._stamps_files = stamps_files
+        self._reads_ahead = reads_ahead
         self._page_seconds = page_seconds
         self._upstream = upstream
         self._pages = StoredPages(pages, page_seconds, self._send) if pages else None
+        self._stores_page = stores_page
         self._first_page = threading.Lock()
+
+    @classmethod
+    def for_plan(cls, plan: Plan, admission: ProxyAdmission) -> Relay:
+        cache_seconds = admission.session.settings.cache_hours * 3600
+        return cls(
+            admission,
+            Upstream(plan.network, plan.patience or None),
+            files_keep=plan.evicts_downloads,
+            stores_all=plan.resolves_offline,
+            stamps_files=plan.accepts_changed_etag,
+            reads_ahead=plan.asks_for_every_page,
+            page_seconds=int(min(caching.LONGEST_REUSE, cache_seconds)),
+            pages=plan.cache / "slopguard-pages" if plan.cache else None,
+            stores_page=plan.reuses_page,
+        )
 
     @contextmanager
     def answer(self, request: ProxyRequest) -> Iterator[ProxyReply]:
@@ -79,7 +99,7 @@ class Relay:
         if self.failures:
             return plain_reply(403, "slopguard failed, so nothing may pass")
         url = request.url
-        self._admission.traffic.saw_request(request)
+        self._admission.traffic.saw_request(url, header(request.headers, b"authorization"))
         is_file = self._admission.addresses.is_file(url)
         if is_file and (reason := self._admission.refusal(url)):
             return _refused(url, reason)
@@ -106,11 +126,17 @@ class Relay:
         return self._passed_on(request, response, is_file)
 
     def _page(self, request: ProxyRequest) -> Response:
-        if self._pages is None or not self._admission.is_public_page(request.url):
+        admission, pages, url = self._admission, self._pages, request.url
+        if not (pages and admission.may_store(url) and self._stores_page(url)):
             return self._send(request)
-        if self._first_page.acquire(blocking=False):  # It shows how the installer asks.
-            self._pages.read_ahead(request, self._admission.likely_pages())
-        return self._pages.get(request)
+        if not self._first_page.acquire(blocking=False):
+            return pages.get(request)
+        # The first shows how the installer asks.
+        pages.renew_ahead(request, admission.likely_pages(index := index_of(url)))
+        response = pages.get(request)
+        if self._reads_ahead:
+            pages.read_ahead(admission.named_pages(index))
+        return response
 
     def _note_status(self, request: ProxyRequest, status: int) -> None:
         """An installer that gets no answer from a private index goes on to the public one."""
@@ -140,7 +166,9 @@ class Relay:
                 passed = ProxyReply(response.status, response.reason, headers, body)
                 return self._page_reply(request, response, text, passed)
             if metadata := core_metadata(text):
-                self._admission.expect_needs(url, metadata.always_required_names)
+                needed = self._admission.expect_needs(url, metadata.always_required_names)
+                if self._pages and self._reads_ahead:
+                    self._pages.read_ahead(needed)
             self._note_file(url, text)
         # A name that only the reply gives is judged from the reply, so that must come again.
         if is_file and self._stamps_files and not served_as:

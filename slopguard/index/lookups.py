@@ -137,6 +137,10 @@ class Lookups:
         key = (index.url, private)
         with self._connecting:
             if key not in self._remotes:
+                if self._client is None and index.url.startswith("https:"):
+                    from slopguard.index.network import load_network
+
+                    load_network().load_ahead()
                 from slopguard.index import client, remote
 
                 self._client = self._client or client.Client()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import ssl
 
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +46,17 @@ class Network:
 
     def ssl_context(self, host: str, port: int) -> ssl.SSLContext:
         """Shared, so not to be changed. Raises UsageError for an unusable certificate file."""
-        return _ssl_context(self.verifies(host, port), self.ca_bundles, self.client_cert)
+        with _loading:
+            return _ssl_context(self.verifies(host, port), self.ca_bundles, self.client_cert)
+
+    def load_ahead(self) -> None:
+        """OpenSSL reads the authorities while modules load. A fault is reported at their use."""
+
+        def load() -> None:
+            with suppress(UsageError):
+                self.ssl_context("", 443)
+
+        threading.Thread(target=load).start()
 
 
 def load_network(options: Mapping[str, str] | None = None) -> Network:

@@ -11,10 +11,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from html import escape
-from html.parser import HTMLParser
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qs, quote, urljoin, urlsplit
 
 from packaging.version import Version
@@ -33,6 +31,9 @@ from slopguard.core.versions import (
 from slopguard.index.discovery import Index
 from slopguard.index.replies import NoAnswer
 
+if TYPE_CHECKING:
+    from slopguard.index.anchors import Anchor
+
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
 ACCEPT = f"{JSON}, {HTML};q=0.1, text/html;q=0.01"
@@ -40,6 +41,7 @@ ACCEPT = f"{JSON}, {HTML};q=0.1, text/html;q=0.01"
 _PAGE_TYPES = {JSON, "application/json", HTML, "text/html", ""}
 _STATUSES = {"active", "archived", "deprecated", "quarantined"}
 _HEADING = re.compile(r"links for ([\w.-]{1,256})", re.ASCII)
+_ABSOLUTE = re.compile(r"https?://[\w.:-]+/", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 # No index is older. An earlier date is a placeholder, and must not pass for age.
 _EARLIEST = datetime(2002, 1, 1, tzinfo=UTC).timestamp()
@@ -125,8 +127,10 @@ class Page:
     def links(self, address: str) -> Iterator[Link]:
         """`address` is where the page came from."""
         for file in self.files:
-            with suppress(ValueError):  # No installer can fetch it either.
-                if file.url:
+            if _ABSOLUTE.match(file.url):  # Nearly all are, and joining thousands is slow.
+                yield Link(file.url, file.filename, address)
+            elif file.url:
+                with suppress(ValueError):  # No installer can fetch it either.
                     yield Link(urljoin(address, file.url), file.filename, address)
 
     def project(self) -> Project:
@@ -152,6 +156,8 @@ class Page:
                 "files": list(map(_as_entry, self.files)),
             }
             return json.dumps(document, separators=(",", ":")).encode()
+        from html import escape
+
         title = f"Links for {self.name}"
         lines = [
             "<!DOCTYPE html>",
@@ -253,12 +259,14 @@ class _JsonPage(Page):
 
 class _HtmlPage(Page):
     def __init__(self, name: Name, body: bytes, charset: str) -> None:
+        from slopguard.index.anchors import Tags
+
         super().__init__(name)
         try:
             self._text, self._charset = body.decode(charset, "replace"), charset
         except LookupError:
             self._text, self._charset = body.decode(errors="replace"), "utf-8"
-        self._tags = tags = _Tags()
+        self._tags = tags = Tags()
         try:
             tags.feed(self._text)
         except AssertionError:  # How html.parser rejects a malformed declaration.
@@ -290,7 +298,7 @@ class _HtmlPage(Page):
         text = re.sub(rf"(?:{tags})[^<]*(?:</[aA]\s*>)?", "", self._text) if tags else self._text
         return text.encode(self._charset, "replace")
 
-    def _file(self, anchor: _Anchor) -> File:
+    def _file(self, anchor: Anchor) -> File:
         attributes, label = anchor.attributes, "".join(anchor.label).strip()
         url, _, fragment = attributes["href"].partition("#")
         if "egg=" in fragment:
@@ -318,39 +326,6 @@ class _HtmlPage(Page):
             metadata_hashes=_hashes(metadata or ""),
             attested=bool(attributes.get("data-provenance")),
         )
-
-
-class _Anchor(NamedTuple):
-    tag: str
-    """The opening tag, as it is written."""
-    attributes: dict[str, str]
-    label: list[str]
-
-
-class _Tags(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.base = ""
-        self.meta: dict[str, str] = {}
-        self.anchors: list[_Anchor] = []
-        self._in_anchor = False
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes = {key: value or "" for key, value in attrs}
-        if tag == "a" and attributes.get("href"):
-            self.anchors.append(_Anchor(self.get_starttag_text() or "", attributes, []))
-            self._in_anchor = True
-        elif tag == "base":
-            self.base = self.base or attributes.get("href", "")
-        elif tag == "meta" and "content" in attributes:
-            self.meta.setdefault(attributes.get("name", ""), attributes["content"])
-
-    def handle_endtag(self, tag: str) -> None:
-        self._in_anchor &= tag != "a"
-
-    def handle_data(self, data: str) -> None:
-        if self._in_anchor:
-            self.anchors[-1].label.append(data)
 
 
 def _is_cut_off(html: str) -> bool:
@@ -407,6 +382,8 @@ def _as_entry(file: File) -> dict[str, Any]:
 
 
 def _as_anchor(file: File) -> str:
+    from html import escape
+
     metadata = (_as_fragment(file.metadata_hashes) or "true") if file.has_metadata else None
     attributes = {
         "href": f"{file.url}#{_as_fragment(file.hashes)}".removesuffix("#"),

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Name, Requirement, normalise
@@ -156,6 +157,13 @@ class Plan(ABC):
     def repeat(self) -> Repeat | None:
         """None if the command can have no receipt. It is asked before the command runs."""
         return None
+
+    def reuses_page(self, url: str) -> bool:
+        """Whether it would, unguarded. Trusting a host makes pip cache its plain HTTP too."""
+        parts = urlsplit(url)
+        if not self.stores_pages or parts.scheme in self.stores_pages:
+            return bool(self.stores_pages)
+        return not self.network.verifies(parts.hostname or "", parts.port or 80)
 
     def remarks(self, code: int) -> Iterable[str]:
         """What the user must know of how the steps went, when nothing was refused."""

@@ -6,10 +6,12 @@ from base64 import b64encode
 
 import httpx
 import pytest
+from cryptography import x509
 
 from slopguard.core.model import Purpose
 from slopguard.gate.authority import Authority
 from slopguard.gate.ledger import Ledger
+from slopguard.gate.listener import Listener
 from slopguard.gate.proxy import Proxy
 from slopguard.gate.proxy_admission import ProxyAdmission
 from slopguard.gate.relay import Relay
@@ -31,10 +33,11 @@ def open_gate(index):
                 ProxyAdmission(session, InstallRequest(), Ledger(None)),
                 Upstream(Network(**network)),
             )
-            authority = stack.enter_context(contextlib.closing(Authority()))
-            proxy = stack.enter_context(contextlib.closing(Proxy(relay.answer, authority)))
-            client = stack.enter_context(httpx.Client(proxy=proxy.url, follow_redirects=True))
-            return client, proxy, relay
+            listener = Listener(lambda client: proxy.connect(client))
+            stack.callback(listener.close)
+            proxy = Proxy(relay.answer, Authority(), listener)
+            client = stack.enter_context(httpx.Client(proxy=listener.url, follow_redirects=True))
+            return client, listener, relay
 
         yield open_gate
 
@@ -138,23 +141,37 @@ def test_an_unusable_proxy_setting(index, open_gate, address):
     assert "proxy setting" in reply.reason_phrase and "secret" not in reply.reason_phrase
 
 
-@pytest.mark.parametrize("host", ["index.test", "under_score.test", "127.0.0.1"])
-def test_the_certificate_is_valid_for_the_host(host):
+def handshake(trusted, issuer, issued_for, host):
+    """The certificate as a client sees it, by the strict rules of Python 3.13."""
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with contextlib.closing(Authority()) as authority:
-        client = ssl.create_default_context(cadata=authority.certificate.decode())
-        authority.configure(server, host)
+    issuer.configure(server, issued_for)
+    client = ssl.create_default_context(cadata=b"".join(e.certificate for e in trusted).decode())
+    client.verify_flags |= ssl.VERIFY_X509_STRICT
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
     ends = client.wrap_bio(down, up, server_hostname=host), server.wrap_bio(up, down, True)
     for end in ends * 2:
         with contextlib.suppress(ssl.SSLWantReadError):
             end.do_handshake()
-    assert [name for _, name in ends[0].getpeercert()["subjectAltName"]] == [host]
+    return x509.load_der_x509_certificate(ends[0].getpeercert(binary_form=True))
 
 
-def test_an_authority_that_has_stopped_is_a_failure():
-    authority = Authority()
-    assert b"CERTIFICATE" in authority.certificate and b"PRIVATE KEY" not in authority.certificate
-    authority.close()
-    with pytest.raises(RuntimeError, match="has stopped"):
-        authority.configure(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "index.test")
+@pytest.mark.parametrize(
+    "host", ["index.test", "under_score.test", "127.0.0.1", "::1", f"{'a' * 60}." * 4 + "test"]
+)
+def test_the_certificate_is_valid_for_the_host(host):
+    outer, inner = Authority(), Authority()
+    leaf = handshake([outer, inner], inner, host, host)
+    names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert [str(each.value) for each in names] == [host]
+    assert not leaf.extensions.get_extension_for_class(x509.KeyUsage).value.key_cert_sign
+    root = x509.load_pem_x509_certificate(inner.certificate)
+    root.verify_directly_issued_by(root)
+    assert root.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+
+
+def test_a_certificate_serves_no_other_host_or_run():
+    ours = Authority()
+    with pytest.raises(ssl.SSLCertVerificationError, match="mismatch"):
+        handshake([ours], ours, "index.test", "other.test")
+    with pytest.raises(ssl.SSLCertVerificationError, match="issuer"):
+        handshake([Authority()], ours, "index.test", "index.test")

@@ -18,6 +18,7 @@ from slopguard.store.config.loading import load_settings
 
 SQUAT = "zorblat-kit"
 IMMUTABLE = "max-age=1000, immutable"
+MODIFIED = "Sat, 01 Jan 2000 00:00:00 GMT"
 
 
 @pytest.fixture
@@ -42,29 +43,37 @@ def serve_files_with(index, extra):
     def handler(request):
         response = index.serve(request)
         if request.path.startswith("/files/"):
-            response.headers.update({"Cache-Control": IMMUTABLE, **extra})
+            headers = response.headers | {"Cache-Control": IMMUTABLE, **extra}
+            response.headers.clear()
+            response.headers.update({name: value for name, value in headers.items() if value})
         return response
 
     index.handler = handler
 
 
-@pytest.mark.parametrize("release", ["old", "current"])
-def test_pips_cached_file_is_judged_but_not_fetched(make_index, make_venv, run, tmp_path, release):
-    index, venv = make_index(default=True, tls=True), make_venv(release)
+@pytest.mark.parametrize(("release", "tls"), [("old", False), ("current", False), ("old", True)])
+def test_pips_cached_file_is_judged_but_not_fetched(
+    make_index, make_venv, run, tmp_path, release, tls
+):
+    index, env = make_index(default=True, tls=tls), make_venv(release).env
+    if not tls:  # As a mirror on a private network may be: its files have no ETag.
+        serve_files_with(index, {"ETag": None, "Cache-Control": "max-age=1000"})
+        env |= {"PIP_TRUSTED_HOST": "127.0.0.1"}
     index.add(SQUAT, age_days=2)
     index.add_established("needs-it", requires=[SQUAT])
     assert run("allow", SQUAT, "--reason", "ours").code == 0
 
     def download(folder):
         index.requests.clear()
-        result = run("pip", "download", "-d", folder, "needs-it", env=venv.env)
+        result = run("pip", "download", "-d", folder, "needs-it", env=env)
         got = bool(list(tmp_path.glob(f"{folder}/zorblat*")))
-        return result.code, got, bool(index.downloads(SQUAT))
+        return result.code, got, sum(r.path.endswith(".whl") for r in index.requests)
 
-    assert download("cold") == (0, True, True)
-    assert download("warm") == download("again") == (0, True, False)
+    assert download("cold") == (0, True, 2)
+    assert download("warm") == download("again") == (0, True, 0)
+    assert release == "old" or not index.requests  # An old pip confirms every page.
     (tmp_path / "slopguard.toml").unlink()
-    assert download("blocked") == (1, False, False)
+    assert download("blocked") == (1, False, 0)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +83,11 @@ def test_pips_cached_file_is_judged_but_not_fetched(make_index, make_venv, run, 
         ({}, [], 1100, True),
         ({"Age": "500"}, [], 900, True),
         ({"Age": "soon"}, [], 0, True),
-        ({"Cache-Control": "max-age=1000"}, [], 0, True),
+        ({"Cache-Control": "max-age=1000"}, [], 900, False),
+        ({"Cache-Control": "public"}, [], 0, True),
+        ({"Cache-Control": "public", "Expires": "Wed, 01 Jan 2200 00:00:00 GMT"}, [], 0, False),
+        ({"Cache-Control": "public", "Expires": "Sat, 01 Jan 2000 00:00:00 GMT"}, [], 0, True),
+        ({"Cache-Control": "public", "Expires": "0"}, [], 0, True),
         ({"Cache-Control": IMMUTABLE + ", no-cache"}, [], 0, True),
         ({"Content-Disposition": "attachment; filename=harmless-1.0.zip"}, [], 0, True),
         ({}, [(b"Cache-Control", b"max-age=0")], 0, True),
@@ -99,12 +112,25 @@ def test_a_stamp_unlocks_nothing(index, get):
     assert get(index.add(SQUAT, age_days=2).url, [(b"If-None-Match", tag)])[0] == 403
 
 
-def test_a_resumed_download_has_the_indexs_own_tag(index, get):
+@pytest.mark.parametrize(
+    ("from_index", "if_range", "if_none_match"),
+    [
+        ({"ETag": '"abc"'}, '"abc"', '"abc"'),
+        ({"ETag": 'W/"abc"'}, 'W/"abc"', 'W/"abc"'),
+        ({"ETag": "unquoted"}, "unquoted", "unquoted"),
+        ({"ETag": None, "Last-Modified": MODIFIED}, MODIFIED, None),
+        ({"ETag": None}, None, None),
+    ],
+)
+def test_the_index_gets_only_its_own_validators(index, get, from_index, if_range, if_none_match):
     url = index.add_established("harmless").url
+    serve_files_with(index, from_index)
     tag = get(url)[1][b"ETag"]
+    assert get(url, [(b"If-None-Match", tag)])[0] == 304
     assert get(url, [(b"Range", b"bytes=5-"), (b"If-Range", tag)])[0] == 206
-    last = index.requests[-1]
-    assert last.headers["If-Range"] == index.serve(last).headers["ETag"] != tag.decode()
+    assert index.requests[-1].headers["If-Range"] == if_range
+    get(url, [(b"If-None-Match", tag), (b"Cache-Control", b"max-age=0")])
+    assert index.requests[-1].headers["If-None-Match"] == if_none_match
 
 
 def test_which_dependencies_are_looked_up_early(index, make_index, get, monkeypatch):

@@ -1,6 +1,7 @@
 """The gate reuses index pages for as long as the index allows, and no longer."""
 
 import shutil
+import threading
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -54,6 +55,44 @@ def test_a_fresh_page_is_not_asked_for_again_but_is_judged_again(install, index,
     assert install().code == 0 and not index.requests
     (home / "slopguard/slopguard.toml").write_text('deny = ["leafy"]\n')
     assert install().code == 1
+
+
+def test_a_mirrors_pages_are_stored_too(install, index, make_index, monkeypatch, home):
+    reference = make_index(tls=True)
+    reference.projects = index.projects
+    monkeypatch.setenv("SLOPGUARD_INDEX_URL", reference.url)
+    assert install().code == 0 and len(pages_asked(index)) == 3
+    assert install().code == 0 and not pages_asked(index)
+    (home / "slopguard/slopguard.toml").write_text('deny = ["leafy"]\n')
+    assert install().code == 1
+
+
+def test_pips_next_pages_are_read_ahead(run, index, make_venv):
+    """pip asks for one page at a time, so only the gate can have two on their way."""
+    both, waited = threading.Barrier(2), []
+
+    def handler(request):
+        is_lookup = "slopguard" in request.headers["User-Agent"]
+        if request.path in ("/simple/leafy/", "/simple/twiggy/") and not is_lookup:
+            waited.append(both.wait(20))
+
+    index.handler = handler
+    assert run("pip", "download", "elmroot", env=make_venv().env).code == 0
+    assert sorted(waited) == [0, 1]
+
+
+def test_the_proxy_is_not_loaded_if_uv_asks_for_nothing(run, index, make_venv):
+    env = make_venv().env | {"UV_OFFLINE": None, "UV_DEFAULT_INDEX": index.url}
+    env["PYTHONPROFILEIMPORTTIME"] = "1"
+
+    def loaded(name):
+        result = run("uv", "pip", "install", f"--target={name}", name, env=env)
+        assert result.code == 0 and Path(name, "leafy-1.0.dist-info").exists(), str(result)
+        modules = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
+        return modules & {"h11", "httpcore", "cryptography.x509", "slopguard.gate.tracing"}
+
+    assert loaded("elmroot") == {"h11", "httpcore"}
+    assert not loaded("leafy")
 
 
 @pytest.mark.parametrize("headers", [{"Cache_Control": "max-age=0"}, {"Age": "600"}])
