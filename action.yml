@@ -2,6 +2,14 @@ name: slopguard
 description: Stops invented and squatted Python packages. Annotates the files and writes a job summary.
 
 inputs:
+  scan:
+    description: Scan the checkout (true or false).
+    default: "true"
+  guard-installs:
+    description: >-
+      Guard the installs of the job's later steps (true or false). A last step of
+      `slopguard run --summary` fails the job if a step has swallowed a refusal.
+    default: "false"
   paths:
     description: Files and folders to scan, one a line.
     default: .
@@ -67,6 +75,8 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.install.outputs.python }}
+        INPUT_SCAN: ${{ inputs.scan }}
+        INPUT_GUARD_INSTALLS: ${{ inputs.guard-installs }}
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_BASE: ${{ inputs.base }}
         INPUT_BASELINE: ${{ inputs.baseline }}
@@ -78,9 +88,11 @@ runs:
         slopguard() { "$PYTHON" -I -X utf8 -m slopguard "$@"; }
         finish() { echo "exit-code=$1" >>"$GITHUB_OUTPUT"; exit "$1"; }
 
-        for switch in "$INPUT_STRICT" "$INPUT_SARIF" "$INPUT_UPDATE_DATA"; do
+        for switch in "$INPUT_SCAN" "$INPUT_GUARD_INSTALLS" "$INPUT_STRICT" "$INPUT_SARIF" \
+          "$INPUT_UPDATE_DATA"; do
           if [ "$switch" != true ] && [ "$switch" != false ]; then
-            echo "::error title=slopguard::strict, sarif and update-data must be true or false"
+            switches="scan, guard-installs, strict, sarif and update-data"
+            echo "::error title=slopguard::$switches must be true or false"
             finish 2
           fi
         done
@@ -110,6 +122,14 @@ runs:
         if [ "$INPUT_UPDATE_DATA" = true ] && ! update; then
           echo "::warning title=slopguard::The data could not be updated; older data is used."
         fi
+
+        if [ "$INPUT_GUARD_INSTALLS" = true ]; then
+          (
+            [ "$INPUT_STRICT" = false ] || export SLOPGUARD_STRICT=1
+            slopguard run --github-job
+          ) || finish $?
+        fi
+        [ "$INPUT_SCAN" = true ] || finish 0
 
         # Each format is a run, the later ones from the cache. The worst verdict counts.
         verdict=0

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from slopguard.cli import approvals as approvals
     from slopguard.cli import audit as audit
     from slopguard.cli import fix as fix
+    from slopguard.cli import run as run
     from slopguard.cli import scan as scan
     from slopguard.cli import services as services
     from slopguard.cli import setup as setup

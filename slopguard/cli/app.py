@@ -14,6 +14,7 @@ _COMMANDS: dict[str, Callable[[], Callable[..., None]]] = {
     "check": lambda: cli.scan.check,
     "audit": lambda: cli.audit.audit,
     "explain": lambda: cli.scan.explain,
+    "run": lambda: cli.run.run,
     "watch": lambda: cli.watch.watch,
     "allow": lambda: cli.approvals.allow,
     "log": lambda: cli.stores.log,
@@ -77,7 +78,9 @@ def _add_command(app: typer.Typer, name: str) -> None:
     if name in _GROUPS:
         app.add_typer(_GROUPS[name](), name=name)
     else:
-        app.command(name)(_COMMANDS[name]())
+        # After the first word of `run`'s command, an option is that command's.
+        settings = {"allow_interspersed_args": name != "run"}
+        app.command(name, context_settings=settings)(_COMMANDS[name]())
 
 
 def _add_installer(app: typer.Typer, name: str) -> None:

@@ -7,7 +7,15 @@ from zlib import crc32
 
 from slopguard.core import log
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
-from slopguard.core.programs import installer_of, is_shim, is_the_installer, on_path, pass_through
+from slopguard.core.programs import (
+    TASK_RUNNERS,
+    installer_of,
+    is_shim,
+    is_the_installer,
+    is_within_run,
+    on_path,
+    pass_through,
+)
 from slopguard.gate import guard
 
 DISABLE = "SLOPGUARD_DISABLE"
@@ -15,6 +23,7 @@ _TRAIL = "SLOPGUARD_SHIM_TRAIL"
 _EXIT_NOT_FOUND = 127
 
 _DEEPEST = 16
+_READ_UV = ("make", "gmake", "just", "sh", "bash", "zsh")
 _ADDED_BY_THE_GATE = ("--proxy=", "--cert=", "--cache-dir=", "--no-cache-dir", "--timeout=")
 
 
@@ -46,13 +55,38 @@ def launch(name: str, args: Sequence[str]) -> int:
         from slopguard.installers.pip.setting import passed_through
 
         return pass_through(*passed_through(installer_of(name), [program], args, os.environ))
+    runs = args if name == "uvx" or (name == "uv" and "run" in args) else ()
+    if any(word.partition("@")[0] in TASK_RUNNERS for word in (name, *runs)):
+        from slopguard.installers.startup import rerouting_variables
+
+        os.environ.update(rerouting_variables(os.environ))
+    if name == "uv" and any(word in _READ_UV or word.endswith(".sh") for word in runs):
+        args = _with_shim_in_uv(args)
     return guard(installer_of(name), args, program=[program])
+
+
+def _with_shim_in_uv(args: Sequence[str]) -> Sequence[str]:
+    """uv names itself in UV for what it runs, so that `UV ?= uv` in a Makefile skips the shim."""
+    from slopguard.readers.shell.invocation import parse
+
+    command = parse("uv", args)
+    word, shim = command.program, next(filter(is_shim, on_path("uv", os.environ)), None)
+    if not (word and shim and os.name == "posix") or command.has("module", "script", "gui-script"):
+        return args
+    # uv has its own message for a program that is not there.
+    if (word.text in _READ_UV or word.text.endswith(".sh")) and any(on_path(word.text, os.environ)):
+        return [*args[: word.position], "/usr/bin/env", f"UV={shim}", *args[word.position :]]
+    return args
 
 
 def is_disabled(name: str) -> bool:
     """Says so, if it is."""
     if disabled := os.environ.get(DISABLE) == "1":
         print(f"slopguard: {DISABLE}=1, so this {name} is not guarded", file=sys.stderr, flush=True)
+        if is_within_run():
+            from slopguard.gate import enclosing
+
+            enclosing.reporting([name], lambda: 0, enclosing.BYPASSED)
     return disabled
 
 

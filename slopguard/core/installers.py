@@ -195,6 +195,7 @@ _TABLE = (
     Installer(
         "pipenv",
         title="Pipenv",
+        is_guarded=True,
         manifest="Pipfile",
         lock="Pipfile.lock",
         installs=("install",),

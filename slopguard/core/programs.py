@@ -10,6 +10,10 @@ SHIM_MARK = "slopguard-shim-v1"
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
 LAUNCHER = "pip-launcher.exe" if sys.platform == "win32" else "pip-launcher"
 """The shim that pip's `python` setting names."""
+RUN_PREFIX = "slopguard-run-"
+"""How the name of the temporary folder of `slopguard run` begins."""
+TASK_RUNNERS = ("hatch", "tox", "nox")
+"""Python programs that start a uv of their own. Their shims only have that rerouted."""
 
 
 def installer_of(program: str) -> str:
@@ -60,6 +64,11 @@ def is_the_installer(path: str, name: str) -> bool:
     if head.startswith(b"#!"):
         return f"\nfrom {installer_of(name)}.".encode() in head
     return installer_of(os.path.realpath(path)) == installer_of(name)
+
+
+def is_within_run() -> bool:
+    """Whether `slopguard run` may enclose this process."""
+    return any(RUN_PREFIX in os.environ.get(name, "") for name in ("PATH", "PIP_PYTHON"))
 
 
 def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:

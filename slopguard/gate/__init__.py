@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from slopguard.core.errors import EXIT_INTERRUPTED
-from slopguard.core.programs import pass_through
+from slopguard.core.programs import is_within_run, pass_through
 from slopguard.installers import fetches, locate, runner
 
 TYPE_CHECKING = False
@@ -18,7 +18,16 @@ if TYPE_CHECKING:
 
 def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = None) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
-    program = program or locate(installer, os.environ)
+    found = program or locate(installer, os.environ)
+    if not is_within_run():
+        return _guard(installer, args, found)
+    from slopguard.gate import enclosing
+
+    kind = enclosing.STARTED if fetches(installer, args) else ""
+    return enclosing.reporting([installer, *args], lambda: _guard(installer, args, found), kind)
+
+
+def _guard(installer: str, args: Sequence[str], program: Sequence[str]) -> int:
     if _may_have_receipt(installer, args) and len(program) == 1:
         from slopguard.core import inputs
         from slopguard.gate.receipt import redeem

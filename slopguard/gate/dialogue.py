@@ -16,6 +16,7 @@ from slopguard.core.rules import Trait, has_trait
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, printable, redact
 from slopguard.evidence.listings import UPDATE_ADVICE
+from slopguard.gate import enclosing
 from slopguard.installers.plan import InstallRequest
 from slopguard.report import wording
 from slopguard.report.wording import next_step
@@ -33,6 +34,10 @@ class Dialogue:
     def say(self, message: str) -> None:
         if self._is_new(message):
             print(f"slopguard: {printable(message)}", file=sys.stderr)
+
+    def refuse(self, why: str) -> None:
+        enclosing.refusals.append(why)
+        self.say(f"refused: {why}")
 
     def show(self, reports: Iterable[Report]) -> None:
         for report in reports:
@@ -57,7 +62,7 @@ class Dialogue:
     ) -> None:
         """The last lines on the screen, below whatever the installer has printed."""
         names = [each.name for each in refused if is_valid_name(each.name)]
-        self.say(f"refused: {why}" + (f" ({listed(list(dict.fromkeys(names)))})" if names else ""))
+        self.refuse(why + (f" ({listed(list(dict.fromkeys(names)))})" if names else ""))
         if not refused:
             self.say(f"next: {wording.MEND}")
             return

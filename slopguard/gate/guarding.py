@@ -100,7 +100,7 @@ class _Attempt:
             try:
                 ledger = _purged_ledger(plan, session, self.settings)
             except (OSError, subprocess.SubprocessError) as error:
-                dialogue.say(f"refused: cannot tidy the guarded cache {plan.cache}: {error}")
+                dialogue.refuse(f"cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
             admission = ProxyAdmission(session, self._request, ledger, plan.survey)
             code, reports = self._install(admission, ledger, first)

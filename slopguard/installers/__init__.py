@@ -45,6 +45,8 @@ def fetches(name: str, args: Sequence[str]) -> bool:
             from slopguard.installers.pdm import fetches
         case "pipx":
             from slopguard.installers.pipx import fetches
+        case "pipenv":
+            from slopguard.installers.pipenv import fetches
         case "python":
             from slopguard.installers.python import fetches
         case _:
@@ -57,7 +59,7 @@ def runner(name: str, args: Sequence[str]) -> tuple[str, Sequence[str]] | None:
     match name:
         case "uvx":
             return name, args
-        case "uv" | "poetry" if "run" in args:
+        case "uv" | "poetry" | "pipenv" if "run" in args:
             return name, args
         case "pdm":
             from slopguard.installers.pdm import may_run
@@ -87,6 +89,8 @@ def plan_of(program: Sequence[str], call: Call) -> Plan:
             from slopguard.installers.poetry.plan import plan_for
         case "pdm":
             from slopguard.installers.pdm.plan import plan_for
+        case "pipenv":
+            from slopguard.installers.pipenv.plan import plan_for
         case "python":
             from slopguard.installers.python import plan_for
         case _:

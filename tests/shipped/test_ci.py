@@ -123,6 +123,29 @@ def test_the_action_judges_by_data_that_it_has_just_fetched(
     assert (done.code == 1, "MAL-0000-1" in summary) == (fetched, fetched), done
 
 
+def test_the_action_guards_the_later_steps_of_a_job(step, index, make_venv, tmp_path):
+    index.add("acme-squat", age_days=2)
+    index.add_established("acme-carrier", requires=["acme-squat"])
+    Path("requirements.txt").write_text("acme-missing\n")
+    files = {name: tmp_path / name for name in ("GITHUB_PATH", "GITHUB_ENV")}
+    inputs = {"scan": "false", "guard-installs": "true", "update-data": "false"}
+    done, outputs, _ = step("scan", env=files, **inputs, **{"index-url": index.url})
+    assert (done.code, outputs) == (0, {"exit-code": "0"}), done
+
+    venv = make_venv()
+    variables = dict(line.split("=", 1) for line in files["GITHUB_ENV"].read_text().splitlines())
+    # A later set-up step has put its own uv in front.
+    path = [os.path.dirname(sys.executable), *files["GITHUB_PATH"].read_text().split(), os.defpath]
+    job = {"VIRTUAL_ENV": venv.path, "UV_OFFLINE": None, "UV_DEFAULT_INDEX": index.url}
+    later = job | variables | {"PATH": os.pathsep.join(path), "SLOPGUARD_INDEX_URL": None}
+    assert bash("slopguard run --summary", later).code == 0
+    installs = f"uv pip install acme-carrier || {venv.python} -Im pip install acme-carrier || true"
+    assert bash(installs, later).code == 0
+    done = bash("slopguard run --summary", later)
+    assert (done.code, "2 refused" in done.err, venv.installed()) == (1, True, {}), done
+    assert bash(installs, job).code == 0 and "acme-squat" in venv.installed()
+
+
 def test_the_gitlab_job_takes_its_policy_from_the_tip_of_the_target(index):
     index.add("acme-squat", age_days=2)
     git("init", "--quiet", "-b", "main")

@@ -5,13 +5,15 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
-from slopguard.cli.setup import hooks, shims
+from slopguard.cli.setup import hooks, shims, ways
 from slopguard.cli.setup.checks import Check, State
-from slopguard.cli.setup.proof import prove
+from slopguard.cli.setup.proof import by_name, prove
 from slopguard.cli.stores import AutoUpdate, auto_update_status, statuses
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Outcome
+from slopguard.core.programs import TASK_RUNNERS, installer_of
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, printable
 from slopguard.evidence.gathering import CALENDARS, UNPROTECTED, have_late_dates, real_dates_step
@@ -42,14 +44,19 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
         yield "Data", list(_data(settings))
         yield "Hooks", [hooks.check(settings.root)]
     names = installers or [name for name in shims.SHIM_NAMES if shims.real_program(name)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        proofs = list(pool.map(prove, dict.fromkeys(names)))
+    with ThreadPoolExecutor(os.cpu_count()) as pool, tempfile.TemporaryDirectory() as scratch:
+        attempts = [pool.submit(prove, by_name(name)) for name in dict.fromkeys(names)]
+        if not installers or any(installer_of(name) == "pip" for name in installers):
+            attempts += (pool.submit(each) for each in ways.pip_proofs(Path(scratch)))
+        proofs = [attempt.result() for attempt in attempts]
     nothing = Check(State.UNPROVEN, "installers", "there is none on PATH to try")
     yield "Install attempts", proofs or [nothing]
+    yield "Not guarded", list(ways.open_ways())
 
 
 def _concerns(check: Check, installers: Sequence[str]) -> bool:
-    is_installer = check.subject in shims.SHIM_NAMES or check.subject.startswith("pip3")
+    programs = (*shims.SHIM_NAMES, *TASK_RUNNERS)
+    is_installer = check.subject in programs or check.subject.startswith("pip3")
     return check.subject in installers or not is_installer
 
 

@@ -1,4 +1,4 @@
-"""Tries a real install of the canary through an installer's name, as the user would type it.
+"""Tries a real install of the canary in one of the ways in which an installer can be started.
 
 The control is the same command with the canary not denied. The canary is never named, so only
 the proxy can stop it.
@@ -11,6 +11,7 @@ import hashlib
 import io
 import json
 import os
+import shlex
 import shutil
 import site
 import subprocess
@@ -19,7 +20,7 @@ import tempfile
 import threading
 import venv
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -33,6 +34,7 @@ from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import EXIT_BLOCKED
 from slopguard.core.installers import INSTALLERS, PROGRAMS
 from slopguard.core.programs import installer_of, is_shim, on_path
+from slopguard.gate.enclosing import REHEARSAL
 from slopguard.store.disk import home_dir
 
 CARRIER = "slopguard-doctor-carrier"
@@ -57,12 +59,13 @@ source = [{{ name = "doctor", url = "{url}", priority = "primary" }}]
 distribution = false
 source = [{{ name = "pypi", url = "{url}" }}]
 """
+_PIPFILE = 'source = [{{ name = "pypi", url = "{url}", verify_ssl = true }}]\n'
 _HIDDEN = (*(f"{name.upper()}_" for name in INSTALLERS), "SLOPGUARD_", "XDG_", "VIRTUAL", "CONDA_")
 _SCRATCH_FOLDERS = (
     *("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "XDG_CONFIG_DIRS", "TMPDIR", "TEMP", "TMP"),
     *("SLOPGUARD_HOME", "PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_TOOL_DIR", "PDM_CACHE_DIR"),
     *("PDM_LOG_DIR", "POETRY_CACHE_DIR", "POETRY_CONFIG_DIR", "POETRY_DATA_DIR"),
-    *("PIPX_HOME", "PIPX_BIN_DIR", "PIPX_MAN_DIR"),
+    *("PIPX_HOME", "PIPX_BIN_DIR", "PIPX_MAN_DIR", "PIPENV_CACHE_DIR"),
 )
 # With another home folder, version managers must be told where their programs are.
 _MANAGERS = {
@@ -87,20 +90,43 @@ class _CanaryInstall(NamedTuple):
         return f"{how}: {' '.join(lines[-2:])[-300:] or 'no output'}"
 
 
-def prove(name: str) -> Check:
+class Way(NamedTuple):
+    title: str
+    installer: str
+    command: Sequence[str]
+    fix: str
+    """What to do if it is not guarded."""
+    pip_python: str = ""
+    """The value that pip's `python` setting has there."""
+    path: str = ""
+    """PATH, if it is not this shell's."""
+    needs_control: bool = True
+
+
+def by_name(name: str) -> Way:
+    """As the user would type it."""
     program = next(on_path(name, os.environ))
-    denied = _attempt(program, name, deny=True)
+    return Way(name, installer_of(name), [program], _fix_for(program))
+
+
+def prove(way: Way) -> Check:
+    title = way.title
+    denied = _attempt(way, deny=True)
     if denied.fetched_canary:
-        return Check(State.FAULT, name, "NOT guarded: it fetched the canary", _fix_for(program))
-    control = _attempt(program, name, deny=False)
-    fix = f"see that `{name} --version` works, run `slopguard shims install`, and try again"
+        return Check(State.FAULT, title, "NOT guarded: it fetched the canary", way.fix)
+    is_blocked = denied.code == EXIT_BLOCKED and f"block[denied]: {CANARY}" in denied.output
+    if is_blocked and not way.needs_control:
+        return Check(State.OK, title, "blocked the canary")
+    control = _attempt(way, deny=False)
+    version = shlex.join([*way.command, "--version"])
+    fix = f"see that `{version}` works, run `slopguard shims install`, and try again"
     if control.code != 0 or not control.fetched_canary:
-        if name == "pipx":
+        if way.installer == "pipx":
             fix = "pipx needs its shared pip for the attempt: run `pipx upgrade-shared`"
-        return Check(State.UNPROVEN, name, f"the control failed ({control.ending})", fix)
-    if denied.code != EXIT_BLOCKED or f"block[denied]: {CANARY}" not in denied.output:
-        return Check(State.UNPROVEN, name, f"no block was reported ({denied.ending})", fix)
-    return Check(State.OK, name, "blocked the canary, and installed it in the control")
+        return Check(State.UNPROVEN, title, f"the control failed ({control.ending})", fix)
+    if not is_blocked:
+        return Check(State.UNPROVEN, title, f"no block was reported ({denied.ending})", fix)
+    return Check(State.OK, title, "blocked the canary, and installed it in the control")
 
 
 def _fix_for(program: str) -> str:
@@ -111,15 +137,17 @@ def _fix_for(program: str) -> str:
     return "the shim ran and let it through: report this as a bug, with the installer's version"
 
 
-def _attempt(program: str, name: str, *, deny: bool) -> _CanaryInstall:
+def _attempt(way: Way, *, deny: bool) -> _CanaryInstall:
     scratch = tempfile.TemporaryDirectory(prefix="slopguard-doctor-", ignore_cleanup_errors=True)
     with scratch as folder, _serving() as index:
         try:
             work, variables = _prepare(Path(folder), index, deny=deny)
-            if name == "pipx":
+            variables["PATH"] = way.path or variables.get("PATH", os.defpath)
+            variables["PIP_PYTHON"] = way.pip_python
+            if way.installer == "pipx":
                 _lend_shared_pip(Path(variables["PIPX_HOME"], "shared"))
             done = subprocess.run(
-                [program, *_install_arguments(installer_of(name)), CARRIER],
+                [*way.command, *_install_arguments(way.installer), CARRIER],
                 cwd=work,
                 env=variables,
                 stdin=subprocess.DEVNULL,
@@ -149,6 +177,7 @@ def _prepare(scratch: Path, index: _CanaryIndex, *, deny: bool) -> tuple[Path, d
     for folder in (work, *folders.values()):
         folder.mkdir()
     (work / "pyproject.toml").write_text(_PROJECT.format(url=index.url), encoding="utf-8")
+    (work / "Pipfile").write_text(_PIPFILE.format(url=index.url), encoding="utf-8")
     # In the working folder, these settings also end the search for any that lie above it.
     (work / ".git").mkdir()
     denials = f'deny = ["{CANARY}"]\n' if deny else ""
@@ -176,6 +205,7 @@ def _prepare(scratch: Path, index: _CanaryIndex, *, deny: bool) -> tuple[Path, d
         **{spelling: value for name, value in proxies.items() for spelling in (name, name.upper())},
         **dict.fromkeys(("SLOPGUARD_INDEX_URL", "PIP_INDEX_URL", "UV_DEFAULT_INDEX"), index.url),
         "SLOPGUARD_AUTO_UPDATE": "0",
+        REHEARSAL: "1",
         "VIRTUAL_ENV": str(environment),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONDONTWRITEBYTECODE": "1",

@@ -18,7 +18,7 @@ from slopguard.cli.setup.checks import Check, State, line_end, read_text, write_
 from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import GUARDED
-from slopguard.core.programs import LAUNCHER, SHIM_CODE, SHIM_MARK, is_shim, on_path
+from slopguard.core.programs import LAUNCHER, SHIM_CODE, SHIM_MARK, TASK_RUNNERS, is_shim, on_path
 from slopguard.store.disk import data_dir, home_dir, write_atomically
 
 # Every `activate` script calls `hash -r` just after changing PATH. That is the one moment between
@@ -315,7 +315,8 @@ def _status_of(name: str) -> Check | None:
 
 
 def _names() -> list[str]:
-    names = [*SHIM_NAMES, *_VERSIONED]
+    # A script that asks `command -v tox` must get a true answer.
+    names = [*SHIM_NAMES, *_VERSIONED, *filter(real_program, TASK_RUNNERS)]
     for place in os.get_exec_path():
         with suppress(OSError):
             found = (re.fullmatch(r"(pip3\.\d+t?)(\.exe)?", entry) for entry in os.listdir(place))

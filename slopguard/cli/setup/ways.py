@@ -1,0 +1,132 @@
+"""The ways to install that pass no shim: those that pip's launcher guards, and those left open."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+import venv
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from slopguard.cli.setup.checks import Check, State
+from slopguard.cli.setup.proof import Way, prove
+from slopguard.cli.setup.shims import real_program
+from slopguard.cli.shim import DISABLE
+from slopguard.core.installers import GUARDED, INSTALLERS
+from slopguard.core.programs import TASK_RUNNERS, is_shim, on_path
+from slopguard.core.versions import version_order
+from slopguard.installers.pip.setting import HANDED_OVER
+from slopguard.installers.startup import REROUTE
+from slopguard.store.disk import find_root
+
+_FIRST_TO_HAND_OVER = "22.3"
+_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+_WHERE_PIP_IS = "import importlib.util as u; print(u.find_spec('pip').origin)"
+_KNOWN_TO_CRON = ("HOME", "LOGNAME", "USERPROFILE", "APPDATA", "PROGRAMDATA", "SYSTEMROOT")
+_OTHER_MANAGERS = ("conda", "mamba", "micromamba")
+_WITHIN_RUN = "start the work with `slopguard run --`"
+
+
+def pip_proofs(scratch: Path) -> Iterator[Callable[[], Check]]:
+    """One for each way to start pip past the shims. None if there is no pip to try."""
+    pythons = (real_program(name) for name in ("python", "python3"))
+    candidates = [*filter(None, pythons), *(str(each / _PYTHON) for each in _environments())]
+    found = ((python, _ask(python, "-c", _WHERE_PIP_IS)) for python in candidates)
+    python, pip = next((each for each in found if each[1]), ("", ""))
+    if not python:
+        return
+    yield partial(_prove_pip, "python -m pip", python, os.environ, needs_control=True)
+    own = next((each for each in _environments() if any(_pip_versions(each))), None)
+    inside = str((own or _environment_with(Path(pip).parent, python, scratch)) / _PYTHON)
+    yield partial(_prove_pip, "an environment's pip", inside, os.environ)
+    bare = {name: os.environ[name] for name in _KNOWN_TO_CRON if name in os.environ}
+    yield partial(_prove_pip, "pip from an editor or cron", inside, bare | {"PATH": os.defpath})
+
+
+def _prove_pip(
+    title: str, python: str, environ: Mapping[str, str], *, needs_control: bool = False
+) -> Check:
+    # pip itself says what it is set to. The attempt takes nothing else from the user's settings.
+    listing = _ask(python, "-m", "pip", "config", "list", environ=environ)
+    found = dict(re.findall(r"(?m)^(global|:env:)\.python=(.*)$", listing))
+    setting = ast.literal_eval(found.get(":env:") or found.get("global") or "''")
+    if is_shim(setting):
+        fix = f"only pip {_FIRST_TO_HAND_OVER} or later hands over: {python} -m pip install -U pip"
+        fix = f"unset {DISABLE}" if environ.get(DISABLE) == "1" else fix
+    elif setting:
+        fix = f"pip's `python` setting names {setting}: `slopguard shims status` says what to do"
+    elif environ.get("PIP_CONFIG_FILE"):
+        fix = "PIP_CONFIG_FILE hides your pip configuration: unset it, or " + _WITHIN_RUN
+    else:
+        fix = "run `slopguard shims install`, even if you have before: it now sets pip up too"
+    command = [python, "-m", "pip"]
+    return prove(Way(title, "pip", command, fix, setting, environ.get("PATH", ""), needs_control))
+
+
+def _ask(python: str, *args: str, environ: Mapping[str, str] = os.environ) -> str:
+    """Its output; empty if it fails."""
+    variables = {**environ, HANDED_OVER: "1", REROUTE: "", "PYTHONDONTWRITEBYTECODE": "1"}
+    try:
+        # Not in the working folder, where a pip.py would run.
+        done = subprocess.run(
+            [python, *args],
+            env=variables,
+            cwd=os.path.dirname(python),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except OSError:
+        return ""
+    return "" if done.returncode else os.fsdecode(done.stdout).strip()
+
+
+def _environment_with(pip: Path, python: str, scratch: Path) -> Path:
+    """A new one that borrows this pip: to install one would take seconds."""
+    if not _ask(python, "-c", "import venv, sys; venv.create(sys.argv[1]); print(1)", str(scratch)):
+        venv.create(scratch)
+    for packages in (*scratch.glob("lib/*/site-packages"), *scratch.glob("Lib/site-packages")):
+        (packages / "borrowed.pth").write_bytes(os.fsencode(pip.parent))
+    return scratch
+
+
+def _environments(*patterns: str) -> list[Path]:
+    """The active one first, then the project's."""
+    root = find_root(Path.cwd())
+    active = [Path(each) for each in [os.environ.get("VIRTUAL_ENV")] if each]
+    places = [*active, root / ".venv", root / "venv"]
+    places += (each for pattern in patterns for each in root.glob(pattern))
+    return [each for each in dict.fromkeys(places) if (each / _PYTHON).exists()]
+
+
+def _pip_versions(prefix: Path) -> Iterator[str]:
+    for pattern in ("lib/*/*-packages/pip-*-info", "Lib/site-packages/pip-*-info"):
+        yield from (path.stem.split("-")[1] for path in prefix.glob(pattern))
+
+
+def open_ways() -> Iterator[Check]:
+    """What this machine has that no shim or launcher stands in front of."""
+    pythons = [path for name in ("python", "python3") for path in on_path(name, os.environ)]
+    prefixes = [
+        *_environments(".[tn]ox/*"),
+        *(Path(path).parent.resolve().parent for path in pythons),
+    ]
+    for prefix in dict.fromkeys(prefixes):
+        for version in _pip_versions(prefix):
+            if version_order(version) < version_order(_FIRST_TO_HAND_OVER):
+                detail = f"in {prefix} is too old to hand over, so only its shim guards it"
+                yield Check(State.WARN, f"pip {version}", detail, f"upgrade it, or {_WITHIN_RUN}")
+    folders = [str((each / _PYTHON).parent) for each in _environments()]
+    everywhere = {**os.environ, "PATH": os.pathsep.join([*folders, *os.get_exec_path()])}
+    for name in (*(each.name for each in GUARDED if each.name != "pip"), *TASK_RUNNERS):
+        if paths := [path for path in on_path(name, everywhere) if not is_shim(path)]:
+            detail = f"when started by its path, as by an editor or cron: {paths[0]}"
+            yield Check(State.WARN, name, detail, f"start it as `slopguard run -- {name}`")
+    for name in (*_OTHER_MANAGERS, *(n for n, each in INSTALLERS.items() if not each.is_guarded)):
+        if path := real_program(name):
+            detail = f"{path} fetches packages by itself"
+            yield Check(State.WARN, name, detail, "check its files with `slopguard scan`")
+    detail = "with --python, or under another PIP_CONFIG_FILE, unless it is started by its name"
+    yield Check(State.WARN, "pip", detail, _WITHIN_RUN)
+    yield Check(State.WARN, "other users", "sudo and containers have their own set-up", _WITHIN_RUN)

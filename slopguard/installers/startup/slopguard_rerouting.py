@@ -1,0 +1,131 @@
+"""Sends the installers that a Python program is, or starts, through the gate.
+
+No shim sees `python -m uv`, `.venv/bin/poetry`, or the uv that Hatch, tox, nox and build bring
+along. The very program that was asked for still runs, so its lock stays the same.
+Every Python under `slopguard run` loads this, so it imports nothing that Python has not.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+INSTALLERS = ("pip", "uv", "uvx", "poetry", "pdm", "pipx", "pipenv")
+SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
+_GATE = [os.environ.get("SLOPGUARD_REROUTE", ""), "-EPc", SHIM_CODE]
+_PASSED = "SLOPGUARD_REROUTED"
+
+
+def start() -> None:
+    # The gate lets a command that fetches nothing replace it, under the same process id.
+    has_passed = os.environ.pop(_PASSED, "") == str(os.getpid())
+    if not _is_wanted(os.environ):
+        return
+    if not has_passed and sys.platform != "win32" and (command := _own_command()):
+        os.execve(_GATE[0], [*_GATE, *command], {**os.environ, _PASSED: str(os.getpid())})
+    if "subprocess" in sys.modules:
+        _patch(sys.modules["subprocess"])
+    else:
+        sys.meta_path.insert(0, _SubprocessFinder())
+
+
+def _is_wanted(environ: Any) -> bool:
+    is_behind_gate = "SLOPGUARD_GUARDED_ROOT" in environ
+    return bool(_GATE[0]) and not is_behind_gate and environ.get("SLOPGUARD_DISABLE") != "1"
+
+
+def _own_command() -> list[str]:
+    """This process's command line, if it is an installer's."""
+    script = sys.argv[0]
+    if script == "-m":
+        command = [sys.executable, *getattr(sys, "orig_argv", [])[1:]]  # From Python 3.10.
+        return command if _is_installer(command) else []
+    # The gate starts a script by its first line, which must therefore lead to this Python.
+    if _is_installer(sys.argv) and os.fsencode(sys.executable) in _head(script):
+        return [os.path.abspath(script), *sys.argv[1:]] if os.access(script, os.X_OK) else []
+    return []
+
+
+def _is_installer(command: list[str]) -> bool:
+    name = os.path.basename(command[0]).replace(".exe", "").rstrip("0123456789.")
+    if name != "python":
+        return name in INSTALLERS
+    words = iter(command[1:])
+    for word in words:
+        rest = word[1:].lstrip("bBdEiIOPqsSuvx")  # Python's options without a value.
+        if not word.startswith("-") or rest.startswith("c"):
+            break
+        value = rest[1:] or (next(words, "") if rest else "")
+        if rest.startswith("m"):
+            return value in INSTALLERS
+    return False
+
+
+def _head(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(1024)
+    except OSError:
+        return b""
+
+
+class _SubprocessFinder:
+    """Waits for `import subprocess`, which would cost every other program 10 ms."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "subprocess":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(name)
+        if spec:
+            execute = spec.loader.exec_module
+
+            def execute_and_patch(module: Any) -> None:
+                execute(module)
+                _patch(module)
+
+            spec.loader.exec_module = execute_and_patch
+        return spec
+
+
+def _patch(subprocess: Any) -> None:
+    from functools import wraps
+
+    original = subprocess.Popen.__init__
+
+    @wraps(original)
+    def rerouting(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        command = [] if rest else _found_installer(args, options)
+        if command and options.get("env") is not None:
+            # tox gives its installers only the variables that it knows.
+            settings = {k: v for k, v in os.environ.items() if k.startswith("SLOPGUARD_")}
+            options["env"] = {**settings, **options["env"]}
+        original(self, [*_GATE, *command] if command else args, *rest, **options)
+        self.args = args
+
+    subprocess.Popen.__init__ = rerouting
+
+
+def _found_installer(args: Any, options: dict[str, Any]) -> list[str]:
+    """The command with its program's path, if that is an installer and no shim."""
+    environ = os.environ if options.get("env") is None else options["env"]
+    if options.get("shell") or options.get("executable") or not isinstance(args, (list, tuple)):
+        return []
+    if not args or not _is_wanted(environ) or "slopguard.gate" in sys.modules:
+        return []
+    program, *rest = command = [os.fsdecode(word) for word in args]
+    if not _is_installer(command):
+        return []
+    from shutil import which
+
+    if os.path.dirname(program):
+        program = os.path.join(os.fsdecode(options.get("cwd") or ""), program)
+    found = which(program, path=os.pathsep.join(os.get_exec_path(environ)))
+    if found is None or b"slopguard-shim-v1" in _head(found)[:128]:
+        return []
+    return [os.path.abspath(found), *rest]
