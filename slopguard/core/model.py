@@ -79,6 +79,10 @@ class Purpose(Flag):
     """A coding agent's command or edit. `unproven` waits for the check of its newcomers."""
     UNATTENDED = auto()
     """The agent cannot ask anybody, so `unproven` blocks."""
+    BEFORE_GATE = auto()
+    """The gate will judge the agent's install too, so what cannot be checked is left to it."""
+    UNGUARDED = auto()
+    """No gate will: the newest release is taken, and blocks if the cooldown would hold it."""
     NEWCOMERS = auto()
     """The projects that an agent brings into the repository: only `unproven` counts."""
     PRESENT = auto()
@@ -171,7 +175,7 @@ class Requirement(Mention):
     may_be_value: bool = False
     """It follows an installer's option that we do not know, and may be that option's value."""
     cooled: bool = False
-    """In the gate: the cooldown has left its release's fresh files out."""
+    """Nobody pinned its release, or the gate has left that release's fresh files out."""
     is_public_file: bool = False
     """In the gate: the file that is asked for comes from a public index."""
     homes: tuple[Home, ...] = field(default=(), compare=False)

@@ -73,7 +73,7 @@ RULES = {
     "unknown-import": Rule(
         Level.BLOCK,
         "Nothing provides the import.",
-        for_models="is imported, but no project provides it (if it is yours, create it first)",
+        for_models="is imported, but no project provides it",
         advice="correct the import, or declare the project that provides it; list a module of "
         "your own under `first-party`, or name its project under `[import-map]`",
         traits=Trait.DOUBTS_THE_NAME,

@@ -160,7 +160,7 @@ class Judge:
             cases[name] = cases[name].with_facts(metadata=known, unread_advisories=unread)
 
     def _is_blocked(self, case: Case) -> bool:
-        return self.decide(case).verdict is Level.BLOCK
+        return self.decide(case).decision.verdict_without_holds is Level.BLOCK
 
     def _is_suspect(self, judged: Judged) -> bool:
         """Whether more evidence could clear a finding, or make it worse."""

@@ -1,12 +1,13 @@
 """The only maker of verdicts.
 
-The rules raise findings, and `Policy.decide` takes them through five steps:
+The rules raise findings, and `Policy.decide` takes them through six steps:
 
 1. The settings give each finding its level, or switch it off.
 2. Approvals and ignore comments lift it, place by place.
 3. The baseline accepts what is left.
 4. The `Purpose` of the check may leave only some rules.
 5. `strict` turns warnings into blocks.
+6. With no gate to leave it out, a release that the cooldown holds is blocked.
 
 Anybody may have written a project's files, so the first three ask who may lift the finding.
 """
@@ -38,11 +39,14 @@ from slopguard.core.model import (
 from slopguard.core.rules import RULES, is_known_harm
 from slopguard.core.settings import Approval, Settings
 from slopguard.core.text import listed
-from slopguard.core.versions import plain_version
+from slopguard.core.versions import chosen_release, plain_version
 from slopguard.engine.approvals import Approvals, Baseline, why_unconfirmed
 from slopguard.engine.rules import apply_rules
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.releases import provenance_loss
+
+_LEFT_TO_THE_GATE = ("unreachable", "unreadable", "unresolved")
+_OF_THE_COOLDOWN = ("provenance-lost", "fresh-release")
 
 
 class Decision(NamedTuple):
@@ -56,10 +60,17 @@ class Decision(NamedTuple):
     baselined: int = 0
     before_baseline: tuple[Finding, ...] = ()
     """What a new baseline would record."""
+    held: tuple[Finding, ...] = ()
+    """Those of `findings` that block only because no gate will apply the cooldown."""
 
     @property
     def verdict(self) -> Level:
         return worst(finding.level for finding in self.findings)
+
+    @property
+    def verdict_without_holds(self) -> Level:
+        """Whether the release itself may be read."""
+        return worst(each.level for each in self.findings if each not in self.held)
 
 
 class _Authority(Enum):
@@ -90,14 +101,15 @@ class Policy:
         decision = self._after_approvals(case, findings) if findings or raised else Decision()
         if self._baseline.has(case.facts.name):
             decision = self._after_baseline(case, decision)
-        if not decision.findings:
-            return decision
-        final = self._hardened(filter(self._bears_on_purpose, decision.findings))
-        decision = decision._replace(findings=final)
+        if decision.findings:
+            final = self._hardened(filter(self._bears_on_purpose, decision.findings))
+            decision = decision._replace(findings=final)
+        if Purpose.UNGUARDED in self.purpose:
+            decision = _with_holds(case, decision)
         name = case.facts.name
         if (
-            decision.verdict is Level.BLOCK
-            and not self._floor.local_approvals
+            not self._floor.local_approvals
+            and decision.verdict is Level.BLOCK
             and is_valid_name(name)
         ):
             return decision._replace(notes=(*decision.notes, self._settings.where_to_ask(name)))
@@ -114,6 +126,7 @@ class Policy:
             replace(each, level=self._harden(each.rule, level))
             for each in problems
             if (level := self._levels.get(each.rule, each.level))
+            if Purpose.BEFORE_GATE not in self.purpose or each.rule not in _LEFT_TO_THE_GATE
         }
         return tuple(
             sorted(weighed, key=lambda p: (p.path, p.cell or 0, p.line, p.column, p.message))
@@ -357,9 +370,11 @@ class Policy:
     def _bears_on_purpose(self, finding: Finding) -> bool:
         if Purpose.PRESENT in self.purpose:
             return is_known_harm(finding)
+        is_left = Purpose.BEFORE_GATE in self.purpose and finding.rule in _LEFT_TO_THE_GATE
         if Purpose.NEWCOMERS in self.purpose:
-            return finding.rule == "unproven"
-        return True
+            # The gate does not ask who vouches, so that question cannot be left to it.
+            return finding.rule == "unproven" or is_left
+        return not is_left
 
     def _hardened(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         hardened = (replace(each, level=self._harden(each.rule, each.level)) for each in findings)
@@ -413,6 +428,34 @@ def _levels_for(purpose: Purpose, settings: Settings) -> dict[str, Level | None]
     elif Purpose.AGENT in purpose:
         levels["unproven"] = None
     return levels
+
+
+def _with_holds(case: Case, decision: Decision) -> Decision:
+    """After the approvals, since only those that the cooldown itself heeds lift a hold."""
+    cooldown, project = case.facts.cooldown, case.project
+    if cooldown is None or project is None:
+        return decision
+    findings, held = list(decision.findings), []
+    for specifier, mentions in case.by_specifier.items():
+        release = case.chosen[specifier]
+        if release is None or release.version in cooldown.approved or case.is_pinned(specifier):
+            continue
+        if release.version in cooldown.releases:
+            # The gate, too, lets it through if the range leaves no other. Of a release that was
+            # resolved, the range is not known.
+            is_resolved = any(each.cooled for each in mentions)
+            if not is_resolved and chosen_release(project, specifier, cooldown) == release:
+                continue
+        elif (release.last_upload or 0) + cooldown.file_seconds <= case.now:
+            continue
+        places = tuple(each.location for each in mentions)
+        milder = [e for e in findings if e.rule in _OF_THE_COOLDOWN and e.locations[0] in places]
+        findings = [each for each in findings if each not in milder]
+        rule = milder[-1].rule if milder else "fresh-release"
+        message = f"the cooldown holds {project.name} {release.version}, but no gate would apply it"
+        held.append(Finding(rule, Level.BLOCK, message, places))
+    gravest_first = sorted([*findings, *held], key=lambda finding: -finding.level.severity)
+    return decision._replace(findings=tuple(gravest_first), held=tuple(held))
 
 
 def _is_leak(case: Case, finding: Finding) -> bool:

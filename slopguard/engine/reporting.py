@@ -231,7 +231,7 @@ def _caveats(case: Case) -> Iterator[str]:
 
 
 def _held_back(case: Case) -> Iterator[str]:
-    cooldown = case.facts.cooldown
+    cooldown = case.cooldown
     if case.project is None or cooldown is None or not cooldown.releases:
         return
     for specifier in case.by_specifier:

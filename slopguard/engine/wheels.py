@@ -77,7 +77,7 @@ class Wheels:
             WheelRequest(index, name, release, facts.private)
             for index, project, cooldown in (
                 (self._evidence.trusted_index(facts), facts.trusted_project, None),
-                (self._evidence.indexes.reference, case.project, facts.cooldown),
+                (self._evidence.indexes.reference, case.project, case.cooldown),
             )
             if project
             if (release := chosen_release(project, candidate.specifier, cooldown))

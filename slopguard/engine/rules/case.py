@@ -10,6 +10,7 @@ from typing import Any
 from slopguard.core.inventory import comes_from_index
 from slopguard.core.model import (
     DAY,
+    Cooldown,
     Facts,
     Finding,
     Home,
@@ -23,7 +24,7 @@ from slopguard.core.model import (
 )
 from slopguard.core.settings import Thresholds
 from slopguard.core.text import ago, count
-from slopguard.core.versions import chosen_release, is_copy, is_rebuild, serves
+from slopguard.core.versions import chosen_release, is_copy, is_rebuild, pinned_version, serves
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Case:
     def installing(self) -> bool:
         """An installer is about to contact the indexes that the mentions name."""
         return Purpose.INSTALL in self.purpose
+
+    @property
+    def cooldown(self) -> Cooldown | None:
+        """The one that the installer obeys."""
+        return None if Purpose.UNGUARDED in self.purpose else self.facts.cooldown
 
     @cached_property
     def indexed(self) -> tuple[Mention, ...]:
@@ -121,15 +127,20 @@ class Case:
         """The release that each specifier selects from `project`."""
         project = self.project
         return {
-            specifier: chosen_release(project, specifier, self.facts.cooldown) if project else None
+            specifier: chosen_release(project, specifier, self.cooldown) if project else None
             for specifier in {each.specifier for each in self.indexed}
         }
+
+    def is_pinned(self, specifier: str) -> bool:
+        """Whether the user or a lock asks for that very release, with all of its files."""
+        mentions = self.by_specifier[specifier]
+        return bool(pinned_version(specifier)) and not all(each.cooled for each in mentions)
 
     def candidate_versions(self, specifier: str) -> list[str]:
         """What an installer would take from each index that has the name."""
         releases = []
         if self.project:
-            releases.append(chosen_release(self.project, specifier, self.facts.cooldown))
+            releases.append(chosen_release(self.project, specifier, self.cooldown))
         if self.facts.trusted_project:
             releases.append(chosen_release(self.facts.trusted_project, specifier))
         return list(dict.fromkeys(release.version for release in releases if release))

@@ -34,8 +34,7 @@ def releases(case: Case) -> Iterator[Finding]:
             yield case.finding("yanked", Level.WARN, message, mentions)
         # A release can gain files for two weeks, and the newest may be the one installed.
         # The cooldown leaves it out, unless a pin asks for that release whole.
-        is_whole = pinned_version(specifier) and not all(each.cooled for each in mentions)
-        is_cooled = case.facts.cooldown is not None and not is_whole
+        is_cooled = case.cooldown is not None and not case.is_pinned(specifier)
         uploaded = release.first_upload if is_cooled else release.last_upload
         if uploaded is not None and case.now - uploaded < case.thresholds.fresh_days * DAY:
             message = (

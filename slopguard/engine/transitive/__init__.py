@@ -10,15 +10,17 @@ from slopguard.core.model import (
     REFUSED,
     Level,
     Location,
+    Mention,
     Name,
     Problem,
+    Purpose,
     Requirement,
     declarations_among,
     requirements_among,
 )
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.text import chain_of, listed, printable
-from slopguard.core.versions import satisfies
+from slopguard.core.versions import pinned_version, satisfies
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.transitive import results
 from slopguard.engine.transitive.results import Choice, Resolution, ResolvedSet, pinned_mention
@@ -48,7 +50,10 @@ def judge_with_dependencies(
         for key, each in zip(keys, sets, strict=True):
             for resolution in known[key].resolutions if key in known else ():
                 found.add(each, resolution)
-        mentions = [*inventory.mentions, *found.mentions]
+        named = inventory.mentions
+        if Purpose.UNGUARDED in judge.policy.purpose:
+            named = [taken for each in named for taken in found.as_taken(each)]
+        mentions = [*named, *found.mentions]
         return found, judge_names(replace(inventory, mentions=mentions), judge)
 
     # This also looks up all that the user wrote, side by side and before any deadline has passed.
@@ -125,6 +130,7 @@ class _Dependencies:
         self._unread: dict[Requirement, str] = {}
         self._failures: list[tuple[list[Requirement], str]] = []
         self._pythons: dict[str, None] = {}
+        self._choices: dict[Requirement, list[Choice]] = {}
 
     def add(self, wanted: RequirementSet, found: Resolution) -> None:
         ways = dict(self._ways(wanted, found))
@@ -132,6 +138,10 @@ class _Dependencies:
             if choice.name in ways:
                 self._add_choice(choice, *ways[choice.name], wanted)
         roots = wanted.requirements
+        chosen = {each.name: each for each in found.chosen if each.version and not found.failure}
+        for line in declarations_among(roots):
+            if line.name in chosen and not pinned_version(line.specifier):
+                self._choices.setdefault(line, []).append(chosen[line.name])
         passed_over = [
             pinned_mention(each.name, each.version, roots[each.root], each.chain, each.url)
             for each in found.passed_over
@@ -141,7 +151,8 @@ class _Dependencies:
             groups = {each.name: (each,) for each in passed_over}
             judged = self._judge.names(groups, [*roots, *self.mentions], self._inventory.own)
             for each in passed_over:
-                if found.failure or each.specifier or judged[each.name].verdict in REFUSED:
+                verdict = judged[each.name].decision.verdict_without_holds
+                if found.failure or each.specifier or verdict in REFUSED:
                     self.mentions[each] = None
         if wanted.only_harm:
             return
@@ -152,6 +163,18 @@ class _Dependencies:
             self._failures.append((blamed, f"{message}: {found.failure}"))
         else:
             self._pythons[f"Python {python.version} ({python.origin})"] = None
+
+    def as_taken(self, line: Mention) -> Iterator[Mention]:
+        """Narrows a line to the release that the installer takes, where that is not its newest."""
+        if not isinstance(line, Requirement) or line not in self._choices:
+            yield line
+            return
+        for choice in self._choices[line]:
+            if choice.is_kept or choice.is_other_release:
+                specifier = f"=={choice.version}"
+                yield replace(line, specifier=specifier, is_locked=True, cooled=not choice.is_kept)
+            else:
+                yield line
 
     def _add_choice(
         self, choice: Choice, root: Requirement, chain: tuple[Name, ...], wanted: RequirementSet

@@ -1,4 +1,4 @@
-"""Resolves one set of requirements to the releases that its installer would take, if guarded."""
+"""Resolves one set of requirements to the releases that its installer would take."""
 
 from __future__ import annotations
 
@@ -445,7 +445,7 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
             versions.reverse()
         if strategy.prefers_wheels(name):
             versions.sort(key=lambda each: not is_wheel(self._best(name, each)))
-        if (cooldown := offers.case.facts.cooldown) and cooldown.releases:
+        if (cooldown := offers.case.cooldown) and cooldown.releases:
             versions.sort(key=cooldown.releases.__contains__)
         if kept := self._kept.get(name):
             versions.sort(key=lambda each: each not in kept)

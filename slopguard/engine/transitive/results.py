@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from slopguard.core.inventory import RequirementSet
-from slopguard.core.model import REFUSED, Facts, Name, Requirement
+from slopguard.core.model import REFUSED, Facts, Name, Purpose, Requirement
 from slopguard.core.rules import RULES
 from slopguard.engine.judging import Judge, Judged
 from slopguard.store.cache import CacheEntry, code_version
@@ -69,7 +69,7 @@ class ResolvedSet(NamedTuple):
         """Whether the pages and the verdicts that led to it are still the same."""
         chosen = [each for found in self.resolutions for each in found.chosen]
         if any(
-            each.is_refused != (judged[each.name].verdict in REFUSED)
+            each.is_refused != (judged[each.name].decision.verdict_without_holds in REFUSED)
             for each in chosen
             if each.version and not each.is_kept and each.name in judged
         ):
@@ -122,6 +122,7 @@ def key_of(wanted: RequirementSet, own: Sequence[Name], judge: Judge) -> str:
         ),
         (own, judge.settings.index_dates, indexes.reference.url, indexes.find_links),
         [each.url for each in indexes.trusted],
+        Purpose.UNGUARDED in judge.policy.purpose,
         (sys.platform, os.uname().machine if hasattr(os, "uname") else ""),
         code_version(*_CODE_THAT_RESOLVES),
     )

@@ -293,8 +293,8 @@ class Releases:
             # A verdict is on a name, so its releases take turns.
             groups = {each[0].name: each for each in waiting}
             for name, judged in self._judge.names(groups, [*self._context], self.own).items():
-                self._verdicts[groups[name]] = judged.verdict
-                if judged.verdict not in REFUSED:  # It may vouch for what it requires.
+                self._verdicts[groups[name]] = verdict = judged.decision.verdict_without_holds
+                if verdict not in REFUSED:  # It may vouch for what it requires.
                     self._context[groups[name][0]] = None
             waiting = [each for each in waiting if each not in self._verdicts]
 
