@@ -16,6 +16,8 @@ CASES = [
     ("cached install, passed", "pip install requests flask", "deptry", 1.5, ""),
     ("cached install, -r file", "cd app && pip install -r reqs.txt", "deptry", 1.5, ""),
     ("cached install, denied", "pip install reqeusts", "deptry", 1.5, '"deny"'),
+    ("cached install, held", "pip install requests rich", "deptry", 1.5, "gate instead"),
+    ("cached install, guarded", "slopguard pip install requests rich", "deptry", 1.5, ""),
 ]
 
 
@@ -25,8 +27,9 @@ def fed(*command):
 
 
 def run(bench):
-    for name in ("requests", "flask"):
+    for name in ("requests", "flask", "rich"):
         bench.index.add_established(name)
+    bench.index.add("rich", "2.0", age_days=1)
     yardsticks = {"python": fed(sys.executable, "-c", "pass"), "deptry": fed("deptry", "--version")}
     hook = fed("slopguard", "hook", "claude")
     for label, command, yardstick, limit, expected in CASES:

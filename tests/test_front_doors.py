@@ -33,6 +33,7 @@ from tests.support.commands import execute, git
 NAME, RANKED, PARENT = "zq-quillwort", "requests", "flask"
 SCAN, INSTALL, AGENT = Purpose.SCAN, Purpose.INSTALL, Purpose.AGENT
 UNATTENDED, PRESENT, SERVED = Purpose.UNATTENDED, Purpose.PRESENT, Purpose.SERVED
+BEFORE_GATE, UNGUARDED = Purpose.BEFORE_GATE, Purpose.UNGUARDED
 
 
 class World:
@@ -164,6 +165,12 @@ def blocked_dependency(world):
     world.index.add(PARENT, "2.0", age_days=300, requires=[NAME])
 
 
+def fresh_dependency(world):
+    fresh_release(world)
+    world.index.add_established(PARENT)
+    world.index.add(PARENT, "2.0", age_days=300, requires=[RANKED])
+
+
 def vouched_dependency(world):
     world.index.add_established(NAME, age_days=200)
     world.index.add_established(PARENT)
@@ -178,6 +185,8 @@ class Answer(NamedTuple):
 PASS = Answer("pass")
 # An agent may have invented the name, so a project that nobody vouches for goes to the user.
 UNPROVEN = {AGENT: Answer("warn", "unproven"), UNATTENDED: Answer("block", "unproven")}
+# With no gate to leave a fresh file out, the installer would take it.
+HELD = {UNGUARDED: Answer("block", "fresh-release")}
 
 
 def harm(rule):
@@ -234,17 +243,18 @@ SITUATIONS = [
     # An approval lets a release in, but makes nobody less exposed.
     Situation(approved_as_malware, RANKED, PASS, {SERVED: Answer("block", "malicious")}),
     # The cooldown leaves a fresh file out, unless a pin asks for its release.
-    Situation(fresh_release, RANKED, PASS),
+    Situation(fresh_release, RANKED, PASS, HELD),
     Situation(
         fresh_release, f"{RANKED}==2.0", Answer("warn", "fresh-release"), {}, (f"{RANKED}==2.0",)
     ),
-    Situation(late_wheel, RANKED, PASS),
+    Situation(late_wheel, RANKED, PASS, HELD),
     Situation(late_wheel, f"{RANKED}==1.0", Answer("warn", "fresh-release")),
     Situation(yanked, f"{RANKED}==2.0", Answer("warn", "yanked"), {}, (f"{RANKED}==2.0",)),
     Situation(outage, NAME, Answer("unverified", "unreachable")),
     Situation(private, NAME, PASS),
     Situation(private_but_only_public, NAME, Answer("block", "not-found")),
     Situation(blocked_dependency, PARENT, Answer("block", "new-project"), {}, WITH_DEPENDENCY),
+    Situation(fresh_dependency, PARENT, PASS, HELD, (f"{PARENT}==2.0", f"{RANKED}==1.0")),
     Situation(vouched_dependency, PARENT, PASS, {}, WITH_DEPENDENCY),
 ]
 
@@ -294,6 +304,9 @@ class Doors:
 
     def unattended_hook(self):
         return shell(f"uv pip install {self.requirement}", "codex")
+
+    def guarded_hook(self):
+        return shell(f"slopguard uv pip install {self.requirement}")
 
     def edit_hook(self):
         return tool("Write", file_path="requirements.txt", content=self.requirement)
@@ -380,8 +393,9 @@ DOORS = {
     Doors.api: SCAN,
     Doors.audit: SCAN,
     Doors.gate: INSTALL,
-    Doors.hook: AGENT | INSTALL,
-    Doors.unattended_hook: AGENT | INSTALL | UNATTENDED,
+    Doors.hook: AGENT | INSTALL | UNGUARDED,
+    Doors.unattended_hook: AGENT | INSTALL | UNGUARDED | UNATTENDED,
+    Doors.guarded_hook: AGENT | INSTALL | BEFORE_GATE,
     Doors.edit_hook: AGENT,
     Doors.run_hook: AGENT | PRESENT,
     Doors.server_api: SCAN,

@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard.agents import edits
-from slopguard.agents.events import HOLD, HookEvent, Ruling
+from slopguard.agents.events import HOLD, RUN_GUARDED, HookEvent, Ruling
+from slopguard.agents.routes import Shell, may_reach_slopguard
 from slopguard.agents.self_approval import self_approvals
 from slopguard.collect.files import Draft, Files, locate
 from slopguard.core.errors import UsageError
-from slopguard.core.installers import PROGRAMS
+from slopguard.core.installers import LAUNCHERS, PROGRAMS
 from slopguard.installers.call import NOWHERE, Call
 from slopguard.readers.shell import invocation
 from slopguard.readers.shell.installs import find_installer, parse_argv, program_name
-from slopguard.readers.shell.lexer import Token
+from slopguard.readers.shell.lexer import Dialect, Token
 from slopguard.readers.shell.script import find_commands
 from slopguard.readers.shell.walker import Command
 from slopguard.store.disk import find_root
@@ -26,10 +27,14 @@ if TYPE_CHECKING:
     from slopguard.installers.plan import InstallRequest
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt")
+_LONGEST_QUOTED, _MOST_REWRITTEN = 400, 12
 
 
 class InstallStep(NamedTuple):
     call: Call
+    command: Command
+    is_guarded: bool
+    """The gate is behind it."""
     is_install: bool
     """False for one that seldom fetches anything, such as a plain `uv run`."""
     may_fetch: bool = True
@@ -49,33 +54,91 @@ class InstallStep(NamedTuple):
 
 def parse(event: HookEvent, found: Ruling) -> list[Command]:
     """Notes what the text alone shows, before any file is touched."""
-    # On Windows, only Claude's tools really run Bash.
-    is_bash = os.name != "nt" or (event.agent == "claude" and event.tool in ("bash", "monitor"))
-    is_posix = is_bash and not event.tool.endswith("powershell")
-    commands = find_commands(event.command, "posix" if is_posix else "powershell")
+    commands = find_commands(event.command, _dialect(event))
     for action in self_approvals(event.command, commands):
         found.add(HOLD, f"This {action}, which only the user may do.")
     if any(command.too_complex for command in commands):
-        found.add(HOLD, "This command is nested too deeply to check.")
+        found.add(
+            HOLD, "This command is nested too deeply to check.", "Split it into simpler ones."
+        )
     if any(map(edits.starts_installer, commands)):
-        found.add(HOLD, "This code starts an installer unchecked. Run the installer as a command.")
+        found.add(
+            HOLD, "This code starts an installer unchecked.", "Run the installer as a command."
+        )
     return [command for command in commands if not command.too_complex]
 
 
-def follow(
-    commands: list[Command], start: Path, draft: Draft, environ: Mapping[str, str]
-) -> list[InstallStep]:
+def shell_of(event: HookEvent, environ: Mapping[str, str]) -> Shell:
+    # The parser does not report PowerShell's assignments to the environment.
+    sets_variables = _dialect(event) == "powershell" and "env:" in event.command.lower()
+    return Shell(environ, is_known=event.knows_shell and not sets_variables)
+
+
+def _dialect(event: HookEvent) -> Dialect:
+    # On Windows, only Claude's tools really run Bash.
+    is_bash = os.name != "nt" or (event.agent == "claude" and event.tool in ("bash", "monitor"))
+    return "posix" if is_bash and not event.tool.endswith("powershell") else "powershell"
+
+
+def follow(commands: list[Command], start: Path, draft: Draft, shell: Shell) -> list[InstallStep]:
     steps = []
     for command in commands:
         folder = None if command.folder is None else locate(start, command.folder)
-        steps += _steps_of(command, folder, draft, environ)
+        steps += _steps_of(command, folder, draft, shell)
         edits.apply_command(command, folder or start, draft)
+        shell = shell.after(command, folder)
     return steps
 
 
-def depends_on_folder(commands: list[Command], environ: Mapping[str, str]) -> bool:
+def guarded_forms(event: HookEvent, start: Path, shell: Shell) -> dict[int, str]:
+    """How to run the line behind the gate, by the offset of each installer that this would guard.
+
+    A rewritten line is read again, so none is offered that the hook would deny in its turn.
+    """
+
+    def steps_in(text: str) -> list[InstallStep]:
+        commands = [each for each in find_commands(text, _dialect(event)) if not each.too_complex]
+        return follow(commands, start, Draft(), shell)
+
+    text, changes = event.command, {}
+    steps = original = steps_in(text)
+    for at in [at for at, each in enumerate(steps) if not each.is_guarded][:_MOST_REWRITTEN]:
+        if steps[at].is_guarded or not may_reach_slopguard(steps[at].command):
+            continue
+        word = steps[at].command.words[0]
+        for new in _guarded_spellings(word.text, steps[at].call):
+            attempt = text[: word.start] + new + text[word.start + len(word.text) :]
+            tried = steps_in(attempt) if text.startswith(word.text, word.start) else []
+            if _installs(tried) == _installs(steps) and tried[at].is_guarded:
+                text, steps, changes[word.text] = attempt, tried, new
+                break
+    remedy = f"{RUN_GUARDED}: `{text}`."
+    if len(text) > _LONGEST_QUOTED or "`" in text or "\n" in text:
+        places = ", ".join(f"`{new}` in place of `{old}`" for old, new in changes.items())
+        remedy = f"{RUN_GUARDED}, with {places}."
+    pairs = zip(original, steps, strict=True)
+    return {old.command.words[0].start: remedy for old, new in pairs if new.is_guarded}
+
+
+def _installs(steps: list[InstallStep]) -> list[tuple[str, Sequence[str]]]:
+    return [(each.call.name, each.call.args) for each in steps]
+
+
+def _guarded_spellings(word: str, call: Call) -> Iterator[str]:
+    """Those that start the same program come first."""
+    # `slopguard pip` prefers the active environment's pip to the first on PATH.
+    active = call.environ.get("VIRTUAL_ENV") or call.environ.get("CONDA_PREFIX")
+    is_other_pip = word == "pip" and active and not Path(call.program).is_relative_to(active)
+    if word in LAUNCHERS and not (is_other_pip and os.path.isabs(call.program)):
+        yield f"slopguard {word}"
+    yield f"slopguard run -- {word}"
+    if call.name != "pip" and program_name(word) == call.name:
+        yield f"slopguard {call.name}"
+
+
+def depends_on_folder(commands: list[Command], shell: Shell) -> bool:
     """Whether what they install cannot be told without knowing where they start."""
-    steps = follow(_relative(commands), NOWHERE, Draft(), environ)
+    steps = follow(_relative(commands), NOWHERE, Draft(), shell)
     try:
         requests = [each._replace(is_install=True).request() for each in steps if each.may_fetch]
     except UsageError:
@@ -84,13 +147,13 @@ def depends_on_folder(commands: list[Command], environ: Mapping[str, str]) -> bo
 
 
 def installs_elsewhere(
-    commands: list[Command], start: Path, environ: Mapping[str, str]
+    commands: list[Command], start: Path, shell: Shell
 ) -> Iterator[tuple[InstallStep, InstallRequest]]:
-    """What they would install from each other folder of the project that has a file for them."""
-    seen = {_contents(request) for _, request in _requests(commands, start, environ)}
+    """What they would install unguarded from each other folder that has a file for them."""
+    seen = {_contents(request) for _, request in _requests(commands, start, shell)}
     for other in _candidates(_relative(commands), find_root(start)):
-        for step, request in _requests(commands, other, environ):
-            if (contents := _contents(request)) and contents not in seen:
+        for step, request in _requests(commands, other, shell):
+            if not step.is_guarded and (contents := _contents(request)) and contents not in seen:
                 seen.add(contents)
                 # A file that is missing there only shows that the command is not meant for it.
                 request.inventory.problems, request.inventory.incomplete = [], False
@@ -98,7 +161,7 @@ def installs_elsewhere(
 
 
 def _steps_of(
-    command: Command, folder: Path | None, draft: Draft, environ: Mapping[str, str]
+    command: Command, folder: Path | None, draft: Draft, shell: Shell
 ) -> list[InstallStep]:
     words = _as_installer(command.words)
     if (started := find_installer(words)) is None:
@@ -121,18 +184,26 @@ def _steps_of(
         runs = runs or subcommand == "run" or name == "pdm"
     if not (fetching or runs):
         return []
+    # Which pip it is decides what is installed already. A wrapper such as `uv run` may choose it.
+    program = words[0].text
+    if not any(find_installer(each) for each in command.wrappers):
+        program = shell.program(program, folder, past_shims=True) or program
     call = Call(
         name,
         args,
         folder or NOWHERE,
-        {**environ, **{name: value.text for name, value in command.assignments.items()}},
+        {**shell.environ, **{name: value.text for name, value in command.assignments.items()}},
         Files(draft=draft.copy()),
-        program=words[0].text,
+        program=program,
         is_shell_text=True,
         stdin=lambda: command.stdin.text.encode(errors="replace") if command.stdin else None,
     )
-    steps = [InstallStep(call._replace(args=each), sure) for each, sure in fetching.values()]
-    return steps or [InstallStep(call, is_install=False, may_fetch=False)]
+    is_guarded = shell.has_gate_behind(command, folder)
+    steps = [
+        InstallStep(call._replace(args=each), command, is_guarded, is_install)
+        for each, is_install in fetching.values()
+    ]
+    return steps or [InstallStep(call, command, is_guarded, is_install=False, may_fetch=False)]
 
 
 def _as_installer(words: Sequence[Token]) -> Sequence[Token]:
@@ -155,9 +226,9 @@ def _relative(commands: list[Command]) -> list[Command]:
 
 
 def _requests(
-    commands: list[Command], start: Path, environ: Mapping[str, str]
+    commands: list[Command], start: Path, shell: Shell
 ) -> Iterator[tuple[InstallStep, InstallRequest]]:
-    for step in follow(commands, start, Draft(), environ):
+    for step in follow(commands, start, Draft(), shell):
         with suppress(UsageError):
             if request := step.request():
                 yield step, request

@@ -39,6 +39,10 @@ _CLOSING = {
     "ask": "The user decides; do not try variants of a name or another way round this check.",
     "": "Tell the user.",
 }
+# These follow a remedy, which the closings above would forbid.
+_AFTER_REMEDY = "Otherwise ask the user; do not guess at other names."
+_BEFORE_REMEDY = "The user decides. If they decline:"
+RUN_GUARDED = "Run it behind slopguard's gate instead"
 _NOBODY_TO_ASK = "Denied, because a person must decide this and the hook cannot ask one here."
 CALLS_UNCHECKED = "The calls that this edit adds could not be checked."
 _MOST_SENTENCES = 6
@@ -63,6 +67,8 @@ class HookEvent:
         # Codex leaves the command's folder out, and a terminal stays where the last `cd` left it.
         hides_folder = self.agent == "codex" or self.tool in _TERMINALS
         self.knows_folder = bool(own_folder) or not hides_folder
+        # A terminal also keeps its variables, and an editor chooses its own Python.
+        self.knows_shell = self.tool not in (*_TERMINALS, *_INSTALLERS)
         if self.agent == "cursor":
             self.can_ask = moment != "pretooluse" and not self.tool and not self.through_claude
         else:
@@ -75,26 +81,38 @@ class Ruling:
 
     def __init__(self) -> None:
         self._sentences: dict[str, int] = {}
+        self._remedies: dict[str, str] = {}
         self._advice: dict[str, None] = {}
 
     def advise(self, sentence: str) -> None:
         """It decides nothing, and is said however many findings there are."""
         self._advice[sentence] = None
 
-    def add(self, level: int, sentence: str) -> Ruling:
+    def add(self, level: int, sentence: str, remedy: str = "") -> Ruling:
+        """`remedy` is what the agent may do about it without the user."""
+        self._remedies[sentence] = self._remedies.get(sentence, remedy) and remedy
         self._sentences[sentence] = max(level, self._sentences.get(sentence, NEUTRAL))
         return self
 
     def joined(self, other: Ruling) -> Ruling:
         both = Ruling()
-        for sentence, level in (*self._sentences.items(), *other._sentences.items()):
-            both.add(level, sentence)
+        for ruling in (self, other):
+            for sentence, level in ruling._sentences.items():
+                both.add(level, sentence, ruling._remedies[sentence])
         both._advice = self._advice | other._advice
         return both
 
     @property
     def level(self) -> int:
         return max(self._sentences.values(), default=NEUTRAL)
+
+    def remedies(self, least: int) -> list[str]:
+        """For the sentences from that level up. None if one of them needs the user anyway."""
+        found = {self._remedies[each]: 0 for each, at in self._sentences.items() if at >= least}
+        if "" in found:
+            return []
+        # A command that must be changed first is not to be run as it is.
+        return [each for each in found if not each.startswith(RUN_GUARDED)] or list(found)
 
     def summary(self) -> list[str]:
         gravest = sorted(self._sentences, key=lambda sentence: -self._sentences[sentence])
@@ -109,9 +127,18 @@ def answer(event: HookEvent, ruling: Ruling) -> str:
     decision = "deny" if level >= HOLD else ""
     if event.can_ask and level in (WARN, HOLD):
         decision = "ask"
-    unasked = [_NOBODY_TO_ASK] * (level == HOLD and decision == "deny")
-    reason = " ".join(["slopguard:", *ruling.summary(), *unasked, _CLOSING[decision]])
+    reason = " ".join(["slopguard:", *ruling.summary(), *_closing(ruling, decision)])
     return json.dumps(_shaped(event, decision, reason)) + "\n"
+
+
+def _closing(ruling: Ruling, decision: str) -> list[str]:
+    """Either what the agent may do next, or that it must stop, and never both."""
+    if decision == "deny" and (remedies := ruling.remedies(HOLD)):
+        return [*remedies, _AFTER_REMEDY]
+    if decision == "ask" and (remedies := ruling.remedies(WARN)):
+        return [_BEFORE_REMEDY, *remedies]
+    unasked = [_NOBODY_TO_ASK] * (ruling.level == HOLD and decision == "deny")
+    return [*unasked, _CLOSING[decision]]
 
 
 def text_in(table: dict[str, Any], *keys: str) -> str:
@@ -142,7 +169,7 @@ def salvage_command(text: str) -> str:
 
 
 def _sender(agent: str, payload: dict[str, Any]) -> str:
-    """Other agents json_table Claude's settings too, and do not all understand Claude's answers."""
+    """Other agents read Claude's settings too, and do not all understand Claude's answers."""
     if agent in AGENTS and agent != "claude":
         return agent
     if "cursor_version" in payload or "workspace_roots" in payload:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -39,17 +39,23 @@ from slopguard.store.disk import find_root, real_path
 if TYPE_CHECKING:
     from slopguard.agents.commands import InstallStep
     from slopguard.collect.additions import Edit
+    from slopguard.engine.check import Result
     from slopguard.session import Session
 
 _BROKEN = "slopguard's settings are broken, so this was not checked (`slopguard doctor` shows why)."
 _LAST_COPY = "The team server gave no policy just now, so the last copy of it was used."
 _NO_RECORDS = "The newest malware records are missing (`slopguard doctor` shows why)."
-_UNTOLD = (
-    "What this installs cannot be told from the command. Name the packages in it, "
-    "or create the files first and install in a second command."
-)
+_UNTOLD = "What this installs cannot be told from the command."
+_SPELL_OUT = "Name the packages in it, or create the files first and install in a second command."
+_USE_OLDER = "Require an older release; `slopguard explain NAME` lists them."
+_USE_MEANT = "Use the established project, if it is the one that you meant."
+_CREATE_MODULE = "If the module is your own, create it first."
+_CORRECT_CALL = "Correct the code."
 _UNREADABLE = "The installer's project or settings cannot be read, so this was not checked."
 _UNTRUSTED = "This uses a package index that the user has not configured, and it was not checked."
+_FROM_ADDRESS = "A package comes from an address, and was not checked."
+_UNRESOLVED = "Not all dependencies were checked (`slopguard check` or `scan` shows why)."
+_MISSING = "A requirement or a file is missing or unreadable, and was not checked."
 _PRESENT = (
     "It is already installed or locked where this runs, and must be removed from there first."
 )
@@ -58,6 +64,8 @@ _SHARE_FOR_LOOK_UPS = 0.6
 _SECONDS_TO_ANSWER = 0.3
 # The gate sees every project's page pass by, and lets none be older than this.
 _PAGE_HOURS = 10 / 60
+# An agent that is denied often tries again at once.
+_MISS_SECONDS = 30
 _LEVELS = {Level.WARN: WARN, Level.UNVERIFIED: HOLD, Level.BLOCK: BLOCK}
 _MOST_LINKS = 5
 _MOST_NAMED = 6
@@ -71,6 +79,7 @@ class UnprovenCandidates(NamedTuple):
     settings: Settings
     folder: Path
     only_warns: bool
+    purpose: Purpose
 
 
 class PackageChecks:
@@ -90,6 +99,9 @@ class PackageChecks:
         self.environ = environ
         self.ruling = ruling
         self.may_be_unproven: list[UnprovenCandidates] = []
+        self.folder_remedy = ""
+        """While it is set, a finding may only mean that the wrong folder was checked."""
+        self.guarded_forms: Callable[[], Mapping[int, str]] = dict
         self._ends = ends
         self._purpose = Purpose.AGENT if can_ask else Purpose.AGENT | Purpose.UNATTENDED
         self._recorder = Recorder("hook")
@@ -110,7 +122,7 @@ class PackageChecks:
         except UsageError:
             self.ruling.add(HOLD, _BROKEN)
             return
-        _add_report(self.ruling, report)
+        self._add_report(report)
         if report.verdict is Level.BLOCK:
             self.ruling.advise(_PRESENT)
             self._recorder.begin(settings, [call.name, *call.args], real_path(call.folder))
@@ -122,18 +134,21 @@ class PackageChecks:
         try:
             return step.request()
         except UsageError:
-            self.ruling.add(HOLD, _UNREADABLE)
+            if not step.is_guarded:
+                self.ruling.add(HOLD, _UNREADABLE, self.folder_remedy)
             return None
 
     def install(self, step: InstallStep, request: InstallRequest) -> None:
-        """No proxy stands behind the hook, so all that the command may fetch is checked."""
+        """All that the command may fetch. What cannot be told is left to the gate, if any."""
         call, folder = step.call, step.call.folder
         inventory, project = request.inventory, request.project or folder
-        if inventory.incomplete:
-            self.ruling.add(HOLD, _UNTOLD)
+        if inventory.incomplete and not step.is_guarded:
+            remedy = self._guarded_form(step) or self.folder_remedy or _SPELL_OUT
+            self.ruling.add(HOLD, _UNTOLD, remedy)
         named = {*inventory.indexes, *(url for each in inventory.mentions for url in each.indexes)}
+        named -= {each for each in named if step.is_guarded and call.is_unknown(each)}
         inventory = replace(inventory, indexes=list(named - request.user_indexes))
-        if _pools_indexes(call):
+        if _pools_indexes(call) and not step.is_guarded:
             inventory.mentions = [
                 replace(each, is_pooled=True) if isinstance(each, Requirement) else each
                 for each in inventory.mentions
@@ -147,12 +162,13 @@ class PackageChecks:
             words = [call.name, *call.args]
             self._recorder.begin(settings, words, self._known(folder), routine=not step.is_install)
             fresh = replace(settings, cache_hours=min(settings.cache_hours, _PAGE_HOURS))
-            purpose = self._purpose | Purpose.INSTALL
-            report = self._check(inventory, fresh, purpose, request.local_files.pending())
+            gate = Purpose.BEFORE_GATE if step.is_guarded else Purpose.UNGUARDED
+            purpose = self._purpose | Purpose.INSTALL | gate
+            report = self._check(inventory, fresh, purpose, request.local_files.pending(), step)
         except UsageError:
             self.ruling.add(HOLD, _BROKEN)
             return
-        self._note_candidates(report, inventory, settings, project)
+        self._note_candidates(report, inventory, settings, project, gate & Purpose.BEFORE_GATE)
 
     def edit(self, edit: Edit) -> None:
         """The packages that it adds to its file."""
@@ -179,15 +195,17 @@ class PackageChecks:
         known = KnownProjects(settings.root, candidates.folder, self.environ, inventory.mentions)
         if not (mentions := known.without_known(candidates.mentions)):
             return
-        with self._session(settings, self._purpose | Purpose.NEWCOMERS) as session:
+        with self._session(settings, candidates.purpose) as session:
             context = [*inventory.mentions, *inventory.context]
             report = session.check(Inventory(mentions, context=context, own=inventory.own))
             names = {each.name for each in report.packages if each.findings}
             names -= known.dependencies_among(names, session, self._look_ups_end())
         unproven = tuple(each for each in report.packages if each.name in names)
-        _add_report(self.ruling, Report(unproven))
+        self._add_report(Report(unproven))
         for package in unproven:
             self._recorder.amend(package)
+        # No approval helps a project on which the index is silent.
+        names -= {each.name for each in unproven if each.verdict is Level.UNVERIFIED}
         if plain := sorted(filter(is_plain_name, names))[:_MOST_NAMED]:
             self.ruling.advise(_how_to_approve(plain, settings))
 
@@ -209,7 +227,8 @@ class PackageChecks:
             for finding in package.findings:
                 # These messages hold only identifiers: the wheel's, and those that the model wrote.
                 if finding.symbol and is_plain_name(package.name):
-                    self.ruling.add(_LEVELS[finding.level], f"{finding.message.rstrip('?')}.")
+                    sentence = f"{finding.message.rstrip('?')}."
+                    self.ruling.add(_LEVELS[finding.level], sentence, _CORRECT_CALL)
         if report.deep and not report.deep.calls_checked:
             self.ruling.add(NOTE, CALLS_UNCHECKED)
 
@@ -225,19 +244,26 @@ class PackageChecks:
         settings: Settings,
         purpose: Purpose,
         offered: Sequence[Requirement] = (),
+        step: InstallStep | None = None,
     ) -> Report:
         """`offered` are local files that the install could reach. Only a block on one is told."""
         with self._session(settings, purpose) as session:
             remote = (i for i in inventory.indexes if "$" in i or "://" in i.removeprefix("file:"))
-            if not all(map(session.indexes.knows, remote)):
-                self.ruling.add(HOLD, _UNTRUSTED)
-            result = session.check_in_full(inventory)
+            unknown = [each for each in remote if not session.indexes.knows(each)]
+            if unknown and not _are_committed(unknown, settings.root):
+                self.ruling.add(HOLD, _UNTRUSTED, self.folder_remedy)
+            result = _checked(session, inventory)
             places = {each.location for each in inventory.mentions}
             if unlikely := [each for each in offered if each.location not in places]:
                 local = session.check(Inventory([*unlikely], context=inventory.mentions))
                 blocked = tuple(each for each in local.packages if each.verdict is Level.BLOCK)
-                _add_report(self.ruling, Report(blocked))
-        _add_report(self.ruling, report := result.report)
+                self._add_report(Report(blocked))
+        held = {
+            name
+            for name, (_, _, decision) in result.judged.items()
+            if decision.held and decision.verdict_without_holds not in REFUSED
+        }
+        self._add_report(report := result.report, step, held)
         if settings.floor.stale:
             self.ruling.add(NOTE, _LAST_COPY)
         if session.scope.listings.fault:
@@ -248,12 +274,46 @@ class PackageChecks:
                 self._recorder.add(package, version)
         return report
 
+    def _add_report(
+        self, report: Report, step: InstallStep | None = None, held: Container[Name] = ()
+    ) -> None:
+        """`held` are blocked only because no gate is behind the step."""
+        for package in report.packages:
+            if package.verdict is not Level.PASS:
+                remedy = self.folder_remedy or _remedy(package)
+                if package.name in held:
+                    remedy = self._guarded_form(step) or _USE_OLDER
+                self.ruling.add(_LEVELS[package.verdict], about(package), remedy)
+            if package.decided_by:
+                is_plain = re.fullmatch(r"[\w./-]{1,60}", package.decided_by, re.ASCII)
+                file = f"`{package.decided_by}`" if is_plain else "A settings file"
+                self.ruling.add(NOTE, f"{file} of this project decided on {_quoted(package.name)}.")
+        for problem in (each for each in report.problems if each.level is not Level.PASS):
+            if problem.rule == "foreign-source":
+                self.ruling.add(_LEVELS[problem.level], _FROM_ADDRESS, self.folder_remedy)
+            else:
+                sentence = _UNRESOLVED if problem.rule == "unresolved" else _MISSING
+                remedy = self.folder_remedy or self._guarded_form(step)
+                self.ruling.add(_LEVELS[problem.level], sentence, remedy)
+
+    def _guarded_form(self, step: InstallStep | None) -> str:
+        """How to run it behind the gate; empty if it is there already, or there is no way."""
+        if step is None or step.is_guarded:
+            return ""
+        return self.guarded_forms().get(step.command.words[0].start, "")
+
     def _note_candidates(
-        self, report: Report, inventory: Inventory, settings: Settings, at: Path
+        self,
+        report: Report,
+        inventory: Inventory,
+        settings: Settings,
+        at: Path,
+        gate: Purpose = Purpose.SCAN,
     ) -> None:
         from slopguard.engine.policy import Policy
 
-        level = Policy(settings, self._purpose | Purpose.NEWCOMERS).level_of("unproven")
+        purpose = self._purpose | Purpose.NEWCOMERS | gate
+        level = Policy(settings, purpose).level_of("unproven")
         # By place, since the engine may have moved an import under the project that provides it.
         by_place: dict[Location, list[Mention]] = {}
         for each in inventory.mentions:
@@ -271,7 +331,7 @@ class PackageChecks:
         if level and mentions:
             folder, only_warns = self._known(at), level is Level.WARN
             self.may_be_unproven.append(
-                UnprovenCandidates(mentions, inventory, settings, folder, only_warns)
+                UnprovenCandidates(mentions, inventory, settings, folder, only_warns, purpose)
             )
 
     def _known(self, folder: Path) -> Path:
@@ -297,6 +357,24 @@ class PackageChecks:
         return now + max(0.05, (self._ends - now) * _SHARE_FOR_LOOK_UPS)
 
 
+def _checked(session: Session, inventory: Inventory) -> Result:
+    """A recent "no such project" may deny a command again, but never lets one run."""
+    scope = session.scope
+    scope.miss_seconds = _MISS_SECONDS if scope.installing else 0
+    result = session.check_in_full(inventory)
+    scope.miss_seconds = 0
+    if scope.has_reused_miss and result.report.verdict is not Level.BLOCK:
+        return session.check_in_full(inventory)
+    return result
+
+
+def _are_committed(indexes: Sequence[str], root: Path) -> bool:
+    """Then the repository's owners chose them, and not the agent."""
+    from slopguard.collect.additions import Committed  # It loads the readers.
+
+    return all(map(Committed(root, ()).names_index, indexes))
+
+
 def _nearest_folder(path: Path) -> Path:
     return next(filter(os.path.isdir, (path, *path.parents)), path)
 
@@ -312,24 +390,13 @@ def _pools_indexes(call: Call) -> bool:
 # A model reads what follows, so it is made of fixed sentences and valid names alone.
 
 
-def _add_report(ruling: Ruling, report: Report) -> None:
-    for package in report.packages:
-        if package.verdict is not Level.PASS:
-            ruling.add(_LEVELS[package.verdict], about(package))
-        if package.decided_by:
-            is_plain = re.fullmatch(r"[\w./-]{1,60}", package.decided_by, re.ASCII)
-            file = f"`{package.decided_by}`" if is_plain else "A settings file"
-            ruling.add(NOTE, f"{file} of this project decided on {_quoted(package.name)}.")
-    for problem in report.problems:
-        if problem.level is Level.PASS:
-            continue
-        if problem.rule == "foreign-source":
-            sentence = "A package comes from an address, and was not checked."
-        elif problem.rule == "unresolved":
-            sentence = "Not all dependencies were checked (`slopguard check` or `scan` shows why)."
-        else:
-            sentence = "A requirement or a file is missing or unreadable, and was not checked."
-        ruling.add(_LEVELS[problem.level], sentence)
+def _remedy(package: Package) -> str:
+    """Only for a name of the agent's own choosing. Known harm is always the user's business."""
+    if package.chains or has_trait(package.findings, Trait.KNOWN_HARM):
+        return ""
+    if package.suggestions:
+        return _USE_MEANT
+    return _CREATE_MODULE if package.findings[0].rule == "unknown-import" else ""
 
 
 def about(package: Package) -> str:

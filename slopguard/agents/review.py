@@ -15,6 +15,7 @@ from slopguard.store.disk import real_path
 if TYPE_CHECKING:
     from slopguard.agents.commands import InstallStep
     from slopguard.agents.judging import PackageChecks
+    from slopguard.agents.routes import Shell
     from slopguard.collect.additions import Edit
     from slopguard.readers.shell.walker import Command
 
@@ -24,10 +25,8 @@ _UNJUDGED = (
 )
 _UNREAD = "The packages that this edit adds could not be checked."
 _UNVOUCHED = "Whether anybody vouches for a little-used project here could not be told."
-_NAME_THE_FOLDER = (
-    "The hook is not told this command's folder, so it checks each one that the command may mean. "
-    "To name one, start the command with `cd` and an absolute path."
-)
+_FOLDER_UNTOLD = "The hook is not told this command's folder, so this may be of another one."
+_NAME_THE_FOLDER = "Name the folder: start the command with `cd` and an absolute path."
 
 
 def review(
@@ -37,18 +36,17 @@ def review(
     folder = locate(Path(), event.folder)
     found, draft = Ruling(), Draft()
     steps: list[InstallStep] = []
-    commands: list[Command] = []
     if event.is_edit:
         apply_tool(event.tool, event.arguments, folder, draft)
     else:
-        from slopguard.agents.commands import follow, parse
+        from slopguard.agents.commands import follow, parse, shell_of
 
-        commands = parse(event, found)
+        commands, shell = parse(event, found), shell_of(event, environ)
         if found.level:
             yield found.joined(Ruling())
-        steps = follow(commands, folder, draft, environ)
+        steps = follow(commands, folder, draft, shell)
     # A plain `uv run` seldom installs; until its files are read, it is not held up.
-    installs = any(step.is_install for step in steps)
+    installs = any(step.is_install and not step.is_guarded for step in steps)
     pending = Ruling().add(HOLD, _UNJUDGED) if installs else Ruling()
     yield found.joined(pending)
     if draft.named:
@@ -68,20 +66,42 @@ def review(
 
         return PackageChecks(folder, environ, ends, found, can_ask=event.can_ask)
 
-    for step in steps:
-        checks().runtime(step.call)
-        if request := checks().request_of(step):
-            yield found.joined(Ruling().add(HOLD, _UNJUDGED))
-            checks().install(step, request)
-    if steps and not event.knows_folder:
-        yield found.joined(pending)
-        _check_other_folders(commands, checks())
+    if steps:
+        yield from _check_installs(event, commands, shell, steps, checks(), pending)
     yield found.joined(Ruling().add(NOTE, _UNREAD) if written else Ruling())
     edits = _edits_that_may_add(written, draft) if written else []
     if steps or edits:
         yield from _finish(edits, checks())
     else:
         yield found
+
+
+def _check_installs(
+    event: HookEvent,
+    commands: list[Command],
+    shell: Shell,
+    steps: list[InstallStep],
+    checks: PackageChecks,
+    pending: Ruling,
+) -> Iterator[Ruling]:
+    from slopguard.agents.commands import depends_on_folder, guarded_forms, installs_elsewhere
+
+    found = checks.ruling
+    checks.guarded_forms = cache(lambda: guarded_forms(event, checks.folder, shell))
+    needs_folder = not event.knows_folder and depends_on_folder(commands, shell)
+    checks.folder_remedy = _NAME_THE_FOLDER if needs_folder else ""
+    for step in steps:
+        checks.runtime(step.call)
+        if request := checks.request_of(step):
+            yield found.joined(pending if step.is_guarded else Ruling().add(HOLD, _UNJUDGED))
+            checks.install(step, request)
+    if needs_folder:
+        yield found.joined(pending)
+        for step, request in installs_elsewhere(commands, checks.folder, shell):
+            checks.install(step, request)
+        if found.level > NOTE:
+            found.advise(_FOLDER_UNTOLD)
+    checks.folder_remedy = ""
 
 
 def _edits_that_may_add(written: list[Path], draft: Draft) -> list[Edit]:
@@ -107,13 +127,3 @@ def _finish(edits: list[Edit], checks: PackageChecks) -> Iterator[Ruling]:
             checks.calls(edit, settings)
     yield found
     checks.save_events()
-
-
-def _check_other_folders(commands: list[Command], checks: PackageChecks) -> None:
-    from slopguard.agents.commands import depends_on_folder, installs_elsewhere
-
-    if depends_on_folder(commands, checks.environ):
-        for step, request in installs_elsewhere(commands, checks.folder, checks.environ):
-            checks.install(step, request)
-        if checks.ruling.level > NOTE:
-            checks.ruling.add(min(checks.ruling.level, HOLD), _NAME_THE_FOLDER)

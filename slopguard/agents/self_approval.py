@@ -10,7 +10,10 @@ from typing import Any
 
 from slopguard.agents.events import json_table
 from slopguard.agents.precheck import LIST_KEYS, MOVERS, REMOVERS
+from slopguard.agents.routes import names_launcher
 from slopguard.collect.files import Draft, locate, on_disk
+from slopguard.core.errors import UsageError
+from slopguard.core.programs import is_shim
 from slopguard.readers.shell.installs import (
     arguments_to,
     find_installer,
@@ -21,11 +24,13 @@ from slopguard.readers.shell.lexer import Token
 from slopguard.readers.shell.walker import Command
 from slopguard.store import disk
 from slopguard.store.disk import real_path
+from slopguard.store.installer_config import parse_pip_file, pip_user_file
 
 _SETTINGS = "changes slopguard's settings, lists, baseline or stored data"
 _HOOK = "changes a hook or start-up line that runs slopguard"
 # slopguard trusts the indexes in the user's pip settings.
 _TRUSTS_INDEX = "changes which package index is trusted"
+_LAUNCHER = "stops pip from handing over to slopguard"
 _INDEX_SETTING = re.compile(r"index[-_]url|find[-_]links")
 _OWN_NAMES = ("slopguard.toml", "slopguard-baseline.json")
 _PRE_COMMIT = ".pre-commit-config.yaml"
@@ -43,6 +48,10 @@ _START_UP = re.compile(
 )
 _SWITCHES = ("disableAllHooks", "hooksConfig")
 _GUARD_WORDS = re.compile(r"slopguard|disableAllHooks|hooksConfig", re.IGNORECASE)
+
+# Wherever they are set for good, they take pip past the launcher in its configuration.
+_PIP_SWITCHES = ("PIP_PYTHON", "PIP_CONFIG_FILE", "_PIP_RUNNING_IN_SUBPROCESS")
+_PYTHON_SETTING = re.compile(r"(?:\w+\.)?python")
 
 _OVERRIDES = "overrides slopguard's settings"
 _SKIPS = "skips or removes the commit check"
@@ -110,6 +119,8 @@ class GuardedFiles:
             or real_path(path) in {*self._listed, *_lists_above(path.parent)}
         ):
             return _SETTINGS
+        if name in ("pip.conf", "pip.ini") and _drops_launcher(path, after):
+            return _LAUNCHER
         if name == "pyproject.toml":
             relevant_part, action = _own_table, _SETTINGS
         elif name == _PRE_COMMIT:
@@ -151,7 +162,28 @@ class GuardedFiles:
     def _places(self) -> list[Path]:
         folders = (self._folder, *self._folder.parents, disk.home_dir())
         names = (*_OWN_NAMES, "pyproject.toml", *_HOOK_FILES)
-        return [*self._stores, *self._listed, *(top / name for top in folders for name in names)]
+        places = (top / name for top in folders for name in names)
+        return [*self._stores, *self._listed, *places, pip_user_file()]
+
+
+def _drops_launcher(path: Path, after: str | None) -> bool:
+    """Another file of pip's, such as an environment's, can override the one that names it."""
+    before = _python_setting(on_disk(path) or "", path)
+    if after is None:
+        return is_shim(before or "")
+    return _python_setting(after, path) != before and (is_shim(before or "") or _has_launcher())
+
+
+def _python_setting(text: str, path: Path) -> str | None:
+    try:
+        options = parse_pip_file(text, path).get("global", ())
+    except UsageError:  # Then no pip runs at all.
+        return None
+    return next((value for key, value in options if key.lstrip("-") == "python"), None)
+
+
+def _has_launcher() -> bool:
+    return names_launcher(None, os.environ)
 
 
 def _is_agent_settings(path: Path) -> bool:
@@ -211,7 +243,11 @@ def _own_table(text: str) -> Any:
 
 
 def _own_lines(text: str) -> list[str]:
-    return [line.strip() for line in text.split("\n") if _GUARD_WORDS.search(line)]
+    return [
+        line.strip()
+        for line in text.split("\n")
+        if _GUARD_WORDS.search(line) or any(name in line for name in _PIP_SWITCHES)
+    ]
 
 
 def _index_lines(text: str) -> list[str]:
@@ -237,7 +273,9 @@ def _entries(document: dict[str, Any]) -> list[str]:
     for table in ("env", "features"):
         values = document.get(table)
         for key, value in values.items() if isinstance(values, dict) else ():
-            if key.startswith("SLOPGUARD_") or (key.endswith("hooks") and value is False):
+            if key.startswith(("SLOPGUARD_", *_PIP_SWITCHES)) or (
+                key.endswith("hooks") and value is False
+            ):
                 found.append((key, value))
     events = document.get("hooks")
     for event, groups in events.items() if isinstance(events, dict) else ():
@@ -276,9 +314,12 @@ def _action_of(words: Sequence[Token]) -> str | None:
         return None
     if started := find_installer(without_slopguard(words)):
         texts = [word.text.lower() for word in started[1]]
-        configures = started[0] == "pip" and {"config", "set"} <= {*texts}
-        if configures and any(map(_INDEX_SETTING.search, texts)):
-            return _TRUSTS_INDEX
+        if started[0] == "pip" and "config" in texts:
+            if "set" in texts and any(map(_INDEX_SETTING.search, texts)):
+                return _TRUSTS_INDEX
+            changes = {"set", "unset"} & {*texts} and any(map(_PYTHON_SETTING.fullmatch, texts))
+            if (changes or "edit" in texts) and _has_launcher():
+                return _LAUNCHER
         removes = {"uninstall", "remove", "uninject"} & {*texts} and "run" not in texts[:2]
         named = any(re.match(r"slopguard(?![\w.-])", text) for text in texts)
         everything = "uninstall-all" in texts or texts[:3] == ["tool", "uninstall", "--all"]

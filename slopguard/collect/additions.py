@@ -31,6 +31,7 @@ from slopguard.core.stdlib import is_stdlib
 from slopguard.readers import formats
 from slopguard.store.disk import display, find_root, real_path
 
+_INSTALLER_FILES = ("uv.toml", "pdm.toml")
 _RESOLVER_SETTING = (
     r"(?m)^.*(?:prerelease|resolution|exclude|override|binary|no-build|requires-d).*"
 )
@@ -194,14 +195,28 @@ class Committed:
         patterns = [word.replace("-", "[-_.]+") for word in words if is_valid_name(word)]
         if not (patterns and self._is_repository):
             return set(), set()
-        search = ("grep", "-l", "-z", "-i", "-I", "-E", "--no-textconv", "-e", "|".join(patterns))
-        listing = os.fsdecode(read_git(self._root, *search, "HEAD", "--") or b"")
-        paths = {each.removeprefix("HEAD:") for each in listing.split("\0") if each}
+        paths = self._files_with("|".join(patterns))
         readings = list(self._read(paths)) if paths else []
         return (
             {each.name for reading in readings for each in _from_index(reading)},
             {each.module for reading in readings for each in reading.imports},
         )
+
+    def names_index(self, address: str) -> bool:
+        """Whether a manifest, a lock or an installer's settings have it, outside a comment."""
+        if not self._is_repository:
+            return False
+        literal = re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", address.rstrip("/"))
+        pattern = f"""^[^#]*["'=[:space:]]{literal}/?(["'[:space:]]|$)"""
+        return any(
+            formats.is_manifest(self._format(path)) or os.path.basename(path) in _INSTALLER_FILES
+            for path in self._files_with(pattern)
+        )
+
+    def _files_with(self, pattern: str) -> set[str]:
+        search = ("grep", "-l", "-z", "-i", "-I", "-E", "--no-textconv", "-e", pattern)
+        listing = os.fsdecode(read_git(self._root, *search, "HEAD", "--") or b"")
+        return {each.removeprefix("HEAD:") for each in listing.split("\0") if each}
 
     def _read(self, paths: Collection[str] | None) -> Iterator[Reading]:
         """With None, the manifests and locks."""

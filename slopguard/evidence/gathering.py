@@ -346,7 +346,11 @@ class Evidence:
             for name, answer in confirmed.items()
             if (answer.project or scope.installing) and not serves(answer.project, groups[name])
         ]
-        answers |= self._refresh(index, outdated, scope)
+        max_age = time.time() - scope.started + scope.miss_seconds
+        again = self._answers(index, outdated, scope, max_age=max_age)
+        if any((each.checked_at or scope.started) < scope.started for each in again.values()):
+            scope.has_reused_miss = True
+        answers |= again
         if scope.installing:
             unranked = [name for name in confirmed if catalogue().rank(name) is None]
             answers |= self._answers(index, unranked, scope, max_age=_INSTALL_MAX_AGE)

@@ -43,6 +43,9 @@ class Scope:
         self.listings = Listings(settings, keep_current(settings))
         catalogue().reload_ranks()
         self.started = time.time()
+        self.miss_seconds = 0.0
+        """An index that lacked a project or a release so shortly before is not asked again."""
+        self.has_reused_miss = False
 
     def is_private(self, name: Name) -> bool:
         return matches_any(name, self.settings.private)

@@ -85,7 +85,7 @@ def test_nobody_is_asked_when_there_are_no_prompts(mode):
         return reply_in(respond("claude", event("claude", command) | {"permission_mode": mode}))
 
     assert reply(UNVERIFIED).decision == "deny"
-    assert "cannot ask" in reply(UNVERIFIED).reason
+    assert "cannot ask" in reply("pip install -i https://other.test/simple flask").reason
     assert reply(WARNED).decision == "note"
 
 
@@ -116,8 +116,8 @@ def test_other_spellings_of_an_event():
 def test_the_reason():
     assert shell(BLOCKED).reason == (
         "slopguard: `reqeusts` does not exist on the package index. The established project "
-        "`requests` was probably meant. Do not try variants of a name or another way round "
-        "this check; ask the user."
+        "`requests` was probably meant. Use the established project, if it is the one that you "
+        "meant. Otherwise ask the user; do not guess at other names."
     )
     assert len(shell("pip install " + " ".join(f"ghost{n}x" for n in range(20))).reason) < 600
     assert all(rule.for_models for rule in RULES.values())

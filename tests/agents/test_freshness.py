@@ -1,4 +1,4 @@
-"""No proxy stands behind the hook, so it asks the index as often as the gate's installer would."""
+"""The hook asks the index as often as an installer behind the gate would."""
 
 import time
 
@@ -26,3 +26,20 @@ def test_a_quarantine_is_seen_within_ten_minutes(index, monkeypatch, name, line)
     index.set_status(name, "active")
     monkeypatch.setattr(time, "time", lambda: now() + 1320)
     assert shell(line.format(name)).decision != "deny"
+
+
+def test_a_recent_miss_denies_again_unasked_but_lets_nothing_run(index, monkeypatch):
+    index.add_established("requests")
+    lines = ("pip install ghostlib", "pip install requests==2.0")
+    assert [shell(line).decision for line in lines] == ["deny", "deny"]
+    index.add_established("requests", "2.0")
+    index.requests.clear()
+    assert ([shell(line).decision for line in lines], index.requests) == (["deny", "deny"], [])
+
+    index.add("ghostlib", age_days=0)
+    write({"slopguard.toml": '[[allow]]\nname = "ghostlib"\nreason = "ours"\nabsent = true\n'})
+    assert "registered" in shell(lines[0]).reason
+
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 31)
+    assert shell(lines[1]).decision == "neutral"

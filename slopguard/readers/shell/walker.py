@@ -21,7 +21,7 @@ from slopguard.readers.shell.variables import Value, Variables, split_assignment
 _OPENERS = ("if", "while", "until", "{", "case", "for", "select")
 _CLOSERS = ("fi", "done", "esac", "}")
 _KEYWORDS = (*_OPENERS, *_CLOSERS, "then", "elif", "else", "do", "!", "coproc")
-_DECLARERS = ("export", "local", "declare", "readonly", "typeset", "set")
+DECLARERS = ("export", "local", "declare", "readonly", "typeset", "set")
 _LONGEST_PATH = 1024
 
 
@@ -38,6 +38,8 @@ class Command(NamedTuple):
     """Stands for text at `words[0]` that is nested too deeply to read."""
     output: Token | None = None
     """What it prints, if the text says."""
+    wrappers: tuple[Sequence[Token], ...] = ()
+    """The own words of each program that it is started through, the outermost first."""
 
 
 def enter(folder: str | None, target: str | None) -> str | None:
@@ -63,6 +65,7 @@ class Walker:
         self._folder: str | None = ""
         self._pushed: list[str | None] = []
         self._inherited: Mapping[str, Token] = {}
+        self._wrappers: tuple[Sequence[Token], ...] = ()
         self._depth = 0
         self._branches = 0
         """How many conditions enclose the command. Under one, an assignment may not happen."""
@@ -108,7 +111,7 @@ class Walker:
         if self._assign_whole(words):
             return None
         count = next((i for i, w in enumerate(words) if not _is_assignment(w)), len(words))
-        declares = bool(words) and _plain(words[0]).lower() in _DECLARERS
+        declares = bool(words) and _plain(words[0]).lower() in DECLARERS
         assignments = dict(self._inherited)
         for word in words if declares else words[:count]:
             assignments |= self._assign(word, lasting=declares or count == len(words))
@@ -119,7 +122,8 @@ class Walker:
         alternatives = self._variables.expand(words[count:])
         for expanded in alternatives:
             if expanded or assignments or redirections:
-                output = self.run(Command(expanded, assignments, redirections, self._folder, stdin))
+                command = Command(expanded, assignments, redirections, self._folder, stdin)
+                output = self.run(command._replace(wrappers=self._wrappers))
         return output if len(alternatives) == 1 else None
 
     def _substitute(self, word: list[WordPart]) -> list[WordPart]:
@@ -242,6 +246,8 @@ class Walker:
             assignments[assignment.name] = assignment.value
             count += 1
         words = list(inner.words[count:])
+        own = command.words[: max(1, len(command.words) - len(inner.words))]
+        command = command._replace(wrappers=(*command.wrappers, own))
         if name == "xargs" and words:
             fed = command.stdin or Token("$STDIN", [command.words[0].start] * 6)
             words = _feed(command.words[: -len(words)], words, fed)
@@ -261,8 +267,9 @@ class Walker:
         if not same_shell:
             self._branches += 1
         self._inherited = {k: v for k, v in command.assignments.items() if k in VARIABLES}
+        outer, self._wrappers = self._wrappers, (*command.wrappers, command.words)
         self.read(text, dialect)
-        self._inherited, self._branches = inherited, branches
+        self._inherited, self._branches, self._wrappers = inherited, branches, outer
         if not same_shell:
             self._folder = folder
 

@@ -9,6 +9,7 @@ from slopguard.core.installers import ANY_PROGRAM, PROGRAMS
 from slopguard.readers.shell import invocation
 from slopguard.readers.shell.installs import (
     VARIABLES,
+    arguments_to,
     find_installer,
     parse_argv,
     program_name,
@@ -116,6 +117,8 @@ def unwrap(name: str, words: Sequence[Token]) -> Inner | None:
     """The command that a wrapper runs. None if this is no wrapper, or it runs nothing."""
     if (guarded := without_slopguard(words)) is not words:
         return Inner(guarded)
+    if (own := arguments_to("slopguard", words)) and own[0].text == "run":
+        return _after_options("slopguard", Wrapper(), own, 1)
     position = 1
     if name not in _WRAPPERS and len(words) > 1:
         name, position = f"{name} {words[1].text}", 2
