@@ -1,9 +1,9 @@
 """The shims' entry point. Installed shims import it by this name, so it must not move."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Callable, Sequence
-from zlib import crc32
 
 from slopguard.core import log
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
@@ -17,6 +17,10 @@ from slopguard.core.programs import (
     pass_through,
 )
 from slopguard.gate import guard
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
 
 DISABLE = "SLOPGUARD_DISABLE"
 _TRAIL = "SLOPGUARD_SHIM_TRAIL"
@@ -105,6 +109,8 @@ def _next_program(name: str, args: Sequence[str]) -> str:
         # It needs no trail, so the programs that it starts see no variable of ours.
         if is_the_installer(path, name):
             return path
+        from zlib import crc32
+
         step = f"{crc32(ascii([os.path.realpath(path), command]).encode()):x}"
         if step not in trail:
             os.environ[_TRAIL] = " ".join([*trail, step])

@@ -1,10 +1,15 @@
 """Finds the program that PATH would run if slopguard's shims were not there."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
 
 from slopguard.core.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
 
 SHIM_MARK = "slopguard-shim-v1"
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
@@ -77,7 +82,7 @@ def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
             import subprocess
 
             return subprocess.call(argv, env=environ)
-        import signal
+        import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
 
         # Python ignores it, and the program would inherit that.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -72,7 +72,7 @@ def _limit_receipts(
         receipt.revoke_all()
         inputs.expire()
     if resolves and inputs.is_reusable():
-        inputs.expire()
+        inputs.expire(ledger.pages_fresh_until())
 
 
 def _requested(admission: ProxyAdmission) -> Iterator[tuple[Package, str]]:

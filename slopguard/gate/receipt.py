@@ -86,7 +86,8 @@ def issue(call: Call, repeat: Repeat, settings: Settings, project: Path) -> None
 
     inputs.depend_on(slopguard.__file__, call.program, repeat.argv[0])
     # These record runs. What the history knows of a project has come through cache.db.
-    inputs.ignore(str(data_dir() / "history."), str(cache_dir() / "cache."))
+    for store in (data_dir() / "history", cache_dir() / "cache"):
+        inputs.ignore(f"{store}.db", f"{store}.lock")
     if (record := inputs.stop()) is None:
         return
     now, seen = time.time(), record.inputs()

@@ -123,6 +123,9 @@ class Relay:
         opened.append(response)
         if not is_file:
             self._note_status(request, response.status)
+            lifetime = caching.lifetime(response.header(b"cache-control"))
+            age = caching.age_in(response.header(b"age"))
+            self._admission.note_page(min(lifetime, self._page_seconds) - age)
         return self._passed_on(request, response, is_file)
 
     def _page(self, request: ProxyRequest) -> Response:
