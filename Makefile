@@ -19,7 +19,8 @@ REMOVALS := $(VENV)/.removals-first $(VENV)/.removals-later
 run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
-test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.devpi $(REMOVALS)
+test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.runners $(VENV)/.devpi \
+    $(REMOVALS)
 	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(PYTEST) $(ARGS)
 
 # Lint and the fastest tests, with the development environment alone.
@@ -46,6 +47,13 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev $(VENV)/.wheelhouse $(DJANGO).unpacked
 	$(BIN)/python -m benchmarks --source $(DJANGO) $(ARGS)
+
+# Every way to start pip, with the oldest and the newest pip. `make test` tries a few.
+.PHONY: test-ways
+test-ways: $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.runners
+	test -x $(VENV)/conda/bin/python || \
+	    micromamba create --quiet --yes --prefix $(abspath $(VENV))/conda --channel conda-forge python=3.12
+	EVERY_WAY=1 $(BIN)/pytest tests/cli/setup/test_ways_to_pip.py $(ARGS)
 
 # The real coding agents, against a scripted model. It needs Node 20 or later.
 .PHONY: test-agents
@@ -83,9 +91,9 @@ $(VENV)/.dev: $(VENV)/.runtime
 	$(PIP) install $(PINS) --group dev --editable '.[deep,server]'
 	touch $@
 
-$(VENV)/.installers: $(VENV)/.runtime
-	test -x $(VENV)/installers/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/installers
-	$(PIP) --python $(VENV)/installers/bin/python install $(PINS) --group installers
+$(VENV)/.installers $(VENV)/.runners: $(VENV)/.%: $(VENV)/.runtime
+	test -x $(VENV)/$*/bin/python || $(PYTHON) -m venv --without-pip $(VENV)/$*
+	$(PIP) --python $(VENV)/$*/bin/python install $(PINS) --group $*
 	touch $@
 
 $(VENV)/.devpi: $(VENV)/.runtime

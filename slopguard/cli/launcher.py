@@ -15,7 +15,7 @@ from slopguard.core.programs import pass_through
 from slopguard.gate import guard
 from slopguard.installers import fetches
 from slopguard.installers.pip.caller import reopen_descriptors, same_pip
-from slopguard.installers.pip.setting import HANDED_OVER, own_python
+from slopguard.installers.pip.setting import HANDED_OVER, own_python, without_launcher
 
 _WATCH_SECONDS = 0.05
 
@@ -31,13 +31,14 @@ def _launch() -> int:
     runner, *args = sys.argv[1:]
     reopen_descriptors(args)
     pip = same_pip(runner, args)
+    own = own_python(args, os.path.dirname(os.path.dirname(pip[0])), os.environ)
+    # The flag beats every setting, so this pip cannot come back. Empty, it hands over to nothing.
+    pip, args = [*pip, f"--python={own}"], without_launcher(args, own)
     if sys.platform != "win32":
         _outlive_pip()
     if fetches("pip", args) and not is_disabled("pip"):
         return guard("pip", args, program=pip)
-    own = own_python(args, os.path.dirname(os.path.dirname(pip[0])), os.environ)
-    # An empty value stops the hand-over for this pip alone.
-    return pass_through([*pip, f"--python={own}", *args], os.environ)
+    return pass_through([*pip, *args], os.environ)
 
 
 def _outlive_pip() -> None:

@@ -36,7 +36,7 @@ def _guard(installer: str, args: Sequence[str], program: Sequence[str]) -> int:
             return code
         inputs.start()
     if not fetches(installer, args):
-        return _harm(installer, args) or pass_through([*program, *args], os.environ)
+        return _harm(installer, args) or leave_alone(installer, program, args)
     import gc
 
     # Most objects are made by imports and live to the end. Searching them for cycles is waste.
@@ -49,6 +49,15 @@ def _guard(installer: str, args: Sequence[str], program: Sequence[str]) -> int:
         return EXIT_INTERRUPTED
     finally:
         gc.freeze()
+
+
+def leave_alone(installer: str, program: Sequence[str], args: Sequence[str]) -> int:
+    """Runs it in place of this process. A pip does not come back through the launcher."""
+    if installer not in ("pip", "python"):
+        return pass_through([*program, *args], os.environ)
+    from slopguard.installers.pip.setting import passed_through
+
+    return pass_through(*passed_through(installer, program, args, os.environ))
 
 
 def _may_have_receipt(name: str, args: Sequence[str]) -> bool:

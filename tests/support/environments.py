@@ -19,6 +19,7 @@ from tests.support.isolation import SITE
 
 WHEELHOUSE = Path(sys.prefix, "wheelhouse")
 INSTALLERS = Path(sys.prefix, "installers", "bin")  # Poetry, PDM and pipx.
+RUNNERS = Path(sys.prefix, "runners", "bin")  # build, nox, pip-tools and tox.
 FROM_WHEELHOUSE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELHOUSE.as_uri()}
 PIP_SCRIPT = """\
 #!{python}
@@ -36,11 +37,8 @@ class Venv:
         self.bin = Path(folders["scripts"])
         self.site_packages = Path(folders["purelib"])
         self.python = self.bin / ("python.exe" if os.name == "nt" else "python")
-        # pip replaces PYTHONPATH while it builds, and -I ignores it; a .pth file survives both.
-        (self.site_packages / "loopback_only.pth").write_text(f"{SITE}\nimport loopback_only\n")
+        prepare_site(self.site_packages, pip)
         if pip:
-            source = _unpacked_pip(pip)
-            shutil.copytree(source, self.site_packages, copy_function=_link, dirs_exist_ok=True)
             (self.bin / "pip").write_text(PIP_SCRIPT.format(python=self.python))
             (self.bin / "pip").chmod(0o755)
 
@@ -62,10 +60,21 @@ class Venv:
         return {normalise(each.name): each.version for each in found if each.name != "pip"}
 
 
-def _unpacked_pip(which):
+def prepare_site(folder, pip):
+    # pip replaces PYTHONPATH while it builds, and -I ignores it; a .pth file survives both.
+    (folder / "loopback_only.pth").write_text(f"{SITE}\nimport loopback_only\n")
+    if pip:
+        shutil.copytree(_unpacked_pip(pip), folder, copy_function=_link, dirs_exist_ok=True)
+
+
+def pip_wheel(which):
     wheels = sorted(WHEELHOUSE.glob("pip-*.whl"), key=lambda path: Version(path.name.split("-")[1]))
     assert len(wheels) >= 2, f"{WHEELHOUSE} lacks an old and a current pip: run `make test`"
-    wheel = wheels[{"old": 0, "current": -1}[which]]
+    return wheels[{"old": 0, "current": -1}[which]]
+
+
+def _unpacked_pip(which):
+    wheel = pip_wheel(which)
     folder = WHEELHOUSE / "unpacked" / wheel.stem
     if not folder.exists():
         folder.parent.mkdir(exist_ok=True)

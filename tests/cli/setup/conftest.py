@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from slopguard.cli.setup import shims
+from slopguard.store.config.files import user_path
+from slopguard.store.installer_config import pip_user_file
 from tests.support.isolation import use_pip_files
 
 
@@ -51,3 +53,24 @@ def script():
 @pytest.fixture(scope="session")
 def contents():
     return lambda top: {path: path.is_file() and path.read_bytes() for path in top.rglob("*")}
+
+
+@pytest.fixture
+def projects(index, home, tmp_path, monkeypatch):
+    """`ordinary` is sound. So is `carrier`, but it requires a blocked sdist, which writes `built`.
+
+    The settings are in the home folder, for programs that pass on few variables.
+    """
+    index.add_established("ordinary")
+    index.add_established("carrier", requires=["stand-in"])
+    index.built = tmp_path / "built"
+    index.add("stand-in", age_days=1, marker=index.built)
+    monkeypatch.delenv("SLOPGUARD_HOME")
+    use_pip_files(home, monkeypatch)
+    for path, text in {
+        user_path(): f'index-url = "{index.url}"\nauto-update = false\n',
+        pip_user_file(): f"[global]\nindex-url = {index.url}\ndisable-pip-version-check = 1\n",
+    }.items():
+        path.parent.mkdir(parents=True)
+        path.write_text(text)
+    return index
