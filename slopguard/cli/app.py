@@ -21,13 +21,13 @@ _COMMANDS: dict[str, Callable[[], Callable[..., None]]] = {
     "fix": lambda: cli.fix.fix,
     "mcp": lambda: cli.services.mcp,
     "hook": lambda: cli.services.hook,
-    "init": lambda: cli.setup.init_command,
-    "doctor": lambda: cli.setup.doctor_command,
-    "uninstall": lambda: cli.setup.uninstall,
+    "init": lambda: cli.setup.commands.init_command,
+    "doctor": lambda: cli.setup.commands.doctor_command,
+    "uninstall": lambda: cli.setup.commands.uninstall,
 }
 _GROUPS: dict[str, Callable[[], typer.Typer]] = {
     "approvals": lambda: cli.approvals.approvals_app,
-    "shims": lambda: cli.setup.shims_app,
+    "shims": lambda: cli.setup.commands.shims_app,
     "data": lambda: cli.stores.data_app,
     "cache": lambda: cli.stores.cache_app,
     "server": lambda: cli.services.server_app,
