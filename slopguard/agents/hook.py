@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import gc
 import os
 import re
 import sys
@@ -37,6 +38,8 @@ _INSTALLING = (
 
 def serve(agent: str) -> NoReturn:
     run = Run(agent, _seconds())
+    # Nearly every object is made by an import and lives to the end, so seeking cycles is waste.
+    gc.set_threshold(200_000)
     finished = _thread.allocate_lock()
     finished.acquire()
 

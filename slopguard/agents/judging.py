@@ -32,7 +32,6 @@ from slopguard.evidence.recording import Recorder
 from slopguard.evidence.settings import settings_for
 from slopguard.installers.call import NOWHERE, Call
 from slopguard.installers.plan import InstallRequest
-from slopguard.installers.runtime import Runtime
 from slopguard.store.catalogue import catalogue
 from slopguard.store.disk import find_root, real_path
 
@@ -108,6 +107,10 @@ class PackageChecks:
 
     def runtime(self, call: Call) -> None:
         """Known harm that is installed or locked where the command starts a program."""
+        if call.name == "pip":  # It starts none, and need not load the other installers.
+            return
+        from slopguard.installers.runtime import Runtime
+
         try:
             runtime = Runtime(call)
         except UsageError:  # The installer cannot read its project either.

@@ -10,7 +10,6 @@ from typing import Any
 
 from slopguard.agents.events import json_table
 from slopguard.agents.precheck import LIST_KEYS, MOVERS, REMOVERS
-from slopguard.agents.routes import names_launcher
 from slopguard.collect.files import Draft, locate, on_disk
 from slopguard.core.errors import UsageError
 from slopguard.core.programs import is_shim
@@ -24,7 +23,6 @@ from slopguard.readers.shell.lexer import Token
 from slopguard.readers.shell.walker import Command
 from slopguard.store import disk
 from slopguard.store.disk import real_path
-from slopguard.store.installer_config import parse_pip_file, pip_user_file
 
 _SETTINGS = "changes slopguard's settings, lists, baseline or stored data"
 _HOOK = "changes a hook or start-up line that runs slopguard"
@@ -160,6 +158,8 @@ class GuardedFiles:
         return [*map(real_path, policies), *lists, *_lists_above(self._folder)]
 
     def _places(self) -> list[Path]:
+        from slopguard.store.installer_config import pip_user_file
+
         folders = (self._folder, *self._folder.parents, disk.home_dir())
         names = (*_OWN_NAMES, "pyproject.toml", *_HOOK_FILES)
         places = (top / name for top in folders for name in names)
@@ -175,6 +175,8 @@ def _drops_launcher(path: Path, after: str | None) -> bool:
 
 
 def _python_setting(text: str, path: Path) -> str | None:
+    from slopguard.store.installer_config import parse_pip_file
+
     try:
         options = parse_pip_file(text, path).get("global", ())
     except UsageError:  # Then no pip runs at all.
@@ -183,6 +185,8 @@ def _python_setting(text: str, path: Path) -> str | None:
 
 
 def _has_launcher() -> bool:
+    from slopguard.agents.routes import names_launcher
+
     return names_launcher(None, os.environ)
 
 
