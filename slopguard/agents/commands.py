@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard.agents import edits
 from slopguard.agents.events import HOLD, RUN_GUARDED, HookEvent, Ruling
-from slopguard.agents.routes import Shell, may_reach_slopguard
 from slopguard.agents.self_approval import self_approvals
 from slopguard.collect.files import Draft, Files, locate
 from slopguard.core.errors import UsageError
@@ -24,6 +23,7 @@ from slopguard.readers.shell.walker import Command
 from slopguard.store.disk import find_root
 
 if TYPE_CHECKING:
+    from slopguard.agents.routes import Shell
     from slopguard.installers.plan import InstallRequest
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt")
@@ -68,7 +68,12 @@ def parse(event: HookEvent, found: Ruling) -> list[Command]:
     return [command for command in commands if not command.too_complex]
 
 
-def shell_of(event: HookEvent, environ: Mapping[str, str]) -> Shell:
+def shell_of(event: HookEvent, commands: list[Command], environ: Mapping[str, str]) -> Shell | None:
+    """None if no installer is started, so that the shell need not be followed."""
+    if not any(find_installer(_as_installer(each.words)) for each in commands):
+        return None
+    from slopguard.agents.routes import Shell
+
     # The parser does not report PowerShell's assignments to the environment.
     sets_variables = _dialect(event) == "powershell" and "env:" in event.command.lower()
     return Shell(environ, is_known=event.knows_shell and not sets_variables)
@@ -80,13 +85,16 @@ def _dialect(event: HookEvent) -> Dialect:
     return "posix" if is_bash and not event.tool.endswith("powershell") else "powershell"
 
 
-def follow(commands: list[Command], start: Path, draft: Draft, shell: Shell) -> list[InstallStep]:
+def follow(
+    commands: list[Command], start: Path, draft: Draft, shell: Shell | None
+) -> list[InstallStep]:
     steps = []
     for command in commands:
         folder = None if command.folder is None else locate(start, command.folder)
-        steps += _steps_of(command, folder, draft, shell)
+        if shell:
+            steps += _steps_of(command, folder, draft, shell)
+            shell = shell.after(command, folder)
         edits.apply_command(command, folder or start, draft)
-        shell = shell.after(command, folder)
     return steps
 
 
@@ -95,6 +103,7 @@ def guarded_forms(event: HookEvent, start: Path, shell: Shell) -> dict[int, str]
 
     A rewritten line is read again, so none is offered that the hook would deny in its turn.
     """
+    from slopguard.agents.routes import may_reach_slopguard
 
     def steps_in(text: str) -> list[InstallStep]:
         commands = [each for each in find_commands(text, _dialect(event)) if not each.too_complex]
@@ -196,6 +205,7 @@ def _steps_of(
         Files(draft=draft.copy()),
         program=program,
         is_shell_text=True,
+        may_be_emptied=shell.has_removed,
         stdin=lambda: command.stdin.text.encode(errors="replace") if command.stdin else None,
     )
     is_guarded = shell.has_gate_behind(command, folder)

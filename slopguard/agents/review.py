@@ -41,9 +41,10 @@ def review(
     else:
         from slopguard.agents.commands import follow, parse, shell_of
 
-        commands, shell = parse(event, found), shell_of(event, environ)
+        commands = parse(event, found)
         if found.level:
             yield found.joined(Ruling())
+        shell = shell_of(event, commands, environ)
         steps = follow(commands, folder, draft, shell)
     # A plain `uv run` seldom installs; until its files are read, it is not held up.
     installs = any(step.is_install and not step.is_guarded for step in steps)
@@ -66,7 +67,7 @@ def review(
 
         return PackageChecks(folder, environ, ends, found, can_ask=event.can_ask)
 
-    if steps:
+    if steps and shell:
         yield from _check_installs(event, commands, shell, steps, checks(), pending)
     yield found.joined(Ruling().add(NOTE, _UNREAD) if written else Ruling())
     edits = _edits_that_may_add(written, draft) if written else []

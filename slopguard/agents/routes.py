@@ -9,6 +9,7 @@ from glob import escape, glob
 from pathlib import Path
 from typing import NamedTuple
 
+from slopguard.agents.precheck import MOVERS, REMOVERS
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import LAUNCHERS, PROGRAMS
 from slopguard.core.programs import is_shim, on_path
@@ -50,8 +51,14 @@ class Shell(NamedTuple):
     """The environments that `python -m venv` has made, each with that Python."""
     installed: frozenset[str] = frozenset()
     """The installers of which the line has installed another copy."""
+    has_removed: bool = False
+    """It has uninstalled something, or removed or remade an environment."""
 
     def after(self, command: Command, folder: Path | None) -> Shell:
+        shell = self._replace(has_removed=self.has_removed or _removes(command.words, folder))
+        return shell._with_programs_after(command, folder)
+
+    def _with_programs_after(self, command: Command, folder: Path | None) -> Shell:
         texts = [word.text for word in command.words]
         name, args = (program_name(texts[0]), texts[1:]) if texts else ("", [])
         if name in ("source", ".") and args and os.path.basename(args[0]) == "activate":
@@ -197,6 +204,16 @@ def _located(word: str, folder: Path | None) -> Path | None:
     if is_unknown(word) or not (folder or os.path.isabs(path)):
         return None
     return Path(os.path.abspath(os.path.join(folder or "", path)))
+
+
+def _removes(words: Sequence[Token], folder: Path | None) -> bool:
+    name = program_name(words[0].text) if words else ""
+    if name in (*REMOVERS, *MOVERS):
+        places = filter(None, (_located(word.text, folder) for word in words[1:]))
+        return any(os.path.isfile(each / "pyvenv.cfg") for each in places)
+    if started := find_installer(words):
+        return any(word.text in ("uninstall", "venv") for word in started[1][:4])
+    return any(arguments_to(each, words) is not None for each in ("venv", "virtualenv"))
 
 
 def _installers_among(args: Sequence[str]) -> set[str]:

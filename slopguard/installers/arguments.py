@@ -60,6 +60,8 @@ def with_sets_to_resolve(inventory: Inventory, call: Call, request: InstallReque
     if command is None or command.has("no-index"):
         return inventory
     given = [*resolver_options(PROGRAMS[call.name].name, command, {}), *request.options]
+    if command.has("upgrade-package") or command.subcommand == "update":
+        given.append("stale-lock=")  # What is upgraded may lie below a release that stays locked.
     start = real_path(request.project or call.folder)
     folder = Folder(start, find_root(start), call.files, call.environ)
     asked = requirements_among(inventory.mentions)

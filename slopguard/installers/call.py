@@ -31,6 +31,8 @@ class Call(NamedTuple):
     """Its path, if that is known."""
     is_shell_text: bool = False
     """No shell has expanded the arguments yet. Nor may we: a value would be sent as a name."""
+    may_be_emptied: bool = False
+    """By the time it runs, an earlier command may have removed what is installed now."""
     stdin: Callable[[], bytes | None] = lambda: None
     # Only the gate, which may start the installer, has these two.
     ask: Callable[..., str] = lambda *args: ""

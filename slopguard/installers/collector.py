@@ -52,8 +52,7 @@ class Collector:
         """Entries of a lock, which give the manifest's requirements their versions."""
         self.projects: list[Path] = []
         """The folders that have been read as local projects."""
-        self.installed = Installed()
-        """What the installer finds in its environment, and leaves as it is."""
+        self._installed = Installed()
         self.only_what_is_missing = False
         """Nor does it fetch or build again what came from an address or a path."""
         self.left_out: set[Name] = set()
@@ -67,6 +66,16 @@ class Collector:
         self._archives: dict[Path, None] = {}
         self._typed: set[Name] = set()
         self._paths: set[tuple[Path, tuple[str, ...] | None]] = set()
+
+    @property
+    def installed(self) -> Installed:
+        """What the installer finds in its environment, and leaves as it is."""
+        return self._installed
+
+    @installed.setter
+    def installed(self, found: Installed) -> None:
+        if not self.call.may_be_emptied:
+            self._installed = found
 
     @property
     def has_requirements(self) -> bool:

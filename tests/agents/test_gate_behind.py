@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,7 @@ BEHIND = [
     "pip3 install {}",
     "uv pip install {}",
     "uvx {}",
+    "pipenv install {}",
     "timeout 60 env A=1 uv pip install {}",
     "bash -c 'uv pip install {}'",
     "PATH=/usr/bin true; uv pip install {}",
@@ -116,7 +118,7 @@ NOT_BEHIND = [
     "cd $THERE && .venv/bin/pip install {}",
     "$PYTHON -m pip install {}",
     "uv run sh -c 'pip install {}'",
-    "pipenv install {}",
+    "rye add {}",
     "slopguard run -- sudo pip install {}",
     "slopguard run -- tools/bin/uv pip install {}",
     "slopguard run -- env PIP_PYTHON= .venv/bin/pip install {}",
@@ -182,6 +184,7 @@ def install(line, venv, judged):
             f"{ACTIVATE} python -m pip install rich",
             f"{ACTIVATE} slopguard python -m pip install rich",
         ),
+        (".venv/bin/pip install flask", "slopguard run -- .venv/bin/pip install flask"),
         ("uv pip install flask", "slopguard uv pip install flask"),
         ("uv pip install rich pytest", "slopguard uv pip install rich pytest"),  # It lowers pytest.
     ],
@@ -223,6 +226,30 @@ def test_what_is_installed_counts_only_in_the_environment_of_that_pip(venv, tmp_
     assert shell(f"{ACTIVATE} pip install rich").decision == "neutral"
     assert shell(f"{ACTIVATE} pip install -U rich").decision == "deny"
     assert shell("pip install rich").decision == "deny"
+    for removal in (
+        "pip uninstall -y rich",
+        "rm -r .venv; tar xf a",
+        "python -m venv --clear .venv",
+    ):
+        assert shell(f"{ACTIVATE} {removal} && .venv/bin/pip install rich").decision == "deny"
+
+
+def test_a_lock_keeps_its_release_until_it_is_upgraded(venv, judged):
+    write({"pyproject.toml": PROJECT.format("flask")})
+    assert offered(shell("uv sync")) == "slopguard uv sync"
+    execute("slopguard", "uv", "lock", check=True)
+    lock = Path("uv.lock").read_text()
+    for line, decision, version in (
+        ("uv sync", "neutral", "1.2"),
+        ("uv sync --upgrade", "deny", "1.3"),
+        ("uv sync -P rich", "deny", "1.3"),
+        ("uv add 'rich>1'", "neutral", "1.2"),
+        ("uv add 'rich>1.2'", "ask", "1.3"),
+        ("rm uv.lock && uv sync", "deny", "1.3"),
+    ):
+        write({"uv.lock": lock, "pyproject.toml": PROJECT.format("flask")})
+        assert shell(line).decision == decision, line
+        assert install(line, venv, judged) == version
 
 
 @pytest.mark.parametrize(

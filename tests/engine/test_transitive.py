@@ -602,9 +602,11 @@ def test_the_hook_follows_a_local_wheel_and_keeps_what_is_installed(index, make_
     wheel = index.add_established("ashbark", requires=["elmroot"]).distribution.write(".")
     assert SQUAT in tool("Bash", command=f"pip install ./{wheel}").reason
 
-    venv = make_venv(None)
+    venv = make_venv()
     (venv.site_packages / "elmroot-0.9.dist-info").mkdir()
     monkeypatch.setenv("VIRTUAL_ENV", str(venv.path))
+    assert SQUAT in tool("Bash", command="pip install oakleaf").reason  # Another pip is on PATH.
+    monkeypatch.setenv("PATH", venv.env["PATH"])
     assert SQUAT not in tool("Bash", command="pip install oakleaf").reason
     assert SQUAT in tool("Bash", command="pip install --force-reinstall oakleaf").reason
 

@@ -93,6 +93,8 @@ def _as_reported(line: Requirement, reported: Requirement) -> Requirement:
 def _is_locked(wanted: RequirementSet) -> bool:
     """Whether the lock plainly satisfies the set. Only metadata tells what an extra adds."""
     versions = dict(wanted.locked)
+    if wanted.is_all_new and any(each.location.kind == "command" for each in wanted.requirements):
+        return False  # Only resolving ties an installer's argument to its locked release.
     if any(each.startswith(("constraint-", "override-", "stale-lock=")) for each in wanted.options):
         return False
     return all(

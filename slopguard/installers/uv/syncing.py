@@ -146,14 +146,16 @@ class Sync:
             if roots is not None:
                 kept = set(names) - moved
                 roots = [edge for edge in roots if edge.get("name") in kept]
-        lock.keep_versions(but=moved)
+        # A project that is added keeps its locked version too, if that fits.
+        is_upgrade = command.parsed.has("upgrade", "upgrade-package")
+        lock.keep_versions(but=moved if is_upgrade else moved - names_in(command.operands("add")))
         if not self.installs:
             return
         selected, certain = lock.entries, []
         if roots is not None:
             selected = _reachable(lock.entries, roots, surely=False)
             is_changed = command.subcommand == "add" or not moved.isdisjoint(names)
-            if not is_changed and not command.parsed.has("upgrade", "upgrade-package"):
+            if not (is_changed or is_upgrade):
                 certain = _reachable(lock.entries, roots, surely=True)
         lock.add(self._lacking(selected, moved), self._lacking(certain, moved))
 
