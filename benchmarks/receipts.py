@@ -1,5 +1,8 @@
-"""What the guard adds to a uv command that is repeated, on a small and on a large project."""
+"""What the guard adds to a uv command that is repeated, in starts of a bare Python."""
 
+import json
+import shutil
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +12,7 @@ from tests.support.environments import Venv
 
 SIZES = {"small": (5, 0), "large": (300, 30)}
 """Dependencies, and workspace members."""
+INSIDE = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 
 
 def run(bench):
@@ -26,12 +30,34 @@ def run(bench):
             doors = {"shim": [shim, *command], "slopguard uv": ["slopguard", "uv", *command]}
             *costs, python = _added(bench, ["uv", *command], doors.values(), PYTHON)
             for door, added in zip(doors, costs, strict=True):
-                yield Figure.ratio(f"  uv {command[0]}, {door}: in Python starts", added, python, 3)
+                yield Figure.ratio(f"  uv {command[0]}, {door}", added, python, 3)
+        yield _within_run(bench)
         fresh = ["sh", "-c", 'rm -rf out && exec "$@"', "sh"]
         install = ["pip", "install", "--target", "out", *names]
         plain, guarded = [*fresh, "uv", *install], [*fresh, shim, *install]
         added, version = _added(bench, plain, [guarded], ([pip, "--version"], 0))
         yield Figure.ratio("  uv pip install, against pip --version", added, version, 0.5)
+
+
+def _within_run(bench):
+    """`slopguard run` starts once for a whole job, so its own start is left out."""
+    usual = bench.environment
+    enclosing = subprocess.Popen(
+        ["slopguard", "run", "--", sys.executable, "-c", INSIDE],
+        env=usual,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
+    with enclosing:
+        inside = json.loads(enclosing.stdout.readline())
+        bench.environment = inside
+        command = ["run", "python", "-c", "pass"]
+        plain = [shutil.which("uv", path=usual["PATH"]), *command]
+        [added, _] = _added(bench, plain, [["uv", *command]], PYTHON)
+    bench.environment = usual
+    [python] = bench.compare(PYTHON)
+    return Figure.ratio("  uv run, within slopguard run", added, python, 3)
 
 
 def _write_project(bench, size, dependencies, members):

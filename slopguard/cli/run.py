@@ -110,7 +110,8 @@ def _prepare(folder: Path) -> dict[str, str]:
         for name, value in {**os.environ, **variables}.items()
         if name.startswith("SLOPGUARD_") and name not in (ROOT_VARIABLE, *_DROPPED)
     }
-    (folder / enclosing.SETTINGS).write_text(json.dumps(settings), "utf-8")
+    entries = "".join(f"{name}={value}\0" for name, value in settings.items())
+    (folder / enclosing.SETTINGS).write_bytes(os.fsencode(entries))
     (folder / enclosing.RECORD).touch()
     # Every bash script reads this. It brings the shims back to the front after `activate`.
     earlier = os.environ.get("BASH_ENV")

@@ -71,16 +71,27 @@ def launch(name: str, args: Sequence[str]) -> int:
 
 def _with_shim_in_uv(args: Sequence[str]) -> Sequence[str]:
     """uv names itself in UV for what it runs, so that `UV ?= uv` in a Makefile skips the shim."""
+    position, shim = (
+        _position_of_program(args),
+        next(filter(is_shim, on_path("uv", os.environ)), None),
+    )
+    if not (position and shim and os.name == "posix"):
+        return args
+    word = args[position]
+    # uv has its own message for a program that is not there.
+    if (word in _READ_UV or word.endswith(".sh")) and any(on_path(word, os.environ)):
+        return [*args[:position], "/usr/bin/env", f"UV={shim}", *args[position:]]
+    return args
+
+
+def _position_of_program(args: Sequence[str]) -> int | None:
+    if args[0] == "run" and not args[1].startswith("-"):
+        return 1  # Loading the parser would double the cost of a receipt.
     from slopguard.readers.shell.invocation import parse
 
     command = parse("uv", args)
-    word, shim = command.program, next(filter(is_shim, on_path("uv", os.environ)), None)
-    if not (word and shim and os.name == "posix") or command.has("module", "script", "gui-script"):
-        return args
-    # uv has its own message for a program that is not there.
-    if (word.text in _READ_UV or word.text.endswith(".sh")) and any(on_path(word.text, os.environ)):
-        return [*args[: word.position], "/usr/bin/env", f"UV={shim}", *args[word.position :]]
-    return args
+    is_python = command.has("module", "script", "gui-script")
+    return command.program.position if command.program and not is_python else None
 
 
 def is_disabled(name: str) -> bool:

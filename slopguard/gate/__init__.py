@@ -13,30 +13,38 @@ from slopguard.installers import fetches, locate, runner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
 
 def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = None) -> int:
     """Run an installer and return the exit code. A pass-through replaces this process."""
     found = program or locate(installer, os.environ)
     if not is_within_run():
-        return _guard(installer, args, found)
+        return _guard(installer, args, found, lambda: None)
     from slopguard.gate import enclosing
 
-    kind = enclosing.STARTED if fetches(installer, args) else ""
-    return enclosing.reporting([installer, *args], lambda: _guard(installer, args, found), kind)
+    def install() -> int:
+        return _guard(installer, args, found, lambda: enclosing.note(enclosing.STARTED))
+
+    return enclosing.reporting([installer, *args], install)
 
 
-def _guard(installer: str, args: Sequence[str], program: Sequence[str]) -> int:
-    if _may_have_receipt(installer, args) and len(program) == 1:
+def _guard(
+    installer: str, args: Sequence[str], program: Sequence[str], on_install: Callable[[], None]
+) -> int:
+    held = None
+    if may_repeat := _may_have_receipt(installer, args) and len(program) == 1:
         from slopguard.core import inputs
-        from slopguard.gate.receipt import redeem
+        from slopguard.gate import receipt
 
-        if (code := redeem(program[0], args)) is not None:
-            return code
-        inputs.start()
-    if not fetches(installer, args):
+        held = receipt.find(program[0], args)
+    if not (held or fetches(installer, args)):
         return _harm(installer, args) or leave_alone(installer, program, args)
+    on_install()
+    if held and (code := receipt.redeem(held, args)) is not None:
+        return code
+    if may_repeat:
+        inputs.start()
     import gc
 
     # Most objects are made by imports and live to the end. Searching them for cycles is waste.

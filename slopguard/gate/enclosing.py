@@ -6,32 +6,36 @@ place on PATH or in PIP_PYTHON, since tox and its like drop every variable that 
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
 from io import FileIO
 
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED
 from slopguard.core.programs import RUN_PREFIX
 
+# A receipt's whole cost is less than that of loading json or contextlib.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
 RECORD = "record"
 """A line of JSON for each thing that happened: its kind, and for a fault the command and cause."""
 SETTINGS = "settings"
+"""Variables, each as NAME=VALUE and a zero byte."""
 STARTED, BLOCKED, UNCHECKED, BYPASSED = "started", "blocked", "unchecked", "bypassed"
 REHEARSAL = "SLOPGUARD_DOCTOR"
 """Set for the canary's installs, whose refusal is no fault of a run."""
 
 refusals: list[str] = []
 """Why this process refused. The exit code cannot tell: an installer's own failure gives 1 too."""
+_records: list[FileIO] = []
 
 
 def folders() -> list[str]:
     """Those of the runs that enclose this process, the innermost first."""
     if REHEARSAL in os.environ:
         return []
-    places = [*os.get_exec_path(), os.environ.get("PIP_PYTHON", "")]
+    places = [*os.environ.get("PATH", "").split(os.pathsep), os.environ.get("PIP_PYTHON", "")]
     parts = (place.rpartition(os.sep + RUN_PREFIX) for place in places)
     found = (head + mark + tail.partition(os.sep)[0] for head, mark, tail in parts if mark)
     return [each for each in dict.fromkeys(found) if os.path.isfile(os.path.join(each, RECORD))]
@@ -39,31 +43,43 @@ def folders() -> list[str]:
 
 def reporting(command: Sequence[str], install: Callable[[], int], kind: str = "") -> int:
     """Run `install` under the innermost run's settings, and tell every run how it went."""
-    with ExitStack() as stack:
-        records = []
+    try:
         for folder in folders():
-            with suppress(FileNotFoundError):  # That run has just ended.
-                with open(os.path.join(folder, SETTINGS), encoding="utf-8") as file:
-                    for name, value in json.load(file).items():
-                        os.environ.setdefault(name, value)
-                records.append(stack.enter_context(FileIO(os.path.join(folder, RECORD), "a")))
-                lock(records[-1], exclusive=False)
-
-        def note(kind: str, cause: str = "") -> None:
-            line = json.dumps([kind, _shown(command) if cause else "", cause])
-            for record in records:
-                record.write(f"{line}\n".encode())
-
+            _join(folder)
         if kind:
             note(kind)
         try:
             code = install()
         except Exception as error:
-            note(UNCHECKED, _shown_error(error))
+            note(UNCHECKED, command, _shown_error(error))
             raise
         if refusals and code in (EXIT_BLOCKED, EXIT_UNVERIFIED):
-            note(BLOCKED if code == EXIT_BLOCKED else UNCHECKED, refusals[-1])
+            note(BLOCKED if code == EXIT_BLOCKED else UNCHECKED, command, refusals[-1])
         return code
+    finally:
+        while _records:
+            _records.pop().close()
+
+
+def note(kind: str, command: Sequence[str] = (), cause: str = "") -> None:
+    line = f'["{kind}", "", ""]'
+    if cause:
+        import json
+
+        line = json.dumps([kind, _shown(command), cause])
+    for record in _records:
+        record.write(f"{line}\n".encode())
+
+
+def _join(folder: str) -> None:
+    try:
+        with open(os.path.join(folder, SETTINGS), "rb") as file:
+            for entry in filter(None, os.fsdecode(file.read()).split("\0")):
+                os.environ.setdefault(*entry.split("=", 1))
+        _records.append(FileIO(os.path.join(folder, RECORD), "a"))
+    except FileNotFoundError:  # That run has just ended.
+        return
+    lock(_records[-1], exclusive=False)
 
 
 def lock(record: FileIO, *, exclusive: bool) -> None:

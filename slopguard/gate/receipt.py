@@ -59,10 +59,8 @@ def find(program: str, args: Sequence[str]) -> dict[str, Any] | None:
     return receipt
 
 
-def redeem(program: str, args: Sequence[str]) -> int | None:
+def redeem(receipt: Mapping[str, Any], args: Sequence[str]) -> int | None:
     """The exit code, or None if the gate must run. A user's program replaces this process."""
-    if (receipt := find(program, args)) is None:
-        return None
     environ = {**os.environ, **receipt["variables"]}
     if os.isatty(2):
         environ.setdefault("CLICOLOR_FORCE", "1")  # Its messages come through a pipe.
@@ -182,31 +180,35 @@ def _lapse(receipt: Mapping[str, Any]) -> str | None:
 
 
 def _run_unseen(argv: Sequence[str], environ: Mapping[str, str]) -> tuple[int, bytes]:
-    """The exit code, negative for a signal, and what was written to standard error."""
+    """The exit code, or minus a signal that told this process to end; and the standard error."""
     import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
 
+    received: list[int] = []
+    child = 0
+
+    def forward(number: int, frame: object = None) -> None:
+        received.append(number)
+        if child:
+            os.kill(child, number)
+
+    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    heeded = [each for each in ending if signal.getsignal(each) != signal.SIG_IGN]
+    before = {each: signal.signal(each, forward) for each in heeded}
     reading, writing = os.pipe()
     streams = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 1)]
     actions = [(os.POSIX_SPAWN_DUP2, writing, 2), *streams]
-    with open(reading, "rb", buffering=0) as pipe:
-        try:
-            child = os.posix_spawn(argv[0], list(argv), environ, file_actions=actions)
-        except OSError as error:
-            return 1, str(error).encode(errors="replace")
-        finally:
-            os.close(writing)
-        received: list[int] = []
-
-        def forward(number: int, frame: object) -> None:
-            received.append(number)
-            os.kill(child, number)
-
-        ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        heeded = [each for each in ending if signal.getsignal(each) != signal.SIG_IGN]
-        before = {each: signal.signal(each, forward) for each in heeded}
-        messages = pipe.read()
-    for number, handler in before.items():
-        signal.signal(number, handler)
+    try:
+        with open(reading, "rb", buffering=0) as pipe:
+            with open(writing, "wb", buffering=0):
+                child = os.posix_spawn(argv[0], list(argv), environ, file_actions=actions)
+            if received:
+                forward(received[0])
+            messages = pipe.read()
+    except OSError as error:
+        return 1, str(error).encode(errors="replace")
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return (-received[0], b"") if received else (abs(code), messages)
 

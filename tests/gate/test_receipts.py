@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
@@ -180,6 +183,7 @@ def test_requirements_files_scripts_and_uv_itself_are_inputs(uv, tmp_path, monke
     assert_depends_on(uv, line, ["all.txt", "more/base.txt", "limits.txt"], [installed])
     assert "+ harmless==1.0" in uv.repeats(line).err
     assert Path("out/harmless-1.0.dist-info").is_dir()
+    assert "harmless" in uv.run("log", "--format=json").out
 
     uv.earn("uv run tool.py")
     assert uv.repeats("uv run tool.py --flag").code == 0
@@ -253,13 +257,21 @@ def test_harm_that_is_learnt_later_takes_effect(uv, index, run, harm):
 def test_ten_minutes_count_from_when_the_index_was_asked(uv, index):
     project("harmless")
     uv.passes("uv sync")
-    age_answers(596)
-    asked = time.time()
+    age_answers(570)
     uv.earn("uv sync")
     index.set_status("harmless", "quarantined")
-    time.sleep(max(0, asked + 4 - time.time()))
-    result = uv.guarded("uv sync")
+    assert uv.repeats("uv sync").code == 0
+    result = later(31, "uv sync")
     assert result.code == 1 and result.found("block", "quarantined"), str(result)
+
+
+def later(seconds, line, **options):
+    code = (
+        "import time; wall, uptime = time.time, time.monotonic\n"
+        f"time.time, time.monotonic = lambda: wall() + {seconds}, lambda: uptime() + {seconds}\n"
+        "from slopguard.cli.main import main; main()"
+    )
+    return execute(sys.executable, "-c", code, *line.split(), **options)
 
 
 def test_a_receipt_ends_with_the_pages_that_uv_reuses(uv, index):
@@ -276,22 +288,14 @@ def test_a_receipt_ends_with_the_pages_that_uv_reuses(uv, index):
     assert not uv.has_receipt(f"{INSTALL} reporter")
 
 
-def test_an_approval_expires_at_midnight_and_so_does_a_receipt(uv, tmp_path):
-    """Behind a clock that shows five minutes to midnight."""
-    shift = (time.time() // 86_400 + 1) * 86_400 - 300 - time.time()
-    code = (
-        f"import time; real = time.time; time.time = lambda: real() + {shift}\n"
-        "from slopguard.cli.main import main; main()"
-    )
+def test_a_receipt_ends_at_midnight_when_approvals_expire(uv):
+    midnight = 86_400 - time.time() % 86_400
     project()
     uv.plain("uv sync", check=True)
     for _ in range(2):
-        execute(sys.executable, "-c", code, "uv", "sync", check=True)
-    real = time.time
-    for later, holds in ((0, True), (301, False)):
-        with pytest.MonkeyPatch.context() as patch:
-            set_clocks(patch, real() + shift + later, time.monotonic() + later)
-            assert uv.has_receipt("uv sync") == holds
+        later(midnight - 200, "uv sync", check=True)
+    assert "the receipt holds" in later(midnight - 100, "uv sync").err
+    assert "its time is over" in later(midnight, "uv sync").err
 
 
 def test_a_team_servers_policy_is_asked_for_each_time(uv, monkeypatch):
@@ -410,3 +414,56 @@ def test_using_a_receipt_loads_few_modules(uv):
         uv.earn(NOTHING)
         added = loaded(code, *NOTHING.split()) - loaded("pass")
     assert {each for each in added if not each.startswith("slopguard")} <= {"__future__", "_blake2"}
+
+
+def test_under_slopguard_run(uv, run):
+    project("harmless")
+    uv.passes("uv sync")
+    again = "uv run sh -c 'echo $UV'"
+    denying = """echo 'deny = ["harmless"]' > slopguard.toml"""
+    result = run("run", "--", "sh", "-c", f"{again}; {again}; {again}; {denying}; {again}")
+    assert result.code == 1 and "the receipt holds" in result.err, str(result)
+    assert result.out.count("slopguard-run-") == 3
+    assert "4 installer commands guarded, 1 refused" in result.err
+
+
+@pytest.mark.parametrize("line", ["uv sync", "uv pip sync all.txt"])
+def test_a_repeat_says_what_uv_says_at_a_terminal(uv, line, monkeypatch):
+    import pty
+
+    def shown(*start):
+        terminal, screen = pty.openpty()
+        subprocess.run([*start, *line.split()], stderr=screen, env=os.environ, check=True)
+        text = os.read(terminal, 1 << 16).decode()
+        os.close(terminal)
+        os.close(screen)
+        # Without its timings, and the progress bar that it has wiped.
+        return re.sub(r"in [\d.]+m?s", "", text).rpartition("\x1b[2K")[2]
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("UV_PYTHON")
+    project("harmless")
+    write("all.txt", "harmless\n")
+    uv.passes("uv sync --python", sys.executable)
+    uv.earn(line)
+    repeated = shown(sys.executable, "-Pm", "slopguard").partition("the receipt holds\r\n")[2]
+    assert repeated == shown() and "\x1b[" in repeated
+
+
+def test_a_signal_ends_a_repeat_and_starts_no_gate(uv, monkeypatch):
+    wrapper = Path.home() / "bin" / "uv"
+    stalling = "if [ -e stall ]; then echo $$ > stalled; exec sleep 60; fi"
+    write(wrapper, f'#!/bin/sh\n{stalling}\nexec {shutil.which("uv")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
+    project()
+    uv.earn("uv sync")
+    write("stall", "")
+    os.mkfifo("stalled")
+    command = [sys.executable, "-Pm", "slopguard", "uv", "sync"]
+    with subprocess.Popen(command, env=os.environ) as process:
+        child = int(Path("stalled").read_text())
+        process.terminate()
+        assert process.wait(30) == 128 + signal.SIGTERM
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)

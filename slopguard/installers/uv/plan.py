@@ -211,7 +211,8 @@ class _UvPlan(Plan):
 
     def repeat(self) -> Repeat | None:
         command = self.command
-        if command.subcommand not in ("sync", "pip install") or command.parsed.has(*_REPORTS):
+        syncs = command.subcommand in ("sync", "pip install", "pip sync")
+        if not syncs or command.parsed.has(*_REPORTS):
             return None
         return self._repeat(command.args) if self._is_repeatable() else None
 

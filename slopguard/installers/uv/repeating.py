@@ -64,7 +64,7 @@ def watch(
     is_chosen = command.value("python") or command.is_on("system", "system-python")
     # Asking uv takes a process, so it is kept for when the usual places do not tell.
     is_unclear = is_chosen or not any(map(os.path.isdir, places))
-    if command.subcommand == "pip install" and is_unclear and not targets:
+    if command.subcommand.startswith("pip ") and is_unclear and not targets:
         places += (environment_of(Path(each)) for each in ask_for_places() if each)
     inputs.depend_on(*(each / "pyvenv.cfg" for each in places))
     Installed([*places, *targets], folders=targets)
