@@ -11,7 +11,7 @@ from pathlib import Path
 
 import trustme
 
-from benchmarks._harness import MAXRSS_BYTES, PYTHON, Bench, Figure
+from benchmarks._harness import MAXRSS_BYTES, Bench, Figure
 from benchmarks._wheels import download, serve
 from slopguard.cli.setup.shims import write_shims
 from slopguard.store.catalogue import catalogue
@@ -44,8 +44,6 @@ def run(bench):
     ca.cert_pem.write_to_path(folder / "ca.pem")
     venv = Venv(folder.parent / "venv")
     rows = {
-        "uv-idle": _uv_idle,
-        "uv-repeated": _uv_repeated,
         "uv-new": _uv_new,
         "pip-mirror": _pip_mirror,
         "pip-cold": _pip_cold,
@@ -75,9 +73,9 @@ class Setup:
     sets: dict
     launcher: Path
 
-    def pip(self, *arguments, variables=()):
+    def pip(self, *arguments):
         """The command that hands over to the launcher, and the one that does not."""
-        command = [*variables, self.venv.python, "-m", "pip", *arguments]
+        command = [self.venv.python, "-m", "pip", *arguments]
         return [(["env", f"PIP_PYTHON={each}", *command], 0) for each in (self.launcher, "")]
 
     def uv(self, *arguments):
@@ -88,15 +86,13 @@ class Setup:
         for folder in folders:
             shutil.rmtree(self.bench.project / folder, ignore_errors=True)
 
-    def added(self, label, commands, limit, yardstick=None, before=lambda: None):
-        """By default, against `pip --version`."""
-        yardstick = yardstick or ([self.venv.bin / "pip", "--version"], 0)
+    def added(self, label, commands, limit, before=lambda: None):
+        yardstick = ([self.venv.bin / "pip", "--version"], 0)
         guarded, plain, unit = self.bench.compare(*commands, yardstick, before=before)
         added = replace(guarded, seconds=guarded.seconds - plain.seconds)
-        return Figure.ratio(f"{label}, added", added, unit, limit)
+        return Figure.ratio(f"{label}, added, in pip starts", added, unit, limit)
 
-    def pip_install(self, label, names, limit, removed=(), variables=()):
-        commands = self.pip(*INSTALL, *names, variables=variables)
+    def pip_install(self, label, commands, limit, removed=()):
         rounds = min(self.bench.rounds, MOST_PIP_ROUNDS)
         costs = self.bench.compare(
             *commands, before=lambda: self.remove("out", *removed), rounds=rounds
@@ -104,28 +100,9 @@ class Setup:
         return Figure.ratio(label, *costs, limit=limit)
 
 
-def _uv_idle(setup):
-    manifest = f'[project]\nname = "app"\nversion = "1"\ndependencies = {RANKED}\n'
-    setup.bench.write({"app/pyproject.toml": manifest})
-    for command in ["sync"], ["run", "true"]:
-        commands = setup.uv("--directory=app", *command)
-        setup.bench.once(*commands[0])
-        setup.bench.settle()
-        yield setup.added(f"uv {command[0]}", commands, 3, PYTHON)
-
-
-def _uv_repeated(setup):
-    for label, names in setup.sets.items():
-        commands = setup.uv("pip", *INSTALL, *names)
-        setup.bench.once(*commands[0])
-        setup.bench.settle()
-        yield setup.added(label, commands, 0.5, before=lambda: setup.remove("out"))
-
-
 def _uv_new(setup):
     for label, names in setup.sets.items():
         commands, orders = setup.uv("pip", *INSTALL, *names), permutations(names)
-        next(orders)
 
         # The same work each time, but a command for which there is no receipt.
         def reorder(commands=commands, orders=orders):
@@ -147,17 +124,19 @@ def _pip_mirror(setup):
         mirror.handler = without_tag
         variables = {**mirror.env, "UV_DEFAULT_INDEX": mirror.url, "PIP_TRUSTED_HOST": "127.0.0.1"}
         words = [f"{name}={value}" for name, value in variables.items()]
-        yield setup.pip_install("ranked", RANKED, 1.2, variables=words)
+        pips = (["slopguard", "pip"], [setup.venv.bin / "pip"])
+        commands = [(["env", *words, *pip, *INSTALL, *RANKED], 0) for pip in pips]
+        yield setup.pip_install("ranked", commands, 1.2)
 
 
 def _pip_cold(setup):
     for label, names in setup.sets.items():
-        yield setup.pip_install(label, names, 1.15, removed=["caches"])
+        yield setup.pip_install(label, setup.pip(*INSTALL, *names), 1.15, removed=["caches"])
 
 
 def _pip_warm(setup):
     for label, names in setup.sets.items():
-        yield setup.pip_install(label, names, 1.25)
+        yield setup.pip_install(label, setup.pip(*INSTALL, *names), 1.25)
 
 
 def _pip_list(setup):

@@ -193,4 +193,5 @@ class _Channel:
         return event
 
     def _write(self, event: h11.Event) -> None:
-        self.socket.sendall(self._http.send(event) or b"")
+        if data := self._http.send(event):
+            self.socket.sendall(data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import threading
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import unquote, urljoin, urlsplit
@@ -142,7 +143,7 @@ class ProxyAdmission(Admission):
 
     def may_reuse(self, page: str) -> bool:
         """Whether the installer may keep a page that has passed."""
-        return self.is_public_page(page) and page in self.addresses.plain_pages
+        return self.is_public_page(page) and self.addresses.is_plain(page)
 
     def may_store(self, page: str) -> bool:
         """For the gate itself: the page of a name that is not private, on the index or a mirror."""
@@ -336,26 +337,37 @@ class _Addresses:
     """Which release each address stands for, from the pages and redirects that have passed."""
 
     def __init__(self, session: Session, request: InstallRequest) -> None:
-        self.plain_pages: set[str] = set()
-        """Those whose files can be told by their addresses alone."""
         self._session, self._request = session, request
         self._links: dict[tuple[str, str], dict[str, set[Link]]] = {}
         """By host and path, and then by query string."""
+        self._unread: deque[tuple[str, Page]] = deque()
+        self._plain_pages: set[str] = set()
         self._toolchain: set[str] = set()
         """Where a download of a Python was redirected to."""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def learn(self, address: str, page: Page) -> Name | None:
-        """Remember a page's links, and return its project if it is a project's page."""
-        links = list(page.links(address))
-        is_plain = True
-        for link in links:  # In one pass, as urllib remembers only the addresses it last split.
-            self._add(link.url, link)
-            is_plain = is_plain and is_archive(file_name(link.url))
-        if is_plain:
-            self.plain_pages.add(address)
-        listed = (claim.name for link in links for claim in link.claims())
+        """Remember a page, and return its project if it is a project's page."""
+        self._unread.append((address, page))
+        listed = (claim.name for link in page.links(address) for claim in link.claims())
         return page.name if page.name in listed else None
+
+    def read_pages(self) -> None:
+        """A page may have thousands of links. They are wanted only when the installer asks on."""
+        with self._lock:
+            while self._unread:
+                (address, page), is_plain = self._unread[0], True
+                for link in page.links(address):
+                    self._add(link.url, link)
+                    is_plain = is_plain and is_archive(file_name(link.url))
+                if is_plain:
+                    self._plain_pages.add(address)
+                self._unread.popleft()  # Only now, so that no fault can leave its links unknown.
+
+    def is_plain(self, page: str) -> bool:
+        """Whether its files can be told by their addresses alone."""
+        self.read_pages()
+        return page in self._plain_pages
 
     def saw_redirect(self, url: str, location: str) -> None:
         if self._is_toolchain(url):
@@ -367,6 +379,7 @@ class _Addresses:
         """The links to this address; if none has its query string, those with any."""
         address, query = _key(url)
         with self._lock:
+            self.read_pages()
             by_query = self._links.get(address, {})
             return sorted(by_query.get(query) or set().union(*by_query.values()))
 

@@ -91,6 +91,7 @@ class Relay:
             reply = plain_reply(403, "slopguard failed, so nothing may pass")
         try:
             yield reply
+            self._admission.addresses.read_pages()  # While the installer reads them too.
         finally:
             for response in opened:
                 response.close()
