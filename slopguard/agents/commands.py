@@ -56,7 +56,7 @@ def parse(event: HookEvent, found: Ruling) -> list[Command]:
     """Notes what the text alone shows, before any file is touched."""
     commands = find_commands(event.command, _dialect(event))
     for action in self_approvals(event.command, commands):
-        found.add(HOLD, f"This {action}, which only the user may do.")
+        found.add(HOLD, f"This {action}, which an agent may not do.")
     if any(command.too_complex for command in commands):
         found.add(
             HOLD, "This command is nested too deeply to check.", "Split it into simpler ones."

@@ -55,9 +55,7 @@ _UNTRUSTED = "This uses a package index that the user has not configured, and it
 _FROM_ADDRESS = "A package comes from an address, and was not checked."
 _UNRESOLVED = "Not all dependencies were checked (`slopguard check` or `scan` shows why)."
 _MISSING = "A requirement or a file is missing or unreadable, and was not checked."
-_PRESENT = (
-    "It is already installed or locked where this runs, and must be removed from there first."
-)
+_PRESENT = "It is already installed or locked where this runs, which the user must know."
 # The rest is for old cache entries and bundled data to stand in for an index that is silent.
 _SHARE_FOR_LOOK_UPS = 0.6
 _SECONDS_TO_ANSWER = 0.3
@@ -429,6 +427,6 @@ def _through(chain: Sequence[str]) -> str:
 
 def _how_to_approve(names: list[Name], settings: Settings) -> str:
     if not settings.floor.local_approvals:
-        return f"For the user: {settings.where_to_ask(names[0])}."
+        return f"For the user, if it is to be approved: {settings.where_to_ask(names[0])}."
     command = ALLOW.format(name=" ".join(names))
     return f"The user can approve it by running {command} in their own terminal."

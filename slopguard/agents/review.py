@@ -54,7 +54,7 @@ def review(
         from slopguard.agents.self_approval import GuardedFiles
 
         for action in GuardedFiles(folder).self_approvals(draft, event.command):
-            found.add(HOLD, f"This {action}, which only the user may do.")
+            found.add(HOLD, f"This {action}, which an agent may not do.")
         yield found.joined(pending)
     written = [p for p in draft.named if p in draft.fragments or draft.texts[real_path(p)]]
     if damaged or not (steps or written):

@@ -36,6 +36,22 @@ def test_the_reports_are_those_of_the_command_line(index, run):
     assert all(tool.annotations.read_only_hint and tool.output_schema for tool in tools)
 
 
+def test_no_answer_advises_an_approval_that_the_policy_forbids(index, home, monkeypatch):
+    index.add_established("requests")
+    index.add("quillwort", age_days=5)
+    index.add("ledgerkit", age_days=900)
+    (home / "policy.toml").write_text("local-approvals = false\n")
+    monkeypatch.setenv("SLOPGUARD_POLICY", str(home / "policy.toml"))
+    _, answers = converse(
+        ("check_packages", {"requirements": ["quillwort", "ledgerkit", "reqeusts", "requests==9"]}),
+        ("scan_code", {"text": "import quillwort, zzinvented"}),
+        ("resolve_import", {"name": "quillwort"}),
+    )
+    texts = [str(each.structured_content) for each in answers]
+    assert ["no local approvals" in each for each in texts] == [True, True, False]
+    assert "slopguard allow" not in "".join(texts)
+
+
 def test_resolving_imports_and_finding_projects(index):
     index.add_established("opencv-python")
     index.add_established("pyyaml")

@@ -133,7 +133,7 @@ def project(home):
 
 
 def goes_to_the_user(reply):
-    return reply.decision == "ask" and "only the user may do" in reply.reason
+    return reply.decision == "ask" and "an agent may not do" in reply.reason
 
 
 def test_these_commands_go_to_the_user():
@@ -152,7 +152,7 @@ def test_powershell():
 def test_an_agent_that_cannot_ask_is_told_why_it_is_denied():
     decision, reason = shell("slopguard allow ghostlib", "codex")
     assert decision == "deny"
-    assert "only the user may do" in reason
+    assert "an agent may not do" in reason
     assert "cannot ask" in reason
 
 
