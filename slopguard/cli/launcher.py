@@ -3,19 +3,25 @@
 pip runs `LAUNCHER .../pip/__pip-runner__.py ARGUMENTS`, as if the launcher were a Python.
 """
 
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
 import os
-import signal
 import sys
-from collections.abc import Callable
-from typing import NoReturn
 
 from slopguard.cli.shim import is_disabled, reported
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
 from slopguard.core.programs import pass_through
 from slopguard.gate import guard
 from slopguard.installers import fetches
+from slopguard.installers.pip import only_reads
 from slopguard.installers.pip.caller import reopen_descriptors, same_pip
-from slopguard.installers.pip.setting import HANDED_OVER, own_python, without_launcher
+from slopguard.installers.pip.setting import HANDED_OVER, own_python, prefix_of, without_launcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
 
 _WATCH_SECONDS = 0.05
 
@@ -31,10 +37,10 @@ def _launch() -> int:
     runner, *args = sys.argv[1:]
     reopen_descriptors(args)
     pip = same_pip(runner, args)
-    own = own_python(args, os.path.dirname(os.path.dirname(pip[0])), os.environ)
+    own = own_python(args, prefix_of(pip[0]), os.environ)
     # The flag beats every setting, so this pip cannot come back. Empty, it hands over to nothing.
     pip, args = [*pip, f"--python={own}"], without_launcher(args, own)
-    if sys.platform != "win32":
+    if sys.platform != "win32" and not only_reads(args):
         _outlive_pip()
     if fetches("pip", args) and not is_disabled("pip"):
         return guard("pip", args, program=pip)
@@ -67,7 +73,7 @@ def _outlive_pip() -> None:
 
     # A shell starts its background jobs with SIGINT ignored.
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    endings = [each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN]
+    endings = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN]
     for each in endings:
         signal.signal(each, note)
     _end_with(worker, stand_in, interrupt)

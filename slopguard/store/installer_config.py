@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slopguard.core.errors import UsageError
+from slopguard.store import pip_files
 from slopguard.store.disk import home_dir
-
-_PIP_FILE = "pip.ini" if sys.platform == "win32" else "pip.conf"
 
 
 class IndexSetting(NamedTuple):
@@ -71,19 +70,14 @@ def _pip_variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 def _pip_file_options(command: str, isolated: bool, prefix: Path | None) -> dict[str, str]:
     sections: dict[str, dict[str, str]] = {"global": {}, command: {}}
-    for path in _pip_files(isolated, prefix):
-        found = parse_pip_file(_read_pip_file(path), path)
+    for path, text in pip_files.read_all(prefix, isolated=isolated).items():
+        found = parse_pip_file(text, path)
         for section, options in sections.items():
             options.update((_option_name(key), value) for key, value in found.get(section, ()))
     return {key: value for options in sections.values() for key, value in options.items() if value}
 
 
-def _read_pip_file(path: Path) -> str:
-    # pip reads in the locale's encoding, which only on Windows is commonly not UTF-8.
-    return _read(path, "locale" if sys.platform == "win32" else "utf-8-sig") or ""
-
-
-def parse_pip_file(text: str, path: Path) -> dict[str, list[tuple[str, str]]]:
+def parse_pip_file(text: str, path: Path | str) -> dict[str, list[tuple[str, str]]]:
     """Each section's keys and values, in order."""
     if not text:
         return {}
@@ -99,47 +93,17 @@ def parse_pip_file(text: str, path: Path) -> dict[str, list[tuple[str, str]]]:
     return {section: parser.items(section) for section in parser.sections()}
 
 
-def pip_pythons(prefix: Path | None, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def pip_pythons(prefix: Path | str | None, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Every value of pip's `python` setting, and where it is set, the strongest first."""
     if value := _pip_variables(environ).get("python"):
         yield value, "PIP_PYTHON"
-    for path in reversed(list(_pip_files(False, prefix))):
-        if "python" in (text := _read_pip_file(path)).lower():
-            for key, value in reversed(parse_pip_file(text, path).get("global", [])):
-                if _option_name(key) == "python":
-                    yield value, str(path)
+    for path, text in reversed(pip_files.read_all(prefix).items()):
+        settings = parse_pip_file(text, path).get("global", []) if "python" in text.lower() else []
+        yield from ((v, path) for k, v in reversed(settings) if _option_name(k) == "python")
 
 
 def pip_user_file(environ: Mapping[str, str] = os.environ) -> Path:
-    """The one that `pip config` edits, in a process with these variables."""
-    home = home_dir()
-    if sys.platform == "win32":
-        return _folder("APPDATA", home) / "pip" / _PIP_FILE
-    if sys.platform == "darwin":
-        native = home / "Library/Application Support/pip"
-        return (native if native.is_dir() else home / ".config/pip") / _PIP_FILE
-    return Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "pip", _PIP_FILE)
-
-
-def _pip_files(isolated: bool, prefix: Path | None) -> Iterator[Path]:
-    """Weakest first."""
-    chosen = os.environ.get("PIP_CONFIG_FILE")
-    if chosen == os.devnull:
-        return
-    if sys.platform == "win32":
-        machine = [_folder("PROGRAMDATA", Path("C:/ProgramData")) / "pip"]
-    elif sys.platform == "darwin":
-        machine = [Path("/Library/Application Support/pip")]
-    else:
-        machine = [*(folder / "pip" for folder in _xdg_machine_folders()), Path("/etc")]
-    yield from (folder / _PIP_FILE for folder in machine)
-    if not isolated and not (chosen and os.path.exists(chosen)):
-        yield home_dir() / ("pip" if sys.platform == "win32" else ".pip") / _PIP_FILE
-        yield pip_user_file()
-    if active := prefix or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
-        yield Path(active, _PIP_FILE)
-    if chosen:
-        yield Path(chosen)
+    return Path(pip_files.user_file(environ))
 
 
 def _pip_sources(options: dict[str, str], origin: str) -> Iterator[IndexSetting]:
@@ -223,8 +187,8 @@ def _xdg_machine_folders() -> list[Path]:
     return [Path(folder) for folder in folders.split(os.pathsep) if folder]
 
 
-def _read(path: Path, encoding: str = "utf-8-sig") -> str | None:
+def _read(path: Path) -> str | None:
     try:
-        return path.read_text(encoding, errors="replace")
-    except OSError:  # pip, too, passes over a file that it cannot open.
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
         return None

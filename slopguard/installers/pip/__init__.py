@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
 
 from slopguard.core.errors import UsageError
 from slopguard.core.programs import is_shim
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
 
 _SCRIPTS, _SUFFIX = ("Scripts", ".exe") if sys.platform == "win32" else ("bin", "")
 
@@ -22,8 +25,14 @@ def locate(environ: Mapping[str, str]) -> list[str]:
     raise UsageError("found no pip: activate a virtual environment, or put pip on PATH")
 
 
+def only_reads(args: Sequence[str]) -> bool:
+    """The commonest of such commands, which need no parser."""
+    is_query = bool(args) and args[0] in ("list", "show", "freeze", "check", "inspect")
+    return is_query or list(args) in (["--version"], ["-V"])
+
+
 def fetches(name: str, args: Sequence[str]) -> bool:
-    if list(args) == ["--version"] or (args and args[0] in ("list", "show", "freeze")):
+    if only_reads(args):
         return False
     from slopguard.readers.shell.invocation import parse_pip
 

@@ -7,28 +7,23 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
 
 from slopguard.core.errors import UsageError
-from slopguard.core.programs import is_the_installer, on_path
+from slopguard.core.programs import LAUNCHER, is_the_installer, on_path
 from slopguard.installers.python import installer_run, read_command
+
+# Every pip command loads this module, so it imports little.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
 
 _PROC = "/proc"
 
 
-class _Process(NamedTuple):
-    argv: Sequence[str] = ()
-    environ: Mapping[str, str] = {}
-    executable: str = ""
-    """With links resolved, so it has lost its virtual environment."""
-
-
 def same_pip(runner: str, args: Sequence[str]) -> list[str]:
     """The start of a command that does what the caller would have done with these arguments."""
-    caller = _caller(runner)
-    python, words = _interpreter(caller, runner), list(caller.argv[1:])
+    argv, environ, executable = _caller(runner)
+    python, words = _interpreter(argv, environ, executable, runner), argv[1:]
     command = read_command(words)
     script = command.script
     is_pip = installer_run(words)[0] == "pip" or (
@@ -44,15 +39,17 @@ def same_pip(runner: str, args: Sequence[str]) -> list[str]:
 def reopen_descriptors(args: Sequence[str]) -> None:
     """pip passes on none above 2, but `-r <(command)` names one. Call this before opening files."""
     folder = f"{_PROC}/{os.getppid()}/fd"
-    with suppress(OSError):
-        for number in map(int, os.listdir(folder)):
-            if number > 2:
-                with suppress(OSError):
-                    # O_PATH neither reads nor writes. Opening /dev/fd/N then does either.
-                    if (opened := os.open(f"{folder}/{number}", os.O_PATH)) != number:
-                        os.dup2(opened, number)
-                        os.close(opened)
-                    os.set_inheritable(number, True)
+    if os.access(folder, os.R_OK):
+        for number in filter(lambda each: each > 2, map(int, os.listdir(folder))):
+            try:
+                # O_PATH neither reads nor writes. Opening /dev/fd/N then does either.
+                opened = os.open(f"{folder}/{number}", os.O_PATH)
+            except OSError:  # pip has closed it meanwhile.
+                continue
+            if opened != number:
+                os.dup2(opened, number)
+                os.close(opened)
+            os.set_inheritable(number, True)
         return
     for _, found, number_text in (arg.rpartition("/dev/fd/") for arg in args):
         if found and number_text.isdecimal() and int(number_text) > 2:
@@ -62,34 +59,39 @@ def reopen_descriptors(args: Sequence[str]) -> None:
             )
 
 
-def _caller(runner: str) -> _Process:
+def _caller(runner: str) -> tuple[list[str], Mapping[str, str], str]:
+    """Its command line, its first environment, and its program, with links resolved."""
+
     def words(name: str) -> list[str]:
         with open(f"{folder}/{name}", "rb") as file:
             return os.fsdecode(file.read()).split("\0")[:-1]
 
     folder = f"{_PROC}/{os.getppid()}"
-    with suppress(OSError):
+    if os.access(f"{folder}/exe", os.F_OK):
         environ = dict(entry.partition("=")[::2] for entry in words("environ"))
-        return _Process(words("cmdline"), environ, os.readlink(f"{folder}/exe"))
+        return words("cmdline"), environ, os.readlink(f"{folder}/exe")
     try:
         import psutil
     except ImportError:  # It is not required on Linux.
-        return _Process()
+        return [], {}, ""
+    from contextlib import suppress
+
     with suppress(psutil.Error):
-        # On Windows, programs that only start this one stand between. They have its arguments.
+        # On Windows, programs that only start this one stand between. They name the launcher.
         for each in psutil.Process().parents():
-            if runner not in (argv := each.cmdline()):
-                return _Process(argv, each.environ(), each.exe())
-    return _Process()
+            argv = each.cmdline()
+            if sys.platform != "win32" or not any(word.endswith(LAUNCHER) for word in argv):
+                return argv, each.environ(), each.exe()
+    return [], {}, ""
 
 
-def _interpreter(caller: _Process, runner: str) -> str:
+def _interpreter(argv: list[str], environ: Mapping[str, str], executable: str, runner: str) -> str:
     """The caller's `sys.executable`."""
     # On macOS and Windows, an environment's Python starts the base one, and names itself here.
-    if named := caller.environ.get("__PYVENV_LAUNCHER__"):
+    if named := environ.get("__PYVENV_LAUNCHER__"):
         return named
-    path = next(on_path(caller.argv[0], caller.environ), "") if caller.argv else ""
-    is_named = bool(path) and os.path.realpath(path) == os.path.realpath(caller.executable)
+    path = next(on_path(argv[0], environ), "") if argv else ""
+    is_named = bool(path) and os.path.realpath(path) == os.path.realpath(executable)
     if is_named and sys.platform != "win32":
         return path
     # It has changed its title or its folder, or is the base of an environment on Windows.

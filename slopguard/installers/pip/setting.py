@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import os
 
-from slopguard.core.programs import is_shim
+from slopguard.core.programs import LAUNCHER, is_shim
 from slopguard.installers.python import installer_run
-from slopguard.store.installer_config import pip_pythons
+from slopguard.store import pip_files
 
+# Every pip command loads this module, so it imports little.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from pathlib import Path
+
     from slopguard.readers.shell.invocation import Word
 
 HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
@@ -18,6 +21,11 @@ HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
 
 DISPLACED = "SLOPGUARD_PIP_PYTHON"
 """What PIP_PYTHON was before the launcher was put there."""
+
+
+def prefix_of(program: str) -> str:
+    """The environment of a pip or a Python, where a pip.conf may lie."""
+    return os.path.dirname(os.path.dirname(program))
 
 
 def own_python(args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]) -> str:
@@ -54,7 +62,7 @@ def passed_through(
     # The editor that `pip config edit` opens would inherit the variable.
     if name != "pip" or "edit" in rest:
         return [*program, *args], environ
-    flags, variables = past_launcher(rest, Path(program[0]).parent.parent, environ)
+    flags, variables = past_launcher(rest, prefix_of(program[0]), environ)
     return [*program, *args[: len(args) - len(rest)], *flags, *rest], {**environ, **variables}
 
 
@@ -63,7 +71,16 @@ def _choices(
 ) -> Iterator[str]:
     """The strongest first."""
     yield from (word.text for word in reversed(_python_options(args)[0]))
-    for value, origin in pip_pythons(Path(prefix) if prefix else None, environ):
+    rows = [f"{name}={value}" for name, value in environ.items() if "PIP_" in name]
+    rows += "\n".join(pip_files.read_all(prefix).values()).splitlines()
+    rows = [row for row in rows if "python" in row.lower()]
+    # Mostly there is only the launcher's line, and the parser would cost more than all the rest.
+    if all(row.endswith(LAUNCHER) and row.startswith(("python = ", "PIP_PYTHON=")) for row in rows):
+        yield from (row.partition("=")[2].strip() for row in rows)
+        return
+    from slopguard.store.installer_config import pip_pythons
+
+    for value, origin in pip_pythons(prefix, environ):
         yield value
         if origin == "PIP_PYTHON" and environ.get(DISPLACED):
             yield environ[DISPLACED]

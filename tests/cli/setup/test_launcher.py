@@ -62,6 +62,17 @@ def test_output_and_exit_codes_are_pips_own(make_venv, launches, tmp_path):
     assert ["elsewhere" in each.out for each in results] == [False, True, False, False, False]
 
 
+def test_a_query_loads_little(launches):
+    """The parser, `typing` and `pathlib` would double what the launcher adds to `pip list`."""
+    code = (
+        "import os, sys; before = set(sys.modules); from slopguard.cli import launcher\n"
+        "assert launcher.own_python(['list'], None, os.environ) == ''\n"
+        "print(*set(sys.modules) - before)"
+    )
+    loaded = execute(sys.executable, "-Ec", code, check=True).out.split()
+    assert {name.partition(".")[0] for name in loaded} <= {"slopguard", "zlib", "__future__"}
+
+
 def test_input_and_descriptors_reach_pip(make_venv, launches, projects):
     venv = make_venv("old")
     line = "pip install -r <(echo {}) -r /dev/fd/5 --report /dev/fd/6 5<empty 6>report"
