@@ -21,10 +21,11 @@ from slopguard.cli.output import say
 from slopguard.cli.setup import shims
 from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.core.programs import RUN_PREFIX, is_shim
+from slopguard.core.programs import RUN_PREFIX, TASK_RUNNERS, is_shim
 from slopguard.core.settings import ROOT_VARIABLE
 from slopguard.core.text import count
 from slopguard.gate import enclosing
+from slopguard.installers import is_install, through_gate
 from slopguard.installers.pip.setting import DISPLACED, HANDED_OVER
 from slopguard.installers.startup import rerouting_variables
 from slopguard.store.disk import POLICY_VARIABLE, named_policy
@@ -62,6 +63,10 @@ def run(
 
 
 def _run(command: Sequence[str]) -> int:
+    program = command[0]
+    is_by_path = os.path.dirname(program) and shutil.which(program) and not is_shim(program)
+    if is_by_path and (is_install(command) or os.path.basename(program) in TASK_RUNNERS):
+        command = through_gate(command)
     folder = Path(tempfile.mkdtemp(prefix=RUN_PREFIX))
     with ExitStack() as stack:
         with _removed_when_unused(folder):

@@ -59,8 +59,12 @@ def launch(name: str, args: Sequence[str]) -> int:
         from slopguard.installers.pip.setting import passed_through
 
         return pass_through(*passed_through(installer_of(name), [program], args, os.environ))
+    if installer_of(name) in TASK_RUNNERS:
+        from slopguard.installers.startup import with_rerouting
+
+        return pass_through(*with_rerouting([program, *args], os.environ))
     runs = args if name == "uvx" or (name == "uv" and "run" in args) else ()
-    if any(word.partition("@")[0] in TASK_RUNNERS for word in (name, *runs)):
+    if any(word.partition("@")[0] in TASK_RUNNERS for word in runs):
         from slopguard.installers.startup import rerouting_variables
 
         os.environ.update(rerouting_variables(os.environ))
@@ -118,7 +122,7 @@ def _next_program(name: str, args: Sequence[str]) -> str:
         if is_shim(path):
             continue
         # It needs no trail, so the programs that it starts see no variable of ours.
-        if is_the_installer(path, name):
+        if os.path.dirname(name) or is_the_installer(path, name):
             return path
         from zlib import crc32
 

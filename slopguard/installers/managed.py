@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -25,11 +24,10 @@ from slopguard.installers.plan import (
     guarded_cache,
     pip_variables,
 )
+from slopguard.installers.startup import FOLDER, isolated_interpreter
 from slopguard.installers.uv.command import found_layers
 from slopguard.installers.uv.plan import refuse_proxies
 from slopguard.readers.shell import invocation
-
-_IGNORES_PYTHONPATH = re.compile(rb"#!(/\S*python[\d.]*) -(?=\w*[EI])\w*+\s*")
 
 # Flags beat the gate's variables. It cannot add its own: pipx would record them for next time.
 _BYPASSES = {
@@ -102,8 +100,8 @@ class Handover:
         """The step, watched. Once it has run, `program` is what it would have started."""
         self._private = private
         (private / "orders.json").write_text(json.dumps(self._orders), "utf-8")
-        interpreter = _isolated_interpreter(step.argv[0])
-        paths = [str(Path(__file__).with_name("startup"))]
+        interpreter = isolated_interpreter(step.argv[0])
+        paths = [FOLDER]
         paths += [self._pythonpath] if self._pythonpath and not interpreter else []
         own = {"PYTHONPATH": os.pathsep.join(paths), "SLOPGUARD_HANDOVER": str(private)}
         yield Step([*interpreter, *step.argv], {**step.variables, **own})
@@ -122,13 +120,6 @@ class Handover:
                 f"behind the guard's proxy and seen its variables: install {installer} as a "
                 "Python package, and start it without -E, -I or -S"
             )
-
-
-def _isolated_interpreter(script: str) -> Sequence[str]:
-    """The script's Python, if its first line says to ignore PYTHONPATH, as pipx's apps do."""
-    with open(script, "rb") as file:
-        found = _IGNORES_PYTHONPATH.fullmatch(file.readline(4096))
-    return [os.fsdecode(found[1])] if found else []
 
 
 def remove_archives(folder: Path, entries: Sequence[CachedRelease]) -> None:

@@ -19,7 +19,7 @@ from tests.support.isolation import SITE
 
 WHEELHOUSE = Path(sys.prefix, "wheelhouse")
 INSTALLERS = Path(sys.prefix, "installers", "bin")  # Poetry, PDM and pipx.
-RUNNERS = Path(sys.prefix, "runners", "bin")  # build, nox, pip-tools and tox.
+RUNNERS = Path(sys.prefix, "runners", "bin")  # build, Hatch, nox, pip-tools, Pipenv and tox.
 FROM_WHEELHOUSE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELHOUSE.as_uri()}
 PIP_SCRIPT = """\
 #!{python}

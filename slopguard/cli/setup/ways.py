@@ -7,6 +7,7 @@ import subprocess
 import sys
 import venv
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -122,6 +123,9 @@ def open_ways() -> Iterator[Check]:
     for name in (*(each.name for each in GUARDED if each.name != "pip"), *TASK_RUNNERS):
         if paths := [path for path in on_path(name, everywhere) if not is_shim(path)]:
             detail = f"when started by its path, as by an editor or cron: {paths[0]}"
+            if name in TASK_RUNNERS and not _is_script(paths[0]):
+                yield Check(State.WARN, name, f"{paths[0]} is a binary, so its own uv is not seen")
+                continue
             yield Check(State.WARN, name, detail, f"start it as `slopguard run -- {name}`")
     for name in (*_OTHER_MANAGERS, *(n for n, each in INSTALLERS.items() if not each.is_guarded)):
         if path := real_program(name):
@@ -130,3 +134,9 @@ def open_ways() -> Iterator[Check]:
     detail = "with --python, or under another PIP_CONFIG_FILE, unless it is started by its name"
     yield Check(State.WARN, "pip", detail, _WITHIN_RUN)
     yield Check(State.WARN, "other users", "sudo and containers have their own set-up", _WITHIN_RUN)
+
+
+def _is_script(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(2) == b"#!"
+    return False

@@ -23,6 +23,8 @@ _PASSED = "SLOPGUARD_REROUTED"
 def start() -> None:
     # The gate lets a command that fetches nothing replace it, under the same process id.
     has_passed = os.environ.pop(_PASSED, "") == str(os.getpid())
+    if "SLOPGUARD_PYTHONPATH" in os.environ:
+        os.environ["PYTHONPATH"] = os.environ.pop("SLOPGUARD_PYTHONPATH")
     if not _is_wanted(os.environ):
         return
     if not has_passed and sys.platform != "win32" and (command := _own_command()):

@@ -59,7 +59,7 @@ class Ways:
     def tox(self, name):
         # Beside what tox passes on by itself, only what keeps the test to its own home.
         text = f"[testenv]\nskip_install = true\npass_env = HOME\ndeps = {name}\n"
-        Path("tox.ini").write_text(text)
+        Path("tox.ini").write_text(f"{text}runner = virtualenv\n")  # Not tox-uv's.
         return execute(RUNNERS / "tox", "-e", "py", env=self._seeding)
 
     def nox(self, name):
