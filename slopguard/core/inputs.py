@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     Look = tuple[str, str]
-    """A way of looking, and a path."""
+    """A way of looking, and a path. A relative one holds only in the same working folder."""
     Seen = tuple[object, object]
     """A stamp that shows without reading that nothing has changed, if any; and what was found."""
 
@@ -30,7 +30,8 @@ SETTLING_NS = 2_000_000_000
 READ, LIST, STAT, LSTAT = "read", "list", "stat", "lstat"
 _EVENTS = {"open": READ, "sqlite3.connect": READ, "os.listdir": LIST, "os.scandir": LIST}
 _TEMPORARY = ("tempfile.mkdtemp", "tempfile.mkstemp")
-_LARGEST_HASHED = 8 << 20
+# A file's digest lets it be written anew, and stands in for a stamp that is too recent.
+_QUICKLY_HASHED, _LARGEST_HASHED = 64 << 10, 8 << 20
 _SQLITE_HEADER = 100  # It counts the database's changes.
 
 
@@ -41,14 +42,13 @@ class Record:
         self.started = time.time()
         self.expires = float("inf")
         self._ignored: tuple[str, ...] = ()
-        self._folder = os.getcwd()
 
     def look(self, way: str, target: Any) -> None:
         if isinstance(target, int):
             if target == 0:
                 expire()
             return
-        path = os.path.join(self._folder, os.fsdecode(target or "."))
+        path = os.fsdecode(target or ".")
         if (way, path) in self.seen or path.startswith(self._ignored) or path == os.devnull:
             return
         if path.startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/")):
@@ -94,7 +94,7 @@ def stop() -> Record | None:
 
 def is_reusable() -> bool:
     """Whether this run is recorded, and nothing so far speaks against reusing its result."""
-    return _record is not None and _record.expires > time.time()
+    return _record is not None
 
 
 def depend_on(*paths: str | os.PathLike[str]) -> None:
@@ -111,7 +111,9 @@ def ignore(*prefixes: str) -> None:
 
 def expire(at: float = 0.0) -> None:
     """The result holds no longer than this. Without a time, it must not be reused at all."""
-    if record := _record:
+    if at <= time.time():
+        stop()
+    elif record := _record:
         record.expires = min(record.expires, at)
 
 
@@ -121,7 +123,10 @@ def observe(way: str, path: str) -> Seen:
         is_settled = time.time_ns() - SETTLING_NS > max(status.st_ctime_ns, status.st_mtime_ns)
         # File systems that count whole seconds often make the change time up.
         is_reliable = is_settled and status.st_ctime_ns % 1_000_000_000
-        return _stamp(status) if is_reliable else None, _found(way, path, status)
+        if not is_reliable:
+            return None, _found(way, path, status)
+        is_large = way == READ and status.st_size > _QUICKLY_HASHED
+        return _stamp(status), None if is_large else _found(way, path, status)
     except (OSError, ValueError) as error:
         return None, type(error).__name__
 

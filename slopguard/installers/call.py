@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.collect.files import Files
+from slopguard.core.errors import UsageError
 from slopguard.readers.shell.installs import is_unknown
 
 NOWHERE = Path(os.path.abspath("/<unknown folder>"))
@@ -53,4 +54,7 @@ class Call(NamedTuple):
 
 def this_process(name: str, args: Sequence[str], environ: Mapping[str, str]) -> Call:
     """For the gate's entry points, which stand where the installer would."""
-    return Call(name, args, Path.cwd(), environ, Files())
+    try:
+        return Call(name, args, Path.cwd(), environ, Files())
+    except FileNotFoundError:
+        raise UsageError("the working folder no longer exists") from None

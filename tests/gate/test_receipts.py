@@ -117,6 +117,7 @@ def assert_depends_on(uv, line, present=(), absent=()):
 def test_every_input_of_a_project_ends_its_receipt(uv, tmp_path, monkeypatch):
     project("harmless", more='[tool.uv.workspace]\nmembers = ["parts/*"]\n')
     project(folder="parts/one", name="one")
+    write(".python-versions", "# A large file is known by its stamp alone.\n" * 2000)
     write("slopguard.toml", 'allowlists = ["team.toml"]\ndeny-lists = ["denied.txt"]\n')
     write("team.toml", "# None yet.\n")
     write("denied.txt", "unwanted\n")
@@ -162,6 +163,8 @@ def test_every_input_of_a_project_ends_its_receipt(uv, tmp_path, monkeypatch):
         set_clocks(patch, now + 10, uptime + 10)
         assert uv.has_receipt("uv sync")
     assert not uv.has_receipt("uv sync --all-extras")
+    rewritten(Path(".python-versions"))
+    assert not uv.has_receipt("uv sync")
 
 
 def set_clocks(patch, now, uptime):
@@ -352,6 +355,7 @@ def build_editable(folder, *args, **options):
     project(more=system + '[tool.uv]\ncache-keys = [{ file = "key.txt" }]\n')
     write("builds", "")
     uv.earn(NOTHING)
+    assert uv.repeats(NOTHING).code == 0
     write("key.txt", "2")
     assert "the receipt is not enough" in uv.passes(NOTHING).err
     assert Path("builds").read_text().split() == ["True", "True"]
@@ -360,7 +364,6 @@ def build_editable(folder, *args, **options):
 def test_only_a_clean_run_earns_one(uv, index):
     index.add_established("lately")
     index.add("lately", "2.0", age_days=0.1)
-    uv.earn(f"{INSTALL} harmless", before=empty_target)
     secret = index.url.replace("://", "://user:hunter2-secret@")
     for more, stdin in (
         ("harmless --refresh", ""),
@@ -374,6 +377,10 @@ def test_only_a_clean_run_earns_one(uv, index):
             uv.passes(f"{INSTALL} {more}", stdin=stdin)
             empty_target()
         assert not uv.has_receipt(f"{INSTALL} {more}"), more
+    # The cooldown has left a page in uv's cache that is not the index's.
+    uv.earn(f"{INSTALL} harmless", before=empty_target)
+    uv.passes("uv pip install --target other lately")
+    assert not uv.has_receipt(f"{INSTALL} harmless")
     assert not any(b"hunter2" in each.read_bytes() for each in receipts_dir().iterdir())
 
 
@@ -414,6 +421,16 @@ def test_using_a_receipt_loads_few_modules(uv):
         uv.earn(NOTHING)
         added = loaded(code, *NOTHING.split()) - loaded("pass")
     assert {each for each in added if not each.startswith("slopguard")} <= {"__future__", "_blake2"}
+
+
+def test_a_working_folder_that_is_gone(uv):
+    project()
+    uv.earn("uv sync")
+    os.mkdir("gone")
+    result = execute(
+        "sh", "-c", 'rmdir ../gone; "$0" -m slopguard uv sync', sys.executable, cwd="gone"
+    )
+    assert result.code == 2 and "working folder no longer exists" in result.err, str(result)
 
 
 def test_under_slopguard_run(uv, run):
