@@ -15,7 +15,7 @@ from slopguard.core.programs import pass_through
 from slopguard.gate import guard
 from slopguard.installers import fetches
 from slopguard.installers.pip import only_reads
-from slopguard.installers.pip.caller import reopen_descriptors, same_pip
+from slopguard.installers.pip.caller import reopen_descriptors, restore_variables, same_pip
 from slopguard.installers.pip.setting import HANDED_OVER, own_python, prefix_of, without_launcher
 
 TYPE_CHECKING = False
@@ -36,6 +36,7 @@ def _launch() -> int:
         raise UsageError("this is slopguard's launcher for pip, and no Python: only pip runs it")
     runner, *args = sys.argv[1:]
     reopen_descriptors(args)
+    restore_variables()
     pip = same_pip(runner, args)
     own = own_python(args, prefix_of(pip[0]), os.environ)
     # The flag beats every setting, so this pip cannot come back. Empty, it hands over to nothing.

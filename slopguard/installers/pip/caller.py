@@ -38,7 +38,7 @@ def same_pip(runner: str, args: Sequence[str]) -> list[str]:
 
 def reopen_descriptors(args: Sequence[str]) -> None:
     """pip passes on none above 2, but `-r <(command)` names one. Call this before opening files."""
-    folder = f"{_PROC}/{os.getppid()}/fd"
+    folder = _proc("fd")
     if os.access(folder, os.R_OK):
         for number in filter(lambda each: each > 2, map(int, os.listdir(folder))):
             try:
@@ -59,17 +59,31 @@ def reopen_descriptors(args: Sequence[str]) -> None:
             )
 
 
+def restore_variables() -> None:
+    """The launcher is a script, and dash drops variables with such names as PIP_INDEX-URL."""
+    if os.path.exists(_proc("exe")):
+        for name, value in _first_environ().items():
+            if name and not (name.isascii() and name.isidentifier()):
+                os.environ.setdefault(name, value)
+
+
+def _proc(name: str) -> str:
+    return f"{_PROC}/{os.getppid()}/{name}"
+
+
+def _words(name: str) -> list[str]:
+    with open(_proc(name), "rb") as file:
+        return os.fsdecode(file.read()).split("\0")[:-1]
+
+
+def _first_environ() -> dict[str, str]:
+    return dict(entry.split("=", 1) for entry in _words("environ") if "=" in entry)
+
+
 def _caller(runner: str) -> tuple[list[str], Mapping[str, str], str]:
     """Its command line, its first environment, and its program, with links resolved."""
-
-    def words(name: str) -> list[str]:
-        with open(f"{folder}/{name}", "rb") as file:
-            return os.fsdecode(file.read()).split("\0")[:-1]
-
-    folder = f"{_PROC}/{os.getppid()}"
-    if os.access(f"{folder}/exe", os.F_OK):
-        environ = dict(entry.partition("=")[::2] for entry in words("environ"))
-        return words("cmdline"), environ, os.readlink(f"{folder}/exe")
+    if os.path.exists(program := _proc("exe")):
+        return _words("cmdline"), _first_environ(), os.readlink(program)
     try:
         import psutil
     except ImportError:  # It is not required on Linux.

@@ -62,6 +62,11 @@ def test_output_and_exit_codes_are_pips_own(make_venv, launches, tmp_path):
     assert ["elsewhere" in each.out for each in results] == [False, True, False, False, False]
 
 
+def test_a_variable_that_no_shell_could_set_reaches_pip(make_venv, launches):
+    done = make_venv().pip("config", "list", env={"PIP_EXISTS-ACTION": "i"})
+    assert (":env:.exists-action='i'" in done.out, launches()) == (True, 1), done
+
+
 def test_a_query_loads_little(launches):
     """The parser, `typing` and `pathlib` would double what the launcher adds to `pip list`."""
     code = (
