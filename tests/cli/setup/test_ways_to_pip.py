@@ -253,9 +253,10 @@ def test_a_way_is_guarded(way, pip, projects, make_venv, tmp_path, home):
 
 
 @pytest.mark.skipif(not EVERY_WAY, reason="`make test-ways` runs it")
-@pytest.mark.parametrize("pip", ["old", "current"])
-@pytest.mark.parametrize("tool", ["pip-compile", "build"])
-def test_the_documented_gaps(tool, pip, projects, make_venv, tmp_path, home):
+@pytest.mark.parametrize(  # pip-compile needs a recent pip.
+    ("tool", "pip"), [("pip-compile", "current"), ("build", "old"), ("build", "current")]
+)
+def test_the_documented_gaps(tool, pip, projects, make_venv, tmp_path, home, run):
     """pip-compile never parses pip's command line, and build passes --python. Both still work."""
     ways = Ways(pip, make_venv, tmp_path, home)
     Path("wanted.in").write_text("carrier\n")
@@ -263,5 +264,8 @@ def test_the_documented_gaps(tool, pip, projects, make_venv, tmp_path, home):
     if tool == "build":
         words = ["build", "--wheel", ways._project("carrier", build_requires=["carrier"])]
     list(shims.install())
+    if tool == "build":
+        assert run("run", "--", ways._with_runners, "-m", *words).code == 1
+        assert not projects.downloads("stand-in")
     execute(ways._with_runners, "-m", *words, check=True)
     assert projects.built.exists()
