@@ -10,7 +10,7 @@ import os
 import sys
 
 from slopguard.cli.shim import is_disabled, reported
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
 from slopguard.core.programs import pass_through
 from slopguard.gate import guard
 from slopguard.installers import fetches
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 _WATCH_SECONDS = 0.05
 
 
-def main() -> int:
-    return reported(_launch)
+def main() -> NoReturn:
+    exit_at_once(reported(_launch))
 
 
 def _launch() -> int:

@@ -7,7 +7,7 @@ import os
 import sys
 
 from slopguard.core import log
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
 from slopguard.core.installers import LAUNCHERS
 
 # Agents run the hook before every command, so nothing slow is imported here.
@@ -20,7 +20,7 @@ def main() -> NoReturn:
     if sys.platform == "win32" and os.path.basename(sys.argv[0]).startswith("pip-launcher"):
         from slopguard.cli import launcher  # There, pip's launcher is a copy of this program.
 
-        sys.exit(launcher.main())
+        launcher.main()
     # Some agents deny on exit 2, so only a person at a terminal may get a usage error.
     if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv) and not os.isatty(0):
         _serve_hook("".join(sys.argv[2:3]))
@@ -28,7 +28,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     if sys.argv[1:2] and sys.argv[1] in LAUNCHERS:
-        _exit_at_once(run(sys.argv[1:]))
+        exit_at_once(run(sys.argv[1:]))
     if sys.argv[1:2] not in (["scan"], ["check"], ["audit"]):
         sys.exit(run(sys.argv[1:]))
     import gc
@@ -37,7 +37,7 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     # A thread that waits for a reply would otherwise wait 5 ms more for each one.
     sys.setswitchinterval(0.0005)
-    _exit_at_once(run(sys.argv[1:]))
+    exit_at_once(run(sys.argv[1:]))
 
 
 def run(arguments: list[str]) -> int:
@@ -50,16 +50,6 @@ def run(arguments: list[str]) -> int:
         from slopguard.cli.output import report_failure
 
         return report_failure(error)
-
-
-def _exit_at_once(code: int) -> NoReturn:
-    """Every file is closed by now, and taking the objects apart would add a tenth to the time."""
-    try:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-    except OSError:
-        sys.exit(code)  # Python's own exit reports the output that was lost.
-    os._exit(code)
 
 
 def _serve_hook(agent: str) -> NoReturn:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from slopguard.core import log
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
 from slopguard.core.programs import (
     TASK_RUNNERS,
     installer_of,
@@ -21,6 +21,7 @@ from slopguard.gate import guard
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from typing import NoReturn
 
 DISABLE = "SLOPGUARD_DISABLE"
 _TRAIL = "SLOPGUARD_SHIM_TRAIL"
@@ -35,8 +36,8 @@ class _NotFound(UsageError):
     """There is no program behind the shim."""
 
 
-def main() -> int:
-    return reported(lambda: launch(sys.argv[1], sys.argv[2:]))
+def main() -> NoReturn:
+    exit_at_once(reported(lambda: launch(sys.argv[1], sys.argv[2:])))
 
 
 def reported(work: Callable[[], int]) -> int:

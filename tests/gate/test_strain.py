@@ -111,7 +111,9 @@ def test_a_read_only_disk_is_named_by_a_shim(monkeypatch, capsys):
 
     monkeypatch.setattr(shim, "launch", fail)
     monkeypatch.setattr(sys, "argv", ["shim", "pip"])
-    assert shim.main() == 3
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    with pytest.raises(SystemExit, match=r"^3$"):
+        shim.main()
     assert "ledger cannot be written: Read-only" in capsys.readouterr().err
     assert report_failure(OSError(errno.EINVAL, "another fault")) == 70
 
