@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -36,8 +35,6 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if ha
 
 
 def run_guarded(name: str, program: Sequence[str], args: list[str]) -> int:
-    # httpx would load rich, click and pygments for a command line of its own. It does without.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     original = dict(os.environ)
     dialogue = Dialogue()
     recorder = Recorder("gate")
