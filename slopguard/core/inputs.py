@@ -16,7 +16,7 @@ from os import stat as _real_stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     Look = tuple[str, str]
@@ -142,6 +142,11 @@ def first_change(inputs: dict[Look, Seen]) -> str | None:
             if type(error).__name__ != found:
                 return path
     return None
+
+
+def stamps(paths: Sequence[str]) -> list[object]:
+    """They differ once one of the files has been touched, made or removed."""
+    return [_stamp(_real_stat(path)) if os.access(path, os.F_OK) else None for path in paths]
 
 
 def digest(data: bytes) -> str:

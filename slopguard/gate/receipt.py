@@ -61,10 +61,12 @@ def find(program: str, args: Sequence[str]) -> dict[str, Any] | None:
 
 def redeem(receipt: Mapping[str, Any], args: Sequence[str]) -> int | None:
     """The exit code, or None if the gate must run. A user's program replaces this process."""
-    environ = {**os.environ, **receipt["variables"]}
-    if os.isatty(2):
-        environ.setdefault("CLICOLOR_FORCE", "1")  # Its messages come through a pipe.
-    code, messages = _run_unseen(receipt["argv"], environ)
+    code, messages = 0, b""
+    if not _is_in_sync(receipt):
+        environ = {**os.environ, **receipt["variables"]}
+        if os.isatty(2):
+            environ.setdefault("CLICOLOR_FORCE", "1")  # Its messages come through a pipe.
+        code, messages = _run_unseen(receipt["argv"], environ)
     if code > 0:
         log.debug("the receipt is not enough: %s", messages.decode(errors="replace"))
         return None
@@ -109,6 +111,7 @@ def issue(call: Call, repeat: Repeat, settings: Settings, project: Path) -> None
             _write(seal, b"")
         environ = {os.fsencode(name): os.fsencode(value) for name, value in call.environ.items()}
         *_, path = _paths(call.program, call.args[: repeat.fixed], environ)
+        receipt["stamps"] = inputs.stamps(repeat.in_sync_while)
         data = marshal.dumps(receipt | repeat._asdict())
         _write(path, b"%s\n%s" % (inputs.digest(data).encode(), data))
     except OSError as error:
@@ -177,6 +180,15 @@ def _lapse(receipt: Mapping[str, Any]) -> str | None:
             return "the team server does not confirm its policy"
         changed = inputs.first_change(receipt["inputs"])
     return changed and f"{changed} has changed"
+
+
+def _is_in_sync(receipt: Mapping[str, Any]) -> bool:
+    """If so, uv need not start twice, and read a large project twice."""
+    try:
+        paths = receipt["in_sync_while"]
+        return bool(paths) and inputs.stamps(paths) == receipt["stamps"]
+    except OSError:
+        return False
 
 
 def _run_unseen(argv: Sequence[str], environ: Mapping[str, str]) -> tuple[int, bytes]:

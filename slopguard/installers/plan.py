@@ -113,6 +113,8 @@ class Repeat(NamedTuple):
     """What starts that program, without those other arguments."""
     program: Sequence[str] = ()
     """The start of its own command line. Empty if any program will do."""
+    in_sync_while: Sequence[str] = ()
+    """If there are any, `argv` has nothing to do for as long as none of these paths is touched."""
 
 
 class Plan(ABC):

@@ -337,7 +337,8 @@ def test_the_gate_takes_over_unseen(uv, index, run):
     assert not any("offline" in each or "rror" in each for each in shown), str(result)
 
 
-def test_only_the_gate_runs_a_build(uv):
+@pytest.mark.parametrize("key", ["key.txt", "setup.cfg"], ids=["chosen", "default"])
+def test_only_the_gate_runs_a_build(uv, key):
     backend = """\
 import os, zipfile
 def build_editable(folder, *args, **options):
@@ -350,15 +351,25 @@ def build_editable(folder, *args, **options):
     return "app-1-py3-none-any.whl"
 """
     write("backend.py", backend.replace("SLOPGUARD_ROOT", ROOT_VARIABLE))
-    write("key.txt", "1")
+    write(key, "# 1")
     system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    project(more=system + '[tool.uv]\ncache-keys = [{ file = "key.txt" }]\n')
+    chosen = '[tool.uv]\ncache-keys = [{ file = "key.txt" }]\n' if key == "key.txt" else ""
+    project(more=system + chosen)
     write("builds", "")
     uv.earn(NOTHING)
     assert uv.repeats(NOTHING).code == 0
-    write("key.txt", "2")
-    assert "the receipt is not enough" in uv.passes(NOTHING).err
+    write(key, "# 2")
+    uv.passes(NOTHING)
     assert Path("builds").read_text().split() == ["True", "True"]
+
+
+def test_a_package_that_is_missing_again_is_installed_again(uv):
+    project("harmless")
+    uv.passes("uv sync")
+    for _ in range(3):  # From the second time on, all is as it was before the receipt was earned.
+        uv.plain("uv pip uninstall --python .venv harmless", check=True)
+        result = uv.passes("uv run python -c", "import harmless")
+    assert "the receipt holds" in result.err
 
 
 def test_only_a_clean_run_earns_one(uv, index):

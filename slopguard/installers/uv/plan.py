@@ -38,7 +38,7 @@ from slopguard.installers.uv.command import (
     UvConfiguration,
     UvTarget,
 )
-from slopguard.installers.uv.repeating import RENEWING, is_repeatable, watch
+from slopguard.installers.uv.repeating import RENEWING, deciding_sync, is_repeatable, watch
 from slopguard.readers.shell.invocation import SETTLED, Option, option_parser, parse
 
 _LEAVE_MANIFESTS = {"sync", "lock", "run", "export", "tree", "build", "check", "venv"}
@@ -357,10 +357,15 @@ class _RunPlan(_UvPlan):
         fixed = target.position + (not is_any)
         rest = len(command.args) - fixed
         last = list(self.afterwards().argv)
-        if self._syncs_project() and not self.resolves:
+        paths: list[str] = []
+        if self._workspace and self._syncs_project() and not self.resolves:
             last.insert(last.index("--offline"), "--no-sync")  # The first step has seen to it.
+            paths = deciding_sync(command, self.configuration, self._workspace)
         return self._repeat(args)._replace(
-            fixed=fixed, afterwards=last[: len(last) - rest], program=words[: len(words) - rest]
+            fixed=fixed,
+            in_sync_while=paths,
+            afterwards=last[: len(last) - rest],
+            program=words[: len(words) - rest],
         )
 
     def _program_words(self) -> list[str]:

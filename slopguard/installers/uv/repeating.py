@@ -1,6 +1,7 @@
 """Which uv commands a receipt can cover, and what else in their surroundings it depends on."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from slopguard.core.model import requirements_among
 from slopguard.core.text import redact
 from slopguard.installers.environments import Installed, environment_of
 from slopguard.installers.plan import InstallRequest
+from slopguard.installers.projects import MANIFEST, peek_document, table
 from slopguard.installers.uv.command import UvCommand, UvConfiguration, Workspace
+from slopguard.store.disk import UnreadableError
 from slopguard.store.installer_config import uv_files
 
 RENEWING = (
@@ -20,6 +23,8 @@ RENEWING = (
 
 _CHOOSING_PLACE = ("python", "system", "target", "prefix")
 _PYTHON_PINS = (".python-version", ".python-versions")
+_LOCAL_SOURCE = re.compile(rb'\nsource = \{ (?:editable|directory|path|virtual) = "([^"]*)"')
+_DEFAULT_CACHE_KEYS = (MANIFEST, "setup.py", "setup.cfg", "src")
 
 
 def is_repeatable(
@@ -68,3 +73,23 @@ def watch(
         places += (environment_of(Path(each)) for each in ask_for_places() if each)
     inputs.depend_on(*(each / "pyvenv.cfg" for each in places))
     Installed([*places, *targets], folders=targets)
+
+
+def deciding_sync(
+    command: UvCommand, configuration: UvConfiguration, workspace: Workspace
+) -> list[str]:
+    """The paths by which uv tells that a project is in sync. Empty if only uv can tell."""
+    try:
+        sources = _LOCAL_SOURCE.findall(command.files.data(workspace.lock))
+    except UnreadableError:
+        return []
+    if command.is_on("active") or configuration.setting_file("cache-keys"):
+        return []
+    environment = command.environment_of(workspace)
+    paths = [workspace.lock, environment / "bin/python", *environment.glob("lib/*/site-packages")]
+    for source in (workspace.root / os.fsdecode(each) for each in sources):
+        settings = table(peek_document(command.files, source / MANIFEST), "tool", "uv")
+        if "cache-keys" in settings or not source.exists():
+            return []
+        paths += [source / name for name in _DEFAULT_CACHE_KEYS] if source.is_dir() else [source]
+    return list(map(str, paths)) if sources else []
