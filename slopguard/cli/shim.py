@@ -16,7 +16,7 @@ from slopguard.core.programs import (
     on_path,
     pass_through,
 )
-from slopguard.gate import guard
+from slopguard.gate import guard, leave_alone
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,9 +57,7 @@ def reported(work: Callable[[], int]) -> int:
 def launch(name: str, args: Sequence[str]) -> int:
     program = _next_program(name, args)
     if is_disabled(name):
-        from slopguard.installers.pip.setting import passed_through
-
-        return pass_through(*passed_through(installer_of(name), [program], args, os.environ))
+        return leave_alone(installer_of(name), [program], args)
     if installer_of(name) in TASK_RUNNERS:
         from slopguard.installers.startup import with_rerouting
 
