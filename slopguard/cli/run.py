@@ -98,7 +98,7 @@ def _prepare(folder: Path) -> dict[str, str]:
     """Fill a run's folder, and return the variables that put it to use."""
     if os.pathsep in str(folder):
         raise UsageError(f"{folder}: a folder with {os.pathsep!r} in it cannot go on PATH")
-    programs = folder / "bin"
+    programs = folder / enclosing.SHIMS
     launcher = shims.write_shims(programs)
     if not os.access(launcher, os.X_OK):  # A shell would pass over the shims without a word.
         raise UsageError(f"programs cannot run in {folder.parent}: name another folder in TMPDIR")

@@ -18,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+SHIMS = "bin"
 RECORD = "record"
 """A line of JSON for each thing that happened: its kind, and for a fault the command and cause."""
 SETTINGS = "settings"
@@ -35,10 +36,12 @@ def folders() -> list[str]:
     """Those of the runs that enclose this process, the innermost first."""
     if REHEARSAL in os.environ:
         return []
-    places = [*os.environ.get("PATH", "").split(os.pathsep), os.environ.get("PIP_PYTHON", "")]
-    parts = (place.rpartition(os.sep + RUN_PREFIX) for place in places)
-    found = (head + mark + tail.partition(os.sep)[0] for head, mark, tail in parts if mark)
-    return [each for each in dict.fromkeys(found) if os.path.isfile(os.path.join(each, RECORD))]
+    launcher = os.environ.get("PIP_PYTHON", "")
+    places = [*os.environ.get("PATH", "").split(os.pathsep), os.path.dirname(launcher)]
+    # Only as the parent of its shims: a project may take such a name, and have `.venv/bin` on PATH.
+    parents = dict.fromkeys(folder for folder, name in map(os.path.split, places) if name == SHIMS)
+    found = (each for each in parents if os.path.basename(each).startswith(RUN_PREFIX))
+    return [each for each in found if os.path.isfile(os.path.join(each, RECORD))]
 
 
 def reporting(command: Sequence[str], install: Callable[[], int], kind: str = "") -> int:
