@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from glob import escape, glob
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.agents.precheck import MOVERS, REMOVERS
-from slopguard.core.errors import UsageError
 from slopguard.core.installers import LAUNCHERS, PROGRAMS
 from slopguard.core.programs import is_shim, on_path
+from slopguard.installers.pip.setting import HANDED_OVER, hands_over, is_too_old, pip_versions
 from slopguard.readers.shell.installs import arguments_to, find_installer, is_unknown, program_name
 from slopguard.readers.shell.invocation import parse
 from slopguard.readers.shell.lexer import Token
 from slopguard.readers.shell.walker import DECLARERS, Command
-from slopguard.store.installer_config import pip_pythons
 
-# With one of these set, a shim or pip passes the gate by.
-_DISABLE, _HANDED_OVER = "SLOPGUARD_DISABLE", "_PIP_RUNNING_IN_SUBPROCESS"
+_DISABLE = "SLOPGUARD_DISABLE"
 # These choose the program that runs, or the settings that pip reads.
 _STEERING = frozenset(
     (
-        *(_DISABLE, _HANDED_OVER, "PATH", "PIP_PYTHON", "PIP_CONFIG_FILE", "PIP_ISOLATED"),
+        *(_DISABLE, HANDED_OVER, "PATH", "PIP_PYTHON", "PIP_CONFIG_FILE"),
         *("HOME", "XDG_CONFIG_HOME", "APPDATA", "USERPROFILE", "BASH_ENV"),
     )
 )
@@ -37,7 +34,7 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "eval", "trap")
 # These keep the user and the machine, and so slopguard, but put other programs first on PATH.
 _ENVIRONMENT_MANAGERS = ("conda", "mamba", "micromamba", "pyenv", "asdf", "mise", "direnv", "hatch")
 _CHANGES_THE_SHELL = ("source", ".", "deactivate", "workon", "module", "alias", "hash")
-_FIRST_PIP_TO_HAND_OVER = (22, 3)
+_NAME_VARIABLES = ("", "unset", "read", "printf", *DECLARERS)
 
 
 class Shell(NamedTuple):
@@ -64,9 +61,10 @@ class Shell(NamedTuple):
         if name in ("source", ".") and args and os.path.basename(args[0]) == "activate":
             script = _located(args[0], folder)
             return self._activating(script.parent.parent) if script else self._in_doubt()
-        named = {*command.assignments, *args} if name in ("", "unset", *DECLARERS) else set()
+        # printf's other arguments are only text.
+        operands = args[1:2] if args[:1] == ["-v"] else [] if name == "printf" else args
         if (
-            named & _STEERING
+            (name in _NAME_VARIABLES and _may_steer([*command.assignments, *operands]))
             or name in _CHANGES_THE_SHELL
             or name.startswith(("activate", "$", "`"))  # As in `eval "$(pyenv init -)"`.
             or (name in _ENVIRONMENT_MANAGERS and {"activate", "deactivate", "shell"} & {*args})
@@ -103,7 +101,8 @@ class Shell(NamedTuple):
             # The gate puts an installer that is the program of `uv run` behind itself too.
             outer = command._replace(words=runner, wrappers=command.wrappers[:-1])
             is_bare = command.words[0].text in (*LAUNCHERS, "pip3", "python3")
-            return is_bare and self.has_gate_behind(outer, folder)
+            loads_variables = any(word.text.startswith("--env-file") for word in runner)
+            return is_bare and not loads_variables and self.has_gate_behind(outer, folder)
         shell, is_under_run = self._within(command)
         if not is_under_run and (not shell.is_known or shell.environ.get(_DISABLE) == "1"):
             return False
@@ -121,7 +120,7 @@ class Shell(NamedTuple):
 
     def _within(self, command: Command) -> tuple[Shell, bool]:
         """The shell inside its wrappers, and whether `slopguard run` has put shims first there."""
-        is_steered = not _STEERING.isdisjoint(command.assignments)
+        is_steered = _may_steer(command.assignments)
         shell, is_under_run = self._in_doubt() if is_steered else self, False
         for words in command.wrappers:
             name = program_name(words[0].text)
@@ -137,19 +136,14 @@ class Shell(NamedTuple):
 
     def _hands_over(self, program: str, args: Sequence[str], is_under_run: bool) -> bool:
         """Whether this pip, or this Python's, passes its command to slopguard's launcher."""
-        command = parse("pip", args)
-        is_switched_off = _HANDED_OVER in self.environ and not is_under_run
-        if not program or command.has("python") or is_switched_off:
+        if not program or parse("pip", args).has("python"):
             return False
         prefix = Path(program).parent.parent
-        is_isolated = command.has("isolated")  # It then reads no variable, but still its files.
-        is_configured = self.is_known and names_launcher(
-            prefix, {} if is_isolated else self.environ
-        )
-        if not (is_configured or (is_under_run and not is_isolated)):
+        is_heeded = self.is_known and HANDED_OVER not in self.environ
+        if not (is_under_run or (is_heeded and hands_over((), prefix, self.environ))):
             return False
-        files = _bundled_pips(self.created[prefix]) if prefix in self.created else _pips(program)
-        return min(map(_version, files), default=()) >= _FIRST_PIP_TO_HAND_OVER
+        found = _bundled_pips(self.created[prefix]) if prefix in self.created else _pips(program)
+        return bool(found) and not any(map(is_too_old, found))
 
     def _is_hidden(self, shim: str) -> bool:
         """Whether a folder comes before the shim's on PATH."""
@@ -166,14 +160,6 @@ class Shell(NamedTuple):
         return self._replace(is_known=False)
 
 
-def names_launcher(prefix: Path | None, environ: Mapping[str, str]) -> bool:
-    """Whether the `python` setting of the pip in that environment is slopguard's launcher."""
-    try:
-        return is_shim(next(pip_pythons(prefix, environ), ("", ""))[0])
-    except UsageError:
-        return False
-
-
 def may_reach_slopguard(command: Command) -> bool:
     """False under `sudo`, in a container or on another machine, where it may not be installed."""
     return all(
@@ -181,6 +167,14 @@ def may_reach_slopguard(command: Command) -> bool:
         or program_name(words[0].text) in (*_ENVIRONMENT_MANAGERS, "slopguard")
         or find_installer(words)
         for words in command.wrappers
+    )
+
+
+def _may_steer(assignments: Iterable[str]) -> bool:
+    """`export $(cat .env)` may set any variable, and pip reads its own in any letter case."""
+    names = [each.partition("=")[0] for each in assignments]
+    return any(
+        is_unknown(name) or name.upper() == "PIP_PYTHON" or name in _STEERING for name in names
     )
 
 
@@ -223,7 +217,7 @@ def _installers_among(args: Sequence[str]) -> set[str]:
 
 
 def _pips(program: str) -> list[str]:
-    """The records of every pip that the program, a Python or pip's script, may import."""
+    """The version of every pip that the program, a Python or pip's script, may import."""
     from slopguard.installers.environments import interpreter_of
 
     if not (python := interpreter_of(program)):
@@ -233,24 +227,17 @@ def _pips(program: str) -> list[str]:
     if not (prefix / "pyvenv.cfg").exists():
         prefix = Path(os.path.realpath(python)).parent.parent
         prefixes = [prefix, prefix / "local", Path(os.path.expanduser("~/.local"))]
-    layouts = ("lib/*/*-packages/pip-*-info", "Lib/site-packages/pip-*-info")
-    own, *others = (
-        [path for layout in layouts for path in glob(f"{escape(str(each))}/{layout}")]
-        for each in prefixes
-    )
+    own, *others = map(pip_versions, prefixes)
     # A wrapper such as pyenv's has none of its own, and may start any Python.
-    return own and own + [path for paths in others for path in paths]
+    return own and own + [version for versions in others for version in versions]
 
 
 def _bundled_pips(python: str) -> list[str]:
-    """The wheels from which this Python gives a new environment its pip."""
+    """The versions of the wheels from which this Python gives a new environment its pip."""
     if not python:
         return []
     real = Path(os.path.realpath(python))
-    prefix = escape(str(real.parent.parent))
-    bundled = glob(f"{prefix}/lib/{escape(real.name)}*/ensurepip/_bundled/pip-*.whl")
-    return bundled or glob(f"{prefix}/share/python-wheels/pip-*.whl")  # Debian's and Fedora's.
-
-
-def _version(path: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", os.path.basename(path))[:2]))
+    wheels = [*real.parent.parent.glob(f"lib/{real.name}*/ensurepip/_bundled/pip-*.whl")]
+    # Debian and Fedora keep them apart.
+    wheels = wheels or [*real.parent.parent.glob("share/python-wheels/pip-*.whl")]
+    return [each.name.split("-")[1] for each in wheels]

@@ -185,9 +185,9 @@ def _python_setting(text: str, path: Path) -> str | None:
 
 
 def _has_launcher() -> bool:
-    from slopguard.agents.routes import names_launcher
+    from slopguard.installers.pip.setting import hands_over
 
-    return names_launcher(None, os.environ)
+    return hands_over((), None, os.environ)
 
 
 def _is_agent_settings(path: Path) -> bool:

@@ -66,6 +66,7 @@ BEHIND = [
     "pipenv install {}",
     "timeout 60 env A=1 uv pip install {}",
     "bash -c 'uv pip install {}'",
+    "export TOKEN=$SECRET; printf %s $TOKEN; uv pip install {}",
     "PATH=/usr/bin true; uv pip install {}",
     ".venv/bin/pip install {}",
     ".venv/bin/pip --isolated install {}",
@@ -91,6 +92,12 @@ NOT_BEHIND = [
     "PIP_CONFIG_FILE=/dev/null .venv/bin/pip install {}",
     "env PIP_PYTHON= .venv/bin/pip install {}",
     "export _PIP_RUNNING_IN_SUBPROCESS=1 && .venv/bin/pip install {}",
+    "PIP_python=/a .venv/bin/pip install {}",
+    "export $(cat .env | xargs) && .venv/bin/pip install {}",
+    "unset $NAMES; uv pip install {}",
+    "read -r PATH < saved; uv pip install {}",
+    "printf -v PATH /a; uv pip install {}",
+    "uv run --env-file .env pip install {}",
     "HOME=/a .venv/bin/pip install {}",
     ".venv/bin/pip --python .venv install {}",
     "env -i pip install {}",
@@ -142,8 +149,9 @@ def test_which_installs_have_the_gate_behind_them(guard, index, tmp_path):
     assert FRESH in tool("run_in_terminal", command="pip install rich").reason
 
 
-def test_the_hooks_own_variables_can_switch_the_gate_off(guard, monkeypatch):
-    line = ".venv/bin/pip install {}"
+@pytest.mark.parametrize("option", ["", "--isolated"])
+def test_the_hooks_own_variables_can_switch_the_gate_off(guard, monkeypatch, option):
+    line = f".venv/bin/pip {option} install {{}}"
     for name in ("SLOPGUARD_DISABLE", "_PIP_RUNNING_IN_SUBPROCESS", "PIP_PYTHON"):
         with monkeypatch.context() as patch:
             patch.setenv(name, "1")

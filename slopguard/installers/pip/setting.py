@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from slopguard.core.errors import UsageError
 from slopguard.core.programs import LAUNCHER, is_shim
 from slopguard.installers.python import installer_run
 from slopguard.store import pip_files
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from slopguard.readers.shell.invocation import Word
+
+FIRST_TO_HAND_OVER = "22.3"
 
 HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
 """pip's own variable. With it set, pip ignores the setting and `--python`."""
@@ -28,6 +31,27 @@ def prefix_of(program: str) -> str:
     return os.path.dirname(os.path.dirname(program))
 
 
+def hands_over(args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]) -> bool:
+    """Whether the setting in force names the launcher. `--isolated` makes no difference to it."""
+    try:
+        return is_shim(next(_choices(args, prefix, environ), ""))
+    except UsageError:  # pip, too, stops at a file that it cannot parse.
+        return False
+
+
+def is_too_old(version: str) -> bool:
+    """Whether that release of pip lacks the setting."""
+    from slopguard.core.versions import version_order
+
+    return version_order(version) < version_order(FIRST_TO_HAND_OVER)
+
+
+def pip_versions(prefix: Path) -> list[str]:
+    """Those that are installed in an environment."""
+    layouts = ("lib/*/*-packages/pip-*-info", "Lib/site-packages/pip-*-info")
+    return [path.stem.split("-")[1] for layout in layouts for path in prefix.glob(layout)]
+
+
 def own_python(args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]) -> str:
     """What pip would hand over to if there were no launcher, or ""."""
     return next((each for each in _choices(args, prefix, environ) if not is_shim(each)), "")
@@ -37,7 +61,7 @@ def past_launcher(
     args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """Leading arguments and variables with which pip, and those it starts, skip the launcher."""
-    if not is_shim(next(_choices(args, prefix, environ), "")):
+    if not hands_over(args, prefix, environ):
         return [], {}
     # After the subcommand, --python is an error, which the variable would hide.
     if (own := own_python(args, prefix, environ)) or _python_options(args)[1]:
