@@ -89,6 +89,7 @@ class Floor(NamedTuple):
     levels: Mapping[str, Level | None] = MappingProxyType({})
     """Those that a policy states."""
     strict: bool = False
+    cooldown: bool = False
     private: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     deniers: Mapping[str, str] = MappingProxyType({})

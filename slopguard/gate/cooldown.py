@@ -96,11 +96,16 @@ class WithheldFiles:
         if not failed:
             return f"{line} (cooldown)"
         name, file = next(iter(files.items()))
-        return (
-            f"{line}; if the command needs {name} {file.version}, run `slopguard allow {name} "
-            f"--versions '=={file.version}' --rule fresh-release --reason '...'`, or lift every "
-            "hold with SLOPGUARD_COOLDOWN=0"
-        )
+        settings = self._session.settings
+        step = settings.where_to_ask(name)
+        if settings.floor.local_approvals:
+            step = (
+                f"run `slopguard allow {name} --versions '=={file.version}' "
+                "--rule fresh-release --reason '...'`"
+            )
+        if not settings.floor.cooldown:
+            step += ", or lift every hold with SLOPGUARD_COOLDOWN=0"
+        return f"{line}; if the command needs {name} {file.version}, {step}"
 
     @cached_property
     def _survey(self) -> StateBefore:

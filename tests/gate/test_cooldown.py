@@ -232,6 +232,19 @@ def test_a_failure_of_another_kind_lifts_nothing(drive):
     assert "SLOPGUARD_COOLDOWN=0" in result.err
 
 
+def test_the_advice_on_a_hold_keeps_to_the_policy(drive, tmp_path, monkeypatch):
+    uv = drive("uv")
+    with_fresh(uv.index, "leafy")
+    uv.index.add_established("other", requires=["leafy", "third>=9"])
+    uv.index.add_established("third")
+    monkeypatch.setenv("SLOPGUARD_POLICY", str(policy := tmp_path / "policy.toml"))
+    for text, may_allow in ("cooldown = true", True), ("local-approvals = false", False):
+        policy.write_text(text)
+        said = uv.run("pip", "install", "leafy", "other==1.0", code=1).err
+        assert "held back leafy" in said and "COOLDOWN=0" not in said
+        assert ("slopguard allow" in said, "ask whoever" in said) == (may_allow, not may_allow)
+
+
 def test_pins_constraints_and_the_users_level(drive, tmp_path):
     uv = drive("uv")
     fresh = with_fresh(uv.index, "leafy")

@@ -92,6 +92,7 @@ class Stack:
             local_approvals=merged.pop("local_approvals", True),
             levels=self._policy.get("rules", {}),
             strict=self._policy.get("strict", False),
+            cooldown=_with_implied(self._policy).get("cooldown", False),
             private=self._policy.get("private", ()),
             exclude=self._policy.get("exclude", ()),
             deniers=self._deniers,
