@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import sys
@@ -11,12 +12,14 @@ from contextlib import suppress
 
 from slopguard.core import inputs
 from slopguard.core.errors import UsageError
+from slopguard.core.installers import LAUNCHERS
 from slopguard.core.model import DAY, Answer, Level, Name, Package, Problem, Report, is_valid_name
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, printable, redact
 from slopguard.evidence.listings import UPDATE_ADVICE
 from slopguard.gate import enclosing
+from slopguard.installers import locate
 from slopguard.installers.plan import InstallRequest
 from slopguard.report import wording
 from slopguard.report.wording import next_step
@@ -25,7 +28,8 @@ from slopguard.store.disk import cache_dir
 
 
 class Dialogue:
-    def __init__(self) -> None:
+    def __init__(self, name: str, program: Sequence[str]) -> None:
+        self._name, self._program = name, program
         self.at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
         self._said: set[object] = set()
         self._foreign: list[str] = []
@@ -58,7 +62,7 @@ class Dialogue:
             self.say(line)
 
     def close_refusal(
-        self, why: str, refused: Sequence[Package], command: Sequence[str], request: InstallRequest
+        self, why: str, refused: Sequence[Package], args: Sequence[str], request: InstallRequest
     ) -> None:
         """The last lines on the screen, below whatever the installer has printed."""
         names = [each.name for each in refused if is_valid_name(each.name)]
@@ -70,11 +74,19 @@ class Dialogue:
         step = next_step(package, wording.shown(package))
         if (positions := request.arguments.get(package.name)) and package.suggestions:
             meant = package.suggestions[0]
-            again = shlex.join(["slopguard", command[0], *_renamed(command[1:], positions, meant)])
+            again = shlex.join([*self._way_back(), *_renamed(args, positions, meant)])
             step = f"run `{redact(again)}`"
             if all(each.rule != "wrong-name" for each in package.findings):
                 step = f"if you meant {meant}, {step}; if not, see the advice above"
         self.say(f"next: {step}")
+
+    def _way_back(self) -> list[str]:
+        """How to start the same installer again. `slopguard pip` may be another environment's."""
+        program = [word for word in self._program if not word.startswith("--python=")]
+        with suppress(UsageError):
+            if self._name in LAUNCHERS and locate(self._name, os.environ) == program:
+                return ["slopguard", self._name]
+        return ["slopguard", "run", "--", *program]
 
     def accepts_warnings(self, report: Report) -> bool:
         for package in report.packages if self.at_terminal else ():

@@ -36,7 +36,7 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if ha
 
 def run_guarded(name: str, program: Sequence[str], args: list[str]) -> int:
     original = dict(os.environ)
-    dialogue = Dialogue()
+    dialogue = Dialogue(name, program)
     recorder = Recorder("gate")
     code = last = None
     try:
@@ -172,7 +172,7 @@ class _Attempt:
         else:
             why = "no file of a blocked project was fetched"
         why += "; the installer did the rest" if code == 0 else ""
-        dialogue.close_refusal(why, blocked or refused, [self._call.name, *self._args], request)
+        dialogue.close_refusal(why, blocked or refused, self._args, request)
         for name in sorted(admission.blocked_in_cache) if admission else ():
             dialogue.say(
                 f"an earlier run left the blocked release of {name} in the guarded cache; "
