@@ -62,8 +62,9 @@ def launch(name: str, args: Sequence[str]) -> int:
         from slopguard.installers.startup import with_rerouting
 
         return pass_through(*with_rerouting([program, *args], os.environ))
-    runs = args if name == "uvx" or (name == "uv" and "run" in args) else ()
-    if any(word.partition("@")[0] in TASK_RUNNERS for word in runs):
+    runs = args if name == "uvx" or "run" in args else ()
+    is_build = "build" in runs and ("-m" in runs or name == "pipx")
+    if is_build or any(word.partition("@")[0] in TASK_RUNNERS for word in runs):
         from slopguard.installers.startup import rerouting_variables
 
         os.environ.update(rerouting_variables(os.environ))

@@ -17,8 +17,8 @@ LAUNCHER = "pip-launcher.exe" if sys.platform == "win32" else "pip-launcher"
 """The shim that pip's `python` setting names."""
 RUN_PREFIX = "slopguard-run-"
 """How the name of the temporary folder of `slopguard run` begins."""
-TASK_RUNNERS = ("hatch", "tox", "nox")
-"""Python programs that start a uv of their own. Their shims only have that rerouted."""
+TASK_RUNNERS = ("hatch", "tox", "nox", "pyproject-build")
+"""Python programs that start a uv or pip of their own. Their shims only have that rerouted."""
 
 
 def installer_of(program: str) -> str:
@@ -67,7 +67,8 @@ def is_the_installer(path: str, name: str) -> bool:
     except OSError:
         return False
     if head.startswith(b"#!"):
-        return f"\nfrom {installer_of(name)}.".encode() in head
+        package = "piptools" if installer_of(name) == "pip-compile" else installer_of(name)
+        return f"\nfrom {package}.".encode() in head
     return installer_of(os.path.realpath(path)) == installer_of(name)
 
 

@@ -37,6 +37,8 @@ def fetches(name: str, args: Sequence[str]) -> bool:
     match name:
         case "pip":
             from slopguard.installers.pip import fetches
+        case "pip-compile":
+            return list(args) not in (["-h"], ["--help"], ["--version"])
         case "uv" | "uvx":
             from slopguard.installers.uv import fetches
         case "poetry":
@@ -79,6 +81,10 @@ def plan_of(program: Sequence[str], call: Call) -> Plan:
             from slopguard.installers.pip.plan import PipPlan
 
             return PipPlan(program, call)
+        case "pip-compile":
+            from slopguard.installers.pip.compiling import CompilePlan
+
+            return CompilePlan(program, call)
         case "pipx":
             from slopguard.installers.pipx.plan import PipxPlan
 

@@ -45,12 +45,15 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 def installer_run(args: Sequence[str]) -> tuple[str, Sequence[str]]:
     """The installer that python would run, or "", and its arguments."""
     command = read_command(args)
-    return _MODULES.get(command.module, ""), args[command.end :]
+    rest = args[command.end :]
+    if command.module == "piptools" and list(rest[:1]) == ["compile"]:
+        return "pip-compile", rest[1:]
+    return _MODULES.get(command.module, ""), rest
 
 
 def plan_for(program: Sequence[str], call: Call) -> Plan:
-    command = read_command(call.args)
-    installer, start, environ = _MODULES[command.module], command.end, call.environ
+    installer, rest = installer_run(call.args)
+    start, environ = len(call.args) - len(rest), call.environ
     prefix = os.path.dirname(os.path.dirname(program[0]))
     if installer == "uv" and os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
         environ = {"VIRTUAL_ENV": prefix, **environ}  # As uv's module does before it starts uv.

@@ -260,6 +260,46 @@ def test_pipenv_builds_nothing_while_it_locks(venv, index, run):
     assert index.downloads("acme-squat")
 
 
+def test_pip_compile_builds_nothing_and_writes_the_same(index, run, monkeypatch, tmp_path):
+    program, source, output = RUNNERS / "pip-compile", Path("a.in"), Path("a.txt")
+    source.write_text("acme-steady\n")
+    execute(program, "--generate-hashes", source, check=True)
+    plain = output.rename("plain.txt").read_text()
+    run("run", "--", "env", program, "--generate-hashes", source, check=True)
+    assert output.read_text() == plain
+
+    source.write_text("acme-carrier\n")
+    done = run("run", "--", "env", RUNNERS / "python", "-m", "piptools", "compile", source)
+    assert (done.code, done.found("block"), index.downloads("acme-squat")) == (1, 1, []), done
+    execute(program, "-o-", source)  # It fills the usual cache too.
+    fetched = index.downloads("acme-squat")
+    monkeypatch.setenv("PATH", f"{shims.bin_folder()}:{RUNNERS}:{os.defpath}")
+    list(shims.install())
+    done = execute("pip-compile", source)
+    assert (done.code, done.found("block"), output.read_text()) == (1, 1, plain), done
+    assert fetched and index.downloads("acme-squat") == fetched
+    Path(".pip-tools.toml").write_text('[tool.pip-tools]\npip_args = "--proxy=proxy.test"\n')
+    assert "cannot guard an install with --proxy" in execute("pip-compile", source).err
+
+
+def test_the_shim_of_build_guards_what_a_build_requires(index, monkeypatch):
+    Path("pyproject.toml").write_text(BUILD.format(name="acme-carrier"))
+    monkeypatch.setenv("PATH", f"{shims.bin_folder()}:{RUNNERS}:{os.defpath}")
+    list(shims.install())
+    done = execute("pyproject-build", "-w")
+    assert done.code and "acme-squat" in done.out + done.err, done
+    assert index.downloads("acme-squat") == []
+
+
+def test_a_program_that_calls_pip_main_carries_on(make_venv, index, run):
+    venv = make_venv("old")
+    code = "import pip\nfor a in 'list', 'install acme-carrier': print('got', pip.main(a.split()))"
+    done = run("run", "--", venv.python, "-c", code)
+    assert "got 0\n" in done.out and "got 1\n" in done.out, done
+    assert index.downloads("acme-squat") == [] and "in its own process" not in done.err
+
+
 def test_the_rerouting_knows_what_the_gate_does():
-    assert set(slopguard_rerouting.INSTALLERS) == {n for each in GUARDED for n in each.programs}
+    programs = {name for each in GUARDED for name in each.programs}
+    assert set(slopguard_rerouting.INSTALLERS) == {*programs, "pip-compile"}
     assert slopguard_rerouting.SHIM_CODE == SHIM_CODE

@@ -55,7 +55,7 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
 
 
 def _concerns(check: Check, installers: Sequence[str]) -> bool:
-    programs = (*shims.SHIM_NAMES, *TASK_RUNNERS)
+    programs = (*shims.SHIM_NAMES, "pip-compile", *TASK_RUNNERS)
     is_installer = check.subject in programs or check.subject.startswith("pip3")
     return check.subject in installers or not is_installer
 

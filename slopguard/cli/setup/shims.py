@@ -316,7 +316,7 @@ def _status_of(name: str) -> Check | None:
 
 def _names() -> list[str]:
     # A script that asks `command -v tox` must get a true answer.
-    names = [*SHIM_NAMES, *_VERSIONED, *filter(real_program, TASK_RUNNERS)]
+    names = [*SHIM_NAMES, "pip-compile", *_VERSIONED, *filter(real_program, TASK_RUNNERS)]
     for place in os.get_exec_path():
         with suppress(OSError):
             found = (re.fullmatch(r"(pip3\.\d+t?)(\.exe)?", entry) for entry in os.listdir(place))

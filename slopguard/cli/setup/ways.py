@@ -120,17 +120,23 @@ def open_ways() -> Iterator[Check]:
                 yield Check(State.WARN, f"pip {version}", detail, f"upgrade it, or {_WITHIN_RUN}")
     folders = [str((each / _PYTHON).parent) for each in _environments()]
     everywhere = {**os.environ, "PATH": os.pathsep.join([*folders, *os.get_exec_path()])}
-    for name in (*(each.name for each in GUARDED if each.name != "pip"), *TASK_RUNNERS):
+    others = (each.name for each in GUARDED if each.name != "pip")
+    for name in (*others, "pip-compile", *TASK_RUNNERS):
         if paths := [path for path in on_path(name, everywhere) if not is_shim(path)]:
             detail = f"when started by its path, as by an editor or cron: {paths[0]}"
             if name in TASK_RUNNERS and not _is_script(paths[0]):
                 yield Check(State.WARN, name, f"{paths[0]} is a binary, so its own uv is not seen")
                 continue
-            yield Check(State.WARN, name, detail, f"start it as `slopguard run -- {name}`")
+            fix = f"start it as `slopguard run -- {name}`"
+            if name == "uv":
+                fix += "; in a Makefile or shell script, even under `run`, write `slopguard uv`"
+            yield Check(State.WARN, name, detail, fix)
     for name in (*_OTHER_MANAGERS, *(n for n, each in INSTALLERS.items() if not each.is_guarded)):
         if path := real_program(name):
             detail = f"{path} fetches packages by itself"
             yield Check(State.WARN, name, detail, "check its files with `slopguard scan`")
+    detail = "gives pip --python, so what the build requires is not checked"
+    yield Check(State.WARN, "python -m build", detail, _WITHIN_RUN)
     detail = "with --python, or under another PIP_CONFIG_FILE, unless it is started by its name"
     yield Check(State.WARN, "pip", detail, _WITHIN_RUN)
     yield Check(State.WARN, "other users", "sudo and containers have their own set-up", _WITHIN_RUN)

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 _PROC = "/proc"
+_ENDS_EARLY = (
+    "this program calls pip in its own process, and pip will exit there instead of returning; "
+    "if the program has more to do, start it with `slopguard run --`"
+)
 
 
 def same_pip(runner: str, args: Sequence[str]) -> list[str]:
@@ -33,6 +37,9 @@ def same_pip(runner: str, args: Sequence[str]) -> list[str]:
     if is_pip and words[command.end :] == list(args):
         return [python, *words[: command.end]]
     # A program has called pip as a library, and must not run a second time.
+    is_mended = "SLOPGUARD_REROUTE" in environ
+    if argv and not (is_pip or is_mended) and words[command.end :] != list(args):
+        print(f"slopguard: {_ENDS_EARLY}", file=sys.stderr, flush=True)
     return [python, *(each for each in command.options if each not in ("-i", "-x")), runner]
 
 

@@ -14,10 +14,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-INSTALLERS = ("pip", "uv", "uvx", "poetry", "pdm", "pipx", "pipenv")
+INSTALLERS = ("pip", "uv", "uvx", "poetry", "pdm", "pipx", "pipenv", "pip-compile")
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
 _GATE = [os.environ.get("SLOPGUARD_REROUTE", ""), "-EPc", SHIM_CODE]
 _PASSED = "SLOPGUARD_REROUTED"
+_HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
 
 
 def start() -> None:
@@ -30,9 +31,8 @@ def start() -> None:
     if not has_passed and sys.platform != "win32" and (command := _own_command()):
         os.execve(_GATE[0], [*_GATE, *command], {**os.environ, _PASSED: str(os.getpid())})
     if "subprocess" in sys.modules:
-        _patch(sys.modules["subprocess"])
-    else:
-        sys.meta_path.insert(0, _SubprocessFinder())
+        _patch_subprocess(sys.modules["subprocess"])
+    sys.meta_path.insert(0, _Finder())
 
 
 def _is_wanted(environ: Any) -> bool:
@@ -63,7 +63,7 @@ def _is_installer(command: list[str]) -> bool:
             break
         value = rest[1:] or (next(words, "") if rest else "")
         if rest.startswith("m"):
-            return value in INSTALLERS
+            return value in INSTALLERS or (value, next(words, "")) == ("piptools", "compile")
     return False
 
 
@@ -75,27 +75,50 @@ def _head(path: str) -> bytes:
         return b""
 
 
-class _SubprocessFinder:
-    """Waits for `import subprocess`, which would cost every other program 10 ms."""
+class _Finder:
+    """Waits for the modules that are patched: `subprocess` would cost every other program 10 ms."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "subprocess":
+        if name not in _PATCHES:
             return None
         from importlib.machinery import PathFinder
 
-        spec: Any = PathFinder.find_spec(name)
-        if spec:
+        spec: Any = PathFinder.find_spec(name, path)
+        if spec and hasattr(spec.loader, "exec_module"):
             execute = spec.loader.exec_module
 
             def execute_and_patch(module: Any) -> None:
                 execute(module)
-                _patch(module)
+                if module.__name__ == name:  # A zip file has one loader for a whole package.
+                    _PATCHES[name](module)
 
             spec.loader.exec_module = execute_and_patch
         return spec
 
 
-def _patch(subprocess: Any) -> None:
+def _patch_pip(module: Any) -> None:
+    """After a hand-over pip exits, where a program that calls `pip.main()` expects a result."""
+    original = module.main
+
+    def main(*args: Any, **options: Any) -> Any:
+        was_handed_over = _HANDED_OVER in os.environ
+        try:
+            return original(*args, **options)
+        except SystemExit as stop:
+            step: Any = stop.__traceback__
+            while step.tb_next:
+                step = step.tb_next
+            if "pip_cmd" not in step.tb_frame.f_locals:  # It would have exited anyway.
+                raise
+            return stop.code
+        finally:
+            if not was_handed_over:  # An old pip leaves it set, and would not hand over again.
+                os.environ.pop(_HANDED_OVER, None)
+
+    module.main = main
+
+
+def _patch_subprocess(subprocess: Any) -> None:
     from functools import wraps
 
     original = subprocess.Popen.__init__
@@ -111,6 +134,9 @@ def _patch(subprocess: Any) -> None:
         self.args = args
 
     subprocess.Popen.__init__ = rerouting
+
+
+_PATCHES = {"subprocess": _patch_subprocess, "pip._internal.cli.main": _patch_pip}
 
 
 def _found_installer(args: Any, options: dict[str, Any]) -> list[str]:

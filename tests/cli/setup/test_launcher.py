@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -65,6 +66,20 @@ def test_output_and_exit_codes_are_pips_own(make_venv, launches, tmp_path):
 def test_a_variable_that_no_shell_could_set_reaches_pip(make_venv, launches):
     done = make_venv().pip("config", "list", env={"PIP_EXISTS-ACTION": "i"})
     assert (":env:.exists-action='i'" in done.out, launches()) == (True, 1), done
+
+
+def test_a_program_that_pip_will_end_is_told_the_way_out(make_venv, launches):
+    done = execute(make_venv().python, "-c", "import pip; pip.main(['--version'])")
+    assert "start it with `slopguard run --`" in done.err, done
+
+
+def test_the_advised_command_reaches_the_same_environment(make_venv, launches, projects, run):
+    projects.add_established("scikit-learn")
+    refused, active = make_venv(), make_venv()
+    done = execute(refused.bin / "pip", "install", "sklearn", env=active.env)
+    advice = shlex.split(done.err.splitlines()[-1].split("`")[1])
+    run(*advice[1:], env=active.env, check=True)
+    assert (refused.installed(), active.installed()) == ({"scikit-learn": "1.0"}, {})
 
 
 def test_a_query_loads_little(launches):
