@@ -220,6 +220,9 @@ PROGRAMS = {program: installer for installer in _TABLE for program in installer.
 
 GUARDED = tuple(installer for installer in _TABLE if installer.is_guarded)
 
+CACHE_OWNERS = (*(each.name for each in GUARDED), "pip-tools")
+"""Each has a guarded cache."""
+
 LAUNCHERS = (*(program for each in GUARDED for program in each.programs), "python")
 """What `slopguard PROGRAM ...` runs behind the gate. Python is the way to `python -m pip`."""
 

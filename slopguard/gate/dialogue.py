@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from slopguard.core import inputs
 from slopguard.core.errors import UsageError
@@ -27,9 +28,15 @@ from slopguard.session import Session
 from slopguard.store.disk import cache_dir
 
 
+class Command(NamedTuple):
+    name: str
+    program: Sequence[str]
+    """The words that start it."""
+    args: list[str]
+
+
 class Dialogue:
-    def __init__(self, name: str, program: Sequence[str]) -> None:
-        self._name, self._program = name, program
+    def __init__(self) -> None:
         self.at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
         self._said: set[object] = set()
         self._foreign: list[str] = []
@@ -62,7 +69,7 @@ class Dialogue:
             self.say(line)
 
     def close_refusal(
-        self, why: str, refused: Sequence[Package], args: Sequence[str], request: InstallRequest
+        self, why: str, refused: Sequence[Package], command: Command, request: InstallRequest
     ) -> None:
         """The last lines on the screen, below whatever the installer has printed."""
         names = [each.name for each in refused if is_valid_name(each.name)]
@@ -74,19 +81,11 @@ class Dialogue:
         step = next_step(package, wording.shown(package))
         if (positions := request.arguments.get(package.name)) and package.suggestions:
             meant = package.suggestions[0]
-            again = shlex.join([*self._way_back(), *_renamed(args, positions, meant)])
+            again = shlex.join([*_way_back(command), *_renamed(command.args, positions, meant)])
             step = f"run `{redact(again)}`"
             if all(each.rule != "wrong-name" for each in package.findings):
                 step = f"if you meant {meant}, {step}; if not, see the advice above"
         self.say(f"next: {step}")
-
-    def _way_back(self) -> list[str]:
-        """How to start the same installer again. `slopguard pip` may be another environment's."""
-        program = [word for word in self._program if not word.startswith("--python=")]
-        with suppress(UsageError):
-            if self._name in LAUNCHERS and locate(self._name, os.environ) == program:
-                return ["slopguard", self._name]
-        return ["slopguard", "run", "--", *program]
 
     def accepts_warnings(self, report: Report) -> bool:
         for package in report.packages if self.at_terminal else ():
@@ -175,6 +174,15 @@ def _with_dependencies(name: Name, request: InstallRequest, session: Session) ->
     for line in proposal.lines():
         print(printable(line), file=sys.stderr)
     return proposal.answers
+
+
+def _way_back(command: Command) -> list[str]:
+    """How to start the same installer again. `slopguard pip` may be another environment's."""
+    program = [word for word in command.program if not word.startswith("--python=")]
+    with suppress(UsageError):
+        if command.name in LAUNCHERS and locate(command.name, os.environ) == program:
+            return ["slopguard", command.name]
+    return ["slopguard", "run", "--", *program]
 
 
 def _renamed(args: Sequence[str], positions: Collection[int], name: Name) -> list[str]:

@@ -20,7 +20,7 @@ from slopguard.evidence.recording import Recorder
 from slopguard.evidence.settings import settings_for
 from slopguard.gate import events, receipt
 from slopguard.gate.backup import Backup
-from slopguard.gate.dialogue import Dialogue
+from slopguard.gate.dialogue import Command, Dialogue
 from slopguard.gate.launching import Launch, overlaid
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy_admission import ProxyAdmission, review
@@ -36,7 +36,7 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if ha
 
 def run_guarded(name: str, program: Sequence[str], args: list[str]) -> int:
     original = dict(os.environ)
-    dialogue = Dialogue(name, program)
+    dialogue = Dialogue()
     recorder = Recorder("gate")
     code = last = None
     try:
@@ -45,7 +45,7 @@ def run_guarded(name: str, program: Sequence[str], args: list[str]) -> int:
                 call = this_process(name, args, original)._replace(program=program[0])
                 plan = plan_of(program, call)
                 repeat = plan.repeat() if inputs.is_reusable() else None
-                attempt = _Attempt(plan, call, args, dialogue, recorder)
+                attempt = _Attempt(plan, call, Command(name, program, args), dialogue, recorder)
                 code = attempt.run()
         if code == 0 and (last := plan.afterwards()):
             recorder.treat_cached_as_routine()  # `uv run` needs the same releases every time.
@@ -67,12 +67,12 @@ class _Attempt:
         self,
         plan: Plan,
         call: Call,
-        args: list[str],
+        command: Command,
         dialogue: Dialogue,
         recorder: Recorder,
     ) -> None:
-        """`args` are changed in place if the user takes a suggestion."""
-        self._plan, self._call, self._args = plan, call, args
+        """The command's arguments are changed in place if the user takes a suggestion."""
+        self._plan, self._call, self._command, self._args = plan, call, command, command.args
         self._dialogue, self._recorder = dialogue, recorder
         request = self._request = plan.request
         # A build runs in a folder of its own, but under the project's approvals.
@@ -172,7 +172,7 @@ class _Attempt:
         else:
             why = "no file of a blocked project was fetched"
         why += "; the installer did the rest" if code == 0 else ""
-        dialogue.close_refusal(why, blocked or refused, self._args, request)
+        dialogue.close_refusal(why, blocked or refused, self._command, request)
         for name in sorted(admission.blocked_in_cache) if admission else ():
             dialogue.say(
                 f"an earlier run left the blocked release of {name} in the guarded cache; "

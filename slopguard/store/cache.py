@@ -23,7 +23,7 @@ import stdlibs
 
 import slopguard
 from slopguard.core.errors import UsageError
-from slopguard.core.installers import GUARDED
+from slopguard.core.installers import CACHE_OWNERS
 from slopguard.core.model import DAY
 from slopguard.store import sqlite
 from slopguard.store.disk import (
@@ -284,8 +284,8 @@ def receipts_dir() -> Path:
 def cache_folders() -> list[CacheFolder]:
     found = []
     noted = cache_parents().existing()
-    for name in (each.name for each in GUARDED):
-        chosen = os.environ.get(f"{name.upper()}_CACHE_DIR")
+    for name in CACHE_OWNERS:
+        chosen = os.environ.get(f"{name.upper().replace('-', '_')}_CACHE_DIR")
         parents = [cache_dir(), *noted, *([Path(chosen).expanduser()] if chosen else [])]
         for path in dict.fromkeys(parent.absolute() / f"slopguard-{name}" for parent in parents):
             if os.path.isdir(path) or os.path.isdir(ledger_of(path)):

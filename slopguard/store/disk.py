@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from slopguard.core.errors import UsageError
-from slopguard.core.installers import GUARDED
+from slopguard.core.installers import CACHE_OWNERS
 from slopguard.readers.decoding import MAX_FILE_BYTES
 
 # Cannot be read or made. An unexpanded "~" would be a folder that the scanned tree can supply.
@@ -151,7 +151,7 @@ def make_private_folder(folder: Path) -> None:
 
 def make_stored_files_private() -> None:
     """Earlier releases left these open, and a run may never come to use some of them."""
-    guarded = [f"slopguard-{each.name}{end}" for each in GUARDED for end in ("", ".ledger")]
+    guarded = [f"slopguard-{name}{end}" for name in CACHE_OWNERS for end in ("", ".ledger")]
     for folder, patterns in (
         (data_dir(), ("history.db*", "history.lock", "watch.lock", "server.db*")),
         (cache_dir(), ("cache.db*", "cache.lock", "crash.log", *guarded)),

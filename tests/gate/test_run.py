@@ -280,6 +280,7 @@ def test_pip_compile_builds_nothing_and_writes_the_same(index, run, monkeypatch,
     assert fetched and index.downloads("acme-squat") == fetched
     Path(".pip-tools.toml").write_text('[tool.pip-tools]\npip_args = "--proxy=proxy.test"\n')
     assert "cannot guard an install with --proxy" in execute("pip-compile", source).err
+    assert "the cache of pip-tools" in run("uninstall", "--dry-run").out
 
 
 def test_the_shim_of_build_guards_what_a_build_requires(index, monkeypatch):
