@@ -82,7 +82,7 @@ def plan_of(program: Sequence[str], call: Call) -> Plan:
 
             return PipPlan(program, call)
         case "pip-compile":
-            from slopguard.installers.pip.compiling import CompilePlan
+            from slopguard.installers.piptools import CompilePlan
 
             return CompilePlan(program, call)
         case "pipx":
