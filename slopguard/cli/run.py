@@ -32,6 +32,7 @@ from slopguard.store.disk import POLICY_VARIABLE, named_policy
 
 _EXIT_NOT_EXECUTABLE, _EXIT_NOT_FOUND = 126, 127
 _GRACE_SECONDS = 1.0
+_OTHERS_MAY_WRITE = 0o022
 # With any of these, a shim or pip would take itself for part of an install that is guarded already.
 _DROPPED = (DISABLE, "SLOPGUARD_SHIM_TRAIL", HANDED_OVER)
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -67,7 +68,7 @@ def _run(command: Sequence[str]) -> int:
     is_by_path = os.path.dirname(program) and shutil.which(program) and not is_shim(program)
     if is_by_path and (is_install(command) or os.path.basename(program) in TASK_RUNNERS):
         command = through_gate(command)
-    folder = Path(tempfile.mkdtemp(prefix=RUN_PREFIX))
+    folder = Path(tempfile.mkdtemp(prefix=RUN_PREFIX, dir=_private_temp()))
     with ExitStack() as stack:
         with _removed_when_unused(folder):
             environ = {name: value for name, value in os.environ.items() if name not in _DROPPED}
@@ -87,6 +88,19 @@ def _run(command: Sequence[str]) -> int:
             say("slopguard: the command left programs running; their later installs stay guarded")
         verdict = _summarise(record.read())
     return _die_of(-code) if code < 0 else code or verdict
+
+
+def _private_temp() -> Path:
+    """A program may outlive the run with its folder on PATH, so no other user may make that."""
+    temp = Path(tempfile.gettempdir())
+    if sys.platform == "win32" or not temp.stat().st_mode & _OTHERS_MAY_WRITE:
+        return temp
+    own = temp / f"slopguard-user-{os.geteuid()}"
+    with suppress(FileExistsError):
+        own.mkdir(mode=0o700)
+    if (status := own.lstat()).st_uid != os.geteuid() or status.st_mode & _OTHERS_MAY_WRITE:
+        raise UsageError(f"{own}: others can change it; remove it, or set TMPDIR to another folder")
+    return own
 
 
 def _wait_for_installs(folder: Path) -> None:
