@@ -24,7 +24,7 @@ from slopguard.installers.plan import (
     guarded_cache,
     pip_variables,
 )
-from slopguard.installers.startup import FOLDER, isolated_interpreter
+from slopguard.installers.startup import FOLDER, REROUTE, isolated_interpreter, with_rerouting
 from slopguard.installers.uv.command import found_layers
 from slopguard.installers.uv.plan import refuse_proxies
 from slopguard.readers.shell import invocation
@@ -58,6 +58,11 @@ class ManagedPlan(Plan):
 
     def afterwards(self) -> Step | None:
         program = self.handover.program if self.handover else None
+        if program and os.environ.get(REROUTE) and program.variables.get("PYTHONPATH", "") is None:
+            # pipx drops PYTHONPATH, and with it the rerouting.
+            argv, variables = with_rerouting(program.argv, {})
+            argv = list(program.argv) if installers.is_install(program.argv) else argv
+            program = Step(argv, {**program.variables, **variables})
         # Such as the `uv tool run` to which pipx leaves everything, or `pipx run poetry install`.
         if program and installers.is_install(program.argv):
             return Step(installers.through_gate(program.argv), program.variables)

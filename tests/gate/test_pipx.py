@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from slopguard.installers import fetches
+from slopguard.installers.startup import rerouting_variables
 from tests.gate.managed import SQUAT, TURNCOAT, Bench, app, script, seen
 from tests.support.environments import INSTALLERS
 
@@ -85,6 +86,11 @@ def test_run_keeps_the_gate_from_the_program_and_forgets_what_is_blocked(bench, 
     result = bench.guarded("run", "needs-turncoat")
     assert (result.code, result.out) == (1, ""), str(result)
     assert not bench.index.downloads(TURNCOAT)
+
+
+def test_run_keeps_the_rerouting_for_the_program(bench):
+    bench.env |= rerouting_variables({})
+    assert "PYTHONPATH" in seen(bench.guarded("run", "needs-turncoat"))
 
 
 def test_an_installer_that_pipx_runs_is_guarded(bench):
