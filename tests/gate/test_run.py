@@ -13,7 +13,7 @@ import pytest
 
 from slopguard.cli.setup import shims
 from slopguard.core.installers import GUARDED
-from slopguard.core.programs import SHIM_CODE
+from slopguard.core.programs import RUN_PREFIX, SHIM_CODE
 from slopguard.installers.startup import slopguard_rerouting
 from tests.support.commands import execute
 from tests.support.environments import RUNNERS
@@ -29,6 +29,12 @@ NOX = 'import nox\n@nox.session(venv_backend="uv")\ndef a(session): session.inst
 HATCH = '[envs.default]\ndetached = true\ninstaller = "uv"\ndependencies = ["{name}"]\n'
 PIPFILE = '[[source]]\nname = "pypi"\nurl = "{url}"\nverify_ssl = true\n'
 BUILD = '[build-system]\nrequires = ["{name}"]\nbuild-backend = "absent"\n'
+START = f"import os, subprocess, sys\ncommand = ['{UV}', *sys.argv[1:]]\n"
+EXEC = START + "os.execv(command[0], command)"
+OWN_VARIABLES = START + (
+    "kept = [each for each in os.environ.items() if each[0].startswith(('UV_', 'VIRT', 'HOME'))]\n"
+    "subprocess.run(command, env=dict(kept))"
+)
 
 # Each has a command and its files. `{name}` is the project to install.
 WAYS = {
@@ -37,6 +43,8 @@ WAYS = {
     "UV in a Makefile": ("uv run make", {"Makefile": "UV ?= uv\na:\n\t$(UV) pip install {name}\n"}),
     "bash activates": ("bash -c '. {bin}/activate && uv pip install {name}'", {}),
     "python -m uv": ("{own} -m uv pip install --python {bin}/python {name}", {}),
+    "os.execv": ("{own} start.py pip install {name}", {"start.py": EXEC}),
+    "own variables": ("{own} start.py pip install {name}", {"start.py": OWN_VARIABLES}),
     "tox-uv": ("{tools}/tox", {"tox.ini": TOX.replace("{runner}", "uv-venv-runner")}),
     "nox": ("{tools}/nox", {"noxfile.py": NOX}),
     "hatch": ("{tools}/hatch run true", {"hatch.toml": HATCH, "pyproject.toml": PROJECT}),
@@ -301,6 +309,7 @@ def test_a_program_that_calls_pip_main_carries_on(make_venv, index, run):
 
 
 def test_the_rerouting_knows_what_the_gate_does():
+    assert slopguard_rerouting.RUN_PREFIX == RUN_PREFIX
     programs = {name for each in GUARDED for name in each.programs}
     assert set(slopguard_rerouting.INSTALLERS) == {*programs, "pip-compile"}
     assert slopguard_rerouting.SHIM_CODE == SHIM_CODE

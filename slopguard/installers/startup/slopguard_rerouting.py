@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 INSTALLERS = ("pip", "uv", "uvx", "poetry", "pdm", "pipx", "pipenv", "pip-compile")
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
+RUN_PREFIX = "slopguard-run-"
 _GATE = [os.environ.get("SLOPGUARD_REROUTE", ""), "-EPc", SHIM_CODE]
 _PASSED = "SLOPGUARD_REROUTED"
 _HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
@@ -28,8 +29,10 @@ def start() -> None:
         os.environ["PYTHONPATH"] = os.environ.pop("SLOPGUARD_PYTHONPATH")
     if not _is_wanted(os.environ):
         return
-    if not has_passed and sys.platform != "win32" and (command := _own_command()):
-        os.execve(_GATE[0], [*_GATE, *command], {**os.environ, _PASSED: str(os.getpid())})
+    if not has_passed and sys.platform != "win32":
+        if command := _own_command():
+            os.execve(_GATE[0], [*_GATE, *command], {**os.environ, _PASSED: str(os.getpid())})
+        _patch_exec()
     if "subprocess" in sys.modules:
         _patch_subprocess(sys.modules["subprocess"])
     sys.meta_path.insert(0, _Finder())
@@ -127,13 +130,39 @@ def _patch_subprocess(subprocess: Any) -> None:
     def rerouting(self: Any, args: Any, *rest: Any, **options: Any) -> None:
         command = [] if rest else _found_installer(args, options)
         if command and options.get("env") is not None:
-            # tox gives its installers only the variables that it knows.
-            settings = {k: v for k, v in os.environ.items() if k.startswith("SLOPGUARD_")}
-            options["env"] = {**settings, **options["env"]}
+            options["env"] = _with_settings(options["env"])
         original(self, [*_GATE, *command] if command else args, *rest, **options)
         self.args = args
 
     subprocess.Popen.__init__ = rerouting
+
+
+def _patch_exec() -> None:
+    """The other `os.exec` functions call these two."""
+    execv, execve = os.execv, os.execve
+
+    def rerouting(path: Any, argv: Any, env: Any = None) -> Any:
+        if not isinstance(path, int):
+            # It is never looked for on PATH.
+            program = os.path.join(os.curdir, os.fsdecode(path))
+            if command := _found_installer([program, *argv[1:]], {"env": env}):
+                execve(
+                    _GATE[0], [*_GATE, *command], os.environ if env is None else _with_settings(env)
+                )
+        return execv(path, argv) if env is None else execve(path, argv, env)
+
+    os.execv = os.execve = rerouting
+    if execve in os.supports_fd:
+        os.supports_fd.add(rerouting)
+
+
+def _with_settings(environ: Any) -> dict[str, str]:
+    """tox and others give an installer only the variables that they know."""
+    settings = {k: v for k, v in os.environ.items() if k.startswith("SLOPGUARD_")}
+    # By this the gate finds the `slopguard run` to which it reports a refusal.
+    if RUN_PREFIX in (launcher := os.environ.get("PIP_PYTHON", "")):
+        settings["PIP_PYTHON"] = launcher
+    return {**settings, **environ}
 
 
 _PATCHES = {"subprocess": _patch_subprocess, "pip._internal.cli.main": _patch_pip}
