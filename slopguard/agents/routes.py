@@ -10,18 +10,17 @@ from typing import NamedTuple
 
 from slopguard.agents.precheck import MOVERS, REMOVERS
 from slopguard.core.installers import LAUNCHERS, PROGRAMS
-from slopguard.core.programs import is_shim, on_path
+from slopguard.core.programs import DISABLE, is_shim, on_path, real_program
 from slopguard.installers.pip.setting import HANDED_OVER, hands_over, is_too_old, pip_versions
 from slopguard.readers.shell.installs import arguments_to, find_installer, is_unknown, program_name
 from slopguard.readers.shell.invocation import parse
 from slopguard.readers.shell.lexer import Token
 from slopguard.readers.shell.walker import DECLARERS, Command
 
-_DISABLE = "SLOPGUARD_DISABLE"
 # These choose the program that runs, or the settings that pip reads.
 _STEERING = frozenset(
     (
-        *(_DISABLE, HANDED_OVER, "PATH", "PIP_PYTHON", "PIP_CONFIG_FILE"),
+        *(DISABLE, HANDED_OVER, "PATH", "PIP_PYTHON", "PIP_CONFIG_FILE"),
         *("HOME", "XDG_CONFIG_HOME", "APPDATA", "USERPROFILE", "BASH_ENV"),
     )
 )
@@ -34,7 +33,8 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "eval", "trap")
 # These keep the user and the machine, and so slopguard, but put other programs first on PATH.
 _ENVIRONMENT_MANAGERS = ("conda", "mamba", "micromamba", "pyenv", "asdf", "mise", "direnv", "hatch")
 _CHANGES_THE_SHELL = ("source", ".", "deactivate", "workon", "module", "alias", "hash")
-_NAME_VARIABLES = ("", "unset", "read", "printf", *DECLARERS)
+# Their arguments name the variables that they change. The first is a bare assignment.
+_SETTERS = ("", "unset", "read", "printf", *DECLARERS)
 
 
 class Shell(NamedTuple):
@@ -64,7 +64,7 @@ class Shell(NamedTuple):
         # printf's other arguments are only text.
         operands = args[1:2] if args[:1] == ["-v"] else [] if name == "printf" else args
         if (
-            (name in _NAME_VARIABLES and _may_steer([*command.assignments, *operands]))
+            (name in _SETTERS and _may_steer([*command.assignments, *operands]))
             or name in _CHANGES_THE_SHELL
             or name.startswith(("activate", "$", "`"))  # As in `eval "$(pyenv init -)"`.
             or (name in _ENVIRONMENT_MANAGERS and {"activate", "deactivate", "shell"} & {*args})
@@ -87,8 +87,9 @@ class Shell(NamedTuple):
         new = self.activated if self.activated in self.created else None
         if new and program_name(word) in ("pip", "python"):
             return os.path.join(new, "bin", word)
-        found = on_path(word, self.environ)
-        return next((path for path in found if not (past_shims and is_shim(path))), "")
+        if past_shims:
+            return real_program(word, self.environ) or ""
+        return next(on_path(word, self.environ), "")
 
     def has_gate_behind(self, command: Command, folder: Path | None) -> bool:
         started = find_installer(command.words)
@@ -104,7 +105,7 @@ class Shell(NamedTuple):
             loads_variables = any(word.text.startswith("--env-file") for word in runner)
             return is_bare and not loads_variables and self.has_gate_behind(outer, folder)
         shell, is_under_run = self._within(command)
-        if not is_under_run and (not shell.is_known or shell.environ.get(_DISABLE) == "1"):
+        if not is_under_run and (not shell.is_known or shell.environ.get(DISABLE) == "1"):
             return False
         word, name = command.words[0].text, started[0]
         is_by_name = program_name(word) == name and not is_unknown(word)

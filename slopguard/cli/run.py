@@ -19,9 +19,8 @@ import typer
 
 from slopguard.cli.output import say
 from slopguard.cli.setup import shims
-from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.core.programs import RUN_PREFIX, TASK_RUNNERS, is_shim
+from slopguard.core.programs import DISABLE, RUN_PREFIX, TASK_RUNNERS, TRAIL, is_shim
 from slopguard.core.settings import ROOT_VARIABLE
 from slopguard.core.text import count
 from slopguard.gate import enclosing
@@ -34,7 +33,7 @@ _EXIT_NOT_EXECUTABLE, _EXIT_NOT_FOUND = 126, 127
 _GRACE_SECONDS = 1.0
 _OTHERS_MAY_WRITE = 0o022
 # With any of these, a shim or pip would take itself for part of an install that is guarded already.
-_DROPPED = (DISABLE, "SLOPGUARD_SHIM_TRAIL", HANDED_OVER)
+_DROPPED = (DISABLE, TRAIL, HANDED_OVER)
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 _FORWARDED = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", *_FROM_KEYBOARD)
 

@@ -8,7 +8,9 @@ import sys
 from slopguard.core import log
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
 from slopguard.core.programs import (
+    DISABLE,
     TASK_RUNNERS,
+    TRAIL,
     installer_of,
     is_shim,
     is_the_installer,
@@ -23,12 +25,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import NoReturn
 
-DISABLE = "SLOPGUARD_DISABLE"
-_TRAIL = "SLOPGUARD_SHIM_TRAIL"
 _EXIT_NOT_FOUND = 127
 
 _DEEPEST = 16
-_READ_UV = ("make", "gmake", "just", "sh", "bash", "zsh")
+_SCRIPT_RUNNERS = ("make", "gmake", "just", "sh", "bash", "zsh")
 _ADDED_BY_THE_GATE = ("--proxy=", "--cert=", "--cache-dir=", "--no-cache-dir", "--timeout=")
 
 
@@ -68,9 +68,14 @@ def launch(name: str, args: Sequence[str]) -> int:
         from slopguard.installers.startup import rerouting_variables
 
         os.environ.update(rerouting_variables(os.environ))
-    if name == "uv" and any(word in _READ_UV or word.endswith(".sh") for word in runs):
+    if name == "uv" and any(map(_may_read_uv, runs)):
         args = _with_shim_in_uv(args)
     return guard(installer_of(name), args, program=[program])
+
+
+def _may_read_uv(word: str) -> bool:
+    """Whether the program commonly starts uv through the variable UV."""
+    return word in _SCRIPT_RUNNERS or word.endswith(".sh")
 
 
 def _with_shim_in_uv(args: Sequence[str]) -> Sequence[str]:
@@ -83,7 +88,7 @@ def _with_shim_in_uv(args: Sequence[str]) -> Sequence[str]:
         return args
     word = args[position]
     # uv has its own message for a program that is not there.
-    if (word in _READ_UV or word.endswith(".sh")) and any(on_path(word, os.environ)):
+    if _may_read_uv(word) and any(on_path(word, os.environ)):
         return [*args[:position], "/usr/bin/env", f"UV={shim}", *args[position:]]
     return args
 
@@ -114,7 +119,7 @@ def _next_program(name: str, args: Sequence[str]) -> str:
 
     The trail only chooses the program. Nothing in it can switch the guard off.
     """
-    trail = os.environ.get(_TRAIL, "").split()
+    trail = os.environ.get(TRAIL, "").split()
     if len(trail) >= _DEEPEST:
         raise UsageError(f"{name} keeps calling itself through slopguard's shim; check PATH")
     command = [arg for arg in args if not arg.startswith(_ADDED_BY_THE_GATE)]
@@ -128,6 +133,6 @@ def _next_program(name: str, args: Sequence[str]) -> str:
 
         step = f"{crc32(ascii([os.path.realpath(path), command]).encode()):x}"
         if step not in trail:
-            os.environ[_TRAIL] = " ".join([*trail, step])
+            os.environ[TRAIL] = " ".join([*trail, step])
             return path
     raise _NotFound(f"{name} is not installed: there is none on PATH behind slopguard's shim")

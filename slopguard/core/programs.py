@@ -15,6 +15,9 @@ SHIM_MARK = "slopguard-shim-v1"
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
 LAUNCHER = "pip-launcher.exe" if sys.platform == "win32" else "pip-launcher"
 """The shim that pip's `python` setting names."""
+DISABLE = "SLOPGUARD_DISABLE"
+TRAIL = "SLOPGUARD_SHIM_TRAIL"
+"""The wrappers that a shim has tried already."""
 RUN_PREFIX = "slopguard-run-"
 """How the name of the temporary folder of `slopguard run` begins."""
 TASK_RUNNERS = ("hatch", "tox", "nox", "pyproject-build")
@@ -28,10 +31,13 @@ def installer_of(program: str) -> str:
     return stem if stem in ("pip", "python") else name
 
 
+def real_program(name: str, environ: Mapping[str, str] = os.environ) -> str | None:
+    return next((path for path in on_path(name, environ) if not is_shim(path)), None)
+
+
 def find_program(name: str, environ: Mapping[str, str]) -> str:
-    for path in on_path(name, environ):
-        if not is_shim(path):
-            return path
+    if path := real_program(name, environ):
+        return path
     raise UsageError(f"cannot find {name} on PATH (slopguard's own shims do not count)")
 
 

@@ -13,7 +13,7 @@ from slopguard.cli.setup.proof import by_name, prove
 from slopguard.cli.stores import AutoUpdate, auto_update_status, statuses
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Outcome
-from slopguard.core.programs import TASK_RUNNERS, installer_of
+from slopguard.core.programs import TASK_RUNNERS, installer_of, real_program
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, printable
 from slopguard.evidence.gathering import CALENDARS, UNPROTECTED, have_late_dates, real_dates_step
@@ -29,7 +29,7 @@ _SECRETS = ("token", "webhook-url")
 def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, list[Check]]]:
     """Yields each section as soon as it is known. No `installers` means all on PATH."""
     for name in installers:
-        if not shims.real_program(name):
+        if not real_program(name):
             raise UsageError(f"there is no {name} on PATH")
     yield "Shims", [c for c in shims.status() if not installers or _concerns(c, installers)]
     try:
@@ -43,7 +43,7 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
         yield "Reference index", [reference]
         yield "Data", list(_data(settings))
         yield "Hooks", [hooks.check(settings.root)]
-    names = installers or [name for name in shims.SHIM_NAMES if shims.real_program(name)]
+    names = installers or [name for name in shims.SHIM_NAMES if real_program(name)]
     with ThreadPoolExecutor(os.cpu_count()) as pool, tempfile.TemporaryDirectory() as scratch:
         attempts = [pool.submit(prove, by_name(name)) for name in dict.fromkeys(names)]
         if not installers or any(installer_of(name) == "pip" for name in installers):

@@ -30,10 +30,9 @@ from typing import NamedTuple
 from platformdirs import user_data_path
 
 from slopguard.cli.setup.checks import Check, State
-from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import EXIT_BLOCKED
 from slopguard.core.installers import INSTALLERS, PROGRAMS
-from slopguard.core.programs import installer_of, is_shim, on_path
+from slopguard.core.programs import DISABLE, installer_of, is_shim, on_path
 from slopguard.gate.enclosing import REHEARSAL
 from slopguard.store.disk import home_dir
 

@@ -15,10 +15,18 @@ import platformdirs
 
 from slopguard.cli.setup import pip_config
 from slopguard.cli.setup.checks import Check, State, line_end, read_text, write_text
-from slopguard.cli.shim import DISABLE
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import GUARDED
-from slopguard.core.programs import LAUNCHER, SHIM_CODE, SHIM_MARK, TASK_RUNNERS, is_shim, on_path
+from slopguard.core.programs import (
+    DISABLE,
+    LAUNCHER,
+    SHIM_CODE,
+    SHIM_MARK,
+    TASK_RUNNERS,
+    is_shim,
+    on_path,
+    real_program,
+)
 from slopguard.store.disk import data_dir, home_dir, write_atomically
 
 # Every `activate` script calls `hash -r` just after changing PATH. That is the one moment between
@@ -244,10 +252,6 @@ def write_shims(target: Path, names: Sequence[str] | None = None) -> Path:
     for path in set(filter(is_shim, target.iterdir())) - {*wanted, launcher}:
         _delete(path)
     return launcher
-
-
-def real_program(name: str) -> str | None:
-    return next((path for path in on_path(name, os.environ) if not is_shim(path)), None)
 
 
 def install(shells: Sequence[str] = (), *, found_only: bool = False) -> Iterator[str]:

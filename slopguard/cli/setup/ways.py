@@ -13,16 +13,17 @@ from pathlib import Path
 
 from slopguard.cli.setup.checks import Check, State
 from slopguard.cli.setup.proof import Way, prove
-from slopguard.cli.setup.shims import real_program
-from slopguard.cli.shim import DISABLE
 from slopguard.core.installers import GUARDED, INSTALLERS
-from slopguard.core.programs import TASK_RUNNERS, is_shim, on_path
-from slopguard.core.versions import version_order
-from slopguard.installers.pip.setting import HANDED_OVER
+from slopguard.core.programs import DISABLE, TASK_RUNNERS, is_shim, on_path, real_program
+from slopguard.installers.pip.setting import (
+    FIRST_TO_HAND_OVER,
+    HANDED_OVER,
+    is_too_old,
+    pip_versions,
+)
 from slopguard.installers.startup import REROUTE
 from slopguard.store.disk import find_root
 
-_FIRST_TO_HAND_OVER = "22.3"
 _PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 _WHERE_PIP_IS = "import importlib.util as u; print(u.find_spec('pip').origin)"
 _KNOWN_TO_CRON = ("HOME", "LOGNAME", "USERPROFILE", "APPDATA", "PROGRAMDATA", "SYSTEMROOT")
@@ -39,7 +40,7 @@ def pip_proofs(scratch: Path) -> Iterator[Callable[[], Check]]:
     if not python:
         return
     yield partial(_prove_pip, "python -m pip", python, os.environ, needs_control=True)
-    own = next((each for each in _environments() if any(_pip_versions(each))), None)
+    own = next((each for each in _environments() if pip_versions(each)), None)
     inside = str((own or _environment_with(Path(pip).parent, python, scratch)) / _PYTHON)
     yield partial(_prove_pip, "an environment's pip", inside, os.environ)
     bare = {name: os.environ[name] for name in _KNOWN_TO_CRON if name in os.environ}
@@ -54,7 +55,7 @@ def _prove_pip(
     found = dict(re.findall(r"(?m)^(global|:env:)\.python=(.*)$", listing))
     setting = ast.literal_eval(found.get(":env:") or found.get("global") or "''")
     if is_shim(setting):
-        fix = f"only pip {_FIRST_TO_HAND_OVER} or later hands over: {python} -m pip install -U pip"
+        fix = f"only pip {FIRST_TO_HAND_OVER} or later hands over: {python} -m pip install -U pip"
         fix = f"unset {DISABLE}" if environ.get(DISABLE) == "1" else fix
     elif setting:
         fix = f"pip's `python` setting names {setting}: `slopguard shims status` says what to do"
@@ -101,11 +102,6 @@ def _environments(*patterns: str) -> list[Path]:
     return [each for each in dict.fromkeys(places) if (each / _PYTHON).exists()]
 
 
-def _pip_versions(prefix: Path) -> Iterator[str]:
-    for pattern in ("lib/*/*-packages/pip-*-info", "Lib/site-packages/pip-*-info"):
-        yield from (path.stem.split("-")[1] for path in prefix.glob(pattern))
-
-
 def open_ways() -> Iterator[Check]:
     """What this machine has that no shim or launcher stands in front of."""
     pythons = [path for name in ("python", "python3") for path in on_path(name, os.environ)]
@@ -114,18 +110,17 @@ def open_ways() -> Iterator[Check]:
         *(Path(path).parent.resolve().parent for path in pythons),
     ]
     for prefix in dict.fromkeys(prefixes):
-        for version in _pip_versions(prefix):
-            if version_order(version) < version_order(_FIRST_TO_HAND_OVER):
-                detail = f"in {prefix} is too old to hand over, so only its shim guards it"
-                yield Check(State.WARN, f"pip {version}", detail, f"upgrade it, or {_WITHIN_RUN}")
+        for version in filter(is_too_old, pip_versions(prefix)):
+            detail = f"in {prefix} is too old to hand over, so only its shim guards it"
+            yield Check(State.WARN, f"pip {version}", detail, f"upgrade it, or {_WITHIN_RUN}")
     folders = [str((each / _PYTHON).parent) for each in _environments()]
     everywhere = {**os.environ, "PATH": os.pathsep.join([*folders, *os.get_exec_path()])}
     others = (each.name for each in GUARDED if each.name != "pip")
     for name in (*others, "pip-compile", *TASK_RUNNERS):
-        if paths := [path for path in on_path(name, everywhere) if not is_shim(path)]:
-            detail = f"when started by its path, as by an editor or cron: {paths[0]}"
-            if name in TASK_RUNNERS and not _is_script(paths[0]):
-                yield Check(State.WARN, name, f"{paths[0]} is a binary, so its own uv is not seen")
+        if path := real_program(name, everywhere):
+            detail = f"when started by its path, as by an editor or cron: {path}"
+            if name in TASK_RUNNERS and not _is_script(path):
+                yield Check(State.WARN, name, f"{path} is a binary, so its own uv is not seen")
                 continue
             fix = f"start it as `slopguard run -- {name}`"
             if name == "uv":

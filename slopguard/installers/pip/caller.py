@@ -37,8 +37,8 @@ def same_pip(runner: str, args: Sequence[str]) -> list[str]:
     if is_pip and words[command.end :] == list(args):
         return [python, *words[: command.end]]
     # A program has called pip as a library, and must not run a second time.
-    is_mended = "SLOPGUARD_REROUTE" in environ
-    if argv and not (is_pip or is_mended) and words[command.end :] != list(args):
+    returns = "SLOPGUARD_REROUTE" in environ  # The rerouting catches pip's exit.
+    if argv and not (is_pip or returns) and words[command.end :] != list(args):
         print(f"slopguard: {_ENDS_EARLY}", file=sys.stderr, flush=True)
     return [python, *(each for each in command.options if each not in ("-i", "-x")), runner]
 
