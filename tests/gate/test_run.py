@@ -308,6 +308,17 @@ def test_a_program_that_calls_pip_main_carries_on(make_venv, index, run):
     assert index.downloads("acme-squat") == [] and "in its own process" not in done.err
 
 
+def test_pipenvs_builds_install_where_they_ask_to(venv, make_venv, index, run):
+    """Its copy of `build` gives pip --python, and must not fill Pipenv's own environment."""
+    other, stand_in = make_venv(pip=None), Path("pipenv").absolute()
+    pip = f"{venv.python} -m pip --python {other.python}"
+    stand_in.write_text(f"#!/bin/sh\n{pip} install acme-steady\n")
+    stand_in.chmod(0o755)
+    Path("Pipfile").write_text(PIPFILE.format(url=index.url))
+    done = run("run", "--", stand_in, "install")
+    assert (other.installed(), venv.installed()) == ({"acme-steady": "1.0"}, {}), done
+
+
 def test_the_rerouting_knows_what_the_gate_does():
     assert slopguard_rerouting.RUN_PREFIX == RUN_PREFIX
     programs = {name for each in GUARDED for name in each.programs}

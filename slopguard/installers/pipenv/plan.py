@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from slopguard.core.errors import UsageError
+from slopguard.core.programs import is_shim
 from slopguard.installers import installer_at
 from slopguard.installers.arguments import requested
 from slopguard.installers.call import Call
@@ -21,6 +22,7 @@ from slopguard.installers.managed import (
     network_without_pip,
     refuse_pip_arguments,
 )
+from slopguard.installers.pip.setting import DISPLACED, HANDED_OVER
 from slopguard.installers.plan import (
     CachedRelease,
     Plan,
@@ -64,10 +66,15 @@ class _PipenvPlan(ManagedPlan):
         self.patience = timeout_in(call.environ.get("PIPENV_REQUESTS_TIMEOUT"), default=15)
 
     def steps(self, proxy: str, bundle: Path) -> list[Step]:
-        variables = self.backend_variables(proxy, bundle) | {
+        variables: dict[str, str | None] = {
+            **self.backend_variables(proxy, bundle),
+            # With it set, the pip that Pipenv builds with would ignore --python.
+            HANDED_OVER: None,
             "PIPENV_CACHE_DIR": str(self.cache),
             "PIPENV_REQUESTS_TIMEOUT": timeout_behind_gate(self.patience),
         }
+        if is_shim(self._call.environ.get("PIP_PYTHON", "")):
+            variables["PIP_PYTHON"] = self._call.environ.get(DISPLACED)
         return [Step([*self._program, *self._call.args], variables)]
 
     def survey(self) -> StateBefore:
