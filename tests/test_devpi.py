@@ -14,6 +14,7 @@ from slopguard.store.config.files import user_path
 from tests.cli.setup.test_doctor import mirror as add_calendars
 from tests.support.commands import execute
 from tests.support.index import FakeIndex
+from tests.support.isolation import use_pip_files
 
 DEVPI = Path(sys.prefix, "devpi", "bin")
 SQUAT, REMOVED = "quillwort-ferns", "quillwort-moss"
@@ -88,8 +89,9 @@ def test_scan_and_install_without_dates(devpi, behind, run, tmp_path, suffix):
     assert venv.installed() == {"requests": "2.0"}
 
 
-def test_doctor_passes_and_names_the_step(devpi, behind, run):
+def test_doctor_passes_and_names_the_step(devpi, behind, run, home, monkeypatch):
     venv = behind(devpi)
+    use_pip_files(home, monkeypatch)
     programs = os.pathsep.join([str(venv.bin), os.defpath])
     assert run("shims", "install", "--found-only", env=venv.env | {"PATH": programs}).code == 0
     shims = Path(os.environ["SLOPGUARD_HOME"], "shims", "bin")
