@@ -1,6 +1,5 @@
 """The ways to install that pass no shim: those that pip's launcher guards, and those left open."""
 
-import ast
 import os
 import re
 import subprocess
@@ -52,8 +51,9 @@ def _prove_pip(
 ) -> Check:
     # pip itself says what it is set to. The attempt takes nothing else from the user's settings.
     listing = _ask(python, "-m", "pip", "config", "list", environ=environ)
-    found = dict(re.findall(r"(?m)^(global|:env:)\.python=(.*)$", listing))
-    setting = ast.literal_eval(found.get(":env:") or found.get("global") or "''")
+    found = dict(re.findall(r"""(?m)^(global|:env:)\.python=['"](.*)['"]$""", listing))
+    # pip prints it as a Python literal.
+    setting = re.sub(r"\\(.)", r"\1", found.get(":env:") or found.get("global", ""))
     if is_shim(setting):
         fix = f"only pip {FIRST_TO_HAND_OVER} or later hands over: {python} -m pip install -U pip"
         fix = f"unset {DISABLE}" if environ.get(DISABLE) == "1" else fix
