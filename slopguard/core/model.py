@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple, NewType
+from typing import TYPE_CHECKING, Literal, NamedTuple, NewType
 
 from packaging.utils import InvalidName, canonicalize_name
+
+if TYPE_CHECKING:
+    from slopguard.core.behaviour import Behaviour
 
 DAY = 86_400
 
@@ -655,6 +658,10 @@ class Facts:
     """By version, why the index gave none for a release that the malware records may not cover."""
     publishers: Mapping[str, str] = field(default_factory=dict)
     """By version, the repository that an attestation names, where it was asked for and given."""
+    added: Mapping[str, tuple[Behaviour, ...]] = field(default_factory=dict)
+    """By version, what the recent files that would be installed add to the last settled release."""
+    behaviour: Mapping[str, tuple[Behaviour, ...]] = field(default_factory=dict)
+    """By version, all that those files do unasked, where nobody vouches for the project."""
     cooldown: Cooldown | None = None
     inquiry: Inquiry = Inquiry()
 
