@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from enum import StrEnum
 from typing import NamedTuple, Protocol
+
+# A longer path could spell out a sentence.
+_LONGEST_PATH, _MOST_WORDS = 64, 6
+_PLAIN_PATH, _WORD = r"\w[\w./+-]*", r"[A-Z]?[a-z]+|[A-Z]+"
 
 
 class Trigger(StrEnum):
@@ -77,3 +82,30 @@ class Contents(Protocol):
 
     def read(self, paths: Collection[str]) -> Mapping[str, bytes]:
         """It leaves out what it cannot give. A call may be a request, so ask for many at once."""
+
+
+def plain_path(path: str) -> str:
+    """As much of the end of an uploader's path as a model may read."""
+    parts = path.split("/")
+    for kept in range(min(len(parts), _MOST_WORDS), 0, -1):
+        end = "/".join(parts[-kept:])
+        is_plain = len(end) <= _LONGEST_PATH and re.fullmatch(_PLAIN_PATH, end, re.ASCII)
+        if is_plain and len(re.findall(_WORD, end)) <= _MOST_WORDS:
+            return end if kept == len(parts) else f".../{end}"
+    return "(a file with an odd name)"
+
+
+def describe(act: Act, shown: Callable[[str], str] = plain_path) -> str:
+    """Such as "setup.py:3 starts a process at build". It quotes no code, so a model may read it.
+
+    `shown` words each path. Give another only where the reader is known to be a person.
+    """
+    place = shown(act.path) if act.path else "the archive"
+    words = f"{place}:{act.line} {act.effect}" if act.line else f"{place} {act.effect}"
+    if act.trigger:
+        words += f" at {act.trigger}"
+    if act.start:
+        path, _, line = act.start.rpartition(":")
+        start = f"{shown(path)}:{line}" if line.isdecimal() else shown(act.start)
+        words += f", by way of {start}"
+    return words
