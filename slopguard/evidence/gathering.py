@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from slopguard.core import inputs
 from slopguard.core.inventory import Groups, comes_from_index
@@ -41,6 +42,10 @@ from slopguard.index.workers import Workers
 from slopguard.store.catalogue import catalogue, public_by
 from slopguard.store.history import History
 from slopguard.store.sightings import ApprovalUses, TrustLinks, observe
+
+if TYPE_CHECKING:
+    from slopguard.core.behaviour import Behaviour
+    from slopguard.index.inspection import Inspection, Inspector
 
 # Their version numbers say when they were released, so a mirror's dates can be tested.
 CALENDARS = {
@@ -140,6 +145,9 @@ class Evidence:
         """A `history` that is given takes the place of this machine's."""
         self.indexes = discover(settings)
         self.lookups = Lookups(settings, progress)
+        self._settings = settings
+        self._inspector: Inspector | None = None
+        self._starting = threading.Lock()
         self._history = History()
         url = self.indexes.reference.url
         self._observe = history.observe if history else partial(observe, self._history)
@@ -232,7 +240,8 @@ class Evidence:
 
     def forget_failures(self, older_than: float) -> bool:
         """Let look-ups that failed so many seconds ago be tried again. False if none did."""
-        return self.lookups.forget_failures(older_than)
+        readings = self._inspector is not None and self._inspector.forget_failures(older_than)
+        return self.lookups.forget_failures(older_than) or readings
 
     def prefetch(self, names: Iterable[Name], scope: Scope) -> None:
         """Start the slow parts of `gather`. Absence is recorded only by a real check."""
@@ -281,6 +290,16 @@ class Evidence:
         self, wanted: Collection[WheelRequest], seconds: float
     ) -> dict[WheelRequest, Wheel | WheelError]:
         return self.lookups.wheels(wanted, seconds)
+
+    def behaviour(self, wanted: Collection[Inspection]) -> dict[Inspection, tuple[Behaviour, ...]]:
+        """One for each file, from the reference index. What cannot be fetched is an `Unread`."""
+        if not wanted:
+            return {}
+        from slopguard.index.inspection import Inspector  # Most runs have nothing to read.
+
+        with self._starting:
+            self._inspector = self._inspector or Inspector(self._settings, self.lookups)
+        return self._inspector.behaviour(self.indexes.reference, wanted)
 
     def trusted_index(self, facts: Facts) -> Index:
         """The index, or the folder of find-links, that gave `facts.trusted_answer`."""

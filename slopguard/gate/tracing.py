@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from slopguard.collect.files import Files
@@ -232,13 +233,13 @@ class _AdmittedFiles:
             names = {each.name for each in claims_of(file_name(url))}
             return bool(names) and release.name not in names
 
-        def get(url: str, headers: Mapping[str, str], limit: int) -> Reply:
+        def get(url: str, headers: Mapping[str, str], **options: Any) -> Reply:
             sent = {"Accept-Encoding": "identity", **headers, **self._traffic.login_for(url)}
             # A redirect could lead to a file of a refused project.
-            return self._client.fetch(url, sent, deadline, limit=limit, stop_at=is_another_project)
+            return self._client.fetch(url, sent, deadline, stop_at=is_another_project, **options)
 
         def listed_on(page: str) -> list[str]:
-            reply = get(page, {"Accept": ACCEPT}, MAX_DOWNLOAD)
+            reply = get(page, {"Accept": ACCEPT}, limit=MAX_DOWNLOAD)
             links = read_links(reply.url, reply.headers.get("content-type", ""), reply.body)
             return _files_of(release, (each.url for each in links))
 

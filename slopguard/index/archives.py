@@ -5,8 +5,6 @@
 
 from __future__ import annotations
 
-import gzip
-import io
 import re
 import struct
 import tarfile
@@ -15,6 +13,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from importlib import import_module
 from itertools import pairwise
 from typing import IO, Protocol, cast
 
@@ -30,6 +30,18 @@ from slopguard.index.replies import (
 )
 from slopguard.readers.manifests.metadata import MUST_BE_BUILT, CoreMetadata, core_metadata
 
+ZIPS = (".whl", ".zip")
+# By ending, the module that decompresses it. Some builds of Python lack bz2 or lzma.
+_TARS = {
+    ".tar.gz": "gzip",
+    ".tgz": "gzip",
+    ".tar.bz2": "bz2",
+    ".tbz": "bz2",
+    ".tar.xz": "lzma",
+    ".txz": "lzma",
+    ".tar.lzma": "lzma",
+    ".tar": "",
+}
 _LOCAL_HEADER = 30
 _LONGEST_HEADER = _LOCAL_HEADER + 2 * 0xFFFF
 _ENTRY_SIGNATURE = b"PK\x01\x02"
@@ -49,17 +61,20 @@ _DAMAGE = (
     OverflowError,
     NotImplementedError,
 )
+_TAR_DAMAGE = (Exception,)  # Each decompressor has errors of its own.
+_DAMAGED_TAR = "is damaged, or too large to read"
 
 
 class ByteSource(Protocol):
     """A file that can be read in parts: on disk, or by range requests."""
 
-    size: int
+    @property
+    def size(self) -> int: ...
 
     def fetch(self, start: int, end: int) -> bytes: ...
 
     def expect(self, spans: Sequence[tuple[int, int]]) -> None:
-        """Announces the next fetches, in ascending order. Those announced before are over."""
+        """Announces the next fetches, in ascending order."""
 
 
 class ZipArchive:
@@ -67,12 +82,16 @@ class ZipArchive:
 
     def __init__(self, source: ByteSource) -> None:
         self._source = source
-        cursor = _Cursor(source)
+        cursor = _Cursor(source, is_listing=True)
         with _refusing_damage():
             self._zip = zipfile.ZipFile(cast("IO[bytes]", cursor))
         cursor.is_listing = False
-        self._ends = _ends(self._zip.infolist(), self._zip.start_dir)
-        self._members = _by_installed_path(self._zip.infolist())
+        self.entries = self._zip.infolist()
+        self._ends = _ends(self.entries, self._zip.start_dir)
+
+    @cached_property
+    def _members(self) -> dict[str, zipfile.ZipInfo]:
+        return _by_installed_path(self.entries)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -99,14 +118,16 @@ class ZipArchive:
         if not self._members.keys() >= set(paths):
             raise UnusableError("has changed since it was listed")
         members = {path: self._members[path] for path in paths}
-        for member in members.values():
-            _require_readable(member)
-        self._source.expect(sorted(map(self._span, members.values())))
-        try:
-            with _refusing_damage():
-                return {path: self._inflate(member) for path, member in members.items()}
-        finally:
-            self._source.expect(())
+        return dict(zip(members, self.inflated(members.values()), strict=True))
+
+    def inflated(self, entries: Collection[zipfile.ZipInfo]) -> Iterator[bytes]:
+        """Fetches them together, and gives them one by one."""
+        for entry in entries:
+            if fault := why_unreadable(entry):
+                raise UnusableError(f"has a member {fault}")
+        self._source.expect(sorted(set(map(self._span, entries))))
+        with _refusing_damage():
+            yield from map(self._inflate, entries)
 
     def members(self, is_wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         for path in filter(is_wanted, self._members):
@@ -123,22 +144,49 @@ class ZipArchive:
 
 
 class TarArchive:
-    """A gzipped tar. It has no directory, so each reading goes through it from the start."""
+    """It has no directory, so each reading goes through it from the start."""
 
-    def __init__(self, source: ByteSource) -> None:
-        self._packed = source.fetch(0, source.size)
+    def __init__(self, source: ByteSource, compression: str, limit: int) -> None:
+        """`limit` is the most that it may unpack to."""
+        self._source, self._compression, self._limit = source, compression, limit
+
+    def entries(self) -> Iterator[tuple[tarfile.TarInfo, Callable[[], bytes]]]:
+        """Each with what reads it, up to `MAX_MEMBER`, before the next. Raises UnusableError."""
+
+        def read() -> bytes:
+            with _refusing_damage(_DAMAGED_TAR, _TAR_DAMAGE):
+                file = archive.extractfile(entry) if entry and entry.isfile() else None
+                return file.read(MAX_MEMBER) if file else b""
+
+        with _refusing_damage(_DAMAGED_TAR, _TAR_DAMAGE):
+            stream = cast("IO[bytes]", _Cursor(self._source))
+            if self._compression:
+                stream = import_module(self._compression).open(stream)
+            bounded = cast("IO[bytes]", _Bounded(stream, self._limit))
+            with tarfile.open(fileobj=bounded, mode="r:") as archive:
+                for _ in range(MAX_MEMBERS + 1):
+                    if (entry := archive.next()) is None:
+                        return
+                    archive.members.clear()  # type: ignore[attr-defined]  # It would keep them all.
+                    yield entry, read
+        raise UnusableError(f"has more than {MAX_MEMBERS:,} members")
 
     def members(self, is_wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
-        """Raises UnusableError."""
-        stream = _BoundedGzip(fileobj=io.BytesIO(self._packed))
-        try:
-            with tarfile.open(fileobj=stream, mode="r|") as archive:
-                while member := archive.next():
-                    is_read = member.isfile() and is_wanted(member.name)
-                    if is_read and (file := archive.extractfile(member)):
-                        yield member.name, file.read(MAX_MEMBER)
-        except (tarfile.TarError, OSError, RecursionError, *_DAMAGE):
-            raise UnusableError("is damaged, or too large to read") from None
+        return ((e.name, read()) for e, read in self.entries() if e.isfile() and is_wanted(e.name))
+
+
+def is_known_format(filename: str) -> bool:
+    return filename.lower().endswith((*ZIPS, *_TARS))
+
+
+def archive_in(filename: str, source: ByteSource, limit: int = MAX_READ) -> ZipArchive | TarArchive:
+    """`limit` is the most that a tar may unpack to. Raises UnusableError."""
+    if filename.lower().endswith(ZIPS):
+        return ZipArchive(source)
+    for ending, compression in _TARS.items():
+        if filename.lower().endswith(ending):
+            return TarArchive(source, compression, limit)
+    raise UnusableError("is in a format that slopguard does not read")
 
 
 def metadata_in(
@@ -167,12 +215,13 @@ def _build_requirements(archive: ZipArchive | TarArchive) -> tuple[str, ...]:
 
 
 class _Cursor:
-    """As much of a file as `zipfile` needs."""
+    """As much of a file as `zipfile` and the decompressors need."""
 
-    def __init__(self, source: ByteSource) -> None:
+    def __init__(self, source: ByteSource, *, is_listing: bool = False) -> None:
         self._source = source
+        self._size = source.size
         self._position = 0
-        self.is_listing = True
+        self.is_listing = is_listing
 
     def seekable(self) -> bool:
         return True
@@ -181,14 +230,14 @@ class _Cursor:
         return self._position
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        position = (0, self._position, self._source.size)[whence] + offset
+        position = (0, self._position, self._size)[whence] + offset
         if position < 0:
             raise OSError("before the start")  # zipfile expects this of a short file.
         self._position = position
         return position
 
     def read(self, size: int = -1) -> bytes:
-        start, last = self._position, self._source.size
+        start, last = self._position, self._size
         end = last if size < 0 else min(start + size, last)
         if end <= start:
             return b""
@@ -204,30 +253,46 @@ class _Cursor:
         return data
 
 
-class _BoundedGzip(gzip.GzipFile):
+class _Bounded:
     """tarfile would believe any size that a header states."""
 
-    def read(self, size: int | None = -1) -> bytes:
-        if self.tell() > MAX_READ:
+    def __init__(self, stream: IO[bytes], limit: int) -> None:
+        self._stream, self._limit = stream, limit
+        self.tell = stream.tell
+
+    def seek(self, position: int) -> int:
+        if not self.tell() <= position <= self._limit:
             raise EOFError
-        return super().read(size)
+        return self._stream.seek(position)
+
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MAX_MEMBER or self.tell() > self._limit:
+            raise EOFError
+        return self._stream.read(size)
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def _refusing_damage(
+    message: str = "is damaged, or no zip archive", errors: tuple[type[Exception], ...] = _DAMAGE
+) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE:  # zipfile's message may quote the archive.
-        raise UnusableError("is damaged, or no zip archive") from None
+    except errors:  # The library's message may quote the archive.
+        raise UnusableError(message) from None
 
 
-def _require_readable(member: zipfile.ZipInfo) -> None:
+def why_unreadable(member: zipfile.ZipInfo) -> str:
+    """It goes after "a member". Empty if it can be read."""
     if max(member.file_size, member.compress_size) > MAX_MEMBER:
-        raise UnusableError(f"has a member of more than {MAX_MEMBER // MIB} MiB")
+        return f"of more than {MAX_MEMBER // MIB} MiB"
     # zipfile cannot bound the output of bzip2 and LZMA.
     known = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if member.flag_bits & 1 or not known:
-        raise UnusableError("has a member that is encrypted, or neither stored nor deflated")
+        return "that is encrypted, or neither stored nor deflated"
+    return ""
 
 
 def _ends(members: Sequence[zipfile.ZipInfo], directory: int) -> dict[int, int]:

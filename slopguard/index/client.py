@@ -19,7 +19,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 import httpx
@@ -104,14 +104,22 @@ class Client:
         deadline: float,
         *,
         limit: int | None = None,
+        into: IO[bytes] | None = None,
         **options: Any,
     ) -> Reply:
-        """With the `options` of `open`. The body is empty unless it is what was asked for."""
+        """With the `options` of `open`. The body is empty unless it is what was asked for.
+
+        With `into`, the body becomes that file's content instead, just as it was sent.
+        """
         if not self._in_flight.acquire(timeout=_left(deadline)):
             raise NoAnswer(TOO_SLOW)
         try:
             stream = self.open(address, {"Accept-Encoding": "gzip", **headers}, deadline, **options)
-            content = stream.read(limit or MAX_BYTES) if stream.has_content else b""
+            content = b""
+            if stream.has_content and into is not None:
+                stream.save(into, limit or MAX_BYTES)
+            elif stream.has_content:
+                content = stream.read(limit or MAX_BYTES)
             stream.discard()
         finally:
             self._in_flight.release()
@@ -243,6 +251,13 @@ class Stream:
             if inflater.eof and not inflater.unused_data:
                 return content
         raise NoAnswer("sent a reply that cannot be decompressed")
+
+    def save(self, file: IO[bytes], limit: int) -> None:
+        with closing(self):
+            file.seek(0)
+            file.truncate()  # An earlier attempt may have broken off.
+            for chunk in self.chunks(limit):
+                file.write(chunk)
 
     def discard(self) -> None:
         """Reads past a body that nobody needs, so that the connection can be used again."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from slopguard.core.model import Name, Project
+from packaging.version import Version
+
+from slopguard.core.model import Name, Project, Release
 from slopguard.core.versions import claim_for
 from slopguard.index import replies
 from slopguard.index.discovery import Index
@@ -18,6 +20,7 @@ from slopguard.readers.manifests.metadata import CoreMetadata
 from slopguard.store.cache import CacheEntry
 
 if TYPE_CHECKING:
+    from slopguard.index.downloads import FileLink
     from slopguard.index.pages import File
 
 _INSTALLABLE = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
@@ -31,15 +34,20 @@ class PageState(NamedTuple):
     private: bool
     state: str
     """A digest of the files that it lists, so that a changed page misses the cache."""
+    versions: tuple[str, ...] = ()
+    """If any are named, it stands for their files alone."""
 
     @classmethod
-    def of(cls, index: Index, project: Project, private: bool) -> PageState:
-        files = [(each.name_digests, each.digests, each.yanked) for each in project.releases]
-        return cls(index, project.name, private, hashlib.sha256(repr(files).encode()).hexdigest())
+    def of(
+        cls, index: Index, project: Project, private: bool, releases: Sequence[Release] = ()
+    ) -> PageState:
+        files = [(e.name_digests, e.digests, e.yanked) for e in releases or project.releases]
+        state = hashlib.sha256(repr(files).encode()).hexdigest()
+        return cls(index, project.name, private, state, tuple(each.version for each in releases))
 
     @property
     def key(self) -> str:
-        return f"{self.name} {self.state}"
+        return " ".join((self.name, self.state, *self.versions))
 
 
 class Distribution(NamedTuple):
@@ -97,6 +105,16 @@ class Distributions:
                 self._declared[file] = CoreMetadata(tuple(row[0]), *row[1:])
         return {each: self._declared[each] for each in files}
 
+    def link(self, wanted: Distribution, deadline: float) -> FileLink:
+        """Raises NoAnswer."""
+        from slopguard.index.downloads import link_to
+
+        address, files = self._page(wanted.page, deadline)
+        file = next((each for each in files if each.filename == wanted.filename), None)
+        if file is None or (link := link_to(wanted.source, address, file)) is None:
+            raise NoAnswer("gives no usable address for it")
+        return link
+
     def _load(
         self, kind: str, wanted: list[_Wanted], fetch: Callable[[_Wanted, float], object]
     ) -> dict[_Wanted, Any]:
@@ -126,9 +144,12 @@ class Distributions:
 
     def _list(self, page: PageState, deadline: float) -> list[tuple[object, ...]]:
         rows: list[tuple[object, ...]] = []
+        versions = set(map(Version, page.versions))
         for file in self._page(page, deadline)[1]:
+            if page.versions and file.version and Version(file.version) not in versions:
+                continue
             claim = claim_for(page.name, file.filename)
-            if claim and claim.version and file.filename.endswith(_INSTALLABLE):
+            if claim and claim.version and (page.versions or file.filename.endswith(_INSTALLABLE)):
                 # In a page's link, a token may stand where the hash would.
                 sha256 = file.sha256 if len(file.sha256) == 64 else ""
                 release = (file.filename, claim.version, file.requires_python)
@@ -138,19 +159,14 @@ class Distributions:
         return rows
 
     def _read(self, wanted: Distribution, deadline: float) -> tuple[object, ...]:
-        from slopguard.index.downloads import link_to, read_metadata
+        from slopguard.index.downloads import read_metadata
 
-        address, files = self._page(wanted.page, deadline)
-        file = next((each for each in files if each.filename == wanted.filename), None)
-        if file is None or (link := link_to(wanted.source, address, file)) is None:
-            raise NoAnswer("gives no usable address for it")
-
-        def get(url: str, headers: Mapping[str, str], limit: int) -> Reply:
+        def get(url: str, headers: Mapping[str, str], **options: Any) -> Reply:
             remote = self._lookups.remote(wanted.source, wanted.page.private)
-            return remote.file(url, headers, limit, deadline)
+            return remote.file(url, headers, deadline, **options)
 
         try:
-            found = read_metadata(link, get)
+            found = read_metadata(self.link(wanted, deadline), get)
         except UnusableError as error:  # Not cached: the index may mend it.
             raise NoAnswer(f"has no usable copy: the file {error}") from None
         return found.requirements, found.requires_python, found.doubt

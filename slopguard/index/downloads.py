@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import re
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple, cast
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 from urllib.parse import urljoin, urlsplit
 
 from packaging.tags import Tag
@@ -20,7 +19,14 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from slopguard.core.model import Name
-from slopguard.index.archives import ByteSource, TarArchive, ZipArchive, metadata_in
+from slopguard.index.archives import (
+    ZIPS,
+    ByteSource,
+    ZipArchive,
+    archive_in,
+    is_known_format,
+    metadata_in,
+)
 from slopguard.index.discovery import Index
 from slopguard.index.pages import File, path_of, read_files
 from slopguard.index.replies import (
@@ -38,24 +44,24 @@ from slopguard.readers.manifests.metadata import MUST_BE_BUILT, CoreMetadata, co
 if TYPE_CHECKING:
     from slopguard.index.remote import Remote
 
-Get = Callable[[str, Mapping[str, str], int], Reply]
-"""Requests an address with these headers, and takes at most so many bytes. Raises NoAnswer."""
-_GetFile = Callable[[Mapping[str, str], int], Reply]
-
-_ZIPS = (".whl", ".zip")
-_TARS = (".tar.gz", ".tgz")
 # Holds the end record with the longest comment, and mostly the directory and METADATA too.
 _TAIL = 96 * 1024
 _CHEAPER_THAN_A_REQUEST = 64 * 1024
 _FEW_REQUESTS = 6
 _MOST_WASTE = 8 * MIB
-_LONGEST_RANGE = 32 * MIB
+_LONGEST_RANGE = 8 * MIB
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
 _RANGE_REFUSED = (400, 405, 416, 501)
 _NOT_SERVED = (403, 404, 410, 451)
 _PLAIN_NAME = re.compile(r"[\w.!+-]{1,250}\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
-_downloading = threading.Semaphore(2)  # A whole file is in memory while it arrives.
+
+
+class Get(Protocol):
+    def __call__(
+        self, url: str, headers: Mapping[str, str], *, limit: int, into: IO[bytes] | None = None
+    ) -> Reply:
+        """Takes at most `limit` bytes, as the reply's body or `into` a file. Raises NoAnswer."""
 
 
 class FileLink(NamedTuple):
@@ -64,6 +70,7 @@ class FileLink(NamedTuple):
     sha256: str = ""
     has_metadata: bool = False
     """The index serves its core metadata apart (PEP 658)."""
+    size: int | None = None
 
     @property
     def key(self) -> str:
@@ -90,22 +97,23 @@ def link_to(index: Index, page: str, file: File) -> FileLink | None:
         return None
     bare = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
     sha256 = file.sha256.lower() if _SHA256.fullmatch(file.sha256) else ""
-    return FileLink(file.filename, bare, sha256, file.has_metadata)
+    return FileLink(file.filename, bare, sha256, file.has_metadata, file.size)
 
 
 def read_metadata(link: FileLink, get: Get, *, with_build: bool = False) -> CoreMetadata:
-    """Of a wheel or an sdist, with as little fetched as will do. Raises as `open_archive` does."""
+    """Of a wheel or an sdist, with as little fetched as will do. Raises as `open_source` does."""
     is_sdist = not link.filename.endswith(".whl")
     if link.has_metadata and not (link.url.startswith("file:") or (is_sdist and with_build)):
         path, mark, query = link.url.partition("?")
         # Some mirrors announce the metadata file, but do not have it.
         with suppress(TooLarge):
-            reply = get(f"{path}.metadata{mark}{query}", {}, MAX_MEMBER)
+            reply = get(f"{path}.metadata{mark}{query}", {}, limit=MAX_MEMBER)
             if reply.status == 200 and (found := core_metadata(reply.body, is_sdist=is_sdist)):
                 return found
-    if not link.filename.endswith(_ZIPS + _TARS):
+    if not is_known_format(link.filename):
         return CoreMetadata(doubt=MUST_BE_BUILT)
-    return metadata_in(open_archive(link, get), is_sdist=is_sdist, with_build=with_build)
+    archive = archive_in(link.filename, open_source(link, get))
+    return metadata_in(archive, is_sdist=is_sdist, with_build=with_build)
 
 
 def local_metadata(wheel: Path) -> CoreMetadata:
@@ -113,22 +121,28 @@ def local_metadata(wheel: Path) -> CoreMetadata:
     return metadata_in(ZipArchive(_open_file(wheel)), is_sdist=False)
 
 
-def open_archive(link: FileLink, get: Get) -> ZipArchive | TarArchive:
-    """Raises NoAnswer, and UnusableError if asking again would not help."""
-    is_zip = link.filename.endswith(_ZIPS)
+def open_source(
+    link: FileLink, get: Get, *, whole_up_to: int = 0, limit: int | None = None
+) -> ByteSource:
+    """A zip of more than `whole_up_to` bytes is fetched in parts, if its host allows.
+
+    A file that is fetched whole must be within `limit`, and have the hash that the index gives.
+    Raises NoAnswer, and UnusableError if asking again would not help.
+    """
+    limit = limit or MAX_DOWNLOAD
     try:
         if link.url.startswith("file:"):
-            source = _open_file(path_of(link.url))
-        else:
-            # Only a zip has a directory that tells which ranges to ask for.
-            source = (_open_remote if is_zip else _download)(partial(get, link.url), link.sha256)
+            return _open_file(path_of(link.url))
+        # Only a zip has a directory that tells which ranges to ask for.
+        if not link.filename.lower().endswith(ZIPS) or 0 < (link.size or 0) <= whole_up_to:
+            return _download(link, get, limit)
+        return _open_remote(link, get, whole_up_to, limit)
     except OSError as error:
         raise NoAnswer(f"could not be read ({error.strerror})") from None
-    return ZipArchive(source) if is_zip else TarArchive(source)
 
 
 class WheelOpener:
-    """Keeps one release's wheel open. Raises as `open_archive` does. Not thread-safe."""
+    """Keeps one release's wheel open. Raises as `open_source` does. Not thread-safe."""
 
     def __init__(
         self, index: Index, name: Name, version: str, connect: Callable[[], Remote]
@@ -145,7 +159,7 @@ class WheelOpener:
         return self._link
 
     def archive(self) -> ZipArchive:
-        self._archive = self._archive or cast(ZipArchive, open_archive(self.link(), self._get))
+        self._archive = self._archive or ZipArchive(open_source(self.link(), self._get))
         return self._archive
 
     def _choose(self) -> FileLink:
@@ -162,52 +176,70 @@ class WheelOpener:
             raise UnusableError("has no usable address on the index")
         return max(ranked)[2]
 
-    def _get(self, url: str, headers: Mapping[str, str], limit: int) -> Reply:
-        return self._connect().file(url, headers, limit, self.deadline)
+    def _get(self, url: str, headers: Mapping[str, str], **options: Any) -> Reply:
+        return self._connect().file(url, headers, self.deadline, **options)
 
 
 class StoredFile:
     """A `ByteSource` on disk, or in memory."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        weakref.finalize(self, file.close)
-        self.size = file.seek(0, 2)
+    def __init__(self, file: IO[bytes] | None = None) -> None:
+        """By default an empty one, which moves to a nameless temporary file as it grows."""
+        self.file = file or tempfile.SpooledTemporaryFile(MIB)  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    @property
+    def size(self) -> int:
+        return self.file.seek(0, 2)
 
     def fetch(self, start: int, end: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(end - start)
+        self.file.seek(start)
+        return self.file.read(end - start)
 
     def expect(self, spans: Sequence[tuple[int, int]]) -> None:
         pass
 
 
 class _Ranged:
-    """A `ByteSource` that makes range requests. The end of the file is kept."""
+    """A `ByteSource` that makes range requests, and keeps what they bring."""
 
-    def __init__(self, get: _GetFile, first: Reply) -> None:
-        self._get = get
-        start, _, self.size = _range_of(first)
-        self._tail = (start, first.body)
-        if start + len(first.body) < self.size:
-            start = max(0, self.size - _TAIL)
-            self._tail = (start, self._request(start, self.size))
-        self._blocks: list[tuple[int, bytes]] = []
+    def __init__(self, url: str, get: Get, first: Reply) -> None:
+        self._url, self._get = url, get
+        self._stored = StoredFile()
+        self._blocks: list[tuple[int, int, int]] = []
+        """The start and end of each, and where it is stored."""
+        self._tail_start, end, self.size = _range_of(first)
+        self._tail = first.body
+        if end < self.size:
+            self._tail_start = max(0, self.size - _TAIL)
+            self._tail = self._request(self._tail_start, self.size)
 
     def fetch(self, start: int, end: int) -> bytes:
-        for offset, block in (self._tail, *self._blocks):
-            if offset <= start and end <= offset + len(block):
-                return block[start - offset : end - offset]
-        offset, tail = self._tail
-        return self._request(start, min(end, offset)) + tail[: max(0, end - offset)]
+        in_tail = self._tail[max(0, start - self._tail_start) : max(0, end - self._tail_start)]
+        if start >= (end := min(end, self._tail_start)):
+            return in_tail
+        if (place := self._place_of(start, end)) is not None:
+            return self._stored.fetch(place, place + end - start) + in_tail
+        data = self._request(start, end)
+        self._blocks.append((start, end, self._stored.size))
+        self._stored.file.write(data)
+        return data + in_tail
 
     def expect(self, spans: Sequence[tuple[int, int]]) -> None:
-        self._blocks = []  # Frees them before the next ones arrive.
-        self._blocks = [(start, self.fetch(start, end)) for start, end in _joined(spans)]
+        cut = ((start, min(end, self._tail_start)) for start, end in spans)
+        missing = [each for each in cut if each[0] < each[1] and self._place_of(*each) is None]
+        for start, end in _joined(missing):
+            self.fetch(start, end)
+
+    def _place_of(self, start: int, end: int) -> int | None:
+        places = (
+            at + start - first for first, last, at in self._blocks if first <= start and end <= last
+        )
+        return next(places, None)
 
     def _request(self, start: int, end: int) -> bytes:
         try:
-            reply = self._get({"Range": f"bytes={start}-{end - 1}"}, end - start)
+            reply = self._get(self._url, {"Range": f"bytes={start}-{end - 1}"}, limit=end - start)
         except TooLarge:
             raise NoAnswer("sent more than the range that was asked for") from None
         if reply.status != 206:
@@ -223,36 +255,39 @@ def _open_file(path: Path) -> ByteSource:
     return StoredFile(path.open("rb"))
 
 
-def _open_remote(get: _GetFile, sha256: str) -> ByteSource:
+def _open_remote(link: FileLink, get: Get, whole_up_to: int, limit: int) -> ByteSource:
     # Some storage services take ranges, but none that is counted from the end.
     for wanted in (f"-{_TAIL}", "0-0"):
         try:
-            reply = get({"Range": f"bytes={wanted}"}, MIB)
+            reply = get(link.url, {"Range": f"bytes={wanted}"}, limit=MIB)
         except TooLarge:
             continue
         if reply.status == 206:
-            return _Ranged(get, reply)
+            parts = _Ranged(link.url, get, reply)
+            if parts.size > whole_up_to:
+                return parts
+            return _verified(link, 200, StoredFile(io.BytesIO(parts.fetch(0, parts.size))))
         if reply.status not in _RANGE_REFUSED:
-            return _whole(reply, sha256)
-    return _download(get, sha256, ", and its host refuses range requests")
+            return _verified(link, reply.status, StoredFile(io.BytesIO(reply.body)))
+    return _download(link, get, limit, ", and its host refuses range requests")
 
 
-def _download(get: _GetFile, sha256: str, why_whole: str = "") -> ByteSource:
-    with _downloading:
-        try:
-            return _whole(get({}, MAX_DOWNLOAD), sha256)
-        except TooLarge:
-            raise UnusableError(f"is larger than {MAX_DOWNLOAD // MIB} MiB{why_whole}") from None
+def _download(link: FileLink, get: Get, limit: int, why_whole: str = "") -> ByteSource:
+    stored = StoredFile()
+    try:
+        return _verified(link, get(link.url, {}, limit=limit, into=stored.file).status, stored)
+    except TooLarge:
+        raise UnusableError(f"is larger than {limit // MIB} MiB{why_whole}") from None
 
 
-def _whole(reply: Reply, sha256: str) -> ByteSource:
-    if reply.status != 200:
-        raise _failure(reply.status)
-    if sha256 and hashlib.sha256(reply.body).hexdigest() != sha256:
+def _verified(link: FileLink, status: int, stored: StoredFile) -> ByteSource:
+    if status != 200:
+        raise _failure(status)
+    stored.file.seek(0)
+    file = cast("io.BufferedIOBase", stored.file)
+    if link.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != link.sha256:
         raise UnusableError("does not have the hash that the index gives")
-    spool = tempfile.SpooledTemporaryFile(MIB)  # noqa: SIM115 - StoredFile closes it.
-    spool.write(reply.body)
-    return StoredFile(spool)
+    return stored
 
 
 def _failure(status: int) -> Exception:

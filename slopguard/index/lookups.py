@@ -113,9 +113,18 @@ class Lookups:
         self.cache.put([(replies.scope("copy-dates", index), "", CacheEntry(b"", time.time()))])
 
     def ask(
-        self, index: Index, keys: Collection[Key], look_up: Callable[[Key, float], Value]
+        self,
+        index: Index,
+        keys: Collection[Key],
+        look_up: Callable[[Key, float], Value],
+        *,
+        workers: Workers | None = None,
+        seconds: float | None = None,
     ) -> Iterator[tuple[Key, Value | NoAnswer]]:
-        """Runs `look_up` for each key, side by side, unless the run is offline."""
+        """Runs `look_up` for each key, side by side, unless the run is offline.
+
+        Long work brings its own `workers`, and says how many `seconds` each key may take.
+        """
         if not keys or (self._settings.offline and not index.is_local):
             yield from ((key, NoAnswer("was not asked (offline)")) for key in keys)
             return
@@ -128,7 +137,8 @@ class Lookups:
             self._count(index, done=len(keys))
             yield from ((key, NoAnswer(f"was not asked: {error}")) for key in keys)
             return
-        for result in self._workers.run(keys, look_up, self._settings.timeout):
+        workers = workers or self._workers
+        for result in workers.run(keys, look_up, seconds or self._settings.timeout):
             yield result
             self._count(index, done=1)
         self._save()

@@ -148,7 +148,7 @@ class Remote:
     def files(self, name: Name, deadline: float) -> tuple[str, list[File]]:
         """The address of the project's page, and what it lists. Raises NoAnswer."""
         with self._keeping:
-            read_at, address, files = self._just_read.pop(name, (0.0, "", []))
+            read_at, address, files = self._just_read.get(name, (0.0, "", []))
         if files and time.monotonic() - read_at < _SECONDS_KEPT:
             return address, files
         reply = self.page(name, deadline)
@@ -156,6 +156,7 @@ class Remote:
             return reply.url, []
         page = page_in(name, reply)
         page.project()  # It rejects a login page, or one that is cut off.
+        self._keep(name, reply.url, page.files)
         return reply.url, page.files
 
     def _keep(self, name: Name, address: str, files: list[File]) -> None:
@@ -173,12 +174,12 @@ class Remote:
             return reply
         raise refusal(reply.status)
 
-    def file(self, url: str, headers: Mapping[str, str], limit: int, deadline: float) -> Reply:
-        """Only for an address that `files` gave. Raises NoAnswer."""
+    def file(self, url: str, headers: Mapping[str, str], deadline: float, **options: Any) -> Reply:
+        """Only for an address that `files` gave, with the `options` of `Client.fetch`."""
         parts = urlsplit(url)
         host = f"{parts.scheme}://{parts.netloc}"
         sent = {**headers, "Accept-Encoding": "identity"}
-        return self._client.request(self.index, host, url[len(host) :], sent, deadline, limit=limit)
+        return self._client.request(self.index, host, url[len(host) :], sent, deadline, **options)
 
     @property
     def _has_details(self) -> bool:
