@@ -16,6 +16,8 @@ from tests.support.environments import Venv
 from tests.support.index import FakeIndex
 from tests.support.isolation import isolated_environment
 
+LINK = "Source, https://github.com/{}/project"
+
 
 @dataclass
 class Tally:
@@ -38,9 +40,12 @@ def run(bench):
     for attack in attacks:
         uploads = list(map(float, attack["upload_ages_at_report"].split()))
         ages[attack["kind"]][normalise(attack["name"])] = uploads
-    yield from new_projects(bench, ages["new"])
+    with open(bench.data / "data/makers.tsv", encoding="utf-8") as lines:
+        rows = csv.DictReader(lines, delimiter="\t")
+        makers = {row["github_account"]: row["projects"].split() for row in rows}
+    yield from new_projects(bench, ages["new"], makers)
     yield from hijacks(bench, ages["hijack"])
-    yield from adoptions(bench)
+    yield from adoptions(bench, makers)
 
 
 def slopguard(*args, environment, folder):
@@ -52,17 +57,32 @@ def slopguard(*args, environment, folder):
     return done.stdout
 
 
-def upload(index, name, ages, requires=()):
+def upload(index, name, ages, requires=(), **options):
     """Every project has an owner of its own. Only the newest release is known to require."""
     for number, age in enumerate(sorted(ages, reverse=True), 1):
-        index.add(name, f"1.{number}", age_days=age, requires=requires * (number == len(ages)))
+        required = requires * (number == len(ages))
+        index.add(name, f"1.{number}", age_days=age, requires=required, **options)
     return f"1.{len(ages)}"
 
 
-def new_projects(bench, ages):
+def add_maker(index, account, projects):
+    for name in projects:
+        if name not in index.projects:
+            index.add_established(name)
+        index.projects[name].organisation = account
+
+
+def new_projects(bench, ages, makers):
+    """Every other one copies a maker's link, and takes the maker's name as its user name."""
+    copied = dict(zip(list(ages)[::2], makers, strict=False))
     with FakeIndex() as index:
         for name in ages:
-            upload(index, name, ages[name])
+            if account := copied.get(name):
+                link = {"Project-URL": LINK.format(account)}
+                upload(index, name, ages[name], owners=[account], fields=link)
+                add_maker(index, account, makers[account])
+            else:
+                upload(index, name, ages[name])
         environment = isolated_environment(bench.project / "new", index.url)
         found = slopguard(
             "check", "--format", "json", *ages, environment=environment, folder=bench.project
@@ -70,6 +90,8 @@ def new_projects(bench, ages):
     verdicts = {each["name"]: each["verdict"] for each in json.loads(found)["packages"]}
     blocked = [verdicts[name] == "block" for name in ages]
     yield Figure.share("new malicious projects: blocked", blocked, 100, at_least=True)
+    blocked = [verdicts[name] == "block" for name in copied]
+    yield Figure.share("  of those with a copied link", blocked, 100, at_least=True)
 
 
 def hijacks(bench, ages):
@@ -90,34 +112,64 @@ def hijacks(bench, ages):
             yield Figure.share(f"hijacks: {label} pip took the older", older, target, at_least=True)
 
 
-def adoptions(bench):
-    tally = Tally()
+def adoptions(bench, makers):
+    tally, with_owners, with_links = Tally(), Tally(), Tally()
     with open(bench.data / "eval/adoptions.jsonl", encoding="utf-8") as lines:
         days = list(map(json.loads, lines))
     for number, day in enumerate(days):
         # The set gives no details of adoptions over a year old, which age does not block.
-        tally.direct_blocked += [False] * day["old_direct"]
+        for each in (tally, with_owners, with_links):
+            each.direct_blocked += [False] * day["old_direct"]
         tally.direct_unproven += [False] * day["old_direct"]
         tally.transitive_blocked += [False] * day["old_transitive"]
         tally.transitive_unproven += [False] * day["old_transitive"]
-        if day["projects"]:
-            (folder := bench.project / f"day{number}").mkdir()
-            with FakeIndex() as index:
-                replay_day(day, index, folder, tally)
+        if not day["projects"]:
+            continue
+        replay_day(day, bench.project / f"day{number}", tally)
+        accounts = {
+            name: account for name in day["direct"] if (account := maker_of(name, day, makers))
+        }
+        for links, other in enumerate((with_owners, with_links)):
+            if accounts:
+                made = {name: (each, makers[each]) for name, each in accounts.items()}
+                replay_day(day, bench.project / f"day{number}-{links}", other, made, links)
+            elif day["direct"]:
+                other.direct_blocked += tally.direct_blocked[-len(day["direct"]) :]
     yield Figure.share("transitive, parent passes: blocked", tally.transitive_blocked, 0.5)
     yield Figure.share("direct adoptions: blocked", tally.direct_blocked)
     yield Figure.share("  of those, cleared by one `allow`", tally.one_command, 100, at_least=True)
+    yield Figure.share("direct, makers' owners simulated: blocked", with_owners.direct_blocked)
+    yield Figure.share("direct, their links too: blocked", with_links.direct_blocked)
     yield Figure.share("direct adoptions: unproven, at least", tally.direct_unproven)
     every = tally.direct_unproven + tally.transitive_unproven
     yield Figure.share("all adoptions: unproven, at least", every)
 
 
-def replay_day(day, index, folder, tally):
+def maker_of(name, day, makers):
+    """The account that the table lists it under, or whose name or repository it is named after."""
+    adopter, _, repository = day["repository"].lower().partition("/")
+    first_word = name.partition("-")[0]
+    listing = (account for account, projects in makers.items() if name in projects)
+    account = next(listing, adopter if first_word == repository else first_word)
+    return account if account in makers else None
+
+
+def replay_day(day, folder, tally, made=None, links=False):
+    """`made` gives some projects an account, and its projects, with which they share an owner."""
+    with FakeIndex() as index:
+        pins = []
+        for name, each in day["projects"].items():
+            link = {"Project-URL": LINK.format(made[name][0])} if links and name in made else {}
+            version = upload(index, name, each["upload_ages"], each["requires"], fields=link)
+            pins.append(f"{name}=={version}\n")
+        for name, (account, projects) in (made or {}).items():
+            add_maker(index, account, [name, *projects])
+        folder.mkdir()
+        scan_day(day, pins, index, folder, tally)
+
+
+def scan_day(day, pins, index, folder, tally):
     projects = day["projects"]
-    pins = [
-        f"{name}=={upload(index, name, each['upload_ages'], each['requires'])}\n"
-        for name, each in projects.items()
-    ]
     (folder / "requirements.txt").write_text("".join(pins))
     (folder / "slopguard.toml").write_text('[rules]\nunproven = "warn"\n')
     environment = isolated_environment(folder.with_name(f"{folder.name}-home"), index.url)

@@ -49,6 +49,7 @@ CREATE TABLE providers (
     spelling TEXT, module TEXT, position INTEGER, project TEXT,
     PRIMARY KEY (spelling, module, position)
 ) WITHOUT ROWID;
+CREATE TABLE makers (account TEXT PRIMARY KEY, projects TEXT) WITHOUT ROWID;
 CREATE TABLE claimants (first TEXT PRIMARY KEY, page BLOB);
 CREATE TABLE modules (first TEXT PRIMARY KEY, page BLOB);
 """
@@ -94,6 +95,8 @@ class Sources:
     namespaces: frozenset[str]
     prefixes: dict[str, str]
     curated: dict[str, list[str]]
+    makers: dict[str, list[str]]
+    """GitHub account to the ranked projects that link to it."""
 
 
 @dataclass
@@ -104,7 +107,8 @@ class Tables:
 
 
 def read_rows(path: Path, columns: int) -> Iterator[list[str]]:
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rt", encoding="utf-8") as lines:
         next(lines, None)
         for number, line in enumerate(lines, 2):
             row = line.rstrip("\n").split("\t")
@@ -137,6 +141,11 @@ def read_sources(folder: Path, ranks_file: Path) -> Sources:
         for module, meant in corrections["providers"].items()
         if (listed := [project for project in meant if project in projects])
     }
+    makers = {
+        account.lower(): listed
+        for account, made in read_rows(folder / "makers.tsv", 2)
+        if (listed := [e for e in made.split() if ranks.get(e, RANKED + 1) <= RANKED])
+    }
     return Sources(
         projects,
         ranks,
@@ -146,6 +155,7 @@ def read_sources(folder: Path, ranks_file: Path) -> Sources:
         frozenset(corrections["namespaces"]),
         corrections["prefixes"],
         curated,
+        makers,
     )
 
 
@@ -311,6 +321,7 @@ def write(path: Path, sources: Sources, tables: Tables) -> None:
             for module, projects in tables.providers.items()
             for position, project in enumerate(projects[:MOST_PROVIDERS])
         ),
+        "makers": sorted((account, " ".join(made)) for account, made in sources.makers.items()),
         "claimants": pages(tables.claimants, MOST_PROVIDERS),
         "modules": pages(listed_modules(sources, tables)),
     }
@@ -328,7 +339,7 @@ def write(path: Path, sources: Sources, tables: Tables) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds projects.tsv.gz and import-names.tsv.gz")
+    parser.add_argument("folder", type=Path, help="holds the three source tables")
     parser.add_argument("ranks", type=Path, help="a gzipped copy of top-pypi-packages")
     parser.add_argument("--output", type=Path, default=BUNDLED)
     arguments = parser.parse_args()

@@ -27,6 +27,7 @@ from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.releases import provenance_loss
 from slopguard.engine.rules.reputation import Vouch, is_established, passes_trust_on, vouches
 from slopguard.evidence.gathering import Evidence
+from slopguard.store.catalogue import catalogue
 
 _MOST_UNLISTED = 200
 """How many projects that the run does not name are looked up in search of a chain."""
@@ -44,13 +45,19 @@ def extra_evidence(
 ) -> dict[Name, Case]:
     """The suspects' cases, with whoever vouches for them and what git says of them."""
     remembered = evidence.links.above(suspects)
-    relatives = evidence.comparisons.relatives(suspects)
+    # An unranked project that is no suspect in this check may be what requires one.
+    leads = {n: _leads(case) for n, case in run.items() if n in suspects or not case.facts.rank}
+    relatives = {
+        name: tuple(dict.fromkeys([*named_after, *leads[name]]))
+        for name, named_after in evidence.comparisons.relatives(suspects).items()
+    }
+    linked = list(chain.from_iterable(leads.values()))
     chains = _Chains(run, evidence, make_cases, is_blocked)
     chains.add_unlisted(
-        [(name, "") for name in chain.from_iterable(relatives.values())]
+        [(name, "") for name in chain(*relatives.values(), linked)]
         + [(link.name, link.version and f"=={link.version}") for link in remembered]
     )
-    chains.peers = chains.established([*run, *(link.name for link in remembered)])
+    chains.peers = chains.established([*run, *linked, *(link.name for link in remembered)])
     for name in suspects:
         inquiry = Inquiry(
             relatives=chains.established(relatives[name]),
@@ -213,6 +220,13 @@ class _Chains:
             for cutoff in (settled_by, case.now - limits.fresh_days * DAY):
                 chosen.update(_release_before(project, fresh, cutoff))
         return sorted(release for release in chosen if _is_sound(case, release))
+
+
+def _leads(case: Case) -> list[Name]:
+    """Whose owners to compare with the project's. Its link earns nothing: attackers copy them."""
+    latest = case.project.latest if case.project else None
+    found = catalogue().from_same_account(latest.repository) if latest else ()
+    return [name for name in found if name != case.facts.name]
 
 
 def _release_before(project: Project, release: Release, cutoff: float) -> list[Release]:

@@ -1,4 +1,4 @@
-"""The bundled tables: download ranks, import names and the listing of public projects."""
+"""The bundled tables: download ranks, import names, makers and the listing of public projects."""
 
 import re
 import sqlite3
@@ -22,6 +22,7 @@ BUNDLED = Path(__file__).with_name("catalogue.db")
 # Generated clients ship `speech_v1` and `speech_v1p1beta1` beside `speech`.
 _API_VERSION = re.compile(r"_v\d[a-z\d]{0,12}$")
 _DEEPEST_MODULE = 8
+_GITHUB_ACCOUNT = re.compile(r"(?:^|[/@])(?:www\.)?github\.com[/:]([a-z\d-]+)")
 
 # scripts/build_public_names.py writes this listing. It is exact: a filter or a table of short
 # hashes would let an attacker search for a name that fits.
@@ -152,6 +153,13 @@ class Catalogue:
     def aliases(self) -> list[tuple[str, Name]]:
         """Well-known import names that differ from their project's name."""
         return self._query("SELECT module, project FROM aliases")
+
+    def from_same_account(self, repository: str) -> tuple[Name, ...]:
+        """Popular projects that link to the same GitHub account. Anybody can write such a link."""
+        if not (found := _GITHUB_ACCOUNT.search(repository.strip().lower())):
+            return ()
+        rows = self._query("SELECT projects FROM makers WHERE account = ?", found[1])
+        return tuple(rows[0][0].split()) if rows else ()
 
     def _exact_providers(self, key: str, module: str) -> tuple[ModuleProvider, ...]:
         rows = self._query(

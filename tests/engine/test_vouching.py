@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from slopguard.cli.main import run
 from slopguard.core.model import DAY
 from slopguard.core.settings import Denial
 from slopguard.evidence.names.lookalike import find_lookalike
@@ -25,6 +26,47 @@ def test_an_owner_shared_with_the_project_it_is_named_after(index, check, theirs
     index.add_established("fastapi", **theirs)
     index.add(PLUGIN, age_days=5, **ours)
     assert check(PLUGIN).verdict == verdict
+
+
+LINK = {"Project-URL": "Source, https://github.com/Pydantic/quillwort-ferns"}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "code"),
+    [
+        ({"owners": ["ann"]}, {"owners": ["ann"], "fields": LINK}, 0),
+        ({"organisation": "acme"}, {"organisation": "acme", "fields": LINK}, 0),
+        ({"owners": ["ann"]}, {"owners": ["ann"]}, 1),
+        # A squat that copies the link, and takes the account's name as well.
+        ({"organisation": "pydantic"}, {"owners": ["pydantic"], "fields": LINK}, 1),
+        ({"owners": ["ann"], "age_days": 200}, {"owners": ["ann"], "fields": LINK}, 1),
+    ],
+)
+def test_a_repository_link_only_says_whose_owners_to_compare(index, capsys, theirs, ours, code):
+    index.add_established("pydantic-core", **theirs)
+    index.add(NAME, age_days=5, **ours)
+    assert run(["check", NAME, "--format", "json"]) == code
+    assert ("with pydantic-core" in capsys.readouterr().out) == (code == 0)
+
+
+@pytest.mark.parametrize("failing", ["/simple/pydantic", "/pypi/pydantic"])
+def test_a_lead_that_cannot_be_followed_is_no_pass(index, check, failing):
+    index.add_established("pydantic-core", owners=["ann"])
+    index.add(NAME, age_days=5, owners=["ann"], fields=LINK)
+    index.fail(403, path=failing)
+    (package,) = check(NAME).packages
+    assert package.verdict == "block"
+    assert "pydantic-core" in package.notes[0] and "could not be checked" in package.notes[0]
+    index.recover()
+    assert check(NAME).verdict == "pass"
+
+
+def test_a_makers_new_project_vouches_for_what_it_requires(index, check, mention):
+    """The gate judges one file at a time, with the requirer as its context."""
+    index.add_established("pydantic-core", owners=["ann"])
+    index.add(NAME, age_days=20, owners=["ann"], fields=LINK, requires=["zq-spores"])
+    index.add("zq-spores", age_days=40)
+    assert check("zq-spores", context=[mention(NAME)]).verdict == "pass"
 
 
 def test_an_authors_own_variant_is_no_typosquat(index, check):

@@ -139,12 +139,13 @@ def json_api(project, version=None):
         return None
     distribution = files[0].distribution
     roles = [("Owner", project.owners), ("Maintainer", project.maintainers)]
+    label, _, link = distribution.fields.get("Project-URL", "").partition(", ")
     page = {
         "info": {
             "name": distribution.name,
             "version": distribution.version,
             "summary": distribution.fields.get("Summary"),
-            "project_urls": None,
+            "project_urls": {label: link} if link else None,
             "requires_dist": list(distribution.requires) or None,
             "provides_extra": list(distribution.extras) or None,
             "requires_python": distribution.requires_python,

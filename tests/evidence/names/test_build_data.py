@@ -41,6 +41,8 @@ def folder(tmp_path_factory):
     for name, rows in (("projects", projects), ("import-names", imports)):
         text = "\n".join(["header", *rows, ""])
         (folder / f"{name}.tsv.gz").write_bytes(gzip.compress(text.encode()))
+    makers = "header\nAviary\tbigtool once-popular python-heron\ngone\tpy-removed\n"
+    (folder / "makers.tsv").write_text(makers)
     rows = [{"project": name, "download_count": 100 - rank} for name, rank in RANKS.items()]
     rows.append({"project": "py-removed", "download_count": 1})
     ranks = json.dumps({"last_update": "1970-01-02 00:00:00", "rows": rows})
@@ -88,6 +90,23 @@ def test_members_of_a_namespace_are_derived_from_names(built):
     assert built.is_namespace("google.cloud")
     assert built.providers("google.cloud.tidepool_v2.types")[0].project == "google-cloud-tide-pool"
     assert built.providers("google.cloud.reef")[0].certain is False
+
+
+@pytest.mark.parametrize(
+    ("link", "is_found"),
+    [
+        ("https://github.com/aviary/wren", True),
+        (" git+https://www.GitHub.com/Aviary", True),
+        ("git@github.com:aviary/wren.git", True),
+        ("github.com/aviary/wren/tree/main", True),
+        ("https://github.com/aviary-labs/wren", False),
+        ("https://notgithub.com/aviary/wren", False),
+        ("https://github.com/gone/wren", False),
+        ("", False),
+    ],
+)
+def test_a_link_names_the_ranked_projects_of_its_account(built, link, is_found):
+    assert built.from_same_account(link) == ("bigtool", "python-heron") * is_found
 
 
 def test_every_entry_is_found_across_page_boundaries(built):
