@@ -377,6 +377,14 @@ class Project(NamedTuple):
     """Where the page says that its files are, as "https://host", joined by spaces."""
 
 
+class Hold(NamedTuple):
+    """Why a release is held for longer than others."""
+
+    rule: str
+    reason: str
+    """It starts with the release's version."""
+
+
 class Cooldown(NamedTuple):
     """What installers pass over in one project, as long as something older will do."""
 
@@ -386,6 +394,8 @@ class Cooldown(NamedTuple):
     """By version, until when a whole release is held."""
     approved: frozenset[str] = frozenset()
     """Versions of which no file is held, since an approval covers them."""
+    firm: Mapping[str, Hold] = {}
+    """Those of `releases` that only the user can ask for, and no dependency."""
 
 
 class Outcome(StrEnum):
@@ -459,6 +469,8 @@ class Past(NamedTuple):
     holders_changed_at: float | None = None
     held_since: float | None = None
     """The oldest upload seen while the project had its present owners."""
+    upload_before_change: float | None = None
+    """The newest upload seen before any change of owners was."""
 
 
 class TrustLink(NamedTuple):

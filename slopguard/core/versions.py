@@ -82,13 +82,14 @@ def chosen_release(
     newest = _best_match(project, specifier, ())
     if newest is None or cooldown is None or newest.version not in cooldown.releases:
         return newest
-    older = _best_match(project, specifier, cooldown.releases)
-    if older is None or older.yanked:
-        return newest
-    # No installer falls back from a final release to a pre-release that nobody asked for.
-    if _is_final(newest) and not _is_final(older) and not names_prerelease(specifier):
-        return newest
-    return older
+    for held in (cooldown.releases, cooldown.firm):
+        older = _best_match(project, specifier, held)
+        if older is None or older.yanked:
+            continue
+        # No installer falls back from a final release to a pre-release that nobody asked for.
+        if _is_final(older) or not _is_final(newest) or names_prerelease(specifier):
+            return older
+    return newest
 
 
 def _best_match(project: Project, specifier: str, held: Container[str]) -> Release | None:

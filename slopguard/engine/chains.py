@@ -24,7 +24,7 @@ from slopguard.core.model import (
 )
 from slopguard.core.versions import ReleaseId, chosen_release, covers
 from slopguard.engine.rules.case import Case
-from slopguard.engine.rules.releases import provenance_loss
+from slopguard.engine.rules.releases import long_holds
 from slopguard.engine.rules.reputation import Vouch, is_established, passes_trust_on, vouches
 from slopguard.evidence.gathering import Evidence
 from slopguard.store.catalogue import catalogue
@@ -238,9 +238,7 @@ def _release_before(project: Project, release: Release, cutoff: float) -> list[R
 
 def _is_sound(case: Case, release: Release) -> bool:
     """A release that may be hijacked vouches for nothing, even if it is approved."""
-    project, limits = case.project, case.thresholds
-    is_watched = release in case.releases_under(limits.provenance_days)
-    if project and is_watched and provenance_loss(project, release, case.facts.publishers, limits):
+    if any(long_holds(case, release)):
         return False
     listings = (*case.facts.malware, *case.facts.denials)
     return not release.yanked and not any(covers(each, release.version) for each in listings)

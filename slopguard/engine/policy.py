@@ -7,14 +7,14 @@ The rules raise findings, and `Policy.decide` takes them through six steps:
 3. The baseline accepts what is left.
 4. The `Purpose` of the check may leave only some rules.
 5. `strict` turns warnings into blocks.
-6. With no gate to leave it out, a release that the cooldown holds is blocked.
+6. A release that the cooldown holds is blocked, if it would be installed all the same.
 
 Anybody may have written a project's files, so the first three ask who may lift the finding.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import chain
@@ -39,11 +39,10 @@ from slopguard.core.model import (
 from slopguard.core.rules import RULES, is_known_harm
 from slopguard.core.settings import Approval, Settings
 from slopguard.core.text import listed
-from slopguard.core.versions import chosen_release, plain_version
 from slopguard.engine.approvals import Approvals, Baseline, why_unconfirmed
+from slopguard.engine.cooldown import cooldown_of, forced_by_dependency, taken_without_gate
 from slopguard.engine.rules import apply_rules
 from slopguard.engine.rules.case import Case
-from slopguard.engine.rules.releases import provenance_loss
 
 _LEFT_TO_THE_GATE = ("unreachable", "unreadable", "unresolved")
 _OF_THE_COOLDOWN = ("provenance-lost", "fresh-release")
@@ -61,7 +60,7 @@ class Decision(NamedTuple):
     before_baseline: tuple[Finding, ...] = ()
     """What a new baseline would record."""
     held: tuple[Finding, ...] = ()
-    """Those of `findings` that block only because no gate will apply the cooldown."""
+    """Those of `findings` that block only because the cooldown holds the release."""
 
     @property
     def verdict(self) -> Level:
@@ -104,8 +103,7 @@ class Policy:
         if decision.findings:
             final = self._hardened(filter(self._bears_on_purpose, decision.findings))
             decision = decision._replace(findings=final)
-        if Purpose.UNGUARDED in self.purpose:
-            decision = _with_holds(case, decision)
+        decision = self._with_holds(case, decision)
         name = case.facts.name
         if (
             not self._floor.local_approvals
@@ -147,54 +145,15 @@ class Policy:
 
     def cooldown(self, case: Case) -> Cooldown | None:
         """None if it is switched off, or the project is not the reference index's."""
-        limits, project = case.thresholds, case.project
-        if not self._settings.cooldown or project is None or project.first_upload is None:
+        if not self._settings.cooldown or case.age_days is None:
             return None
-        # Only an approval that names the rule counts: a blanket one said nothing of a hijack.
-        approvals = self._approvals_of(case)
-        approved = frozenset(
-            release.version
-            for release in (project.releases if approvals.in_force else ())
-            if approvals.name_rule("fresh-release", release)
-        )
-        held = {}
-        for release in case.releases_under(max(limits.fresh_days, limits.provenance_days)):
-            days = limits.fresh_days
-            if (
-                self.level_of("provenance-lost")
-                and provenance_loss(project, release, case.facts.publishers, limits)
-                and not approvals.name_rule("provenance-lost", release)
-            ):
-                days = max(days, limits.provenance_days)
-            until = (release.first_upload or 0) + days * DAY
-            if until > case.now and release.version not in approved:
-                held[release.version] = until
-        return Cooldown(limits.fresh_days * DAY, held, approved)
+        return cooldown_of(case, self._approvals_of(case), self.level_of)
 
     @property
     def longest_hold(self) -> float:
         """In seconds. The cooldown holds no older file, whatever is approved."""
         limits = self._settings.thresholds
         return max(limits.fresh_days, limits.provenance_days) * DAY
-
-    def holds(
-        self, case: Case, versions: Mapping[str, str], uploads: Mapping[str, float]
-    ) -> dict[str, float]:
-        """Until when the cooldown holds each file of a page. All three are by file name."""
-        if not self._settings.cooldown:
-            return {}
-        # The page may have dates though the look-up failed, or gave none.
-        cooldown = case.facts.cooldown or Cooldown(case.thresholds.fresh_days * DAY, {})
-        releases = {plain_version(version): until for version, until in cooldown.releases.items()}
-        approved = set(map(plain_version, cooldown.approved))
-        holds = {}
-        for filename, version in versions.items():
-            until = releases.get(version, 0.0)
-            if filename in uploads and cooldown.file_seconds:
-                until = max(until, min(uploads[filename], case.now) + cooldown.file_seconds)
-            if until > case.now and version not in approved:
-                holds[filename] = until
-        return holds
 
     def deciding_file(self, case: Case, decision: Decision) -> str:
         """The project's file without which an install would have gone the other way, if any."""
@@ -387,6 +346,29 @@ class Policy:
             return Level.BLOCK
         return level
 
+    # Step 6: the cooldown
+
+    def _with_holds(self, case: Case, decision: Decision) -> Decision:
+        """After the approvals, since only those that the cooldown itself heeds lift a hold."""
+        cooldown, project = case.facts.cooldown, case.project
+        if cooldown is None or project is None:
+            return decision
+        held = list(filter(self._bears_on_purpose, forced_by_dependency(case, project, cooldown)))
+        if Purpose.UNGUARDED in self.purpose:
+            told = {at for each in held for at in each.locations}
+            unguarded = taken_without_gate(case, project, cooldown)
+            held += [each for each in unguarded if not told.issuperset(each.locations)]
+        if not held:
+            return decision
+        places = {at for each in held for at in each.locations}
+        others = [
+            each
+            for each in decision.findings
+            if each.rule not in _OF_THE_COOLDOWN or places.isdisjoint(each.locations)
+        ]
+        gravest_first = sorted([*others, *held], key=lambda finding: -finding.level.severity)
+        return decision._replace(findings=tuple(gravest_first), held=tuple(held))
+
     # Who may lift a finding
 
     def _authority(self, case: Case, finding: Finding) -> _Authority:
@@ -428,34 +410,6 @@ def _levels_for(purpose: Purpose, settings: Settings) -> dict[str, Level | None]
     elif Purpose.AGENT in purpose:
         levels["unproven"] = None
     return levels
-
-
-def _with_holds(case: Case, decision: Decision) -> Decision:
-    """After the approvals, since only those that the cooldown itself heeds lift a hold."""
-    cooldown, project = case.facts.cooldown, case.project
-    if cooldown is None or project is None:
-        return decision
-    findings, held = list(decision.findings), []
-    for specifier, mentions in case.by_specifier.items():
-        release = case.chosen[specifier]
-        if release is None or release.version in cooldown.approved or case.is_pinned(specifier):
-            continue
-        if release.version in cooldown.releases:
-            # The gate, too, lets it through if the range leaves no other. Of a release that was
-            # resolved, the range is not known.
-            is_resolved = any(each.cooled for each in mentions)
-            if not is_resolved and chosen_release(project, specifier, cooldown) == release:
-                continue
-        elif (release.last_upload or 0) + cooldown.file_seconds <= case.now:
-            continue
-        places = tuple(each.location for each in mentions)
-        milder = [e for e in findings if e.rule in _OF_THE_COOLDOWN and e.locations[0] in places]
-        findings = [each for each in findings if each not in milder]
-        rule = milder[-1].rule if milder else "fresh-release"
-        message = f"the cooldown holds {project.name} {release.version}, but no gate would apply it"
-        held.append(Finding(rule, Level.BLOCK, message, places))
-    gravest_first = sorted([*findings, *held], key=lambda finding: -finding.level.severity)
-    return decision._replace(findings=tuple(gravest_first), held=tuple(held))
 
 
 def _is_leak(case: Case, finding: Finding) -> bool:

@@ -238,7 +238,9 @@ def _held_back(case: Case) -> Iterator[str]:
         chosen, newest = case.chosen[specifier], chosen_release(case.project, specifier)
         if chosen and newest and newest != chosen:
             until = day_of(cooldown.releases[newest.version])
-            yield f"{chosen.version} was judged: the cooldown holds {newest.version} until {until}"
+            note = f"{chosen.version} was judged: the cooldown holds {newest.version} until {until}"
+            hold = cooldown.firm.get(newest.version)
+            yield f"{note} ({hold.reason})" if hold else note
 
 
 def _evidence_for(case: Case) -> Iterator[str]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import DAY, Level, Location, Name, Project, Report, Requirement
 from slopguard.core.versions import DIGEST_LENGTH, ReleaseId, plain_version
+from slopguard.engine.cooldown import held_files
 from slopguard.index.pages import JSON, File, Page
 from slopguard.session import Session
 
@@ -111,7 +112,7 @@ class Admission(ABC):
             since = time.time() - self.session.settings.thresholds.fresh_days * DAY
             uploads = _borrowed_uploads(project, files, since, fetch)
         versions = {file.filename: file.version for file in files}
-        return self._policy.holds(self.session.judge.case_of(page.name), versions, uploads)
+        return held_files(self.session.judge.case_of(page.name), versions, uploads)
 
     def _project(self, page: Page) -> Project | None:
         """The reference index's record, renewed if the page shows that it is out of date."""

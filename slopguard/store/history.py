@@ -213,6 +213,10 @@ def _format_4(database: Database) -> None:
     database.execute(f"PRAGMA application_id = {_VACUUM_IS_DUE}")
 
 
+def _format_5(database: Database) -> None:
+    database.execute("ALTER TABLE holders ADD COLUMN upload_before_change FLOAT")
+
+
 def _redact_json(stored: str) -> str:
     def clean(string: re.Match[str]) -> str:
         return json.dumps(redact(json.loads(string[0])))
@@ -223,7 +227,7 @@ def _redact_json(stored: str) -> str:
 
 
 # Step n takes a file from format n - 1 to n. A released step never changes.
-_MIGRATIONS: tuple[Callable[[Database], None], ...] = (_format_1, _format_2, _format_3, _format_4)
+_MIGRATIONS = (_format_1, _format_2, _format_3, _format_4, _format_5)
 FORMAT = len(_MIGRATIONS)
 
 

@@ -14,6 +14,7 @@ from slopguard.store.history import History, index_key
 from slopguard.store.sqlite import Damaged
 
 _MOST_LINKS_PER_NAME = 8
+_HOLDERS = "holders, earlier_holders, changed_at, held_since, upload_before_change"
 
 _Key = tuple[str, str, str]
 
@@ -52,7 +53,13 @@ def see(known: Sighting, answer: Answer) -> Sighting:
         return known  # A cached answer from before the change.
     holders = Owners(project.owners, project.organisation)
     if known.holders not in (None, holders):
-        past = Past(past.missing_at, known.holders, answer.checked_at)
+        past = past._replace(
+            earlier_holders=known.holders, holders_changed_at=answer.checked_at, held_since=None
+        )
+    # It stays where it is after a change, or a second change would clear the first one's releases.
+    if past.holders_changed_at is None and project.last_upload is not None:
+        newest = max(past.upload_before_change or 0, project.last_upload)
+        past = past._replace(upload_before_change=newest)
     uploads = [time for time in (past.held_since, project.first_upload) if time is not None]
     # Having no owner twice is not having the same owner.
     held_since = min(uploads) if uploads and any(holders) else None
@@ -69,12 +76,11 @@ def _load(
         (missing_at,) = connection.execute(
             f"SELECT min(first_seen) FROM missing {where}", key
         ).fetchone()
-        holders, earlier, changed_at, held_since = connection.execute(
-            f"SELECT holders, earlier_holders, changed_at, held_since FROM holders {where}", key
-        ).fetchone() or (None, None, None, None)
-        if not all(isinstance(each, float | None) for each in (missing_at, changed_at, held_since)):
+        row = connection.execute(f"SELECT {_HOLDERS} FROM holders {where}", key).fetchone()
+        holders, earlier, *times = row or (None, None)
+        if not all(isinstance(each, float | None) for each in (missing_at, *times)):
             raise Damaged("it holds a time that is none")
-        past = Past(missing_at, _decode(earlier), changed_at, held_since)
+        past = Past(missing_at, _decode(earlier), *times)
         sightings[name] = Sighting(_decode(holders), past)
     return sightings
 
@@ -88,13 +94,11 @@ def _save(connection: sqlite3.Connection, index_url: str, name: Name, seen: Sigh
         )
     if seen.holders is not None:
         earlier = json.dumps(past.earlier_holders) if past.earlier_holders else None
+        times = (past.holders_changed_at, past.held_since, past.upload_before_change)
         connection.execute(
-            "INSERT OR REPLACE INTO holders"
-            " (index_url, name, holders, held_since, earlier_holders, changed_at)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            (index_url, name, json.dumps(seen.holders), past.held_since, earlier,
-             past.holders_changed_at),
-        )  # fmt: skip
+            f"REPLACE INTO holders (index_url, name, {_HOLDERS}) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (index_url, name, json.dumps(seen.holders), earlier, *times),
+        )
 
 
 def _decode(stored: str | None) -> Owners | None:

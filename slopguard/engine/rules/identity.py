@@ -28,6 +28,7 @@ from slopguard.core.versions import (
     serves,
 )
 from slopguard.engine.rules.case import Case, track_record
+from slopguard.engine.rules.releases import long_holds
 from slopguard.engine.rules.reputation import by_owner, vouches
 
 
@@ -100,7 +101,9 @@ def owner_changed(case: Case) -> Iterator[Finding]:
     if not (project and past.earlier_holders and past.holders_changed_at):
         return
     # Said for some days, since the first run to notice may be one that nobody reads.
-    if case.now - past.holders_changed_at < case.thresholds.owner_change_days * DAY:
+    is_news = case.now - past.holders_changed_at < case.thresholds.owner_change_days * DAY
+    holds = (hold for each in case.chosen.values() if each for hold in long_holds(case, each))
+    if is_news or any(hold.rule == "owner-changed" for hold in holds):
         holders = Owners(project.owners or (), project.organisation)
         message = (
             f"the owners of {project.name} have changed "

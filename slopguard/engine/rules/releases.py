@@ -6,6 +6,7 @@ from itertools import pairwise
 from slopguard.core.model import (
     DAY,
     Finding,
+    Hold,
     Level,
     Project,
     Release,
@@ -74,6 +75,28 @@ def unpinned(case: Case) -> Iterator[Finding]:
         and (each.is_locked or not any(map(pinned_version, each.specifier.split(","))))
     ]
     yield case.finding("unpinned", Level.WARN, f"{case.facts.name} is not pinned with ==", loose)
+
+
+def long_holds(case: Case, release: Release) -> Iterator[Hold]:
+    """The signs that a recent release is in other hands than the earlier ones."""
+    limits = case.thresholds
+    if case.project is None or release not in case.releases_under(limits.provenance_days):
+        return
+    if _follows_change_of_owners(case, case.project, release):
+        yield Hold("owner-changed", f"{release.version} came out around a change of its owners")
+    if loss := provenance_loss(case.project, release, case.facts.publishers, limits):
+        yield Hold("provenance-lost", loss)
+
+
+def _follows_change_of_owners(case: Case, project: Project, release: Release) -> bool:
+    """The index does not date a change, so any release since the last look may be the first."""
+    past, uploaded = case.facts.past, release.first_upload or 0
+    if past.holders_changed_at is None or uploaded <= (past.upload_before_change or 0):
+        return False
+    # Until one release of the new owners has stood for the whole hold, a second proves nothing.
+    settled_by = uploaded - case.thresholds.provenance_days * DAY
+    uploads = (each.first_upload or 0 for each in project.releases)
+    return not any(past.holders_changed_at < each <= settled_by for each in uploads)
 
 
 def provenance_loss(

@@ -26,7 +26,13 @@ from slopguard.core.inventory import RequirementSet
 from slopguard.core.model import Name, Requirement, declarations_among
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, plain_name
-from slopguard.core.versions import names_prerelease, pinned_version, satisfies, version_order
+from slopguard.core.versions import (
+    chosen_release,
+    names_prerelease,
+    pinned_version,
+    satisfies,
+    version_order,
+)
 from slopguard.engine.transitive.results import (
     ELSEWHERE,
     FROM_ADDRESS,
@@ -211,6 +217,7 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
         self._doubts: dict[_Candidate, str] = {}
         self._watcher = _PinWatcher()
         self._set_aside: dict[Name, list[_Candidate]] = defaultdict(list)
+        self._heeds_firm_holds, self._has_met_firm_hold = True, False
 
     def run(self) -> Resolution:
         conflicting: list[int] = []
@@ -219,6 +226,11 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
                 return self._described(taken)
             return self._described(self._search())
         except ResolutionImpossible as error:
+            if self._heeds_firm_holds and self._has_met_firm_hold:
+                # Nothing older will do. With the held release in the result, its finding says why.
+                self._heeds_firm_holds = False
+                self._set_aside.clear()
+                return self.run()
             causes = list(error.causes)
             failure = _conflict(causes, self._constraints)
             involved = (each.name for cause in causes for each in cause if each)
@@ -425,7 +437,7 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
             for version in self._in_order(name):
                 if finals_only and version_order(version).is_prerelease and version not in kept:
                     continue
-                if not _satisfies(version, specifier):
+                if not _satisfies(version, specifier) or self._is_withheld(name, version, stated):
                     continue
                 file = self._best(name, version)
                 if file and (is_pinned or version in kept or not file.yanked):
@@ -436,6 +448,17 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
             yield found
         if found is None and mode not in ("disallow", "explicit"):
             yield from usable(finals_only=False)
+
+    def _is_withheld(self, name: Name, version: str, stated: str) -> bool:
+        """Whether the gate would hide it even from a dependency's pin. `stated` is the user's."""
+        case = self._releases.offers[name].case
+        if not (case.project and case.cooldown and version in case.cooldown.firm):
+            return False
+        asked = chosen_release(case.project, stated, case.cooldown)
+        if version in self._kept.get(name, ()) or (asked and asked.version == version):
+            return False
+        self._has_met_firm_hold = True
+        return self._heeds_firm_holds
 
     def _in_order(self, name: Name) -> list[str]:
         """A version that is kept comes first, and those that the cooldown holds back last."""
