@@ -341,6 +341,13 @@ class Release(NamedTuple):
     """Like `digests`, of the files' names."""
 
 
+class Advisory(NamedTuple):
+    """A vulnerability that the index holds against a release, and has not withdrawn."""
+
+    id: str
+    fixed_in: tuple[str, ...]
+
+
 class Metadata(NamedTuple):
     """What one release declares. The uploader wrote it."""
 
@@ -354,6 +361,8 @@ class Metadata(NamedTuple):
     """The id of one that the index itself holds against this release."""
     requirements: tuple[str, ...] = ()
     """The lines behind `requires`, with their specifiers, extras and markers."""
+    advisories: tuple[Advisory, ...] = ()
+    """Empty once cached: ask `Evidence.advisories`."""
 
 
 class Project(NamedTuple):

@@ -16,6 +16,7 @@ from slopguard.core import inputs
 from slopguard.core.inventory import Groups, comes_from_index
 from slopguard.core.model import (
     DAY,
+    Advisory,
     Answer,
     Facts,
     Home,
@@ -280,6 +281,11 @@ class Evidence:
             else:
                 wanted.append((name, version))
         return known | self.lookups.metadata(self.indexes.reference, wanted)
+
+    def advisories(
+        self, releases: Iterable[tuple[Name, str]]
+    ) -> dict[tuple[Name, str], tuple[Advisory, ...] | None]:
+        return self.lookups.advisories(self.indexes.reference, releases)
 
     def publishers(
         self, releases: Iterable[tuple[Name, Release]]

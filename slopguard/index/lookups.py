@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from slopguard.core import inputs, log
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Answer, Metadata, Name, Outcome, Progress, Release, is_valid_name
+from slopguard.core.model import (
+    Advisory,
+    Answer,
+    Metadata,
+    Name,
+    Outcome,
+    Progress,
+    Release,
+    is_valid_name,
+)
 from slopguard.core.settings import Settings
 from slopguard.index import replies
 from slopguard.index.discovery import Index
@@ -28,6 +38,8 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9.!+_-]{0,127}")
+# A fix often comes out before its advisory, so "there is none" must not be believed for long.
+_ADVISORY_SECONDS = 600
 _ABANDONED = Answer(Outcome.UNKNOWN, reason="the look-up was interrupted")
 
 
@@ -44,6 +56,7 @@ class Lookups:
         self._metadata: Memo[tuple[Name, str], Metadata | None] = Memo(None)
         self.metadata_faults: dict[tuple[Name, str], str] = {}
         """Tells a request that failed from an index that has no metadata."""
+        self._advisories: Memo[tuple[Name, str], tuple[Advisory, ...] | None] = Memo(None)
         self._publishers: Memo[tuple[Name, Release], str] = Memo("")
         self._wheels = WheelCache(settings, self.cache, self.remote, self._workers)
         self._client: Client | None = None
@@ -84,6 +97,12 @@ class Lookups:
     ) -> dict[tuple[Name, str], Metadata | None]:
         """None where the index does not say, or could not be asked."""
         return self._metadata.get(index.url, releases, partial(self._find_metadata, index))
+
+    def advisories(
+        self, index: Index, releases: Iterable[tuple[Name, str]]
+    ) -> dict[tuple[Name, str], tuple[Advisory, ...] | None]:
+        """None where the index could not be asked."""
+        return self._advisories.get(index.url, releases, partial(self._find_advisories, index))
 
     def publishers(
         self, index: Index, releases: Iterable[tuple[Name, Release]]
@@ -218,11 +237,7 @@ class Lookups:
         self, index: Index, releases: list[tuple[Name, str]]
     ) -> Iterator[tuple[tuple[Name, str], Metadata | None]]:
         scope = replies.scope("release", index)
-        keys = {
-            (name, version): f"{name} {version}"
-            for name, version in releases
-            if is_valid_name(name) and _VERSION.fullmatch(version) and not index.is_local
-        }
+        keys = _release_keys(index, releases)
         entries = self.cache.get(scope, keys.values())
         wanted: dict[tuple[Name, str], Metadata | None] = {}
         for release in releases:
@@ -235,19 +250,47 @@ class Lookups:
                 yield release, metadata
             else:
                 wanted[release] = metadata
-
-        def look_up(release: tuple[Name, str], deadline: float) -> Metadata | None:
-            return self.remote(index).metadata(*release, deadline)
-
-        for release, result in self.ask(index, wanted, look_up):
+        for release, result in self._ask_metadata(index, {each: keys[each] for each in wanted}):
             if isinstance(result, NoAnswer):
                 self.metadata_faults[release] = f"{index.label} {result}"
                 yield release, wanted[release]
             else:
                 self.metadata_faults.pop(release, None)
-                entry = replies.encode_metadata(result, time.time())
-                self._unsaved.append((scope, keys[release], entry))
                 yield release, result
+
+    def _find_advisories(
+        self, index: Index, releases: list[tuple[Name, str]]
+    ) -> Iterator[tuple[tuple[Name, str], tuple[Advisory, ...] | None]]:
+        keys = _release_keys(index, releases)
+        entries = self.cache.get(replies.scope("advisories", index), keys.values())
+        known = {e: replies.decode_advisories(entries[keys[e]]) for e in keys if keys[e] in entries}
+        for release in known:
+            if self._is_within(entries[keys[release]].stored_at, True, most=_ADVISORY_SECONDS):
+                del keys[release]
+                yield release, known[release]
+        for release, result in self._ask_metadata(index, keys):
+            if isinstance(result, NoAnswer):
+                yield release, known.get(release)
+            else:
+                yield release, result.advisories if result else ()
+
+    def _ask_metadata(
+        self, index: Index, keys: Mapping[tuple[Name, str], str]
+    ) -> Iterator[tuple[tuple[Name, str], Metadata | NoAnswer | None]]:
+        """One reply renews both a release's metadata and its advisories."""
+
+        def look_up(release: tuple[Name, str], deadline: float) -> Metadata | None:
+            return self.remote(index).metadata(*release, deadline)
+
+        for release, result in self.ask(index, keys, look_up):
+            if not isinstance(result, NoAnswer):
+                now, advisories = time.time(), result.advisories if result else ()
+                for kind, entry in (
+                    ("release", replies.encode_metadata(result, now)),
+                    ("advisories", replies.encode_advisories(advisories, now)),
+                ):
+                    self._unsaved.append((replies.scope(kind, index), keys[release], entry))
+            yield release, result
 
     def _find_publishers(
         self, index: Index, releases: list[tuple[Name, Release]]
@@ -297,8 +340,8 @@ class Lookups:
         # An empty project is as likely to change soon as a missing one.
         return self._is_within(record.checked_at, found=bool(project and project.releases))
 
-    def _is_within(self, checked_at: float, found: bool) -> bool:
-        lifetime = self._settings.cache_hours * 3600
+    def _is_within(self, checked_at: float, found: bool, most: float = math.inf) -> bool:
+        lifetime = min(self._settings.cache_hours * 3600, most)
         if not found:
             lifetime = min(lifetime, self._settings.cache_miss_minutes * 60)
         is_within = 0 <= time.time() - checked_at < lifetime
@@ -310,6 +353,17 @@ class Lookups:
         if record.project is None:
             return Answer(Outcome.ABSENT, None, record.checked_at, reason)
         return Answer(Outcome.FOUND, record.project, record.checked_at, reason)
+
+
+def _release_keys(
+    index: Index, releases: Iterable[tuple[Name, str]]
+) -> dict[tuple[Name, str], str]:
+    """Their keys in the cache, without the releases that cannot be asked about."""
+    return {
+        (name, version): f"{name} {version}"
+        for name, version in releases
+        if is_valid_name(name) and _VERSION.fullmatch(version) and not index.is_local
+    }
 
 
 def _knows_less(new: Record, old: Record | None) -> bool:

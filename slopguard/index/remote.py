@@ -12,8 +12,9 @@ from urllib.parse import quote, urlsplit
 
 from packaging.version import Version
 
-from slopguard.core.model import Metadata, Name, Project, Release, normalise
+from slopguard.core.model import Advisory, Metadata, Name, Project, Release, normalise
 from slopguard.core.settings import Settings
+from slopguard.core.versions import plain_version
 from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
 from slopguard.index.pages import ACCEPT, File, Page
@@ -22,6 +23,8 @@ from slopguard.readers import entries
 
 _REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")
 _PUBLISHER = re.compile(r"\w{1,20} [\w.@/+-]{1,255}", re.ASCII)
+# An id is shown to people and to models, so it must be no sentence.
+_ADVISORY_ID = re.compile(r"[A-Z]{2,10}(-[A-Za-z0-9]{1,10}){1,4}")
 _MAX_TEXT = 512
 
 # The JSON API's project page lists every file again; beyond this, a release's page is asked for.
@@ -361,7 +364,17 @@ def _metadata(info: dict[str, Any], advisories: list[Any]) -> Metadata:
         _typed(next(filter(None, addresses), ""), str)[:_MAX_TEXT],
         next(filter(None, map(_malware_record, advisories)), ""),
         tuple(line for line in lines if len(line) <= _MAX_TEXT),
+        tuple(filter(None, map(_advisory, advisories))),
     )
+
+
+def _advisory(record: dict[str, Any]) -> Advisory | None:
+    """Its id and its versions, and none of its text."""
+    name, fixed_in = str(record.get("id")), record.get("fixed_in")
+    if record.get("withdrawn") or not _ADVISORY_ID.fullmatch(name):
+        return None
+    versions = map(str, fixed_in if isinstance(fixed_in, list) else ())
+    return Advisory(name, tuple(filter(None, map(plain_version, versions))))
 
 
 def _required_name(line: str) -> Name | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
-from slopguard.core.model import Metadata, Project, Release
+from slopguard.core.model import Advisory, Metadata, Project, Release
 from slopguard.index.discovery import Index
 from slopguard.store.cache import CacheEntry
 
@@ -149,7 +149,7 @@ def encode_record(record: Record) -> CacheEntry:
         {field: getattr(project, field) for field in _PLAIN_FIELDS},
         list(zip(*project.releases, strict=True)),  # By column, which loads faster.
         project.owners,
-        project.latest,
+        _flat(project.latest),
         record.conditions,
     ]
     return CacheEntry(_dump(value), record.checked_at, "found")
@@ -170,15 +170,28 @@ def decode_record(entry: CacheEntry) -> Record:
 
 
 def encode_metadata(metadata: Metadata | None, now: float) -> CacheEntry:
-    return CacheEntry(_dump(metadata), now)
+    return CacheEntry(_dump(_flat(metadata)), now)
 
 
 def decode_metadata(entry: CacheEntry) -> Metadata | None:
     return _metadata(json.loads(entry.value))
 
 
+def encode_advisories(advisories: Iterable[Advisory], now: float) -> CacheEntry:
+    return CacheEntry(_dump(list(advisories)), now)
+
+
+def decode_advisories(entry: CacheEntry) -> tuple[Advisory, ...]:
+    return tuple(Advisory(name, tuple(fixed_in)) for name, fixed_in in json.loads(entry.value))
+
+
 def _dump(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _flat(metadata: Metadata | None) -> tuple[object, ...] | None:
+    """Without the advisories, which expire sooner and so have entries of their own."""
+    return metadata and metadata[:-1]
 
 
 def _metadata(flat: list[Any] | None) -> Metadata | None:
