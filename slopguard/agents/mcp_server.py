@@ -18,7 +18,7 @@ from slopguard import __version__, api
 from slopguard.collect.scanning import take_inventory
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level, Package, is_guess
+from slopguard.core.model import Level, Package, Report, is_guess
 from slopguard.core.settings import Settings
 from slopguard.core.stdlib import is_stdlib
 from slopguard.deep import ty
@@ -136,7 +136,7 @@ def check_packages(
     requirements: Annotated[list[str], Field(description='As for pip: "requests>=2".')],
 ) -> ReportResult:
     """Check Python packages before installing them: existence, age, owners, look-alike names."""
-    return ReportResult.model_validate(api.to_dict(api.check(requirements)))
+    return _report_result(api.check(requirements))
 
 
 def scan_code(
@@ -146,7 +146,7 @@ def scan_code(
     ] = False,
 ) -> ReportResult:
     """Check every package that a text imports, requires or installs. Nothing in it is run."""
-    return ReportResult.model_validate(api.to_dict(api.scan_text(text, deep=deep)))
+    return _report_result(api.scan_text(text, deep=deep))
 
 
 def resolve_import(
@@ -212,6 +212,15 @@ def _parts_of(dotted: str, expected: str) -> list[str]:
     if len(dotted) > _LONGEST_MODULE or not is_name:
         raise UsageError(f"expected {expected}")
     return parts
+
+
+def _report_result(report: Report) -> ReportResult:
+    """Without the archives' paths and lines, which their uploaders may have aimed at a model."""
+    packages = tuple(
+        replace(each, findings=tuple(replace(finding, readings=()) for finding in each.findings))
+        for each in report.packages
+    )
+    return ReportResult.model_validate(api.to_dict(replace(report, packages=packages)))
 
 
 def _project_result(package: Package) -> ProjectResult:

@@ -169,6 +169,8 @@ class Requirement(Mention):
     """Where a lock has its files, as "https://host", other than on the stated index's host."""
     files: tuple[LockedFile, ...] = ()
     """The files that a lock gives for it."""
+    filename: str = ""
+    """In the gate and the server: the very file that is asked for."""
     is_locked: bool = False
     """`specifier` is the version in a lock, in place of the range that was written."""
     is_claim: bool = False
@@ -405,6 +407,8 @@ class Cooldown(NamedTuple):
     """Versions of which no file is held, since an approval covers them."""
     firm: Mapping[str, Hold] = {}
     """Those of `releases` that only the user can ask for, and no dependency."""
+    late: Mapping[str, float] = {}
+    """By version, a longer `file_seconds` for a settled release whose new files add behaviour."""
 
 
 class Outcome(StrEnum):
@@ -553,6 +557,10 @@ class Finding:
     change: Change | None = None
     symbol: str = ""
     """Under `deep`: what the project lacks, such as "pandas.DataFrame.append"."""
+    release: str = ""
+    """Its version, if only an approval of that one release covers it."""
+    readings: tuple[Behaviour, ...] = ()
+    """The lines in question. They are for people, and no model may see them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from slopguard.core.model import Finding, Level
 
 ALLOW = '`slopguard allow {name} --reason "..."`'
+ALLOW_RELEASE = '`slopguard allow {name} --versions "=={version}" --rule {rule} --reason "..."`'
 
 
 class Trait(Flag):
@@ -113,6 +114,28 @@ RULES = {
         advice='add `private = ["{name}"]` to slopguard.toml, and guarded installs take it from '
         "the private index alone; if you mean the public project, `slopguard allow {name} --rule "
         'dependency-confusion --reason "..."`',
+    ),
+    "new-behaviour": Rule(
+        Level.BLOCK,
+        "A recent release does something unasked that the last settled one did not.",
+        for_models="would install a recent release that newly runs something unasked",
+        advice="take an earlier release; if you have read these lines and the project's own "
+        "repository has them too, " + ALLOW_RELEASE,
+        traits=Trait.NEVER_BASELINED | Trait.DECISIVE,
+    ),
+    "unasked-code": Rule(
+        Level.BLOCK,
+        "Nobody vouches for the project, and it acts at build, interpreter start or import.",
+        for_models="runs something unasked, and nobody vouches for it",
+        advice="remove it, or read what it does with `slopguard explain {name} --contents`; if "
+        "you trust it, " + ALLOW,
+        traits=_REPUTATION,
+    ),
+    "unread-code": Rule(
+        Level.UNVERIFIED,
+        "A file that may run unasked could not be fetched or parsed.",
+        for_models="has code that could not be checked",
+        advice="run again if the index failed; if not, read that code yourself, and " + ALLOW,
     ),
     "was-absent": Rule(
         Level.BLOCK,

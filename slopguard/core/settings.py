@@ -29,6 +29,7 @@ class Thresholds(NamedTuple):
     established_rank: int = 5000
     fresh_days: int = 3
     provenance_days: int = 14
+    behaviour_days: int = 14
     fresh_requirer_days: int = 14
     owner_change_days: int = 7
     unmaintained_days: int = 1826
@@ -48,6 +49,8 @@ class Approval(NamedTuple):
     first_upload: date | None = None
     owners: tuple[str, ...] | None = None
     organisation: str | None = None
+    last_upload: float | None = None
+    """For an approval of one release's behaviour: it covers no file that was added later."""
     origin: str = ""
     """The absolute path of the file that holds it, or the team server's address."""
 

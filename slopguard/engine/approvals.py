@@ -24,7 +24,7 @@ from slopguard.core.model import (
 from slopguard.core.rules import RULES, Trait, has_trait, is_known_harm
 from slopguard.core.settings import Approval, BaselineEntry
 from slopguard.core.text import concealed, day_of, listed, redact
-from slopguard.core.versions import pinned_version, satisfies
+from slopguard.core.versions import chosen_release, pinned_version, satisfies
 from slopguard.engine.rules.case import Case
 
 EARLIER_STAGE = {"young-project": "new-project"}
@@ -59,6 +59,7 @@ class Approvals:
             if self._covers_rule(approval, finding)
             and self._covers_place(approval, mention)
             and self._covers_version(approval, mention)
+            and (not finding.release or _is_for_one_release(approval, finding.rule))
         ]
 
     def name_rule(self, rule: str, release: Release) -> bool:
@@ -69,6 +70,11 @@ class Approvals:
             and all(self._covers_place(approval, each) for each in self._case.indexed)
             for approval in self.in_force
         )
+
+    def name_release(self, rule: str, release: Release) -> bool:
+        """Like `name_rule`, for an approval of that release alone."""
+        exact = (each for each in self.in_force if _is_for_one_release(each, rule))
+        return Approvals(self._case, exact, self._root).name_rule(rule, release)
 
     def _covers_rule(self, approval: Approval, finding: Finding) -> bool:
         if approval.rules:
@@ -102,6 +108,11 @@ class Approvals:
         return False
 
 
+def _is_for_one_release(approval: Approval, rule: str) -> bool:
+    """Any other would also cover a release that nobody has seen yet."""
+    return rule in approval.rules and pinned_version(approval.versions) is not None
+
+
 def why_lapsed(approval: Approval, case: Case) -> str | None:
     """None if the approval still holds."""
     if approval.expires and day_of(case.now) > approval.expires:
@@ -111,6 +122,9 @@ def why_lapsed(approval: Approval, case: Case) -> str | None:
         return None
     if approval.absent:
         return "the name did not exist when it was approved, and has been registered since"
+    release = chosen_release(project, approval.versions) if approval.last_upload else None
+    if release and (release.last_upload or 0) > (approval.last_upload or 0):
+        return f"{release.version} has gained a file since it was approved"
     # One written by hand does not say which project was looked at.
     records_project = approval.first_upload or approval.owners is not None
     was_registered = case.facts.past.missing_at is not None and project.releases
@@ -271,7 +285,7 @@ def _symbols(finding: Finding, earlier: BaselineEntry | None) -> tuple[str, ...]
 
 
 def _may_be_accepted(finding: Finding) -> bool:
-    return not has_trait([finding], Trait.NEVER_BASELINED)
+    return not (finding.release or has_trait([finding], Trait.NEVER_BASELINED))
 
 
 def _accepts(entries: Sequence[BaselineEntry], case: Case, finding: Finding) -> bool:

@@ -34,6 +34,9 @@ _MOST_UNLISTED = 200
 
 _NOWHERE = Location("<chain>", 0, 1, "requirement")
 
+_WithAdded = Callable[[Iterable[tuple[Case, Release]]], dict[Name, Case]]
+"""Gives the cases with what their recent releases add to settled ones."""
+
 
 def extra_evidence(
     suspects: Sequence[Name],
@@ -41,6 +44,7 @@ def extra_evidence(
     evidence: Evidence,
     make_cases: Callable[[Groups], dict[Name, Case]],
     is_blocked: Callable[[Case], bool],
+    with_added: _WithAdded,
     seconds: float,
 ) -> dict[Name, Case]:
     """The suspects' cases, with whoever vouches for them and what git says of them."""
@@ -52,7 +56,7 @@ def extra_evidence(
         for name, named_after in evidence.comparisons.relatives(suspects).items()
     }
     linked = list(chain.from_iterable(leads.values()))
-    chains = _Chains(run, evidence, make_cases, is_blocked)
+    chains = _Chains(run, evidence, make_cases, is_blocked, with_added, suspects)
     chains.add_unlisted(
         [(name, "") for name in chain(*relatives.values(), linked)]
         + [(link.name, link.version and f"=={link.version}") for link in remembered]
@@ -82,10 +86,14 @@ class _Chains:
         evidence: Evidence,
         make_cases: Callable[[Groups], dict[Name, Case]],
         is_blocked: Callable[[Case], bool],
+        with_added: _WithAdded,
+        suspects: Iterable[Name],
     ) -> None:
         self._evidence = evidence
         self._make_cases = make_cases
         self._is_blocked = is_blocked
+        self._with_added = with_added
+        self._suspects = set(suspects)
         self.cases = dict(run)
         self._listed = set(run)
         self._specifiers = {name: {e.specifier for e in run[name].indexed} for name in run}
@@ -130,9 +138,19 @@ class _Chains:
                 for release in self._releases_in_use(self.cases[name])
             }
             projects = {name: project for name in sources if (project := self.cases[name].project)}
-            for key, metadata in self._evidence.metadata(projects, releases).items():
-                if metadata and not metadata.malware_record:
-                    self._note(key[0], releases[key], metadata, sources[key[0]])
+            found = {
+                (name, releases[name, version]): metadata
+                for (name, version), metadata in self._evidence.metadata(projects, releases).items()
+                if metadata and not metadata.malware_record
+            }
+            read = self._with_added(
+                (self.cases[name], release)
+                for (name, release), metadata in found.items()
+                if any(map(self._needs_trust, metadata.requires))
+            )
+            for (name, release), metadata in found.items():
+                if not _may_add_behaviour(read.get(name, self.cases[name]), release):
+                    self._note(name, release, metadata, sources[name])
 
     def search_below(
         self, run: Sequence[Mention], suspects: Sequence[Name], seconds: float
@@ -177,6 +195,9 @@ class _Chains:
                     links.update((name, link) for link in vouch.links)
                     waiting += [link.name for link in vouch.links]
         return links
+
+    def _needs_trust(self, name: Name) -> bool:
+        return name in self._suspects or catalogue().rank(name) is None
 
     def _unfollowed(self) -> dict[Name, Vouch]:
         """The projects that have more trust to pass on, or more releases in use, than before."""
@@ -242,6 +263,12 @@ def _is_sound(case: Case, release: Release) -> bool:
         return False
     listings = (*case.facts.malware, *case.facts.denials)
     return not release.yanked and not any(covers(each, release.version) for each in listings)
+
+
+def _may_add_behaviour(case: Case, release: Release) -> bool:
+    is_fresh = release in case.releases_under(case.thresholds.fresh_days)
+    readings = case.facts.added.get(release.version, ())
+    return any(each.acts or (each.unread and is_fresh) for each in readings)
 
 
 def _has_failed(case: Case) -> bool:

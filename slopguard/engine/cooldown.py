@@ -8,6 +8,7 @@ from slopguard.core.model import DAY, Cooldown, Finding, Level, Project, Release
 from slopguard.core.text import day_of
 from slopguard.core.versions import chosen_release, plain_version
 from slopguard.engine.approvals import Approvals
+from slopguard.engine.rules.behaviour import added_acts, is_late
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.releases import long_holds
 
@@ -31,7 +32,16 @@ def cooldown_of(case: Case, approvals: Approvals, is_on: Callable[[str], object]
                 days, firm[release.version] = max(days, limits.provenance_days), hold
         if (until := (release.first_upload or 0) + days * DAY) > case.now:
             held[release.version] = until
-    return Cooldown(limits.fresh_days * DAY, held, approved, firm)
+    late, seconds = {}, limits.behaviour_days * DAY
+    for release in project.releases if project and case.facts.added else ():
+        is_acting = added_acts(case, release) and is_on("new-behaviour")
+        if is_acting and not approvals.name_release("new-behaviour", release):
+            approved -= {version := release.version}
+            if is_late(case, release):
+                late[version] = seconds
+            else:
+                held[version] = max(held.get(version, 0), (release.first_upload or 0) + seconds)
+    return Cooldown(limits.fresh_days * DAY, held, approved, firm, late)
 
 
 def held_files(
@@ -42,11 +52,13 @@ def held_files(
     cooldown = case.facts.cooldown or Cooldown(case.thresholds.fresh_days * DAY, {})
     releases = {plain_version(version): until for version, until in cooldown.releases.items()}
     approved = set(map(plain_version, cooldown.approved))
+    late = {plain_version(version): seconds for version, seconds in cooldown.late.items()}
     holds = {}
     for filename, version in versions.items():
         until = releases.get(version, 0.0)
-        if filename in uploads and cooldown.file_seconds:
-            until = max(until, min(uploads[filename], case.now) + cooldown.file_seconds)
+        seconds = max(cooldown.file_seconds, late.get(version, 0))
+        if filename in uploads and seconds:
+            until = max(until, min(uploads[filename], case.now) + seconds)
         if until > case.now and version not in approved:
             holds[filename] = until
     return holds

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from slopguard.core import log
 from slopguard.core.inventory import Groups, group_by_name
 from slopguard.core.model import (
+    REFUSED,
     Answer,
     Finding,
     Level,
@@ -26,6 +27,7 @@ from slopguard.core.rules import Trait, has_trait
 from slopguard.engine.chains import extra_evidence
 from slopguard.engine.policy import Decision, Policy
 from slopguard.engine.rules import apply_rules
+from slopguard.engine.rules.behaviour import Wanted, is_recent, lacks_trust, settled_by, to_read
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.releases import to_compare
 from slopguard.evidence.gathering import Evidence
@@ -57,13 +59,18 @@ class Judge:
     def names(
         self, groups: Groups, context: Sequence[Mention], own: Collection[Name] = ()
     ) -> dict[Name, Judged]:
-        """Judge each, and judge the suspects again on more evidence. `context` may vouch."""
+        """Judge each, then the suspects on more evidence, then the files. `context` may vouch."""
+        return self._in_full(self.cases(groups, own), context, whole=True)
+
+    def cooled(
+        self, groups: Groups, context: Sequence[Mention] = (), own: Collection[Name] = ()
+    ) -> dict[Name, Case]:
+        """Like `cases`, but their cooldown also holds the releases that add behaviour."""
         cases = self.cases(groups, own)
-        judged = {name: self.decide(case) for name, case in cases.items()}
-        if suspects := [name for name, each in judged.items() if self._is_suspect(each)]:
-            for name, case in self.with_extra_evidence(suspects, cases, context).items():
-                judged[name] = self.decide(case)
-        return judged
+        if recent := {name: case for name, case in cases.items() if self._to_compare(case)}:
+            judged = self._in_full(recent, context, whole=False)
+            cases |= {name: each.case for name, each in judged.items()}
+        return cases
 
     def decide(self, case: Case) -> Judged:
         raised = apply_rules(case)
@@ -96,9 +103,7 @@ class Judge:
             )
             for name, facts in gathered.items()
         }
-        self._add_cooldowns(cases)
-        self._add_publishers(cases, lambda case: filter(None, case.chosen.values()))
-        self._add_metadata(cases)
+        self._complete(cases)
         return cases
 
     def with_extra_evidence(
@@ -107,8 +112,84 @@ class Judge:
         others = (each for each in context if each.name not in cases and not is_guess(each))
         run = {**self.cases(group_by_name(others, ())), **cases}
         return extra_evidence(
-            suspects, run, self.evidence, self.cases, self._is_blocked, self.settings.timeout
+            suspects,
+            run,
+            self.evidence,
+            self.cases,
+            self._is_blocked,
+            self._with_added,
+            self.settings.timeout,
         )
+
+    def _in_full(
+        self, cases: Mapping[Name, Case], context: Sequence[Mention], *, whole: bool
+    ) -> dict[Name, Judged]:
+        """With `whole`, all that a project does unasked is read, if nobody vouches for it."""
+        judged = {name: self.decide(case) for name, case in cases.items()}
+        inquired: set[Name] = set()
+        changed: Collection[Name] = judged.keys()
+        # A reading may make a suspect, or hold a release, whose stand-in is then read in turn.
+        while changed:
+            if suspects := [
+                n for n in changed if n not in inquired and self._is_suspect(judged[n])
+            ]:
+                inquired.update(suspects)
+                run = {name: each.case for name, each in judged.items()}
+                for name, case in self.with_extra_evidence(suspects, run, context).items():
+                    judged[name] = self.decide(case)
+            read = self._read({name: judged[name] for name in changed}, whole)
+            judged |= {name: self.decide(case) for name, case in read.items()}
+            changed = read.keys()
+        return judged
+
+    def _read(self, judged: Mapping[Name, Judged], whole: bool) -> dict[Name, Case]:
+        """The cases that have gained a reading. No file of a refused project is fetched."""
+        compared, entire = [], []
+        for case, raised, decision in judged.values():
+            recent = self._to_compare(case)
+            untrusted = self._to_read_whole(case) if whole else []
+            if recent or untrusted:
+                is_refused = decision.verdict_without_holds in REFUSED
+                if not (is_refused or has_trait(raised, Trait.KNOWN_HARM)):
+                    compared += recent
+                    entire += untrusted
+        if not (compared or entire):
+            return {}
+        from slopguard.engine.inspecting import with_readings  # Most scans read nothing.
+
+        cases = with_readings(compared, entire, self.evidence)
+        self._complete(cases)
+        return cases
+
+    def _with_added(self, releases: Iterable[tuple[Case, Release]]) -> dict[Name, Case]:
+        """For requirers, which need not be of the run. Only those that gain a reading."""
+        wanted = [
+            Wanted(case, release, {()})
+            for case, release in releases
+            if is_recent(case, release) and release.version not in case.facts.added
+            if self.policy.level_of("new-behaviour")
+        ]
+        if not wanted:
+            return {}
+        from slopguard.engine.inspecting import with_readings
+
+        return with_readings(wanted, [], self.evidence)
+
+    def _to_compare(self, case: Case) -> list[Wanted]:
+        if case.project is None or (case.project.last_upload or 0) <= settled_by(case):
+            return []
+        wanted = [e for e in to_read(case, case.facts.added) if is_recent(case, e.release)]
+        return wanted if wanted and self.policy.would_heed(case, "new-behaviour") else []
+
+    def _to_read_whole(self, case: Case) -> list[Wanted]:
+        wanted = to_read(case, case.facts.behaviour) if lacks_trust(case) else []
+        return wanted if wanted and self.policy.would_heed(case, "unasked-code") else []
+
+    def _complete(self, cases: dict[Name, Case]) -> None:
+        """Adds the cooldown, and the facts on the releases that it leaves."""
+        self._add_cooldowns(cases)
+        self._add_publishers(cases, lambda case: filter(None, case.chosen.values()))
+        self._add_metadata(cases)
 
     def _add_cooldowns(self, cases: dict[Name, Case]) -> None:
         days = self.settings.thresholds.provenance_days

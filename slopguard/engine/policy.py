@@ -44,7 +44,7 @@ from slopguard.engine.cooldown import cooldown_of, forced_by_dependency, taken_w
 from slopguard.engine.rules import apply_rules
 from slopguard.engine.rules.case import Case
 
-_LEFT_TO_THE_GATE = ("unreachable", "unreadable", "unresolved")
+_LEFT_TO_THE_GATE = ("unreachable", "unreadable", "unresolved", "unread-code")
 _OF_THE_COOLDOWN = ("provenance-lost", "fresh-release")
 
 
@@ -118,6 +118,21 @@ class Policy:
         level = self._levels.get(rule, RULES[rule].level)
         return level and self._harden(rule, level)
 
+    def would_heed(self, case: Case, rule: str) -> bool:
+        """Whether a finding of the rule could count, so that it is worth fetching files for."""
+        if self.purpose & (Purpose.PRESENT | Purpose.SERVED | Purpose.NEWCOMERS):
+            return False
+        # An install says so if only the project's settings have let it through.
+        users_level = self._settings.personal.levels.get(rule, RULES[rule].level)
+        if not self.level_of(rule):
+            return case.installing and users_level is not None
+        finding = case.finding(rule, Level.BLOCK, "")
+        if rule == "new-behaviour":
+            # It is read even if it is approved: such a release still vouches for nothing.
+            is_ignored = all(rule in each.ignores for each in case.indexed)
+            return not is_ignored or case.installing or self._is_binding(case, finding)
+        return any(each.rule == rule for each in self._after_approvals(case, [finding]).findings)
+
     def weigh(self, problems: Iterable[Problem]) -> tuple[Problem, ...]:
         """What could not be read, at the levels that the settings give it."""
         weighed = {
@@ -153,7 +168,7 @@ class Policy:
     def longest_hold(self) -> float:
         """In seconds. The cooldown holds no older file, whatever is approved."""
         limits = self._settings.thresholds
-        return max(limits.fresh_days, limits.provenance_days) * DAY
+        return max(limits.fresh_days, limits.provenance_days, limits.behaviour_days) * DAY
 
     def deciding_file(self, case: Case, decision: Decision) -> str:
         """The project's file without which an install would have gone the other way, if any."""
@@ -304,6 +319,8 @@ class Policy:
             return [f"only the organisation's policy can lift {rule}"]
         if was_tried and authority is _Authority.USER:
             return [f"only your user-level settings can lift {rule}, and no project can"]
+        if finding.release and (approvals.in_force or "*" in mention.ignores):
+            return [f"only an approval that names {rule} and =={finding.release} covers this"]
         if "*" in mention.ignores and _was_registered_since_comment(case):
             return ["its ignore comment is older than the project, and does not cover it"]
         return []
@@ -355,7 +372,8 @@ class Policy:
             return decision
         held = list(filter(self._bears_on_purpose, forced_by_dependency(case, project, cooldown)))
         if Purpose.UNGUARDED in self.purpose:
-            told = {at for each in held for at in each.locations}
+            acting = (each for each in decision.findings if each.rule == "new-behaviour")
+            told = {at for each in (*held, *acting) for at in each.locations}
             unguarded = taken_without_gate(case, project, cooldown)
             held += [each for each in unguarded if not told.issuperset(each.locations)]
         if not held:
@@ -421,7 +439,7 @@ def _is_ignored(case: Case, finding: Finding, mention: Mention) -> bool:
     if finding.rule in mention.ignores:
         return True
     # A blanket comment was written without knowing of any harm.
-    is_blanket = "*" in mention.ignores and not is_known_harm(finding)
+    is_blanket = "*" in mention.ignores and not (is_known_harm(finding) or finding.release)
     return is_blanket and not _was_registered_since_comment(case)
 
 

@@ -28,6 +28,7 @@ from slopguard.core.settings import Settings
 from slopguard.core.text import ago, count, day_of, listed, redact
 from slopguard.core.versions import chosen_release
 from slopguard.engine.judging import Judge, Judged
+from slopguard.engine.rules.behaviour import added_acts
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.identity import owners_in_words
 from slopguard.engine.rules.reputation import vouches
@@ -239,8 +240,11 @@ def _held_back(case: Case) -> Iterator[str]:
         if chosen and newest and newest != chosen:
             until = day_of(cooldown.releases[newest.version])
             note = f"{chosen.version} was judged: the cooldown holds {newest.version} until {until}"
-            hold = cooldown.firm.get(newest.version)
-            yield f"{note} ({hold.reason})" if hold else note
+            if added_acts(case, newest):
+                note += " (it newly runs something unasked)"
+            elif hold := cooldown.firm.get(newest.version):
+                note += f" ({hold.reason})"
+            yield note
 
 
 def _evidence_for(case: Case) -> Iterator[str]:

@@ -12,13 +12,21 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import DAY, Level, Location, Name, Project, Report, Requirement
-from slopguard.core.versions import DIGEST_LENGTH, ReleaseId, plain_version
+from slopguard.core.model import Level, Location, Name, Project, Report, Requirement
+from slopguard.core.versions import (
+    DIGEST_LENGTH,
+    ReleaseId,
+    chosen_release,
+    name_digest,
+    plain_version,
+)
 from slopguard.engine.cooldown import held_files
+from slopguard.engine.rules.case import Case
 from slopguard.index.pages import JSON, File, Page
 from slopguard.session import Session
 
 _MOST_EXPECTED = 32
+_PAGE = Location("<command line>", 1, 1, "requirement")
 
 Fetch = Callable[[str], bytes]
 """Gets a JSON document, by its address relative to the page. Empty if there is none."""
@@ -34,6 +42,8 @@ class Holds(NamedTuple):
     """Those of them that the command can do without, and so does not get."""
     recent: bool = False
     """The page has a file that some policy might hold, so nobody may keep it unasked."""
+    acting: Set[str] = frozenset()
+    """The versions that are held because they add behaviour."""
 
     def versions(self) -> set[str]:
         """Those that have lost a file."""
@@ -73,12 +83,20 @@ class Admission(ABC):
             last_upload = project.last_upload
         if last_upload is None or time.time() - last_upload >= self._policy.longest_hold:
             return Holds(files)
-        until = self._held(page, fetch) if self.session.settings.cooldown else {}
+        if not self.session.settings.cooldown:
+            return Holds(files, recent=True)
+        project, case = self._project(page), self._case(page, version)
+        versions = {file.filename: file.version for file in files}
+        uploads = _uploads(files) or (_borrowed_uploads(case, files, fetch) if project else {})
+        until = held_files(case, versions, uploads)
         withheld = self._dispensable(page, until, version) if until else set()
-        return Holds(files, until, withheld, recent=True)
+        added = case.facts.added
+        acting = {plain_version(each) for each in added if any(one.acts for one in added[each])}
+        return Holds(files, until, withheld, recent=True, acting=acting)
 
     def file(self, mentions: Sequence[Requirement]) -> Report:
         """Judge the releases that a requested file may belong to."""
+        self._renew_for(mentions)
         known = self._known_requirers()
         report = self.session.check(Inventory([*mentions], context=[*known]))
         # More requirers can only vouch, so a release that passes is spared the search for them.
@@ -97,6 +115,10 @@ class Admission(ABC):
     def _dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
         """Those of the held files that the command can do without."""
 
+    @abstractmethod
+    def _specifiers(self, page: Page) -> Iterable[str]:
+        """Those by which the installer is likely to choose. Only what they select is read."""
+
     def _known_requirers(self) -> Sequence[Requirement]:
         """The other releases of the same install, which may vouch for one that they require."""
         return ()
@@ -105,14 +127,19 @@ class Admission(ABC):
         """Like `_known_requirers`, for those that take time to find. None if all are known."""
         return None
 
-    def _held(self, page: Page, fetch: Fetch) -> dict[str, float]:
-        project, files = self._project(page), page.installable
-        uploads = _uploads(files)
-        if project and not uploads:
-            since = time.time() - self.session.settings.thresholds.fresh_days * DAY
-            uploads = _borrowed_uploads(project, files, since, fetch)
-        versions = {file.filename: file.version for file in files}
-        return held_files(self.session.judge.case_of(page.name), versions, uploads)
+    def _case(self, page: Page, version: str) -> Case:
+        specifiers = [f"=={version}"] if version else self._specifiers(page)
+        mentions = tuple(Requirement(page.name, _PAGE, each) for each in specifiers)
+        return self.session.judge.cooled({page.name: mentions}, self._known_requirers())[page.name]
+
+    def _renew_for(self, mentions: Iterable[Requirement]) -> None:
+        """A file may have been added to its release since the record was cached."""
+        for each in mentions:
+            if each.filename and each.is_public_file:
+                project = self.session.answer(each.name).project
+                release = project and chosen_release(project, each.specifier)
+                if release and name_digest(each.filename) not in release.name_digests:
+                    self.session.refresh(each.name)
 
     def _project(self, page: Page) -> Project | None:
         """The reference index's record, renewed if the page shows that it is out of date."""
@@ -143,12 +170,14 @@ def _uploads(files: Iterable[File]) -> dict[str, float]:
     return {file.filename: uploaded for file in files if (uploaded := file.uploaded)}
 
 
-def _borrowed_uploads(
-    project: Project, files: Sequence[File], since: float, fetch: Fetch
-) -> dict[str, float]:
-    """For an undated page, the dates of the releases that have gained a file since then."""
+def _borrowed_uploads(case: Case, files: Sequence[File], fetch: Fetch) -> dict[str, float]:
+    """For an undated page, the dates of the releases that may have a file to hold."""
+    project, cooldown = case.project, case.facts.cooldown
+    if project is None or cooldown is None:
+        return {}
     uploads: dict[str, float] = {}
     for release in project.releases:
+        since = case.now - max(cooldown.file_seconds, cooldown.late.get(release.version, 0))
         if release.last_upload is None or release.last_upload <= since:
             continue
         if (first_upload := release.first_upload or 0) > since:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from slopguard.core.model import Name
-from slopguard.core.versions import ReleaseId, satisfies
+from slopguard.core.versions import ReleaseId, pinned_version, satisfies
 from slopguard.gate.admission import Holds
 from slopguard.index.pages import File, Page
 from slopguard.installers.plan import InstallRequest, StateBefore
+from slopguard.readers.manifests.metadata import core_metadata, lines_naming, need_in
 from slopguard.session import Session
 
 if TYPE_CHECKING:
@@ -42,6 +44,18 @@ class WithheldFiles:
     def saw_file(self, release: ReleaseId, metadata: bytes = b"") -> None:
         if metadata or release not in self._taken:
             self._taken[release] = metadata
+
+    def known_specifiers(self, name: Name) -> list[str]:
+        """What the command and the metadata so far ask of a project. It costs no forecast."""
+        request = self._request
+        found = {e.specifier for e in (*request.written, *request.constraints) if e.name == name}
+        for text in filter(None, self._taken.copy().values()):
+            lines = metadata.requirements if (metadata := core_metadata(text)) else ()
+            for line in lines_naming({name}, lines):
+                with suppress(ValueError):
+                    found |= {need.specifier} if (need := need_in(line)) and need.here else set()
+        pins = sorted(filter(pinned_version, found))
+        return pins or [",".join(sorted(filter(None, found)))]
 
     def dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
         """With `version`, the page is of that release, which the installer has chosen already."""
@@ -98,6 +112,8 @@ class WithheldFiles:
         name, file = next(iter(files.items()))
         settings = self._session.settings
         step = settings.where_to_ask(name)
+        if file.version in self.of(name).acting:
+            return f"{line}; `slopguard check {name}=={file.version}` shows what it adds"
         if settings.floor.local_approvals:
             step = (
                 f"run `slopguard allow {name} --versions '=={file.version}' "
@@ -135,4 +151,6 @@ class WithheldFiles:
     def _describe(self, name: Name, file: File) -> str:
         holds, release = self.of(name), f"{name} {file.version}"
         what = f"a new file of {release}" if holds.trims(file.version) else release
+        if file.version in holds.acting:
+            what += ", which newly runs something unasked,"
         return f"{what} until {holds.end_of(file)}"

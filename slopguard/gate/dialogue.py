@@ -14,7 +14,17 @@ from typing import NamedTuple
 from slopguard.core import inputs
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import LAUNCHERS
-from slopguard.core.model import DAY, Answer, Level, Name, Package, Problem, Report, is_valid_name
+from slopguard.core.model import (
+    DAY,
+    Answer,
+    Finding,
+    Level,
+    Name,
+    Package,
+    Problem,
+    Report,
+    is_valid_name,
+)
 from slopguard.core.rules import Trait, has_trait
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, printable, redact
@@ -111,7 +121,12 @@ class Dialogue:
         positions = request.arguments.get(package.name, ())
         suggestion = package.suggestions[0] if positions and package.suggestions else None
         offer = f"[u]se {suggestion} instead, " if suggestion else ""
-        if settings.floor.local_approvals:
+        of_release = next(
+            (e for e in package.findings if e.release and e.level is Level.BLOCK), None
+        )
+        if settings.floor.local_approvals and of_release:
+            offer += f"[a]pprove {of_release.release} alone, or [S]top?"
+        elif settings.floor.local_approvals:
             offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
         else:
             self.say(settings.where_to_ask(package.name))
@@ -126,21 +141,26 @@ class Dialogue:
             return False
         try:
             if choice in ("a", "approve"):
-                return self._approve({package.name: session.answer(package.name)}, settings)
-            if choice in ("d", "dependencies"):
+                answers = {package.name: session.answer(package.name)}
+                return self._approve(answers, settings, of_release)
+            if choice in ("d", "dependencies") and not of_release:
                 return self._approve(_with_dependencies(package.name, request, session), settings)
         except UsageError as error:
             self.say(str(error))
         return False
 
-    def _approve(self, answers: dict[Name, Answer], settings: Settings) -> bool:
+    def _approve(
+        self, answers: dict[Name, Answer], settings: Settings, of_release: Finding | None = None
+    ) -> bool:
         if not answers or not (reason := _ask("Reason: ")):
             return False
         from slopguard.store.config.approvals import approve
 
         markers = (".git", "pyproject.toml", "slopguard.toml")
         outside = not any((settings.root / marker).exists() for marker in markers)
-        path = approve(answers, reason, settings, user=outside)
+        versions = dict.fromkeys(answers, f"=={of_release.release}" if of_release else "")
+        rules = [of_release.rule] if of_release else []
+        path = approve(answers, reason, settings, user=outside, versions=versions, rules=rules)
         self.say(f"approved {', '.join(answers)} in {path}")
         return True
 

@@ -92,8 +92,9 @@ class Demands:
         """The releases that the installer is likely to take, of those that are worth reading."""
         public = [each.name for each in needs if not self._session.is_private(each.name)]
         projects = public_projects(self._session, public)
-        if new := {n: (Need(n).requirement(),) for n in projects if n not in self._cooldowns}:
-            cases = self._session.judge.cases(new)
+        unknown = (e for e in needs if e.name in projects and e.name not in self._cooldowns)
+        if new := {each.name: (Need(each.name, each.specifier).requirement(),) for each in unknown}:
+            cases = self._session.judge.cooled(new)
             self._cooldowns |= {name: case.facts.cooldown for name, case in cases.items()}
         chosen = []
         for need in needs:

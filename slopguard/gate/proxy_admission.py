@@ -170,6 +170,9 @@ class ProxyAdmission(Admission):
     def _dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
         return self.holds.dispensable(page, until, version)
 
+    def _specifiers(self, page: Page) -> list[str]:
+        return self.holds.known_specifiers(page.name)
+
     # Files
 
     def refusal(self, url: str, served_as: str = "") -> str | None:
@@ -179,6 +182,8 @@ class ProxyAdmission(Admission):
             self._with_origin(self.holds.of(each.name).noted_on(each, filename), url)
             for each in self.addresses.identify(url, served_as)
         ]
+        if is_archive(filename):  # And not a release's page in the JSON API.
+            mentions = [replace(each, filename=filename) for each in mentions]
         context = self.admitted()
         if not (fresh := [mention for mention in mentions if mention not in context]):
             return None

@@ -189,6 +189,10 @@ def _findings(
             evidence += f" (at {wording.some(list(map(wording.position, own)), _PLACES_SHOWN)})"
         milder = "" if finding.level is gravest.level else f" ({finding.level})"
         yield _aside(finding.rule + milder, evidence, margin, pen)
+    for finding in group:
+        yield from (
+            _aside("code", line, margin, pen) for line in wording.lines_in_question(finding)
+        )
 
 
 def _predicate(package: Package, finding: Finding) -> str:

@@ -10,8 +10,9 @@ from typing import NamedTuple, TextIO
 
 from slopguard.core import model
 from slopguard.core.model import Finding, Level, Package, is_valid_name
-from slopguard.core.rules import ALLOW, RULES, Trait, rules_with
+from slopguard.core.rules import ALLOW, ALLOW_RELEASE, RULES, Trait, rules_with
 from slopguard.core.text import chain_of, count, disarm, listed, printable, redact
+from slopguard.core.versions import plain_version
 from slopguard.store.config.layers import lists_holding
 
 BOLD, BLUE = "1", "1;34"
@@ -34,6 +35,7 @@ WORDS: Mapping[model.Change, str] = {
     "resolved": "resolved",
 }
 
+_LINES_SHOWN = 6
 _CHAINS_SHOWN = 3
 MEND = "mend this; it was not checked"
 _OUTCOMES = {
@@ -139,6 +141,24 @@ def about(package: model.Package, finding: model.Finding) -> str:
     return finding.message if package.name in words else f"{package.name}: {finding.message}"
 
 
+def lines_in_question(finding: Finding) -> list[str]:
+    """What the archive does, or hides, with its own words. For people, and never for a model."""
+    if not finding.readings:
+        return []
+    from slopguard.core.behaviour import describe  # Few reports have any.
+
+    lines = [
+        describe(act, str) + (f": {act.text.strip()}" if act.text else "")
+        for each in finding.readings
+        for act in each.acts
+    ]
+    unread = (part for each in finding.readings for part in each.unread)
+    lines = lines or [f"{part.path or 'the archive'}: {part.why}" for part in unread]
+    lines = list(dict.fromkeys(map(clean, lines)))
+    more = len(lines) - _LINES_SHOWN
+    return lines[:_LINES_SHOWN] + [f"and {more} more"] * (more > 0)
+
+
 def chains(package: model.Package) -> list[str]:
     return [chain_of(chain) for chain in package.chains[:_CHAINS_SHOWN]]
 
@@ -231,7 +251,10 @@ def decided_by_project(packages: Iterable[model.Package]) -> str:
 def next_step(package: Package, findings: Sequence[Finding], *, explained: bool = False) -> str:
     """Of the worst findings, one with advice of its own decides."""
     name = package.name
-    rule = max(findings, key=_weight).rule
+    deciding = max(findings, key=_weight)
+    rule = deciding.rule
+    if deciding.release:
+        return advice_on(rule, name, release=deciding.release)
     if any(map(_is_installed_harm, findings)):
         return _EXPOSED
     if rule == "unknown-import" and (lists := lists_holding(name)):
@@ -314,7 +337,10 @@ def _trust(organisation: str) -> str:
     )
 
 
-def advice_on(rule: str, name: str = "NAME", *, explained: bool = False) -> str:
+def advice_on(rule: str, name: str = "NAME", *, explained: bool = False, release: str = "") -> str:
     step = RULES[rule].advice or (_DECIDE if explained else _REVIEW)
+    if release:
+        step = step.replace(ALLOW, ALLOW_RELEASE)
     # People paste these commands into a shell.
-    return step.format(name=name if is_valid_name(name) else "NAME")
+    name, version = name if is_valid_name(name) else "NAME", plain_version(release) or "VERSION"
+    return step.format(name=name, version=version, rule=rule)

@@ -200,7 +200,7 @@ def _add(
     if not (refusals or is_chosen):
         return
     answer = confirmed(name, session.answer(name))
-    rules = list(dict.fromkeys(f.rule for f in refusals if f.rule not in _OF_THE_REQUIREMENT))
+    rules = list(dict.fromkeys(f.rule for f in refusals if _is_of_the_project(f)))
     if refusals and (answer.project is None or not rules):
         proposal.left_out[name] = refusals[0]
         return
@@ -209,6 +209,10 @@ def _add(
         reasons.append(f"required by {requirer}")
     proposal.answers[name] = answer
     proposal.why[name] = "; ".join([*reasons, *package.notes])
+
+
+def _is_of_the_project(finding: Finding) -> bool:
+    return finding.rule not in _OF_THE_REQUIREMENT and not finding.release
 
 
 def _obstacle(package: Package) -> Finding | None:

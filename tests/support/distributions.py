@@ -46,10 +46,13 @@ class Distribution:
     """A file that the sdist writes as soon as any of its code runs."""
     fields: Mapping[str, str] = field(default_factory=dict)
     """Further core metadata."""
+    tree: Mapping[str, str] | None = None
+    """An sdist's own files, in place of the usual backend."""
+    tag: str = "py3-none-any"
 
     @property
     def is_sdist(self):
-        return bool(self.sdist or self.build_requires or self.marker)
+        return bool(self.sdist or self.build_requires or self.marker or self.tree)
 
     @property
     def filename(self):
@@ -84,7 +87,7 @@ class Distribution:
 
     @property
     def _wheel_name(self):
-        return f"{self._stem}-py3-none-any.whl"
+        return f"{self._stem}-{self.tag}.whl"
 
     def _sources(self):
         if isinstance(self.modules, Mapping):
@@ -108,15 +111,15 @@ class Distribution:
 
     def _build_sdist(self):
         marker = str(self.marker) if self.marker else None
-        files = {
-            "PKG-INFO": self.metadata,
+        tree = self.tree or {
             "pyproject.toml": (
                 f"[build-system]\nrequires = {list(self.build_requires)!r}\n"
                 'build-backend = "backend"\nbackend-path = ["."]\n'
-            ).encode(),
-            "backend.py": BACKEND.format(marker=marker, wheel=self._wheel_name).encode(),
-            self._wheel_name: self._build_wheel(),
+            ),
+            "backend.py": BACKEND.format(marker=marker, wheel=self._wheel_name),
         }
+        files = {"PKG-INFO": self.metadata} | {path: text.encode() for path, text in tree.items()}
+        files[self._wheel_name] = self._build_wheel()
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w") as archive:
             for path, data in files.items():

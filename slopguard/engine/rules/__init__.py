@@ -1,7 +1,7 @@
 """The rules: pure functions from a case to findings. `core.rules` describes what they raise."""
 
 from slopguard.core.model import Finding
-from slopguard.engine.rules import existence, identity, releases, reputation
+from slopguard.engine.rules import behaviour, existence, identity, releases, reputation
 from slopguard.engine.rules.case import Case
 
 # The most telling first. One function may raise several rules.
@@ -11,6 +11,8 @@ _FUNCTIONS = (
     existence.existence,
     identity.wrong_name,
     identity.dependency_confusion,
+    behaviour.new_behaviour,
+    behaviour.unasked_code,
     reputation.reputation,
     existence.mirror_only,
     identity.owner_changed,

@@ -144,7 +144,7 @@ def _attested_before(project: Project, release: Release, limits: Thresholds) -> 
     settled_by = uploaded - limits.provenance_days * DAY
     settled = [each for each in earlier if (each.first_upload or 0) <= settled_by]
     # A project that has left it out of such releases before shows nothing by doing so again.
-    backports = _backports(project)
+    backports = backports_of(project)
     alike = [each for each in settled if release in backports or each not in backports]
     attested = [bool(each.attested_file) for each in alike[-_RELEASES_COMPARED:]]
     if not release.attested_file and (True, False) in pairwise(attested):
@@ -153,7 +153,7 @@ def _attested_before(project: Project, release: Release, limits: Thresholds) -> 
     return next((each for each in candidates if each.attested_file), None)
 
 
-def _backports(project: Project) -> set[Release]:
+def backports_of(project: Project) -> set[Release]:
     """The releases that came after a higher version. They are often published by hand."""
     backports = set()
     first_higher = float("inf")

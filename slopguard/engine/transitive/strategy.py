@@ -255,7 +255,7 @@ class Releases:
         groups = {each.name: (each,) for each in mentions if each.name not in self.offers}
         if not groups:
             return
-        cases = self._judge.cases(groups, self.own)
+        cases = self._judge.cooled(groups, [*self._context], self.own)
         pages = {name: list(self._pages(case)) for name, case in cases.items()}
         listed = self._distributions.files([page for each in pages.values() for page in each])
         for name, case in cases.items():

@@ -13,6 +13,7 @@ from textwrap import shorten
 from flask import Response, request
 
 from slopguard.core.model import (
+    DAY,
     REFUSED,
     Finding,
     Name,
@@ -25,9 +26,11 @@ from slopguard.core.model import (
 )
 from slopguard.core.text import printable
 from slopguard.core.versions import ReleaseId
+from slopguard.engine.rules.releases import backports_of
 from slopguard.gate.admission import Admission, Holds, mention_of
 from slopguard.gate.forecast import Offer
 from slopguard.index.pages import File, Page
+from slopguard.report.wording import lines_in_question
 from slopguard.server.access import user_name
 from slopguard.server.database import events
 from slopguard.server.database.events import EventRow, Filter
@@ -73,7 +76,11 @@ class ServerAdmission(Admission):
     def judge_file(self, listing: UpstreamPage, file: File) -> Report:
         """A refusal is recorded here, and a pass once the file is on its way."""
         release = ReleaseId(listing.page.name, file.version)
-        mention = replace(mention_of(release, _PLACE), is_public_file=self._is_public(listing))
+        mention = replace(
+            mention_of(release, _PLACE),
+            filename=file.filename,
+            is_public_file=self._is_public(listing),
+        )
         holds = self.holds(listing, file.version)
         return self._judge(release, holds.noted_on(mention, file.filename))
 
@@ -118,6 +125,14 @@ class ServerAdmission(Admission):
         # Where every release is fresh, there is none to fall back on.
         return until.keys() - Offer(page.name, page.installable, until, None).needed("")
 
+    def _specifiers(self, page: Page) -> list[str]:
+        """The newest release, and each recent backport, which heads a line of its own."""
+        project = self.session.answer(page.name).project
+        since = time.time() - self.session.settings.thresholds.behaviour_days * DAY
+        backports = backports_of(project) if project else ()
+        recent = (each for each in backports if (each.first_upload or 0) > since)
+        return ["", *sorted(f"<={each.version}" for each in recent)]
+
     def _find_requirers(self, mentions: Sequence[Requirement]) -> list[Requirement]:
         # An outage that has ended must not go on refusing installs.
         self.session.evidence.forget_failures(RETRY_SECONDS)
@@ -146,7 +161,7 @@ def refused(
     release: ReleaseId, report: Report, status: HTTPStatus = HTTPStatus.FORBIDDEN
 ) -> Response:
     refusals = (each for each in _findings(report) if each.level in REFUSED)
-    reason = "; ".join(f"[{each.rule}] {each.message}" for each in refusals)
+    reason = "; ".join(f"[{each.rule}] {each.message}{_first_line(each)}" for each in refusals)
     if is_outage(report):
         return unavailable(reason)
     root = current_team().options.public_url or request.url_root
@@ -166,6 +181,11 @@ def problem(status: HTTPStatus, title: str, detail: str) -> Response:
     body = json.dumps({"title": title, "status": status.value, "detail": detail})
     phrase = f"{title}: {detail}".encode("ascii", "replace").decode()
     return Response(body, f"{status.value} {phrase}", content_type="application/problem+json")
+
+
+def _first_line(finding: Finding | Problem) -> str:
+    lines = lines_in_question(finding) if isinstance(finding, Finding) else []
+    return f" ({lines[0]})" if lines else ""
 
 
 def _findings(report: Report) -> list[Finding | Problem]:

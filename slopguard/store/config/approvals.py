@@ -6,8 +6,9 @@ import time
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from itertools import count
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Name, Outcome
 from slopguard.core.settings import Approval, Settings
 from slopguard.core.text import day_of
+from slopguard.core.versions import chosen_release, pinned_version
 from slopguard.store.config import files, layers, schema
 from slopguard.store.config.values import InvalidSetting
 from slopguard.store.disk import PRIVATE, make_private_folder, real_path, write_atomically
 
 _BOM = "\ufeff"
 _LOCK_SECONDS = 10
+_OF_CODE = frozenset({"new-behaviour", "unread-code"})
 
 
 class Unconfirmed(UsageError):
@@ -52,7 +55,8 @@ def approve(
 def entry_for(name: str, answer: Answer, reason: str, **scope: Any) -> dict[str, Any]:
     """An entry of `allow`, tied to whoever holds the name now. `scope` is as for `terms`."""
     entry = terms(name, reason, **scope)
-    return entry | _identity(confirmed(entry["name"], answer))
+    entry |= _identity(confirmed(entry["name"], answer))
+    return entry | _files_seen(entry, answer)
 
 
 def terms(
@@ -71,6 +75,8 @@ def terms(
         checked = schema.approval(entry)
     except InvalidSetting as fault:
         raise UsageError(f"{fault.path[0]}: {fault}") from None
+    if "new-behaviour" in rules and not pinned_version(versions):
+        raise UsageError("new-behaviour is approved for one release: give its version, as ==1.2.3")
     if expires and expires < date.today():
         raise UsageError(f"expires: {expires} has already passed")
     return entry | {"name": checked.name}
@@ -132,6 +138,19 @@ def _identity(answer: Answer) -> dict[str, Any]:
         "organisation": project.organisation or None,
     }
     return {key: value for key, value in found.items() if value is not None}
+
+
+def _files_seen(entry: Mapping[str, Any], answer: Answer) -> dict[str, str]:
+    """An approval of one release's code says nothing of a file that is added later."""
+    versions = entry.get("versions", "")
+    if not pinned_version(versions) or _OF_CODE.isdisjoint(entry.get("rules", ())):
+        return {}
+    release = chosen_release(answer.project, versions) if answer.project else None
+    if release is None:
+        raise UsageError(f"nothing was approved: the index has no {entry['name']}{versions}")
+    if release.last_upload is None:
+        return {}
+    return {"last-upload": datetime.fromtimestamp(ceil(release.last_upload), UTC).isoformat()}
 
 
 def _project_path(root: Path) -> Path:

@@ -27,7 +27,7 @@ APPROVING = {"allow", "private"}
 FREE = {"deny", "deny_lists", "baseline", "webhook_url", "token"}
 
 _THRESHOLDS_TIGHTER_WHEN_LOWER = {"established_rank", "unmaintained_days"}
-_COOLDOWN_THRESHOLDS = ("fresh_days", "provenance_days")
+_COOLDOWN_THRESHOLDS = ("fresh_days", "provenance_days", "behaviour_days")
 _HARM_RULES = ("malicious", "quarantined")
 # With less, no index could answer, and a quarantine would go unseen.
 _LEAST_PROJECT_TIMEOUT = 1.0

@@ -30,6 +30,7 @@ APPROVAL_KEYS: dict[str, Converter] = {
     "expires": values.day,
     "absent": values.boolean,
     "first-upload": values.day,
+    "last-upload": values.moment,
     "owners": lambda value: tuple(sorted(list_of(values.text)(value))),
     "organisation": values.text,
 }

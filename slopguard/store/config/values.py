@@ -1,7 +1,7 @@
 """Converters from TOML values to settings. Each raises `InvalidSetting` with the key at fault."""
 
 from collections.abc import Callable, Collection, Mapping
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -92,6 +92,14 @@ def day(value: object) -> date:
         return date.fromisoformat(str(value))
     except ValueError:
         raise expected("a date such as 2030-01-31", value) from None
+
+
+def moment(value: object) -> float:
+    try:
+        time = datetime.fromisoformat(str(value))
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise expected("a time such as 2030-01-31T12:00:00Z", value) from None
 
 
 def project_name(value: object) -> Name:
