@@ -5,17 +5,17 @@ import shutil
 import sys
 import zipfile
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import permutations
 from pathlib import Path
 
 import trustme
 
 from benchmarks._harness import MAXRSS_BYTES, Bench, Figure
-from benchmarks._wheels import download, serve
+from benchmarks._wheels import RealWheel, download, serve
 from slopguard.cli.setup.shims import write_shims
 from slopguard.store.catalogue import catalogue
-from tests.support.distributions import Distribution
+from tests.support.distributions import Distribution, normalise
 from tests.support.environments import Venv
 from tests.support.index import FakeIndex
 
@@ -24,6 +24,7 @@ RANKED = ["flask", "httpx", "requests", "rich", "pydantic", "python-dateutil"]
 # facts renewed every ten minutes. These are the same wheels under other names.
 UNRANKED_PREFIX = "ledgerkit-"
 OLDER_RELEASES = 60
+FRESH_DAYS = 5  # Past the cooldown, so that pip installs what it would alone.
 LATENCY = 0.025
 INSTALL = ("install", "--target", "out")
 MOST_PIP_ROUNDS = 3  # Each takes seconds.
@@ -48,6 +49,7 @@ def run(bench):
         "pip-mirror": _pip_mirror,
         "pip-cold": _pip_cold,
         "pip-warm": _pip_warm,
+        "pip-fresh": _pip_fresh,
         "pip-list": _pip_list,
         "pass-through": _pass_through,
         "memory": _memory,
@@ -137,6 +139,29 @@ def _pip_cold(setup):
 def _pip_warm(setup):
     for label, names in setup.sets.items():
         yield setup.pip_install(label, setup.pip(*INSTALL, *names), 1.25)
+
+
+def _pip_fresh(setup):
+    """Every fourth project is fresh, and is compared with its real release before."""
+    commands = setup.pip(*INSTALL, *RANKED)
+    projects = setup.index.projects
+    real = [projects[name] for name in sorted(projects) if catalogue().rank(name)]
+    before = {each.name: each.files for each in real}
+    wanted = [f"{each.name}<{each.files[-1].distribution.version}" for each in real[::4]]
+    earlier = []
+    for wheel in map(RealWheel, download(wanted, dependencies=False)):
+        project = projects[normalise(wheel.name)]
+        *past, last = project.files
+        earlier.append(replace(last, distribution=wheel))
+        fresh = replace(last, uploaded=datetime.now(UTC) - timedelta(days=FRESH_DAYS))
+        project.files = [*past, earlier[-1], fresh]
+    setup.index.requests.clear()
+    yield setup.pip_install("cold", commands, 1.2, removed=["caches"])
+    fetched = {request.path.rpartition("/")[2] for request in setup.index.requests}
+    assert len(earlier) == len(wanted) and all(each.filename in fetched for each in earlier)
+    yield setup.pip_install("warm", commands, 1.25)
+    for project in real:
+        project.files = before[project.name]
 
 
 def _pip_list(setup):

@@ -155,7 +155,7 @@ class TarArchive:
 
         def read() -> bytes:
             with _refusing_damage(_DAMAGED_TAR, _TAR_DAMAGE):
-                file = archive.extractfile(entry) if entry and entry.isfile() else None
+                file = archive.extractfile(entry) if entry else None
                 return file.read(MAX_MEMBER) if file else b""
 
         with _refusing_damage(_DAMAGED_TAR, _TAR_DAMAGE):
@@ -173,6 +173,10 @@ class TarArchive:
 
     def members(self, is_wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         return ((e.name, read()) for e, read in self.entries() if e.isfile() and is_wanted(e.name))
+
+
+def ends_as_zip(source: ByteSource) -> bool:
+    return zipfile.is_zipfile(cast("IO[bytes]", _Cursor(source)))
 
 
 def is_known_format(filename: str) -> bool:

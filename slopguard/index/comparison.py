@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from slopguard import behaviour
@@ -12,9 +12,10 @@ from slopguard.core.behaviour import Behaviour, Effect, Unread
 from slopguard.index.archives import ByteSource, is_known_format
 from slopguard.index.contents import ArchiveContents
 from slopguard.index.distributions import Distribution, Distributions
-from slopguard.index.downloads import open_source
+from slopguard.index.downloads import NoCopyError, open_source
 from slopguard.index.lookups import Lookups
 from slopguard.index.replies import MIB, NoAnswer, Reply, UnusableError
+from slopguard.index.workers import Workers
 
 WHOLE_UP_TO = 2 * MIB
 """Of a larger zip, only the directory and the code are fetched."""
@@ -37,20 +38,31 @@ class Comparison:
         """Raises NoAnswer where another try may succeed."""
         since = old.version if old else ""
         try:
-            ours = self._open(new, "it")
-            theirs = self._open(old, f"its counterpart in {since}") if old else None
+            ours, *theirs = self._open_both(list(filter(None, (new, old))))
             with _reading:
-                return reading_of(ours, theirs, since)
+                return reading_of(ours, theirs[0] if theirs else None, since)
+        except NoCopyError as error:
+            raise NoAnswer(f"has no usable copy: the file {error}") from None
         except UnusableError as error:
-            return Behaviour(new.filename, unread=(Unread("", str(error)),), since=since)
+            return Behaviour(new.filename, (), (Unread("", f"it {error}"),), since)
 
-    def _open(self, file: Distribution, called: str) -> ArchiveContents:
+    def _open_both(self, files: list[Distribution]) -> Iterator[ArchiveContents]:
+        opened = dict(Workers().run(files, self._open, self._deadline - time.monotonic()))
+        for file in files:
+            result = opened[file]
+            if isinstance(result, UnusableError) and file != files[0]:
+                raise type(result)(f"cannot be compared, as that of {file.version} {result}")
+            if isinstance(result, Exception):
+                raise result
+            yield result
+
+    def _open(self, file: Distribution, deadline: float) -> ArchiveContents | UnusableError:
+        if not is_known_format(file.filename):
+            return UnusableError("is in a format that slopguard does not read")
         try:
-            if not is_known_format(file.filename):
-                raise UnusableError("is in a format that slopguard does not read")
             return ArchiveContents(file.filename, self._fetch(file))
         except UnusableError as error:
-            raise UnusableError(f"{called} {error}") from None
+            return error
 
     def _fetch(self, file: Distribution) -> ByteSource:
         link = self._distributions.link(file, self._deadline_for(0))
@@ -62,10 +74,7 @@ class Comparison:
                 url, headers, deadline, limit=limit, silence=self._timeout, **options
             )
 
-        try:
-            return open_source(link, get, whole_up_to=WHOLE_UP_TO, limit=MAX_FILE)
-        except UnusableError as error:  # Not cached: the index may mend it.
-            raise NoAnswer(f"has no usable copy of {file.version}: the file {error}") from None
+        return open_source(link, get, whole_up_to=WHOLE_UP_TO, limit=MAX_FILE)
 
     def _deadline_for(self, size: int) -> float:
         return min(time.monotonic() + self._timeout + size / _SLOWEST_LINE, self._deadline)
@@ -73,12 +82,12 @@ class Comparison:
 
 def reading_of(new: ArchiveContents, old: ArchiveContents | None, since: str = "") -> Behaviour:
     """Of every way in which installers could unpack `new`."""
+    views = list(new.views())
     readings = [
-        behaviour.added(each, old, since) if old else behaviour.read(each)
-        for each in filter(None, (new, new.otherwise()))
+        behaviour.added(each, old, since) if old else behaviour.read(each) for each in views
     ]
     acts = dict.fromkeys(act for each in readings for act in each.acts)
-    doubts = (each for each in new.doubts if not (old and each in old.doubts))
+    doubts = [doubt for each in views for doubt in each.doubts]
     unread = dict.fromkeys([*doubts, *(part for each in readings for part in each.unread)])
     gravest_first = sorted(acts, key=lambda act: list(Effect).index(act.effect))
     return Behaviour(new.filename, tuple(gravest_first), tuple(unread), since)

@@ -9,13 +9,21 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.core.behaviour import Member, Unread
-from slopguard.index.archives import ByteSource, TarArchive, ZipArchive, archive_in, why_unreadable
+from slopguard.index.archives import (
+    ByteSource,
+    TarArchive,
+    ZipArchive,
+    archive_in,
+    ends_as_zip,
+    why_unreadable,
+)
 from slopguard.index.downloads import StoredFile
-from slopguard.index.replies import MAX_MEMBER, MAX_PATH, MIB, UnusableError
+from slopguard.index.replies import MAX_MEMBER, MAX_MEMBERS, MAX_PATH, MIB, UnusableError
 
 MAX_UNPACKED = 4096 * MIB
 """Of a tar, all of which must be gone through."""
@@ -26,16 +34,17 @@ _MOST_LINKS = 40
 
 # What Python runs, and what tells an installer what to run.
 _CODE = re.compile(r"(?:\.(?:py[cwx]?|pth|start|toml|cfg)|/entry_points\.txt)\Z", re.IGNORECASE)
-# `data` lands in the environment's top folder, from where it can reach the import path.
+# `data` lands in the environment's top folder, from where it can reach the import path. On
+# Windows, that folder is itself a site folder.
 _ON_THE_PATH = re.compile(
-    r"[^/]*\.data/(?:purelib|platlib|data/(?:local/)?lib(?:64)?"
-    r"(?:/(?:python|pypy)[^/]*(?:/(?:site|dist)-packages)?|/site-packages))/",
+    r"[^/]*\.data/(?:(?:purelib|platlib)/|data/(?=[^/]+\.(?:pyc?|pth|start)\Z)"
+    r"|data/(?:local/)?lib(?:64)?/(?:(?:python|pypy)[^/]*/(?:(?:site|dist)-packages/)?"
+    r"|site-packages/))",
     re.IGNORECASE,
 )
 _BESIDE_THE_PATH = re.compile(r"^[^/]*\.data/")
 _OUTSIDE = re.compile(r"/|[A-Za-z]:|\.\.(?:/|\Z)")
-# Windows takes the rest of such a name for a stream, or drops it.
-_IGNORED_ON_WINDOWS = re.compile(r"(?:::\$DATA|[. ]+)\Z", re.IGNORECASE)
+_TOP_FOLDER = re.compile(r"(?:\./+)*([^/\\]*[/\\]?)")
 
 
 class _Entry(NamedTuple):
@@ -50,15 +59,18 @@ class ArchiveContents:
     Of a wheel's `.data` folder, what is not on the import path is under `.data/scripts` and so on.
     """
 
-    def __init__(self, file: Path | str, source: ByteSource | None = None) -> None:
+    def __init__(
+        self, file: Path | str, source: ByteSource | None = None, *, as_zip: bool = False
+    ) -> None:
         """Without a `source`, `file` is opened on this machine."""
         self.filename = Path(file).name
         self.doubts: list[Unread] = []
         """Where an installer may see something else than `members` shows."""
         self._kept: dict[str, bytes] = {}
         self._kept_size = 0
-        source = source or StoredFile(Path(file).open("rb"))  # noqa: SIM115 - StoredFile closes it.
-        self._archive = archive = archive_in(self.filename, source, MAX_UNPACKED)
+        self._source = source = source or StoredFile(Path(file).open("rb"))  # noqa: SIM115
+        archive = ZipArchive(source) if as_zip else archive_in(self.filename, source, MAX_UNPACKED)
+        self._archive = archive
         listed = self._in_zip(archive) if isinstance(archive, ZipArchive) else self._in_tar(archive)
         self._entries: dict[str, _Entry] = {}
         self._rivals: dict[str, _Entry] = {}
@@ -73,14 +85,20 @@ class ArchiveContents:
         found |= self._unpacked(missing) if missing else ()
         return {path: found[each.number] for path, each in entries.items() if each.number in found}
 
-    def otherwise(self) -> ArchiveContents | None:
-        """With the other winner wherever two members claim one path; None if none do."""
-        if not self._rivals:
-            return None
-        other = copy.copy(self)
-        other._entries = self._entries | self._rivals
-        other.members = {path: entry.member for path, entry in other._entries.items()}
-        return other
+    def views(self) -> Iterator[ArchiveContents]:
+        """Itself, and then each other way in which an installer could unpack it."""
+        yield self
+        if self._rivals:
+            other = copy.copy(self)
+            other._entries = self._entries | self._rivals
+            other.members = {path: entry.member for path, entry in other._entries.items()}
+            yield other
+        # pip goes by a file's end before it goes by its name.
+        if isinstance(self._archive, TarArchive) and ends_as_zip(self._source):
+            try:
+                yield from ArchiveContents(self.filename, self._source, as_zip=True).views()
+            except UnusableError as error:
+                self.doubts.append(Unread("", f"pip would take it for a zip, and it {error}"))
 
     def _unpacked(self, numbers: Collection[int]) -> Iterator[tuple[int, bytes]]:
         archive = self._archive
@@ -105,9 +123,10 @@ class ArchiveContents:
     def _in_zip(self, archive: ZipArchive) -> list[tuple[str, _Entry]]:
         entries = archive.entries
         named = [
-            (_plain(name), number)
+            (path, number)
             for number, entry in enumerate(entries)
             for name in _names_of(entry)
+            for path in _spellings(name)
             if not name.endswith("/")
         ]
         code = {number for name, number in named if _CODE.search(name)}
@@ -123,7 +142,7 @@ class ArchiveContents:
             is_executable = bool(entry.external_attr >> 16 & 0o111)
             listed.append((name, _Entry(number, Member(entry.file_size, digest, is_executable))))
         if not self.filename.endswith(".whl"):
-            return _without_top_folder(listed)
+            return _without_top_folder(listed, [each.filename for each in entries])
         # Installers write the `.data` folder last.
         listed.sort(key=lambda each: bool(_BESIDE_THE_PATH.match(each[0])))
         return [(_installed(name), entry) for name, entry in listed]
@@ -131,21 +150,25 @@ class ArchiveContents:
     def _in_tar(self, archive: TarArchive) -> list[tuple[str, _Entry]]:
         listed: list[tuple[str, _Entry]] = []
         links: dict[str, str] = {}
+        names = []
         for number, (entry, read) in enumerate(archive.entries()):
-            name = _plain(entry.name)
+            if max(len(entry.name), len(entry.linkname)) > MAX_PATH:
+                raise UnusableError("has a member whose path is too long")
+            paths = _spellings(entry.name)
             if entry.issym() or entry.islnk():
-                folder = posixpath.dirname(name) if entry.issym() else ""
-                links[name] = _plain(posixpath.join(folder, entry.linkname))
-            elif entry.isfile():
+                folder = posixpath.dirname(paths[0]) if entry.issym() else ""
+                links[paths[0]] = posixpath.normpath(posixpath.join(folder, entry.linkname))
+            elif not entry.isdir():
                 if entry.size > MAX_MEMBER:
                     digest = f"{entry.size} {self.filename}"
-                elif _CODE.search(name):
+                elif any(map(_CODE.search, paths)):
                     digest = self._digest(read())
                 else:
                     digest = f"{zlib.crc32(read()):08x} {entry.size}"
                 member = Member(entry.size, digest, bool(entry.mode & 0o111))
-                listed.append((name, _Entry(number, member)))
-        return _without_top_folder(self._linked(listed, links) if links else listed)
+                listed += [(path, _Entry(number, member)) for path in paths]
+                names.append(entry.name)
+        return _without_top_folder(self._linked(listed, links) if links else listed, names)
 
     def _linked(
         self, listed: list[tuple[str, _Entry]], links: dict[str, str]
@@ -157,12 +180,17 @@ class ArchiveContents:
         by_target: dict[str, list[str]] = {}
         for link, target in targets.items():
             by_target.setdefault(target, []).append(link)
-        aliases = [
+        linked = (
             (link + name[len(place) :], entry)
             for name, entry in real
             for place in _places(name)
             for link in by_target.get(place, ())
-        ]
+        )
+        if len(aliases := list(islice(linked, MAX_MEMBERS))) == MAX_MEMBERS:
+            raise UnusableError("has too many links")
+        for link in filter(_CODE.search, sorted(links.keys() - dict(aliases).keys())):
+            if _OUTSIDE.match(targets[link]):
+                self.doubts.append(Unread(link.partition("/")[2], "it is a link that leads out"))
         # A link may give a file the name of code, and then its CRC-32 is not enough.
         plain = {e.number for n, e in real + aliases if _CODE.search(n) and " " in e.member.digest}
         digests = {n: self._digest(data) for n, data in (self._unpacked(plain) if plain else ())}
@@ -189,9 +217,12 @@ class ArchiveContents:
                     self.doubts.append(Unread(path, "several different members have this path"))
 
 
-def _plain(name: str) -> str:
-    name = posixpath.normpath(name.replace("\\", "/"))
-    return _IGNORED_ON_WINDOWS.sub("", name[: 2 * MAX_PATH]) or name
+def _spellings(name: str) -> list[str]:
+    """Where it lands, and where it does on Windows, if that is elsewhere."""
+    on_windows = name.replace("\\", "/").partition("::")[0].rstrip(". ")
+    if on_windows == name:
+        return [posixpath.normpath(name)]
+    return [posixpath.normpath(name), posixpath.normpath(on_windows)]
 
 
 def _names_of(entry: zipfile.ZipInfo) -> list[str]:
@@ -211,12 +242,14 @@ def _installed(name: str) -> str:
     return _BESIDE_THE_PATH.sub(".data/", name)
 
 
-def _without_top_folder(listed: list[tuple[str, _Entry]]) -> list[tuple[str, _Entry]]:
-    """Like pip, only if all is in one."""
-    tops = {name.partition("/")[:2] for name, _ in listed if not _OUTSIDE.match(name)}
-    if len(tops) != 1 or not (top := "".join(tops.pop())).endswith("/"):
+def _without_top_folder(
+    listed: list[tuple[str, _Entry]], names: list[str]
+) -> list[tuple[str, _Entry]]:
+    """Like pip, only if all the `names` in the archive begin with it."""
+    tops = {found[1].replace("\\", "/") for found in map(_TOP_FOLDER.match, names) if found} - {""}
+    if len(tops) != 1 or not (top := tops.pop()).endswith("/"):
         return listed
-    return [(name.removeprefix(top), entry) for name, entry in listed]
+    return [(path.removeprefix(top), entry) for path, entry in listed]
 
 
 def _places(path: str) -> Iterator[str]:
@@ -229,5 +262,5 @@ def _resolved(path: str, links: dict[str, str]) -> str:
     for _ in range(_MOST_LINKS):
         if (link := next((each for each in _places(path) if each in links), None)) is None:
             return path
-        path = _plain(links[link] + path[len(link) :])
+        path = posixpath.normpath(links[link] + path[len(link) :])
     raise UnusableError("has links that lead in a circle")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import hashlib
 import io
 import re
@@ -39,6 +40,7 @@ from slopguard.index.replies import (
     UnusableError,
     refusal,
 )
+from slopguard.index.workers import Workers
 from slopguard.readers.manifests.metadata import MUST_BE_BUILT, CoreMetadata, core_metadata
 
 if TYPE_CHECKING:
@@ -49,12 +51,18 @@ _TAIL = 96 * 1024
 _CHEAPER_THAN_A_REQUEST = 64 * 1024
 _FEW_REQUESTS = 6
 _MOST_WASTE = 8 * MIB
-_LONGEST_RANGE = 8 * MIB
+_LONGEST_RANGE = 4 * MIB
+_RANGES_AT_ONCE = 4
+_LONGEST_WAIT = 3600.0  # Each request has a deadline of its own.
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(\d{1,18})")
 _RANGE_REFUSED = (400, 405, 416, 501)
 _NOT_SERVED = (403, 404, 410, 451)
 _PLAIN_NAME = re.compile(r"[\w.!+-]{1,250}\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
+
+
+class NoCopyError(UnusableError):
+    """It is the host's fault and not the file's, so the index may mend it."""
 
 
 class Get(Protocol):
@@ -220,22 +228,35 @@ class _Ranged:
             return in_tail
         if (place := self._place_of(start, end)) is not None:
             return self._stored.fetch(place, place + end - start) + in_tail
-        data = self._request(start, end)
-        self._blocks.append((start, end, self._stored.size))
-        self._stored.file.write(data)
-        return data + in_tail
+        return self._store(start, self._request(start, end)) + in_tail
 
     def expect(self, spans: Sequence[tuple[int, int]]) -> None:
         cut = ((start, min(end, self._tail_start)) for start, end in spans)
         missing = [each for each in cut if each[0] < each[1] and self._place_of(*each) is None]
-        for start, end in _joined(missing):
-            self.fetch(start, end)
+
+        def request(span: tuple[int, int], deadline: float) -> bytes | UnusableError:
+            try:
+                return self._request(*span)
+            except UnusableError as error:
+                return error
+
+        ranges = Workers(_RANGES_AT_ONCE).run(_joined(missing), request, _LONGEST_WAIT)
+        for (start, _), result in ranges:
+            if isinstance(result, Exception):
+                raise result
+            self._store(start, result)
+
+    def _store(self, start: int, data: bytes) -> bytes:
+        bisect.insort(self._blocks, (start, start + len(data), self._stored.size))
+        self._stored.file.write(data)
+        return data
 
     def _place_of(self, start: int, end: int) -> int | None:
-        places = (
-            at + start - first for first, last, at in self._blocks if first <= start and end <= last
-        )
-        return next(places, None)
+        # Only the nearest: one that overlaps it is rare, and costs no more than a request.
+        if nearest := bisect.bisect(self._blocks, (start + 1,)):
+            first, last, place = self._blocks[nearest - 1]
+            return place + start - first if end <= last else None
+        return None
 
     def _request(self, start: int, end: int) -> bytes:
         try:
@@ -251,7 +272,7 @@ class _Ranged:
 
 def _open_file(path: Path) -> ByteSource:
     if not path.is_file():
-        raise UnusableError("is not in the index's folder")
+        raise NoCopyError("is not in the index's folder")
     return StoredFile(path.open("rb"))
 
 
@@ -286,13 +307,13 @@ def _verified(link: FileLink, status: int, stored: StoredFile) -> ByteSource:
     stored.file.seek(0)
     file = cast("io.BufferedIOBase", stored.file)
     if link.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != link.sha256:
-        raise UnusableError("does not have the hash that the index gives")
+        raise NoCopyError("does not have the hash that the index gives")
     return stored
 
 
 def _failure(status: int) -> Exception:
     if status in _NOT_SERVED:
-        return UnusableError(f"is not served (HTTP {status})")
+        return NoCopyError(f"is not served (HTTP {status})")
     return refusal(status)
 
 
@@ -313,7 +334,7 @@ def _joined(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     for width, start in gaps:
         waste += width
         are_few = len(spans) - len(bridged) <= _FEW_REQUESTS
-        if waste > _MOST_WASTE or (are_few and width > _CHEAPER_THAN_A_REQUEST):
+        if width > _CHEAPER_THAN_A_REQUEST and (are_few or waste > _MOST_WASTE):
             break
         bridged.add(start)
     joined: list[tuple[int, int]] = []

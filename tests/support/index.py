@@ -205,7 +205,7 @@ def _bytes(request, data):
         "Content-Type": "application/octet-stream",
         "Cache-Control": "max-age=365000000, immutable, public",
         "Accept-Ranges": "bytes",
-        "ETag": f'"{hashlib.sha256(data).hexdigest()[:20]}"',
+        "ETag": f'"{hashlib.sha256(data[-(2**20) :]).hexdigest()[:20]}"',  # Quick for large files.
     }
     wanted = re.fullmatch(r"bytes=(?!-$)(\d*)-(\d*)", request.headers.get("Range", ""))
     if not wanted:
