@@ -20,10 +20,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(known)}")
     parser.add_argument("--rounds", type=int, default=15, help="timed runs of each command")
-    parser.add_argument("--rows", nargs="+", default=(), help="only these, of guarded_install")
+    parser.add_argument("--rows", nargs="+", default=(), help="only these parts of a benchmark")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="see docs/accuracy.md")
     parser.add_argument("--checkouts", type=Path, metavar="FOLDER", help="real projects")
     parser.add_argument("--source", type=Path, metavar="FOLDER", help="Django 5.2.20's source")
+    parser.add_argument("--clones", type=Path, metavar="FOLDER", help="git repositories with tags")
+    parser.add_argument("--archives", type=Path, metavar="FOLDER", help="where those are packed")
+    parser.add_argument("--scanners", type=Path, metavar="PYTHON", help="has GuardDog and hexora")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
@@ -46,7 +49,8 @@ def main():
         with tempfile.TemporaryDirectory() as folder, FakeIndex() as index:
             bench = Bench(Path(folder), index, options.rounds, options.data)
             bench.checkouts, bench.source = options.checkouts, options.source
-            bench.rows = options.rows
+            bench.clones, bench.archives = options.clones, options.archives
+            bench.rows, bench.scanners = options.rows, options.scanners
             for figure in module.run(bench):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed

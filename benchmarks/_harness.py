@@ -70,6 +70,7 @@ class Bench:
     def __init__(self, folder, index, rounds, data=None):
         self.data = data
         self.checkouts = self.source = None
+        self.clones = self.archives = self.scanners = None
         self.rows = ()
         self.index = index
         self.rounds = rounds

@@ -1,4 +1,4 @@
-"""Packs the release tags of git repositories as wheels and sdists. It copies, and builds nothing."""
+"""Packs the release tags of git repositories as wheels and sdists, by copying alone."""
 
 import csv
 import gzip
