@@ -404,11 +404,13 @@ class Cooldown(NamedTuple):
     releases: Mapping[str, float]
     """By version, until when a whole release is held."""
     approved: frozenset[str] = frozenset()
-    """Versions of which no file is held, since an approval covers them."""
+    """Versions of which no file is held, since an approval covers them or they are `fixes`."""
     firm: Mapping[str, Hold] = {}
     """Those of `releases` that only the user can ask for, and no dependency."""
     late: Mapping[str, float] = {}
     """By version, a longer `file_seconds` for a settled release whose new files add behaviour."""
+    fixes: Mapping[str, str] = {}
+    """By version, the id of the advisory for which a fresh release is let through."""
 
 
 class Outcome(StrEnum):
@@ -691,6 +693,8 @@ class Facts:
     """By version, what the recent files that would be installed add to the last settled release."""
     behaviour: Mapping[str, tuple[Behaviour, ...]] = field(default_factory=dict)
     """By version, all that those files do unasked, where nobody vouches for the project."""
+    fixes: Mapping[str, str] = field(default_factory=dict)
+    """By version, an advisory that a fresh release fixes in the one that would stand in for it."""
     cooldown: Cooldown | None = None
     inquiry: Inquiry = Inquiry()
 

@@ -41,7 +41,18 @@ def cooldown_of(case: Case, approvals: Approvals, is_on: Callable[[str], object]
                 late[version] = seconds
             else:
                 held[version] = max(held.get(version, 0), (release.first_upload or 0) + seconds)
-    return Cooldown(limits.fresh_days * DAY, held, approved, firm, late)
+    fixes = {
+        version: advisory
+        for version, advisory in case.facts.fixes.items()
+        if version in held and version not in firm and _adds_nothing(case, version)
+    }
+    held = {version: until for version, until in held.items() if version not in fixes}
+    return Cooldown(limits.fresh_days * DAY, held, approved.union(fixes), firm, late, fixes)
+
+
+def _adds_nothing(case: Case, version: str) -> bool:
+    readings = case.facts.added.get(version, ())
+    return bool(readings) and not any(each.acts or each.unread for each in readings)
 
 
 def held_files(

@@ -25,6 +25,7 @@ from slopguard.core.model import (
 )
 from slopguard.core.rules import Trait, has_trait
 from slopguard.engine.chains import extra_evidence
+from slopguard.engine.fixes import security_fixes
 from slopguard.engine.policy import Decision, Policy
 from slopguard.engine.rules import apply_rules
 from slopguard.engine.rules.behaviour import Wanted, is_recent, lacks_trust, settled_by, to_read
@@ -60,13 +61,16 @@ class Judge:
         self, groups: Groups, context: Sequence[Mention], own: Collection[Name] = ()
     ) -> dict[Name, Judged]:
         """Judge each, then the suspects on more evidence, then the files. `context` may vouch."""
-        return self._in_full(self.cases(groups, own), context, whole=True)
+        cases = self.cases(groups, own)
+        self._add_fixes(cases)
+        return self._in_full(cases, context, whole=True)
 
     def cooled(
         self, groups: Groups, context: Sequence[Mention] = (), own: Collection[Name] = ()
     ) -> dict[Name, Case]:
-        """Like `cases`, but their cooldown also holds the releases that add behaviour."""
+        """Like `cases`, but their cooldown also heeds what releases add, and security fixes."""
         cases = self.cases(groups, own)
+        self._add_fixes(cases)
         if recent := {name: case for name, case in cases.items() if self._to_compare(case)}:
             judged = self._in_full(recent, context, whole=False)
             cases |= {name: each.case for name, each in judged.items()}
@@ -159,6 +163,7 @@ class Judge:
 
         cases = with_readings(compared, entire, self.evidence)
         self._complete(cases)
+        self._add_fixes(cases)  # A reading may have held the release that was to stand in.
         return cases
 
     def _with_added(self, releases: Iterable[tuple[Case, Release]]) -> dict[Name, Case]:
@@ -179,7 +184,11 @@ class Judge:
         if case.project is None or (case.project.last_upload or 0) <= settled_by(case):
             return []
         wanted = [e for e in to_read(case, case.facts.added) if is_recent(case, e.release)]
-        return wanted if wanted and self.policy.would_heed(case, "new-behaviour") else []
+        if wanted and not self.policy.would_heed(case, "new-behaviour"):
+            wanted = [each for each in wanted if each.release.version in case.facts.fixes]
+        fixes = case.facts.fixes.keys() - case.facts.added - {e.release.version for e in wanted}
+        unread = (each for each in case.project.releases if fixes and each.version in fixes)
+        return wanted + [Wanted(case, each, {()}) for each in unread]
 
     def _to_read_whole(self, case: Case) -> list[Wanted]:
         wanted = to_read(case, case.facts.behaviour) if lacks_trust(case) else []
@@ -190,6 +199,13 @@ class Judge:
         self._add_cooldowns(cases)
         self._add_publishers(cases, lambda case: filter(None, case.chosen.values()))
         self._add_metadata(cases)
+
+    def _add_fixes(self, cases: dict[Name, Case]) -> None:
+        if self.policy.purpose & (Purpose.PRESENT | Purpose.SERVED | Purpose.NEWCOMERS):
+            return
+        for name, fixes in security_fixes(cases.values(), self.evidence).items():
+            case = cases[name].with_facts(fixes=fixes)
+            cases[name] = case.with_facts(cooldown=self.policy.cooldown(case))
 
     def _add_cooldowns(self, cases: dict[Name, Case]) -> None:
         days = self.settings.thresholds.provenance_days

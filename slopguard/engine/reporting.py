@@ -8,6 +8,7 @@ from pathlib import Path
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
+    REFUSED,
     Answer,
     Coverage,
     Explanation,
@@ -49,6 +50,7 @@ def report_of(
         *filter(None, [judge.settings.floor.stale]),
         *_notes_on_settings(judge.settings),
         *_notes_on_verdicts([(each.case, each.verdict) for each in judged.values()]),
+        *(note for each in shown for note in _notes_on_fixes(each)),
         *_notes_on_dates(judged, judge),
         *inventory.notes,
         *judge.evidence.warnings,
@@ -191,6 +193,15 @@ def _notes_on_verdicts(verdicts: Sequence[tuple[Case, Level]]) -> Iterator[str]:
     }
     if named:
         yield f"An installer may take packages from {listed(sorted(named))}, which was not checked"
+
+
+def _notes_on_fixes(judged: Judged) -> Iterator[str]:
+    name, cooldown = judged.case.facts.name, judged.case.facts.cooldown
+    if cooldown is None or not cooldown.fixes or judged.verdict in REFUSED:
+        return
+    for version in sorted({each.version for each in judged.case.chosen.values() if each}):
+        if advisory := cooldown.fixes.get(version):
+            yield f"{name} {version} skips the cooldown: it fixes {advisory} and adds no behaviour"
 
 
 def _guessed_imports(case: Case) -> list[str]:

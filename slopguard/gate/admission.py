@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Level, Location, Name, Project, Report, Requirement
+from slopguard.core.model import Cooldown, Hold, Level, Location, Name, Project, Report, Requirement
 from slopguard.core.versions import (
     DIGEST_LENGTH,
     ReleaseId,
@@ -44,13 +44,24 @@ class Holds(NamedTuple):
     """The page has a file that some policy might hold, so nobody may keep it unasked."""
     acting: Set[str] = frozenset()
     """The versions that are held because they add behaviour."""
+    firm: Mapping[str, Hold] = {}
+    """By version, the holds that no dependency's pin lifts."""
+    has_fix: bool = False
+    """A security fix is let through."""
 
     def versions(self) -> set[str]:
         """Those that have lost a file."""
         return {file.version for file in self.files if file.filename in self.withheld}
 
-    def end_of(self, file: File) -> str:
-        return f"{datetime.fromtimestamp(self.until[file.filename], UTC):%Y-%m-%d %H:%M} UTC"
+    def without_firm(self) -> list[File]:
+        """The files that a dependency may ask for."""
+        return [file for file in self.files if file.version not in self.firm]
+
+    def terms_of(self, file: File) -> str:
+        """Until when it is held, and why, if that is more than its age."""
+        end = f"until {datetime.fromtimestamp(self.until[file.filename], UTC):%Y-%m-%d %H:%M} UTC"
+        hold = self.firm.get(file.version)
+        return f"{end} ({hold.reason})" if hold else end
 
     def hides(self, version: str) -> bool:
         """Whether the release has lost all of its files."""
@@ -89,10 +100,13 @@ class Admission(ABC):
         versions = {file.filename: file.version for file in files}
         uploads = _uploads(files) or (_borrowed_uploads(case, files, fetch) if project else {})
         until = held_files(case, versions, uploads)
-        withheld = self._dispensable(page, until, version) if until else set()
-        added = case.facts.added
+        added, cooldown = case.facts.added, case.facts.cooldown or Cooldown(0, {})
         acting = {plain_version(each) for each in added if any(one.acts for one in added[each])}
-        return Holds(files, until, withheld, recent=True, acting=acting)
+        firm = {plain_version(each): hold for each, hold in cooldown.firm.items()}
+        holds = Holds(
+            files, until, recent=True, acting=acting, firm=firm, has_fix=bool(cooldown.fixes)
+        )
+        return holds._replace(withheld=self._dispensable(page, holds, version)) if until else holds
 
     def file(self, mentions: Sequence[Requirement]) -> Report:
         """Judge the releases that a requested file may belong to."""
@@ -112,7 +126,7 @@ class Admission(ABC):
         return public
 
     @abstractmethod
-    def _dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
+    def _dispensable(self, page: Page, holds: Holds, version: str) -> set[str]:
         """Those of the held files that the command can do without."""
 
     @abstractmethod

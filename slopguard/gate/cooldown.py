@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -57,23 +57,28 @@ class WithheldFiles:
         pins = sorted(filter(pinned_version, found))
         return pins or [",".join(sorted(filter(None, found)))]
 
-    def dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
+    def dispensable(self, page: Page, holds: Holds, version: str) -> set[str]:
         """With `version`, the page is of that release, which the installer has chosen already."""
         from slopguard.gate.forecast import Offer  # Slow to load, and most runs hold nothing.
 
         with self._lock:
             name, survey, forecast = page.name, self._survey, self._foresee()
             target = survey if forecast.need(name).here else None
-            offer = Offer(name, page.installable, until, target)
-            withheld = until.keys() - survey.locked_files
-            for pin in self._demands.pins(name):
+            offer = Offer(name, page.installable, holds.until, target)
+            for_dependencies = Offer(name, holds.without_firm(), holds.until, target)
+            withheld = holds.until.keys() - survey.locked_files
+            written = self._demands.written(name)
+            for pin in filter(pinned_version, written):
                 withheld -= offer.held_of(pin)
+            for specifier in offer.together(written) if written else ():
+                if not for_dependencies.choose(specifier):
+                    withheld -= offer.needed(specifier)
             for present in survey.present.get(name, ()):
                 withheld -= offer.needed(f"=={present}")
             for specifier in offer.together(forecast.specifiers(name)):
                 # What is installed or locked may serve already, and then nothing fresher is needed.
                 if not offer.is_served(specifier, withheld):
-                    withheld -= offer.needed(specifier)
+                    withheld -= for_dependencies.needed(specifier)
             if version:
                 return withheld - offer.needed(f"=={version}")
             self._offers[name] = offer
@@ -153,4 +158,4 @@ class WithheldFiles:
         what = f"a new file of {release}" if holds.trims(file.version) else release
         if file.version in holds.acting:
             what += ", which newly runs something unasked,"
-        return f"{what} until {holds.end_of(file)}"
+        return f"{what} {holds.terms_of(file)}"

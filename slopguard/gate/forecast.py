@@ -34,10 +34,9 @@ class Demands:
         self._cooldowns: dict[Name, Cooldown | None] = {}
         self._files: Mapping[Name, Sequence[File]] = {}
 
-    def pins(self, name: Name) -> list[str]:
-        """The exact versions that the user asks for."""
-        written = (need.specifier for need in self._named + self._limits if need.name == name)
-        return list(filter(pinned_version, written))
+    def written(self, name: Name) -> list[str]:
+        """The user's own specifiers."""
+        return [need.specifier for need in self._named + self._limits if need.name == name]
 
     def foresee(
         self,
@@ -130,6 +129,10 @@ class Demands:
         """Old pins would cost a request for each line of a lock, and seldom need a fresh file."""
         cooldown = self._cooldowns[project.name]
         release = chosen_release(project, specifier, cooldown)
+        if release and cooldown and release.version in cooldown.firm:
+            # Unless the user asks for it, it is withheld, and must not lift holds on what it needs.
+            asked = (chosen_release(project, e, cooldown) for e in self.written(project.name))
+            return release if release in asked else None
         if release is None or not pinned_version(specifier):
             return release
         is_latest = project.latest and project.latest.version == release.version

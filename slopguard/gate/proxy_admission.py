@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -123,7 +123,8 @@ class ProxyAdmission(Admission):
         if not (entries := self._ledger.held(name)):
             return None
         homes = self.private_indexes.homes(name)
-        if not homes and name in self._ledger.passed and self.session.is_unchanged(name):
+        has_news = homes or holds.has_fix  # The check is what tells the user of a fix.
+        if not has_news and name in self._ledger.passed and self.session.is_unchanged(name):
             return None
         listed = {file.version for file in page.installable}
         mentions = []
@@ -167,8 +168,8 @@ class ProxyAdmission(Admission):
         is_public = is_valid_name(project) and not self.session.is_private(project)
         return project if is_public and self.session.answer(project).project else None
 
-    def _dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
-        return self.holds.dispensable(page, until, version)
+    def _dispensable(self, page: Page, holds: Holds, version: str) -> set[str]:
+        return self.holds.dispensable(page, holds, version)
 
     def _specifiers(self, page: Page) -> list[str]:
         return self.holds.known_specifiers(page.name)

@@ -37,7 +37,8 @@ def releases(case: Case) -> Iterator[Finding]:
         # The cooldown leaves it out, unless a pin asks for that release whole.
         is_cooled = case.cooldown is not None and not case.is_pinned(specifier)
         uploaded = release.first_upload if is_cooled else release.last_upload
-        if uploaded is not None and case.now - uploaded < case.thresholds.fresh_days * DAY:
+        is_fix = case.facts.cooldown and release.version in case.facts.cooldown.fixes
+        if uploaded and not is_fix and case.now - uploaded < case.thresholds.fresh_days * DAY:
             message = (
                 f"{name} {release.version} has a file uploaded {ago(uploaded, case.now)}, "
                 "too recently for anybody to have looked at it"

@@ -157,7 +157,7 @@ def _as_served(page: Page, holds: Holds) -> Page:
         # Relative to the page, so that it keeps the client's credentials and name for this server.
         served = file._replace(url=quote(file.filename))
         if file.version in hidden and not file.yanked:
-            why = f"slopguard's cooldown holds this new file back until {holds.end_of(file)}"
+            why = f"slopguard's cooldown holds this new file back {holds.terms_of(file)}"
             served = served._replace(yanked=True, yank_reason=why)
         files.append(served)
     return Page(page.name, files, page.status)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -25,10 +25,11 @@ from slopguard.core.model import (
     TrustLink,
 )
 from slopguard.core.text import printable
-from slopguard.core.versions import ReleaseId
+from slopguard.core.versions import ReleaseId, pinned_version, satisfies
 from slopguard.engine.rules.releases import backports_of
 from slopguard.gate.admission import Admission, Holds, mention_of
 from slopguard.gate.forecast import Offer
+from slopguard.index.graph import Graph
 from slopguard.index.pages import File, Page
 from slopguard.report.wording import lines_in_question
 from slopguard.server.access import user_name
@@ -37,6 +38,7 @@ from slopguard.server.database.events import EventRow, Filter
 from slopguard.server.database.history import Leads
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team, current_team
+from slopguard.session.approving import indexed_metadata, public_projects
 from slopguard.store.history import index_key
 
 # One user's requests within this time count as one install.
@@ -82,6 +84,9 @@ class ServerAdmission(Admission):
             is_public_file=self._is_public(listing),
         )
         holds = self.holds(listing, file.version)
+        # pip takes a yanked release for a dependency's pin too.
+        if file.version in holds.firm and (chain := self._pinned_by(mention)):
+            mention = replace(mention, chain=chain, cooled=True)
         return self._judge(release, holds.noted_on(mention, file.filename))
 
     def judge_empty(self, name: Name) -> Report:
@@ -121,9 +126,25 @@ class ServerAdmission(Admission):
         # Under `private`, only trusted indexes were asked, and the team's own first.
         return bool(listing.index and not listing.private and self.session.is_mirror(listing.index))
 
-    def _dispensable(self, page: Page, until: Mapping[str, float], version: str) -> set[str]:
+    def _dispensable(self, page: Page, holds: Holds, version: str) -> set[str]:
         # Where every release is fresh, there is none to fall back on.
-        return until.keys() - Offer(page.name, page.installable, until, None).needed("")
+        offer = Offer(page.name, holds.without_firm(), holds.until, None)
+        return holds.until.keys() - offer.needed("")
+
+    def _pinned_by(self, mention: Requirement) -> tuple[Name, ...]:
+        """A project that has been served and pins the release. If none does, the user has."""
+        requirers = self._find_requirers([mention])
+        projects = public_projects(self.session, (each.name for each in requirers))
+        served = [(e.name, e.specifier.removeprefix("==")) for e in requirers if e.name in projects]
+        version = mention.specifier.removeprefix("==")
+        graph = Graph(partial(indexed_metadata, self.session), universal=True)
+        for key, metadata in self.session.evidence.metadata(projects, served).items():
+            release, extras = ReleaseId(*key), metadata.extras if metadata else None
+            for need in graph.requires(release, extras or ()).needs:
+                is_pin = need.name == mention.name and pinned_version(need.specifier)
+                if is_pin and satisfies(version, need.specifier):
+                    return (release.name,)
+        return ()
 
     def _specifiers(self, page: Page) -> list[str]:
         """The newest release, and each recent backport, which heads a line of its own."""
