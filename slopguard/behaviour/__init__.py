@@ -1,58 +1,112 @@
 """What a wheel or an sdist does unasked. Nothing here runs code or does I/O."""
 
-import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 
+from slopguard.behaviour import listing
+from slopguard.behaviour.comparison import may_affect_others, new_sightings
+from slopguard.behaviour.layout import Layout
+from slopguard.behaviour.library import SCRIPTS
+from slopguard.behaviour.run import Run, Sighting
+from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
-from slopguard.readers.python.syntax import dotted, parse
 
-VERSION = 0
+VERSION = 1
 """Raise it whenever an archive could be read differently: caches hold it."""
 
-_EFFECTS = {
-    "exec": Effect.COMPUTED_CODE,
-    "subprocess": Effect.PROCESS,
-    "system": Effect.PROCESS,
-    "urlopen": Effect.NETWORK,
-}
+
+class _Archive:
+    def __init__(self, contents: Contents, settled: Collection[str] = ()) -> None:
+        self.contents = contents
+        self.sources = Sources(contents, settled)
+        self.layout = Layout(contents.filename, self.sources)
+        self.runs: dict[Trigger, Run] = {}
+
+    def survey(self, modules: Iterable[str]) -> list[Sighting]:
+        """What happens at build, at interpreter start, and when these modules are imported."""
+        modules = [path for path in modules if path in self.layout.modules]
+        entries = self.layout.at_build()
+        self.sources.fetch([*modules, *self.layout.at_start, *(entry.path for entry in entries)])
+        self.runs = {trigger: Run(self.sources, self.layout, trigger) for trigger in Trigger}
+        for entry in entries:
+            self.runs[Trigger.BUILD].build(entry)
+        for path in self.layout.at_start:
+            self.runs[Trigger.START].start(path)
+        for path in modules:
+            self.runs[Trigger.IMPORT].load(path)
+        return [each for run in self.runs.values() for each in run.sightings.values()]
+
+    def unread(self) -> list[Unread]:
+        found = dict(self.layout.unread)
+        for run in self.runs.values():
+            found |= run.unread
+        return [*map(Unread._make, found.items()), *listing.bytecode(self.contents, self.layout)]
 
 
 def read(contents: Contents) -> Behaviour:
-    acts: list[Act] = []
-    unread = []
-    paths = [path for path in contents.members if path.endswith((".py", ".pth"))]
-    for path, data in contents.read(paths).items():
-        if tree := parse(data):
-            acts += _acts(path, tree)
-        elif path.endswith(".py"):
-            unread.append(Unread(path, "it is not valid Python"))
-    if not contents.filename.endswith(".whl"):
-        acts = [a._replace(trigger=Trigger.BUILD) if "/" not in a.path else a for a in acts]
-    acts += [Act(Effect.NATIVE_CODE, path) for path in contents.members if path.endswith(".so")]
-    acts.sort(key=lambda act: list(Effect).index(act.effect))
-    return Behaviour(contents.filename, tuple(acts), tuple(unread))
+    archive = _Archive(contents)
+    acts = [each.act for each in archive.survey(contents.members)]
+    acts += listing.native_code(contents, archive.layout) + listing.programs(
+        contents, archive.layout
+    )
+    return Behaviour(contents.filename, _gravest_first(acts), tuple(archive.unread()))
 
 
 def added(new: Contents, old: Contents, since: str) -> Behaviour:
-    before, after = read(old), read(new)
-    known = {(act.effect, act.text) for act in before.acts}
-    acts = [act for act in after.acts if (act.effect, act.text) not in known]
-    if old.filename.endswith(".whl") and not new.filename.endswith(".whl"):
+    """What `new` does that `old`, of version `since`, did not."""
+    known = frozenset(member.digest for member in old.members.values())
+    same = {
+        path
+        for path, member in new.members.items()
+        if path in old.members and old.members[path].digest == member.digest
+    }
+    after, before = _Archive(new, same), _Archive(old, old.members)
+    acts = [each.act for each in _new_acts(after, before, same)]
+    if (native := listing.native_code(new, after.layout)) and not listing.native_code(
+        old, before.layout
+    ):
+        acts += native
+    if (programs := listing.programs(new, after.layout, known)) and not listing.programs(
+        old, before.layout
+    ):
+        acts += programs
+    if before.layout.is_wheel and not after.layout.is_wheel:
         acts.append(Act(Effect.NO_WHEEL, new.filename))
-    unread = [each for each in after.unread if old.members.get(each[0]) != new.members[each[0]]]
-    return Behaviour(new.filename, tuple(acts), tuple(unread), since)
+    elif not after.layout.is_wheel and after.layout.backend != before.layout.backend:
+        acts.append(Act(Effect.BUILD_BACKEND, "pyproject.toml", text=after.layout.backend[0][:160]))
+    unread = tuple(each for each in after.unread() if each.path not in same)
+    return Behaviour(new.filename, _gravest_first(acts), unread, since)
 
 
-def _acts(path: str, tree: ast.Module) -> Iterator[Act]:
-    named = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    trigger = Trigger.START if path.endswith(".pth") else Trigger.IMPORT
-    for statement in tree.body:
-        if isinstance(statement, ast.FunctionDef) and statement.name not in named:
-            continue
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Call):
-                text = ast.unparse(node)[:160]
-                for effect in {_EFFECTS[word] for word in dotted(node.func) if word in _EFFECTS}:
-                    if effect is Effect.COMPUTED_CODE and "decode" in text:
-                        effect = Effect.DECODED_CODE
-                    yield Act(effect, path, node.lineno, text, trigger)
+def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sighting]:
+    changed = [path for path in after.contents.members if path not in same]
+    gone = [path for path in before.contents.members if path not in same]
+    # An sdist is at hand whole, and takes far longer to build than to read.
+    if after.layout.is_wheel and before.layout.is_wheel:
+        modules = [path for path in changed if path.endswith((".py", ".pyw"))]
+        after.sources.fetch([*modules, *after.layout.at_start])
+        seen, seen_before = after.survey(modules), before.survey(gone)
+        runs = after.runs[Trigger.IMPORT], before.runs[Trigger.IMPORT]
+        try:
+            if not (
+                new_sightings(seen, seen_before)
+                or any(path.endswith(SCRIPTS) for path in changed)
+                or may_affect_others(*runs, modules)
+            ):
+                return []
+        except Unreadable:
+            pass  # The whole reading names the file.
+    # Both are read in one order, as that can bear on what is known of a value.
+    rest = sorted(same)
+    before.runs = {}
+    seen = after.survey([*sorted(changed), *rest])
+    for run in after.runs.values():
+        run.forget()
+    return new_sightings(seen, before.survey([*sorted(gone), *rest])) if seen else []
+
+
+def _gravest_first(acts: list[Act]) -> tuple[Act, ...]:
+    order = list(Effect)
+    once: dict[object, Act] = {}
+    for act in sorted(acts, key=lambda act: (order.index(act.effect), act.path, act.line)):
+        once.setdefault((act.effect, act.path, act.line), act)
+    return tuple(once.values())

@@ -1,0 +1,165 @@
+"""Which calls, and which commands, have an effect. The patterns are for `Outside.name`."""
+
+import re
+import sys
+from functools import lru_cache
+
+from slopguard.behaviour.values import DECODED, DOWNLOADED, MARKS
+
+_VERBS = "get|post|put|patch|delete|head|options|request|stream|send|fetch|open|ws_connect"
+_KINDS = {
+    "process": r"""
+        subprocess\.(run|call|check_call)
+        | os\.(exec[lv]p?e?|spawn[lv]p?e?|fork|forkpty) | pty\.(spawn|fork)
+        | (pexpect|ptyprocess|sh|plumbum|invoke|delegator|webbrowser)\.(.*\.)?(run|spawn|open\w*)
+        | sh\.\w+ | plumbum\.cmd\.\w+ | pip\.(.*\.)?main | ensurepip\.bootstrap
+        | (distutils|setuptools)\..*\bspawn | multiprocessing\..*Process\(\)\.start
+        | (?!platform\.).*\.(
+            system|[pP]open[234]?|check_output|check_call|get(status)?output|startfile|execvp?e?
+            |posix_spawnp?|fork_exec|(create_)?subprocess_(exec|shell)
+            |CreateProcess\w?|ShellExecute\w*|WinExec)
+    """,
+    "network": rf"""
+        .*\.(urlopen|urlretrieve|create_connection|open_connection|sock_connect|getaddrinfo
+            |gethostby(name|name_ex|addr)|sendto|create_datagram_endpoint)
+        | .*\b(build_opener|OpenerDirector|\w*URLopener)\(\)\.(open|retrieve)
+        | .*\bHTTPS?Connection\(\)\.(request|connect|putrequest|getresponse|send)
+        | (socket|ssl|paramiko)\..*\(\)\.(connect|connect_ex|listen|accept)
+        | ssl\.get_server_certificate | socket\.create_server | asyncio\.start_server
+        | .*\.serve_forever | pycurl\..*\.perform | wget\.download | dns\..*(resolve|query|udp|tcp)
+        | (requests|httpx|aiohttp|urllib3|httplib2|niquests|curl_cffi|cloudscraper|tornado)
+          (\.(api|requests|sessions|httpclient))?
+          (\.\w*([sS]ession|Client|Manager|Pool|Http|scraper)\(\))?\.({_VERBS})
+        | (ftplib|smtplib|telnetlib|poplib|imaplib)\.(FTP|SMTP|Telnet|POP3|IMAP4)\w*(\(\)\.connect)?
+        | xmlrpc\.client\.Server\w*\(\)\..* | websockets?\.(.*\.)?connect
+    """,
+    "code": r"""
+        (builtins|\?)\.(exec|eval|execfile) | .*\.exec_ | (timeit)\.(timeit|repeat|Timer)
+        | (cProfile|profile|pdb|bdb)\.(.*\.)?run(ctx|eval)? | code\..*\.(runsource|runcode|push)
+    """,
+    "file of code": r"""
+        runpy\.run_path | imp\.load_(source|compiled)
+        | .*(spec_from_file_location|FileLoader|zipimporter)\(\).*\.(exec|load)_module
+    """,
+    # These are common and harmless, unless what they are given was decoded or downloaded.
+    "loader": r"""
+        types\.(Function|Lambda)Type | (_?pickle|dill|cloudpickle)\.loads?
+        | ctypes\.(.*\.)?(\w+DLL|LoadLibrary|memmove|CFUNCTYPE\(\)) | site\.addsitedir
+        | sys\.path\.(insert|append)
+    """,
+    "decoder": r"""
+        (base64|quopri|uu)\.\w*decode\w* | binascii\.(a2b_\w+|unhexlify) | marshal\.loads?
+        | (gzip|bz2|lzma)\.(open|\w+File)
+        | .*\.(b\d\ddecode|decompress|decrypt\w*|fromhex|to_bytes|decryptor)
+    """,
+    "import": r"""
+        .*\.(__import__|import_module) | runpy\.run_module | pkgutil\.resolve_name | pydoc\.locate
+        | importlib\.util\.find_spec | sys\.modules\.(get|pop)
+    """,
+}
+_PATTERNS = {kind: re.compile(pattern, re.VERBOSE) for kind, pattern in _KINDS.items()}
+_CALLS_BACK = re.compile(
+    r"\w*(Thread|Timer|Process)|submit|[a-z_]*map(_\w+)?|apply(_async)?|spawn\w*|run(_\w+)?|start\w*"
+    r"|call(_\w+)?|\w*callback|add_job|schedule\w*|do|defer\w*|delayed|finalize|reduce|filter|sorted"
+    r"|min|max|iter|sort|defaultdict"
+)
+# The rest of the standard library is taken to call the functions that it is given.
+_ONLY_KEEP = frozenset(
+    [
+        "abc",
+        "argparse",
+        "builtins",
+        "collections",
+        "contextlib",
+        "copy",
+        "copyreg",
+        "ctypes",
+        "dataclasses",
+        "doctest",
+        "enum",
+        "functools",
+        "http",
+        "inspect",
+        "logging",
+        "operator",
+        "optparse",
+        "pickle",
+        "pydoc",
+        "socketserver",
+        "textwrap",
+        "types",
+        "typing",
+        "unittest",
+        "warnings",
+        "weakref",
+    ]
+)
+ADDRESS = re.compile(r"\b(?:https?|ftp|wss?)://")
+FETCHES = re.compile(rf"{_VERBS}|download\w*|retrieve|connect|read_\w+|load\w*_url")
+
+_ANY = "".join(MARKS)
+_INTERPRETER = re.compile(
+    rf"(?:.*[/\\{_ANY}])?(?:python[\w.]*|py|(?:ba|z|da|k)?sh|node|bun|deno|perl|ruby|php|java|pip3?"
+    r"|powershell|pwsh|cmd|[wc]script|mshta|msiexec|rundll32|osascript|source|eval|iex|open|\.)"
+    r"(?:\.exe)?",
+    re.IGNORECASE,
+)
+_WRAPPER = re.compile(r"sudo|nohup|env|exec|start|setsid|-\w+|\w+=.*")
+_DOWNLOADER = re.compile(
+    r"\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod)|download(?:string|file)|bitsadmin)\b"
+    r"|-urlcache\b",
+    re.IGNORECASE,
+)
+_DECODER = re.compile(
+    r"\bbase64 +(?:-d|--decode)|\bxxd +-r|frombase64string"
+    r"|(?:powershell|pwsh)\b.{0,200} -e(?:nc\w*|c)? ",
+    re.IGNORECASE,
+)
+_OUTPUT = re.compile(
+    r"(?:\s-[a-zA-Z]*[oO]|--output(?:-document)?|-OutFile|>)[\s=]*[\"']?([^\s\"']+)"
+)
+_INSTALLS_ADDRESS = re.compile(
+    r"\bpip3?\b.{0,200}\binstall\b.{0,500}?(?<!-url)(?<!-links)(?<! -[if])[ @][\"']?(?:\w+\+)?https?://"
+)
+
+
+@lru_cache(4096)
+def kind_of(name: str) -> str:
+    return next((kind for kind, pattern in _PATTERNS.items() if pattern.fullmatch(name)), "")
+
+
+@lru_cache(4096)
+def calls_back(name: str) -> bool:
+    top = name.partition(".")[0]
+    is_standard = top in sys.stdlib_module_names and top not in _ONLY_KEEP
+    return is_standard or bool(_CALLS_BACK.fullmatch(name.rpartition(".")[2]))
+
+
+def origins(command: str, written: dict[str, str]) -> str:
+    """The marks of what a command runs. The files that it downloads are added to `written`."""
+    marks = DOWNLOADED if _INSTALLS_ADDRESS.search(command) else ""
+    for pipeline in re.split(r"&&|\|\||[;\n]", command)[:64]:
+        piped = ""
+        for part in pipeline.split("|")[:16]:
+            made = DOWNLOADED * bool(_DOWNLOADER.search(part)) + DECODED * bool(
+                _DECODER.search(part)
+            )
+            words = substitute(part, written).replace('"', " ").replace("'", " ").split()
+            program = next((word for word in words if not _WRAPPER.fullmatch(word)), "")
+            is_interpreter = _INTERPRETER.fullmatch(program[-100:])
+            marks += piped + made + "".join(words) if is_interpreter else program
+            piped += made
+            if piped:
+                fetched = [w.rpartition("/")[2] for w in words if made and ADDRESS.match(w)]
+                named = [name for name in _OUTPUT.findall(part) if not ADDRESS.match(name)]
+                written.update((name, piped) for name in named or fetched if len(name) > 1)
+    return "".join(mark for mark in (DOWNLOADED, DECODED) if mark in marks)
+
+
+def substitute(text: str, written: dict[str, str]) -> str:
+    """Puts the marks of each file's content beside its name."""
+    for name, content in list(written.items())[-64:]:
+        marks = "".join(mark for mark in (DOWNLOADED, DECODED) if mark in content)
+        if marks and name in text:
+            text = text.replace(name, marks + name, 4)
+    return text

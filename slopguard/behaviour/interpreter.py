@@ -1,0 +1,565 @@
+"""Walks Python's statements and expressions over abstract values. It takes every branch."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from slopguard.behaviour.library import Library, fill
+from slopguard.behaviour.values import (
+    ANYTHING,
+    DECODED,
+    MAX_ENTRIES,
+    UNKNOWN,
+    Arguments,
+    Box,
+    Class,
+    Function,
+    Imported,
+    Instance,
+    Outside,
+    Scope,
+    Value,
+    bag,
+    blur,
+    concatenate,
+    given,
+    is_exact,
+    sequence,
+    text_of,
+    texts,
+    union,
+)
+from slopguard.readers.python.syntax import bound_by
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_OPERATORS = {
+    ast.Div: "truediv",
+    ast.Mult: "mul",
+    ast.BitOr: "or",
+    ast.BitAnd: "and",
+    ast.BitXor: "xor",
+    ast.MatMult: "matmul",
+}
+_PERCENT_FIELD = r"%(?:\((\w+)\))?[-#0 +.\d]*[a-z]"
+
+
+class Interpreter(Library):
+    call_site: ast.AST = ast.Pass(lineno=0, col_offset=0)
+    rebindings = 0
+    _handlers: dict[type, Callable[[Any, Any], Value | None]] = {}  # noqa: RUF012
+
+    def evaluate(self, node: ast.AST | None) -> Value:
+        """Of a statement too."""
+        self.steps += 1
+        kind = type(node)
+        if (handler := self._handlers.get(kind)) is None:
+            handler = self._handlers[kind] = getattr(
+                Interpreter, f"_{kind.__name__}", Interpreter._other
+            )
+        return handler(self, node) or ()
+
+    def block(self, nodes: Iterable[ast.AST], *, is_certain: bool = True) -> None:
+        scope = self.scope
+        scope.branches += not is_certain
+        for node in nodes:
+            self.spend(0)
+            self.evaluate(node)
+        scope.branches -= not is_certain
+
+    def _other(self, node: ast.AST | None) -> Value:
+        for child in ast.iter_child_nodes(node) if node else ():
+            if isinstance(child, ast.expr | ast.stmt):
+                self.evaluate(child)
+        return ANYTHING if node else ()
+
+    # Names
+
+    def bind(self, name: str, value: Value) -> None:
+        scope = self.scope.outer.get(name, self.scope)
+        before = scope.names.get(name)
+        if before is None or (scope is self.scope and not scope.branches):
+            scope.names[name] = value
+        elif before != value:
+            if scope.loops and value and type(value[0]) is str:
+                value = (*value, blur(value[0]))  # More turns of the loop may build on it.
+            self.add(scope.names, name, value)
+            self.rebindings += any(
+                type(a) in (Function, Outside) and a not in before for a in value
+            )
+
+    def _Name(self, node: ast.Name) -> Value:
+        scope, name = self.scope, node.id
+        while scope.parent and name not in scope.names:
+            scope = scope.parent
+        if name in scope.names:
+            found = self.resolve(scope.names[name])
+            # A builtin stays in force if the statement that would hide it does not run.
+            return (
+                (*found, Outside(f"builtins.{name}"))
+                if name in ("exec", "eval") and not scope.parent
+                else found
+            )
+        match name:
+            case "__name__":
+                return (scope.module,)
+            case "__package__":
+                return (self.package(1),)
+            case "__builtins__":
+                return (Outside("builtins"),)
+            case "__file__":
+                return ANYTHING
+        return (*self.in_module(scope, name), Outside(f"builtins.{name}"))
+
+    def package(self, level: int) -> str:
+        level -= self.scope.path.endswith("__init__.py")
+        words = self.layout.module_of(self.scope.path).split(".")
+        return ".".join(words[: len(words) - level])
+
+    def assign(self, target: ast.AST | None, value: Value) -> None:
+        match target:
+            case ast.Name():
+                self.bind(target.id, value)
+            case ast.Attribute():
+                self.set_attribute(self.evaluate(target.value), target.attr, value)
+            case ast.Subscript():
+                self.set_item(self.evaluate(target.value), self.evaluate(target.slice), value)
+            case ast.Starred():
+                self.assign(target.value, (bag(value),))
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                is_even = all(
+                    type(b) is not Box or (len(b.entries) == len(parts) and not b.is_mapping)
+                    for b in value
+                )
+                for index, part in enumerate(parts):
+                    self.assign(part, self.item(value, (index,)) if is_even else self.items(value))
+
+    def _Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        self._annotation(node.annotation)
+        if node.value:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def _annotation(self, node: ast.expr | None) -> None:
+        is_plain = node is None or type(node) in (ast.Name, ast.Constant)
+        if node and not is_plain and any(type(each) is ast.Call for each in ast.walk(node)):
+            self.evaluate(node)
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        left, right = self.evaluate(node.target), self.evaluate(node.value)
+        for box in (each for each in left if isinstance(each, Box)):
+            self.add(box.entries, UNKNOWN, self.item(right, ANYTHING))
+        self.assign(node.target, self._operate(left, node.op, right))
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Value:
+        self.assign(node.target, value := self.evaluate(node.value))
+        return value
+
+    def _Global(self, node: ast.Global) -> None:
+        self.scope.outer.update(dict.fromkeys(node.names, self.scope.top))
+
+    def _Nonlocal(self, node: ast.Nonlocal) -> None:
+        for name in node.names:
+            scope = self.scope.parent or self.scope
+            while scope.parent and name not in scope.names:
+                scope = scope.parent
+            self.scope.outer[name] = scope
+
+    def _Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, top = self.import_module(alias.name), alias.name.partition(".")[0]
+            self.bind(alias.asname or top, module if alias.asname else (self.module(top),))
+
+    def _ImportFrom(self, node: ast.ImportFrom) -> None:
+        (module,) = self.import_module(node.module or "", node.level)
+        for alias in node.names:
+            name = alias.asname or alias.name
+            if name == "*":
+                top = self.scope.top
+                top.stars += (module,)
+                self.spend(len(top.stars) + len(top.names))
+                for hidden in top.names if isinstance(module, Imported) else ():
+                    top.names[hidden] += (Imported(getattr(module, "module", ""), hidden),)
+            elif isinstance(module, Imported):
+                self.import_module(f"{module.module}.{alias.name}")
+                self.bind(name, (Imported(module.module, alias.name),))
+            else:
+                self.bind(name, self.attribute((module,), alias.name))
+
+    # Control
+
+    def _Expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def _If(self, node: ast.If) -> None:
+        rest: list[ast.stmt] = [node]
+        while len(rest) == 1 and isinstance(branch := rest[0], ast.If):
+            truth = self._truth(branch.test)
+            if truth is not False:
+                self.block(branch.body, is_certain=False)
+            rest = [] if truth else branch.orelse
+        self.block(rest, is_certain=False)
+
+    def _truth(self, test: ast.expr) -> bool | None:
+        """Known only for literals and the idioms that keep code from running at import."""
+        match test:
+            case ast.UnaryOp(op=ast.Not()):
+                truth = self._truth(test.operand)
+                return None if truth is None else not truth
+            case ast.BoolOp():
+                truths, decisive = [self._truth(v) for v in test.values], type(test.op) is ast.Or
+                return decisive if decisive in truths else None
+            case ast.Constant():
+                return bool(test.value)
+            case ast.Compare(ops=[ast.Eq() | ast.NotEq() as op], comparators=[right]):
+                sides = [test.left, right]
+                values = {self.evaluate(side) for side in sides}
+                is_idiom = any(type(side) is ast.Name and side.id == "__name__" for side in sides)
+                if (
+                    is_idiom
+                    and values == {("__main__",), (self.scope.module,)}
+                    and len(values) == 2
+                ):
+                    return isinstance(op, ast.NotEq)
+                return None
+        value = self.evaluate(test)
+        self.special(value, "__bool__")
+        is_flag = type(test) is ast.Name and test.id == "TYPE_CHECKING" and value == (False,)
+        names = {each.name if isinstance(each, Outside) else "" for each in value}
+        return (
+            False
+            if is_flag
+            or (names and names <= {"typing.TYPE_CHECKING", "typing_extensions.TYPE_CHECKING"})
+            else None
+        )
+
+    def _For(self, node: ast.For | ast.While) -> None:
+        scope = self.scope
+        if isinstance(node, ast.While):
+            self.evaluate(node.test)
+        else:
+            items = self.items(self.evaluate(node.iter))
+            scope.branches += 1
+            self.assign(node.target, items)
+            scope.branches -= 1
+        scope.loops += 1
+        before = self.rebindings
+        self.block(node.body, is_certain=False)
+        if self.rebindings != before and scope.loops == 1:
+            self.block(node.body, is_certain=False)
+        scope.loops -= 1
+        self.block(node.orelse, is_certain=False)
+
+    _AsyncFor = _While = _For
+
+    def _Try(self, node: ast.Try) -> None:
+        self.block(node.body, is_certain=False)
+        for handler in node.handlers:
+            self.block([*([handler.type] if handler.type else []), *handler.body], is_certain=False)
+        self.block([*node.orelse, *node.finalbody], is_certain=False)
+
+    _TryStar = _Try
+
+    def _With(self, node: ast.With | ast.AsyncWith) -> None:
+        prefix = "__a" if isinstance(node, ast.AsyncWith) else "__"
+        managers = []
+        for item in node.items:
+            managers.append(manager := self.evaluate(item.context_expr))
+            yielded = [self.items((each,)) for each in manager if isinstance(each, Box)]
+            entered = self.special(manager, f"{prefix}enter__")
+            self.assign(item.optional_vars, union([entered, *yielded]) or manager)
+        self.block(node.body, is_certain=False)
+        self.special(union(managers), f"{prefix}exit__")
+
+    _AsyncWith = _With
+
+    def _Match(self, node: ast.Match) -> None:
+        subject = self.evaluate(node.subject)
+        for case in node.cases:
+            for name in (name for each in ast.walk(case.pattern) for name in bound_by(each)):
+                self.add(self.scope.names, name, union([subject, self.item(subject, ANYTHING)]))
+            self.block([*([case.guard] if case.guard else []), *case.body], is_certain=False)
+
+    def _Return(self, node: ast.Return) -> None:
+        value = self.evaluate(node.value)
+        self.scope.result = union([self.scope.result, value])
+
+    def _Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
+        value = self.evaluate(node.value)
+        self.scope.result += value if isinstance(node, ast.YieldFrom) else (bag(value),)
+        return ANYTHING
+
+    _YieldFrom = _Yield
+
+    # Functions and classes
+
+    def _enclosing(self) -> Scope:
+        """A class's body is no scope for what is defined in it."""
+        scope = self.scope
+        return (
+            scope.parent
+            if scope.parent and scope.owner and scope.owner.names is scope.names
+            else scope
+        )
+
+    def _Lambda(self, node: Definition) -> Value:
+        defaults = {
+            name: self.evaluate(default)
+            for name, default in defaults_of(node.args).items()
+            if type(default) is not ast.Constant
+        }
+        scope = self._enclosing()
+        is_kept = (
+            isinstance(node, ast.Lambda)
+            or scope.parent
+            or not node.end_lineno
+            or scope.path != self.scope.path
+        )
+        definition = node if is_kept else (node.lineno, node.end_lineno)
+        return (Function(getattr(node, "name", ""), scope, definition, self.scope.owner, defaults),)
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> None:
+        for parameter in (
+            *node.args.posonlyargs,
+            *node.args.args,
+            *node.args.kwonlyargs,
+            node.args.vararg,
+            node.args.kwarg,
+        ):
+            if parameter and parameter.annotation:
+                self._annotation(parameter.annotation)
+        self._annotation(node.returns)
+        self.bind(node.name, self._decorate(node.decorator_list, self._Lambda(node)))
+
+    _AsyncFunctionDef = _FunctionDef
+
+    def _decorate(self, decorators: list[ast.expr], value: Value) -> Value:
+        for node in reversed(decorators):
+            decorator = self.evaluate(node)
+            self.call_site = node
+            result = self.call(decorator, given(value))
+            known = tuple(each for each in result if not isinstance(each, str | int | Outside))
+            # What cannot be followed is taken to wrap what it was given.
+            value = known if known and len(known) == len(result) else union([known, value])
+        return value
+
+    def _ClassDef(self, node: ast.ClassDef) -> None:
+        bases = union([self.evaluate(base) for base in node.bases])
+        named = {each.arg or "": self.evaluate(each.value) for each in node.keywords}
+        fields = [getattr(s.target, "id", "") for s in node.body if type(s) is ast.AnnAssign]
+        outer = self.scope
+        body = Scope(outer.path, outer.module, self._enclosing())
+        bases = tuple(each for each in bases if isinstance(each, Class | Outside))
+        body.owner = made = Class(
+            node.name, bases, named.pop("metaclass", ()), body.names, tuple(fields)
+        )
+        self.scope = body
+        try:
+            self.block(node.body)
+        finally:
+            self.scope = outer
+        self.call(tuple(m for m in made.metaclass if type(m) is Function), Arguments(rest=ANYTHING))
+        self.announce(made, tuple(named.items()))
+        self.bind(node.name, union([(made,), self._decorate(node.decorator_list, (made,))]))
+
+    def _Call(self, node: ast.Call) -> Value:
+        callee = self.evaluate(node.func)
+        positional, rest = self._elements(node.args)
+        named: list[tuple[str, Value]] = []
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            if keyword.arg:
+                named.append((keyword.arg, value))
+            else:
+                named += [e for box in value if type(box) is Box for e in box.entries.items()]
+        self.spend(len(named))
+        self.call_site = node
+        return self.call(callee, Arguments(tuple(positional), tuple(named), rest))
+
+    def _elements(self, nodes: list[ast.expr]) -> tuple[list[Value], Value]:
+        """Those whose places are known, and the rest."""
+        placed: list[Value] = []
+        rest: list[Value] = []
+        for node in nodes:
+            if not isinstance(node, ast.Starred):
+                (rest or placed).append(self.evaluate(node))
+                continue
+            value = self.evaluate(node.value)
+            if not rest and (known := _in_order(value)) is not None and len(placed) < MAX_ENTRIES:
+                placed += known
+            else:
+                rest.append(self.items(value))
+        return placed, union(rest) if rest else ()
+
+    # Data
+
+    def _Constant(self, node: ast.Constant) -> Value:
+        value = node.value
+        if isinstance(value, bytes):
+            return (value.decode("latin-1"),)
+        return (
+            (value,) if isinstance(value, str) or (isinstance(value, int) and value < 2**64) else ()
+        )
+
+    def _Attribute(self, node: ast.Attribute) -> Value:
+        return self.attribute(self.evaluate(node.value), node.attr)
+
+    def _Subscript(self, node: ast.Subscript) -> Value:
+        value = self.evaluate(node.value)
+        if not isinstance(node.slice, ast.Slice):
+            return self.item(value, self.evaluate(node.slice))
+        parts = [
+            self.evaluate(each) for each in (node.slice.lower, node.slice.upper, node.slice.step)
+        ]
+        bounds: list[Any] = [
+            part[0] if len(part) == 1 else UNKNOWN if part else None for part in parts
+        ]
+        is_known = all(each is None or type(each) is int for each in bounds) and bounds[2] != 0
+        results: list[Value] = []
+        for atom in value:
+            text = text_of((atom,))
+            self.spend(len(text) // 32)
+            if isinstance(atom, Box):
+                results.append((bag(self.items((atom,))),))
+            elif is_known and is_exact(text) and (len(text) < 32 or not bounds[2]):
+                results.append((text[slice(*bounds)],))
+            else:
+                results.append((DECODED * (bounds[2] == -1 and len(text) >= 32) + blur(text),))
+        return union(results)
+
+    def _List(self, node: ast.List) -> Value:
+        placed, rest = self._elements(node.elts)
+        box = sequence(placed)
+        if rest:
+            self.add(box.entries, UNKNOWN, rest)
+        return (box,)
+
+    _Tuple = _Set = _List
+
+    def _Dict(self, node: ast.Dict) -> Value:
+        box = Box({}, is_mapping=True)
+        pairs = [
+            (self.evaluate(key) if key else None, self.evaluate(v))
+            for key, v in zip(node.keys, node.values, strict=True)
+        ]
+        if len(pairs) > MAX_ENTRIES:
+            pairs = [(ANYTHING, union(value for _, value in pairs))]
+        for keys, value in pairs:
+            if keys is None:
+                self.call_outside(Outside("container.update"), given((box,), value))
+            else:
+                self.set_item((box,), keys, value)
+        return (box,)
+
+    def _ListComp(self, node: ast.ListComp | ast.DictComp) -> Value:
+        scope = self.scope
+        hidden = {
+            n.id: scope.names.get(n.id)
+            for g in node.generators
+            for n in ast.walk(g.target)
+            if type(n) is ast.Name
+        }
+        for generator in node.generators:
+            items = self.items(self.evaluate(generator.iter))
+            self.assign(generator.target, items)
+            self.block(generator.ifs)
+        box = Box({}, is_mapping=isinstance(node, ast.DictComp))
+        if isinstance(node, ast.DictComp):
+            self.set_item((box,), self.evaluate(node.key), self.evaluate(node.value))
+        else:
+            box.entries[UNKNOWN] = self.evaluate(node.elt)
+        scope.names.update((name, value) for name, value in hidden.items() if value is not None)
+        return (box,)
+
+    _SetComp = _GeneratorExp = _DictComp = _ListComp
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Value:
+        return self._paid(concatenate([self.evaluate(part) for part in node.values]))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Value:
+        self.evaluate(node.format_spec)
+        value = self.evaluate(node.value)
+        return self.special(value, "__str__") or value
+
+    def _Await(self, node: ast.Await | ast.Starred) -> Value:
+        return self.evaluate(node.value)
+
+    def _IfExp(self, node: ast.IfExp) -> Value:
+        truth = self._truth(node.test)
+        taken = [node.body] * (truth is not False) + [node.orelse] * (not truth)
+        return union([self.evaluate(each) for each in taken])
+
+    def _BoolOp(self, node: ast.BoolOp) -> Value:
+        return union([self.evaluate(each) for each in node.values])
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Value:
+        value = self.evaluate(node.operand)
+        return (
+            tuple(
+                -a if type(a) is int and type(node.op) is ast.USub else UNKNOWN for a in value[:1]
+            )
+            or ANYTHING
+        )
+
+    def _Compare(self, node: ast.Compare) -> Value:
+        left, *others = [self.evaluate(each) for each in (node.left, *node.comparators)]
+        self.special(left, f"__{type(node.ops[0]).__name__.lower()}__", others[0])
+        return ANYTHING
+
+    def _BinOp(self, node: ast.BinOp) -> Value:
+        # A long sum is a deep tree.
+        chain = [node]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.evaluate(chain[-1].left)
+        for each in reversed(chain):
+            value = self._operate(value, each.op, self.evaluate(each.right))
+        return value
+
+    def _operate(self, left: Value, operator: ast.operator, right: Value) -> Value:
+        kind = type(operator)
+        if any(type(atom) is Instance for atom in left):
+            name = _OPERATORS.get(kind, kind.__name__.lower())
+            if result := self.special(left, f"__{name}__", right):
+                return result
+        if kind is ast.Mod:
+            named = tuple(e for box in right if type(box) is Box for e in box.entries.items())
+            values = Arguments(tuple(_in_order(right) or [right]), named)
+            return self._paid(
+                tuple(fill(t, _PERCENT_FIELD, values) if "%" in t else blur(t) for t in texts(left))
+            )
+        if any(type(atom) is Box for atom in (*left, *right)):
+            first, second = _in_order(left), _in_order(right)
+            if kind is ast.Add and first is not None:
+                self.spend(len(first))
+                return (sequence([*first, *([self.items(right)] if second is None else second)]),)
+            return (bag(union([self.item(left, ANYTHING), self.item(right, ANYTHING)])),)
+        if kind in (ast.Add, ast.Div) and not any(type(atom) is int for atom in (*left, *right)):
+            return self._paid(concatenate([left, right], "/" if kind is ast.Div else ""))
+        return self._paid((DECODED * (kind is ast.BitXor) + blur(text_of(left), text_of(right)),))
+
+    def _paid(self, value: Value) -> Value:
+        """Text counts as steps, which thus limit memory too."""
+        self.spend(sum(len(atom) for atom in value if isinstance(atom, str)) // 32)
+        return value
+
+
+def defaults_of(parameters: ast.arguments) -> dict[str, ast.expr]:
+    positional = reversed([*parameters.posonlyargs, *parameters.args])
+    pairs = [
+        *zip(positional, reversed(parameters.defaults), strict=False),
+        *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
+    ]
+    return {parameter.arg: default for parameter, default in pairs if default}
+
+
+def _in_order(value: Value) -> list[Value] | None:
+    box = value[0] if len(value) == 1 else None
+    if isinstance(box, Box) and not box.is_mapping and UNKNOWN not in box.entries:
+        return list(box.entries.values())
+    return None

@@ -1,0 +1,57 @@
+"""What shows in an archive's list of files, or in its manifest."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from slopguard.behaviour.layout import Layout
+from slopguard.behaviour.sources import MAX_FILE
+from slopguard.core.behaviour import Act, Contents, Effect, Unread
+
+_NATIVE = re.compile(r"\.(?:so(?:\.[\d.]+)?|pyd|dylib|dll|node)$", re.IGNORECASE)
+_NATIVE_SOURCE = (".c", ".cc", ".cpp", ".pyx", ".rs")
+_TEXT = re.compile(r"\.(?:py[iwx]?|sh|txt|md|rst|json|js|toml|ya?ml|cfg)$|\.(?:dist|egg)-info/")
+_MAGIC = re.compile(rb"\x7fELF|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe\0\0\0[\1-\7]|MZ[\s\S]*?PE\0\0")
+# Smaller files without a suffix are notices, time zones and the like.
+_MIN_PROGRAM = 8 * 1024
+_MAX_LISTED = 20
+
+
+def native_code(contents: Contents, layout: Layout) -> list[Act]:
+    paths = (
+        path
+        for path in contents.members
+        if (_NATIVE.search(path) or (not layout.is_wheel and path.endswith(_NATIVE_SOURCE)))
+        and layout.is_installed(path)
+    )
+    return [Act(Effect.NATIVE_CODE, path) for path in paths][:_MAX_LISTED]
+
+
+def programs(contents: Contents, layout: Layout, known: frozenset[str] = frozenset()) -> list[Act]:
+    """Compiled ones, except those with a `known` digest."""
+    found, doubtful, room = [], [], MAX_FILE
+    for path, member in contents.members.items():
+        if member.digest in known or _NATIVE.search(path) or _TEXT.search(path):
+            continue
+        suffix = posixpath.splitext(path)[1].lower()
+        is_likely = member.is_executable or (not suffix and "bin/" in path)
+        is_possible = suffix in ("", ".bin", ".dat") and member.size >= _MIN_PROGRAM
+        if not layout.is_installed(path):
+            continue
+        if suffix == ".exe" or (
+            member.size > room and not suffix and (is_likely or member.size > MAX_FILE)
+        ):
+            found.append(path)
+        elif (is_likely or is_possible) and member.size <= room:
+            doubtful.append(path)
+            room -= member.size
+    data = contents.read(doubtful) if doubtful else {}
+    found += [path for path in data if _MAGIC.match(data[path], 0, 1024)]
+    return [Act(Effect.PROGRAM, path) for path in found[:_MAX_LISTED]]
+
+
+def bytecode(contents: Contents, layout: Layout) -> Iterator[Unread]:
+    """Python may run it in place of the source beside it, so that too is no help."""
+    for path in contents.members:
+        if path.endswith(".pyc") and layout.is_installed(path):
+            yield Unread(path, "it is bytecode, which Python can run without its source")

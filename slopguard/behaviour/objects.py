@@ -1,0 +1,381 @@
+"""Python's object model over abstract values: modules, attributes, items, classes and calls."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+
+from slopguard.behaviour.layout import Layout
+from slopguard.behaviour.sources import Sources, Unreadable
+from slopguard.behaviour.values import (
+    ANYTHING,
+    DECODED,
+    MARK,
+    MAX_ENTRIES,
+    UNKNOWN,
+    Arguments,
+    Atom,
+    Bound,
+    Box,
+    Class,
+    Descriptor,
+    Function,
+    Imported,
+    Instance,
+    Outside,
+    Scope,
+    Value,
+    bag,
+    blur,
+    given,
+    is_exact,
+    is_tainted,
+    text_of,
+    texts,
+    union,
+)
+
+MAX_STEPS = 1_000_000
+MAX_TOTAL_STEPS = 12_000_000
+COMPUTED = "<computed>"
+"""The name of a thing that was looked up by a name that is hidden."""
+_ALIASES = {"posix": "os", "nt": "os", "_socket": "socket", "__builtin__": "builtins"}
+# Other modules hold these, as in `shutil.os`.
+_POWERFUL = {"os", "sys", "subprocess", "socket", "builtins", "importlib"}
+
+
+class Objects(ABC):
+    def __init__(self, sources: Sources, layout: Layout) -> None:
+        self.sources = sources
+        self.layout = layout
+        self.steps = 0
+        self.deadline = MAX_STEPS
+        self.later: deque[tuple[Value, Arguments]] = deque()
+        """Calls to make when the module has run."""
+        self._resolving: set[Imported] = set()
+
+    @abstractmethod
+    def load(self, path: str) -> Scope:
+        """Runs a module, unless that has been done."""
+
+    @abstractmethod
+    def call_function(self, function: Function, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def call_outside(self, callee: Outside, arguments: Arguments) -> Value: ...
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self.deadline:
+            raise Unreadable("following it takes more steps than the limit")
+
+    def module(self, name: str) -> Atom:
+        top = name.partition(".")[0]
+        if top not in sys.stdlib_module_names and (found := self.layout.find(name)) is not None:
+            if found:
+                self.sources.expected[found] = None
+            return Imported(name)
+        return Outside(_ALIASES.get(name, name) or "?")
+
+    def resolve(self, value: Value) -> Value:
+        for atom in value:
+            if type(atom) is Imported and atom.name:
+                return union([self._imported(each) for each in value])
+        return value
+
+    def _imported(self, atom: Atom) -> Value:
+        if not (isinstance(atom, Imported) and atom.name):
+            return (atom,)
+        if atom in self._resolving:
+            return ()
+        self.spend(1)
+        self._resolving.add(atom)
+        try:
+            found: Value = ()
+            if path := self.layout.find(atom.module):
+                scope = self.load(path)
+                found = self.in_module(scope, atom.name)
+                if not found and "__getattr__" in scope.names:
+                    found = self.call(scope.names["__getattr__"], given((atom.name,)))
+            inner = self.module(f"{atom.module}.{atom.name}")
+            return (*found, inner) if isinstance(inner, Imported) or path == "" else found
+        finally:
+            self._resolving.discard(atom)
+
+    def in_module(self, scope: Scope, name: str) -> Value:
+        if name in scope.names:
+            return self.resolve(scope.names[name])
+        found = [self._attribute(star, name) for star in scope.stars]
+        return union([*found, self.resolve(scope.names.get(UNKNOWN, ()))])
+
+    def attribute(self, value: Value, name: str) -> Value:
+        self.spend(len(value))
+        if len(value) == 1:
+            return self._attribute(value[0], name) or (Outside(f"?.{name}"),)
+        return union([self._attribute(atom, name) for atom in value]) or (Outside(f"?.{name}"),)
+
+    def _attribute(self, atom: Atom, name: str) -> Value:
+        if name == "__call__" and not isinstance(atom, Instance | Class):
+            return (atom,)
+        match atom:
+            case Outside():
+                return (_inside(atom, name),)
+            case Imported() if name == "__dict__":
+                path = self.layout.find(atom.module)
+                return (Box(self.load(path).names, is_mapping=True),) if path else ()
+            case Imported():
+                return self._imported(Imported(atom.module, name))
+            case Instance() | Class():
+                return self._member(atom, name)
+            case Box():
+                return self.resolve(atom.entries.get(name, ())) or (
+                    Bound((Outside(f"container.{name}"),), given((atom,))),
+                )
+            case Function() if name == "__globals__":
+                return (Box(atom.scope.top.names, is_mapping=True),)
+            case Function() if name in ("__code__", "__func__", "__wrapped__"):
+                return (atom,)
+            case Descriptor():
+                return (Bound((Outside("builtins.property"),), given(atom.function)),)
+            case str() | int():
+                return (
+                    Outside(f"?.{name}", str(atom)) if atom != "" else Outside(f"empty.{name}"),
+                )
+        return ()
+
+    def named(self, value: Value, names: Value) -> Value:
+        """As `getattr`."""
+        found: list[Value] = []
+        for name in texts(names):
+            if is_exact(name):
+                found.append(self.attribute(value, name[:200]))
+            elif is_tainted(name) or any(Outside(each) in value for each in _POWERFUL - {"sys"}):
+                found.append((Outside(COMPUTED, name),))
+            else:
+                prefix = MARK.split(name, 1)[0]
+                for atom in value:
+                    known = self._names(atom) if prefix or isinstance(atom, Imported) else []
+                    found += [self._attribute(atom, n) for n in known if n.startswith(prefix)]
+                found.append(ANYTHING)
+        return union(found)
+
+    def _names(self, atom: Atom) -> list[str]:
+        tables = []
+        if isinstance(atom, Imported) and (path := self.layout.find(atom.module)):
+            tables = [self.load(path).names]
+        elif isinstance(atom, Instance | Class):
+            tables = [each.names for each in self.lineage(atom) if isinstance(each, Class)]
+        self.spend(sum(map(len, tables)))
+        return [n for table in tables for n, v in table.items() if v and type(v[0]) is Function]
+
+    def lineage(self, atom: Instance | Class) -> list[Atom]:
+        found: list[Atom] = [atom.of if isinstance(atom, Instance) else atom]
+        for each in found:
+            if isinstance(each, Class) and len(found) < MAX_ENTRIES:
+                found += [base for base in each.bases if base not in found]
+        self.spend(len(found) // 4)
+        return found[1:] if isinstance(atom, Instance) and atom.is_super else found
+
+    def inherited(self, atom: Instance | Class, name: str) -> Value:
+        """What the archive's classes give for a name, bound to `atom`."""
+        found: list[Value] = []
+        hidden: list[Atom] = []
+        for each in self.lineage(atom):
+            if isinstance(each, Class) and name in each.names and each not in hidden:
+                found += [self._bind(member, atom) for member in self.resolve(each.names[name])]
+                hidden += self.lineage(each)
+        return union(found) if found else ()
+
+    def _bind(self, member: Atom, holder: Instance | Class) -> Value:
+        on_instance = isinstance(holder, Instance)
+        receiver: Value = (holder,)
+        if isinstance(holder, Instance) and holder.is_super:
+            receiver = holder.names["self"]
+        match member:
+            case Function() if on_instance and member.name != "__new__":
+                return (Bound((member,), given(receiver)),)
+            case Descriptor(kind="staticmethod"):
+                return member.function
+            case Descriptor(kind="classmethod"):
+                owners = tuple(each.of if isinstance(each, Instance) else each for each in receiver)
+                return (Bound(member.function, given(owners)),)
+            case Descriptor() if on_instance:
+                return self.call(member.function, given(receiver))
+            case Instance() if "__get__" in member.of.names:
+                getter = member.of.names["__get__"] if on_instance else ()
+                return union([self.call(getter, given((member,), receiver)), (member,)])
+        return (member,)
+
+    def _member(self, atom: Instance | Class, name: str) -> Value:
+        if name == "__dict__":
+            return (Box(atom.names, is_mapping=True),)
+        if name == "__class__" and isinstance(atom, Instance):
+            return (atom.of,)
+        own = atom.names.get(name, ()) if isinstance(atom, Instance) else ()
+        if found := union([own, self.inherited(atom, name)]):
+            return found
+        if name == "start" and (run := self.inherited(atom, "run")):
+            return run  # As threads and processes do.
+        bases = [each for each in self.lineage(atom) if isinstance(each, Outside)]
+        found = tuple(
+            Outside(base.name + ("" if name == "__init__" else f"().{name}")) for base in bases
+        )
+        if isinstance(atom, Instance) and not name.startswith("__"):
+            return union([found, self.special((atom,), "__getattr__", (name,))])
+        return found
+
+    def special(self, value: Value, name: str, *arguments: Value) -> Value:
+        """Calls the method by which instances take part in a piece of syntax."""
+        methods = [self.inherited(atom, name) for atom in value if type(atom) is Instance]
+        return self.call(union(methods), given(*arguments)) if any(methods) else ()
+
+    def set_attribute(self, target: Value, name: str, value: Value) -> None:
+        for atom in target:
+            if isinstance(atom, Instance | Class):
+                self.add(atom.names, name, value)
+                for each in self.lineage(atom) if isinstance(atom, Instance) else ():
+                    for member in each.names.get(name, ()) if isinstance(each, Class) else ():
+                        if isinstance(member, Descriptor) and member.kind == "property":
+                            self.call(member.function, given((atom,), value))
+            elif isinstance(atom, Box):
+                self.add(atom.entries, name, value)
+            elif isinstance(atom, Imported) and (path := self.layout.find(atom.module)):
+                self.add(self.load(path).names, name, value)
+            elif isinstance(atom, Outside) and atom.name in ("sys", "builtins", "threading"):
+                # The interpreter itself will call it.
+                self.later.append((tuple(v for v in value if type(v) is Function), Arguments()))
+
+    def add(self, table: dict[str, Value], key: str, value: Value) -> None:
+        table[key] = union([table[key], value]) if key in table else value
+        self.spend(len(table[key]) // 8)
+
+    def set_item(self, target: Value, keys: Value, value: Value) -> None:
+        self.special(target, "__setitem__", keys, value)
+        for box in (atom for atom in target if isinstance(atom, Box)):
+            for key in texts(keys):
+                self.add(box.entries, key if box.is_mapping and is_exact(key) else UNKNOWN, value)
+
+    def item(self, value: Value, keys: Value) -> Value:
+        found = [self.special(value, "__getitem__", keys)]
+        for atom in value:
+            if isinstance(atom, Box):
+                for key in texts(keys):
+                    if is_exact(key) and (atom.is_mapping or key in atom.entries):
+                        found += [atom.entries.get(key, ()), atom.entries.get(UNKNOWN, ())]
+                        found.append((Outside("builtins"),) if key == "__builtins__" else ())
+                    else:
+                        found += [*atom.entries.values(), (blur(key),) if DECODED in key else ()]
+            elif isinstance(atom, Outside) and atom.name == "sys.modules":
+                found.append(self.call_outside(Outside("importlib.import_module"), given(keys)))
+            elif isinstance(atom, Outside) and is_namespace(atom.name):
+                found.append(self.named((Outside(atom.name.removesuffix(".__dict__")),), keys))
+            elif isinstance(atom, str | Outside):
+                found.append((blur(text_of((atom,))),))
+            elif isinstance(atom, Class):
+                found.append((atom,))  # A generic class.
+        self.spend(sum(map(len, found)))
+        return self.resolve(union(found)) or ANYTHING
+
+    def items(self, value: Value) -> Value:
+        """What a loop over it gives."""
+        found: list[Value] = []
+        for atom in (*value, *self.special(value, "__iter__")):
+            if isinstance(atom, Box):
+                found += [tuple(atom.entries)] if atom.is_mapping else atom.entries.values()
+            elif isinstance(atom, Instance):
+                found.append(self.special((atom,), "__next__"))
+            else:
+                found.append((blur(text_of((atom,))),))
+        self.spend(sum(map(len, found)))
+        return union(found) or ANYTHING
+
+    def call(self, callee: Value, arguments: Arguments) -> Value:
+        self.spend(len(callee))
+        return union(self._calls(callee, arguments))
+
+    def _calls(self, callee: Value, arguments: Arguments) -> Iterator[Value]:
+        for atom in callee:
+            match atom:
+                case Function():
+                    yield self.call_function(atom, arguments)
+                case Outside():
+                    yield self.call_outside(atom, arguments)
+                case Bound(arguments=first):
+                    positional = (first.positional + arguments.positional)[:MAX_ENTRIES]
+                    named = (arguments.named + first.named)[:MAX_ENTRIES]
+                    rest = arguments.rest or first.rest
+                    yield self.call(atom.callee, Arguments(positional, named, rest))
+                case Class():
+                    yield self.construct(atom, arguments)
+                case Instance():
+                    yield self.call(self.inherited(atom, "__call__"), arguments) or (atom,)
+                case Descriptor():
+                    yield self.call(atom.function, arguments)
+                case str() if is_tainted(atom):
+                    yield self.call_outside(Outside(COMPUTED, atom), arguments)
+                case _:
+                    yield (blur(*map(text_of, arguments.values())),)
+
+    def construct(self, of: Class, arguments: Arguments) -> Value:
+        instance = Instance(of, {})
+        with_class = arguments._replace(positional=((of,), *arguments.positional))
+        self.call(self._of_metaclass(of, "__call__"), with_class)
+        self.call(self.inherited(of, "__new__"), with_class)
+        if initialiser := self.inherited(instance, "__init__"):
+            self.call(initialiser, arguments)
+        else:
+            # As a dataclass or a named tuple does, or else a base from outside.
+            instance.names.update(
+                [*zip(of.fields, arguments.positional, strict=False), *arguments.named]
+            )
+            self.call(tuple(e for e in self.lineage(of) if isinstance(e, Outside)), arguments)
+            self.special((instance,), "__post_init__")
+        if finaliser := self.inherited(instance, "__del__"):
+            self.later.append((finaliser, Arguments()))
+        return (instance,)
+
+    def _of_metaclass(self, of: Class, name: str) -> Value:
+        metaclasses = union(each.metaclass for each in self.lineage(of) if isinstance(each, Class))
+        return union(self.inherited(each, name) for each in metaclasses if isinstance(each, Class))
+
+    def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
+        """Makes the calls that Python makes for a new class."""
+        details = ((new.name,), (bag(new.bases),), (Box(dict(new.names), is_mapping=True),))
+        self.call(self._of_metaclass(new, "__prepare__"), given(*details[:2]))
+        self.call(self._of_metaclass(new, "__new__"), Arguments((new.metaclass, *details), named))
+        self.call(self._of_metaclass(new, "__init__"), Arguments(((new,), *details), named))
+        parents = Instance(new, {"self": (new,)}, is_super=True)
+        self.call(self.inherited(parents, "__init_subclass__"), Arguments((), named))
+        for name, value in list(new.names.items()):
+            self.special(value, "__set_name__", (new,), (name,))
+
+    def call_all(self, value: Value) -> None:
+        """As a framework may: a function, or every method of a class or an instance."""
+        for atom in value:
+            if not isinstance(atom, Class | Instance):
+                self.call(self.call((atom,), Arguments(rest=ANYTHING)), Arguments(rest=ANYTHING))
+                continue
+            instance = self.construct(atom, Arguments()) if isinstance(atom, Class) else (atom,)
+            lineage = [each for each in self.lineage(atom) if isinstance(each, Class)]
+            for name in dict.fromkeys(name for each in lineage for name in each.names):
+                methods = [
+                    m for m in self.attribute(instance, name) if type(m) in (Bound, Function)
+                ]
+                self.call(tuple(methods), Arguments(rest=ANYTHING))
+
+
+def is_namespace(name: str) -> bool:
+    return name == "builtins" or name.endswith((".__dict__", ".__globals__", ".f_globals"))
+
+
+def _inside(outside: Outside, name: str) -> Outside:
+    if outside.name == COMPUTED:
+        return outside
+    if name.strip("_") in _POWERFUL and (outside.name, name) != ("socket", "socket"):
+        return Outside(name.strip("_"))
+    if name == "__self__" and outside.name.startswith("builtins."):
+        return Outside("builtins")
+    way = outside.name if len(outside.name) < 120 else "?"
+    return Outside(f"{way}.{name}", outside.text, outside.wrapped)

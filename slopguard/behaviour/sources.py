@@ -1,0 +1,120 @@
+"""An archive's Python text: fetched in few batches, and parsed only when it is needed."""
+
+import ast
+import re
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
+from importlib.util import decode_source
+
+from slopguard.core.behaviour import Contents
+from slopguard.readers.python.syntax import MAX_PARSED, STRING, parse
+
+MAX_FILE = 8 * 2**20
+MAX_TOTAL = 128 * 2**20
+_BATCH = 8 * 2**20
+_SMALL_BATCHES = 4
+_PIECE = 64 * 1024
+_STATEMENT = re.compile(r"\n(?=(?:class|def|async def) |@|\w+ = )")
+# A function whose signature holds no call, with its body; or else a string or comment to pass.
+_FUNCTION = re.compile(
+    r"(\n([ \t]*+)(?:async )?def \w++\()[^()\"'#]*+(?:(?:\"[^\"\n]*+\"|'[^'\n]*+')[^()\"'#]*+)*+\)"
+    rf"(?:[^\"'#\n]++|\n(?=\2[ \t]|[ \t]*+[\n#)\]}}])|#.*+|{STRING})*+|#.*+|{STRING}"
+)
+
+
+class Unreadable(Exception):
+    """Its message says why."""
+
+
+class Sources:
+    def __init__(self, contents: Contents, settled: Collection[str] = ()) -> None:
+        """The `settled` files were in a release that is trusted, so they may be skimmed."""
+        self.members = contents.members
+        self.expected: dict[str, None] = {}
+        """Files that may soon be needed, and so join the next batch."""
+        self._contents = contents
+        self._settled = settled
+        self._packed: dict[str, bytes | None] = {}
+        self._total = 0
+        self._misses = 0
+        self.lines = lru_cache(16)(self._lines)
+        self.function = lru_cache(512)(self._function)
+
+    def fetch(self, paths: Iterable[str]) -> None:
+        batches: list[list[str]] = []
+        room = 0
+        for path in dict.fromkeys(paths):
+            size = self.members[path].size
+            if path in self._packed or size > min(MAX_FILE, MAX_TOTAL - self._total):
+                continue
+            if not batches or size > room:
+                batches.append([])
+                room = _BATCH
+            batches[-1].append(path)
+            room -= size
+            self._total += size
+        for batch in batches:
+            found = self._contents.read(batch)
+            for path in batch:
+                self._packed[path] = zlib.compress(found[path], 1) if path in found else None
+
+    def data(self, path: str) -> bytes:
+        if self.members[path].size > MAX_FILE:
+            raise Unreadable(f"it is over the limit of {MAX_FILE >> 20} MB")
+        if path not in self._packed:
+            self._misses += 1
+            everything = (each for each in self.members if each.endswith(".py"))
+            self.fetch([path, *(everything if self._misses > _SMALL_BATCHES else self.expected)])
+        if path not in self._packed:
+            raise Unreadable(f"the archive's Python is over the limit of {MAX_TOTAL >> 20} MB")
+        if (packed := self._packed[path]) is None:
+            raise Unreadable("it could not be taken from the archive")
+        return zlib.decompress(packed)
+
+    def text(self, path: str) -> str:
+        # Python ends lines at a lone CR before it looks for the declared encoding.
+        data = self.data(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        try:
+            text = decode_source(data) if data.count(b"coding", 0, _PIECE) else None
+            return data.decode("utf-8-sig", "replace") if text is None else text
+        except (SyntaxError, ValueError, LookupError, TypeError, OSError, zlib.error):
+            raise Unreadable("it is not in the encoding that it declares") from None
+
+    def statements(self, path: str) -> Iterator[ast.stmt]:
+        """A large file is parsed piece by piece, since a tree is far larger than its text."""
+        text = self.text(path)
+        if path in self._settled and (tree := parse(_FUNCTION.sub(_emptied, text))):
+            yield from tree.body
+            return
+        start, line, size = 0, 0, _PIECE
+        while start < len(text):
+            found = _STATEMENT.search(text, start + size)
+            end = found.end() if found else len(text)
+            # A piece that was cut in a string, in brackets or after a decorator does not parse.
+            if tree := parse("\n" * line + text[start:end]):
+                yield from tree.body
+                start, line, size = end, line + text.count("\n", start, end), _PIECE
+            elif end - start > MAX_PARSED:
+                raise Unreadable("it holds a statement that is too large, or is not valid Python")
+            elif found:
+                size = (end - start) * 3 // 2
+            else:
+                raise Unreadable("it is too complex, or not valid in this version of Python")
+
+    def _lines(self, path: str) -> list[str]:
+        return self.text(path).split("\n")
+
+    def _function(self, path: str, first: int, last: int) -> ast.FunctionDef | ast.AsyncFunctionDef:
+        text = "\n".join(self.lines(path)[first - 1 : last])
+        is_indented = text[:1].isspace()
+        tree = parse("if 1:" * is_indented + "\n" * (first - 1) + text + "\n")
+        node = tree.body[0] if tree and tree.body else None
+        node = node.body[0] if isinstance(node, ast.If) else node
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            raise Unreadable(f"the function at line {first} could not be parsed")
+        return node
+
+
+def _emptied(found: re.Match[str]) -> str:
+    return found[1] + "\n" * (found[0].count("\n") - 1) + "):0" if found[1] else found[0]

@@ -1,0 +1,230 @@
+"""What the interpreter knows of a value: a tuple of all the things that it may be.
+
+Text stands for strings, bytes and paths. A part that is not known is a mark, which says where
+the part came from and travels with the text. The marks are Unicode noncharacters.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import NamedTuple, TypeAlias
+
+UNKNOWN, DECODED, DOWNLOADED, FROM_FILE = MARKS = tuple("\ufdd0\ufdd1\ufdd2\ufdd3")
+MARK = re.compile("[\ufdd0-\ufdd3]")
+MAX_TEXT = 4096
+MAX_CHOICES = 12
+MAX_ENTRIES = 256
+
+
+class Outside(NamedTuple):
+    """A thing from outside the archive, named by the way to it: `requests.Session().get`."""
+
+    name: str
+    text: str = ""
+    """What went into it."""
+    wrapped: Box | None = None
+
+
+class Imported(NamedTuple):
+    """A module of the archive, or a name in one. It is looked up only when it is used."""
+
+    module: str
+    name: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Box:
+    """Any container. What is under the key UNKNOWN may be under any."""
+
+    entries: dict[str, Value]
+    is_mapping: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    path: str
+    module: str
+    parent: Scope | None = None
+    names: dict[str, Value] = field(default_factory=dict)
+    stars: tuple[Atom, ...] = ()
+    outer: dict[str, Scope] = field(default_factory=dict)
+    """Where the names that it declares global or nonlocal live."""
+    owner: Class | None = None
+    receiver: Value = ()
+    result: Value = ()
+    branches: int = 0
+    loops: int = 0
+
+    @property
+    def top(self) -> Scope:
+        return self.parent.top if self.parent else self
+
+
+@dataclass(eq=False, slots=True)
+class Function:
+    name: str
+    scope: Scope
+    definition: object
+    """Its node, or only its first and last lines, so that the module's tree can be freed."""
+    owner: Class | None
+    defaults: dict[str, Value]
+
+
+@dataclass(eq=False, slots=True)
+class Class:
+    name: str
+    bases: Value
+    metaclass: Value
+    names: dict[str, Value]
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Instance:
+    of: Class
+    names: dict[str, Value]
+    is_super: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Bound:
+    """A method, or a partial call."""
+
+    callee: Value
+    arguments: Arguments
+
+
+@dataclass(eq=False, slots=True)
+class Descriptor:
+    kind: str
+    function: Value
+
+
+Atom: TypeAlias = (
+    str | int | Outside | Imported | Box | Function | Class | Instance | Bound | Descriptor
+)
+Value: TypeAlias = tuple[Atom, ...]
+ANYTHING: Value = (UNKNOWN,)
+
+
+class Arguments(NamedTuple):
+    positional: tuple[Value, ...] = ()
+    named: tuple[tuple[str, Value], ...] = ()
+    rest: Value = ()
+    """What was unpacked into places that are not known."""
+
+    def get(self, index: int, *names: str) -> Value:
+        if 0 <= index < len(self.positional):
+            return self.positional[index]
+        return next((value for name, value in self.named if name in names), self.rest)
+
+    def values(self) -> list[Value]:
+        return [*self.positional, *(v for _, v in self.named), *([self.rest] if self.rest else [])]
+
+
+def given(*values: Value) -> Arguments:
+    return Arguments(values)
+
+
+def is_exact(text: str) -> bool:
+    return text.isascii() or not MARK.search(text)
+
+
+def is_tainted(text: str) -> bool:
+    return DECODED in text or DOWNLOADED in text
+
+
+def shorten(text: str, limit: int = MAX_TEXT) -> str:
+    """The marks survive, and so does a sign of any change in what is cut."""
+    if len(text) <= limit:
+        return text
+    marks = "".join(mark for mark in MARKS if mark in text)
+    checksum = zlib.crc32(text.encode(errors="replace"))
+    return f"{text[: limit // 2]}{UNKNOWN}{marks}{checksum:x}"
+
+
+def blur(*texts: str) -> str:
+    """Text that was made from these in a way that is not known."""
+    parts = dict.fromkeys(filter(None, (text.strip(UNKNOWN) for text in texts)))
+    return shorten(UNKNOWN.join(["", *parts, ""]), MAX_TEXT // 4) if parts else UNKNOWN
+
+
+def union(values: Iterable[Value]) -> Value:
+    atoms = tuple(dict.fromkeys(chain.from_iterable(values)))
+    if len(atoms) <= MAX_CHOICES:
+        return atoms
+    plain = [atom for atom in atoms if _is_plain(atom)]
+    if len(plain) <= MAX_CHOICES:
+        return atoms
+    return (blur(*map(_text, plain)), *(atom for atom in atoms if not _is_plain(atom)))
+
+
+def _is_plain(atom: Atom) -> bool:
+    return isinstance(atom, str | int) or (isinstance(atom, Outside) and atom.name[0] == "?")
+
+
+def sequence(values: list[Value]) -> Box:
+    if len(values) > MAX_ENTRIES:
+        return bag(union(values))
+    return Box({str(index): value for index, value in enumerate(values)})
+
+
+def bag(value: Value) -> Box:
+    return Box({UNKNOWN: value})
+
+
+def texts(value: Value) -> list[str]:
+    return list(dict.fromkeys(map(_text, value[: MAX_CHOICES * 4]))) or [UNKNOWN]
+
+
+def text_of(value: Value, depth: int = 2) -> str:
+    if len(value) == 1:
+        return _text(value[0], depth)
+    choices = list(dict.fromkeys(_text(atom, depth) for atom in value[: MAX_CHOICES * 4]))
+    return choices[0] if len(choices) == 1 else blur(*choices)
+
+
+def _text(atom: Atom, depth: int = 2) -> str:
+    if isinstance(atom, str | int):
+        return str(atom)
+    if isinstance(atom, Outside):
+        return atom.text or _WELL_KNOWN.get(atom.name, UNKNOWN)
+    if isinstance(atom, Box) and depth:
+        values = islice(atom.entries.values(), MAX_ENTRIES if depth > 1 else MAX_CHOICES)
+        return shorten(" ".join([text_of(value[:MAX_CHOICES], depth - 1) for value in values]))
+    return UNKNOWN
+
+
+_WELL_KNOWN = {"sys.executable": f"{UNKNOWN}python", "os.environ": f"{UNKNOWN}environ{UNKNOWN}"}
+
+
+def concatenate(parts: Iterable[Value], separator: str = "") -> Value:
+    results: list[str] | None = None
+    for part in parts:
+        choices = texts(part)
+        if len(choices) * len(results or [""]) > MAX_CHOICES:
+            choices = [blur(*choices)]
+        if results is not None:
+            choices = [shorten(left + separator + right) for left in results for right in choices]
+        results = choices
+    return tuple(results or [""])
+
+
+def leaves(value: Value, limit: int = MAX_ENTRIES) -> Iterator[Atom]:
+    """The atoms, with those in containers, instances and partial calls, nearest first."""
+    pending = list(value[:limit])
+    for atom in pending:
+        yield atom
+        inner: Iterable[Value] = ()
+        if isinstance(atom, Box):
+            inner = atom.entries.values()
+        elif isinstance(atom, Instance):
+            inner = atom.names.values()
+        elif isinstance(atom, Bound):
+            inner = [atom.callee, *atom.arguments.values()]
+        if inner:
+            pending += islice(chain.from_iterable(inner), limit - len(pending))
