@@ -76,6 +76,10 @@ class Judge:
             cases |= {name: each.case for name, each in judged.items()}
         return cases
 
+    def read_ahead(self, groups: Groups) -> None:
+        """Has the files read that a later check of these will need."""
+        self._read({name: self.decide(case) for name, case in self.cases(groups).items()}, True)
+
     def decide(self, case: Case) -> Judged:
         raised = apply_rules(case)
         judged = Judged(case, raised, self.policy.decide(case, raised))

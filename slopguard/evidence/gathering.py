@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -244,7 +244,12 @@ class Evidence:
         readings = self._inspector is not None and self._inspector.forget_failures(older_than)
         return self.lookups.forget_failures(older_than) or readings
 
-    def prefetch(self, names: Iterable[Name], scope: Scope) -> None:
+    def prefetch(
+        self,
+        names: Iterable[Name],
+        scope: Scope,
+        then: Callable[[list[Project]], object] = lambda projects: None,
+    ) -> None:
         """Start the slow parts of `gather`. Absence is recorded only by a real check."""
         names, reference = list(filter(scope.may_disclose, names)), self.indexes.reference
 
@@ -254,6 +259,7 @@ class Evidence:
             self._observe(reference.url, found)
             facts = (Facts(n, reference.label, a, catalogue().rank(n)) for n, a in found.items())
             self._compared(facts, scope)
+            then([each.project for each in found.values() if each.project])
 
         self._prefetching.submit(prepare)
 

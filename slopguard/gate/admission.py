@@ -12,7 +12,17 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Cooldown, Hold, Level, Location, Name, Project, Report, Requirement
+from slopguard.core.model import (
+    DAY,
+    Cooldown,
+    Hold,
+    Level,
+    Location,
+    Name,
+    Project,
+    Report,
+    Requirement,
+)
 from slopguard.core.versions import (
     DIGEST_LENGTH,
     ReleaseId,
@@ -24,6 +34,7 @@ from slopguard.engine.cooldown import held_files
 from slopguard.engine.rules.case import Case
 from slopguard.index.pages import JSON, File, Page
 from slopguard.session import Session
+from slopguard.store.catalogue import catalogue
 
 _MOST_EXPECTED = 32
 _PAGE = Location("<command line>", 1, 1, "requirement")
@@ -122,7 +133,7 @@ class Admission(ABC):
     def expect(self, names: Sequence[Name]) -> list[Name]:
         """Start to look up projects that will be asked for. Returns those that are public."""
         if public := [name for name in names[:_MOST_EXPECTED] if not self.session.is_private(name)]:
-            self.session.prefetch(public)
+            self.session.evidence.prefetch(public, self.session.scope, then=self._read_ahead)
         return public
 
     @abstractmethod
@@ -130,7 +141,7 @@ class Admission(ABC):
         """Those of the held files that the command can do without."""
 
     @abstractmethod
-    def _specifiers(self, page: Page) -> Iterable[str]:
+    def _specifiers(self, name: Name) -> Iterable[str]:
         """Those by which the installer is likely to choose. Only what they select is read."""
 
     def _known_requirers(self) -> Sequence[Requirement]:
@@ -142,9 +153,23 @@ class Admission(ABC):
         return None
 
     def _case(self, page: Page, version: str) -> Case:
-        specifiers = [f"=={version}"] if version else self._specifiers(page)
-        mentions = tuple(Requirement(page.name, _PAGE, each) for each in specifiers)
-        return self.session.judge.cooled({page.name: mentions}, self._known_requirers())[page.name]
+        groups = {page.name: self._likely_mentions(page.name, version)}
+        return self.session.judge.cooled(groups, self._known_requirers())[page.name]
+
+    def _likely_mentions(self, name: Name, version: str = "") -> tuple[Requirement, ...]:
+        specifiers = [f"=={version}"] if version else self._specifiers(name)
+        return tuple(Requirement(name, _PAGE, each) for each in specifiers)
+
+    def _read_ahead(self, projects: Sequence[Project]) -> None:
+        """Their files are read while the installer is busy with other projects."""
+        since = time.time() - self.session.settings.thresholds.behaviour_days * DAY
+        names = (
+            each.name
+            for each in projects
+            if (each.last_upload or 0) > since or not catalogue().rank(each.name)
+        )
+        if groups := {name: self._likely_mentions(name) for name in names}:
+            self.session.judge.read_ahead(groups)
 
     def _renew_for(self, mentions: Iterable[Requirement]) -> None:
         """A file may have been added to its release since the record was cached."""

@@ -171,8 +171,8 @@ class ProxyAdmission(Admission):
     def _dispensable(self, page: Page, holds: Holds, version: str) -> set[str]:
         return self.holds.dispensable(page, holds, version)
 
-    def _specifiers(self, page: Page) -> list[str]:
-        return self.holds.known_specifiers(page.name)
+    def _specifiers(self, name: Name) -> list[str]:
+        return self.holds.known_specifiers(name)
 
     # Files
 

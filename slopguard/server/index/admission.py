@@ -146,9 +146,9 @@ class ServerAdmission(Admission):
                     return (release.name,)
         return ()
 
-    def _specifiers(self, page: Page) -> list[str]:
+    def _specifiers(self, name: Name) -> list[str]:
         """The newest release, and each recent backport, which heads a line of its own."""
-        project = self.session.answer(page.name).project
+        project = self.session.answer(name).project
         since = time.time() - self.session.settings.thresholds.behaviour_days * DAY
         backports = backports_of(project) if project else ()
         recent = (each for each in backports if (each.first_upload or 0) > since)
