@@ -64,6 +64,13 @@ def held_files(
     releases = {plain_version(version): until for version, until in cooldown.releases.items()}
     approved = set(map(plain_version, cooldown.approved))
     late = {plain_version(version): seconds for version, seconds in cooldown.late.items()}
+    # A mirror may date no file, but the reading has named the late one.
+    uploads = {
+        reading.filename: release.last_upload or case.now
+        for release in (case.project.releases if case.project and late else ())
+        for reading in case.facts.added.get(release.version, ())
+        if reading.acts
+    } | dict(uploads)
     holds = {}
     for filename, version in versions.items():
         until = releases.get(version, 0.0)

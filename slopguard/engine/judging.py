@@ -187,7 +187,7 @@ class Judge:
     def _to_compare(self, case: Case) -> list[Wanted]:
         if case.project is None or (case.project.last_upload or 0) <= settled_by(case):
             return []
-        wanted = [e for e in to_read(case, case.facts.added) if is_recent(case, e.release)]
+        wanted = to_read(case, whole=False)
         if wanted and not self.policy.would_heed(case, "new-behaviour"):
             wanted = [each for each in wanted if each.release.version in case.facts.fixes]
         fixes = case.facts.fixes.keys() - case.facts.added - {e.release.version for e in wanted}
@@ -195,7 +195,7 @@ class Judge:
         return wanted + [Wanted(case, each, {()}) for each in unread]
 
     def _to_read_whole(self, case: Case) -> list[Wanted]:
-        wanted = to_read(case, case.facts.behaviour) if lacks_trust(case) else []
+        wanted = to_read(case, whole=True) if lacks_trust(case) else []
         return wanted if wanted and self.policy.would_heed(case, "unasked-code") else []
 
     def _complete(self, cases: dict[Name, Case]) -> None:

@@ -53,7 +53,7 @@ def test_a_locked_file_that_the_index_does_not_list(locked, run, tmp_path, part)
 
 def test_a_file_added_since_the_page_was_cached_is_not_foreign(index, locked, run, tmp_path):
     assert rules(run) == set()
-    added = index.add("requests", "1.2", age_days=10, sdist=True)
+    added = index.add("requests", "1.2", age_days=20, sdist=True)
     lock = tmp_path / "uv.lock"
     sdist = f'sdist = {{ url = "{added.url}", hash = "sha256:{added.sha256}" }}\nwheels ='
     lock.write_text(lock.read_text().replace("wheels =", sdist))

@@ -1,6 +1,5 @@
 """Puts the stand-ins for hijacked releases on an index, and installs them with real installers."""
 
-import sys
 from pathlib import Path
 
 from tests.support.commands import execute, slopguard
@@ -36,7 +35,7 @@ def install(installer, python, address, target, *requirements, guarded=False, en
     """The result, and the versions that are then in `target`. `python` must have pip."""
     command = {
         "pip": [python, "-m", "pip", "install", "--index-url", address],
-        "uv": ["uv", "pip", "install", "--python", sys.executable, "--default-index", address],
+        "uv": ["uv", "pip", "install", "--python", python, "--default-index", address],
     }[installer]
     command += ["--target", target, *requirements]
     env = {"UV_OFFLINE": None, "UV_HTTP_RETRIES": "0", **(env or {})}

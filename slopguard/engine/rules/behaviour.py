@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,9 +32,7 @@ def new_behaviour(case: Case) -> Iterator[Finding]:
         release = case.chosen[specifier]
         if release is None:
             continue
-        is_fresh = case.now - (release.last_upload or 0) < case.thresholds.fresh_days * DAY
-        is_held = is_fresh or added_acts(case, release)
-        if is_held and not _asks_for_late_files(case, release, specifier):
+        if _leaves_late_files_out(case, release, specifier):
             continue
         readings = case.facts.added.get(release.version, ())
         subject = f"{case.facts.name} {release.version}"
@@ -45,7 +43,7 @@ def new_behaviour(case: Case) -> Iterator[Finding]:
             message = f"{subject} does something unasked {_unlike(found[0], release)}: {act}"
             finding = case.finding("new-behaviour", Level.BLOCK, message, mentions)
         elif found := tuple(each for each in readings if each.unread):
-            level = Level.UNVERIFIED if is_fresh else Level.WARN
+            level = Level.UNVERIFIED if _is_fresh(case, release) else Level.WARN
             message = f"{subject} could not be checked for new behaviour: {_why_unread(found)}"
             finding = case.finding("unread-code", level, message, mentions)
         else:
@@ -141,11 +139,17 @@ def settled_release(case: Case, release: Release) -> Release | None:
     return min(settled, key=doubts, default=None)
 
 
-def to_read(case: Case, known: Container[str]) -> list[Wanted]:
-    """The releases that would be installed, other than the `known` versions."""
+def to_read(case: Case, *, whole: bool) -> list[Wanted]:
+    """The releases that would be installed and lack a reading: a `whole` one, or a comparison."""
+    known = case.facts.behaviour if whole else case.facts.added
     asking: dict[Release, list[Requirement]] = {}
     for specifier, mentions in case.by_specifier.items():
-        if (release := case.chosen[specifier]) and release.version not in known:
+        release = case.chosen[specifier]
+        if release is None or release.version in known:
+            continue
+        if whole or (
+            is_recent(case, release) and not _leaves_late_files_out(case, release, specifier)
+        ):
             asking.setdefault(release, []).extend(mentions)
     return [
         Wanted(case, release, _files_for(case, release, mentions))
@@ -182,11 +186,18 @@ def _filenames(mention: Requirement) -> list[str]:
     return [each.filename for each in mention.files if each.filename]
 
 
-def _asks_for_late_files(case: Case, release: Release, specifier: str) -> bool:
-    """False where the cooldown may leave them out, and the release's settled files will do."""
+def _is_fresh(case: Case, release: Release) -> bool:
+    return case.now - (release.last_upload or 0) < case.thresholds.fresh_days * DAY
+
+
+def _leaves_late_files_out(case: Case, release: Release, specifier: str) -> bool:
+    """Whether the cooldown holds them, and the release's settled files will do."""
     if case.cooldown is None or not is_late(case, release) or case.is_pinned(specifier):
-        return True
-    return any(each.filename for each in case.by_specifier[specifier])
+        return False
+    if any(each.filename for each in case.by_specifier[specifier]):
+        return False
+    is_fresh = _is_fresh(case, release) and release.version not in case.cooldown.approved
+    return is_fresh or release.version in case.cooldown.late
 
 
 def _unlike(reading: Behaviour, release: Release) -> str:
