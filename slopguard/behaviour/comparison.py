@@ -146,6 +146,8 @@ def _trial(run: Run, functions: list[Function], is_used: bool) -> set[object]:
     unread, run.unread = run.unread, {}
     for function in functions:
         with run.guarded(function.scope.path):
+            # Beyond this, the whole reading is quicker.
+            run.deadline = min(run.deadline, run.steps + _PROBE_STEPS)
             receiver: tuple[Value, ...] = (
                 ((Instance(function.owner, {}),),) if function.owner else ()
             )
