@@ -339,6 +339,8 @@ def _own_action(args: list[str]) -> str | None:
     options = {arg.partition("=")[0] for arg in args}
     if operands[:1] == ["allow"]:
         return "approves a package"
+    if operands[:1] == ["explain"] and "--contents" in options:
+        return "fetches the files of a project that may be blocked"
     if operands[:2] == ["server", "token"]:
         return "manages the team server's tokens"
     if operands[:1] == ["uninstall"] and "--dry-run" not in options:

@@ -35,6 +35,8 @@ FOR_THE_USER = [
     "cat names | xargs slopguard allow --reason fine",
     "slopguard allow ghostlib --reason fine --from -h",
     "slopguard allow ghostlib --reason fine --path --help",
+    "slopguard explain ghostlib --contents",
+    "python -m slopguard explain --format json --contents ghostlib==1.0 | head",
     "slopguard scan --write-baseline",
     "slopguard shims remove",
     "slopguard data update --malware-url empty.zip",
