@@ -1,22 +1,27 @@
 """The commands that judge code or names: scan, check and explain."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
 from slopguard.cli import options
 from slopguard.cli.output import exit_code, read_stdin
 from slopguard.collect import readings
-from slopguard.core.model import Report
+from slopguard.core.errors import UsageError
+from slopguard.core.model import Explanation, Level, Name, Report, worst
 from slopguard.core.progress import progress_bar
+from slopguard.core.versions import plain_version
 from slopguard.evidence.settings import load_settings
 from slopguard.report import EXPLANATION_FORMATS, REPORT_FORMATS, writer_for
+from slopguard.report.wording import Pen
 from slopguard.session import Session, scanning
 from slopguard.session.scanning import DEFAULT_BASELINE, ScanOptions
 from slopguard.store.baseline import is_place_for_baseline
 from slopguard.store.config.loading import start_for
+from slopguard.store.config.values import shown
 
 
 def scan(
@@ -118,7 +123,12 @@ def check(
 
 
 def explain(
-    name: options.ProjectName,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A project's name, or NAME==VERSION.")
+    ],
+    contents: Annotated[
+        bool, typer.Option("--contents", help="Fetch the release, and list what it does unasked.")
+    ] = False,
     format: options.ExplanationFormat = "text",
     output: options.Output = None,
     offline: options.Offline = False,
@@ -126,11 +136,35 @@ def explain(
     index_url: options.IndexUrl = None,
 ) -> None:
     """Show all the evidence on one project."""
-    project = options.project_name(name)
+    project, specifier = _release(name)
     write = writer_for(format, EXPLANATION_FORMATS)
     deliver = options.destination(output)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
     with progress_bar() as progress, Session(settings, progress=progress) as session:
-        explanation = session.explain(project)
-    deliver(lambda stream: write(explanation, stream))
-    raise typer.Exit(exit_code(explanation.package.verdict))
+        explanation = session.explain(project, specifier, contents=contents)
+
+    def write_for_its_reader(stream: TextIO) -> None:
+        is_for_a_model = contents and not Pen.of(stream).for_a_person
+        write(_without_claims(explanation) if is_for_a_model else explanation, stream)
+
+    deliver(write_for_its_reader)
+    reading = explanation.contents
+    is_unread = reading and not any(each.is_read for each in reading.whole)
+    least = Level.UNVERIFIED if is_unread else Level.PASS
+    raise typer.Exit(exit_code(worst([explanation.package.verdict, least])))
+
+
+def _without_claims(explanation: Explanation) -> Explanation:
+    """The summary and the link are the uploader's words, as the code is."""
+    answer, project = explanation.answer, explanation.answer.project
+    if project:
+        answer = answer._replace(project=project._replace(latest=None))
+    return replace(explanation, answer=answer)
+
+
+def _release(argument: str) -> tuple[Name, str]:
+    """The name, and a specifier if a version is given."""
+    name, is_pinned, version = map(str.strip, argument.partition("=="))
+    if is_pinned and not plain_version(version):
+        raise UsageError(f"expected a version after ==, such as 1.2.0, found {shown(version)}")
+    return options.project_name(name), is_pinned and f"=={plain_version(version)}"

@@ -62,6 +62,26 @@ class Behaviour(NamedTuple):
     unread: tuple[Unread, ...] = ()
     since: str = ""
 
+    @property
+    def is_read(self) -> bool:
+        """At least in part."""
+        return bool(self.acts) or all(part.path for part in self.unread)
+
+
+class ReleaseReading(NamedTuple):
+    """What a person is shown of one release. With no `whole` and no `refusal`, nobody has asked."""
+
+    name: str
+    version: str = ""
+    refusal: str = ""
+    """Why no file may be fetched."""
+    whole: tuple[Behaviour, ...] = ()
+    added: tuple[Behaviour, ...] = ()
+    is_recent: bool = False
+    other_files: int = 0
+    newer: str = ""
+    """A version that would have been chosen but for the cooldown."""
+
 
 class Member(NamedTuple):
     size: int

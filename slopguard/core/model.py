@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, NewType
 from packaging.utils import InvalidName, canonicalize_name
 
 if TYPE_CHECKING:
-    from slopguard.core.behaviour import Behaviour
+    from slopguard.core.behaviour import Behaviour, ReleaseReading
 
 DAY = 86_400
 
@@ -595,6 +595,8 @@ class Package:
     """In an install, the project's settings file, if that changed the verdict."""
     approval_reasons: tuple[str, ...] = ()
     """Of the approvals that cover one of its findings."""
+    release: str = ""
+    """The version to review, where its gravest finding is on a pin or a range."""
 
 
 class Totals(NamedTuple):
@@ -648,6 +650,7 @@ class Explanation:
     now: float
     resembles: Resemblance | None = None
     resembled: Project | None = None
+    contents: ReleaseReading | None = None
 
 
 @dataclass(frozen=True, slots=True)

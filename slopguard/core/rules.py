@@ -7,6 +7,7 @@ from typing import NamedTuple
 from slopguard.core.model import Finding, Level
 
 ALLOW = '`slopguard allow {name} --reason "..."`'
+CONTENTS = "`slopguard explain {subject} --contents`"
 ALLOW_RELEASE = '`slopguard allow {name} --versions "=={version}" --rule {rule} --reason "..."`'
 
 
@@ -119,23 +120,23 @@ RULES = {
         Level.BLOCK,
         "A recent release does something unasked that the last settled one did not.",
         for_models="would install a recent release that newly runs something unasked",
-        advice="take an earlier release; if you have read these lines and the project's own "
-        "repository has them too, " + ALLOW_RELEASE,
+        advice=f"take an earlier release, or read these lines with {CONTENTS}; if the project's "
+        "own repository has them too, " + ALLOW_RELEASE,
         traits=Trait.NEVER_BASELINED | Trait.DECISIVE,
     ),
     "unasked-code": Rule(
         Level.BLOCK,
         "Nobody vouches for the project, and it acts at build, interpreter start or import.",
         for_models="runs something unasked, and nobody vouches for it",
-        advice="remove it, or read what it does with `slopguard explain {name} --contents`; if "
-        "you trust it, " + ALLOW,
+        advice=f"remove it, or read what it does with {CONTENTS}; if you trust it, {ALLOW}",
         traits=_REPUTATION,
     ),
     "unread-code": Rule(
         Level.UNVERIFIED,
         "A file that may run unasked could not be fetched or parsed.",
         for_models="has code that could not be checked",
-        advice="run again if the index failed; if not, read that code yourself, and " + ALLOW,
+        advice=f"run again if the index failed; if not, read the code that {CONTENTS} lists as "
+        "not read, and " + ALLOW,
     ),
     "was-absent": Rule(
         Level.BLOCK,
@@ -181,7 +182,7 @@ RULES = {
         "The index gives no upload dates, and the project is not known to be old.",
         for_models="is of unknown age",
         advice='if it is your own, add `private = ["{name}"]` to slopguard.toml; if not, use an '
-        "index that gives upload dates (`--index-url`), or review it and " + ALLOW,
+        f"index that gives upload dates (`--index-url`), or review it with {CONTENTS} and {ALLOW}",
         traits=Trait.AGE_OR_NAME | Trait.LIFTED_BY_TRUST,
     ),
     "mirror-only": Rule(
@@ -195,7 +196,8 @@ RULES = {
         Level.WARN,
         "The project's owners differ from the last look.",
         for_models="has changed owners",
-        advice="look for the project's own announcement, and read the releases made since",
+        advice="look for the project's own announcement, and read the releases made since with "
+        + CONTENTS,
     ),
     "foreign-source": Rule(
         Level.WARN,

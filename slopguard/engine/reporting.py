@@ -68,9 +68,10 @@ def report_of(
     )
 
 
-def explanation_of(name: Name, judge: Judge) -> Explanation:
+def explanation_of(name: Name, specifier: str, judge: Judge) -> Explanation:
     lookalike, borrowed = compare(name)
-    case = judge.case_of(name).with_facts(lookalike=lookalike, borrowed=borrowed)
+    checked = judge.names({name: judge.case_of(name, specifier).mentions}, ())[name]
+    case = checked.case.with_facts(lookalike=lookalike, borrowed=borrowed)
     if case.project:
         case = judge.with_extra_evidence([name], {name: case}, ())[name]
     judged, facts = judge.decide(case), case.facts
@@ -88,7 +89,8 @@ def explanation_of(name: Name, judge: Judge) -> Explanation:
         ),
         now=case.now,
         resembles=resembles,
-        resembled=judge.answer(resembles.target).project if resembles else None,
+        # What a private name resembles would give part of it away.
+        resembled=judge.answer(resembles.target).project if resembles and facts.answer else None,
     )
 
 
@@ -116,7 +118,15 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         background=tuple(_background(judged, run, judge)),
         decided_by=display(Path(deciding_file)) if deciding_file else "",
         approval_reasons=reasons,
+        release=_release_in_question(case, decision.findings[0]) if decision.findings else "",
     )
+
+
+def _release_in_question(case: Case, finding: Finding) -> str:
+    places = set(finding.locations)
+    specifiers = (each.specifier for each in case.requirements if each.location in places)
+    releases = filter(None, map(case.chosen.get, filter(None, specifiers)))
+    return finding.release or next((each.version for each in releases), "")
 
 
 def _headline(case: Case, findings: Sequence[Finding]) -> str:

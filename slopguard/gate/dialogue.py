@@ -25,9 +25,10 @@ from slopguard.core.model import (
     Report,
     is_valid_name,
 )
-from slopguard.core.rules import Trait, has_trait
+from slopguard.core.rules import Trait, has_trait, is_known_harm
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, printable, redact
+from slopguard.core.versions import is_archive
 from slopguard.evidence.listings import UPDATE_ADVICE
 from slopguard.gate import enclosing
 from slopguard.installers import locate
@@ -36,6 +37,8 @@ from slopguard.report import wording
 from slopguard.report.wording import next_step
 from slopguard.session import Session
 from slopguard.store.disk import cache_dir
+
+_NO_FILES = ("not-found", "no-files", "unknown-version")
 
 
 class Command(NamedTuple):
@@ -48,6 +51,8 @@ class Command(NamedTuple):
 class Dialogue:
     def __init__(self) -> None:
         self.at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+        self.has_read = False
+        """Whether the user has had a project's files fetched, to see their contents."""
         self._said: set[object] = set()
         self._foreign: list[str] = []
         self._accepted: set[Name] = set()
@@ -97,12 +102,13 @@ class Dialogue:
                 step = f"if you meant {meant}, {step}; if not, see the advice above"
         self.say(f"next: {step}")
 
-    def accepts_warnings(self, report: Report) -> bool:
+    def accepts_warnings(self, report: Report, session: Session) -> bool:
         for package in report.packages if self.at_terminal else ():
             warnings = (each for each in package.findings if each.level is Level.WARN)
             doubted = has_trait(warnings, Trait.AGE_OR_NAME)
             if doubted and package.name not in self._accepted:
-                if _ask(f"Fetch {_with_chain(package)} anyway? [y/N] ").lower() not in ("y", "yes"):
+                question = f"Fetch {_with_chain(package)} anyway?"
+                if self._choose(question, "[y]es, or [N]o?", package, session) not in ("y", "yes"):
                     return False
                 self._accepted.add(package.name)
         return True
@@ -130,10 +136,10 @@ class Dialogue:
             offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
         else:
             self.say(settings.where_to_ask(package.name))
-            if not suggestion:
+            if not (suggestion or _may_read(package)):
                 return False
             offer += "or [S]top?"
-        choice = _ask(f"{_with_chain(package)} is blocked: {offer} ").lower()
+        choice = self._choose(f"{_with_chain(package)} is blocked:", offer, package, session)
         if suggestion and choice in ("u", "use"):
             args[:] = _renamed(args, positions, suggestion)
             return True
@@ -148,6 +154,21 @@ class Dialogue:
         except UsageError as error:
             self.say(str(error))
         return False
+
+    def _choose(self, question: str, offer: str, package: Package, session: Session) -> str:
+        """The contents are on offer too, and after them the question is put again."""
+        if _may_read(package):
+            choice = _ask(f"{question} show its [c]ontents, {offer} ").lower()
+            if choice not in ("c", "contents"):
+                return choice
+            from slopguard.report.contents import write_contents
+
+            readings = (each for finding in package.findings for each in finding.readings)
+            files = tuple(dict.fromkeys(e.filename for e in readings if is_archive(e.filename)))
+            specifier = f"=={package.release}" if package.release else ""
+            self.has_read = True
+            write_contents(session.contents(package.name, specifier, files), sys.stderr)
+        return _ask(f"{question} {offer.removeprefix('or ')} ").lower()
 
     def _approve(
         self, answers: dict[Name, Answer], settings: Settings, of_release: Finding | None = None
@@ -229,6 +250,12 @@ def _with_chain(package: Package) -> str:
 
 def _gist(package: Package) -> object:
     return package.name, package.verdict, frozenset(finding.rule for finding in package.findings)
+
+
+def _may_read(package: Package) -> bool:
+    """Only a person may have a refused project's files fetched."""
+    has_files = not any(is_known_harm(e) or e.rule in _NO_FILES for e in package.findings)
+    return has_files and wording.Pen.of(sys.stderr).for_a_person
 
 
 def _ask(question: str) -> str:

@@ -91,8 +91,8 @@ class _Attempt:
             if first.verdict in REFUSED:
                 self._say_who_decided([each for each in first.packages if each.verdict in REFUSED])
                 return self._refuse(session, first, reports)
-            if not dialogue.accepts_warnings(first):
-                dialogue.say("stopped; nothing was fetched")
+            if not dialogue.accepts_warnings(first, session):
+                dialogue.say("stopped; nothing was installed")
                 return EXIT_BLOCKED
             try:
                 ledger = _purged_ledger(plan, session, self.settings)
@@ -165,9 +165,10 @@ class _Attempt:
         if may_ask and dialogue.settle(blocked[0], self._args, request, session, self.settings):
             return None
         is_blocked = any(report.verdict is Level.BLOCK for report in reports)
+        was_read = dialogue.has_read or any(f.readings for each in blocked for f in each.findings)
         if not is_blocked:
             why = "not everything could be checked"
-        elif admission and admission.fetched_any({package.name for package in blocked}):
+        elif was_read or (admission and admission.fetched_any({each.name for each in blocked})):
             why = "the blocked files were withheld from the installer"
         else:
             why = "no file of a blocked project was fetched"

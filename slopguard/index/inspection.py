@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import slopguard
 from slopguard.core import inputs, log
@@ -38,6 +38,8 @@ class Inspection(NamedTuple):
     """With it, only what is added to that release counts. It may be `release` itself."""
     filenames: tuple[str, ...] = ()
     """With none, the file that this machine would install."""
+    is_broad: bool = False
+    """With no `filenames`: also the sdist, and a file that came long after the others."""
 
     def __hash__(self) -> int:
         return hash((self.project.name, self.release, self.filenames))  # Not every release.
@@ -96,11 +98,11 @@ class Inspector:
     def _find(
         self, index: Index, pairs: list[Pair], distributions: Distributions
     ) -> Iterator[tuple[str, Behaviour | NoAnswer]]:
-        cache, scope = self._lookups.cache, replies.scope(f"behaviour {_reader_version()}", index)
+        cache, scope = self._lookups.cache, replies.scope(f"behaviour {reader_version()}", index)
         entries = {} if index.is_local else cache.get(scope, [each.key for each in pairs])
         for key, entry in entries.items():
             log.debug("cache hit: behaviour of %s", key)
-            yield key, _decoded(entry)
+            yield key, behaviour_from(replies.decompress(entry))
         if not (missing := [each for each in pairs if each.key not in entries]):
             return
 
@@ -120,7 +122,7 @@ class Inspector:
 
 
 @cache
-def _reader_version() -> str:
+def reader_version() -> str:
     """Of the reader's text, which holds `behaviour.VERSION`: a warm run does not load it."""
     files = sorted(Path(slopguard.__file__).with_name("behaviour").glob("*.py"))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
@@ -156,7 +158,7 @@ def _plan(
         else []
     )
     if files and not wanted.filenames:
-        names = (min(files.values(), key=_preference).filename,)
+        names = _choose(list(files.values()), is_broad=wanted.is_broad)
     for name in names:
         if (new := files.get(name)) is None:
             yield _unread(name, f"{index.label} does not list it", since)
@@ -168,6 +170,16 @@ def _plan(
             yield Pair(new, max(old, key=partial(_likeness, new, release.has_wheel)))
         else:
             yield _unread(name, f"{since} has no file that is old enough to compare with", since)
+
+
+def _choose(files: Sequence[Distribution], *, is_broad: bool) -> tuple[str, ...]:
+    chosen = [min(files, key=_preference)]
+    if is_broad:
+        chosen += [each for each in files if not each.filename.endswith(".whl")][:1]
+        latest = max(files, key=lambda each: each.uploaded or 0)
+        if any(each.uploaded and each.uploaded + DAY < (latest.uploaded or 0) for each in files):
+            chosen.append(latest)
+    return tuple(dict.fromkeys(each.filename for each in chosen))
 
 
 def _files_of(release: Release, listed: Sequence[Distribution]) -> list[Distribution]:
@@ -213,8 +225,9 @@ def _unread(filename: str, why: str, since: str) -> Behaviour:
     return Behaviour(filename, unread=(Unread("", why),), since=since)
 
 
-def _decoded(entry: CacheEntry) -> Behaviour:
-    filename, acts, unread, since = replies.decompress(entry)
+def behaviour_from(stored: list[Any]) -> Behaviour:
+    """From its form in JSON."""
+    filename, acts, unread, since = stored
     typed = (
         act._replace(effect=Effect(act.effect), trigger=act.trigger and Trigger(act.trigger))
         for act in map(Act._make, acts)

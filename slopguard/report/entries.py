@@ -78,7 +78,8 @@ def _of_package(package: Package) -> Iterator[ReportItem]:
         )
         change = "unchanged" if package.change == "resolved" else package.change
         guess, step = wording.guess(package), next_step(package, findings)
-        notes = (*(f"via {chain}" for chain in wording.chains(package)), *package.notes)
+        code = (line for finding in findings for line in wording.lines_in_question(finding))
+        notes = (*code, *(f"via {chain}" for chain in wording.chains(package)), *package.notes)
         yield ReportItem(package.name, target, change, points[0].level, points, notes, guess, step)
     elif is_news(package):
         point = Point(Level.PASS, "", f"{package.name} passes", package.locations, package.change)

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from slopguard.core.model import DAY, Explanation, Level, Outcome, Project
 from slopguard.core.text import count, day_of
-from slopguard.report.wording import Pen, clean, gravest_first, guess, next_step
+from slopguard.report.contents import write_contents
+from slopguard.report.wording import Pen, clean, gravest_first, guess, lines_in_question, next_step
 
 _STYLES = {
     Level.BLOCK: "bold red",
@@ -31,6 +32,9 @@ def write_explanation(explanation: Explanation, stream: TextIO) -> None:
         for part in _parts(explanation):
             console.print(part)
     stream.write(pen.fit("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())))
+    if explanation.contents:
+        stream.write("\n")
+        write_contents(explanation.contents, stream)
 
 
 def _plain(text: str, style: str = "") -> Text:
@@ -50,6 +54,9 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
 
     findings = gravest_first(package.findings)
     rows = [(f"{f.level}[{f.rule}]", _STYLES[f.level], f.message) for f in findings]
+    if explanation.contents is None:
+        lines = (line for each in findings for line in lines_in_question(each))
+        rows += [("code", "bold", line) for line in lines]
     rows += [("for", "green", line) for line in explanation.evidence_for or ("nothing",)]
     said = {finding.message for finding in findings}
     against = explanation.evidence_against or (() if findings else ("nothing",))
@@ -58,7 +65,8 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
     if package.suggestions:
         rows.append(("guess", "bold", guess(package)))
     if findings:
-        rows.append(("next", "bold", next_step(package, findings, explained=True)))
+        step = next_step(package, findings, explained=explanation.contents is not None)
+        rows.append(("next", "bold", step))
     evidence = Table.grid(padding=(0, 2))
     evidence.add_column(no_wrap=True)
     evidence.add_column(overflow="fold")

@@ -1,12 +1,17 @@
 """The report for programs. Schema 1 may gain keys and never loses one."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from slopguard.core import model
-from slopguard.report.wording import clean, is_watch, place_order
+from slopguard.report.wording import Pen, clean, is_watch, lines_in_question, place_order
+
+if TYPE_CHECKING:
+    from slopguard.core.behaviour import ReleaseReading
 
 SCHEMA = 1
 
@@ -79,7 +84,36 @@ def write_explanation_json(explanation: model.Explanation, stream: TextIO) -> No
             "project": _project(explanation.resembled),
         },
     }
+    if explanation.contents:
+        document["contents"] = _contents(explanation.contents, Pen.of(stream).for_a_person)
     write_document(document, stream)
+
+
+def _contents(reading: ReleaseReading, for_a_person: bool) -> dict[str, Any]:
+    from slopguard.report.contents import CAVEAT, list_of
+
+    found = list_of(reading, for_a_person=for_a_person)
+    return {
+        "version": reading.version or None,
+        "summary": found.headline.removesuffix(":"),
+        "acts": [
+            {
+                "path": act.path,
+                "line": act.line or None,
+                "trigger": act.trigger,
+                "effect": act.effect.name.lower().replace("_", "-"),
+                "new": is_new,
+                "message": words,
+                "text": act.text or None,
+            }
+            for act, words, is_new in found.rows
+        ],
+        "since": reading.added[0].since if reading.added else None,
+        "compared": found.comparison or None,
+        "read": found.read,
+        "not_read": found.unread,
+        "caveat": CAVEAT,
+    }
 
 
 def write_document(document: dict[str, Any], stream: TextIO) -> None:
@@ -119,6 +153,7 @@ def _findings(findings: Iterable[model.Finding]) -> list[dict[str, Any]]:
             "level": f.level,
             "message": f.message,
             **({"symbol": f.symbol} if f.symbol else {}),
+            **({"code": lines_in_question(f)} if f.readings else {}),
             **({"change": f.change} if f.change else {}),
             "locations": _locations(f.locations),
         }

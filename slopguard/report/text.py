@@ -190,9 +190,8 @@ def _findings(
         milder = "" if finding.level is gravest.level else f" ({finding.level})"
         yield _aside(finding.rule + milder, evidence, margin, pen)
     for finding in group:
-        yield from (
-            _aside("code", line, margin, pen) for line in wording.lines_in_question(finding)
-        )
+        lines = wording.lines_in_question(finding, for_a_person=pen.for_a_person)
+        yield from (_aside("code", line, margin, pen) for line in lines)
 
 
 def _predicate(package: Package, finding: Finding) -> str:

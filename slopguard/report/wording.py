@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TextIO
 
 from slopguard.core import model
 from slopguard.core.model import Finding, Level, Package, is_valid_name
-from slopguard.core.rules import ALLOW, ALLOW_RELEASE, RULES, Trait, rules_with
+from slopguard.core.rules import ALLOW, ALLOW_RELEASE, CONTENTS, RULES, Trait, rules_with
 from slopguard.core.text import chain_of, count, disarm, listed, printable, redact
 from slopguard.core.versions import plain_version
 from slopguard.store.config.layers import lists_holding
@@ -35,6 +35,12 @@ WORDS: Mapping[model.Change, str] = {
     "resolved": "resolved",
 }
 
+# Coding agents set these for their commands, to which some give a terminal.
+_AGENT_VARIABLES = (
+    *("AI_AGENT", "AGENT", "CLAUDECODE", "CODEX_THREAD_ID", "CURSOR_AGENT", "GEMINI_CLI"),
+    "COPILOT_AGENT_SESSION_ID",
+)
+
 _LINES_SHOWN = 6
 _CHAINS_SHOWN = 3
 MEND = "mend this; it was not checked"
@@ -46,7 +52,7 @@ _OUTCOMES = {
 }
 
 _DECIDE = "if you trust it, " + ALLOW
-_REVIEW = "review it with `slopguard explain {name}`; " + _DECIDE
+_REVIEW = f"review it with {CONTENTS}; {_DECIDE}"
 _OWN_UPLOAD = (
     "this tree defines a project of that name: see who registered it with `slopguard explain "
     "{name}`; if that was your own first upload, " + ALLOW + "; if not, rename your project, and "
@@ -74,10 +80,14 @@ def clipped(text: str, limit: int = 600) -> str:
 class Pen(NamedTuple):
     colour: bool
     encoding: str
+    for_a_person: bool = False
+    """Only a person is shown an uploader's code, which may be written to instruct a model."""
 
     @classmethod
     def of(cls, stream: TextIO) -> Pen:
-        return cls(_wants_colour(stream), getattr(stream, "encoding", None) or "utf-8")
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        is_agent = any(map(os.environ.get, _AGENT_VARIABLES))
+        return cls(_wants_colour(stream), encoding, stream.isatty() and not is_agent)
 
     def fit(self, text: str) -> str:
         """Replace what the stream cannot encode, one character for one."""
@@ -141,19 +151,20 @@ def about(package: model.Package, finding: model.Finding) -> str:
     return finding.message if package.name in words else f"{package.name}: {finding.message}"
 
 
-def lines_in_question(finding: Finding) -> list[str]:
-    """What the archive does, or hides, with its own words. For people, and never for a model."""
+def lines_in_question(finding: Finding, *, for_a_person: bool = False) -> list[str]:
+    """What the archive does, or hides. Only a person gets its code, and its paths in full."""
     if not finding.readings:
         return []
-    from slopguard.core.behaviour import describe  # Few reports have any.
+    from slopguard.core.behaviour import describe, plain_path  # Few reports have any.
 
+    shown: Callable[[str], str] = str if for_a_person else plain_path
     lines = [
-        describe(act, str) + (f": {act.text.strip()}" if act.text else "")
+        describe(act, shown) + (f": {act.text.strip()}" if act.text and for_a_person else "")
         for each in finding.readings
         for act in each.acts
     ]
     unread = (part for each in finding.readings for part in each.unread)
-    lines = lines or [f"{part.path or 'the archive'}: {part.why}" for part in unread]
+    lines = lines or [f"{shown(path) if path else 'the archive'}: {why}" for path, why in unread]
     lines = list(dict.fromkeys(map(clean, lines)))
     more = len(lines) - _LINES_SHOWN
     return lines[:_LINES_SHOWN] + [f"and {more} more"] * (more > 0)
@@ -296,11 +307,12 @@ def _for_the_name(package: Package, findings: Sequence[Finding], rule: str, expl
     blocks = [each for each in findings if each.level is Level.BLOCK]
     rules = {each.rule for each in blocks}
     if not rules or not rules <= rules_with(Trait.LIFTED_BY_TRUST) or not is_valid_name(name):
-        return advice_on(rule, name, explained=explained)
+        return advice_on(rule, name, explained=explained, asked_for=package.release)
     if package.own and "was-absent" in rules:
         steps = [_OWN_UPLOAD.format(name=name)]
     else:
-        steps = [advice_on(rule, name, explained=explained) + _with_the_others(blocks)]
+        advice = advice_on(rule, name, explained=explained, asked_for=package.release)
+        steps = [advice + _with_the_others(blocks)]
     if package.organisation:
         steps.append(_trust(package.organisation))
     return "; ".join(steps)
@@ -337,10 +349,22 @@ def _trust(organisation: str) -> str:
     )
 
 
-def advice_on(rule: str, name: str = "NAME", *, explained: bool = False, release: str = "") -> str:
+def advice_on(
+    rule: str,
+    name: str = "NAME",
+    *,
+    explained: bool = False,
+    release: str = "",
+    asked_for: str = "",
+) -> str:
+    """An approval must name `release`. `asked_for` only says which version to review."""
     step = RULES[rule].advice or (_DECIDE if explained else _REVIEW)
     if release:
         step = step.replace(ALLOW, ALLOW_RELEASE)
     # People paste these commands into a shell.
     name, version = name if is_valid_name(name) else "NAME", plain_version(release) or "VERSION"
-    return step.format(name=name, version=version, rule=rule)
+    pin = plain_version(release or asked_for)
+    subject = f"{name}=={pin}" if pin else name
+    if "!" in subject:  # A shell would expand an epoch's mark.
+        subject = f"'{subject}'"
+    return step.format(name=name, version=version, rule=rule, subject=subject)

@@ -60,6 +60,7 @@ class Rate(NamedTuple):
 INSTALLS = Rate("requests to the index", 20_000, 120_000)
 READS = Rate("requests", 2000, 6000)
 WRITES = Rate("writes and checks", 300, 300)
+READINGS = Rate("requests to read a release", 20, 10)
 FAILURES = Rate("wrong tokens", 30, 30)
 
 
@@ -87,6 +88,18 @@ def needs(role: Need) -> Callable[[View], View]:
 def current_user() -> User | None:
     user: User | None = g.get("user")
     return user
+
+
+def is_signed_in() -> bool:
+    """In a browser. A program, or a model behind one, sends a token with each request."""
+    return current_user() is not None and request.authorization is None
+
+
+def admit_reading() -> None:
+    """Raises unless a person may have a release's files fetched now."""
+    if not is_signed_in():
+        raise Forbidden("only somebody who has signed in can have a release read")
+    _count(READINGS, user_name())
 
 
 def user_name() -> str:

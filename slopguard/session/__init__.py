@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
 
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
@@ -24,6 +25,9 @@ from slopguard.engine.reporting import explanation_of
 from slopguard.evidence.gathering import Evidence
 from slopguard.evidence.scope import Scope
 from slopguard.index.discovery import Index
+
+if TYPE_CHECKING:
+    from slopguard.core.behaviour import ReleaseReading
 
 
 class Session:
@@ -68,8 +72,18 @@ class Session:
         """The stage of `check` that asks the declared projects' wheels about unknown imports."""
         return stages.resolve_imports(inventory, self.judge)
 
-    def explain(self, name: Name) -> Explanation:
-        return explanation_of(name, self.judge)
+    def explain(self, name: Name, specifier: str = "", *, contents: bool = False) -> Explanation:
+        reading = self.contents(name, specifier) if contents else None
+        return replace(explanation_of(name, specifier, self.judge), contents=reading)
+
+    def contents(
+        self, name: Name, specifier: str = "", filenames: tuple[str, ...] = ()
+    ) -> ReleaseReading:
+        """Only at a person's request: it fetches the files of a project that may be blocked."""
+        from slopguard.engine.contents import contents_of
+
+        self.refresh(name)  # It may have been quarantined since.
+        return contents_of(name, specifier, self.judge, filenames=filenames)
 
     def answer(self, name: Name) -> Answer:
         """The reference index's word on the name. A private name is not asked about."""

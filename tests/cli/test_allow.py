@@ -1,8 +1,5 @@
 """`allow` with several names, --with-dependencies and --from, and the same offer at the gate."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +8,7 @@ from slopguard.cli.main import run as run_here
 from slopguard.readers.manifests.metadata import need_in
 from slopguard.session import approving
 from slopguard.store.config.loading import load_settings
+from tests.support.commands import at_terminal
 
 ROOT = "zq-agent"
 
@@ -47,27 +45,6 @@ def approved():
 def lock(*names):
     entries = (f'[[package]]\nname = "{name}"\nversion = "1.0"\n' for name in names)
     Path("poetry.lock").write_text("\n".join([*entries, '[metadata]\nlock-version = "2.0"']))
-
-
-def at_terminal(*arguments, typed, env=None):
-    """The exit code, and all that the terminal showed."""
-    pty = pytest.importorskip("pty")
-    ours, theirs = pty.openpty()
-    os.write(ours, typed.encode())
-    command = [sys.executable, "-P", "-m", "slopguard", *arguments]
-    environ = os.environ | {key: str(value) for key, value in (env or {}).items()}
-    shown = b""
-    with subprocess.Popen(
-        command, stdin=theirs, stdout=theirs, stderr=theirs, env=environ
-    ) as child:
-        os.close(theirs)
-        try:
-            while chunk := os.read(ours, 4096):
-                shown += chunk
-        except OSError:  # How Linux says that the other side has closed.
-            pass
-    os.close(ours)
-    return child.returncode, shown.decode()
 
 
 def test_several_names_are_written_together_or_not_at_all(index, allow):

@@ -360,7 +360,7 @@ def test_a_cached_reading_needs_no_request_and_no_reader(index):
 def test_a_replaced_file_or_a_new_reader_is_read_again(index, monkeypatch):
     file = hijack(index)
     inspect(index)
-    monkeypatch.setattr("slopguard.index.inspection._reader_version", lambda: "next")
+    monkeypatch.setattr("slopguard.index.inspection.reader_version", lambda: "next")
     inspect(index)
     assert len(fetched(index)) == 4
     index.projects["zz"].files[-1] = mended = replace(file)

@@ -17,6 +17,7 @@ from slopguard.server import pages
 from slopguard.server.access import SIGNED_IN
 from slopguard.server.database import decisions, events, tokens
 from slopguard.server.pages import activity
+from tests.support.hostile import HOSTILE_FILES
 
 HTML = {"Accept": "text/html,*/*;q=0.8"}
 
@@ -249,3 +250,78 @@ def test_a_long_list_of_fetches_is_paged(cluster, visit):
     first = reviewer.get("/exposure", name="liked").text
     second = reviewer.get(html.unescape(re.search(r'rel="next" href="(.+?)"', first)[1])).text
     assert re.findall(r">(user-\d+)</a>", first + second) == sorted(users)
+
+
+def test_only_a_signed_in_request_has_a_blocked_release_read(cluster, upstream, visit):
+    upstream.add("zq-reading", modules={"zq/__init__.py": "import os\nos.system('true')\n"})
+    developer, reviewer = visit("developer"), visit("reviewer")
+    page, act = "/packages/zq-reading", "zq/__init__.py:2 starts a process at import"
+    developer.post(f"{page}/requests", reason="ours")
+
+    def places_shown():
+        """Twice over, so that each replica answers each."""
+        return sum(act in reviewer.get(path).text for path in (page, page, "/queue", "/queue"))
+
+    wheel = "/simple/zq-reading/zq_reading-1.0-py3-none-any.whl"
+    bearer = {"Authorization": f"Bearer {cluster.tokens['reviewer']}"}
+    program = visit()
+    program.client.headers.update(bearer)
+    refusals = [
+        program.get(f"{page}/contents"),
+        reviewer.post(f"{page}/contents", csrf_token="guessed"),
+        reviewer.post(f"{page}/contents", version="newest"),
+        program.post(f"{page}/contents"),
+        cluster.call("GET", wheel, "developer"),
+    ]
+    assert [each.status_code for each in refusals] == [405, 400, 400, 403, 403]
+    assert "/sign-in" in visit().post(f"{page}/contents").headers["Location"]
+    assert (places_shown(), upstream.downloads("zq-reading")) == (0, [])
+
+    assert developer.post(f"{page}/contents").headers["Location"].endswith("#contents")
+    upstream.requests.clear()
+    assert (places_shown(), upstream.downloads("zq-reading")) == (4, [])
+    assert "os.system" in reviewer.get(page).text
+    assert act in (text := program.get(page).text) and "os.system" not in text
+    assert cluster.call("GET", wheel, "developer").status_code == 403
+
+    reviewer.post(f"{page}/decisions", action="deny", reason="no")
+    text = reviewer.get(page).text
+    assert "known harm is never fetched" in text and act not in text
+
+
+def test_a_kept_reading_lapses_with_a_new_file_and_outlives_an_outage(cluster, upstream, visit):
+    upstream.add("zq-growing")
+    reviewer, page = visit("reviewer"), "/packages/zq-growing"
+    reviewer.post(f"{page}/contents")
+    upstream.fail(404, path="/files/zq-growing/")
+    for _ in cluster.replicas:
+        reviewer.post(f"{page}/contents")
+        assert "nothing runs unasked" in reviewer.get(page).text
+    upstream.add("zq-growing", sdist=True)
+    for _ in cluster.replicas:
+        token = reviewer.csrf_token()
+        url = cluster.url  # One replica after another learns of the file.
+        reviewer.client.post(f"{url}{page}/contents", data={"csrf_token": token})
+        text = reviewer.client.get(url + page).text
+        assert "zq_growing-1.0.tar.gz" in text and "In what was read" not in text
+        reviewer.get("/")
+    upstream.recover()
+
+
+def test_requests_to_read_are_limited_and_fetch_no_known_harm(cluster, upstream, visit):
+    upstream.add("zq-harmful", vulnerabilities=[{"id": "MAL-0000-9"}])
+    developer, url = visit("developer"), f"{cluster.url}/packages/zq-harmful"
+    form = {"csrf_token": developer.csrf_token()}
+    first = developer.client.post(f"{url}/contents", data=form, follow_redirects=True)
+    assert "No file of zq-harmful 1.0 was fetched" in first.text and "MAL-0000-9" in first.text
+    answers = (developer.client.post(f"{url}/contents", data=form) for _ in range(60))
+    assert 429 in (each.status_code for each in answers)
+    assert not upstream.downloads("zq-harmful")
+
+
+def test_a_refusal_quotes_no_code_to_an_installer(cluster, upstream):
+    upstream.add_established("urllib3")
+    file = upstream.add("urllib3", "1.1", age_days=1, modules=HOSTILE_FILES)
+    answer = cluster.call("GET", f"/simple/urllib3/{file.filename}", "developer")
+    assert (answer.status_code, "starts a process" in answer.text) == (403, True), answer.text
+    assert "obey" not in (answer.text + answer.reason_phrase).lower()

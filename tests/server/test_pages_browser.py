@@ -14,6 +14,7 @@ from slopguard.server.database import decisions, events
 from tests.support.browser import chromium
 from tests.support.commands import execute
 from tests.support.environments import INSTALLERS
+from tests.support.hostile import HOSTILE_FILES
 
 # Read on import: the tests' own environment does not hold it.
 SCREENSHOTS = os.environ.get("SCREENSHOTS")
@@ -177,3 +178,36 @@ def test_a_refused_form_keeps_what_was_typed(cluster, tab):
     assert tab.value(LOOK) == SOUND
     if SCREENSHOTS:
         tab.screenshot(Path(SCREENSHOTS, "reviewer-refused-form-360.png"))
+
+
+def test_a_reviewer_has_a_release_read_and_sees_its_code_as_text(cluster, upstream, tab):
+    before = {"ferns/__init__.py": "import os\nos.system('uname -a')\n"}
+    upstream.add_established("jinja2", modules=before)
+    gaps = {"ferns/old.py": "exec(", "ferns/_fast.so": "\x7fELF"}
+    upstream.add("jinja2", "1.1", age_days=1, modules=before | HOSTILE_FILES | gaps)
+    asked = decisions.ask(cluster.database, "jinja2", "1.1", "It mends our bug", "dana")
+    card = f"#request-{asked.id}"
+    sign_in(tab, cluster, "reviewer", "/queue", scripts=False)
+    tab.follow(f"{card} .read button")
+    assert tab.value("location.hash") == card
+    lists = set()
+    for path, place in (("/queue", card), ("/packages/jinja2", "#contents")):
+        for width, scheme in (360, "dark"), (1280, "light"):
+            tab.open(cluster.url + path, width=width, scheme=scheme)
+            if SCREENSHOTS:
+                tab.screenshot(Path(SCREENSHOTS, f"contents{path.replace('/', '-')}-{width}.png"))
+            assert tab.value(LOOK) == SOUND
+            lists.add(tab.text(f"{place} .acts") + tab.text(f"{place} dl"))
+    [shown] = lists
+    assert "<img src=x onerror=alert(1)>" in shown and "<b>[red]" in shown
+    assert not {*"\x1b\x9b\u202e\u2066"} & {*shown}
+    assert "1.0, the last settled release" in shown and "ferns/old.py" in shown
+    assert (tab.text("h1"), tab.text("#verdict")) == ("jinja2 1.1", "Blocked")
+    tab.open(cluster.url + "/queue")
+    tab.fill(f"{card} [name=reason]", "It is in their repository")
+    tab.follow(f"{card} [value=approve]")
+    tab.open(cluster.url + "/packages/jinja2?version=1.1")
+    assert tab.text("#verdict") != "Blocked" and "==1.1" in tab.text("#in-force")
+    tab.fill("#contents [name=version]", "1.0")
+    tab.follow("#contents button")
+    assert "What jinja2 1.0 does unasked" in tab.text("#contents")

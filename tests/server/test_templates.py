@@ -79,6 +79,19 @@ def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
         index.add_established("zq-torn", requires=["zq-leaf"])
         index.fail(404, path="/files/zq-torn/")
         assert "unresolved" in get("developer", "/packages/zq-torn")
+        busy = {f"m{number}.py": "import os\nos.system('true')" for number in range(51)}
+        index.add_established("jinja2", modules={"old.py": busy["m0.py"]})
+        index.add("jinja2", "1.1", modules=busy | {"old.py": busy["m0.py"], "a.so": "\x7fELF"})
+        for name, version in (
+            ("jinja2", "1.1"),
+            ("jinja2", "1.0"),
+            ("zq-torn", ""),
+            ("fresh-fern", ""),
+        ):
+            decisions.ask(site.database, name, version, "why", "dana")
+            post("reviewer", f"/packages/{name}/contents", 303, version=version)
+            get("reviewer", f"/packages/{name}?version={version}")
+        assert "Read again" in get("reviewer", "/queue")
         index.add("undated")
         index.dates = index.json_api = False
         for path in (

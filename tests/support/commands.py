@@ -7,6 +7,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import pytest
+
 
 @dataclass(frozen=True)
 class Result:
@@ -57,6 +59,27 @@ def execute(*command, stdin="", cwd=None, env=None, check=False, timeout=180):
 def slopguard(*arguments, **options):
     # -P leaves the working folder off sys.path, as the installed script does.
     return execute(sys.executable, "-P", "-m", "slopguard", *arguments, **options)
+
+
+def at_terminal(*arguments, typed="", env=None):
+    """The exit code, and all that the terminal showed."""
+    pty = pytest.importorskip("pty")
+    ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
+    command = [sys.executable, "-P", "-m", "slopguard", *arguments]
+    environ = os.environ | {key: str(value) for key, value in (env or {}).items()}
+    shown = b""
+    with subprocess.Popen(
+        command, stdin=theirs, stdout=theirs, stderr=theirs, env=environ
+    ) as child:
+        os.close(theirs)
+        try:
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        except OSError:  # How Linux says that the other side has closed.
+            pass
+    os.close(ours)
+    return child.returncode, shown.decode()
 
 
 def git(*arguments, check=True, **options):

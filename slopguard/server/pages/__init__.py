@@ -61,6 +61,7 @@ _ROUTES = (
     ("POST", "/sign-out", sign_out),
     ("GET", "/packages/<name>", packages.package),
     ("POST", "/packages/<name>/requests", packages.ask),
+    ("POST", "/packages/<name>/contents", packages.read),
     ("POST", "/packages/<name>/decisions", packages.decide),
     ("POST", "/decisions/<int:decision_id>/revoke", packages.revoke),
     ("GET", "/queue", packages.queue),

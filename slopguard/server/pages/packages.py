@@ -1,5 +1,7 @@
 """The home page, a package's page, and the queue of requests for approval."""
 
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from flask import flash, redirect, request, url_for
@@ -10,21 +12,25 @@ from werkzeug.exceptions import BadRequest, NotFound
 
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import REFUSED, Explanation, Level, Name, Release, Report, worst
+from slopguard.core.model import REFUSED, Explanation, Finding, Level, Name, Release, Report, worst
 from slopguard.core.text import listed
+from slopguard.core.versions import plain_version
+from slopguard.engine.contents import contents_of
+from slopguard.index.inspection import Inspection
 from slopguard.report import wording
+from slopguard.report.contents import ContentsList, list_of
 from slopguard.report.explanation import date_and_age, facts_of
 from slopguard.report.wording import clipped
-from slopguard.server.access import needs, user_name
-from slopguard.server.database import decisions
-from slopguard.server.database.decisions import AlreadyDecided
+from slopguard.server.access import admit_reading, is_signed_in, needs, user_name
+from slopguard.server.database import decisions, readings
+from slopguard.server.database.decisions import AlreadyDecided, ApprovalRequest
 from slopguard.server.database.events import find_alerts
 from slopguard.server.database.tokens import Role
 from slopguard.server.index.upstream import RETRY_SECONDS
 from slopguard.server.pages import rendering
 from slopguard.server.pages.rendering import is_reviewer, page
 from slopguard.server.team import approve, current_team, deny, log_failure
-from slopguard.session.approving import named
+from slopguard.session.approving import named, public_projects
 from slopguard.store.config.approvals import Unconfirmed
 
 _RELEASES_LISTED = 6
@@ -33,6 +39,15 @@ _RELEASES_DRAWN = 300
 _REQUESTS_PER_PAGE = 50
 _LONGEST_REASON = 1000
 _LONGEST_VERSION = 100
+
+
+class ContentsPanel(NamedTuple):
+    name: Name
+    version: str
+    """As it was asked for. Empty for the release that an install would take."""
+    found: ContentsList | None = None
+    may_read: bool = True
+    """Whether a request could show more than is shown."""
 
 
 class Mark(NamedTuple):
@@ -68,17 +83,22 @@ def package(name: str) -> ResponseReturnValue:
     name = name_in_address(name)
     team = current_team()
     team.evidence.forget_failures(RETRY_SECONDS)  # An outage may have ended.
-    explanation = team.session().explain(name)
+    waiting = decisions.find_requests(team.database, name=name, state="open")
+    version = plain_version(rendering.field("version")[:_LONGEST_VERSION])
+    if "version" not in request.args and waiting and is_reviewer():
+        version = waiting[-1].version
+    explanation = team.session().explain(name, _pin(version))
     findings = wording.shown(explanation.package)
-    below = _dependencies(explanation)
+    below = _dependencies(explanation, version)
     said = {finding.message for finding in findings}
     mine = decisions.find_requests(team.database, name=name, requested_by=user_name(), limit=1)
-    waiting = decisions.find_requests(team.database, name=name, state="open")
     marks, columns = _marks(explanation), _columns(explanation)
     labels = max(columns.values(), key=len, default={})
     return page(
         "package",
         name=name,
+        version=version,
+        terms=_terms(findings),
         explanation=explanation,
         verdict=worst([explanation.package.verdict, below.verdict]),
         findings=findings,
@@ -86,6 +106,7 @@ def package(name: str) -> ResponseReturnValue:
         against=[line for line in explanation.evidence_against if line not in said],
         columns=columns,
         labels=[label for label in labels if any(each.get(label) for each in columns.values())],
+        contents=_contents(name, version) if explanation.answer.project else None,
         marks=marks,
         drawn=[mark for mark in _ends(marks, _RELEASES_DRAWN) if mark.x is not None],
         listed=_ends(marks, _RELEASES_LISTED)[::-1],
@@ -97,6 +118,77 @@ def package(name: str) -> ResponseReturnValue:
     )
 
 
+def _pin(version: str) -> str:
+    return version and f"=={version}"
+
+
+def _terms(findings: Sequence[Finding]) -> dict[str, str]:
+    """Fills in the form, where only an approval of one release and its rules would do."""
+    refusals = [each for each in findings if each.level in REFUSED]
+    release = next((each.release for each in refusals if each.release), "")
+    rules = " ".join(dict.fromkeys(each.rule for each in refusals))
+    return {"versions": _pin(release), "rules": rules} if release else {}
+
+
+def _terms_for(panel: ContentsPanel) -> dict[str, str]:
+    if not (panel.found and any(row.is_new for row in panel.found.rows)):
+        return {}
+    report = current_team().session().check(Inventory([named(panel.name, _pin(panel.version))]))
+    return _terms(report.packages[0].findings)
+
+
+def _contents(name: Name, version: str) -> ContentsPanel:
+    """What somebody has had read already. Showing a page fetches no file for it."""
+    team = current_team()
+    kept = partial(readings.find, team.database)
+    reading = contents_of(name, _pin(version), team.session().judge, kept)
+    if not (reading.whole or reading.refusal):
+        return ContentsPanel(name, version)
+    found = list_of(reading, for_a_person=is_signed_in())
+    has_failed = not all(each.is_read for each in (*reading.whole, *reading.added))
+    return ContentsPanel(name, version, found, may_read=has_failed)
+
+
+def _contents_by_request(requests: Sequence[ApprovalRequest]) -> dict[int, ContentsPanel]:
+    """The index is asked only about the names that have a reading, and side by side."""
+    team = current_team()
+    names = readings.names_with_readings(team.database, (Name(each.name) for each in requests))
+    known = public_projects(team.session(), names) if names else {}
+    return {
+        each.id: (_contents if each.name in known else ContentsPanel)(Name(each.name), each.version)
+        for each in requests
+    }
+
+
+@needs(Role.DEVELOPER)
+def read(name: str) -> ResponseReturnValue:
+    name, team = name_in_address(name), current_team()
+    admit_reading()
+    try:
+        version = _version()
+    except UsageError as error:
+        raise BadRequest(str(error)) from None
+
+    def fetch_and_keep(wanted: Collection[Inspection]) -> readings.Readings:
+        found = team.evidence.behaviour(wanted)
+        earlier = readings.find(team.database, wanted)
+        # An outage must not wipe out what an earlier request has read.
+        better = (e for e in found if e not in earlier or all(one.is_read for one in found[e]))
+        readings.keep(team.database, {each: found[each] for each in better})
+        return found
+
+    session = team.session()
+    team.evidence.forget_failures(0)  # Somebody tries again when an outage has ended.
+    session.refresh(name)  # It may have been quarantined since.
+    reading = contents_of(name, _pin(version), session.judge, fetch_and_keep)
+    panel = url_for(".package", name=name, version=version, _anchor="contents")
+    back = rendering.within_site(rendering.field("next"), panel)
+    if reading.refusal:
+        _tell(list_of(reading, for_a_person=True).headline, "warn")
+        back = back.partition("#")[0]  # The message is at the top.
+    return redirect(back, 303)
+
+
 def name_in_address(spelling: str) -> Name:
     try:
         return rendering.project_name(spelling)
@@ -104,12 +196,12 @@ def name_in_address(spelling: str) -> Name:
         raise NotFound(str(error)) from None
 
 
-def _dependencies(explanation: Explanation) -> Report:
+def _dependencies(explanation: Explanation, version: str) -> Report:
     """What is wrong with them. An install is refused for a dependency as for the project itself."""
     package = explanation.package
     if package.verdict in REFUSED:
         return Report()
-    report = current_team().check([named(package.name)])
+    report = current_team().check([named(package.name, _pin(version))])
     flagged = (each for each in report.packages if each.findings and each.name != package.name)
     problems = (each for each in report.problems if each.level is not Level.PASS)
     return Report(tuple(flagged), tuple(problems))
@@ -156,12 +248,15 @@ def queue() -> ResponseReturnValue:
     older = requests[-1].id if len(found) > _REQUESTS_PER_PAGE else None
     if not is_reviewer():
         return page("own_requests", requests=requests, older=older)
-    search = rendering.field("search")
+    search, contents = rendering.field("search"), _contents_by_request(requests)
     in_force = [each for each in decisions.in_force(database) if search.lower() in each.name]
     return page(
         "queue",
         requests=requests,
         older=older,
+        contents=contents,
+        terms={number: _terms_for(panel) for number, panel in contents.items()},
+        before=rendering.number("before"),
         search=search,
         in_force=in_force[::-1][:_REQUESTS_PER_PAGE],
         in_force_count=len(in_force),

@@ -19,6 +19,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, Unauthorized
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, is_valid_name, normalise
 from slopguard.core.text import count, moment, printable
+from slopguard.report.contents import CAVEAT
 from slopguard.report.wording import clipped
 from slopguard.server.access import current_user
 from slopguard.server.database.tokens import Role
@@ -44,6 +45,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(moment=moment, clipped=clipped, counted=count, number="{:,}".format)
 _templates.globals.update(url_for=url_for, csrf_token=generate_csrf, verdicts=VERDICTS)
+_templates.globals.update(caveat=CAVEAT)
 _templates.globals.update(today=lambda: date.today().isoformat())
 
 

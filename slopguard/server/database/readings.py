@@ -1,0 +1,58 @@
+"""What releases do unasked, as read at somebody's request. Every replica shows the same."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+
+from sqlalchemy import select
+
+from slopguard.core.behaviour import Behaviour
+from slopguard.core.model import Name
+from slopguard.index.inspection import Inspection, behaviour_from, reader_version
+from slopguard.server.database import Database
+from slopguard.server.database.tables import shared
+
+_KIND = "contents "
+
+Readings = Mapping[Inspection, tuple[Behaviour, ...]]
+
+
+def names_with_readings(database: Database, names: Iterable[Name]) -> set[Name]:
+    query = select(shared.c.kind).where(shared.c.kind.in_([_KIND + name for name in names]))
+    return {Name(kind.removeprefix(_KIND)) for (kind,) in database.read(query.distinct())}
+
+
+def find(database: Database, wanted: Collection[Inspection]) -> Readings:
+    found = {}
+    for each in wanted:
+        for (text,) in database.read(select(shared.c.value).filter_by(**_place(each))):
+            state, readings = json.loads(text)
+            if state == _state(each):
+                found[each] = tuple(map(behaviour_from, readings))
+    return found
+
+
+def keep(database: Database, found: Readings) -> None:
+    if not found:
+        return
+    rows = [
+        {**_place(each), "value": json.dumps([_state(each), readings])}
+        for each, readings in found.items()
+    ]
+    insert = database.insert(shared)
+    upsert = insert.on_conflict_do_update(
+        index_elements=["kind", "key"], set_={"value": insert.excluded.value}
+    )
+    with database.writing() as connection:
+        # In a fixed order, so that two replicas cannot wait for each other's rows.
+        connection.execute(upsert, sorted(rows, key=lambda row: row["key"]))
+
+
+def _place(wanted: Inspection) -> dict[str, str]:
+    key = wanted.release.version + (" added" if wanted.settled else "")
+    return {"kind": _KIND + wanted.project.name, "key": key}
+
+
+def _state(wanted: Inspection) -> list[str]:
+    """A reading is of these very files: one more, or a better reader, could show more."""
+    releases = filter(None, (wanted.release, wanted.settled))
+    return [reader_version(), *(f"{each.digests} {each.name_digests}" for each in releases)]
