@@ -34,7 +34,11 @@ def _comparisons(wanted: Wanted) -> list[Inspection]:
     case, release, files = wanted
     assert case.project is not None
     settled = settled_release(case, release)
-    return [Inspection(case.project, release, settled, each) for each in sorted(files)]
+    days = case.thresholds.behaviour_days
+    return [
+        Inspection(case.project, release, settled, each, settled_days=days)
+        for each in sorted(files)
+    ]
 
 
 def _whole_readings(wanted: Wanted) -> list[Inspection]:

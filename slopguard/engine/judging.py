@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from slopguard.core import log
@@ -28,7 +29,14 @@ from slopguard.engine.chains import extra_evidence
 from slopguard.engine.fixes import security_fixes
 from slopguard.engine.policy import Decision, Policy
 from slopguard.engine.rules import apply_rules
-from slopguard.engine.rules.behaviour import Wanted, is_recent, lacks_trust, settled_by, to_read
+from slopguard.engine.rules.behaviour import (
+    Wanted,
+    is_recent,
+    lacks_trust,
+    settled_by,
+    settled_release,
+    to_read,
+)
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.releases import to_compare
 from slopguard.evidence.gathering import Evidence
@@ -56,6 +64,7 @@ class Judge:
         self.scope = scope
         self.settings = scope.settings
         self.policy = policy
+        self._waits_for_bare_names = True
 
     def names(
         self, groups: Groups, context: Sequence[Mention], own: Collection[Name] = ()
@@ -79,6 +88,16 @@ class Judge:
     def read_ahead(self, groups: Groups) -> None:
         """Has the files read that a later check of these will need."""
         self._read({name: self.decide(case) for name, case in self.cases(groups).items()}, True)
+
+    @contextmanager
+    def comparing_in_background(self) -> Iterator[None]:
+        """For a check that the gate repeats. It need not wait for what a bare name's newest
+        release adds, since the installer can be given the one before."""
+        self._waits_for_bare_names = False
+        try:
+            yield
+        finally:
+            self._waits_for_bare_names = True
 
     def decide(self, case: Case) -> Judged:
         raised = apply_rules(case)
@@ -165,6 +184,9 @@ class Judge:
             return {}
         from slopguard.engine.inspecting import with_readings  # Most scans read nothing.
 
+        if not (self._waits_for_bare_names or entire) and all(map(_has_fallback, compared)):
+            self.evidence.in_background(lambda: with_readings(compared, [], self.evidence))
+            return {}
         cases = with_readings(compared, entire, self.evidence)
         self._complete(cases)
         self._add_fixes(cases)  # A reading may have held the release that was to stand in.
@@ -274,6 +296,12 @@ class Judge:
             or "dependency-confusion" in rules
             or ("unproven" in rules and self.policy.level_of("unproven") is not None)
         )
+
+
+def _has_fallback(wanted: Wanted) -> bool:
+    case, release, _ = wanted
+    is_bare = case.by_specifier.keys() == {""} and not case.facts.fixes
+    return is_bare and bool(case.facts.cooldown and settled_release(case, release))
 
 
 def _log_decision(judged: Judged) -> None:

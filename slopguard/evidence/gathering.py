@@ -261,7 +261,10 @@ class Evidence:
             self._compared(facts, scope)
             then([each.project for each in found.values() if each.project])
 
-        self._prefetching.submit(prepare)
+        self.in_background(prepare)
+
+    def in_background(self, task: Callable[[], object]) -> None:
+        self._prefetching.submit(task)
 
     def current(self, names: Iterable[Name], scope: Scope) -> dict[Name, Answer]:
         """The reference index's answers, as fresh as a check in this scope needs them."""

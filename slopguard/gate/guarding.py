@@ -112,7 +112,8 @@ class _Attempt:
         for file in map(redact, self._request.unread):
             self._dialogue.say(f"{file} is left for {name} to read; what it downloads is judged")
         self._recorder.begin(self.settings, [name, *self._args], self._call.folder)
-        checked = session.check_in_full(self._request.certain)
+        with session.judge.comparing_in_background():
+            checked = session.check_in_full(self._request.certain)
         events.record_refusals(self._recorder, checked)
         return checked.report
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from slopguard import behaviour
@@ -17,67 +18,89 @@ from slopguard.index.lookups import Lookups
 from slopguard.index.replies import MIB, NoAnswer, Reply, UnusableError
 from slopguard.index.workers import Workers
 
-WHOLE_UP_TO = 2 * MIB
-"""Of a larger zip, only the directory and the code are fetched."""
 MAX_FILE = 2048 * MIB
 """Of a file that must be fetched whole."""
+# Of a larger zip, only the directory and the code are fetched. A platform wheel has little code.
+_WHOLE_UP_TO, _PLATFORM_WHOLE_UP_TO = 2 * MIB, MIB // 4
 _SLOWEST_LINE = 32 * 1024  # Bytes a second.
+_MUCH_CODE = 4 * MIB
+_SWITCH_SECONDS = 0.0005
 
-# Python 3.11's parser is not thread-safe, and one tree at a time bounds the memory.
-_reading = threading.Lock()
+# Readings take turns, which bounds the memory. Long ones queue apart, and hold up no other.
+_turns = {is_long: threading.Lock() for is_long in (False, True)}
+
+_Opened = ArchiveContents | UnusableError | NoAnswer
 
 
-class Comparison:
-    def __init__(
-        self, distributions: Distributions, lookups: Lookups, timeout: float, deadline: float
-    ) -> None:
-        self._distributions, self._lookups = distributions, lookups
-        self._timeout, self._deadline = timeout, deadline
+class Comparisons:
+    """For one batch. Thread-safe."""
 
-    def read(self, new: Distribution, old: Distribution | None) -> Behaviour:
-        """Raises NoAnswer where another try may succeed."""
-        since = old.version if old else ""
-        try:
-            ours, *theirs = self._open_both(list(filter(None, (new, old))))
-            with _reading:
-                return reading_of(ours, theirs[0] if theirs else None, since)
-        except NoCopyError as error:
-            raise NoAnswer(f"has no usable copy: the file {error}") from None
-        except UnusableError as error:
-            return Behaviour(new.filename, (), (Unread("", f"it {error}"),), since)
+    def __init__(self, distributions: Distributions, lookups: Lookups, timeout: float) -> None:
+        self._distributions, self._lookups, self._timeout = distributions, lookups, timeout
+        self._alike: dict[object, Behaviour] = {}
+        # Else every step of a thread that serves a request waits 5 ms for the one that reads.
+        sys.setswitchinterval(_SWITCH_SECONDS)
 
-    def _open_both(self, files: list[Distribution]) -> Iterator[ArchiveContents]:
-        opened = dict(Workers().run(files, self._open, self._deadline - time.monotonic()))
-        for file in files:
-            result = opened[file]
-            if isinstance(result, UnusableError) and file != files[0]:
-                raise type(result)(f"cannot be compared, as that of {file.version} {result}")
-            if isinstance(result, Exception):
-                raise result
-            yield result
+    def read(
+        self, new: Distribution, counterparts: Sequence[Distribution | None], deadline: float
+    ) -> Iterator[Behaviour | NoAnswer]:
+        """What it adds to each counterpart; for None, all that it does. It is fetched once."""
+        files = {new, *filter(None, counterparts)}
+        opened = dict(Workers().run(files, self._open, deadline - time.monotonic()))
+        for old in counterparts:
+            since = old.version if old else ""
+            try:
+                ours = _usable(opened[new])
+                theirs = old and _usable(opened[old], f"cannot be compared, as that of {since} ")
+                yield self._reading(ours, theirs, since)
+            except NoCopyError as error:
+                yield NoAnswer(f"has no usable copy: the file {error}")
+            except UnusableError as error:
+                yield Behaviour(new.filename, (), (Unread("", f"it {error}"),), since)
+            except NoAnswer as error:
+                yield error
+
+    def _reading(self, new: ArchiveContents, old: ArchiveContents | None, since: str) -> Behaviour:
+        """A release's platform wheels mostly hold the same Python, which is read once."""
+        prints = [each.fingerprint() for each in (new, old) if each]
+        key = (since, *prints)
+        with _turns[new.code_size > _MUCH_CODE]:
+            if key in self._alike:
+                return self._alike[key]._replace(filename=new.filename)
+            reading = reading_of(new, old, since)
+            if all(prints) and all(act.trigger for act in reading.acts):  # None is about a binary.
+                self._alike[key] = reading
+            return reading
 
     def _open(self, file: Distribution, deadline: float) -> ArchiveContents | UnusableError:
         if not is_known_format(file.filename):
             return UnusableError("is in a format that slopguard does not read")
         try:
-            return ArchiveContents(file.filename, self._fetch(file))
+            return ArchiveContents(file.filename, self._fetch(file, deadline))
         except UnusableError as error:
             return error
 
-    def _fetch(self, file: Distribution) -> ByteSource:
-        link = self._distributions.link(file, self._deadline_for(0))
+    def _fetch(self, file: Distribution, deadline: float) -> ByteSource:
+        def deadline_for(size: int) -> float:
+            return min(time.monotonic() + self._timeout + size / _SLOWEST_LINE, deadline)
 
         def get(url: str, headers: Mapping[str, str], *, limit: int, **options: Any) -> Reply:
-            deadline = self._deadline_for(min(limit, link.size or limit))
             remote = self._lookups.remote(file.source)
-            return remote.file(
-                url, headers, deadline, limit=limit, silence=self._timeout, **options
-            )
+            ends = deadline_for(min(limit, link.size or limit))
+            return remote.file(url, headers, ends, limit=limit, silence=self._timeout, **options)
 
-        return open_source(link, get, whole_up_to=WHOLE_UP_TO, limit=MAX_FILE)
+        link = self._distributions.link(file, deadline_for(0))
+        is_pure = file.filename.endswith(("-any.whl", ".zip"))
+        whole_up_to = _WHOLE_UP_TO if is_pure else _PLATFORM_WHOLE_UP_TO
+        return open_source(link, get, whole_up_to=whole_up_to, limit=MAX_FILE)
 
-    def _deadline_for(self, size: int) -> float:
-        return min(time.monotonic() + self._timeout + size / _SLOWEST_LINE, self._deadline)
+
+def _usable(opened: _Opened, preface: str = "") -> ArchiveContents:
+    if isinstance(opened, UnusableError):
+        raise type(opened)(f"{preface}{opened}")
+    if isinstance(opened, NoAnswer):
+        raise opened
+    return opened
 
 
 def reading_of(new: ArchiveContents, old: ArchiveContents | None, since: str = "") -> Behaviour:

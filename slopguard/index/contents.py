@@ -43,6 +43,7 @@ _ON_THE_PATH = re.compile(
     re.IGNORECASE,
 )
 _BESIDE_THE_PATH = re.compile(r"^[^/]*\.data/")
+_PER_PLATFORM = re.compile(r"(?:\.so[.\d]*|\.pyd|\.dylib|\.dll|-info/(?:RECORD|WHEEL|METADATA))\Z")
 _OUTSIDE = re.compile(r"/|[A-Za-z]:|\.\.(?:/|\Z)")
 _TOP_FOLDER = re.compile(r"(?:\./+)*([^/\\]*[/\\]?)")
 
@@ -84,6 +85,18 @@ class ArchiveContents:
         missing = {e.number for e in entries.values() if e.member.size <= MAX_MEMBER} - found.keys()
         found |= self._unpacked(missing) if missing else ()
         return {path: found[each.number] for path, each in entries.items() if each.number in found}
+
+    @property
+    def code_size(self) -> int:
+        return sum(each.size for path, each in self.members.items() if _CODE.search(path))
+
+    def fingerprint(self) -> tuple[object, ...] | None:
+        """Equal for wheels that differ only in native code and metadata, as one release's do."""
+        if self._rivals or self.doubts or not self.filename.endswith(".whl"):
+            return None
+        alike = [each for each in self.members.items() if not _PER_PLATFORM.search(each[0])]
+        has_native = any(_PER_PLATFORM.search(e) and "-info/" not in e for e in self.members)
+        return hashlib.sha256(ascii(sorted(alike)).encode()).digest(), has_native
 
     def views(self) -> Iterator[ArchiveContents]:
         """Itself, and then each other way in which an installer could unpack it."""

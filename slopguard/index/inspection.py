@@ -15,7 +15,7 @@ import slopguard
 from slopguard.core import inputs, log
 from slopguard.core.behaviour import Act, Behaviour, Effect, Trigger, Unread
 from slopguard.core.model import DAY, Project, Release
-from slopguard.core.settings import Settings
+from slopguard.core.settings import Settings, Thresholds
 from slopguard.core.versions import file_rank, name_digest, version_order
 from slopguard.index import replies
 from slopguard.index.discovery import Index
@@ -25,7 +25,6 @@ from slopguard.index.replies import NoAnswer
 from slopguard.index.workers import Memo, Workers
 from slopguard.store.cache import CacheEntry
 
-SETTLED_DAYS = 14
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _AT_ONCE = 8
 _LONGEST_READING = 1800.0
@@ -40,6 +39,8 @@ class Inspection(NamedTuple):
     """With none, the file that this machine would install."""
     is_broad: bool = False
     """With no `filenames`: also the sdist, and a file that came long after the others."""
+    settled_days: int = Thresholds().behaviour_days
+    """The least age of a file with which another is compared."""
 
     def __hash__(self) -> int:
         return hash((self.project.name, self.release, self.filenames))  # Not every release.
@@ -103,22 +104,30 @@ class Inspector:
         for key, entry in entries.items():
             log.debug("cache hit: behaviour of %s", key)
             yield key, behaviour_from(replies.decompress(entry))
-        if not (missing := [each for each in pairs if each.key not in entries]):
+        missing: dict[str, list[Pair]] = {}
+        for pair in (each for each in pairs if each.key not in entries):
+            missing.setdefault(pair.new.key, []).append(pair)
+        if not missing:
             return
+        from slopguard.index.comparison import Comparisons  # A warm run loads no reader.
 
-        def read(pair: Pair, deadline: float) -> Behaviour:
-            from slopguard.index.comparison import Comparison
+        comparisons = Comparisons(distributions, self._lookups, self._settings.timeout)
 
-            comparison = Comparison(distributions, self._lookups, self._settings.timeout, deadline)
-            reading = comparison.read(*pair)
-            # Here, so that it is kept even if the caller has stopped waiting.
-            if not index.is_local:
-                cache.put([(scope, pair.key, CacheEntry(replies.compress(reading), time.time()))])
-            return reading
+        def read(file: str, deadline: float) -> list[Behaviour | NoAnswer]:
+            group = missing[file]
+            readings = list(comparisons.read(group[0].new, [each.old for each in group], deadline))
+            # Here, so that they are kept even if the caller has stopped waiting.
+            cache.put(
+                (scope, pair.key, CacheEntry(replies.compress(reading), time.time()))
+                for pair, reading in zip(group, readings, strict=True)
+                if not (index.is_local or isinstance(reading, NoAnswer))
+            )
+            return readings
 
         ask = partial(self._lookups.ask, workers=self._workers, seconds=_LONGEST_READING)
-        for pair, reading in ask(index, missing, read):
-            yield pair.key, reading
+        for file, readings in ask(index, missing, read):
+            for place, pair in enumerate(missing[file]):
+                yield pair.key, readings if isinstance(readings, NoAnswer) else readings[place]
 
 
 @cache
@@ -153,7 +162,11 @@ def _plan(
         return
     files = {each.filename: each for each in _files_of(release, listed)}
     old = (
-        [each for each in _files_of(settled, listed) if _is_settled(each, settled)]
+        [
+            each
+            for each in _files_of(settled, listed)
+            if _is_settled(each, settled, wanted.settled_days)
+        ]
         if settled
         else []
     )
@@ -187,9 +200,9 @@ def _files_of(release: Release, listed: Sequence[Distribution]) -> list[Distribu
     return [each for each in listed if version_order(each.version) == version]
 
 
-def _is_settled(file: Distribution, release: Release) -> bool:
+def _is_settled(file: Distribution, release: Release, days: int) -> bool:
     uploaded = file.uploaded or release.last_upload  # Some pages leave dates to the JSON API.
-    return uploaded is None or time.time() - uploaded >= SETTLED_DAYS * DAY
+    return uploaded is None or time.time() - uploaded >= days * DAY
 
 
 def _preference(file: Distribution) -> tuple[bool, bool, int, int]:

@@ -128,6 +128,9 @@ def test_a_counterpart_that_is_itself_fresh_hides_nothing(index):
     upload(index, "1.1", PURE, 1, zipped((TOP, LOUD)))
     [reading] = inspect(index)
     assert "old enough" in reading.unread[0].why
+    with closing(Evidence(Settings(index_url=index.url))) as evidence:
+        sooner = wanted(evidence)._replace(settled_days=7)
+        assert evidence.behaviour([sooner])[sooner][0].unread == ()
 
 
 def test_a_file_that_is_newer_than_the_cached_page_is_found(index):
@@ -355,6 +358,27 @@ def test_a_cached_reading_needs_no_request_and_no_reader(index):
     warm = subprocess.check_output([sys.executable, "-c", WARM, index.url], text=True)
     assert (warm.strip(), inspect(index, offline=True), index.requests) == (repr(cold), cold, [])
     assert "offline" in inspect(index, settled=None, offline=True)[0].unread[0].why
+
+
+def test_a_file_is_fetched_once_to_be_compared_and_read_whole(index):
+    hijack(index)
+    with closing(Evidence(Settings(index_url=index.url))) as evidence:
+        found = evidence.behaviour([wanted(evidence), wanted(evidence, settled=None)])
+    assert [reading.since for (reading,) in found.values()] == ["1.0", ""]
+    assert len(fetched(index)) == 2
+
+
+def test_every_wheel_of_a_lock_is_judged_and_equal_code_is_read_once(index, monkeypatch):
+    names, read, reader = [], [], comparison.reading_of
+    for number in range(12):
+        ending, native = f"cp39-cp39-zz_{number}.whl", (f"zz/_{number}.so", b"%d" % number)
+        upload(index, "1.0", ending, 50, zipped((TOP, QUIET), native))
+        code = LOUD if number == 7 else QUIET * 2
+        names.append(upload(index, "1.1", ending, 1, zipped((TOP, code), native)).filename)
+    monkeypatch.setattr(comparison, "reading_of", lambda *a: read.append(a) or reader(*a))
+    readings = inspect(index, *names)
+    assert [each.filename for each in readings] == names
+    assert ([each.filename for each in readings if each.acts], len(read)) == ([names[7]], 2)
 
 
 def test_a_replaced_file_or_a_new_reader_is_read_again(index, monkeypatch):
