@@ -3,6 +3,7 @@ import random
 import subprocess
 import sys
 import tarfile
+import threading
 import time
 import warnings
 import zipfile
@@ -21,6 +22,7 @@ from slopguard.evidence.gathering import Evidence
 from slopguard.index import comparison, contents
 from slopguard.index.contents import ArchiveContents
 from slopguard.index.inspection import Inspection
+from tests.support import hijacks
 from tests.support.server import HANG_UP, Response
 
 TOP = "zz/__init__.py"
@@ -390,3 +392,22 @@ def test_a_replaced_file_or_a_new_reader_is_read_again(index, monkeypatch):
     index.projects["zz"].files[-1] = mended = replace(file)
     mended.data = zipped((TOP, QUIET))
     assert inspect(index, cache_hours=0)[0].acts == ()
+
+
+def test_the_installer_starts_while_a_bare_name_is_compared(index, tmp_path):
+    asked = threading.Event()
+
+    def wait_for_the_installer(request):
+        if request.headers["User-Agent"].startswith("uv"):
+            asked.set()
+        if request.path.endswith(".whl") and not asked.wait(10):
+            return Response(404)
+        return None
+
+    hijacks.publish(index, "requests", "encoded pth", tmp_path / "marker")
+    index.handler = wait_for_the_installer
+    result, versions = hijacks.install(
+        "uv", None, index.url, tmp_path / "out", "requests", guarded=True
+    )
+    assert (result.code, versions) == (0, ["1.0"])
+    assert 404 not in [request.status for request in index.downloads("requests")]
