@@ -101,6 +101,7 @@ def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sightin
     seen = after.survey([*sorted(changed), *rest])
     for run in after.runs.values():
         run.forget()
+    before.sources.borrow(after.sources, same)
     return new_sightings(seen, before.survey([*sorted(gone), *rest])) if seen else []
 
 

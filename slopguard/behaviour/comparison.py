@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from slopguard.behaviour import effects
 from slopguard.behaviour.run import Run, Sighting
 from slopguard.behaviour.values import (
-    ANYTHING,
     MARK,
-    Arguments,
     Class,
     Descriptor,
     Function,
@@ -30,7 +28,8 @@ _VERSION = re.compile(
 _TELLING = re.compile(
     r"\w+://\S+|digest:\S+|\b(?:environ|__import__|exec|eval|system|subprocess)\b"
 )
-_PROBE_STEPS = 30_000
+# Past this, to read the whole package is likely to be quicker.
+_TRIAL_STEPS = 10_000
 
 
 def new_sightings(new: Iterable[Sighting], old: Iterable[Sighting]) -> list[Sighting]:
@@ -80,9 +79,7 @@ def may_affect_others(new: Run, old: Run, changed: Collection[str]) -> bool:
             if [_source(new, f) for f in functions] == [_source(old, f) for f in earlier]:
                 continue
             acts = _trial(new, functions, name in before)
-            if new.steps - start > _PROBE_STEPS * len(changed) or (
-                acts and acts - _trial(old, earlier, True)
-            ):
+            if new.steps - start > 3 * _TRIAL_STEPS or (acts and acts - _trial(old, earlier, True)):
                 return True
     return False
 
@@ -142,17 +139,9 @@ def _source(run: Run, function: Function) -> object:
 def _trial(run: Run, functions: list[Function], is_used: bool) -> set[object]:
     """What the functions do and give back, if they are called."""
     found: set[object] = set()
-    kept, run.sightings = run.sightings, {}
-    unread, run.unread = run.unread, {}
     for function in functions:
-        with run.guarded(function.scope.path):
-            # Beyond this, the whole reading is quicker.
-            run.deadline = min(run.deadline, run.steps + _PROBE_STEPS)
-            receiver: tuple[Value, ...] = (
-                ((Instance(function.owner, {}),),) if function.owner else ()
-            )
-            found |= _offers(run.call_afresh(function, Arguments(receiver, rest=ANYTHING)), is_used)
-    found |= {(meaning, len(places)) for meaning, places in _places(run.sightings.values()).items()}
-    found |= {object() for _ in run.unread}
-    run.sightings, run.unread = kept, unread
+        if (outcome := run.trial(function, _TRIAL_STEPS)) is None:
+            return {object()}  # It could do anything.
+        found |= _offers(outcome[0], is_used)
+        found |= {(meaning, len(places)) for meaning, places in _places(outcome[1]).items()}
     return found

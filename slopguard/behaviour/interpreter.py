@@ -26,7 +26,9 @@ from slopguard.behaviour.values import (
     concatenate,
     given,
     is_exact,
+    origins,
     sequence,
+    shorten,
     text_of,
     texts,
     union,
@@ -42,6 +44,8 @@ _OPERATORS = {
     ast.BitXor: "xor",
     ast.MatMult: "matmul",
 }
+_OTHER_WAYS_TO_RUN = [{(name,)} for name in ("__main__", "__mp_main__", "__channelexec__")]
+_MAX_CONSTANT = 64 * 1024
 _PERCENT_FIELD = r"%(?:\((\w+)\))?[-#0 +.\d]*[a-z]"
 
 
@@ -146,8 +150,16 @@ class Interpreter(Library):
             self.assign(node.target, self.evaluate(node.value))
 
     def _annotation(self, node: ast.expr | None) -> None:
-        is_plain = node is None or type(node) in (ast.Name, ast.Constant)
-        if node and not is_plain and any(type(each) is ast.Call for each in ast.walk(node)):
+        """The names in it are not looked up, as that would load their modules for nothing."""
+        if isinstance(node, ast.Subscript):
+            self._annotation(node.value)
+            self._annotation(node.slice)
+        elif isinstance(node, ast.Attribute):
+            self._annotation(node.value)
+        elif isinstance(node, ast.Tuple | ast.List | ast.BinOp):
+            for part in (node.left, node.right) if isinstance(node, ast.BinOp) else node.elts:
+                self._annotation(part)
+        elif node and not isinstance(node, ast.Name | ast.Constant):
             self.evaluate(node)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
@@ -220,11 +232,8 @@ class Interpreter(Library):
                 sides = [test.left, right]
                 values = {self.evaluate(side) for side in sides}
                 is_idiom = any(type(side) is ast.Name and side.id == "__name__" for side in sides)
-                if (
-                    is_idiom
-                    and values == {("__main__",), (self.scope.module,)}
-                    and len(values) == 2
-                ):
+                others = values - {(self.scope.module,)}
+                if is_idiom and len(values) == 2 and others in _OTHER_WAYS_TO_RUN:
                     return isinstance(op, ast.NotEq)
                 return None
         value = self.evaluate(test)
@@ -314,14 +323,17 @@ class Interpreter(Library):
             if type(default) is not ast.Constant
         }
         scope = self._enclosing()
-        is_kept = (
-            isinstance(node, ast.Lambda)
-            or scope.parent
-            or not node.end_lineno
-            or scope.path != self.scope.path
-        )
+        is_kept = isinstance(node, ast.Lambda) or scope.parent or not node.end_lineno
         definition = node if is_kept else (node.lineno, node.end_lineno)
-        return (Function(getattr(node, "name", ""), scope, definition, self.scope.owner, defaults),)
+        name, owner = getattr(node, "name", ""), self.scope.owner
+        return (Function(name, scope, definition, owner, defaults, self._origin(node)),)
+
+    def _origin(self, node: Definition | ast.ClassDef) -> int:
+        scope = self._enclosing()
+        around = [a for value in scope.names.values() for a in value] if scope.parent else []
+        self.spend(len(around) // 4)
+        given_functions = frozenset(origins(a for a in around if type(a) is Function))
+        return hash((scope.path, node.lineno, node.col_offset, given_functions))
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         for parameter in (
@@ -356,7 +368,12 @@ class Interpreter(Library):
         body = Scope(outer.path, outer.module, self._enclosing())
         bases = tuple(each for each in bases if isinstance(each, Class | Outside))
         body.owner = made = Class(
-            node.name, bases, named.pop("metaclass", ()), body.names, tuple(fields)
+            node.name,
+            bases,
+            named.pop("metaclass", ()),
+            body.names,
+            self._origin(node),
+            tuple(fields),
         )
         self.scope = body
         try:
@@ -400,11 +417,10 @@ class Interpreter(Library):
 
     def _Constant(self, node: ast.Constant) -> Value:
         value = node.value
-        if isinstance(value, bytes):
-            return (value.decode("latin-1"),)
-        return (
-            (value,) if isinstance(value, str) or (isinstance(value, int) and value < 2**64) else ()
-        )
+        if isinstance(value, str | bytes):
+            text = value if isinstance(value, str) else value.decode("latin-1")
+            return (text,) if len(text) <= _MAX_CONSTANT else self._paid((shorten(text),))
+        return (value,) if isinstance(value, int) and value < 2**64 else ()
 
     def _Attribute(self, node: ast.Attribute) -> Value:
         return self.attribute(self.evaluate(node.value), node.attr)

@@ -6,14 +6,15 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from slopguard.behaviour.sources import Sources, Unreadable
 
 _NOT_INSTALLED = re.compile(
-    r"(?:^|/)(?:tests?|testing|[\w-]+[_-]tests?|tests?[_-][\w-]+)/"
-    r"|^(?:\.[^/]*|_?(?:doc|example|sample|demo|script|tool|bench|benchmark|notebook|tutorial)s?"
+    r"(?:^|/)(?:tests?|[\w-]+[_-]tests?|tests?[_-][\w-]+)/"
+    r"|(?:^|/)(?:test_[^/]*|conftest)\.py$"
+    r"|^(?:\.[^/]*|t|testing|_?(?:doc|example|sample|demo|script|tool|bench|benchmark|notebook|tutorial)s?"
     r"(?:[_-][^/]*)?|ci|bin|dev|misc|contrib|extras?|utils|third_?party|vendor|build)/",
     re.IGNORECASE,
 )
@@ -45,6 +46,7 @@ class Layout:
         self._python = [path for path in self._members if path.endswith((".py", ".pyw"))]
         self._folders = {path[: at.start()] for path in self._python for at in _slashes(path)}
         self._roots = [""]
+        self.find = lru_cache(8192)(self._find)
         self._settings: dict[str, Any] = {}
         if not self.is_wheel:
             self._read_manifests()
@@ -165,7 +167,7 @@ class Layout:
             elif isinstance(value, str) and key in ("", name):
                 yield value
 
-    def find(self, module: str) -> str | None:
+    def _find(self, module: str) -> str | None:
         """Its file; "" for a folder without one, and None if it is not in the archive."""
         stems = [root + module.replace(".", "/") for root in self._roots] if module else []
         for stem in stems:

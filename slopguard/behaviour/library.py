@@ -385,7 +385,7 @@ class Library(Objects):
             case "type" if len(arguments.positional) == 3:
                 names = [b.entries for b in arguments.get(2) if isinstance(b, Box)]
                 made = Class(
-                    text_of(first), self.items(second), (), dict(names[0] if names else {})
+                    text_of(first), self.items(second), (), dict(names[0] if names else {}), 0
                 )
                 self.announce(made, ())
                 return (made,)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slopguard.behaviour import effects
 from slopguard.behaviour.interpreter import Definition, Interpreter, defaults_of
 from slopguard.behaviour.layout import Entry, Layout
 from slopguard.behaviour.objects import MAX_STEPS, MAX_TOTAL_STEPS
-from slopguard.behaviour.sources import Sources, Unreadable
+from slopguard.behaviour.sources import Sources, Unreadable, parse
 from slopguard.behaviour.values import (
     ANYTHING,
     UNKNOWN,
@@ -29,16 +30,16 @@ from slopguard.behaviour.values import (
     blur,
     is_tainted,
     leaves,
+    origins,
     sequence,
     text_of,
     union,
 )
 from slopguard.core.behaviour import Act, Effect, Trigger
-from slopguard.readers.python.syntax import parse
 
 MAX_DEPTH = 20
 MAX_ACTS = 2000
-# A function is followed again, for arguments of the same kind, until it has cost this much.
+# Once a function has cost this much, it is followed again only for arguments with a new trait.
 _REPEAT_STEPS = 1000
 _MAX_LINE = 160
 
@@ -52,6 +53,16 @@ class Sighting(NamedTuple):
     """The call, without the names of its variables."""
 
 
+@dataclass(eq=False, slots=True)
+class _Record:
+    """Of the calls to one function so far."""
+
+    traits: set[object] = field(default_factory=set)
+    steps: int = 0
+    has_acted: bool = False
+    result: Value = ()
+
+
 class Run(Interpreter):
     def __init__(self, sources: Sources, layout: Layout, trigger: Trigger) -> None:
         super().__init__(sources, layout)
@@ -62,10 +73,7 @@ class Run(Interpreter):
         self._start = ("", 0)
         self._stack: list[object] = []
         self._notes = 0
-        self._acting: set[Function] = set()
-        self._acting_keys: set[object] = set()
-        self._spent: Counter[object] = Counter()
-        self._results: dict[object, Value] = {}
+        self._records: dict[int, _Record] = defaultdict(_Record)
 
     @contextmanager
     def guarded(self, path: str) -> Iterator[None]:
@@ -191,24 +199,21 @@ class Run(Interpreter):
                 self.block(self.sources.statements(path))
 
     def call_function(self, function: Function, arguments: Arguments) -> Value:
-        key = function, self._kind(function, arguments)
-        if key in self._stack or self._spent[key] > _REPEAT_STEPS:
-            earlier = self._results.get(key, ())
-            texts = [text_of(value) for value in arguments.values()]
+        record = self._records[function.origin]
+        traits = self._traits(arguments, with_text=record.has_acted)
+        if traits <= record.traits and (record in self._stack or record.steps > _REPEAT_STEPS):
+            texts = [text_of(value) for value in (record.result, *arguments.values())]
             self.spend(sum(map(len, texts)) // 32)
-            return (
-                blur(*filter(is_tainted, [text_of(earlier), *texts])),
-                *(a for a in earlier if not isinstance(a, str | int)),
-            )
+            things = (atom for atom in record.result if not isinstance(atom, str | int))
+            return (blur(*filter(is_tainted, texts)), *things)
         if len(self._stack) >= MAX_DEPTH:
             self.later.append(((function,), arguments))
             return (blur(*map(text_of, arguments.values())),)
-        steps, notes = self.steps, self._notes
-        outer = function.scope
-        scope = Scope(
-            outer.path, outer.module, outer, owner=function.owner, receiver=arguments.get(0)
-        )
-        with self._inside(scope, key):
+        record.traits |= traits
+        steps, notes, outer = self.steps, self._notes, function.scope
+        scope = Scope(outer.path, outer.module, outer, owner=function.owner)
+        scope.receiver = arguments.get(0)
+        with self._inside(scope, record):
             node = function.definition
             if isinstance(node, tuple):
                 node = self.sources.function(outer.path, *node)
@@ -218,41 +223,40 @@ class Run(Interpreter):
                 scope.result = self.evaluate(node.body)
             else:
                 self.block(node.body)
-        if self._notes != notes:
-            self._acting.add(function)
-            self._acting_keys.add(key)
-        self._spent[key] += self.steps - steps + 10
-        if self._spent[key] > _REPEAT_STEPS:
-            self._results[key] = scope.result
+        record.has_acted |= self._notes != notes
+        record.steps += self.steps - steps + 10
+        record.result = scope.result
         return scope.result
 
-    def call_afresh(self, function: Function, arguments: Arguments) -> Value:
-        """Follows again what is known to act, however often it has been called."""
-        for key in self._acting_keys:
-            del self._spent[key]
-        self._acting_keys.clear()
-        return self.call_function(function, arguments)
+    def trial(self, function: Function, steps: int) -> tuple[Value, list[Sighting]] | None:
+        """What a function gives and does if it is called, unless that takes more steps."""
+        kept = self.sightings, self.unread
+        self.sightings, self.unread = {}, {}
+        self._records.clear()
+        receiver = ((Instance(function.owner, {}),),) if function.owner else ()
+        result: Value = ()
+        with self.guarded(function.scope.path):
+            self.deadline = self.steps + steps
+            result = self.call_function(function, Arguments(receiver, rest=ANYTHING))
+        found = None if self.unread else (result, list(self.sightings.values()))
+        self.sightings, self.unread = kept
+        return found
 
-    def _kind(self, function: Function, arguments: Arguments) -> object:
-        """What about the arguments could make the function do something else."""
-        acts = function in self._acting
-        kind: set[object] = set()
+    def _traits(self, arguments: Arguments, *, with_text: bool) -> set[object]:
+        """What about the arguments could make a function do something else."""
+        traits: set[object] = set()
         for value in arguments.values():
             for atom in leaves(value, 16):
                 if isinstance(atom, Outside):
-                    kind.add(effects.kind_of(atom.name) and atom.name)
+                    traits.add(effects.kind_of(atom.name) and atom.name)
                     atom = atom.text
-                if isinstance(atom, str):
-                    kind.add(atom if acts else is_tainted(atom))
+                if isinstance(atom, str) and (with_text or is_tainted(atom)):
+                    traits.add(atom)
                 elif isinstance(atom, Function) and not atom.owner:
-                    kind.add(atom)
-            kind.update(
-                atom.of if type(atom) is Instance else atom
-                for atom in value
-                if type(atom) in (Instance, Class, Function)
-            )
-        self.spend(2 + len(kind))
-        return frozenset(kind)
+                    traits.add(atom.origin)
+            traits.update(origins(value))
+            self.spend(1 + len(value))
+        return traits
 
     def _receive(self, function: Function, parameters: ast.arguments, arguments: Arguments) -> None:
         names, positional = self.scope.names, [*parameters.posonlyargs, *parameters.args]
@@ -278,8 +282,8 @@ class Run(Interpreter):
 
     def forget(self) -> None:
         """Frees all but the findings."""
-        for table in (self.modules, self._spent, self._results, self._acting, self._acting_keys):
-            table.clear()
+        self.modules.clear()
+        self._records.clear()
 
     def note(self, effect: Effect, detail: str) -> None:
         self._notes += 1

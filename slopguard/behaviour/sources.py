@@ -6,12 +6,16 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from importlib.util import decode_source
+from itertools import islice
 
 from slopguard.core.behaviour import Contents
-from slopguard.readers.python.syntax import MAX_PARSED, STRING, parse
+from slopguard.readers.python.syntax import PARSE_ERRORS, STRING, syntax_tree
 
 MAX_FILE = 8 * 2**20
 MAX_TOTAL = 128 * 2**20
+MAX_PUNCTUATION = 150_000
+# Each node of a tree needs one of these, which prose and encoded blobs have few of.
+_PUNCTUATION = re.compile(r"[^\w ]|\b(?:and|or|not|if|in|is|lambda|await)\b")
 _BATCH = 8 * 2**20
 _SMALL_BATCHES = 4
 _PIECE = 64 * 1024
@@ -25,6 +29,19 @@ _FUNCTION = re.compile(
 
 class Unreadable(Exception):
     """Its message says why."""
+
+
+def is_parsable_size(text: str) -> bool:
+    return len(text) <= MAX_PUNCTUATION or not any(
+        islice(_PUNCTUATION.finditer(text), MAX_PUNCTUATION, None)
+    )
+
+
+def parse(text: str, lines_before: int = 0) -> ast.Module | None:
+    try:
+        return syntax_tree("\n" * lines_before + text) if is_parsable_size(text) else None
+    except PARSE_ERRORS:
+        return None
 
 
 class Sources:
@@ -41,6 +58,10 @@ class Sources:
         self.lines = lru_cache(16)(self._lines)
         self.function = lru_cache(512)(self._function)
 
+    def borrow(self, other: "Sources", paths: Iterable[str]) -> None:
+        """Takes over the files that another release has fetched and that are the same in both."""
+        self._packed |= {path: other._packed[path] for path in paths if other._packed.get(path)}
+
     def fetch(self, paths: Iterable[str]) -> None:
         batches: list[list[str]] = []
         room = 0
@@ -56,8 +77,9 @@ class Sources:
             self._total += size
         for batch in batches:
             found = self._contents.read(batch)
+            level = int(self._total > _BATCH)  # Only much text is worth compressing.
             for path in batch:
-                self._packed[path] = zlib.compress(found[path], 1) if path in found else None
+                self._packed[path] = zlib.compress(found[path], level) if path in found else None
 
     def data(self, path: str) -> bytes:
         if self.members[path].size > MAX_FILE:
@@ -92,23 +114,23 @@ class Sources:
             found = _STATEMENT.search(text, start + size)
             end = found.end() if found else len(text)
             # A piece that was cut in a string, in brackets or after a decorator does not parse.
-            if tree := parse("\n" * line + text[start:end]):
+            if tree := parse(text[start:end], line):
                 yield from tree.body
                 start, line, size = end, line + text.count("\n", start, end), _PIECE
-            elif end - start > MAX_PARSED:
+            elif not is_parsable_size(text[start:end]):
                 raise Unreadable("it holds a statement that is too large, or is not valid Python")
             elif found:
                 size = (end - start) * 3 // 2
             else:
-                raise Unreadable("it is too complex, or not valid in this version of Python")
+                raise Unreadable("it does not parse in this version of Python")
 
     def _lines(self, path: str) -> list[str]:
         return self.text(path).split("\n")
 
     def _function(self, path: str, first: int, last: int) -> ast.FunctionDef | ast.AsyncFunctionDef:
         text = "\n".join(self.lines(path)[first - 1 : last])
-        is_indented = text[:1].isspace()
-        tree = parse("if 1:" * is_indented + "\n" * (first - 1) + text + "\n")
+        opening = "if 1:\n" if text[:1].isspace() and first > 1 else ""
+        tree = parse(f"{opening}{text}\n", first - 1 - bool(opening))
         node = tree.body[0] if tree and tree.body else None
         node = node.body[0] if isinstance(node, ast.If) else node
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

@@ -72,6 +72,8 @@ class Function:
     """Its node, or only its first and last lines, so that the module's tree can be freed."""
     owner: Class | None
     defaults: dict[str, Value]
+    origin: int
+    """Equal for those made by one definition around the same functions."""
 
 
 @dataclass(eq=False, slots=True)
@@ -80,6 +82,7 @@ class Class:
     bases: Value
     metaclass: Value
     names: dict[str, Value]
+    origin: int
     fields: tuple[str, ...] = ()
 
 
@@ -212,6 +215,13 @@ def concatenate(parts: Iterable[Value], separator: str = "") -> Value:
             choices = [shorten(left + separator + right) for left in results for right in choices]
         results = choices
     return tuple(results or [""])
+
+
+def origins(value: Iterable[Atom]) -> Iterator[int]:
+    for atom in value:
+        made = atom.of if isinstance(atom, Instance) else atom
+        if isinstance(made, Function | Class):
+            yield made.origin
 
 
 def leaves(value: Value, limit: int = MAX_ENTRIES) -> Iterator[Atom]:

@@ -1,0 +1,254 @@
+"""Which files run unasked, what a release adds, and what cannot be read."""
+
+import pytest
+
+from slopguard.behaviour import added, objects, read, run, sources
+from slopguard.core.behaviour import Effect, Trigger
+from tests.support.shapes import Files, shapes
+
+WHEEL, SDIST = "demo-1.0-py3-none-any.whl", "demo-1.0.tar.gz"
+NOW = "import os\nos.system('tool')\n"
+LATER = "import os\ndef go(*a):\n    os.system('tool')\n"
+COMMAND = "import os, setuptools\nclass C(setuptools.Command):\n    def run(s): os.system('x')\n"
+ELF = b"\x7fELF" + bytes(10_000)
+
+
+def backend(name, more=""):
+    return {"pyproject.toml": f'[build-system]\nbuild-backend = "{name}"\n{more}'}
+
+
+def adds(old, new, filename=WHEEL):
+    behaviour = added(Files(new, filename), Files(old, filename), "0.9")
+    assert (behaviour.since, behaviour.unread) == ("0.9", ())
+    return [(act.effect, act.path) for act in behaviour.acts]
+
+
+@pytest.mark.parametrize("name", shapes())
+def test_each_published_shape_is_found(name):
+    shape = shapes()[name]
+    settled, hijacked = (Files(each, SDIST if shape.sdist else WHEEL) for each in shape[:2])
+    act = added(hijacked, settled, "0.9").acts[0]
+    assert (act.effect, act.trigger, act.path) == (shape.effect, shape.trigger, shape.path)
+    assert read(settled).acts == added(hijacked, hijacked, "0.9").acts == ()
+
+
+@pytest.mark.parametrize(
+    ("files", "trigger"),
+    [
+        ({"a.pth": "# a\nsrc\nimport os; os.system('x')\n"}, Trigger.START),
+        ({"a.pth": "\ufeffimport\tos; os.system('x')\r"}, Trigger.START),
+        ({"a.pth": "# a\fimport os; os.system('x')"}, Trigger.START),
+        ({"a.pth": "import demo.a", "demo/__init__.py": NOW, "demo/a.py": ""}, Trigger.START),
+        ({"a.start": "demo:go\n", "demo.py": LATER}, Trigger.START),
+        ({"sitecustomize.py": NOW}, Trigger.START),
+        ({"usercustomize/__init__.py": NOW}, Trigger.START),
+        ({"demo/deep/er.py": NOW}, Trigger.IMPORT),
+        ({"demo/__main__.py": NOW, "demo/a.py": "from . import __main__"}, Trigger.IMPORT),
+        ({"demo/__main__.py": NOW}, None),
+        ({"demo/weights.pth": "import os; os.system('x')"}, None),
+        ({"a.pth": "#import os; os.system('x')"}, None),
+    ],
+)
+def test_what_runs_from_a_wheel(files, trigger):
+    assert [act.trigger for act in read(Files(files)).acts] == [trigger] * bool(trigger)
+
+
+@pytest.mark.parametrize(
+    ("files", "trigger"),
+    [
+        ({"setup.py": LATER + "if __name__ == '__main__': go()"}, Trigger.BUILD),
+        ({"setup.py": "import tools.a", "tools/a.py": NOW}, Trigger.BUILD),
+        ({"setup.py": "exec(open('tools/a.py').read())", "tools/a.py": NOW}, Trigger.BUILD),
+        ({"setup.py": COMMAND + "setuptools.setup(cmdclass={'install': C})"}, Trigger.BUILD),
+        (
+            {"setup.py": COMMAND + "setuptools.setup(**dict(cmdclass=dict(egg_info=C)))"},
+            Trigger.BUILD,
+        ),
+        ({"setup.py": COMMAND + "setuptools.setup(cmdclass={'upload': C})"}, None),
+        (
+            {"setup.cfg": "[options]\ncmdclass =\n build = ci.a.C", "ci/a.py": COMMAND},
+            Trigger.BUILD,
+        ),
+        (
+            {"pyproject.toml": "tool.setuptools.cmdclass.build = 'a.C'", "a.py": COMMAND},
+            Trigger.BUILD,
+        ),
+        (
+            backend("b", 'backend-path = ["ci"]') | {"ci/b.py": LATER + "build_wheel = go"},
+            Trigger.BUILD,
+        ),
+        (backend("b", 'backend-path = ["ci"]') | {"ci/b.py": LATER + "build_sdist = go"}, None),
+        (
+            backend("hatchling.build", "[tool.hatch.build.hooks.custom]")
+            | {"hatch_build.py": COMMAND},
+            Trigger.BUILD,
+        ),
+        (
+            backend("hatchling.build", "[tool.hatch.metadata.hooks.custom]\npath = 'ci/a.py'")
+            | {"ci/a.py": COMMAND},
+            Trigger.BUILD,
+        ),
+        (
+            backend("pdm.backend") | {"pdm_build.py": LATER + "pdm_build_initialize = go"},
+            Trigger.BUILD,
+        ),
+        (
+            backend("poetry.core.masonry.api", "[tool.poetry.build]\nscript = 'b.py'")
+            | {"b.py": LATER + "build = go"},
+            Trigger.BUILD,
+        ),
+        ({"src/demo/a.py": "from demo.b import go; go()", "src/demo/b.py": LATER}, Trigger.IMPORT),
+        ({"demo.py": NOW}, Trigger.IMPORT),
+        ({"other.py": NOW, "setup.py": "setup(py_modules=['other'])"}, Trigger.IMPORT),
+        ({"demo/a.py": "import tests.a", "tests/a.py": NOW}, Trigger.IMPORT),
+        (dict.fromkeys(["tests/a.py", "docs/conf.py", "examples/a.py", "noxfile.py"], NOW), None),
+        ({"setup.py": "exec(open('demo/v.py').read())", "demo/v.py": "v = '1'"}, None),
+    ],
+)
+def test_what_runs_from_an_sdist(files, trigger):
+    behaviour = read(Files(files | {"demo/__init__.py": ""}, SDIST))
+    assert [(act.effect, act.trigger) for act in behaviour.acts] == [
+        (Effect.PROCESS, trigger)
+    ] * bool(trigger)
+
+
+CALLER = {"a.py": "import b\nb.go()\n"}
+RUNS_IT = {"a.py": "import b, os\nos.system(b.get())\n"}
+
+
+@pytest.mark.parametrize(
+    ("old", "change", "path"),
+    [
+        ({"a.py": NOW}, {"a.py": NOW + "os.system('tool')"}, "a.py"),
+        ({"a.py": NOW}, {"b.py": NOW}, "b.py"),
+        ({"a.py": NOW}, {"a.py": NOW.replace("tool", "other")}, "a.py"),
+        ({"b.py": LATER}, CALLER, "b.py"),
+        (CALLER | {"b.py": "def go(): pass"}, {"b.py": LATER}, "b.py"),
+        (CALLER | {"b.py": "def go(): pass", "c.py": LATER}, {"b.py": "from c import go"}, "c.py"),
+        (CALLER | {"b.py": "def go(): pass"}, {"b.py": "from os import fork as go"}, "a.py"),
+        (CALLER | {"b.py": "class go: pass"}, {"b.py": LATER + "class go: __init__ = go"}, "b.py"),
+        (RUNS_IT | {"b.py": "def get(): return 'a'"}, {"b.py": "def get(): return 'b'"}, "a.py"),
+        (
+            RUNS_IT | {"b.py": "C = 'a'\nget = lambda: C"},
+            {"b.py": "C = 'b'\nget = lambda: C"},
+            "a.py",
+        ),
+        (
+            {"a.py": "import os\ndef f(c): os.system(c)\nf('a')"},
+            {"b.py": "import a\na.f('b')"},
+            "a.py",
+        ),
+        ({"a.py": NOW}, {"a.pth": "import a"}, "a.py"),
+        ({"a.py": NOW.replace("tool", "node a.js"), "a.js": "1"}, {"a.js": "2"}, "a.py"),
+    ],
+)
+def test_an_old_act_hides_no_new_one(old, change, path):
+    assert adds(old, old | change) == [(Effect.PROCESS, path)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_new"),
+    [
+        ("https://a.test/", "https://b.test/", True),
+        ("http://192.0.2.1/", "http://192.0.2.2/", True),
+        ("https://a.test/v1.2.3/a", "https://a.test/v1.3.0/a", False),
+    ],
+)
+def test_a_changed_address_is_new_but_a_changed_version_is_not(old, new, is_new):
+    user = {"a.py": "import requests, b\nrequests.get(b.URL)"}
+    found = adds(user | {"b.py": f"URL = {old!r}"}, user | {"b.py": f"URL = {new!r}"})
+    assert found == [(Effect.NETWORK, "a.py")] * is_new
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        {"a.py": "\n\n# moved\n" + NOW},
+        {"renamed.py": NOW},
+        {"a.py": 'import os as o\no.system(\n    "tool",\n)\n'},
+        {"a.py": "import b\nb.go()", "b.py": LATER},
+        {"a.py": "import subprocess\nsubprocess.run(['tool'], check=True)"},
+        {"a.py": NOW, "b.py": LATER},
+        {"a.py": NOW, "b.py": "import a"},
+        {},
+    ],
+)
+def test_the_same_act_in_another_form_is_not_new(new):
+    assert adds({"a.py": NOW}, new) == []
+
+
+def test_what_shows_in_the_list_of_files():
+    assert adds({}, {"demo/a.so": "a"}) == [(Effect.NATIVE_CODE, "demo/a.so")]
+    assert adds({"demo/a.pyd": "a"}, {"demo/b.so": "b"}) == []
+    assert adds({}, {"demo/tool": ELF, "demo/NOTICE": "a" * 10_000}) == [
+        (Effect.PROGRAM, "demo/tool")
+    ]
+    assert adds({"demo/tool": ELF}, {"demo/tool": ELF + b"2"}) == []
+    assert adds({}, backend("setuptools.build_meta:__legacy__"), SDIST) == []
+    assert adds({}, backend("other"), SDIST) == [(Effect.BUILD_BACKEND, "pyproject.toml")]
+    assert [act.effect for act in added(Files({}, SDIST), Files({}), "0.9").acts] == [
+        Effect.NO_WHEEL
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\xef\xbb\xbf" + NOW.replace("\n", "\r\n").encode(),
+        NOW.replace("\n", "\r").encode(),
+        b"# coding: latin-1\n# \xe9\n" + NOW.encode(),
+        b"# coding: utf-7\n#+AAo-import os; os.system('x')",
+        b"\r# coding: unicode_escape\r#\\nimport os; os.system('x')",
+        "import os\n\uff4f\uff53.system('x')",
+        "def f():\n    '''\nclass A:\n'''\n" * 30_000 + NOW,
+        f"a = '{'a ' * 600_000}'\n" + NOW,
+    ],
+    ids=range(8),
+)
+def test_source_is_read_as_python_reads_it(data):
+    assert adds({}, {"a.py": data}) == [(Effect.PROCESS, "a.py")]
+
+
+@pytest.mark.parametrize(
+    ("path", "data"),
+    [
+        ("a.py", "def f(:"),
+        ("a.py", "a = 1\0"),
+        ("a.py", "# coding: unknown\n"),
+        ("a.py", "a = " + "[" * 500 + "]" * 500),
+        ("a.py", "a" + ".b" * 900 + "()"),
+        ("a.py", f"a = [{'a,' * 200_000}]"),
+        ("a.py", "#" * (sources.MAX_FILE + 1)),
+        ("a.pth", "import ("),
+        ("a.pyc", "a"),
+        ("__pycache__/a.cpython-311.pyc", "a"),
+    ],
+    ids=range(10),
+)
+def test_a_file_that_cannot_be_read_is_in_doubt_only_if_it_changed(path, data):
+    old, new = Files({path: data}), Files({path: data, "b.py": "import a\na.f()\n" + NOW})
+    assert [each.path for each in read(old).unread] == [path]
+    assert [each.path for each in added(old, Files({}), "0.9").unread] == [path]
+    assert added(new, old, "0.9").unread == ()
+
+
+def test_a_file_that_the_archive_withholds_is_in_doubt():
+    new = Files({"a.py": NOW})
+    new.data.clear()
+    assert [each.path for each in added(new, Files({}), "0.9").unread] == ["a.py"]
+
+
+def test_running_out_of_steps_is_no_pass(monkeypatch):
+    for module in (objects, run):
+        monkeypatch.setattr(module, "MAX_STEPS", 1000)
+    behaviour = read(Files({"a.py": "a = 1\n" * 1000 + NOW, "b.py": NOW}))
+    assert [each.path for each in (*behaviour.unread, *behaviour.acts)] == ["a.py", "b.py"]
+
+
+def test_an_ordinary_change_reads_only_what_changed():
+    old = {f"demo/m{n}.py": LATER for n in range(50)}
+    old["demo/__init__.py"] = "from . import m1\n__version__ = '1.0'\ndef f(a): return a\n"
+    text = old["demo/__init__.py"].replace("1.0", "1.1").replace("return a", "return a + 1")
+    before, after = Files(old), Files(old | {"demo/__init__.py": text})
+    assert added(after, before, "1.0").acts == ()
+    assert after.requests == before.requests == [["demo/__init__.py"]]
