@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks._harness import Figure
 from tests.support.distributions import Distribution
 from tests.support.index import FakeIndex
+from tests.support.server import Response
 
 NAME, PACKAGE = "ledgerkit-large", "ledgerkit_large"
 MB = 10**6
@@ -43,8 +44,8 @@ def run(bench):
 
 
 def _serve(index, request, takes_ranges, sent):
-    if not takes_ranges:
-        del request.headers["Range"]
+    if not takes_ranges and "Range" in request.headers:
+        return Response(501)
     response = index.serve(request)
     sent.append(len(response.body))
     return response

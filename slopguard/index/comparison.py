@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 import time
@@ -64,10 +65,12 @@ class Comparisons:
         """A release's platform wheels mostly hold the same Python, which is read once."""
         prints = [each.fingerprint() for each in (new, old) if each]
         key = (since, *prints)
-        with _turns[new.code_size > _MUCH_CODE]:
+        with _turns[is_long := new.code_size > _MUCH_CODE]:
             if key in self._alike:
                 return self._alike[key]._replace(filename=new.filename)
             reading = reading_of(new, old, since)
+            if is_long:
+                gc.collect()  # The reader's values hold one another, and the next needs the room.
             if all(prints) and all(act.trigger for act in reading.acts):  # None is about a binary.
                 self._alike[key] = reading
             return reading

@@ -29,7 +29,7 @@ MAX_UNPACKED = 4096 * MIB
 """Of a tar, all of which must be gone through."""
 MAX_CODE = 512 * MIB
 """Of a zip's code. Beyond it, members are compared by CRC-32 and size, which can be forged."""
-_KEPT_PLAIN, _KEPT = 4 * MIB, 24 * MIB
+_MOST_KEPT = 256 * MIB
 _MOST_LINKS = 40
 
 # What Python runs, and what tells an installer what to run.
@@ -67,8 +67,9 @@ class ArchiveContents:
         self.filename = Path(file).name
         self.doubts: list[Unread] = []
         """Where an installer may see something else than `members` shows."""
-        self._kept: dict[str, bytes] = {}
-        self._kept_size = 0
+        # A tar's code, packed again, by its number: else each `read` would go through all of it.
+        self._kept: dict[int, tuple[int, int]] = {}
+        self._store = StoredFile()
         self._source = source = source or StoredFile(Path(file).open("rb"))  # noqa: SIM115
         archive = ZipArchive(source) if as_zip else archive_in(self.filename, source, MAX_UNPACKED)
         self._archive = archive
@@ -80,8 +81,8 @@ class ArchiveContents:
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         entries = {path: self._entries[path] for path in paths if path in self._entries}
-        kept = {each.number: self._kept.get(each.member.digest) for each in entries.values()}
-        found = {number: zlib.decompress(data) for number, data in kept.items() if data}
+        kept = {each.number for each in entries.values()} & self._kept.keys()
+        found = {number: zlib.decompress(self._store.fetch(*self._kept[number])) for number in kept}
         missing = {e.number for e in entries.values() if e.member.size <= MAX_MEMBER} - found.keys()
         found |= self._unpacked(missing) if missing else ()
         return {path: found[each.number] for path, each in entries.items() if each.number in found}
@@ -125,13 +126,10 @@ class ArchiveContents:
             if number in numbers:
                 yield number, read()
 
-    def _digest(self, code: bytes) -> str:
-        """It also keeps the code, for which the reader will soon ask."""
-        digest = hashlib.sha256(code).hexdigest()
-        if self._kept_size < _KEPT and digest not in self._kept:
-            self._kept[digest] = zlib.compress(code, int(self._kept_size > _KEPT_PLAIN))
-            self._kept_size += len(self._kept[digest])
-        return digest
+    def _keep(self, number: int, code: bytes) -> bytes:
+        if (start := self._store.size) < _MOST_KEPT:
+            self._kept[number] = start, start + self._store.file.write(zlib.compress(code, 1))
+        return code
 
     def _in_zip(self, archive: ZipArchive) -> list[tuple[str, _Entry]]:
         entries = archive.entries
@@ -145,7 +143,7 @@ class ArchiveContents:
         code = {number for name, number in named if _CODE.search(name)}
         if sum(entries[number].file_size for number in code) > MAX_CODE:
             code = set()
-        digests = {number: self._digest(data) for number, data in self._unpacked(code)}
+        digests = {number: _digest(data) for number, data in self._unpacked(code)}
         listed = []
         for name, number in named:
             entry = entries[number]
@@ -175,7 +173,7 @@ class ArchiveContents:
                 if entry.size > MAX_MEMBER:
                     digest = f"{entry.size} {self.filename}"
                 elif any(map(_CODE.search, paths)):
-                    digest = self._digest(read())
+                    digest = _digest(self._keep(number, read()))
                 else:
                     digest = f"{zlib.crc32(read()):08x} {entry.size}"
                 member = Member(entry.size, digest, bool(entry.mode & 0o111))
@@ -206,7 +204,7 @@ class ArchiveContents:
                 self.doubts.append(Unread(link.partition("/")[2], "it is a link that leads out"))
         # A link may give a file the name of code, and then its CRC-32 is not enough.
         plain = {e.number for n, e in real + aliases if _CODE.search(n) and " " in e.member.digest}
-        digests = {n: self._digest(data) for n, data in (self._unpacked(plain) if plain else ())}
+        digests = {n: _digest(data) for n, data in (self._unpacked(plain) if plain else ())}
         return [
             (name, _Entry(number, member._replace(digest=digests.get(number, member.digest))))
             for name, (number, member) in real + aliases
@@ -228,6 +226,10 @@ class ArchiveContents:
                 self._rivals[path] = rivals[0]
                 if len(rivals) > 1:
                     self.doubts.append(Unread(path, "several different members have this path"))
+
+
+def _digest(code: bytes) -> str:
+    return hashlib.sha256(code).hexdigest()
 
 
 def _spellings(name: str) -> list[str]:

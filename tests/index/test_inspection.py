@@ -231,7 +231,7 @@ def test_a_wheel_is_read_as_it_would_be_installed(tmp_path, case):
 @pytest.mark.parametrize("case", HIDDEN_IN_SDISTS)
 @pytest.mark.parametrize("kept", [0, 2**20], ids=["unpacked again", "kept"])
 def test_an_sdist_is_read_as_it_would_be_unpacked(tmp_path, monkeypatch, case, kept):
-    monkeypatch.setattr(contents, "_KEPT", kept)
+    monkeypatch.setattr(contents, "_MOST_KEPT", kept)
     ending, data = HIDDEN_IN_SDISTS[case]
     assert (Effect.PROCESS, "setup.py") in effects(reading_of(tmp_path / f"zz-1.1{ending}", data))
 
@@ -407,7 +407,7 @@ def test_the_installer_starts_while_a_bare_name_is_compared(index, tmp_path):
     hijacks.publish(index, "requests", "encoded pth", tmp_path / "marker")
     index.handler = wait_for_the_installer
     result, versions = hijacks.install(
-        "uv", None, index.url, tmp_path / "out", "requests", guarded=True
+        "uv", sys.executable, index.url, tmp_path / "out", "requests", guarded=True
     )
-    assert (result.code, versions) == (0, ["1.0"])
+    assert (result.code, versions) == (0, ["1.0"]), result
     assert 404 not in [request.status for request in index.downloads("requests")]
