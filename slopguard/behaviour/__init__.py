@@ -10,7 +10,7 @@ from slopguard.behaviour.run import Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
-VERSION = 1
+VERSION = 2
 """Raise it whenever an archive could be read differently: caches hold it."""
 
 
@@ -61,18 +61,11 @@ def added(new: Contents, old: Contents, since: str) -> Behaviour:
     }
     after, before = _Archive(new, same), _Archive(old, old.members)
     acts = [each.act for each in _new_acts(after, before, same)]
-    if (native := listing.native_code(new, after.layout)) and not listing.native_code(
-        old, before.layout
-    ):
-        acts += native
-    if (programs := listing.programs(new, after.layout, known)) and not listing.programs(
-        old, before.layout
-    ):
-        acts += programs
-    if before.layout.is_wheel and not after.layout.is_wheel:
-        acts.append(Act(Effect.NO_WHEEL, new.filename))
-    elif not after.layout.is_wheel and after.layout.backend != before.layout.backend:
-        acts.append(Act(Effect.BUILD_BACKEND, "pyproject.toml", text=after.layout.backend[0][:160]))
+    native = listing.native_code(new, after.layout)
+    acts += native if native and not listing.native_code(old, before.layout) else []
+    programs = listing.programs(new, after.layout, known)
+    acts += programs if programs and not listing.programs(old, before.layout) else []
+    acts += listing.new_build(new, after.layout, before.layout)
     unread = tuple(each for each in after.unread() if each.path not in same)
     return Behaviour(new.filename, _gravest_first(acts), unread, since)
 

@@ -61,41 +61,16 @@ _PATTERNS = {kind: re.compile(pattern, re.VERBOSE) for kind, pattern in _KINDS.i
 _CALLS_BACK = re.compile(
     r"\w*(Thread|Timer|Process)|submit|[a-z_]*map(_\w+)?|apply(_async)?|spawn\w*|run(_\w+)?|start\w*"
     r"|call(_\w+)?|\w*callback|add_job|schedule\w*|do|defer\w*|delayed|finalize|reduce|filter|sorted"
-    r"|min|max|iter|sort|defaultdict"
+    r"|min|max|iter|sort|addHandler"
 )
 # The rest of the standard library is taken to call the functions that it is given.
-_ONLY_KEEP = frozenset(
-    [
-        "abc",
-        "argparse",
-        "builtins",
-        "collections",
-        "contextlib",
-        "copy",
-        "copyreg",
-        "ctypes",
-        "dataclasses",
-        "doctest",
-        "enum",
-        "functools",
-        "http",
-        "inspect",
-        "logging",
-        "operator",
-        "optparse",
-        "pickle",
-        "pydoc",
-        "socketserver",
-        "textwrap",
-        "types",
-        "typing",
-        "unittest",
-        "warnings",
-        "weakref",
-    ]
+_ONLY_KEEPS = re.compile(
+    "abc|argparse|builtins|collections|contextlib|copy|copyreg|ctypes|dataclasses|doctest|enum"
+    "|functools|http|inspect|logging|operator|optparse|pickle|pydoc|socketserver|textwrap|types"
+    "|typing|unittest|warnings|weakref"
 )
-ADDRESS = re.compile(r"\b(?:https?|ftp|wss?)://")
-FETCHES = re.compile(rf"{_VERBS}|download\w*|retrieve|connect|read_\w+|load\w*_url")
+_ADDRESS = re.compile(r"\b(?:https?|ftp|wss?)://")
+_FETCHES = re.compile(rf"{_VERBS}|download\w*|retrieve|connect|read_\w+|load\w*_url")
 
 _ANY = "".join(MARKS)
 _INTERPRETER = re.compile(
@@ -118,9 +93,8 @@ _DECODER = re.compile(
 _OUTPUT = re.compile(
     r"(?:\s-[a-zA-Z]*[oO]|--output(?:-document)?|-OutFile|>)[\s=]*[\"']?([^\s\"']+)"
 )
-_INSTALLS_ADDRESS = re.compile(
-    r"\bpip3?\b.{0,200}\binstall\b.{0,500}?(?<!-url)(?<!-links)(?<! -[if])[ @][\"']?(?:\w+\+)?https?://"
-)
+_PIP_INSTALL = re.compile(r"\bpip3?\b.{0,40}?\binstall\b")
+_REQUIRED_ADDRESS = re.compile(r"(?<!-url)(?<!-links)(?<! -[if])[ @][\"']?(?:\w+\+)?https?://")
 
 
 @lru_cache(4096)
@@ -131,13 +105,24 @@ def kind_of(name: str) -> str:
 @lru_cache(4096)
 def calls_back(name: str) -> bool:
     top = name.partition(".")[0]
-    is_standard = top in sys.stdlib_module_names and top not in _ONLY_KEEP
+    is_standard = top in sys.stdlib_module_names and not _ONLY_KEEPS.fullmatch(top)
     return is_standard or bool(_CALLS_BACK.fullmatch(name.rpartition(".")[2]))
+
+
+def is_fetch(name: str, receiver: str, argument: str = "") -> bool:
+    """Of a call to another project, which can be judged only by its verb and an address."""
+    if "://" not in receiver + argument or name.startswith(("?", "empty.")):
+        return False
+    top, word = name.partition(".")[0], name.rpartition(".")[2]
+    if top in sys.stdlib_module_names or not _FETCHES.fullmatch(word):
+        return False
+    return bool(_ADDRESS.match(argument) or (word != "get" and _ADDRESS.search(receiver)))
 
 
 def origins(command: str, written: dict[str, str]) -> str:
     """The marks of what a command runs. The files that it downloads are added to `written`."""
-    marks = DOWNLOADED if _INSTALLS_ADDRESS.search(command) else ""
+    install = _PIP_INSTALL.search(command)
+    marks = DOWNLOADED if install and _REQUIRED_ADDRESS.search(command, install.end()) else ""
     for pipeline in re.split(r"&&|\|\||[;\n]", command)[:64]:
         piped = ""
         for part in pipeline.split("|")[:16]:
@@ -150,8 +135,8 @@ def origins(command: str, written: dict[str, str]) -> str:
             marks += piped + made + "".join(words) if is_interpreter else program
             piped += made
             if piped:
-                fetched = [w.rpartition("/")[2] for w in words if made and ADDRESS.match(w)]
-                named = [name for name in _OUTPUT.findall(part) if not ADDRESS.match(name)]
+                fetched = [w.rpartition("/")[2] for w in words if made and _ADDRESS.match(w)]
+                named = [name for name in _OUTPUT.findall(part) if not _ADDRESS.match(name)]
                 written.update((name, piped) for name in named or fetched if len(name) > 1)
     return "".join(mark for mark in (DOWNLOADED, DECODED) if mark in marks)
 

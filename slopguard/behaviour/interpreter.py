@@ -17,7 +17,6 @@ from slopguard.behaviour.values import (
     Class,
     Function,
     Imported,
-    Instance,
     Outside,
     Scope,
     Value,
@@ -36,13 +35,16 @@ from slopguard.behaviour.values import (
 from slopguard.readers.python.syntax import bound_by
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_OPERATORS = {
+_OPERATORS: dict[type, str] = {
     ast.Div: "truediv",
     ast.Mult: "mul",
     ast.BitOr: "or",
     ast.BitAnd: "and",
     ast.BitXor: "xor",
     ast.MatMult: "matmul",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
 }
 _OTHER_WAYS_TO_RUN = [{(name,)} for name in ("__main__", "__mp_main__", "__channelexec__")]
 _MAX_CONSTANT = 64 * 1024
@@ -126,7 +128,9 @@ class Interpreter(Library):
             case ast.Name():
                 self.bind(target.id, value)
             case ast.Attribute():
-                self.set_attribute(self.evaluate(target.value), target.attr, value)
+                holder = self.evaluate(target.value)
+                self.set_attribute(holder, target.attr, value)
+                self.special(holder, "__setattr__", (target.attr,), value)
             case ast.Subscript():
                 self.set_item(self.evaluate(target.value), self.evaluate(target.slice), value)
             case ast.Starred():
@@ -169,7 +173,8 @@ class Interpreter(Library):
         self.assign(node.target, self._operate(left, node.op, right))
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Value:
-        self.assign(node.target, value := self.evaluate(node.value))
+        # The rest of the expression may keep it from being reached.
+        self.add(self.scope.names, node.target.id, value := self.evaluate(node.value))
         return value
 
     def _Global(self, node: ast.Global) -> None:
@@ -293,6 +298,10 @@ class Interpreter(Library):
             for name in (name for each in ast.walk(case.pattern) for name in bound_by(each)):
                 self.add(self.scope.names, name, union([subject, self.item(subject, ANYTHING)]))
             self.block([*([case.guard] if case.guard else []), *case.body], is_certain=False)
+
+    def _Raise(self, node: ast.Raise) -> None:
+        raised = (*self.evaluate(node.exc), *self.evaluate(node.cause))
+        self.call(tuple(each for each in raised if isinstance(each, Class)), Arguments())
 
     def _Return(self, node: ast.Return) -> None:
         value = self.evaluate(node.value)
@@ -498,9 +507,9 @@ class Interpreter(Library):
         return self._paid(concatenate([self.evaluate(part) for part in node.values]))
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Value:
-        self.evaluate(node.format_spec)
-        value = self.evaluate(node.value)
-        return self.special(value, "__str__") or value
+        value, style = self.evaluate(node.value), self.evaluate(node.format_spec)
+        value = self.special(value, "__str__") or value
+        return (DECODED * (style == ("c",)) + blur(text_of(value)),) if style else value
 
     def _Await(self, node: ast.Await | ast.Starred) -> Value:
         return self.evaluate(node.value)
@@ -515,6 +524,7 @@ class Interpreter(Library):
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Value:
         value = self.evaluate(node.operand)
+        self.special(value, f"__{_OPERATORS.get(type(node.op), 'bool')}__")
         return (
             tuple(
                 -a if type(a) is int and type(node.op) is ast.USub else UNKNOWN for a in value[:1]
@@ -525,6 +535,8 @@ class Interpreter(Library):
     def _Compare(self, node: ast.Compare) -> Value:
         left, *others = [self.evaluate(each) for each in (node.left, *node.comparators)]
         self.special(left, f"__{type(node.ops[0]).__name__.lower()}__", others[0])
+        if isinstance(node.ops[0], ast.In | ast.NotIn):
+            self.special(others[0], "__contains__", left)
         return ANYTHING
 
     def _BinOp(self, node: ast.BinOp) -> Value:
@@ -539,10 +551,10 @@ class Interpreter(Library):
 
     def _operate(self, left: Value, operator: ast.operator, right: Value) -> Value:
         kind = type(operator)
-        if any(type(atom) is Instance for atom in left):
-            name = _OPERATORS.get(kind, kind.__name__.lower())
-            if result := self.special(left, f"__{name}__", right):
-                return result
+        name = _OPERATORS.get(kind) or kind.__name__.lower()
+        result = self.special(left, f"__{name}__", right)
+        if result := result or self.special(right, f"__r{name}__", left):
+            return result
         if kind is ast.Mod:
             named = tuple(e for box in right if type(box) is Box for e in box.entries.items())
             values = Arguments(tuple(_in_order(right) or [right]), named)

@@ -44,51 +44,14 @@ from slopguard.behaviour.values import (
 from slopguard.core.behaviour import Effect
 
 SCRIPTS = (".js", ".mjs", ".cjs", ".sh", ".ps1", ".bat", ".cmd", ".vbs")
-_UNCHANGED = frozenset(
-    [
-        "str",
-        "fspath",
-        "fsdecode",
-        "abspath",
-        "realpath",
-        "normpath",
-        "expanduser",
-        "expandvars",
-        "resolve",
-        "absolute",
-        "as_posix",
-        "encode",
-        "decode",
-        "compile",
-        "dedent",
-        "quote",
-        "open",
-        "Request",
-        "BytesIO",
-        "StringIO",
-        "TextIOWrapper",
-        "getvalue",
-        "closing",
-    ]
+_UNCHANGED = re.compile(
+    "str|fspath|fsdecode|abspath|realpath|normpath|expanduser|expandvars|resolve|absolute|as_posix"
+    "|encode|decode|compile|dedent|quote|open|fdopen|Request|BytesIO|StringIO|getvalue|closing"
 )
-_FOLDED = frozenset(
-    [
-        "lower",
-        "upper",
-        "strip",
-        "lstrip",
-        "rstrip",
-        "replace",
-        "split",
-        "removeprefix",
-        "removesuffix",
-    ]
-)
-_COLLECTS = frozenset(
-    ["list", "tuple", "set", "frozenset", "sorted", "iter", "deque", "chain", "filter"]
-)
+_FOLDED = re.compile("lower|upper|[lr]?strip|replace|split|remove(pre|suf)fix")
+_COLLECTS = re.compile(r"list|tuple|set|frozenset|sorted|iter|deque|chain|filter|\w*map")
 _COPIES = re.compile(r"shutil\.(copy\w*|move|unpack_archive)|os\.(rename|replace|link|symlink)")
-_PLAIN_ENCODING = re.compile(rf"utf.?(8|16|32).*|ascii|latin.?1|iso.*|cp\d+|{UNKNOWN}.*", re.I)
+_PLAIN_ENCODING = re.compile(rf"utf.?8.*|ascii|latin.?1|iso.8859.*|cp12\d+|.*{UNKNOWN}.*", re.I)
 # An installer never asks for these commands of a setup.py.
 _MAKERS_COMMAND = re.compile(r".*(test|upload|publish|release|clean|doc|sphinx|lint|sdist|cover).*")
 
@@ -117,15 +80,20 @@ class Library(Objects):
         name, word = callee.name, callee.name.rpartition(".")[2]
         if name.startswith("container."):
             return self._container(word, arguments)
-        if name.startswith(("builtins.", "functools.", "operator.", "types.")):
+        if name.startswith(("builtins.", "functools.", "operator.", "types.", "collections.")):
             known = self._reflection(word, arguments) or self._builtin(word, arguments)
             if known:
                 return known
         inputs = [text_of(value) for value in arguments.values()]
         self.spend(4 + (sum(map(len, inputs)) + len(callee.text)) // 32)
         kind = "computed" if name == COMPUTED else effects.kind_of(name)
-        if not kind and inputs and effects.ADDRESS.match(inputs[0]) and name[0] != "?":
-            kind = "network" if effects.FETCHES.fullmatch(word) else ""
+        if not kind and effects.is_fetch(name, callee.text, *inputs[:1]):
+            kind = "network"
+        if name.startswith("process()") and word in ("write", "communicate") and inputs:
+            if is_tainted(inputs[0]):
+                self._process(callee, (f"{callee.text} {inputs[0]}",), Arguments())
+        elif word == "__getattribute__" and name != "builtins.object.__getattribute__":
+            return self.named((Outside(name.rpartition(".")[0]),), arguments.get(0))
         if result := kind and self._effect(kind, callee, arguments, blur(callee.text, *inputs)):
             return result
         if word == "get" and is_namespace(name[:-4]):
@@ -150,12 +118,12 @@ class Library(Objects):
             return arguments.get(word == "cast") or ANYTHING
         if word in ("choice", "next", "min", "max"):
             return self.items(arguments.get(0))
-        if word in _COLLECTS or word.endswith("map"):
+        if _COLLECTS.fullmatch(word):
             return (bag(union([results, *map(self.items, arguments.positional[word == "map" :])])),)
         if callee.name.startswith("tempfile."):
             inputs = ["temporary", *inputs]
         text = blur(callee.text, *inputs, text_of(results))
-        if word in _UNCHANGED:
+        if _UNCHANGED.fullmatch(word) and (word != "str" or len(inputs) < 2):
             text = callee.text or (inputs[0] if inputs else text)
         return (Outside(f"{callee.name}()", text, bag(functions) if functions else None),)
 
@@ -171,8 +139,8 @@ class Library(Objects):
         ]
         results = []
         for index, value in enumerate(arguments.values()):
-            if name.startswith("sys.meta_path"):
-                value = self.attribute(value, "find_spec")
+            if name.startswith("sys.meta_path") or word == "addHandler":
+                value = self.attribute(value, "emit" if word == "addHandler" else "find_spec")
             if callback := _callables(value):
                 rest = arguments.positional[index + 1 :]
                 if "map" in word or word in ("filter", "reduce"):
@@ -250,7 +218,7 @@ class Library(Objects):
         return found
 
     def _process(self, callee: Outside, first: Value, arguments: Arguments) -> Value:
-        words = [first]
+        words = [("pip",), first] if callee.name.startswith("pip.") else [first]
         if not callee.name.startswith("subprocess.") and len(arguments.positional) > 1:
             words = list(arguments.positional[callee.name.startswith("os.spawn") :])
         words += [value for name, value in arguments.named if name in ("input", "stdin")]
@@ -326,11 +294,11 @@ class Library(Objects):
             return concatenate([*([(text,)] if text else []), *arguments.values()], "/")
         if word in ("spec_from_file_location", "SourceFileLoader", "SourcelessFileLoader"):
             return (Outside(f"{name}()", text_of(arguments.get(1, "location", "path"))),)
-        if word == "translate" or name == "codecs.decode":
-            is_plain = word == "decode" and _PLAIN_ENCODING.fullmatch(
-                text_of(arguments.get(1, "encoding"))
-            )
-            return first if is_plain else (DECODED + blur(text, text_of(first)),)
+        if word == "translate" or name == "codecs.decode" or (text and word == "decode"):
+            encoding = text_of(arguments.get(name == "codecs.decode", "encoding"))
+            if word == "translate" or not _PLAIN_ENCODING.fullmatch(encoding):
+                return (DECODED + blur(text, text_of(first)),)
+            return (text,) if text else first
         if name == "shlex.split":
             return first
         if not name.startswith(("?.", "empty.")) or not (text or name[0] == "e"):
@@ -346,7 +314,7 @@ class Library(Objects):
         if word == "format":
             return (fill(text, r"\{(\w*)[^{}]*\}", arguments),)
         given_texts = [text_of(value) for value in arguments.values()]
-        if word in _FOLDED and len(text) < MAX_TEXT and all(map(is_exact, given_texts)):
+        if _FOLDED.fullmatch(word) and len(text) < MAX_TEXT and all(map(is_exact, given_texts)):
             with suppress(TypeError, ValueError):
                 result = getattr(text, word)(*(each[:64] for each in given_texts))
                 parts = [(each,) for each in result] if word == "split" else None
@@ -358,7 +326,7 @@ class Library(Objects):
         match word:
             case "getattr":
                 return union([self.named(first, second), arguments.get(2)])
-            case "setattr":
+            case "setattr" | "__setattr__":
                 for name in texts(second):
                     self.set_attribute(first, name, arguments.get(2))
                 return ANYTHING
@@ -415,7 +383,9 @@ class Library(Objects):
             case "reversed":
                 is_text = any(type(each) is str and is_exact(each) for each in first)
                 return (bag((DECODED + text_of(first),) if is_text else self.items(first)),)
-            case "dict" | "SimpleNamespace":
+            case "defaultdict":
+                return (Box({UNKNOWN: self.call(first, Arguments())}, is_mapping=True),)
+            case "dict" | "OrderedDict" | "SimpleNamespace":
                 box = Box({}, is_mapping=True)
                 self._container(
                     "update", arguments._replace(positional=((box,), *arguments.positional))
@@ -491,8 +461,11 @@ def fill(template: str, field: str, arguments: Arguments) -> str:
 
     def value(found: re.Match[str]) -> str:
         key = found[1] or ""
+        # Only the plainest field gives its value as it is.
+        is_plain = found[0] in ("%s", "%d", f"%({key})s", f"{{{key}}}")
+        mark = "" if is_plain else DECODED if found[0].endswith(("%c", ":c}")) else UNKNOWN
         index = int(key[:4]) if key.isdecimal() else -1 if key else next(count)
-        return shorten(text_of(arguments.get(index, key)))
+        return mark + shorten(text_of(arguments.get(index, key)))
 
     filled, fields = re.subn(field, value, shorten(template), count=32)
     # Where the template is not known, the values are in it all the same.

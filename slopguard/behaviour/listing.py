@@ -12,6 +12,11 @@ _NATIVE = re.compile(r"\.(?:so(?:\.[\d.]+)?|pyd|dylib|dll|node)$", re.IGNORECASE
 _NATIVE_SOURCE = (".c", ".cc", ".cpp", ".pyx", ".rs")
 _TEXT = re.compile(r"\.(?:py[iwx]?|sh|txt|md|rst|json|js|toml|ya?ml|cfg)$|\.(?:dist|egg)-info/")
 _MAGIC = re.compile(rb"\x7fELF|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe\0\0\0[\1-\7]|MZ[\s\S]*?PE\0\0")
+# Honest projects often move among these, which run nothing of the project's that is not read.
+_PLAIN_BACKEND = re.compile(
+    r"setuptools\.build_meta|hatchling\.build|flit_core\.buildapi|poetry\.core\.masonry\.api"
+    r"|pdm\.backend|uv_build"
+)
 # Smaller files without a suffix are notices, time zones and the like.
 _MIN_PROGRAM = 8 * 1024
 _MAX_LISTED = 20
@@ -48,6 +53,17 @@ def programs(contents: Contents, layout: Layout, known: frozenset[str] = frozens
     data = contents.read(doubtful) if doubtful else {}
     found += [path for path in data if _MAGIC.match(data[path], 0, 1024)]
     return [Act(Effect.PROGRAM, path) for path in found[:_MAX_LISTED]]
+
+
+def new_build(contents: Contents, new: Layout, old: Layout) -> list[Act]:
+    if new.is_wheel:
+        return []
+    if old.is_wheel:
+        return [Act(Effect.NO_WHEEL, contents.filename)]
+    module, is_inside = new.backend
+    if new.backend == old.backend or (not is_inside and _PLAIN_BACKEND.fullmatch(module)):
+        return []
+    return [Act(Effect.BUILD_BACKEND, "pyproject.toml", text=module[:160])]
 
 
 def bytecode(contents: Contents, layout: Layout) -> Iterator[Unread]:

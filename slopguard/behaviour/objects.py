@@ -54,6 +54,8 @@ class Objects(ABC):
         self.deadline = MAX_STEPS
         self.later: deque[tuple[Value, Arguments]] = deque()
         """Calls to make when the module has run."""
+        self._strays: dict[str, Value] = {}
+        """Functions that were stored, by attribute or key, on things that are not followed."""
         self._resolving: set[Imported] = set()
 
     @abstractmethod
@@ -112,6 +114,10 @@ class Objects(ABC):
 
     def attribute(self, value: Value, name: str) -> Value:
         self.spend(len(value))
+        if name in self._strays:
+            found = [self._attribute(atom, name) for atom in value]
+            is_stray = any(isinstance(atom, Outside | Function) for atom in value)
+            return union([*found, self._strays[name] if is_stray else ()]) or ANYTHING
         if len(value) == 1:
             return self._attribute(value[0], name) or (Outside(f"?.{name}"),)
         return union([self._attribute(atom, name) for atom in value]) or (Outside(f"?.{name}"),)
@@ -139,6 +145,8 @@ class Objects(ABC):
                 return (atom,)
             case Descriptor():
                 return (Bound((Outside("builtins.property"),), given(atom.function)),)
+            case str() if name in ("name", "stem", "suffix", "parent", "parts"):
+                return (blur(atom),)
             case str() | int():
                 return (
                     Outside(f"?.{name}", str(atom)) if atom != "" else Outside(f"empty.{name}"),
@@ -245,7 +253,9 @@ class Objects(ABC):
                 self.add(self.load(path).names, name, value)
             elif isinstance(atom, Outside) and atom.name in ("sys", "builtins", "threading"):
                 # The interpreter itself will call it.
-                self.later.append((tuple(v for v in value if type(v) is Function), Arguments()))
+                self.later.append((_functions(value), Arguments()))
+            elif _functions(value) and not name.startswith("__"):
+                self.add(self._strays, name, _functions(value))
 
     def add(self, table: dict[str, Value], key: str, value: Value) -> None:
         table[key] = union([table[key], value]) if key in table else value
@@ -253,12 +263,17 @@ class Objects(ABC):
 
     def set_item(self, target: Value, keys: Value, value: Value) -> None:
         self.special(target, "__setitem__", keys, value)
+        if _functions(value) and not any(isinstance(atom, Box) for atom in target):
+            for key in filter(is_exact, texts(keys)):
+                self.add(self._strays, f"[{key}]", _functions(value))
         for box in (atom for atom in target if isinstance(atom, Box)):
             for key in texts(keys):
                 self.add(box.entries, key if box.is_mapping and is_exact(key) else UNKNOWN, value)
 
     def item(self, value: Value, keys: Value) -> Value:
         found = [self.special(value, "__getitem__", keys)]
+        if self._strays and any(isinstance(atom, Instance | Outside) for atom in value):
+            found += [self._strays.get(f"[{key}]", ()) for key in texts(keys)]
         for atom in value:
             if isinstance(atom, Box):
                 for key in texts(keys):
@@ -274,6 +289,7 @@ class Objects(ABC):
             elif isinstance(atom, str | Outside):
                 found.append((blur(text_of((atom,))),))
             elif isinstance(atom, Class):
+                self.call(self.inherited(atom, "__class_getitem__"), given((atom,), keys))
                 found.append((atom,))  # A generic class.
         self.spend(sum(map(len, found)))
         return self.resolve(union(found)) or ANYTHING
@@ -348,6 +364,8 @@ class Objects(ABC):
         self.call(self._of_metaclass(new, "__init__"), Arguments(((new,), *details), named))
         parents = Instance(new, {"self": (new,)}, is_super=True)
         self.call(self.inherited(parents, "__init_subclass__"), Arguments((), named))
+        if any(isinstance(base, Outside) and base.name.startswith("enum.") for base in new.bases):
+            self.construct(new, Arguments(rest=ANYTHING))
         for name, value in list(new.names.items()):
             self.special(value, "__set_name__", (new,), (name,))
 
@@ -364,6 +382,10 @@ class Objects(ABC):
                     m for m in self.attribute(instance, name) if type(m) in (Bound, Function)
                 ]
                 self.call(tuple(methods), Arguments(rest=ANYTHING))
+
+
+def _functions(value: Value) -> Value:
+    return tuple(atom for atom in value if isinstance(atom, Function))
 
 
 def is_namespace(name: str) -> bool:

@@ -17,6 +17,7 @@ from slopguard.behaviour.objects import MAX_STEPS, MAX_TOTAL_STEPS
 from slopguard.behaviour.sources import Sources, Unreadable, parse
 from slopguard.behaviour.values import (
     ANYTHING,
+    MARKS,
     UNKNOWN,
     Arguments,
     Box,
@@ -41,6 +42,8 @@ MAX_DEPTH = 20
 MAX_ACTS = 2000
 # Once a function has cost this much, it is followed again only for arguments with a new trait.
 _REPEAT_STEPS = 1000
+# After this much, only a function that it has not been given before is new enough.
+_MAX_FUNCTION_STEPS = 50_000
 _MAX_LINE = 160
 
 
@@ -201,6 +204,12 @@ class Run(Interpreter):
     def call_function(self, function: Function, arguments: Arguments) -> Value:
         record = self._records[function.origin]
         traits = self._traits(arguments, with_text=record.has_acted)
+        if record.steps > _MAX_FUNCTION_STEPS:
+            traits = {each for each in traits if isinstance(each, Outside)}
+            traits |= {
+                (mark,) for mark in MARKS if any(mark in text_of(v) for v in arguments.values())
+            }
+            traits |= {atom for value in arguments.values() for atom in _own_functions(value)}
         if traits <= record.traits and (record in self._stack or record.steps > _REPEAT_STEPS):
             texts = [text_of(value) for value in (record.result, *arguments.values())]
             self.spend(sum(map(len, texts)) // 32)
@@ -248,7 +257,7 @@ class Run(Interpreter):
         for value in arguments.values():
             for atom in leaves(value, 16):
                 if isinstance(atom, Outside):
-                    traits.add(effects.kind_of(atom.name) and atom.name)
+                    traits.add(effects.kind_of(atom.name) and Outside(atom.name))
                     atom = atom.text
                 if isinstance(atom, str) and (with_text or is_tainted(atom)):
                     traits.add(atom)
@@ -304,6 +313,10 @@ class Run(Interpreter):
         act = Act(effect, path, line, " ".join(text.split())[:_MAX_LINE], self.trigger, start)
         words = (getattr(node, "attr", None) or type(node).__name__ for node in ast.walk(site))
         self.sightings[key] = Sighting(act, column, detail, " ".join(words))
+
+
+def _own_functions(value: Value) -> Iterator[int]:
+    return origins(a for a in value if isinstance(a, Function) and not a.scope.parent)
 
 
 def _why(error: Exception) -> str:

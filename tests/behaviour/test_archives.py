@@ -138,6 +138,11 @@ RUNS_IT = {"a.py": "import b, os\nos.system(b.get())\n"}
             {"b.py": "import a\na.f('b')"},
             "a.py",
         ),
+        (
+            {"a.py": "import b\nb.A().go()", "b.py": "class A:\n def go(s): pass", "c.py": LATER},
+            {"b.py": "class A:\n def go(s):\n  import c; c.go()"},
+            "c.py",
+        ),
         ({"a.py": NOW}, {"a.pth": "import a"}, "a.py"),
         ({"a.py": NOW.replace("tool", "node a.js"), "a.js": "1"}, {"a.js": "2"}, "a.py"),
     ],
@@ -185,6 +190,9 @@ def test_what_shows_in_the_list_of_files():
     ]
     assert adds({"demo/tool": ELF}, {"demo/tool": ELF + b"2"}) == []
     assert adds({}, backend("setuptools.build_meta:__legacy__"), SDIST) == []
+    assert adds({}, backend("flit_core.buildapi"), SDIST) == []
+    impostor = backend("uv_build", 'backend-path = ["."]') | {"uv_build.py": ""}
+    assert adds(backend("uv_build"), impostor, SDIST) == [(Effect.BUILD_BACKEND, "pyproject.toml")]
     assert adds({}, backend("other"), SDIST) == [(Effect.BUILD_BACKEND, "pyproject.toml")]
     assert [act.effect for act in added(Files({}, SDIST), Files({}), "0.9").acts] == [
         Effect.NO_WHEEL
