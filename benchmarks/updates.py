@@ -36,13 +36,12 @@ def run(bench):
         ]
         for half, listed in _tags.halves().items()
     }
-    for half in _tags.HALVES:
-        if not bench.rows or half in bench.rows:
-            for number, kind in enumerate(KINDS):
-                archives = [[pair[number] for pair in each] for each in projects[half]]
-                yield from false_alarms(bench, f"{half} {kind}", archives)
-    if bench.scanners and (not bench.rows or "scanners" in bench.rows):
-        for kind, updates in sample(projects).items():
+    for half, (number, kind) in itertools.product(_tags.HALVES, enumerate(KINDS)):
+        if not bench.rows or f"{half}-{kind}" in bench.rows:
+            archives = [[pair[number] for pair in each] for each in projects[half]]
+            yield from false_alarms(bench, f"{half} {kind}", archives)
+    for kind, updates in sample(projects).items():
+        if bench.scanners and (not bench.rows or f"sampled-{kind}" in bench.rows):
             yield from beside_scanners(bench, kind, updates)
 
 
