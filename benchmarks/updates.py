@@ -113,7 +113,8 @@ def refused(bench, index, pins):
             raise SystemExit(f"{archive.name} passed without being opened")
         for finding in packages[name]["findings"]:
             if finding["level"] in ("block", "unverified"):
-                print(f"      {archive.name}: {finding['rule']}: {finding['message']}", flush=True)
+                lines = finding.get("code") or [finding["message"]]
+                print(f"      {archive.name}: {finding['rule']}", *lines, sep="\n        ")
     return found
 
 
