@@ -16,12 +16,12 @@ from slopguard.index import replies
 from slopguard.index.discovery import Index
 from slopguard.index.lookups import Lookups
 from slopguard.index.replies import NoAnswer, Reply, UnusableError
-from slopguard.readers.manifests.metadata import CoreMetadata
 from slopguard.store.cache import CacheEntry
 
 if TYPE_CHECKING:
     from slopguard.index.downloads import FileLink
     from slopguard.index.pages import File
+    from slopguard.readers.manifests.metadata import CoreMetadata
 
 _INSTALLABLE = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
 
@@ -97,6 +97,8 @@ class Distributions:
         return {each: self._files[each] for each in pages}
 
     def declared(self, files: Collection[Distribution]) -> Mapping[Distribution, CoreMetadata]:
+        from slopguard.readers.manifests.metadata import CoreMetadata
+
         missing = [each for each in files if each not in self._declared]
         for file, row in self._load("requires", missing, self._read).items():
             if isinstance(row, NoAnswer):
@@ -145,9 +147,15 @@ class Distributions:
     def _list(self, page: PageState, deadline: float) -> list[tuple[object, ...]]:
         rows: list[tuple[object, ...]] = []
         versions = set(map(Version, page.versions))
-        for file in self._page(page, deadline)[1]:
-            if page.versions and file.version and Version(file.version) not in versions:
-                continue
+        files = self._page(page, deadline)[1]
+        if versions:
+            files = [
+                each for each in files if not each.version or Version(each.version) in versions
+            ]
+        # Only its date tells a file that came late from the others of its release.
+        if versions and len(files) > len(versions) and not page.source.is_local:
+            files = self._lookups.remote(page.source).dated(page.name, files, deadline)
+        for file in files:
             claim = claim_for(page.name, file.filename)
             if claim and claim.version and (page.versions or file.filename.endswith(_INSTALLABLE)):
                 # In a page's link, a token may stand where the hash would.

@@ -26,6 +26,7 @@ from slopguard.index.workers import Memo, Workers
 from slopguard.store.cache import CacheEntry
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_FOR_ALL = re.compile(r"-(?:py2\.)?py3-none-any\.whl\Z")
 _AT_ONCE = 8
 _LONGEST_READING = 1800.0
 
@@ -161,15 +162,7 @@ def _plan(
         yield from (_unread(name, f"{index.label} {listed}", since) for name in names)
         return
     files = {each.filename: each for each in _files_of(release, listed)}
-    old = (
-        [
-            each
-            for each in _files_of(settled, listed)
-            if _is_settled(each, settled, wanted.settled_days)
-        ]
-        if settled
-        else []
-    )
+    old = _settled_files(settled, listed, wanted.settled_days) if settled else []
     if files and not wanted.filenames:
         names = _choose(list(files.values()), is_broad=wanted.is_broad)
     for name in names:
@@ -186,7 +179,9 @@ def _plan(
 
 
 def _choose(files: Sequence[Distribution], *, is_broad: bool) -> tuple[str, ...]:
-    chosen = [min(files, key=_preference)]
+    # Listing this platform's tags takes 5 ms, and most releases have one wheel for all.
+    is_simple = all(not _tags(e.filename) or _FOR_ALL.search(e.filename) for e in files)
+    chosen = [min(files, key=partial(_preference, is_simple))]
     if is_broad:
         chosen += [each for each in files if not each.filename.endswith(".whl")][:1]
         latest = max(files, key=lambda each: each.uploaded or 0)
@@ -200,14 +195,14 @@ def _files_of(release: Release, listed: Sequence[Distribution]) -> list[Distribu
     return [each for each in listed if version_order(each.version) == version]
 
 
-def _is_settled(file: Distribution, release: Release, days: int) -> bool:
-    uploaded = file.uploaded or release.last_upload  # Some pages leave dates to the JSON API.
-    return uploaded is None or time.time() - uploaded >= days * DAY
+def _settled_files(release: Release, listed: list[Distribution], days: int) -> list[Distribution]:
+    by, last = time.time() - days * DAY, release.last_upload or 0
+    return [each for each in _files_of(release, listed) if (each.uploaded or last) <= by]
 
 
-def _preference(file: Distribution) -> tuple[bool, bool, int, int]:
+def _preference(is_simple: bool, file: Distribution) -> tuple[bool, bool, int, int]:
     """Lowest for the file that an installer on this machine takes."""
-    rank = file_rank(file.filename, _PYTHON)
+    rank = int(not _tags(file.filename)) if is_simple else file_rank(file.filename, _PYTHON)
     build = re.fullmatch(r"[^-]+-[^-]+-(\d{1,18})[^-]*(?:-[^-]+){3}\.whl", file.filename)
     return rank is None, file.yanked, rank or 0, -int(build[1]) if build else 1
 

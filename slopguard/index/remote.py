@@ -102,8 +102,7 @@ class Remote:
                 details = self._details(project, old, conditions, renew())
                 self._check_nothing_lost(before, details)
                 if details.uploads and not project.first_upload:
-                    times = details.uploads
-                    dated = (f._replace(upload_time=times.get(f.filename, "")) for f in page.files)
+                    dated = _with_dates(page.files, details.uploads)
                     project = Page(name, dated, project.status).project()
         except (NoAnswer, ValueError) as failure:
             error = self._details_error(failure)
@@ -161,6 +160,14 @@ class Remote:
         page.project()  # It rejects a login page, or one that is cut off.
         self._keep(name, reply.url, page.files)
         return reply.url, page.files
+
+    def dated(self, name: Name, files: list[File], deadline: float) -> list[File]:
+        """With the JSON API's dates, if their page gave none. Raises NoAnswer."""
+        if any(each.upload_time for each in files) or not self._has_details:
+            return files
+        reply = self._json(name, f"{name}/json", {}, deadline)
+        times = (reply and _parse_details(name, reply.body, with_uploads=True).uploads) or {}
+        return _with_dates(files, times)
 
     def _keep(self, name: Name, address: str, files: list[File]) -> None:
         """A look-up is mostly followed by `files`, which then needs no second request."""
@@ -310,6 +317,10 @@ class Remote:
 
 def page_in(name: Name, reply: Reply) -> Page:
     return Page.parse(name, reply.headers.get("content-type", ""), reply.body)
+
+
+def _with_dates(files: list[File], times: Mapping[str, str]) -> list[File]:
+    return [each._replace(upload_time=times.get(each.filename, "")) for each in files]
 
 
 def _parse_details(name: Name, body: bytes, *, with_uploads: bool = False) -> _Details:

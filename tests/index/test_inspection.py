@@ -116,7 +116,9 @@ def test_this_machines_file_is_compared_with_its_counterpart(index, case):
     assert (Effect.NO_WHEEL in dict(effects(reading))) == (case == "newly no wheel")
 
 
-def test_a_late_wheel_is_compared_with_old_files_alone(index):
+@pytest.mark.parametrize("html", [False, True], ids=["dated", "dated by the JSON API"])
+def test_a_late_wheel_is_compared_with_old_files_alone(index, html):
+    index.html = html
     old = upload(index, "1.0", PURE, 50).filename
     late = [upload(index, "1.0", f"{n}-{PURE}", 2, zipped((TOP, LOUD))).filename for n in (1, 2)]
     readings = inspect(index, old, *late, "zz-1.0.zip", release="1.0")
