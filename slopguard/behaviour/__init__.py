@@ -1,6 +1,6 @@
 """What a wheel or an sdist does unasked. Nothing here runs code or does I/O."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from slopguard.behaviour import listing
 from slopguard.behaviour.comparison import may_affect_others, new_sightings
@@ -10,8 +10,9 @@ from slopguard.behaviour.run import Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
-VERSION = 2
+VERSION = 3
 """Raise it whenever an archive could be read differently: caches hold it."""
+_SMALL_CHANGE = 6
 
 
 class _Archive:
@@ -21,9 +22,8 @@ class _Archive:
         self.layout = Layout(contents.filename, self.sources)
         self.runs: dict[Trigger, Run] = {}
 
-    def survey(self, modules: Iterable[str]) -> list[Sighting]:
+    def survey(self, modules: Collection[str]) -> list[Sighting]:
         """What happens at build, at interpreter start, and when these modules are imported."""
-        modules = [path for path in modules if path in self.layout.modules]
         entries = self.layout.at_build()
         self.sources.fetch([*modules, *self.layout.at_start, *(entry.path for entry in entries)])
         self.runs = {trigger: Run(self.sources, self.layout, trigger) for trigger in Trigger}
@@ -44,7 +44,7 @@ class _Archive:
 
 def read(contents: Contents) -> Behaviour:
     archive = _Archive(contents)
-    acts = [each.act for each in archive.survey(contents.members)]
+    acts = [each.act for each in archive.survey(archive.layout.modules)]
     acts += listing.native_code(contents, archive.layout) + listing.programs(
         contents, archive.layout
     )
@@ -71,31 +71,50 @@ def added(new: Contents, old: Contents, since: str) -> Behaviour:
 
 
 def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sighting]:
-    changed = [path for path in after.contents.members if path not in same]
-    gone = [path for path in before.contents.members if path not in same]
-    # An sdist is at hand whole, and takes far longer to build than to read.
-    if after.layout.is_wheel and before.layout.is_wheel:
-        modules = [path for path in changed if path.endswith((".py", ".pyw"))]
-        after.sources.fetch([*modules, *after.layout.at_start])
-        seen, seen_before = after.survey(modules), before.survey(gone)
-        runs = after.runs[Trigger.IMPORT], before.runs[Trigger.IMPORT]
-        try:
-            if not (
-                new_sightings(seen, seen_before)
-                or any(path.endswith(SCRIPTS) for path in changed)
-                or may_affect_others(*runs, modules)
-            ):
-                return []
-        except Unreadable:
-            pass  # The whole reading names the file.
-    # Both are read in one order, as that can bear on what is known of a value.
-    rest = sorted(same)
+    if _is_small_change(after, before, same) and _is_harmless(after, before, same):
+        return []
     before.runs = {}
-    seen = after.survey([*sorted(changed), *rest])
+    seen = after.survey(_in_order(after, same))
     for run in after.runs.values():
         run.forget()
     before.sources.borrow(after.sources, same)
-    return new_sightings(seen, before.survey([*sorted(gone), *rest])) if seen else []
+    return new_sightings(seen, before.survey(_in_order(before, same))) if seen else []
+
+
+def _is_small_change(after: _Archive, before: _Archive, same: set[str]) -> bool:
+    """Whether to read what changed, in both releases, is quicker than to skim the rest."""
+    members = after.contents.members
+    changed = sum(members[path].size for path in _changed_modules(after, same))
+    whole = sum(members[path].size for path in after.layout.modules)
+    # An sdist is at hand whole, and takes far longer to build than to read.
+    return after.layout.is_wheel and before.layout.is_wheel and whole > changed * _SMALL_CHANGE
+
+
+def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
+    """Judged by the changed files and what they reach. False calls for the whole reading."""
+    if any(path.endswith(SCRIPTS) and path not in same for path in after.contents.members):
+        return False
+    changed = _changed_modules(after, same)
+    seen = after.survey(changed)
+    before.sources.borrow(after.sources, same)
+    seen_before = before.survey(_changed_modules(before, same))
+    new, old = after.runs[Trigger.IMPORT], before.runs[Trigger.IMPORT]
+    try:
+        return not (
+            new.unread or new_sightings(seen, seen_before) or may_affect_others(new, old, changed)
+        )
+    except Unreadable:
+        return False
+
+
+def _changed_modules(archive: _Archive, same: set[str]) -> list[str]:
+    paths = archive.contents.members
+    return [path for path in paths if path.endswith((".py", ".pyw")) and path not in same]
+
+
+def _in_order(archive: _Archive, same: set[str]) -> list[str]:
+    """What changed comes first, so that it is read before any limit is reached."""
+    return sorted(archive.layout.modules, key=lambda path: (path in same, path))
 
 
 def _gravest_first(acts: list[Act]) -> tuple[Act, ...]:

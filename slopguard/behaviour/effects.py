@@ -111,7 +111,7 @@ def calls_back(name: str) -> bool:
 
 def is_fetch(name: str, receiver: str, argument: str = "") -> bool:
     """Of a call to another project, which can be judged only by its verb and an address."""
-    if "://" not in receiver + argument or name.startswith(("?", "empty.")):
+    if "://" not in receiver + argument or name.startswith(("?", "<empty>.")):
         return False
     top, word = name.partition(".")[0], name.rpartition(".")[2]
     if top in sys.stdlib_module_names or not _FETCHES.fullmatch(word):

@@ -11,6 +11,7 @@ from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
     MAX_ENTRIES,
+    MIN_HIDDEN,
     UNKNOWN,
     Arguments,
     Box,
@@ -451,10 +452,12 @@ class Interpreter(Library):
             self.spend(len(text) // 32)
             if isinstance(atom, Box):
                 results.append((bag(self.items((atom,))),))
-            elif is_known and is_exact(text) and (len(text) < 32 or not bounds[2]):
+            elif is_known and is_exact(text) and (len(text) < MIN_HIDDEN or not bounds[2]):
                 results.append((text[slice(*bounds)],))
             else:
-                results.append((DECODED * (bounds[2] == -1 and len(text) >= 32) + blur(text),))
+                results.append(
+                    (DECODED * (bounds[2] == -1 and len(text) >= MIN_HIDDEN) + blur(text),)
+                )
         return union(results)
 
     def _List(self, node: ast.List) -> Value:
@@ -476,7 +479,7 @@ class Interpreter(Library):
             pairs = [(ANYTHING, union(value for _, value in pairs))]
         for keys, value in pairs:
             if keys is None:
-                self.call_outside(Outside("container.update"), given((box,), value))
+                self.call_outside(Outside("<container>.update"), given((box,), value))
             else:
                 self.set_item((box,), keys, value)
         return (box,)

@@ -87,12 +87,14 @@ class Layout:
             if self.is_installed(path) and posixpath.basename(path) != "__main__.py"
         ]
         if self.is_wheel:
-            return dict.fromkeys(found)
-        # Beside setup.py lie the makers' own scripts, and seldom a module that is installed.
-        lists = r"(?:py.modules|include|module)\b[^\])]{0,500}"
+            return dict.fromkeys(path for path in found if "/tests/" not in path)
+        # Beside setup.py, and in folders without packages, lie the makers' own scripts.
+        lists = r"(?:py.modules|packages?|package.dir|include|module|where)\b[^\])]{0,500}"
         declared = " ".join(re.findall(lists, "\n".join(map(self._manifest, _MANIFESTS))))
-        names = {self._project, *re.findall(r"\w+", declared.lower())} - {"setup"}
-        kept = [path for path in found if "/" in path or path[:-3].lower() in names]
+        names = {"src", "lib", "python", self._project, *self._project.split("_")}
+        names |= {path.partition("/")[0].lower() for path in found if "/__init__." in path}
+        names |= set(re.findall(r"\w+", declared.lower())) - {"setup"}
+        kept = [p for p in found if p.partition("/")[0].removesuffix(".py").lower() in names]
         return dict.fromkeys(kept or [path for path in found if path != "setup.py"])
 
     @cached_property

@@ -17,6 +17,7 @@ from slopguard.behaviour.values import (
     FROM_FILE,
     MARK,
     MAX_TEXT,
+    MIN_HIDDEN,
     UNKNOWN,
     Arguments,
     Bound,
@@ -78,7 +79,7 @@ class Library(Objects):
 
     def call_outside(self, callee: Outside, arguments: Arguments) -> Value:
         name, word = callee.name, callee.name.rpartition(".")[2]
-        if name.startswith("container."):
+        if name.startswith("<container>."):
             return self._container(word, arguments)
         if name.startswith(("builtins.", "functools.", "operator.", "types.", "collections.")):
             known = self._reflection(word, arguments) or self._builtin(word, arguments)
@@ -294,14 +295,16 @@ class Library(Objects):
             return concatenate([*([(text,)] if text else []), *arguments.values()], "/")
         if word in ("spec_from_file_location", "SourceFileLoader", "SourcelessFileLoader"):
             return (Outside(f"{name}()", text_of(arguments.get(1, "location", "path"))),)
-        if word == "translate" or name == "codecs.decode" or (text and word == "decode"):
+        if word == "translate" and len(text) >= MIN_HIDDEN and is_exact(text):
+            return (DECODED + blur(text),)
+        if name == "codecs.decode" or (text and word == "decode"):
             encoding = text_of(arguments.get(name == "codecs.decode", "encoding"))
-            if word == "translate" or not _PLAIN_ENCODING.fullmatch(encoding):
+            if not _PLAIN_ENCODING.fullmatch(encoding):
                 return (DECODED + blur(text, text_of(first)),)
             return (text,) if text else first
         if name == "shlex.split":
             return first
-        if not name.startswith(("?.", "empty.")) or not (text or name[0] == "e"):
+        if not name.startswith(("?.", "<empty>.")) or not (text or name[0] == "<"):
             return ()
         if word == "join":
             boxes = [each for each in first if type(each) is Box and UNKNOWN not in each.entries]
@@ -381,7 +384,7 @@ class Library(Objects):
                     return (DECODED + text_of(first),)
                 return first if word == "bytes" else (bag(first),)
             case "reversed":
-                is_text = any(type(each) is str and is_exact(each) for each in first)
+                is_text = any(is_exact(t) and len(t) >= MIN_HIDDEN for t in first if type(t) is str)
                 return (bag((DECODED + text_of(first),) if is_text else self.items(first)),)
             case "defaultdict":
                 return (Box({UNKNOWN: self.call(first, Arguments())}, is_mapping=True),)

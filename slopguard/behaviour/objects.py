@@ -79,7 +79,7 @@ class Objects(ABC):
             if found:
                 self.sources.expected[found] = None
             return Imported(name)
-        return Outside(_ALIASES.get(name, name) or "?")
+        return Outside(_ALIASES.get(name, name[:120]) if top.isidentifier() else "?")
 
     def resolve(self, value: Value) -> Value:
         for atom in value:
@@ -137,7 +137,7 @@ class Objects(ABC):
                 return self._member(atom, name)
             case Box():
                 return self.resolve(atom.entries.get(name, ())) or (
-                    Bound((Outside(f"container.{name}"),), given((atom,))),
+                    Bound((Outside(f"<container>.{name}"),), given((atom,))),
                 )
             case Function() if name == "__globals__":
                 return (Box(atom.scope.top.names, is_mapping=True),)
@@ -149,7 +149,7 @@ class Objects(ABC):
                 return (blur(atom),)
             case str() | int():
                 return (
-                    Outside(f"?.{name}", str(atom)) if atom != "" else Outside(f"empty.{name}"),
+                    Outside(f"?.{name}", str(atom)) if atom != "" else Outside(f"<empty>.{name}"),
                 )
         return ()
 

@@ -187,7 +187,7 @@ class Run(Interpreter):
             getattr(self.call_site, "lineno", 0),
             getattr(self.call_site, "col_offset", 0),
         )
-        for index, node in enumerate(ast.walk(tree)):
+        for index, node in enumerate(each for each in ast.walk(tree) if hasattr(each, "lineno")):
             vars(node).update(lineno=line, end_lineno=None, col_offset=column * 1000 + index)
         with self._inside(scope, code):
             if len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr):

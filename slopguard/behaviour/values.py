@@ -16,6 +16,8 @@ from typing import NamedTuple, TypeAlias
 UNKNOWN, DECODED, DOWNLOADED, FROM_FILE = MARKS = tuple("\ufdd0\ufdd1\ufdd2\ufdd3")
 MARK = re.compile("[\ufdd0-\ufdd3]")
 MAX_TEXT = 4096
+# Shorter text that is reversed or translated is seldom a payload.
+MIN_HIDDEN = 32
 MAX_CHOICES = 12
 MAX_ENTRIES = 256
 

@@ -19,6 +19,9 @@ def backend(name, more=""):
 
 def adds(old, new, filename=WHEEL):
     behaviour = added(Files(new, filename), Files(old, filename), "0.9")
+    # In a large package, the changed files are read first, and alone.
+    bulk = {"demo/bulk.py": "#" * 20_000}
+    assert added(Files(new | bulk, filename), Files(old | bulk, filename), "0.9") == behaviour
     assert (behaviour.since, behaviour.unread) == ("0.9", ())
     return [(act.effect, act.path) for act in behaviour.acts]
 
@@ -44,7 +47,7 @@ def test_each_published_shape_is_found(name):
         ({"usercustomize/__init__.py": NOW}, Trigger.START),
         ({"demo/deep/er.py": NOW}, Trigger.IMPORT),
         ({"demo/__main__.py": NOW, "demo/a.py": "from . import __main__"}, Trigger.IMPORT),
-        ({"demo/__main__.py": NOW}, None),
+        ({"demo/__main__.py": NOW, "demo/tests/a.py": NOW}, None),
         ({"demo/weights.pth": "import os; os.system('x')"}, None),
         ({"a.pth": "#import os; os.system('x')"}, None),
     ],
@@ -101,7 +104,12 @@ def test_what_runs_from_a_wheel(files, trigger):
         ({"demo.py": NOW}, Trigger.IMPORT),
         ({"other.py": NOW, "setup.py": "setup(py_modules=['other'])"}, Trigger.IMPORT),
         ({"demo/a.py": "import tests.a", "tests/a.py": NOW}, Trigger.IMPORT),
-        (dict.fromkeys(["tests/a.py", "docs/conf.py", "examples/a.py", "noxfile.py"], NOW), None),
+        (
+            dict.fromkeys(
+                ["tests/a.py", "docs/conf.py", "examples/a.py", "trials/a.py", "noxfile.py"], NOW
+            ),
+            None,
+        ),
         ({"setup.py": "exec(open('demo/v.py').read())", "demo/v.py": "v = '1'"}, None),
     ],
 )
@@ -143,6 +151,7 @@ RUNS_IT = {"a.py": "import b, os\nos.system(b.get())\n"}
             {"b.py": "class A:\n def go(s):\n  import c; c.go()"},
             "c.py",
         ),
+        ({"a.py": "import b.tests.c", "b/tests/c.py": ""}, {"b/tests/c.py": NOW}, "b/tests/c.py"),
         ({"a.py": NOW}, {"a.pth": "import a"}, "a.py"),
         ({"a.py": NOW.replace("tool", "node a.js"), "a.js": "1"}, {"a.js": "2"}, "a.py"),
     ],
