@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -45,6 +46,7 @@ _REPEAT_STEPS = 1000
 # After this much, only a function that it has not been given before is new enough.
 _MAX_FUNCTION_STEPS = 50_000
 _MAX_LINE = 160
+_MANY_MODULES = 300
 
 
 class Sighting(NamedTuple):
@@ -76,6 +78,7 @@ class Run(Interpreter):
         self._start = ("", 0)
         self._stack: list[object] = []
         self._notes = 0
+        self._last_step = MAX_TOTAL_STEPS
         self._records: dict[int, _Record] = defaultdict(_Record)
 
     @contextmanager
@@ -83,7 +86,7 @@ class Run(Interpreter):
         """Gives the work on one file its own steps, and notes why it could not be finished."""
         saved = self.scope, self.call_site, self._start, self.later
         left, depth = self.deadline - self.steps, len(self._stack)
-        self.deadline = min(self.steps + MAX_STEPS, MAX_TOTAL_STEPS)
+        self.deadline = min(self.steps + MAX_STEPS, self._last_step)
         self.later = type(self.later)()
         self.scope = Scope(path, "")
         try:
@@ -97,7 +100,7 @@ class Run(Interpreter):
             self.unread.setdefault("" if self.steps > MAX_TOTAL_STEPS else path, _why(error))
         finally:
             self.scope, self.call_site, self._start, self.later = saved
-            self.deadline = min(self.steps + left, MAX_TOTAL_STEPS)
+            self.deadline = min(self.steps + left, self._last_step)
 
     def load(self, path: str, name: str = "") -> Scope:
         if path not in self.modules:
@@ -244,11 +247,12 @@ class Run(Interpreter):
         self._records.clear()
         receiver = ((Instance(function.owner, {}),),) if function.owner else ()
         result: Value = ()
+        self._last_step = self.steps + steps  # Also for the modules that it loads.
         with self.guarded(function.scope.path):
-            self.deadline = self.steps + steps
             result = self.call_function(function, Arguments(receiver, rest=ANYTHING))
         found = None if self.unread else (result, list(self.sightings.values()))
         self.sightings, self.unread = kept
+        self._last_step = MAX_TOTAL_STEPS
         return found
 
     def _traits(self, arguments: Arguments, *, with_text: bool) -> set[object]:
@@ -291,8 +295,11 @@ class Run(Interpreter):
 
     def forget(self) -> None:
         """Frees all but the findings."""
+        is_large = len(self.modules) > _MANY_MODULES
         self.modules.clear()
         self._records.clear()
+        if is_large:
+            gc.collect()  # Scopes and their functions hold one another.
 
     def note(self, effect: Effect, detail: str) -> None:
         self._notes += 1
