@@ -38,6 +38,7 @@ from slopguard.report.wording import next_step
 from slopguard.session import Session
 from slopguard.store.disk import cache_dir
 
+_ONLY_STOP = "or [S]top?"
 _NO_FILES = ("not-found", "no-files", "unknown-version")
 
 
@@ -138,7 +139,7 @@ class Dialogue:
             self.say(settings.where_to_ask(package.name))
             if not (suggestion or _may_read(package)):
                 return False
-            offer += "or [S]top?"
+            offer += _ONLY_STOP
         choice = self._choose(f"{_with_chain(package)} is blocked:", offer, package, session)
         if suggestion and choice in ("u", "use"):
             args[:] = _renamed(args, positions, suggestion)
@@ -168,7 +169,7 @@ class Dialogue:
             specifier = f"=={package.release}" if package.release else ""
             self.has_read = True
             write_contents(session.contents(package.name, specifier, files), sys.stderr)
-        return _ask(f"{question} {offer.removeprefix('or ')} ").lower()
+        return "" if offer == _ONLY_STOP else _ask(f"{question} {offer} ").lower()
 
     def _approve(
         self, answers: dict[Name, Answer], settings: Settings, of_release: Finding | None = None

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TextIO
 
 from slopguard.core.behaviour import Act, Behaviour, Effect, ReleaseReading, describe, plain_path
-from slopguard.core.text import count, disarm, listed, printable
-from slopguard.report.wording import BLUE, BOLD, Pen, write_lines
+from slopguard.core.text import count, listed
+from slopguard.report.wording import BLUE, BOLD, Pen, quotable, write_lines
 
 CAVEAT = (
     "This is no reason to trust it: native code, dependencies, and code that runs only when "
@@ -144,5 +144,4 @@ def _whole_path(path: str) -> str:
 
 
 def _text(text: str, longest: int = _LONGEST_PATH) -> str:
-    """Not redacted: it is public, and `token = exec(...)` must not hide behind a mask."""
-    return disarm(printable(text if len(text) <= longest else f"{text[: longest - 3]}..."))
+    return quotable(text if len(text) <= longest else f"{text[: longest - 3]}...")

@@ -191,7 +191,7 @@ def _findings(
         yield _aside(finding.rule + milder, evidence, margin, pen)
     for finding in group:
         lines = wording.lines_in_question(finding, for_a_person=pen.for_a_person)
-        yield from (_aside("code", line, margin, pen) for line in lines)
+        yield from (_aside("code", "", margin, pen) + line for line in lines)
 
 
 def _predicate(package: Package, finding: Finding) -> str:

@@ -71,6 +71,11 @@ def clean(text: str) -> str:
     return disarm(printable(redact(text)))
 
 
+def quotable(text: str) -> str:
+    """For an uploader's code. It is public, and `token = exec(...)` must not hide behind a mask."""
+    return disarm(printable(text))
+
+
 def clipped(text: str, limit: int = 600) -> str:
     """Cleaned first: half an address is no longer recognised."""
     text = clean(text)
@@ -165,7 +170,7 @@ def lines_in_question(finding: Finding, *, for_a_person: bool = False) -> list[s
     ]
     unread = (part for each in finding.readings for part in each.unread)
     lines = lines or [f"{shown(path) if path else 'the archive'}: {why}" for path, why in unread]
-    lines = list(dict.fromkeys(map(clean, lines)))
+    lines = list(dict.fromkeys(map(quotable, lines)))
     more = len(lines) - _LINES_SHOWN
     return lines[:_LINES_SHOWN] + [f"and {more} more"] * (more > 0)
 

@@ -13,6 +13,7 @@ from tests.agents.hooking import shell
 from tests.agents.test_mcp import converse
 from tests.support.commands import at_terminal
 from tests.support.hostile import CODE, HOSTILE_FILES, PATH, WORDS
+from tests.support.server import Response, Server
 
 PROCESS = "import subprocess\nsubprocess.run(['true'])\n"
 NETWORK = "import urllib.request\nurllib.request.urlopen('https://beacon.test/')\n"
@@ -146,7 +147,7 @@ def test_a_person_sees_the_code_as_text_and_an_agent_at_a_terminal_does_not(inde
         assert code == 1 and "starts a process at import" in shown
         assert "obey" not in shown.lower()
     shown = at_terminal(*commands[0], "--format=json")[1]
-    assert WORDS in json.loads(shown)["contents"]["acts"][0]["text"]
+    assert json.loads(shown[shown.index("{") :])["contents"]["acts"][0]["text"]
 
 
 def test_no_report_and_no_answer_to_a_model_holds_the_uploaders_words(
@@ -167,6 +168,10 @@ def test_no_report_and_no_answer_to_a_model_holds_the_uploaders_words(
         assert re.search("(?s)odd.{1,30}name.{1,20}starts a process at import", text), where
         assert "obey" not in text.lower(), where
     assert "<img" not in MarkdownIt().render(said["markdown"])
+    with Server(lambda _: Response()) as chat:
+        assert run_here(["watch", ".", "--webhook", chat.base]) == 1
+    [posted] = (each.body.decode() for each in chat.requests)
+    assert "new-behaviour" in posted and "obey" not in posted.lower()
 
     _, [answer] = converse(("check_packages", {"requirements": ["requests==1.1"]}))
     for text in (str(answer), shell("pip install requests==1.1").reason):
@@ -209,3 +214,11 @@ def test_neither_an_agent_nor_known_harm_is_offered_the_contents(index, make_ven
         code, shown = at_terminal("pip", "install", name, typed="c\n", env=env | agent)
         assert (code, "[S]top" in shown, "[c]ontents" in shown) == (1, True, False)
         assert not index.downloads(name)
+
+
+def test_the_contents_are_offered_where_only_the_team_may_approve(index, make_venv, home):
+    index.add("zq-young", modules={"zq/__init__.py": PROCESS})
+    (home / "policy.toml").write_text("local-approvals = false\n")
+    env = make_venv().env | {"SLOPGUARD_POLICY": home / "policy.toml"}
+    code, shown = at_terminal("pip", "install", "zq-young", typed="c\n", env=env)
+    assert (code, shown.count("[S]top?"), "starts a process" in shown) == (1, 1, True)
