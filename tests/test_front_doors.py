@@ -19,6 +19,7 @@ import pytest
 from werkzeug.serving import make_server
 
 import slopguard
+from slopguard.agents.mcp_server import check_packages
 from slopguard.cli.main import run as run_here
 from slopguard.core.model import Level, Purpose, worst
 from slopguard.core.rules import RULES
@@ -34,6 +35,7 @@ NAME, RANKED, PARENT = "zq-quillwort", "requests", "flask"
 SCAN, INSTALL, AGENT = Purpose.SCAN, Purpose.INSTALL, Purpose.AGENT
 UNATTENDED, PRESENT, SERVED = Purpose.UNATTENDED, Purpose.PRESENT, Purpose.SERVED
 BEFORE_GATE, UNGUARDED = Purpose.BEFORE_GATE, Purpose.UNGUARDED
+STARTS_A_PROCESS = {"tool/__init__.py": "import os\nos.system('echo harmless')\n"}
 
 
 class World:
@@ -137,6 +139,32 @@ def late_wheel(world):
     world.index.add(RANKED, "1.0", age_days=1, modules={"late.py": ""})
 
 
+def hijacked(world):
+    established(world)
+    world.index.add(RANKED, "2.0", age_days=5, modules=STARTS_A_PROCESS)
+
+
+def hijacked_and_approved(world):
+    hijacked(world)
+    world.approve(RANKED, "--versions", "==2.0", "--rule", "new-behaviour")
+
+
+def hijacked_dependency(world):
+    hijacked(world)
+    world.approve(RANKED)
+    world.index.add_established(PARENT)
+    world.index.add(PARENT, "2.0", age_days=300, requires=[f"{RANKED}==2.0"])
+
+
+def unreadable_release(world):
+    established(world)
+    world.index.add(RANKED, "2.0", age_days=5, modules={"requests/__init__.py": "exec(("})
+
+
+def patient_squat(world):
+    world.index.add_established(NAME, age_days=200, modules=STARTS_A_PROCESS)
+
+
 def yanked(world):
     established(world)
     world.index.add(RANKED, "2.0", age_days=100, yanked=True)
@@ -187,6 +215,7 @@ PASS = Answer("pass")
 UNPROVEN = {AGENT: Answer("warn", "unproven"), UNATTENDED: Answer("block", "unproven")}
 # With no gate to leave a fresh file out, the installer would take it.
 HELD = {UNGUARDED: Answer("block", "fresh-release")}
+NEW_BEHAVIOUR = Answer("block", "new-behaviour")
 
 
 def harm(rule):
@@ -249,6 +278,18 @@ SITUATIONS = [
     ),
     Situation(late_wheel, RANKED, PASS, HELD),
     Situation(late_wheel, f"{RANKED}==1.0", Answer("warn", "fresh-release")),
+    Situation(hijacked, RANKED, PASS, {UNGUARDED: NEW_BEHAVIOUR}),
+    Situation(hijacked, f"{RANKED}==2.0", NEW_BEHAVIOUR, {}, (f"{RANKED}==2.0",)),
+    Situation(hijacked_and_approved, RANKED, PASS, {}, (f"{RANKED}==2.0",)),
+    Situation(hijacked_dependency, PARENT, NEW_BEHAVIOUR, {}, (f"{PARENT}==2.0", f"{RANKED}==2.0")),
+    Situation(
+        unreadable_release,
+        RANKED,
+        Answer("warn", "unread-code"),
+        {BEFORE_GATE: PASS},
+        (f"{RANKED}==2.0",),
+    ),
+    Situation(patient_squat, NAME, Answer("block", "unasked-code")),
     Situation(yanked, f"{RANKED}==2.0", Answer("warn", "yanked"), {}, (f"{RANKED}==2.0",)),
     Situation(outage, NAME, Answer("unverified", "unreachable")),
     Situation(private, NAME, PASS),
@@ -280,6 +321,14 @@ class Doors:
     def scan(self):
         write({"requirements.txt": self.requirement})
         return self._command("scan")
+
+    def scan_since(self):
+        git("commit", "-q", "--allow-empty", "-m", "Start")
+        write({"requirements.txt": self.requirement})
+        return self._command("scan", "--since", "HEAD")
+
+    def mcp(self):
+        return said_in(check_packages([self.requirement]).model_dump())
 
     def watch(self):
         write({"requirements.txt": self.requirement})
@@ -389,6 +438,8 @@ def served(site):
 DOORS = {
     Doors.check: SCAN,
     Doors.scan: SCAN,
+    Doors.scan_since: SCAN,
+    Doors.mcp: SCAN,
     Doors.watch: SCAN,
     Doors.api: SCAN,
     Doors.audit: SCAN,
@@ -415,7 +466,8 @@ def can_ask(door, situation):
         return situation.is_pinned
     if door is Doors.server_index and situation.prepare is late_wheel:  # It sees no pin.
         return not situation.is_pinned
-    return True
+    # The server lists it as yanked, so uv takes an older release of its requirer.
+    return not (door is Doors.server_index and situation.prepare is hijacked_dependency)
 
 
 def agrees(said, answer, purpose):

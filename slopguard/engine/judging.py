@@ -67,12 +67,20 @@ class Judge:
         self._waits_for_bare_names = True
 
     def names(
-        self, groups: Groups, context: Sequence[Mention], own: Collection[Name] = ()
+        self,
+        groups: Groups,
+        context: Sequence[Mention],
+        own: Collection[Name] = (),
+        *,
+        whole: bool = True,
     ) -> dict[Name, Judged]:
-        """Judge each, then the suspects on more evidence, then the files. `context` may vouch."""
+        """Judge each, then the suspects on more evidence, then the files. `context` may vouch.
+
+        With `whole`, all that a project does unasked is read, if nobody vouches for it.
+        """
         cases = self.cases(groups, own)
         self._add_fixes(cases)
-        return self._in_full(cases, context, whole=True)
+        return self._in_full(cases, context, whole=whole)
 
     def cooled(
         self, groups: Groups, context: Sequence[Mention] = (), own: Collection[Name] = ()
@@ -151,15 +159,13 @@ class Judge:
     def _in_full(
         self, cases: Mapping[Name, Case], context: Sequence[Mention], *, whole: bool
     ) -> dict[Name, Judged]:
-        """With `whole`, all that a project does unasked is read, if nobody vouches for it."""
         judged = {name: self.decide(case) for name, case in cases.items()}
         inquired: set[Name] = set()
         changed: Collection[Name] = judged.keys()
         # A reading may make a suspect, or hold a release, whose stand-in is then read in turn.
         while changed:
-            if suspects := [
-                n for n in changed if n not in inquired and self._is_suspect(judged[n])
-            ]:
+            others = (name for name in changed if name not in inquired)
+            if suspects := [name for name in others if self._is_suspect(judged[name])]:
                 inquired.update(suspects)
                 run = {name: each.case for name, each in judged.items()}
                 for name, case in self.with_extra_evidence(suspects, run, context).items():

@@ -71,6 +71,8 @@ class Holds(NamedTuple):
     def terms_of(self, file: File) -> str:
         """Until when it is held, and why, if that is more than its age."""
         end = f"until {datetime.fromtimestamp(self.until[file.filename], UTC):%Y-%m-%d %H:%M} UTC"
+        if file.version in self.acting:
+            return f"{end} (it newly runs something unasked)"
         hold = self.firm.get(file.version)
         return f"{end} ({hold.reason})" if hold else end
 
@@ -158,7 +160,8 @@ class Admission(ABC):
 
     def _likely_mentions(self, name: Name, version: str = "") -> tuple[Requirement, ...]:
         specifiers = [f"=={version}"] if version else self._specifiers(name)
-        return tuple(Requirement(name, _PAGE, each) for each in specifiers)
+        # A late file is left out even under a dependency's pin, if the others will do.
+        return tuple(Requirement(name, _PAGE, each, cooled=True) for each in specifiers)
 
     def _read_ahead(self, projects: Sequence[Project]) -> None:
         """Their files are read while the installer is busy with other projects."""

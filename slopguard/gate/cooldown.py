@@ -156,6 +156,4 @@ class WithheldFiles:
     def _describe(self, name: Name, file: File) -> str:
         holds, release = self.of(name), f"{name} {file.version}"
         what = f"a new file of {release}" if holds.trims(file.version) else release
-        if file.version in holds.acting:
-            what += ", which newly runs something unasked,"
         return f"{what} {holds.terms_of(file)}"

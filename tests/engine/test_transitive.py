@@ -34,6 +34,11 @@ def plant(index, **options):
     index.add(SQUAT, age_days=2, **options)
 
 
+def asked_what_it_requires(index, name):
+    """The wheel itself is read for another reason: nobody vouches for these projects."""
+    return any(each.path.endswith(".metadata") for each in index.downloads(name))
+
+
 def names(report):
     return {package.name for package in report.packages}
 
@@ -68,7 +73,7 @@ def test_a_squat_two_levels_down_is_blocked_and_never_fetched(make_index, run, t
     assert "requirements.txt:2" in result.out
     assert not index.downloads(SQUAT)
     assert not (tmp_path / "ran").exists()
-    assert all(each.path.endswith(".metadata") for each in index.downloads("elmroot"))
+    assert asked_what_it_requires(index, "elmroot")
 
 
 def test_it_can_be_turned_off_and_is_cached_for_offline_use(index, run):
@@ -303,7 +308,7 @@ def test_a_lock_is_the_answer_for_what_it_holds(index, files):
     write({name: text.format(index.url) for name, text in files.items()})
     manifest = next(iter(files))
     assert names(scan(paths=manifest)) == {"app"}
-    assert not index.downloads("app")
+    assert not asked_what_it_requires(index, "app")
 
     write(
         {
@@ -332,7 +337,7 @@ def test_many_files_are_read_side_by_side(make_index):
     paths = [each.path for each in index.requests]
     assert len(paths) == len(set(paths))
     first_part = next(at for at, path in enumerate(paths) if "/part" in path)
-    assert sum("/files/app" in path for path in paths[:first_part]) == 4
+    assert sum("/files/app" in path and "metadata" in path for path in paths[:first_part]) == 4
 
 
 def test_an_address_in_metadata_is_never_contacted(index, make_index):
@@ -574,7 +579,7 @@ def test_a_commit_resolves_only_what_it_changes(committed, index, run, through):
 
     readme = f"# Ours\n{Path('README.md').read_text()}"
     assert commit({"pyproject.toml": f'{PYPROJECT}version = "2"\n', "README.md": readme}).code == 0
-    assert not index.downloads("app") and not index.downloads("elmroot")
+    assert not any(asked_what_it_requires(index, each) for each in ("app", "elmroot"))
 
     result = commit({"pyproject.toml": f'{PYPROJECT}[tool.uv]\nprerelease = "allow"\n'})
     assert result.code == 1 and f"app -> {SQUAT}" in result.out

@@ -142,8 +142,8 @@ def shapes(module="demo", marker="marker"):
             "pyproject.toml",
             "",
             {
-                "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "builder"\n'
-                'backend-path = ["."]\n',
+                "pyproject.toml": '[build-system]\nrequires = ["setuptools"]\n'
+                'build-backend = "builder"\nbackend-path = ["."]\n',
                 "builder.py": f"{payload}\nfrom setuptools.build_meta import *\n",
             },
             sdist=True,

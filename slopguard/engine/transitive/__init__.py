@@ -282,6 +282,7 @@ class _Dependencies:
             each: results.outage_in(judged[each.name].case.facts) or "its index gave no answer"
             for each in self.mentions
             if each.name not in named and judged[each.name].verdict is Level.UNVERIFIED
+            if not any(finding.readings for finding in judged[each.name].decision.findings)
         }
 
     def _grouped(

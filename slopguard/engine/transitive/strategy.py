@@ -292,7 +292,9 @@ class Releases:
         while waiting:
             # A verdict is on a name, so its releases take turns.
             groups = {each[0].name: each for each in waiting}
-            for name, judged in self._judge.names(groups, [*self._context], self.own).items():
+            # A resolver may try many releases. Only the one that it takes is read whole, later.
+            found = self._judge.names(groups, [*self._context], self.own, whole=False)
+            for name, judged in found.items():
                 self._verdicts[groups[name]] = verdict = judged.decision.verdict_without_holds
                 if verdict not in REFUSED:  # It may vouch for what it requires.
                     self._context[groups[name][0]] = None
