@@ -35,11 +35,12 @@ class _Archive:
             self.runs[Trigger.IMPORT].load(path)
         return [each for run in self.runs.values() for each in run.sightings.values()]
 
-    def unread(self) -> list[Unread]:
+    def unread(self, settled: Collection[str] = ()) -> list[Unread]:
         found = dict(self.layout.unread)
         for run in self.runs.values():
             found |= run.unread
-        return [*map(Unread._make, found.items()), *listing.bytecode(self.contents, self.layout)]
+        unread = [Unread(path, why) for path, why in found.items() if path not in settled]
+        return unread + listing.bytecode(self.contents, self.layout, settled)
 
 
 def read(contents: Contents) -> Behaviour:
@@ -66,7 +67,7 @@ def added(new: Contents, old: Contents, since: str) -> Behaviour:
     programs = listing.programs(new, after.layout, known)
     acts += programs if programs and not listing.programs(old, before.layout) else []
     acts += listing.new_build(new, after.layout, before.layout)
-    unread = tuple(each for each in after.unread() if each.path not in same)
+    unread = tuple(after.unread(same))
     return Behaviour(new.filename, _gravest_first(acts), unread, since)
 
 

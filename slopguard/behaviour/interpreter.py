@@ -48,6 +48,7 @@ _OPERATORS: dict[type, str] = {
     ast.Invert: "invert",
 }
 _OTHER_WAYS_TO_RUN = [{(name,)} for name in ("__main__", "__mp_main__", "__channelexec__")]
+_SEARCH_PATH = (Outside("sys.path"), Outside("site.addsitedir"))
 _MAX_CONSTANT = 64 * 1024
 _PERCENT_FIELD = r"%(?:\((\w+)\))?[-#0 +.\d]*[a-z]"
 
@@ -433,7 +434,9 @@ class Interpreter(Library):
         return (value,) if isinstance(value, int) and value < 2**64 else ()
 
     def _Attribute(self, node: ast.Attribute) -> Value:
-        return self.attribute(self.evaluate(node.value), node.attr)
+        value = self.attribute(self.evaluate(node.value), node.attr)
+        self.has_changed_path |= value[0] in _SEARCH_PATH
+        return value
 
     def _Subscript(self, node: ast.Subscript) -> Value:
         value = self.evaluate(node.value)

@@ -3,6 +3,7 @@
 import configparser
 import posixpath
 import re
+import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,7 @@ _AT_START = re.compile(
     r"(?:.*-packages/)?(?:[^/]*\.(?:pth|start)|(?:site|user)customize(?:/__init__)?\.py)"
 )
 _MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
+_BUILD_IMPORTS = sys.stdlib_module_names - {"__main__"} | {"setuptools", "wheel"}
 _BACKEND_HOOKS = r"(?:get_requires_for_|prepare_metadata_for_)?build_(?:wheel|editable)"
 
 
@@ -87,7 +89,7 @@ class Layout:
             if self.is_installed(path) and posixpath.basename(path) != "__main__.py"
         ]
         if self.is_wheel:
-            return dict.fromkeys(path for path in found if "/tests/" not in path)
+            return dict.fromkeys(path for path in found if not re.search(r"^\.data/|/tests/", path))
         # Beside setup.py, and in folders without packages, lie the makers' own scripts.
         lists = r"(?:py.modules|packages?|package.dir|include|module|where)\b[^\])]{0,500}"
         declared = " ".join(re.findall(lists, "\n".join(map(self._manifest, _MANIFESTS))))
@@ -118,6 +120,9 @@ class Layout:
         if self.is_wheel:
             return []
         entries = [Entry("setup.py", is_main=True)]
+        # The build may import these in place of the standard library's.
+        hiding = {path.partition("/")[0].removesuffix(".py") for path in self._python}
+        entries += [Entry(self.find(name) or "") for name in sorted(hiding & _BUILD_IMPORTS)]
         if self.backend[1]:
             holder = next(self._strings("build-system", "build-backend"), "").partition(":")[2]
             hooks = re.escape(holder.partition(".")[0]) or _BACKEND_HOOKS

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.sources import MAX_FILE
@@ -17,6 +17,7 @@ _PLAIN_BACKEND = re.compile(
     r"setuptools\.build_meta|hatchling\.build|flit_core\.buildapi|poetry\.core\.masonry\.api"
     r"|pdm\.backend|uv_build"
 )
+_CACHE = re.compile(r"__pycache__/([^/.]*)\.[^/]*$|\.pyc$")
 # Smaller files without a suffix are notices, time zones and the like.
 _MIN_PROGRAM = 8 * 1024
 _MAX_LISTED = 20
@@ -66,8 +67,17 @@ def new_build(contents: Contents, new: Layout, old: Layout) -> list[Act]:
     return [Act(Effect.BUILD_BACKEND, "pyproject.toml", text=module[:160])]
 
 
-def bytecode(contents: Contents, layout: Layout) -> Iterator[Unread]:
-    """Python may run it in place of the source beside it, so that too is no help."""
-    for path in contents.members:
-        if path.endswith(".pyc") and layout.is_installed(path):
-            yield Unread(path, "it is bytecode, which Python can run without its source")
+def bytecode(contents: Contents, layout: Layout, settled: Collection[str]) -> list[Unread]:
+    """Python runs it if there is no source, or in the source's place if it holds no timestamp."""
+    members = contents.members
+    paths = [
+        p for p in members if p.endswith(".pyc") and layout.is_installed(p) and p not in settled
+    ]
+    cached = [path for path in paths if _CACHE.sub(r"\1.py", path) in members]
+    is_small = 0 < sum(members[path].size for path in cached) <= MAX_FILE
+    stale = (
+        {p for p, data in contents.read(cached).items() if data[4:8] == bytes(4)}
+        if is_small
+        else ()
+    )
+    return [Unread(path, "it is bytecode") for path in paths if path not in stale]

@@ -54,6 +54,8 @@ class Objects(ABC):
         self.deadline = MAX_STEPS
         self.later: deque[tuple[Value, Arguments]] = deque()
         """Calls to make when the module has run."""
+        self.has_changed_path = False
+        """Whether `sys.path` may now hold any folder of the archive."""
         self._strays: dict[str, Value] = {}
         """Functions that were stored, by attribute or key, on things that are not followed."""
         self._resolving: set[Imported] = set()
@@ -75,10 +77,15 @@ class Objects(ABC):
 
     def module(self, name: str) -> Atom:
         top = name.partition(".")[0]
-        if top not in sys.stdlib_module_names and (found := self.layout.find(name)) is not None:
-            if found:
+        if top not in sys.stdlib_module_names and top:
+            if self.has_changed_path and self.layout.find(top) is None:
+                files = (self.layout.file_named(top + end, "") for end in (".py", "/__init__.py"))
+                if path := next(filter(None, files), None):
+                    name = self.layout.module_of(path) + name[len(top) :]
+            if found := self.layout.find(name):
                 self.sources.expected[found] = None
-            return Imported(name)
+            if found is not None:
+                return Imported(name)
         return Outside(_ALIASES.get(name, name[:120]) if top.isidentifier() else "?")
 
     def resolve(self, value: Value) -> Value:

@@ -135,6 +135,7 @@ class Run(Interpreter):
         if path.endswith(".py"):
             self.load(path)
             return
+        self.has_changed_path = True
         with self.guarded(path):
             text = self.sources.data(path).decode("utf-8-sig", "replace")
             # Versions of Python differ in which characters end a line.
@@ -157,7 +158,7 @@ class Run(Interpreter):
         if level:
             name = f"{self.package(level)}.{name}".strip(".")
         module = self.module(name)
-        words = name.split(".")[:32]
+        words = (module.module if isinstance(module, Imported) else name).split(".")[:32]
         for count in range(1, len(words) + 1) if isinstance(module, Imported) else ():
             path = self.layout.find(".".join(words[:count]))
             # At import, each module that counts has its own turn, and can wait until it is used.

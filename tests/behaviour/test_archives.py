@@ -47,7 +47,7 @@ def test_each_published_shape_is_found(name):
         ({"usercustomize/__init__.py": NOW}, Trigger.START),
         ({"demo/deep/er.py": NOW}, Trigger.IMPORT),
         ({"demo/__main__.py": NOW, "demo/a.py": "from . import __main__"}, Trigger.IMPORT),
-        ({"demo/__main__.py": NOW, "demo/tests/a.py": NOW}, None),
+        ({"demo/__main__.py": NOW, "demo/tests/a.py": NOW, ".data/scripts/a.py": NOW}, None),
         ({"demo/weights.pth": "import os; os.system('x')"}, None),
         ({"a.pth": "#import os; os.system('x')"}, None),
     ],
@@ -60,6 +60,8 @@ def test_what_runs_from_a_wheel(files, trigger):
     ("files", "trigger"),
     [
         ({"setup.py": LATER + "if __name__ == '__main__': go()"}, Trigger.BUILD),
+        ({"setup.py": "import sys; sys.path += ['ci']; import a", "ci/a.py": NOW}, Trigger.BUILD),
+        ({"setup.py": "import csv", "csv.py": NOW}, Trigger.BUILD),
         ({"setup.py": "import tools.a", "tools/a.py": NOW}, Trigger.BUILD),
         ({"setup.py": "exec(open('tools/a.py').read())", "tools/a.py": NOW}, Trigger.BUILD),
         ({"setup.py": COMMAND + "setuptools.setup(cmdclass={'install': C})"}, Trigger.BUILD),
@@ -247,6 +249,12 @@ def test_a_file_that_cannot_be_read_is_in_doubt_only_if_it_changed(path, data):
     assert [each.path for each in read(old).unread] == [path]
     assert [each.path for each in added(old, Files({}), "0.9").unread] == [path]
     assert added(new, old, "0.9").unread == ()
+
+
+def test_bytecode_beside_its_source_is_in_doubt_only_if_python_would_use_it():
+    for flags, count in ((b"\0\0\0\0", 0), (b"\1\0\0\0", 1)):
+        files = {"a.py": "", "__pycache__/a.cpython-311.pyc": b"\xa7\r\r\n" + flags}
+        assert len(read(Files(files)).unread) == count
 
 
 def test_a_file_that_the_archive_withholds_is_in_doubt():
