@@ -165,6 +165,22 @@ def patient_squat(world):
     world.index.add_established(NAME, age_days=200, modules=STARTS_A_PROCESS)
 
 
+def security_fix(world):
+    world.index.add_established(RANKED, vulnerabilities=[{"id": "PYSEC-1", "fixed_in": ["2.0"]}])
+    world.index.add(RANKED, "2.0", age_days=1)
+
+
+def lost_provenance(world):
+    world.index.add_established(RANKED, publisher="acme/requests")
+    world.index.add(RANKED, "2.0", age_days=5)
+
+
+def makers_new_project(world):
+    world.index.add_established("pydantic", owners=["ann"])
+    link = {"Project-URL": "Source, https://github.com/pydantic/quillwort"}
+    world.index.add(NAME, age_days=20, owners=["ann"], fields=link)
+
+
 def yanked(world):
     established(world)
     world.index.add(RANKED, "2.0", age_days=100, yanked=True)
@@ -290,6 +306,9 @@ SITUATIONS = [
         (f"{RANKED}==2.0",),
     ),
     Situation(patient_squat, NAME, Answer("block", "unasked-code")),
+    Situation(security_fix, RANKED, PASS, {}, (f"{RANKED}==2.0",)),
+    Situation(lost_provenance, RANKED, PASS, {UNGUARDED: Answer("block", "provenance-lost")}),
+    Situation(makers_new_project, NAME, PASS),
     Situation(yanked, f"{RANKED}==2.0", Answer("warn", "yanked"), {}, (f"{RANKED}==2.0",)),
     Situation(outage, NAME, Answer("unverified", "unreachable")),
     Situation(private, NAME, PASS),
