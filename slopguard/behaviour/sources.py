@@ -16,7 +16,7 @@ MAX_TOTAL = 128 * 2**20
 MAX_PUNCTUATION = 150_000
 # Each node of a tree needs one of these, which prose and encoded blobs have few of.
 _PUNCTUATION = re.compile(r"[^\w ]|\b(?:and|or|not|if|in|is|lambda|await)\b")
-_BATCH = 8 * 2**20
+_BATCH = 2 * 2**20
 _SMALL_BATCHES = 4
 _PIECE = 64 * 1024
 _STATEMENT = re.compile(r"\n(?=(?:class|def|async def) |@|\w+ = )")
