@@ -62,6 +62,14 @@ def home(isolated_session, tmp_path, tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def no_whole_readings(home):
+    """For tests of other requests for files: an unranked project's is not read for its acts."""
+    (home / "slopguard").mkdir(exist_ok=True)
+    with (home / "slopguard/slopguard.toml").open("a") as settings:
+        settings.write('[rules]\nunasked-code = "off"\n')
+
+
 @pytest.fixture(scope="session")
 def ca():
     import trustme

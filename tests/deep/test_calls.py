@@ -370,6 +370,7 @@ def test_an_agents_edit_is_told_the_signature_of_what_it_adds(run):
     assert not any(word in told for word in ("attribute old", "no gone", "IGNORE", "SECRET"))
 
 
+@pytest.mark.usefixtures("no_whole_readings")
 def test_the_setting_leaves_other_commands_alone(run, index):
     Path("slopguard.toml").write_text("deep = true\n")
     result = run("check", "acme-kit", "--no-transitive", "--format", "json")

@@ -77,6 +77,7 @@ def test_an_import_that_a_listing_settles_is_examined(index):
 
 
 @pytest.mark.parametrize("response", [Response(403), Response(200, b"no archive")])
+@pytest.mark.usefixtures("no_whole_readings")
 def test_a_wheel_that_cannot_be_had_is_unverified(index, response):
     index.handler = lambda request: response if request.path.startswith("/files/") else None
     assert findings("import acme_kit.tools") == [("unreachable", "unverified", 1)]

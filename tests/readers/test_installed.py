@@ -288,6 +288,7 @@ def test_a_repository_url_says_which_index_it_came_from(audit, index, make_index
 
 @pytest.mark.parametrize("is_apart", [False, True])
 @pytest.mark.parametrize("form", ["sbom", "freeze"])
+@pytest.mark.usefixtures("no_whole_readings")
 def test_a_file_on_the_indexs_own_host_is_not_foreign(audit, index, form, is_apart):
     host = "https://files.test" if is_apart else index.base
     for file in index.projects["elmroot"].files:

@@ -31,6 +31,7 @@ def wheel_of(index):
 
         def wheel_of(**settings):
             settings.setdefault("index_url", os.environ["SLOPGUARD_INDEX_URL"])
+            settings["levels"] = {"unasked-code": None}  # That rule makes requests of its own.
             session = stack.enter_context(Session(Settings(**settings)))
             reference = Requirement(NAME, Location("requirements.txt", 1, 1, "requirement"))
             return Wheels(session.judge, [reference], ()).wheels_for(

@@ -81,6 +81,7 @@ def test_what_a_readme_installs_provides_nothing_to_other_files(index, scanned):
     assert findings(scanned("import zzinner", "")) == {"zzinner": {"unknown-import": "block"}}
 
 
+@pytest.mark.usefixtures("no_whole_readings")
 def test_nothing_is_fetched_without_need_and_the_likeliest_comes_first(index, scanned):
     index.add_established("bladderfern")
     index.add_established("zzinner-tools", modules=["zzinner"])
@@ -155,6 +156,7 @@ def test_a_like_named_project_with_no_wheel_to_read_leaves_a_warning(index, scan
     assert findings(report)["zzinner"] == {"unknown-import": "warn"}
 
 
+@pytest.mark.usefixtures("no_whole_readings")
 def test_a_damaged_wheel_is_named_and_not_fetched_again(index, scanned):
     index.add_established("quillwort").data = b"no zip"
     for _ in range(2):
