@@ -31,7 +31,8 @@ def wheel_of(index):
 
         def wheel_of(**settings):
             settings.setdefault("index_url", os.environ["SLOPGUARD_INDEX_URL"])
-            settings["levels"] = {"unasked-code": None}  # That rule makes requests of its own.
+            # That rule makes requests of its own.
+            settings["levels"] = {"unasked-code": None, **settings.get("levels", {})}
             session = stack.enter_context(Session(Settings(**settings)))
             reference = Requirement(NAME, Location("requirements.txt", 1, 1, "requirement"))
             return Wheels(session.judge, [reference], ()).wheels_for(
