@@ -1,18 +1,21 @@
 """What a wheel or an sdist does unasked. Nothing here runs code or does I/O."""
 
+import posixpath
 from collections.abc import Collection
 
 from slopguard.behaviour import listing
 from slopguard.behaviour.comparison import may_affect_others, new_sightings
 from slopguard.behaviour.layout import Layout
-from slopguard.behaviour.library import SCRIPTS
-from slopguard.behaviour.run import Run, Sighting
+from slopguard.behaviour.library import SCRIPTS, ZIPS
+from slopguard.behaviour.run import MAX_LINE, Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
-VERSION = 3
+VERSION = 4
 """Raise it whenever an archive could be read differently: caches hold it."""
 _SMALL_CHANGE = 6
+# The suffixes of other files that unchanged code may run.
+_RUNNABLE = (*SCRIPTS, *ZIPS, "", ".txt", ".in", ".cfg", ".conf", ".tmpl")
 
 
 class _Archive:
@@ -22,8 +25,11 @@ class _Archive:
         self.layout = Layout(contents.filename, self.sources)
         self.runs: dict[Trigger, Run] = {}
 
-    def survey(self, modules: Collection[str]) -> list[Sighting]:
-        """What happens at build, at interpreter start, and when these modules are imported."""
+    def survey(self, modules: Collection[str], tests: Collection[str] = ()) -> list[Sighting]:
+        """What happens at build, at interpreter start, and when these modules are imported.
+
+        The `tests` count too, if something may import them without naming them in code.
+        """
         entries = self.layout.at_build()
         self.sources.fetch([*modules, *self.layout.at_start, *(entry.path for entry in entries)])
         self.runs = {trigger: Run(self.sources, self.layout, trigger) for trigger in Trigger}
@@ -33,23 +39,28 @@ class _Archive:
             self.runs[Trigger.START].start(path)
         for path in modules:
             self.runs[Trigger.IMPORT].load(path)
+        imports = self.runs[Trigger.IMPORT]
+        if tests and (imports.has_computed_import or self.layout.has_entry_point_in_tests()):
+            for path in tests:
+                imports.load(path)
+        for run in self.runs.values():
+            run.finish()
         return [each for run in self.runs.values() for each in run.sightings.values()]
 
-    def unread(self, settled: Collection[str] = ()) -> list[Unread]:
+    def unread(self) -> list[Unread]:
         found = dict(self.layout.unread)
         for run in self.runs.values():
             found |= run.unread
-        unread = [Unread(path, why) for path, why in found.items() if path not in settled]
-        return unread + listing.bytecode(self.contents, self.layout, settled)
+        return [Unread(path, why) for path, why in found.items()]
 
 
 def read(contents: Contents) -> Behaviour:
     archive = _Archive(contents)
     acts = [each.act for each in archive.survey(archive.layout.modules)]
-    acts += listing.native_code(contents, archive.layout) + listing.programs(
-        contents, archive.layout
-    )
-    return Behaviour(contents.filename, _gravest_first(acts), tuple(archive.unread()))
+    acts += listing.native_code(contents, archive.layout) + listing.settings(archive.layout)
+    acts += listing.programs(contents, archive.layout)
+    unread = archive.unread() + listing.bytecode(contents, archive.layout, ())
+    return Behaviour(contents.filename, _gravest_first(acts), tuple(unread))
 
 
 def added(new: Contents, old: Contents, since: str) -> Behaviour:
@@ -67,19 +78,24 @@ def added(new: Contents, old: Contents, since: str) -> Behaviour:
     programs = listing.programs(new, after.layout, known)
     acts += programs if programs and not listing.programs(old, before.layout) else []
     acts += listing.new_build(new, after.layout, before.layout)
-    unread = tuple(after.unread(same))
-    return Behaviour(new.filename, _gravest_first(acts), unread, since)
+    # A change elsewhere can take an unchanged file over a limit.
+    excused = same.intersection(part.path for part in before.unread())
+    unread = [part for part in after.unread() if part.path not in excused]
+    unread += listing.bytecode(new, after.layout, same)
+    return Behaviour(new.filename, _gravest_first(acts), tuple(unread), since)
 
 
 def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sighting]:
     if _is_small_change(after, before, same) and _is_harmless(after, before, same):
         return []
     before.runs = {}
-    seen = after.survey(_in_order(after, same))
+    seen = after.survey(_in_order(after, same), _changed_tests(after, same))
     for run in after.runs.values():
         run.forget()
     before.sources.borrow(after.sources, same)
-    return new_sightings(seen, before.survey(_in_order(before, same))) if seen else []
+    if not seen and not any(part.path in same for part in after.unread()):
+        return []
+    return new_sightings(seen, before.survey(_in_order(before, same), _changed_tests(before, same)))
 
 
 def _is_small_change(after: _Archive, before: _Archive, same: set[str]) -> bool:
@@ -93,7 +109,8 @@ def _is_small_change(after: _Archive, before: _Archive, same: set[str]) -> bool:
 
 def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
     """Judged by the changed files and what they reach. False calls for the whole reading."""
-    if any(path.endswith(SCRIPTS) and path not in same for path in after.contents.members):
+    others = (path for path in after.contents.members.keys() - same if ".dist-info/" not in path)
+    if any(posixpath.splitext(path)[1] in _RUNNABLE and path[-1:] != "/" for path in others):
         return False
     changed = _changed_modules(after, same)
     seen = after.survey(changed)
@@ -113,6 +130,11 @@ def _changed_modules(archive: _Archive, same: set[str]) -> list[str]:
     return [path for path in paths if path.endswith((".py", ".pyw")) and path not in same]
 
 
+def _changed_tests(archive: _Archive, same: set[str]) -> list[str]:
+    changed = _changed_modules(archive, same) if archive.layout.is_wheel else ()
+    return [path for path in changed if "/tests/" in path]
+
+
 def _in_order(archive: _Archive, same: set[str]) -> list[str]:
     """What changed comes first, so that it is read before any limit is reached."""
     return sorted(archive.layout.modules, key=lambda path: (path in same, path))
@@ -122,5 +144,5 @@ def _gravest_first(acts: list[Act]) -> tuple[Act, ...]:
     order = list(Effect)
     once: dict[object, Act] = {}
     for act in sorted(acts, key=lambda act: (order.index(act.effect), act.path, act.line)):
-        once.setdefault((act.effect, act.path, act.line), act)
+        once.setdefault((act.effect, act.path, act.line), act._replace(text=act.text[:MAX_LINE]))
     return tuple(once.values())

@@ -12,16 +12,18 @@ _KINDS = {
         subprocess\.(run|call|check_call)
         | os\.(exec[lv]p?e?|spawn[lv]p?e?|fork|forkpty) | pty\.(spawn|fork)
         | (pexpect|ptyprocess|sh|plumbum|invoke|delegator|webbrowser)\.(.*\.)?(run|spawn|open\w*)
-        | sh\.\w+ | plumbum\.cmd\.\w+ | pip\.(.*\.)?main | ensurepip\.bootstrap
+        | sh\.\w+ | plumbum\.(local\.)?cmd\.\w+ | pip\.(.*\.)?main | ensurepip\.bootstrap
         | (distutils|setuptools)\..*\bspawn | multiprocessing\..*Process\(\)\.start
         | (?!platform\.).*\.(
             system|[pP]open[234]?|check_output|check_call|get(status)?output|startfile|execvp?e?
-            |posix_spawnp?|fork_exec|(create_)?subprocess_(exec|shell)
+            |posix_spawnp?|fork_exec|(create_)?subprocess_(exec|shell)|(run|open)_process
             |CreateProcess\w?|ShellExecute\w*|WinExec)
     """,
     "network": rf"""
         .*\.(urlopen|urlretrieve|create_connection|open_connection|sock_connect|getaddrinfo
-            |gethostby(name|name_ex|addr)|sendto|create_datagram_endpoint)
+            |gethostby(name|name_ex|addr)|sendto|create_datagram_endpoint|connect_tcp
+            |open_(ssl_over_)?tcp_stream)
+        | logging\.handlers\.(HTTP|SMTP|Socket|Datagram)Handler
         | .*\b(build_opener|OpenerDirector|\w*URLopener)\(\)\.(open|retrieve)
         | .*\bHTTPS?Connection\(\)\.(request|connect|putrequest|getresponse|send)
         | (socket|ssl|paramiko)\..*\(\)\.(connect|connect_ex|listen|accept)
@@ -43,7 +45,7 @@ _KINDS = {
     """,
     # These are common and harmless, unless what they are given was decoded or downloaded.
     "loader": r"""
-        types\.(Function|Lambda)Type | (_?pickle|dill|cloudpickle)\.loads?
+        types\.(Function|Lambda)Type | (_?pickle|dill|cloudpickle)\.loads? | yaml\.unsafe_load
         | ctypes\.(.*\.)?(\w+DLL|LoadLibrary|memmove|CFUNCTYPE\(\)) | site\.addsitedir
         | sys\.path\.(insert|append)
     """,

@@ -206,7 +206,8 @@ class Interpreter(Library):
                     top.names[hidden] += (Imported(getattr(module, "module", ""), hidden),)
             elif isinstance(module, Imported):
                 self.import_module(f"{module.module}.{alias.name}")
-                self.bind(name, (Imported(module.module, alias.name),))
+                self.bind(name, (imported := Imported(module.module, alias.name),))
+                self.imported_names[imported] = None
             else:
                 self.bind(name, self.attribute((module,), alias.name))
 
@@ -245,6 +246,8 @@ class Interpreter(Library):
                 return None
         value = self.evaluate(test)
         self.special(value, "__bool__")
+        if self.has_set_type_checking:
+            return None
         is_flag = type(test) is ast.Name and test.id == "TYPE_CHECKING" and value == (False,)
         names = {each.name if isinstance(each, Outside) else "" for each in value}
         return (
@@ -514,7 +517,7 @@ class Interpreter(Library):
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Value:
         value, style = self.evaluate(node.value), self.evaluate(node.format_spec)
-        value = self.special(value, "__str__") or value
+        value = self.special(value, "__format__", style) or self.special(value, "__str__") or value
         return (DECODED * (style == ("c",)) + blur(text_of(value)),) if style else value
 
     def _Await(self, node: ast.Await | ast.Starred) -> Value:

@@ -22,7 +22,12 @@ _NOT_INSTALLED = re.compile(
 _AT_START = re.compile(
     r"(?:.*-packages/)?(?:[^/]*\.(?:pth|start)|(?:site|user)customize(?:/__init__)?\.py)"
 )
-_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
+_MANIFESTS = ("pyproject.toml", "hatch.toml", "setup.cfg", "setup.py")
+_SOURCE_FOLDERS = re.compile(
+    r"\b(?:package.dir|where|from|module-root)['\"]?\s*[=:]\s*"
+    r"(\{[^}]{0,2000}|\[[^\]]{0,2000}|(?:\n[ \t].*)+|.*)"
+)
+_MAX_ROOTS = 256
 _BUILD_IMPORTS = sys.stdlib_module_names - {"__main__"} | {"setuptools", "wheel"}
 _BACKEND_HOOKS = r"(?:get_requires_for_|prepare_metadata_for_)?build_(?:wheel|editable)"
 
@@ -50,20 +55,40 @@ class Layout:
         self._roots = [""]
         self.find = lru_cache(8192)(self._find)
         self._settings: dict[str, Any] = {}
+        self._declared: tuple[str, ...] = ()
+        self._manifests = ""
         if not self.is_wheel:
             self._read_manifests()
+        self.skips_python_2 = not self.is_wheel and "2to3" not in self._manifests
+        """An sdist may hold code for Python 2, which cannot run unless the build converts it."""
 
     def _read_manifests(self) -> None:
         self._sources.fetch(path for path in _MANIFESTS if path in self._members)
-        try:
-            self._settings = tomllib.loads(self._manifest("pyproject.toml"))
-        except (ValueError, RecursionError):
-            self.unread["pyproject.toml"] = "it is not valid TOML"
+        self._manifests = "\n".join(map(self._manifest, _MANIFESTS))
+        self._settings = self._toml("pyproject.toml")
+        hatch = self._setting("tool", "hatch")
+        self._settings["hatch"] = (hatch if type(hatch) is dict else {}) | self._toml("hatch.toml")
+        named = re.findall(r"[\w./-]+", " ".join(_SOURCE_FOLDERS.findall(self._manifests)))
+        named += self._strings("tool", "setuptools", "package-dir")
+        named += self._strings("hatch", "build", key="packages|sources")
+        self._declared = tuple(
+            {_folder(each) for each in named if _folder(each)[:-1] in self._folders}
+        )
         inside = [_folder(each) for each in self._strings("build-system", "backend-path")]
         packages = {posixpath.dirname(path) for path in self._python if "/__init__." in path}
         parents = {posixpath.dirname(each) for each in packages} - packages
         others = [_folder(each) for each in sorted(parents) if self.is_installed(f"{each}/")]
-        self._roots = list(dict.fromkeys([*inside, "src/", "", *others]))[:32]
+        self._roots = list(dict.fromkeys([*inside, "src/", "", *others]))
+        if len(self._roots) > _MAX_ROOTS:
+            self.unread[""] = f"it has packages in over {_MAX_ROOTS} folders"
+            self._roots[_MAX_ROOTS:] = [""]
+
+    def _toml(self, path: str) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self._manifest(path))
+        except (ValueError, RecursionError):
+            self.unread[path] = "it is not valid TOML"
+            return {}
 
     def _manifest(self, path: str) -> str:
         try:
@@ -76,9 +101,10 @@ class Layout:
     def is_installed(self, path: str) -> bool:
         if self.is_wheel:
             return True
-        return (path.lower().startswith(f"{self._project}/") and "/test" not in path) or (
-            not _NOT_INSTALLED.search(path)
-        )
+        if path.lower().startswith(f"{self._project}/") and "/test" not in path:
+            return True
+        inner = (path.removeprefix(each) for each in ("", *self._declared))
+        return not all(map(_NOT_INSTALLED.search, inner))
 
     @cached_property
     def modules(self) -> dict[str, None]:
@@ -92,29 +118,53 @@ class Layout:
             return dict.fromkeys(path for path in found if not re.search(r"^\.data/|/tests/", path))
         # Beside setup.py, and in folders without packages, lie the makers' own scripts.
         lists = r"(?:py.modules|packages?|package.dir|include|module|where)\b[^\])]{0,500}"
-        declared = " ".join(re.findall(lists, "\n".join(map(self._manifest, _MANIFESTS))))
+        declared = " ".join(re.findall(lists, self._manifests))
         names = {"src", "lib", "python", self._project, *self._project.split("_")}
         names |= {path.partition("/")[0].lower() for path in found if "/__init__." in path}
         names |= set(re.findall(r"\w+", declared.lower())) - {"setup"}
+        names |= {each.partition("/")[0].lower() for each in self._declared}
         kept = [p for p in found if p.partition("/")[0].removesuffix(".py").lower() in names]
         return dict.fromkeys(kept or [path for path in found if path != "setup.py"])
 
     @cached_property
     def at_start(self) -> list[str]:
+        if self.is_wheel:
+            return list(filter(_AT_START.fullmatch, self._members))
+        # The settings can install a file from any folder, and Hatch's under any name.
+        renamed = {key for key, name in self._pairs("hatch", "build") if _AT_START.fullmatch(name)}
         return [
             path
             for path in self._members
-            if _AT_START.fullmatch(path if self.is_wheel else posixpath.basename(path))
-            and self.is_installed(path)
+            if path in renamed
+            or (
+                _AT_START.fullmatch(posixpath.basename(path))
+                and (self.is_installed(path) or path in self._manifests)
+            )
         ]
+
+    def customisers(self, folder: str) -> list[str]:
+        """What Python imports as it starts, if the folder is on its path."""
+        ends = ("customize.py", "customize/__init__.py")
+        paths = [folder + whose + end for whose in ("site", "user") for end in ends]
+        return [path for path in paths if path in self._members]
+
+    def has_entry_point_in_tests(self) -> bool:
+        paths = [path for path in self._members if path.endswith(".dist-info/entry_points.txt")]
+        return any(".tests" in self._manifest(path) for path in paths)
+
+    def build_settings(self) -> Iterator[tuple[str, str]]:
+        """The keys and texts that the well-known backends and their plugins read."""
+        yield from self._pairs("build-system")
+        for table in ("build", "metadata", "version"):
+            yield from self._pairs("hatch", table)
+            yield from self._pairs("tool", "pdm", table)
+        yield from self._pairs("tool", "setuptools_scm")
 
     @property
     def backend(self) -> tuple[str, bool]:
         """Its module, and whether the archive itself may supply that."""
         name = next(self._strings("build-system", "build-backend"), "setuptools.build_meta")
-        module = name.partition(":")[0].strip()
-        is_inside = any(self._strings("build-system", "backend-path"))
-        return module, is_inside and self.find(module.partition(".")[0]) is not None
+        return name.partition(":")[0].strip(), bool(self._setting("build-system", "backend-path"))
 
     def at_build(self) -> list[Entry]:
         if self.is_wheel:
@@ -134,14 +184,13 @@ class Layout:
         ]
         entries += [Entry(path, r"pdm_build_\w+|build") for path in scripts]
         entries += [Entry(path, "build", True) for path in self._strings("tool", "poetry", "build")]
-        hatch = self._setting("tool", "hatch")
         if "hatch" in self.backend[0] or self.backend[1]:
-            scripts = ["hatch_build.py", *self._strings("tool", "hatch", "build", key="path")]
-            scripts += self._strings("tool", "hatch", "metadata", key="path")
-            if "custom" in repr(hatch):
+            scripts = ["hatch_build.py", *self._strings("hatch", "build", key="path")]
+            scripts += self._strings("hatch", "metadata", key="path")
+            if "custom" in repr(self._setting("hatch")):
                 entries += [Entry(path, r"get_\w+", has_plugins=True) for path in scripts]
-            if self._setting("tool", "hatch", "version", "source") == "code":
-                entries += map(Entry, self._strings("tool", "hatch", "version", "path"))
+            if self._setting("hatch", "version", "source") == "code":
+                entries += map(Entry, self._strings("hatch", "version", "path"))
         for reference in self._references():
             module, _, name = reference.strip().replace(":", ".").rpartition(".")
             entries.append(Entry(self.find(module) or "", re.escape(name)))
@@ -152,6 +201,8 @@ class Layout:
         """Classes and functions that the settings name."""
         yield from self._strings("tool", "setuptools", "cmdclass")
         yield from self._strings("tool", "pdm", "version", "getter")
+        yield from self._strings("tool", "setuptools", "dynamic", key="attr")
+        yield from re.findall(r"\battr:\s*([\w.]+)", self._manifest("setup.cfg"))
         parser = configparser.RawConfigParser(strict=False)
         with suppress(configparser.Error, AttributeError):
             parser.read_string(self._manifest("setup.cfg"))
@@ -163,16 +214,21 @@ class Layout:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
-    def _strings(self, *keys: str, key: str = "") -> Iterator[str]:
-        """All those under a setting; with `key`, only those that have that key."""
+    def _strings(self, *keys: str, key: str = "(?s).*") -> Iterator[str]:
+        """All those under a setting whose own keys match `key`."""
+        return (value for name, value in self._pairs(*keys) if re.fullmatch(key, name))
+
+    def _pairs(self, *keys: str) -> Iterator[tuple[str, str]]:
         pending = [("", self._setting(*keys))]
         for name, value in pending:
             if isinstance(value, dict):
                 pending += value.items()
+            elif isinstance(value, list) and name.endswith("describe_command"):
+                yield name, " ".join(map(str, value))
             elif isinstance(value, list):
                 pending += [(name, each) for each in value]
-            elif isinstance(value, str) and key in ("", name):
-                yield value
+            elif isinstance(value, str):
+                yield name, value
 
     def _find(self, module: str) -> str | None:
         """Its file; "" for a folder without one, and None if it is not in the archive."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from slopguard.behaviour import effects
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.objects import COMPUTED, Objects, is_namespace
-from slopguard.behaviour.sources import Sources
+from slopguard.behaviour.sources import Sources, parse
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -45,6 +45,7 @@ from slopguard.behaviour.values import (
 from slopguard.core.behaviour import Effect
 
 SCRIPTS = (".js", ".mjs", ".cjs", ".sh", ".ps1", ".bat", ".cmd", ".vbs")
+ZIPS = (".zip", ".egg", ".whl", ".pyz")
 _UNCHANGED = re.compile(
     "str|fspath|fsdecode|abspath|realpath|normpath|expanduser|expandvars|resolve|absolute|as_posix"
     "|encode|decode|compile|dedent|quote|open|fdopen|Request|BytesIO|StringIO|getvalue|closing"
@@ -53,6 +54,9 @@ _FOLDED = re.compile("lower|upper|[lr]?strip|replace|split|remove(pre|suf)fix")
 _COLLECTS = re.compile(r"list|tuple|set|frozenset|sorted|iter|deque|chain|filter|\w*map")
 _COPIES = re.compile(r"shutil\.(copy\w*|move|unpack_archive)|os\.(rename|replace|link|symlink)")
 _PLAIN_ENCODING = re.compile(rf"utf.?8.*|ascii|latin.?1|iso.8859.*|cp12\d+|.*{UNKNOWN}.*", re.I)
+_SENT = ("data", "json", "params", "content", "body", "files", "headers", "cookies")
+# How a pickle, or YAML, names a function to call.
+_SERIALISED_CALL = re.compile(r"(?:os|posix|nt|subprocess|builtin\w+)\W{1,4}\w|!!python/object")
 # An installer never asks for these commands of a setup.py.
 _MAKERS_COMMAND = re.compile(r".*(test|upload|publish|release|clean|doc|sphinx|lint|sdist|cover).*")
 
@@ -167,7 +171,7 @@ class Library(Objects):
             case "import":
                 return union([self._import(callee.name, name, arguments) for name in texts(first)])
             case "network":
-                sent = [text_of(v) for n, v in arguments.named if n in ("data", "json", "params")]
+                sent = [text_of(v) for n, v in arguments.named if n in _SENT]
                 for address in texts(first):
                     self.note(
                         Effect.NETWORK, blur(callee.text, address, text_of(arguments.get(1)), *sent)
@@ -182,7 +186,8 @@ class Library(Objects):
                 sources = texts(tuple(each for each in first if type(each) is not Function))
                 return union([self._code(code, self._namespace(arguments)) for code in sources])
             case "file of code":
-                scope = Scope(self.scope.path, "")
+                is_main = "__main__" in callee.name + inputs
+                scope = Scope(self.scope.path, "__main__" * is_main)
                 self._code(
                     self._content(
                         callee.text
@@ -191,18 +196,31 @@ class Library(Objects):
                     scope,
                 )
                 return (Box(scope.names, is_mapping=True),)
-            case "loader" if is_tainted(loaded := effects.substitute(inputs, self.written)):
-                is_data = "pickle" in callee.name and DOWNLOADED not in loaded
-                self.note(Effect.COMPUTED_CODE if is_data else _running(loaded), loaded)
+            case "loader":
+                self._load(callee.name, first, effects.substitute(inputs, self.written))
             case "computed":
                 self.note(Effect.COMPUTED_CODE, inputs)
                 return (Outside(COMPUTED, inputs),)
         return ()
 
+    def _load(self, way: str, first: Value, loaded: str) -> None:
+        is_data = way.endswith((".load", ".loads", "_load"))
+        if is_tainted(loaded):
+            is_doubtful = is_data and DOWNLOADED not in loaded
+            self.note(Effect.COMPUTED_CODE if is_doubtful else _running(loaded), loaded)
+        elif is_data:
+            if any(is_exact(text) and _SERIALISED_CALL.search(text) for text in texts(first)):
+                self.note(Effect.COMPUTED_CODE, loaded)
+        else:
+            for path in self._files_named(loaded):
+                if path.endswith(ZIPS):
+                    self.note(Effect.COMPUTED_CODE, self._digest(path))
+
     def _import(self, way: str, name: str, arguments: Arguments) -> Value:
         if is_tainted(name):
             return (Outside(COMPUTED, name),)
         if not is_exact(name):
+            self.has_computed_import = True
             return (Outside("?"),)
         if name.startswith(".") and is_exact(package := text_of(arguments.get(1, "package"))):
             level = len(name) - len(name.lstrip("."))
@@ -214,9 +232,23 @@ class Library(Objects):
                 found = self.attribute(found, word)
             return found
         found = self.import_module(name.lstrip("."), len(name) - len(name.lstrip(".")))
+        if way.endswith("run_module"):
+            self._run_module(name, text_of(arguments.get(2, "run_name")))
         if way.endswith("__import__") and not arguments.get(3, "fromlist"):
             return self.import_module(name.partition(".")[0])
         return found
+
+    def _run_module(self, name: str, run_name: str = "__main__") -> None:
+        if path := self.layout.find(f"{name}.__main__") or self.layout.find(name):
+            self.run_file(path, Scope(path, run_name))
+
+    def _files_named(self, text: str) -> list[str]:
+        words = [word for word in re.findall(r"[\w./-]+", text) if "." in word]
+        self.spend(len(words))
+        return [path for word in words if (path := self.layout.file_named(word, self.scope.path))]
+
+    def _digest(self, path: str) -> str:
+        return f" digest:{self.sources.members[path].digest}"
 
     def _process(self, callee: Outside, first: Value, arguments: Arguments) -> Value:
         words = [("pip",), first] if callee.name.startswith("pip.") else [first]
@@ -224,16 +256,19 @@ class Library(Objects):
             words = list(arguments.positional[callee.name.startswith("os.spawn") :])
         words += [value for name, value in arguments.named if name in ("input", "stdin")]
         words[:0] = [value for name, value in arguments.named if name == "executable"]
+        if callee.name.startswith("plumbum."):
+            words.insert(0, (callee.text,))
         output = UNKNOWN
         for command in texts(concatenate(words, " ")):
             command = detail = shorten(command)
             self.spend(len(command) // 8 + len(self.written))
-            for word in re.findall(r"[\w./-]+\.\w+", command)[:16]:
-                path = self.layout.file_named(word, self.scope.path)
-                if path and path.endswith(SCRIPTS):
-                    detail += f" {self.sources.members[path].digest}"
-                elif path and path.endswith(".py") and "python" in command:
+            for path in self._files_named(command):
+                if path.endswith(SCRIPTS):
+                    detail += self._digest(path)
+                elif path.endswith(".py") and "python" in command:
                     self.run_file(path, Scope(path, "__main__"))
+            if module := re.search(r"python\S*(?: -\w+)* -m ([\w.]+)", command):
+                self._run_module(module[1])
             marks = effects.origins(command, self.written)
             self.note(_running(marks) if marks else Effect.PROCESS, detail)
             if inline := re.search(r"python\S*(?: -\w+)* -c (['\"]?)(.*)\1", command, re.DOTALL):
@@ -251,10 +286,10 @@ class Library(Objects):
         if code.startswith(FROM_FILE) and not is_tainted(code) and code.count(FROM_FILE) == 2:
             _, name, rest = code.split(FROM_FILE)
             path = self.layout.file_named(MARK.split(name.rstrip(UNKNOWN))[-1], self.scope.path)
-            if path and path.endswith(".py") and not rest:
+            if path and not rest and (path.endswith(".py") or parse(self.sources.text(path))):
                 self.run_file(path, scope)
                 return ANYTHING
-            code += f" digest:{self.sources.members[path].digest}" if path else ""
+            code += self._digest(path) if path else ""
         # A template is read as far as it is known, for what it does besides.
         result = None if is_tainted(code) else self.run_text(MARK.sub("_", code), scope)
         if result is None or not is_exact(code):
@@ -294,7 +329,8 @@ class Library(Objects):
         if word == "joinpath" or name.endswith(("path.join", "Path")):
             return concatenate([*([(text,)] if text else []), *arguments.values()], "/")
         if word in ("spec_from_file_location", "SourceFileLoader", "SourcelessFileLoader"):
-            return (Outside(f"{name}()", text_of(arguments.get(1, "location", "path"))),)
+            way = "__main__." * ("__main__" in first) + name
+            return (Outside(f"{way}()", text_of(arguments.get(1, "location", "path"))),)
         if word == "translate" and len(text) >= MIN_HIDDEN and is_exact(text):
             return (DECODED + blur(text),)
         if name == "codecs.decode" or (text and word == "decode"):
@@ -367,8 +403,12 @@ class Library(Objects):
     def _builtin(self, word: str, arguments: Arguments) -> Value:
         first = arguments.get(0)
         match word:
-            case "partial" | "MethodType":
+            case "partial" | "MethodType" | "singledispatch":
                 return (Bound(first, arguments._replace(positional=arguments.positional[1:])),)
+            case "register" if first and isinstance(dispatcher := first[0], Bound):
+                added = _callables(union(arguments.positional[1:]))
+                dispatcher.callee += added
+                return added or self.attribute(first, "register")
             case "staticmethod" | "classmethod":
                 return (Descriptor(word, first),)
             case "property" | "cached_property":

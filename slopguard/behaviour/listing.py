@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.sources import MAX_FILE
-from slopguard.core.behaviour import Act, Contents, Effect, Unread
+from slopguard.core.behaviour import Act, Contents, Effect, Trigger, Unread
 
 _NATIVE = re.compile(r"\.(?:so(?:\.[\d.]+)?|pyd|dylib|dll|node)$", re.IGNORECASE)
 _NATIVE_SOURCE = (".c", ".cc", ".cpp", ".pyx", ".rs")
@@ -17,6 +17,12 @@ _PLAIN_BACKEND = re.compile(
     r"setuptools\.build_meta|hatchling\.build|flit_core\.buildapi|poetry\.core\.masonry\.api"
     r"|pdm\.backend|uv_build"
 )
+# Settings that a build runs or fetches: the patterns of the key and of its text.
+_RUN_SETTINGS = {
+    Effect.DOWNLOAD_AND_RUN: ("requires|dependencies", r"[^;]*://"),
+    Effect.COMPUTED_CODE: ("expression", r"(?s).*\("),
+    Effect.PROCESS: (r"(?:\w+[_-])?(?:commands?|cmd)", r"(?!git describe [^;&|`$<>\n]*\Z)"),
+}
 _CACHE = re.compile(r"__pycache__/([^/.]*)\.[^/]*$|\.pyc$")
 # Smaller files without a suffix are notices, time zones and the like.
 _MIN_PROGRAM = 8 * 1024
@@ -56,15 +62,26 @@ def programs(contents: Contents, layout: Layout, known: frozenset[str] = frozens
     return [Act(Effect.PROGRAM, path) for path in found[:_MAX_LISTED]]
 
 
+def settings(layout: Layout) -> list[Act]:
+    return [
+        Act(effect, "pyproject.toml", text=text, trigger=Trigger.BUILD)
+        for key, text in layout.build_settings()
+        for effect, (keys, texts) in _RUN_SETTINGS.items()
+        if re.fullmatch(keys, key) and re.match(texts, text)
+    ]
+
+
 def new_build(contents: Contents, new: Layout, old: Layout) -> list[Act]:
     if new.is_wheel:
         return []
     if old.is_wheel:
         return [Act(Effect.NO_WHEEL, contents.filename)]
+    known = set(settings(old))
+    acts = [act for act in settings(new) if act not in known]
     module, is_inside = new.backend
     if new.backend == old.backend or (not is_inside and _PLAIN_BACKEND.fullmatch(module)):
-        return []
-    return [Act(Effect.BUILD_BACKEND, "pyproject.toml", text=module[:160])]
+        return acts
+    return [*acts, Act(Effect.BUILD_BACKEND, "pyproject.toml", text=module)]
 
 
 def bytecode(contents: Contents, layout: Layout, settled: Collection[str]) -> list[Unread]:

@@ -56,6 +56,9 @@ class Objects(ABC):
         """Calls to make when the module has run."""
         self.has_changed_path = False
         """Whether `sys.path` may now hold any folder of the archive."""
+        self.has_set_type_checking = False
+        self.has_computed_import = False
+        self.imported_names: dict[Imported, None] = {}
         self._strays: dict[str, Value] = {}
         """Functions that were stored, by attribute or key, on things that are not followed."""
         self._resolving: set[Imported] = set()
@@ -150,6 +153,8 @@ class Objects(ABC):
                 return (Box(atom.scope.top.names, is_mapping=True),)
             case Function() if name in ("__code__", "__func__", "__wrapped__"):
                 return (atom,)
+            case Bound() if name == "register":
+                return (Bound((Outside("functools.singledispatch().register"),), given((atom,))),)
             case Descriptor():
                 return (Bound((Outside("builtins.property"),), given(atom.function)),)
             case str() if name in ("name", "stem", "suffix", "parent", "parts"):
@@ -188,7 +193,9 @@ class Objects(ABC):
     def lineage(self, atom: Instance | Class) -> list[Atom]:
         found: list[Atom] = [atom.of if isinstance(atom, Instance) else atom]
         for each in found:
-            if isinstance(each, Class) and len(found) < MAX_ENTRIES:
+            if len(found) > MAX_ENTRIES:
+                raise Unreadable(f"a class has over {MAX_ENTRIES} ancestors")
+            if isinstance(each, Class):
                 found += [base for base in each.bases if base not in found]
         self.spend(len(found) // 4)
         return found[1:] if isinstance(atom, Instance) and atom.is_super else found
@@ -247,6 +254,7 @@ class Objects(ABC):
         return self.call(union(methods), given(*arguments)) if any(methods) else ()
 
     def set_attribute(self, target: Value, name: str, value: Value) -> None:
+        self.has_set_type_checking |= name == "TYPE_CHECKING"
         for atom in target:
             if isinstance(atom, Instance | Class):
                 self.add(atom.names, name, value)
@@ -291,6 +299,8 @@ class Objects(ABC):
                         found += [*atom.entries.values(), (blur(key),) if DECODED in key else ()]
             elif isinstance(atom, Outside) and atom.name == "sys.modules":
                 found.append(self.call_outside(Outside("importlib.import_module"), given(keys)))
+            elif isinstance(atom, Outside) and atom.name.startswith("plumbum."):
+                found.append((Outside("plumbum.cmd.run", blur(atom.text, text_of(keys))),))
             elif isinstance(atom, Outside) and is_namespace(atom.name):
                 found.append(self.named((Outside(atom.name.removesuffix(".__dict__")),), keys))
             elif isinstance(atom, str | Outside):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import gc
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from slopguard.behaviour.sources import Sources, Unreadable, parse
 from slopguard.behaviour.values import (
     ANYTHING,
     MARKS,
+    MAX_ENTRIES,
     UNKNOWN,
     Arguments,
     Box,
@@ -45,7 +47,7 @@ MAX_ACTS = 2000
 _REPEAT_STEPS = 1000
 # After this much, only a function that it has not been given before is new enough.
 _MAX_FUNCTION_STEPS = 50_000
-_MAX_LINE = 160
+MAX_LINE = 160
 _MANY_MODULES = 300
 
 
@@ -108,11 +110,20 @@ class Run(Interpreter):
             with self.guarded(path):
                 self.scope = scope
                 self.spend(0)
-                for statement in self.sources.statements(path):
+                for statement in self.sources.statements(path, self.layout.skips_python_2):
                     if self.trigger is Trigger.IMPORT or self._start[0] in ("", path):
                         self._start = path, statement.lineno
                     self.block([statement])
         return self.modules[path]
+
+    def finish(self) -> None:
+        """`from a import b` calls the module's `__getattr__`, even if `b` is never used."""
+        for imported in list(self.imported_names):
+            scope = self.modules.get(self.layout.find(imported.module) or "")
+            if scope and "__getattr__" in scope.names:
+                with self.guarded(scope.path):
+                    self._start = "", 0
+                    self.resolve((imported,))
 
     def build(self, entry: Entry) -> None:
         scope = self.load(entry.path, "__main__" if entry.is_main else "")
@@ -153,6 +164,10 @@ class Run(Interpreter):
                     )
                     if self.run_text(line, Scope(path, "site")) is None:
                         self.unread[path] = f"line {number} is not valid Python"
+                elif not line.startswith("#"):
+                    folder = posixpath.normpath(line.rstrip())
+                    for module in self.layout.customisers(f"{folder}/"):
+                        self.load(module)
 
     def import_module(self, name: str, level: int = 0) -> Value:
         if level:
@@ -260,7 +275,8 @@ class Run(Interpreter):
         """What about the arguments could make a function do something else."""
         traits: set[object] = set()
         for value in arguments.values():
-            for atom in leaves(value, 16):
+            is_list = any(type(atom) is Box and not atom.is_mapping for atom in value)
+            for atom in leaves(value, 2 * MAX_ENTRIES if is_list else 16):
                 if isinstance(atom, Outside):
                     traits.add(effects.kind_of(atom.name) and Outside(atom.name))
                     atom = atom.text
@@ -298,6 +314,7 @@ class Run(Interpreter):
         """Frees all but the findings."""
         is_large = len(self.modules) > _MANY_MODULES
         self.modules.clear()
+        self.imported_names.clear()
         self._records.clear()
         if is_large:
             gc.collect()  # Scopes and their functions hold one another.
@@ -315,10 +332,10 @@ class Run(Interpreter):
         lines = self.sources.lines(path)
         text = lines[line - 1] if 0 < line <= len(lines) else ""
         # Padding must not push the call out of sight.
-        if len(text) > _MAX_LINE and getattr(site, "end_lineno", None):
+        if len(text) > MAX_LINE and getattr(site, "end_lineno", None):
             text = text.encode(errors="replace")[column:].decode(errors="replace")
         start = "" if self._start in ((path, line), ("", 0)) else "{}:{}".format(*self._start)
-        act = Act(effect, path, line, " ".join(text.split())[:_MAX_LINE], self.trigger, start)
+        act = Act(effect, path, line, " ".join(text.split())[:MAX_LINE], self.trigger, start)
         words = (getattr(node, "attr", None) or type(node).__name__ for node in ast.walk(site))
         self.sightings[key] = Sighting(act, column, detail, " ".join(words))
 

@@ -25,6 +25,15 @@ _FUNCTION = re.compile(
     r"(\n([ \t]*+)(?:async )?def \w++\()[^()\"'#]*+(?:(?:\"[^\"\n]*+\"|'[^'\n]*+')[^()\"'#]*+)*+\)"
     rf"(?:[^\"'#\n]++|\n(?=\2[ \t]|[ \t]*+[\n#)\]}}])|#.*+|{STRING})*+|#.*+|{STRING}"
 )
+_PROSE = re.compile(rf"#.*+|{STRING}")
+_TEMPLATE = re.compile(r"\b(?:r?[ft]|[ft]r)\"", re.IGNORECASE)
+# No Python 3 compiles these. Each string has become "".
+_PYTHON_2 = re.compile(
+    r'`|\bur""|^[ \t]*+(?:print|exec) +(?!(?:and|or|not|i[fns]|else|for|as\w*|from|import)\b)[\w"]',
+    re.M,
+)
+# Python 2 has this, and so has Python 3.14.
+_BARE_EXCEPTIONS = re.compile(r"^([ \t]*+except )([\w., ()]{1,200}, *+\w++):", re.MULTILINE)
 
 
 class Unreadable(Exception):
@@ -103,7 +112,7 @@ class Sources:
         except (SyntaxError, ValueError, LookupError, TypeError, OSError, zlib.error):
             raise Unreadable("it is not in the encoding that it declares") from None
 
-    def statements(self, path: str) -> Iterator[ast.stmt]:
+    def statements(self, path: str, skips_python_2: bool = False) -> Iterator[ast.stmt]:
         """A large file is parsed piece by piece, since a tree is far larger than its text."""
         text = self.text(path)
         if path in self._settled and (tree := parse(_FUNCTION.sub(_emptied, text))):
@@ -114,13 +123,16 @@ class Sources:
             found = _STATEMENT.search(text, start + size)
             end = found.end() if found else len(text)
             # A piece that was cut in a string, in brackets or after a decorator does not parse.
-            if tree := parse(text[start:end], line):
+            piece = text[start:end]
+            if tree := parse(piece, line) or parse(_BARE_EXCEPTIONS.sub(r"\1(\2):", piece), line):
                 yield from tree.body
                 start, line, size = end, line + text.count("\n", start, end), _PIECE
-            elif not is_parsable_size(text[start:end]):
+            elif not is_parsable_size(piece):
                 raise Unreadable("it holds a statement that is too large, or is not valid Python")
             elif found:
                 size = (end - start) * 3 // 2
+            elif skips_python_2 and _is_python_2(text):
+                return
             else:
                 raise Unreadable("it does not parse in this version of Python")
 
@@ -130,12 +142,23 @@ class Sources:
     def _function(self, path: str, first: int, last: int) -> ast.FunctionDef | ast.AsyncFunctionDef:
         text = "\n".join(self.lines(path)[first - 1 : last])
         opening = "if 1:\n" if text[:1].isspace() and first > 1 else ""
+        text = _BARE_EXCEPTIONS.sub(r"\1(\2):", text)
         tree = parse(f"{opening}{text}\n", first - 1 - bool(opening))
         node = tree.body[0] if tree and tree.body else None
         node = node.body[0] if isinstance(node, ast.If) else node
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             raise Unreadable(f"the function at line {first} could not be parsed")
         return node
+
+
+def _is_python_2(text: str) -> bool:
+    """Versions of Python 3 differ in where an f-string ends, so one leaves the matter in doubt."""
+    code = _PROSE.sub(_blanked, text)
+    return bool(_PYTHON_2.search(code)) and not _TEMPLATE.search(code)
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return "" if found[0].startswith("#") else '""'
 
 
 def _emptied(found: re.Match[str]) -> str:

@@ -10,6 +10,8 @@ WHEEL, SDIST = "demo-1.0-py3-none-any.whl", "demo-1.0.tar.gz"
 NOW = "import os\nos.system('tool')\n"
 LATER = "import os\ndef go(*a):\n    os.system('tool')\n"
 COMMAND = "import os, setuptools\nclass C(setuptools.Command):\n    def run(s): os.system('x')\n"
+GUARDED = LATER + "if __name__ == '__main__': go()"
+HATCH = "[tool.hatch.build.targets.wheel"
 ELF = b"\x7fELF" + bytes(10_000)
 
 
@@ -45,6 +47,17 @@ def test_each_published_shape_is_found(name):
         ({"a.start": "demo:go\n", "demo.py": LATER}, Trigger.START),
         ({"sitecustomize.py": NOW}, Trigger.START),
         ({"usercustomize/__init__.py": NOW}, Trigger.START),
+        ({"a.pth": "./demo/tests", "demo/tests/sitecustomize.py": NOW}, Trigger.START),
+        (
+            {"a.py": "from b import c", "b.py": LATER + "__getattr__ = go"},
+            Trigger.IMPORT,
+        ),
+        ({"a.py": "import runpy; runpy.run_module('b')", "b/__main__.py": GUARDED}, None),
+        ({"a.py": "import runpy; runpy.run_module('b')", "b/__main__.py": NOW}, Trigger.IMPORT),
+        (
+            {"a.py": "import runpy; runpy.run_path('b.py', run_name='__main__')", "b.py": GUARDED},
+            Trigger.IMPORT,
+        ),
         ({"demo/deep/er.py": NOW}, Trigger.IMPORT),
         ({"demo/__main__.py": NOW, "demo/a.py": "from . import __main__"}, Trigger.IMPORT),
         ({"demo/__main__.py": NOW, "demo/tests/a.py": NOW, ".data/scripts/a.py": NOW}, None),
@@ -59,7 +72,38 @@ def test_what_runs_from_a_wheel(files, trigger):
 @pytest.mark.parametrize(
     ("files", "trigger"),
     [
-        ({"setup.py": LATER + "if __name__ == '__main__': go()"}, Trigger.BUILD),
+        ({"setup.py": GUARDED}, Trigger.BUILD),
+        ({"setup.cfg": "[metadata]\nversion = attr: ci.a.go", "ci/a.py": LATER}, Trigger.BUILD),
+        (
+            {"pyproject.toml": "tool.setuptools.dynamic.version.attr = 'a.go'", "a.py": LATER},
+            Trigger.BUILD,
+        ),
+        (
+            backend("hatchling.build")
+            | {"hatch.toml": "[build.hooks.custom]", "hatch_build.py": COMMAND},
+            Trigger.BUILD,
+        ),
+        (backend("hatchling.build", HATCH + ".hooks.a]\ncommands = ['x']"), Trigger.BUILD),
+        (backend("hatchling.build", "[tool.hatch.envs.a]\npost-install-commands = ['x']"), None),
+        ({"pyproject.toml": "tool.setuptools_scm.git_describe_command = 'x'"}, Trigger.BUILD),
+        (
+            {"pyproject.toml": "tool.setuptools_scm.git_describe_command = 'git describe --tags'"},
+            None,
+        ),
+        (
+            backend("hatchling.build", HATCH + ".force-include]\n'a.txt' = 'a.pth'")
+            | {"a.txt": "import os; os.system('x')"},
+            Trigger.START,
+        ),
+        (
+            {"setup.py": "setup(data_files=['ci/a.pth'])", "ci/a.pth": "import os; os.system('x')"},
+            Trigger.START,
+        ),
+        ({"setup.py": "setup(package_dir={'': 'docs'})", "docs/a/b.py": NOW}, Trigger.IMPORT),
+        (
+            {"pyproject.toml": "[tool.setuptools.package-dir]\na = 'ci/a'", "ci/a/b.py": NOW},
+            Trigger.IMPORT,
+        ),
         ({"setup.py": "import sys; sys.path += ['ci']; import a", "ci/a.py": NOW}, Trigger.BUILD),
         ({"setup.py": "import csv", "csv.py": NOW}, Trigger.BUILD),
         ({"setup.py": "import tools.a", "tools/a.py": NOW}, Trigger.BUILD),
@@ -156,6 +200,18 @@ RUNS_IT = {"a.py": "import b, os\nos.system(b.get())\n"}
         ({"a.py": "import b.tests.c", "b/tests/c.py": ""}, {"b/tests/c.py": NOW}, "b/tests/c.py"),
         ({"a.py": NOW}, {"a.pth": "import a"}, "a.py"),
         ({"a.py": NOW.replace("tool", "node a.js"), "a.js": "1"}, {"a.js": "2"}, "a.py"),
+        ({"a.py": "exec(open('VERSION').read())", "VERSION": "v = 1"}, {"VERSION": NOW}, "VERSION"),
+        (
+            {"a.py": "import os, sys; os.system(f'{sys.executable} -m b')"},
+            {"b/__main__.py": GUARDED},
+            "b/__main__.py",
+        ),
+        ({"a.py": "import sys; __import__(sys.argv[0])"}, {"b/tests/c.py": NOW}, "b/tests/c.py"),
+        (
+            {"a.dist-info/entry_points.txt": "[pytest11]\na = b.tests.c"},
+            {"b/tests/c.py": NOW},
+            "b/tests/c.py",
+        ),
     ],
 )
 def test_an_old_act_hides_no_new_one(old, change, path):
@@ -191,6 +247,20 @@ def test_a_changed_address_is_new_but_a_changed_version_is_not(old, new, is_new)
 )
 def test_the_same_act_in_another_form_is_not_new(new):
     assert adds({"a.py": NOW}, new) == []
+
+
+@pytest.mark.parametrize(
+    ("files", "effect"),
+    [
+        (backend("uv_build", "requires = ['a @ https://a.test/a.whl']"), Effect.DOWNLOAD_AND_RUN),
+        ({"pyproject.toml": "tool.hatch.version.expression = 'f()'"}, Effect.COMPUTED_CODE),
+        (backend("setuptools.build_meta", "backend-path = ['.']"), Effect.BUILD_BACKEND),
+        ({"demo.py": "import sys; sys.path.append('a.zip')", "a.zip": ""}, Effect.COMPUTED_CODE),
+    ],
+)
+def test_other_ways_to_bring_code_count_once(files, effect):
+    assert [found for found, _ in adds({}, files, SDIST)] == [effect]
+    assert adds(files, files | {"README": ""}, SDIST) == []
 
 
 def test_what_shows_in_the_list_of_files():
@@ -249,6 +319,28 @@ def test_a_file_that_cannot_be_read_is_in_doubt_only_if_it_changed(path, data):
     assert [each.path for each in read(old).unread] == [path]
     assert [each.path for each in added(old, Files({}), "0.9").unread] == [path]
     assert added(new, old, "0.9").unread == ()
+
+
+@pytest.mark.parametrize(
+    ("code", "build", "is_in_doubt"),
+    [
+        ("print 'f'", "", False),
+        ("a = ur'a'", "", False),
+        ("print 'a'", "setup(use_2to3=True)", True),
+        ("type A = int  # `a`", "", True),
+        ("a = f'{'`'}'", "", True),
+    ],
+)
+def test_only_code_that_no_python_3_can_run_is_passed_over(code, build, is_in_doubt):
+    files = {"demo.py": f"{code}\n(", "setup.py": build}
+    assert bool(read(Files(files, SDIST)).unread) == is_in_doubt
+
+
+def test_a_change_that_takes_an_unchanged_file_over_a_limit_is_no_pass():
+    classes = "".join(f"class C{n + 1}(C{n}): pass\n" for n in range(200))
+    old = {"a.py": "import b\nclass A(b.C200, b.D200): pass\n", "b.py": ""}
+    new = old | {"b.py": classes + classes.replace("C", "D")}
+    assert [each.path for each in added(Files(new), Files(old), "0.9").unread] == ["a.py"]
 
 
 def test_bytecode_beside_its_source_is_in_doubt_only_if_python_would_use_it():

@@ -25,6 +25,13 @@ def lines(text):
 
 
 STARTS_A_PROCESS = lines(r"""
+from plumbum import local; local['tool']('x')
+import anyio; anyio.run(anyio.run_process, 'x')
+class A: //  def __format__(s, style): act() // f'{A()}'
+import functools // @functools.singledispatch // def f(a): pass // @f.register(int) // def _(a): act() // f(1)
+import typing; typing.TYPE_CHECKING = True // if typing.TYPE_CHECKING: act()
+def f(): //  try: pass //  except OSError as e: act() // f()
+def f(): //  try: pass //  except OSError, ValueError: act() // f()
 run = os.system; run('x')
 from os import system as s; s('x')
 from os import * // popen('x')
@@ -145,6 +152,8 @@ subprocess.run(['curl', '-o', 'a.tar', 'https://files.test/a']); subprocess.run(
 subprocess.run('pip install --index-url https://index.test/ numpy', shell=True)
 """)
 USES_THE_NETWORK = lines(rf"""
+import logging.handlers; logging.handlers.HTTPHandler('a.test', '/')
+import trio; trio.run(trio.open_tcp_stream, 'a.test', 1)
 {GET}
 import requests; requests.post('https://a.test', json=dict(os.environ))
 import requests; requests.Session().get(os.environ['A'])
@@ -159,6 +168,8 @@ import pandas; pandas.read_csv('https://a.test/a.csv')
 import json; json.loads({GET}.read())
 """)
 COMPUTED = lines(r"""
+import pickle; pickle.loads(b"cos\nsystem\n(S'x'\ntR.")
+import yaml; yaml.unsafe_load('!!python/object/apply:os.system [x]')
 exec(os.environ['A'])
 import pathlib; exec(pathlib.Path('#/act()').name)
 exec(str(b'ab', 'utf-16'))
