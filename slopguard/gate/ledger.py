@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from slopguard.core import inputs
 from slopguard.core.model import Name, Package, is_valid_name
@@ -14,9 +14,14 @@ from slopguard.installers.plan import CachedRelease
 from slopguard.store.cache import cache_parents, ledger_of
 from slopguard.store.disk import cache_dir, make_private, make_private_folder
 
+_LONGEST_NAME = 255
+
 
 class Ledger:
-    """A file for each release, so that runs need no lock. It holds what the release requires."""
+    """A file for each release, so that runs need no lock. It holds what the release requires.
+
+    Beside it, an empty file names each archive of the release that has passed.
+    """
 
     def __init__(self, cache: Path | None) -> None:
         self._folder = ledger_of(cache) if cache else None
@@ -25,6 +30,7 @@ class Ledger:
         self.reviewed: dict[Name, Package] = {}
         """What was made of each project's entries then."""
         self._at_start: dict[Name, set[CachedRelease]] = {}
+        self._archives: dict[CachedRelease, list[str]] = {}
         self._expiries = cache / "slopguard-expiries" if cache else None
         if self._folder is None:
             return
@@ -41,9 +47,13 @@ class Ledger:
             cache_parents().add(self._folder.parent)
         for filename in os.listdir(self._folder):
             name, *rest = filename.split("@")
-            if len(rest) == 2 and is_valid_name(name):
-                entry = CachedRelease(Name(name), rest[0], rest[1] == "private")
+            if len(rest) not in (2, 3) or not is_valid_name(name):
+                continue
+            entry = CachedRelease(Name(name), rest[0], rest[1] == "private")
+            if len(rest) == 2:
                 self._at_start.setdefault(entry.name, set()).add(entry)
+            else:
+                self._archives.setdefault(entry, []).append(unquote(rest[2]))
 
     def names(self) -> set[Name]:
         return {name for name, held in self._at_start.items() if held}
@@ -52,9 +62,15 @@ class Ledger:
         """What earlier runs admitted of this project."""
         return list(self._at_start.get(name, ()))
 
-    def add(self, entries: Iterable[CachedRelease]) -> None:
-        for path in self._paths(entries):
+    def archives(self, entry: CachedRelease) -> list[str]:
+        """Which files of it earlier runs admitted, as far as that is known."""
+        return sorted(self._archives.get(entry, ()))
+
+    def add(self, entry: CachedRelease, archive: str = "") -> None:
+        for path in self._paths([entry]):
             path.touch()
+            if archive:
+                _beside(path, archive).touch()
 
     def note_requirements(self, entry: CachedRelease, lines: Iterable[str]) -> None:
         for path in self._paths([entry]):
@@ -74,6 +90,8 @@ class Ledger:
             self._at_start.get(entry.name, set()).discard(entry)
             for path in self._paths([entry]):
                 path.unlink(missing_ok=True)
+                for archive in self._archives.pop(entry, ()):
+                    _beside(path, archive).unlink(missing_ok=True)
 
     def note_page(self, seconds: int) -> None:
         """The installer has got a page that it may reuse for so long, with no request."""
@@ -96,6 +114,10 @@ class Ledger:
     def _paths(self, entries: Iterable[CachedRelease]) -> list[Path]:
         names = (f"{e.name}@{e.version}@{'private' if e.private else 'public'}" for e in entries)
         return [self._folder / name for name in names] if self._folder else []
+
+
+def _beside(entry: Path, archive: str) -> Path:
+    return entry.with_name(f"{entry.name}@{quote(archive, safe='')}"[:_LONGEST_NAME])
 
 
 class Traffic:

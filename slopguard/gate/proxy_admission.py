@@ -131,7 +131,10 @@ class ProxyAdmission(Admission):
         for entry in entries:
             mention = replace(_cached(entry, self._indexes), homes=homes)
             if entry.version in listed or not entry.version:
-                mentions += [] if holds.hides(entry.version) else [holds.noted_on(mention)]
+                if not holds.hides(entry.version):
+                    files = _by_archive(mention, self._ledger.archives(entry))
+                    usable = (each for each in files if each.filename not in holds.withheld)
+                    mentions += map(holds.noted_on, usable)
             elif homes and not entry.private:
                 # It cannot be chosen from this page, but the installer may go on to a public one.
                 mentions.append(replace(mention, specifier=""))
@@ -191,11 +194,9 @@ class ProxyAdmission(Admission):
         report = self.file(fresh)
         if report.verdict not in REFUSED:
             # Before the file passes: a run that is killed must leave nothing unrecorded.
-            self._ledger.add(
-                CachedRelease(r.name, r.specifier.removeprefix("=="), self._is_teams_own(r))
-                for r in fresh
-                if r.url is None
-            )
+            for each in (mention for mention in fresh if mention.url is None):
+                version, private = each.specifier.removeprefix("=="), self._is_teams_own(each)
+                self._ledger.add(CachedRelease(each.name, version, private), each.filename)
         return self._settle(report, fresh)
 
     def expect_needs(self, url: str, names: Sequence[Name]) -> list[str]:
@@ -321,7 +322,12 @@ def review(
     indexes = tuple(request.inventory.indexes)
     # The team has since taken the name, so the installer must not use the public project's file.
     replaced = {e.name for e in entries if not e.private and _is_only_private(e.name, session)}
-    mentions = [_cached(entry, indexes) for entry in entries if entry.name not in replaced]
+    mentions = [
+        mention
+        for entry in entries
+        if entry.name not in replaced
+        for mention in _by_archive(_cached(entry, indexes), ledger.archives(entry))
+    ]
     packages = session.check(Inventory([*mentions])).packages
     ledger.reviewed |= {package.name: package for package in packages}
     ledger.passed |= {package.name for package in packages if package.verdict is Level.PASS}
@@ -337,6 +343,11 @@ def _cached(entry: CachedRelease, indexes: tuple[str, ...]) -> Requirement:
     """With its origin, since the name may have become private after a public file was admitted."""
     mention = mention_of(ReleaseId(entry.name, entry.version), _CACHE, indexes)
     return replace(mention, is_public_file=not entry.private)
+
+
+def _by_archive(mention: Requirement, archives: Sequence[str]) -> list[Requirement]:
+    """The very files that are cached are judged: one release's files may differ in behaviour."""
+    return [replace(mention, filename=each) for each in archives] or [mention]
 
 
 class _Addresses:

@@ -106,6 +106,19 @@ def test_a_warm_cache_and_a_receipt_do_not_outlast_the_approval(index, install):
     assert install("uv", NAME)[1] == ["1.0"]
 
 
+def test_a_cached_file_is_judged_and_not_the_one_that_this_machine_would_take(index, install):
+    index.add_established(NAME)
+    index.add(NAME, "2.0", age_days=5)
+    index.add(NAME, "2.0", age_days=5, tag="py3-none-win_amd64", modules=STARTS_A_PROCESS)
+    windows = (f"{NAME}==2.0", "--python-platform", "windows")
+    approval = ("--versions", "==2.0", "--rule", "new-behaviour", "--reason", "Read")
+    slopguard("allow", NAME, *approval, check=True)
+    assert install("uv", *windows)[1] == ["2.0"]
+    slopguard("approvals", "revoke", NAME, check=True)
+    assert is_refused(*install("uv", *windows))
+    assert install("uv", f"{NAME}==2.0")[1] == ["2.0"]
+
+
 def test_the_question_at_a_terminal_approves_that_release_alone(index, python):
     hijacks.publish(index, NAME, "nested function in a thread")
     Path("slopguard.toml").touch()
