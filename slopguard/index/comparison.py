@@ -52,6 +52,9 @@ class Comparisons:
             since = old.version if old else ""
             try:
                 ours = _usable(opened[new])
+                if old and not isinstance(opened[old], ArchiveContents) and self._is_inert(ours):
+                    yield Behaviour(new.filename, since=since)
+                    continue
                 theirs = old and _usable(opened[old], f"cannot be compared, as that of {since} ")
                 yield self._reading(ours, theirs, since)
             except NoCopyError as error:
@@ -60,6 +63,13 @@ class Comparisons:
                 yield Behaviour(new.filename, (), (Unread("", f"it {error}"),), since)
             except NoAnswer as error:
                 yield error
+
+    def _is_inert(self, new: ArchiveContents) -> bool:
+        """Such a wheel adds nothing to any counterpart. An sdist may have changed its backend."""
+        if not new.filename.endswith(".whl"):
+            return False
+        reading = self._reading(new, None, "")
+        return not (reading.acts or reading.unread)
 
     def _reading(self, new: ArchiveContents, old: ArchiveContents | None, since: str) -> Behaviour:
         """A release's platform wheels mostly hold the same Python, which is read once."""
