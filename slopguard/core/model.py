@@ -171,6 +171,8 @@ class Requirement(Mention):
     """The files that a lock gives for it."""
     filename: str = ""
     """In the gate and the server: the very file that is asked for."""
+    is_built: bool = False
+    """The installer is told to take the sdist, even if there is a wheel."""
     is_locked: bool = False
     """`specifier` is the version in a lock, in place of the range that was written."""
     is_claim: bool = False

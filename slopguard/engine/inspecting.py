@@ -36,7 +36,7 @@ def _comparisons(wanted: Wanted) -> list[Inspection]:
     settled = settled_release(case, release)
     days = case.thresholds.behaviour_days
     return [
-        Inspection(case.project, release, settled, each, settled_days=days)
+        Inspection(case.project, release, settled, *each, settled_days=days)
         for each in sorted(files)
     ]
 
@@ -45,7 +45,8 @@ def _whole_readings(wanted: Wanted) -> list[Inspection]:
     """Of one file for each lock: all of them would cost too much in every scan."""
     case, release, files = wanted
     assert case.project is not None
-    return [Inspection(case.project, release, None, best_file(each)) for each in sorted(files)]
+    single = (each._replace(names=best_file(each.names)) for each in sorted(files))
+    return [Inspection(case.project, release, None, *each) for each in single]
 
 
 def _only_what_runs(reading: Behaviour) -> Behaviour:

@@ -201,7 +201,7 @@ class Judge:
     def _with_added(self, releases: Iterable[tuple[Case, Release]]) -> dict[Name, Case]:
         """For requirers, which need not be of the run. Only those that gain a reading."""
         wanted = [
-            Wanted(case, release, {()})
+            Wanted(case, release)
             for case, release in releases
             if is_recent(case, release) and release.version not in case.facts.added
             if self.policy.level_of("new-behaviour")
@@ -220,7 +220,7 @@ class Judge:
             wanted = [each for each in wanted if each.release.version in case.facts.fixes]
         fixes = case.facts.fixes.keys() - case.facts.added - {e.release.version for e in wanted}
         unread = (each for each in case.project.releases if fixes and each.version in fixes)
-        return wanted + [Wanted(case, each, {()}) for each in unread]
+        return wanted + [Wanted(case, each) for each in unread]
 
     def _to_read_whole(self, case: Case) -> list[Wanted]:
         wanted = to_read(case, whole=True) if lacks_trust(case) else []

@@ -38,6 +38,10 @@ class Inspection(NamedTuple):
     """With it, only what is added to that release counts. It may be `release` itself."""
     filenames: tuple[str, ...] = ()
     """With none, the file that this machine would install."""
+    hashes: tuple[str, ...] = ()
+    """With no `filenames`: it takes only a file that has one of these."""
+    is_built: bool = False
+    """With no `filenames`: it takes the sdist."""
     is_broad: bool = False
     """With no `filenames`: also the sdist, and a file that came long after the others."""
     settled_days: int = Thresholds().behaviour_days
@@ -164,7 +168,7 @@ def _plan(
     files = {each.filename: each for each in _files_of(release, listed)}
     old = _settled_files(settled, listed, wanted.settled_days) if settled else []
     if files and not wanted.filenames:
-        names = _choose(list(files.values()), is_broad=wanted.is_broad)
+        names = _choose(_allowed(wanted, list(files.values())), is_broad=wanted.is_broad)
     for name in names:
         if (new := files.get(name)) is None:
             yield _unread(name, f"{index.label} does not list it", since)
@@ -176,6 +180,12 @@ def _plan(
             yield Pair(new, max(old, key=partial(_likeness, new, release.has_wheel)))
         else:
             yield _unread(name, f"{since} has no file that is old enough to compare with", since)
+
+
+def _allowed(wanted: Inspection, files: list[Distribution]) -> list[Distribution]:
+    """Terms that no file meets are passed over, as the index may give no hashes."""
+    files = [each for each in files if each.sha256 in wanted.hashes] or files
+    return [each for each in files if wanted.is_built and not _tags(each.filename)] or files
 
 
 def _choose(files: Sequence[Distribution], *, is_broad: bool) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ PROCESS = {"tool/__init__.py": "import os\nos.system('echo harmless')\n"}
 DECODED = {"tool/__init__.py": "import base64\nexec(base64.b64decode('cGFzcw=='))\n"}
 BROKEN = {"tool/__init__.py": "exec(("}
 ACTS, YANKED = {"modules": PROCESS}, {"yanked": True}
+BUILDS = {"tree": {"setup.py": "import os\nos.system('echo harmless')\n"}}
 BLOCKED = {"new-behaviour": "block"}
 
 
@@ -121,6 +122,39 @@ def test_a_lock_is_judged_by_its_own_files(publish, levels, mention):
 
     assert locked(old) == {}
     assert locked(old, late) == BLOCKED
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_built"),
+    [
+        ("requests==2.0", False),
+        ("--no-binary :all:\nrequests==2.0", True),
+        ("--no-binary requests\nflask", True),
+        ("--no-binary flask\nrequests==2.0", False),
+    ],
+)
+def test_the_sdist_is_judged_where_it_would_be_taken(index, publish, capsys, lines, is_built):
+    publish(("1.0", 100, {"sdist": True}), ("2.0", 5), ("2.0", 5, BUILDS))
+    index.add_established("flask", requires=[f"{NAME}==2.0"])
+    Path("requirements.txt").write_text(lines)
+    for _ in ("cold", "warm"):
+        assert run_here(["scan"]) == is_built
+        assert ("block[new-behaviour]" in capsys.readouterr().out) == is_built
+    assert (shell("pip install -r requirements.txt").decision == "deny") == is_built
+
+
+def test_a_lock_that_gives_only_hashes_is_judged_by_them(publish, levels, mention):
+    _, wheel, sdist = publish(("1.0", 100, {"sdist": True}), ("2.0", 5), ("2.0", 5, BUILDS))
+    for files, found in ([wheel, sdist], {}), ([sdist], BLOCKED):
+        listed = tuple(LockedFile("", each.sha256) for each in files)
+        assert levels(mention(f"{NAME}==2.0", "Pipfile.lock", kind="lock", files=listed)) == found
+
+
+def test_a_wheel_that_does_nothing_needs_no_older_file(index, publish, levels):
+    publish(("1.0", 100), ("2.0", 1), ("2.1", 1, ACTS))
+    index.fail(404, path=f"/files/{NAME}/{NAME}-1.0")
+    assert levels(f"{NAME}==2.0") == {"fresh-release": "warn"}
+    assert levels(f"{NAME}==2.1") == {"unread-code": "unverified", "fresh-release": "warn"}
 
 
 def test_an_archive_that_cannot_be_fetched_is_no_pass(index, publish, levels):

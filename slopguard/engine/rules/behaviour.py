@@ -18,13 +18,20 @@ if TYPE_CHECKING:
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
+class Files(NamedTuple):
+    """What one mention asks for. Without `names`, the installer chooses on the other terms."""
+
+    names: tuple[str, ...] = ()
+    hashes: tuple[str, ...] = ()
+    is_built: bool = False
+
+
 class Wanted(NamedTuple):
     """A release whose files the rules need to have read."""
 
     case: Case
     release: Release
-    files: set[tuple[str, ...]]
-    """The names that each mention asks for. With none, the installer chooses."""
+    files: frozenset[Files] = frozenset({Files()})
 
 
 def new_behaviour(case: Case) -> Iterator[Finding]:
@@ -158,18 +165,17 @@ def to_read(case: Case, *, whole: bool) -> list[Wanted]:
     ]
 
 
-def _files_for(
-    case: Case, release: Release, requirements: Sequence[Requirement]
-) -> set[tuple[str, ...]]:
+def _files_for(case: Case, release: Release, mentions: Sequence[Requirement]) -> frozenset[Files]:
     listed = set(release.name_digests.split())
-    named = {
-        tuple(sorted(name for name in names if name_digest(name) in listed))
-        for each in requirements
-        if (names := _filenames(each)) or not each.is_locked
-    }
-    if case.installing:  # The gate judges any other file of a lock, if it is asked for.
-        named = set(map(best_file, named))
-    return named or {()}
+    found = set()
+    for each in mentions:
+        if given := _filenames(each):
+            names = tuple(sorted(name for name in given if name_digest(name) in listed))
+            # The gate judges any other file of a lock, if it is asked for.
+            found.add(Files(best_file(names) if case.installing else names))
+        elif each.files or not each.is_locked:
+            found.add(Files((), tuple(file.sha256 for file in each.files), each.is_built))
+    return frozenset(found or {Files()})
 
 
 def best_file(filenames: tuple[str, ...]) -> tuple[str, ...]:

@@ -136,9 +136,10 @@ class _Dependencies:
 
     def add(self, wanted: RequirementSet, found: Resolution) -> None:
         ways = dict(self._ways(wanted, found))
+        built = _built(wanted, found)
         for choice in found.chosen:
             if choice.name in ways:
-                self._add_choice(choice, *ways[choice.name], wanted)
+                self._add_choice(choice, *ways[choice.name], wanted, choice.name in built)
         roots = wanted.requirements
         chosen = {each.name: each for each in found.chosen if each.version and not found.failure}
         for line in declarations_among(roots):
@@ -179,9 +180,14 @@ class _Dependencies:
                 yield line
 
     def _add_choice(
-        self, choice: Choice, root: Requirement, chain: tuple[Name, ...], wanted: RequirementSet
+        self,
+        choice: Choice,
+        root: Requirement,
+        chain: tuple[Name, ...],
+        wanted: RequirementSet,
+        is_built: bool,
     ) -> None:
-        is_new = not choice.is_kept and bool(chain or choice.is_other_release)
+        is_new = not choice.is_kept and bool(chain or choice.is_other_release or is_built)
         doubt = choice.doubt
         if choice.is_refused and not choice.is_kept:
             doubt = "it was refused while its requirers were being resolved"
@@ -198,7 +204,7 @@ class _Dependencies:
         if is_new or doubt:
             mention = pinned_mention(choice.name, choice.version, root, chain, choice.url)
             if is_new:
-                self.mentions[mention] = None
+                self.mentions[replace(mention, is_built=True) if is_built else mention] = None
             if doubt:
                 self._unread[mention] = doubt
 
@@ -298,6 +304,16 @@ class _Dependencies:
             if first.chain and len(names) == 1:
                 message += f" ({chain_of((*first.chain, first.name))})"
             yield _problem(first.location, f"{message}: {causes[first]}", level)
+
+
+def _built(wanted: RequirementSet, found: Resolution) -> set[Name]:
+    """The projects of which the installer is told to take the sdist."""
+    if not any("binary" in option for option in wanted.options):
+        return set()
+    from slopguard.engine.transitive.strategy import Strategy  # Slow to load, and seldom wanted.
+
+    strategy = Strategy(wanted.options, wanted.python.version)
+    return {each.name for each in found.chosen if each.version and strategy.builds(each.name)}
 
 
 def _is_harm_only(mention: Requirement) -> bool:

@@ -132,6 +132,9 @@ class Strategy:
     def prefers_wheels(self, name: Name) -> bool:
         return bool(self._choice("prefer-binary", name))
 
+    def builds(self, name: Name) -> bool:
+        return self._choice("format", name) == "sdist"
+
     def prefers_lowest(self, *, is_direct: bool) -> bool:
         mode = self._last("resolution")
         if "direct_minimal_versions" in ",".join(self._given.get("strategy", ())).split(","):
