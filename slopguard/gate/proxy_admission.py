@@ -127,7 +127,7 @@ class ProxyAdmission(Admission):
         if not has_news and name in self._ledger.passed and self.session.is_unchanged(name):
             return None
         listed = {file.version for file in page.installable}
-        mentions = []
+        mentions: list[Requirement] = []
         for entry in entries:
             mention = replace(_cached(entry, self._indexes), homes=homes)
             if entry.version in listed or not entry.version:
