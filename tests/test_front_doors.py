@@ -495,6 +495,8 @@ def agrees(said, answer, purpose):
         return verdict == answer.verdict and answer.rule in text
     decisions = UNASKING if UNATTENDED in purpose else ASKING
     charge = RULES[answer.rule].for_models if answer.rule else ""
+    if "skips the cooldown" in text:
+        return (verdict, answer.verdict) == ("note", "pass")
     return verdict == decisions[answer.verdict] and charge in text
 
 

@@ -285,6 +285,9 @@ class PackageChecks:
                 if package.name in held:
                     remedy = self._guarded_form(step) or _USE_OLDER
                 self.ruling.add(_LEVELS[package.verdict], about(package), remedy)
+            if is_plain_name(package.name) and not (step and step.is_guarded):  # The gate says it.
+                for sentence in package.fixes:
+                    self.ruling.add(NOTE, f"{sentence}.")
             if package.decided_by:
                 is_plain = re.fullmatch(r"[\w./-]{1,60}", package.decided_by, re.ASCII)
                 file = f"`{package.decided_by}`" if is_plain else "A settings file"

@@ -36,6 +36,7 @@ class Terms(NamedTuple):
     indexes: frozenset[str]
     file_hosts: frozenset[str]
     files: frozenset[LockedFile]
+    hashes: frozenset[str]
 
 
 class Earlier(NamedTuple):
@@ -76,6 +77,7 @@ def terms_of(mention: Mention) -> Terms:
         frozenset(index.rstrip("/") for index in mention.indexes),
         frozenset(mention.file_hosts if isinstance(mention, Requirement) else ()),
         frozenset(mention.files if isinstance(mention, Requirement) else ()),
+        frozenset(mention.hashes.split() if isinstance(mention, Requirement) else ()),
     )
 
 
@@ -184,6 +186,7 @@ def _covers(old: Mention, new: Mention) -> bool:
         and was.versions == now.versions
         and was.file_hosts >= now.file_hosts
         and was.files >= now.files
+        and was.hashes == now.hashes  # With one fewer, the installer may take another file.
         and set(old.extras) >= set(new.extras)
         and old.declares >= new.declares
     )

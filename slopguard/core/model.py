@@ -169,6 +169,8 @@ class Requirement(Mention):
     """Where a lock has its files, as "https://host", other than on the stated index's host."""
     files: tuple[LockedFile, ...] = ()
     """The files that a lock gives for it."""
+    hashes: str = field(default="", compare=False)
+    """Those of its `--hash` options that are SHA-256, with spaces between them."""
     filename: str = ""
     """In the gate and the server: the very file that is asked for."""
     is_built: bool = False
@@ -599,6 +601,8 @@ class Package:
     """Of the approvals that cover one of its findings."""
     release: str = ""
     """The version to review, where its gravest finding is on a pin or a range."""
+    fixes: tuple[str, ...] = ()
+    """A sentence for each of its releases that skips the cooldown as a security fix."""
 
 
 class Totals(NamedTuple):

@@ -46,18 +46,19 @@ def report_of(
     shown = [judged[name] for name in sorted(judged) if not _is_unused_own_name(judged[name])]
     decisions = [each.decision for each in judged.values()]
     ranks_matter = any(has_trait(each.findings, Trait.LIFTED_BY_TRUST) for each in decisions)
+    packages = tuple(_package(each, judged, judge) for each in shown)
     notes = (
         *filter(None, [judge.settings.floor.stale]),
         *_notes_on_settings(judge.settings),
         *_notes_on_verdicts([(each.case, each.verdict) for each in judged.values()]),
-        *(note for each in shown for note in _notes_on_fixes(each)),
+        *(note for each in packages for note in each.fixes),
         *_notes_on_dates(judged, judge),
         *inventory.notes,
         *judge.evidence.warnings,
         *(listings.notes(ranks_matter=ranks_matter) if judged else ()),
     )
     return Report(
-        packages=tuple(_package(each, judged, judge) for each in shown),
+        packages=packages,
         problems=judge.policy.weigh([*inventory.problems, *listings.problems()]),
         notes=tuple(dict.fromkeys(notes)),
         ignored=sum(each.ignored for each in decisions),
@@ -119,6 +120,7 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         decided_by=display(Path(deciding_file)) if deciding_file else "",
         approval_reasons=reasons,
         release=_release_in_question(case, decision.findings[0]) if decision.findings else "",
+        fixes=tuple(_notes_on_fixes(judged)),
     )
 
 

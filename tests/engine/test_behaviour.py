@@ -11,6 +11,7 @@ from slopguard.core.model import LockedFile, Purpose
 from slopguard.core.settings import Approval, Denial, Thresholds
 from tests.agents.hooking import shell
 from tests.support import hijacks
+from tests.support.commands import git
 from tests.support.shapes import shapes
 
 NAME, OTHER = "requests", "zq-quillwort"
@@ -128,15 +129,17 @@ def test_a_lock_is_judged_by_its_own_files(publish, levels, mention):
     ("lines", "is_built"),
     [
         ("requests==2.0", False),
+        ("requests==2.0 --hash=sha256:{wheel} --hash=sha256:{sdist}", False),
+        ("requests==2.0 --hash sha256:{sdist}", True),
         ("--no-binary :all:\nrequests==2.0", True),
         ("--no-binary requests\nflask", True),
         ("--no-binary flask\nrequests==2.0", False),
     ],
 )
 def test_the_sdist_is_judged_where_it_would_be_taken(index, publish, capsys, lines, is_built):
-    publish(("1.0", 100, {"sdist": True}), ("2.0", 5), ("2.0", 5, BUILDS))
+    _, wheel, sdist = publish(("1.0", 100, {"sdist": True}), ("2.0", 5), ("2.0", 5, BUILDS))
     index.add_established("flask", requires=[f"{NAME}==2.0"])
-    Path("requirements.txt").write_text(lines)
+    Path("requirements.txt").write_text(lines.format(wheel=wheel.sha256, sdist=sdist.sha256))
     for _ in ("cold", "warm"):
         assert run_here(["scan"]) == is_built
         assert ("block[new-behaviour]" in capsys.readouterr().out) == is_built
@@ -148,6 +151,18 @@ def test_a_lock_that_gives_only_hashes_is_judged_by_them(publish, levels, mentio
     for files, found in ([wheel, sdist], {}), ([sdist], BLOCKED):
         listed = tuple(LockedFile("", each.sha256) for each in files)
         assert levels(mention(f"{NAME}==2.0", "Pipfile.lock", kind="lock", files=listed)) == found
+
+
+def test_a_change_that_only_adds_the_hash_of_a_late_wheel_is_judged(publish, capsys):
+    old, late = publish(("1.0", 100), ("1.0", 5, ACTS | {"tag": "py311-none-any"}))
+    line = f"{NAME}==1.0 --hash=sha256:{old.sha256}"
+    Path("requirements.txt").write_text(line)
+    assert run_here(["scan"]) == 0
+    for command in ("init", "-q"), ("add", "."), ("commit", "-qm", "Start"):
+        git(*command)
+    Path("requirements.txt").write_text(f"{line} --hash=sha256:{late.sha256}")
+    assert run_here(["scan", "--since", "HEAD"]) == 1
+    assert "a file added late to" in capsys.readouterr().out
 
 
 def test_a_wheel_that_does_nothing_needs_no_older_file(index, publish, levels):

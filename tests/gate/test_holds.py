@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import sys
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
@@ -10,8 +11,11 @@ from pathlib import Path
 import pytest
 
 from slopguard.cli.main import run
+from slopguard.server.database import events
+from tests.agents.hooking import shell
 from tests.gate.test_cooldown import drive, held_back, lift_the_hold, warned  # noqa: F401
 from tests.server.in_process import running_site
+from tests.support import hijacks
 from tests.test_front_doors import served
 
 NAME, HOME, ID = "requests", "acme/requests", "PYSEC-2027-12"
@@ -204,6 +208,19 @@ def test_a_cached_resolution_does_not_delay_a_fix(index, check):
     older.vulnerabilities = [advisory("1.1")]
     age_the_cache(601)
     assert ID in check("flask")[1]
+
+
+def test_the_hook_and_the_server_name_the_advisory(index, tmp_path):
+    index.add_established(NAME, vulnerabilities=[advisory("1.1")])
+    index.add(NAME, "1.1", age_days=1)
+    decision, reason = shell(f"pip install {NAME}")
+    assert decision == "note" and ID in reason and PROSE not in reason
+    assert shell(f"slopguard pip install {NAME}").decision == "neutral"
+    with running_site(f"sqlite:///{tmp_path}/server.db") as site, served(site) as address:
+        assert ID in site.call("GET", f"/packages/{NAME}", "developer").text
+        assert hijacks.install("uv", sys.executable, address, tmp_path / "out", NAME)[1] == ["1.1"]
+        (event,) = events.find(site.database, events.Filter())
+    assert ID in event.approval
 
 
 def test_a_backported_fix_passes_and_old_pins_cost_no_request(index, check):

@@ -174,7 +174,8 @@ def _files_for(case: Case, release: Release, mentions: Sequence[Requirement]) ->
             # The gate judges any other file of a lock, if it is asked for.
             found.add(Files(best_file(names) if case.installing else names))
         elif each.files or not each.is_locked:
-            found.add(Files((), tuple(file.sha256 for file in each.files), each.is_built))
+            hashes = (*each.hashes.split(), *(file.sha256 for file in each.files))
+            found.add(Files((), hashes, each.is_built))
     return frozenset(found or {Files()})
 
 

@@ -49,6 +49,7 @@ _CONDA_EXPLICIT = r"@EXPLICIT|\w++://\S+/(?:noarch|(?:linux|osx|win)-\w++)/[^/]+
 _FIRST_OPTION = re.compile(r"(?:^| )-")
 # The options of nearly every file. The option parser takes long over thousands of hashes.
 _ONLY_HASHES = re.compile(r"(?:[ \t]*+--hash=sha(?:256|384|512):[0-9a-f]++(?![^ \t]))++")
+_SHA256 = re.compile(r"sha256:(\w++)")
 _PLAIN_INCLUDE = re.compile(r"-([rc]) ++([\w./-]++)")
 _TYPICAL_LINE = re.compile(
     r"--?[a-zA-Z]|\.{1,2}(?:$|[/\[])|[a-z+]++://"
@@ -149,7 +150,11 @@ def add_line(line: Entry) -> None:
     first_option = _FIRST_OPTION.search(line.text)
     split = first_option.end() - 1 if first_option else len(line.text)
     if requirement := line.text[:split].strip():
+        mentions, known = line.source.mentions, len(line.source.mentions)
         add_pip_style(line._replace(text=requirement))
+        if first_option and len(mentions) > known:
+            hashes = " ".join(_SHA256.findall(line.text, split)).lower()
+            mentions[-1] = replace(mentions[-1], hashes=hashes)
     if first_option and not _ONLY_HASHES.fullmatch(line.text, split):
         manifests.pip_options.add_options(line, split, has_requirement=bool(requirement))
 

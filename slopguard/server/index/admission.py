@@ -111,7 +111,8 @@ class ServerAdmission(Admission):
         # Requests that come at the same moment make the same key.
         parts = (user, name, version, level, last and last.id, now // _INSTALL_SECONDS)
         key = hashlib.sha256(repr(parts).encode()).hexdigest()
-        approval = "; ".join(why for each in report.packages for why in each.approval_reasons)
+        reasons = (why for each in report.packages for why in (*each.approval_reasons, *each.fixes))
+        approval = "; ".join(reasons)
         event = EventRow(key, now, user, name, version, level.value, rules, approval=approval)
         with _recording:
             events.record(self._database, [event])
