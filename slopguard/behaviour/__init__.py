@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from slopguard.behaviour import listing
 from slopguard.behaviour.comparison import may_affect_others, new_sightings
-from slopguard.behaviour.layout import Layout
+from slopguard.behaviour.layout import Layout, is_python
 from slopguard.behaviour.library import SCRIPTS, ZIPS
 from slopguard.behaviour.run import MAX_LINE, Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
@@ -127,7 +127,7 @@ def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
 
 def _changed_modules(archive: _Archive, same: set[str]) -> list[str]:
     paths = archive.contents.members
-    return [path for path in paths if path.endswith((".py", ".pyw")) and path not in same]
+    return [path for path in paths if is_python(path) and path not in same]
 
 
 def _changed_tests(archive: _Archive, same: set[str]) -> list[str]:

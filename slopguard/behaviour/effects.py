@@ -12,7 +12,8 @@ _KINDS = {
         subprocess\.(run|call|check_call)
         | os\.(exec[lv]p?e?|spawn[lv]p?e?|fork|forkpty) | pty\.(spawn|fork)
         | (pexpect|ptyprocess|sh|plumbum|invoke|delegator|webbrowser)\.(.*\.)?(run|spawn|open\w*)
-        | sh\.\w+ | plumbum\.(local\.)?cmd\.\w+ | pip\.(.*\.)?main | ensurepip\.bootstrap
+        | sh\.[\w.]+ | venv\.create | pydoc\.\w+pager | git\..*\.(clone(_from)?|pull|fetch|push)
+        | plumbum\.(local\.)?cmd\.\w+ | pip\.(.*\.)?main | ensurepip\.bootstrap
         | (distutils|setuptools)\..*\bspawn | multiprocessing\..*Process\(\)\.start
         | (?!platform\.).*\.(
             system|[pP]open[234]?|check_output|check_call|get(status)?output|startfile|execvp?e?
@@ -29,15 +30,18 @@ _KINDS = {
         | (socket|ssl|paramiko)\..*\(\)\.(connect|connect_ex|listen|accept)
         | ssl\.get_server_certificate | socket\.create_server | asyncio\.start_server
         | .*\.serve_forever | pycurl\..*\.perform | wget\.download | dns\..*(resolve|query|udp|tcp)
-        | (requests|httpx|aiohttp|urllib3|httplib2|niquests|curl_cffi|cloudscraper|tornado)
-          (\.(api|requests|sessions|httpclient))?
-          (\.\w*([sS]ession|Client|Manager|Pool|Http|scraper)\(\))?\.({_VERBS})
+        | (.*\.(_?vendor(ed)?|packages)\.)?
+          (requests|httpx|httpcore|aiohttp|urllib3|httplib2|niquests|curl_cffi|cloudscraper|tornado)
+          (\.(api|requests|sessions|\w*client|adapters|\w*pool\w*))?
+          (\.\w*([sS]ession|Client|Manager|Pool|Http|scraper|Adapter|from_url)\(\))?\.({_VERBS})
+        | boto3\..*\(\)\.(put|get|upload|download|list|send)_(?!paginator|waiter|available)\w+
         | (ftplib|smtplib|telnetlib|poplib|imaplib)\.(FTP|SMTP|Telnet|POP3|IMAP4)\w*(\(\)\.connect)?
         | xmlrpc\.client\.Server\w*\(\)\..* | websockets?\.(.*\.)?connect
     """,
     "code": r"""
         (builtins|\?)\.(exec|eval|execfile) | .*\.exec_ | (timeit)\.(timeit|repeat|Timer)
         | (cProfile|profile|pdb|bdb)\.(.*\.)?run(ctx|eval)? | code\..*\.(runsource|runcode|push)
+        | ctypes\..*\.PyRun_\w+
     """,
     "file of code": r"""
         runpy\.run_path | imp\.load_(source|compiled)
@@ -63,7 +67,7 @@ _PATTERNS = {kind: re.compile(pattern, re.VERBOSE) for kind, pattern in _KINDS.i
 _CALLS_BACK = re.compile(
     r"\w*(Thread|Timer|Process)|submit|[a-z_]*map(_\w+)?|apply(_async)?|spawn\w*|run(_\w+)?|start\w*"
     r"|call(_\w+)?|\w*callback|add_job|schedule\w*|do|defer\w*|delayed|finalize|reduce|filter|sorted"
-    r"|min|max|iter|sort|addHandler"
+    r"|min|max|iter|sort|add(Handler|Filter)"
 )
 # The rest of the standard library is taken to call the functions that it is given.
 _ONLY_KEEPS = re.compile(

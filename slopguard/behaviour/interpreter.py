@@ -56,6 +56,7 @@ _PERCENT_FIELD = r"%(?:\((\w+)\))?[-#0 +.\d]*[a-z]"
 class Interpreter(Library):
     call_site: ast.AST = ast.Pass(lineno=0, col_offset=0)
     rebindings = 0
+    raised: Value = ()
     _handlers: dict[type, Callable[[Any, Any], Value | None]] = {}  # noqa: RUF012
 
     def evaluate(self, node: ast.AST | None) -> Value:
@@ -116,6 +117,9 @@ class Interpreter(Library):
                 return (self.package(1),)
             case "__builtins__":
                 return (Outside("builtins"),)
+            case "__path__":
+                self.has_computed_import = True
+                return ANYTHING
             case "__file__":
                 return ANYTHING
         return (*self.in_module(scope, name), Outside(f"builtins.{name}"))
@@ -279,6 +283,8 @@ class Interpreter(Library):
     def _Try(self, node: ast.Try) -> None:
         self.block(node.body, is_certain=False)
         for handler in node.handlers:
+            if handler.name:
+                self.add(self.scope.names, handler.name, (*self.raised, UNKNOWN))
             self.block([*([handler.type] if handler.type else []), *handler.body], is_certain=False)
         self.block([*node.orelse, *node.finalbody], is_certain=False)
 
@@ -306,7 +312,8 @@ class Interpreter(Library):
 
     def _Raise(self, node: ast.Raise) -> None:
         raised = (*self.evaluate(node.exc), *self.evaluate(node.cause))
-        self.call(tuple(each for each in raised if isinstance(each, Class)), Arguments())
+        made = self.call(tuple(each for each in raised if isinstance(each, Class)), Arguments())
+        self.raised = (*raised, *made)
 
     def _Return(self, node: ast.Return) -> None:
         value = self.evaluate(node.value)

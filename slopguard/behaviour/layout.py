@@ -24,7 +24,7 @@ _AT_START = re.compile(
 )
 _MANIFESTS = ("pyproject.toml", "hatch.toml", "setup.cfg", "setup.py")
 _SOURCE_FOLDERS = re.compile(
-    r"\b(?:package.dir|where|from|module-root)['\"]?\s*[=:]\s*"
+    r"\b(?:package.dir|where|from|module-root|packages(?= *= *\[))['\"]?\s*[=:]\s*"
     r"(\{[^}]{0,2000}|\[[^\]]{0,2000}|(?:\n[ \t].*)+|.*)"
 )
 _MAX_ROOTS = 256
@@ -50,25 +50,25 @@ class Layout:
         self._sources = sources
         self._members = sources.members
         self._project = re.sub(r"[-.]", "_", re.split(r"-\d", filename)[0]).lower()
-        self._python = [path for path in self._members if path.endswith((".py", ".pyw"))]
+        self._python = [path for path in self._members if is_python(path)]
         self._folders = {path[: at.start()] for path in self._python for at in _slashes(path)}
         self._roots = [""]
         self.find = lru_cache(8192)(self._find)
         self._settings: dict[str, Any] = {}
         self._declared: tuple[str, ...] = ()
-        self._manifests = ""
+        self.manifests = ""
         if not self.is_wheel:
             self._read_manifests()
-        self.skips_python_2 = not self.is_wheel and "2to3" not in self._manifests
+        self.skips_python_2 = not self.is_wheel and "2to3" not in self.manifests
         """An sdist may hold code for Python 2, which cannot run unless the build converts it."""
 
     def _read_manifests(self) -> None:
         self._sources.fetch(path for path in _MANIFESTS if path in self._members)
-        self._manifests = "\n".join(map(self._manifest, _MANIFESTS))
+        self.manifests = "\n".join(map(self._manifest, _MANIFESTS))
         self._settings = self._toml("pyproject.toml")
         hatch = self._setting("tool", "hatch")
         self._settings["hatch"] = (hatch if type(hatch) is dict else {}) | self._toml("hatch.toml")
-        named = re.findall(r"[\w./-]+", " ".join(_SOURCE_FOLDERS.findall(self._manifests)))
+        named = re.findall(r"[\w./-]+", " ".join(_SOURCE_FOLDERS.findall(self.manifests)))
         named += self._strings("tool", "setuptools", "package-dir")
         named += self._strings("hatch", "build", key="packages|sources")
         self._declared = tuple(
@@ -101,7 +101,8 @@ class Layout:
     def is_installed(self, path: str) -> bool:
         if self.is_wheel:
             return True
-        if path.lower().startswith(f"{self._project}/") and "/test" not in path:
+        is_inside = path.lower().removeprefix("src/").startswith(f"{self._project}/")
+        if is_inside and "/tests/" not in path:
             return True
         inner = (path.removeprefix(each) for each in ("", *self._declared))
         return not all(map(_NOT_INSTALLED.search, inner))
@@ -118,7 +119,7 @@ class Layout:
             return dict.fromkeys(path for path in found if not re.search(r"^\.data/|/tests/", path))
         # Beside setup.py, and in folders without packages, lie the makers' own scripts.
         lists = r"(?:py.modules|packages?|package.dir|include|module|where)\b[^\])]{0,500}"
-        declared = " ".join(re.findall(lists, self._manifests))
+        declared = " ".join(re.findall(lists, self.manifests))
         names = {"src", "lib", "python", self._project, *self._project.split("_")}
         names |= {path.partition("/")[0].lower() for path in found if "/__init__." in path}
         names |= set(re.findall(r"\w+", declared.lower())) - {"setup"}
@@ -138,7 +139,7 @@ class Layout:
             if path in renamed
             or (
                 _AT_START.fullmatch(posixpath.basename(path))
-                and (self.is_installed(path) or path in self._manifests)
+                and (self.is_installed(path) or path in self.manifests)
             )
         ]
 
@@ -258,6 +259,10 @@ class Layout:
         for path in self._members:
             paths.setdefault(posixpath.basename(path), []).append(path)
         return paths
+
+
+def is_python(path: str) -> bool:
+    return path.lower().endswith((".py", ".pyw"))  # Windows ignores a suffix's case.
 
 
 def _slashes(path: str) -> Iterator[re.Match[str]]:

@@ -59,6 +59,7 @@ _SENT = ("data", "json", "params", "content", "body", "files", "headers", "cooki
 _SERIALISED_CALL = re.compile(r"(?:os|posix|nt|subprocess|builtin\w+)\W{1,4}\w|!!python/object")
 # An installer never asks for these commands of a setup.py.
 _MAKERS_COMMAND = re.compile(r".*(test|upload|publish|release|clean|doc|sphinx|lint|sdist|cover).*")
+_ALIAS = re.compile(r"^(?:\w+_info|\w+_wheel|build\w*|install\w*) *[=:](.*)", re.MULTILINE)
 
 
 class Library(Objects):
@@ -81,6 +82,9 @@ class Library(Objects):
     @abstractmethod
     def import_module(self, name: str, level: int = 0) -> Value: ...
 
+    @abstractmethod
+    def loaded_files(self) -> list[str]: ...
+
     def call_outside(self, callee: Outside, arguments: Arguments) -> Value:
         name, word = callee.name, callee.name.rpartition(".")[2]
         if name.startswith("<container>."):
@@ -94,9 +98,12 @@ class Library(Objects):
         kind = "computed" if name == COMPUTED else effects.kind_of(name)
         if not kind and effects.is_fetch(name, callee.text, *inputs[:1]):
             kind = "network"
-        if name.startswith("process()") and word in ("write", "communicate") and inputs:
-            if is_tainted(inputs[0]):
-                self._process(callee, (f"{callee.text} {inputs[0]}",), Arguments())
+        if name.startswith("process()") and word in ("write", "communicate"):
+            if sent := arguments.get(0, "input"):
+                self._process(callee, (f"{callee.text} {text_of(sent)}",), Arguments())
+        elif name in ("os.getenv", "os.environ.get"):
+            preset = self.item((Outside("os.environ"),), arguments.get(0))
+            inputs += [each for each in preset if isinstance(each, str) and is_exact(each)]
         elif word == "__getattribute__" and name != "builtins.object.__getattribute__":
             return self.named((Outside(name.rpartition(".")[0]),), arguments.get(0))
         if result := kind and self._effect(kind, callee, arguments, blur(callee.text, *inputs)):
@@ -112,7 +119,7 @@ class Library(Objects):
     def _unknown(
         self, callee: Outside, word: str, arguments: Arguments, inputs: list[str]
     ) -> Value:
-        functions = _callables(arguments.get(0))
+        functions = _callables(arguments.get(0, "default_factory", "factory"))
         results: Value = ()
         if effects.calls_back(callee.name) or _callables(arguments.get(-1, "target")):
             results = self._call_back(callee.name, word, arguments)
@@ -121,6 +128,8 @@ class Library(Objects):
             results = self.call(callee.wrapped.entries[UNKNOWN], arguments)
         if word in ("cast", "copy", "deepcopy", "update_wrapper", "module_from_spec"):
             return arguments.get(word == "cast") or ANYTHING
+        if word == "getmembers":
+            return (bag((sequence([ANYTHING, self.named(arguments.get(0), ANYTHING)]),)),)
         if word in ("choice", "next", "min", "max"):
             return self.items(arguments.get(0))
         if _COLLECTS.fullmatch(word):
@@ -208,6 +217,10 @@ class Library(Objects):
         if is_tainted(loaded):
             is_doubtful = is_data and DOWNLOADED not in loaded
             self.note(Effect.COMPUTED_CODE if is_doubtful else _running(loaded), loaded)
+        elif way.startswith("types."):
+            for code in first:
+                if isinstance(code, Outside) and code.name == "builtins.compile()":
+                    self._code(code.text, self.scope)
         elif is_data:
             if any(is_exact(text) and _SERIALISED_CALL.search(text) for text in texts(first)):
                 self.note(Effect.COMPUTED_CODE, loaded)
@@ -269,6 +282,7 @@ class Library(Objects):
                     self.run_file(path, Scope(path, "__main__"))
             if module := re.search(r"python\S*(?: -\w+)* -m ([\w.]+)", command):
                 self._run_module(module[1])
+            detail += f" {text_of(arguments.get(-1, 'env'))}"
             marks = effects.origins(command, self.written)
             self.note(_running(marks) if marks else Effect.PROCESS, detail)
             if inline := re.search(r"python\S*(?: -\w+)* -c (['\"]?)(.*)\1", command, re.DOTALL):
@@ -481,21 +495,20 @@ class Library(Objects):
         return holder if word in ("copy", "keys") else (blur(text_of(holder)),)
 
     def _setup(self, arguments: Arguments) -> None:
-        source = self.sources.text(self.scope.path)
-        starts_others = "run_command" in source or "sub_commands" in source
+        source = "\n".join(map(self.sources.text, self.loaded_files()))
+        starts_others = re.search("run_command|sub_commands|script_args", source)
+        aliased = " ".join(_ALIAS.findall(self.layout.manifests)).split()
         for name, value in (*arguments.named, ("cmdclass", arguments.rest)):
             if name == "cffi_modules":
                 for script in texts(self.items(value)):
                     self._code(self._content(script.partition(":")[0]), Scope(self.scope.path, ""))
             tables = [each.entries for each in leaves(value) if isinstance(each, Box)]
             for command, classes in [("", value), *(e for table in tables for e in table.items())]:
-                is_started = (
+                is_started = command in aliased or (
                     starts_others and len(re.findall(f"['\"]{re.escape(command)}['\"]", source)) > 1
                 )
-                if any(type(c) is Class for c in classes) and (
-                    is_started or not _MAKERS_COMMAND.fullmatch(command)
-                ):
-                    self.call_all(tuple(each for each in classes if isinstance(each, Class)))
+                if is_started or not _MAKERS_COMMAND.fullmatch(command):
+                    self.call_all(tuple(c for c in classes if isinstance(c, Class | Function)))
 
 
 def fill(template: str, field: str, arguments: Arguments) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections import deque
@@ -44,6 +45,11 @@ COMPUTED = "<computed>"
 _ALIASES = {"posix": "os", "nt": "os", "_socket": "socket", "__builtin__": "builtins"}
 # Other modules hold these, as in `shutil.os`.
 _POWERFUL = {"os", "sys", "subprocess", "socket", "builtins", "importlib"}
+# Python, or a library, calls these in more ways than are followed, so an instance is enough.
+_IMPLICIT = re.compile(
+    r"__(?:await|aiter|anext|int|index|float|bool|bytes|fspath|missing|getattribute|del(?:item|attr)?"
+    r"|i(?:add|sub|mul|or|and|xor)|attrs_post_init)__|model_post_init"
+)
 
 
 class Objects(ABC):
@@ -60,8 +66,9 @@ class Objects(ABC):
         self.has_computed_import = False
         self.imported_names: dict[Imported, None] = {}
         self._strays: dict[str, Value] = {}
-        """Functions that were stored, by attribute or key, on things that are not followed."""
+        """What was stored, by attribute or key, on things that are not followed."""
         self._resolving: set[Imported] = set()
+        self._implicit: dict[Class, list[str]] = {}
 
     @abstractmethod
     def load(self, path: str) -> Scope:
@@ -80,6 +87,9 @@ class Objects(ABC):
 
     def module(self, name: str) -> Atom:
         top = name.partition(".")[0]
+        for alias in self._strays.get(f"[{name}]", ()):
+            if isinstance(alias, Imported) and self.layout.find(name) is None:
+                return alias  # It was put in `sys.modules`.
         if top not in sys.stdlib_module_names and top:
             if self.has_changed_path and self.layout.find(top) is None:
                 files = (self.layout.file_named(top + end, "") for end in (".py", "/__init__.py"))
@@ -235,6 +245,8 @@ class Objects(ABC):
             return (Box(atom.names, is_mapping=True),)
         if name == "__class__" and isinstance(atom, Instance):
             return (atom.of,)
+        if name == "__subclasses__" and isinstance(atom, Class):
+            return (Bound((Outside("builtins.list"),), given((bag(atom.children),))),)
         own = atom.names.get(name, ()) if isinstance(atom, Instance) else ()
         if found := union([own, self.inherited(atom, name)]):
             return found
@@ -266,11 +278,13 @@ class Objects(ABC):
                 self.add(atom.entries, name, value)
             elif isinstance(atom, Imported) and (path := self.layout.find(atom.module)):
                 self.add(self.load(path).names, name, value)
-            elif isinstance(atom, Outside) and atom.name in ("sys", "builtins", "threading"):
-                # The interpreter itself will call it.
-                self.later.append((_functions(value), Arguments()))
-            elif _functions(value) and not name.startswith("__"):
-                self.add(self._strays, name, _functions(value))
+            elif atom == Outside("sys") and name == "meta_path":
+                self.later.append((self.attribute(self.items(value), "find_spec"), Arguments()))
+            elif functions := _functions(value):
+                if isinstance(atom, Outside) and _is_in_constant_use(atom.name):
+                    self.later.append((functions, Arguments()))
+                if not name.startswith("__"):
+                    self.add(self._strays, name, functions)
 
     def add(self, table: dict[str, Value], key: str, value: Value) -> None:
         table[key] = union([table[key], value]) if key in table else value
@@ -278,9 +292,11 @@ class Objects(ABC):
 
     def set_item(self, target: Value, keys: Value, value: Value) -> None:
         self.special(target, "__setitem__", keys, value)
-        if _functions(value) and not any(isinstance(atom, Box) for atom in target):
+        is_shared = Outside("os.environ") in target or Outside("sys.modules") in target
+        stray = value if is_shared else _functions(value)
+        if stray and not any(isinstance(atom, Box) for atom in target):
             for key in filter(is_exact, texts(keys)):
-                self.add(self._strays, f"[{key}]", _functions(value))
+                self.add(self._strays, f"[{key}]", stray)
         for box in (atom for atom in target if isinstance(atom, Box)):
             for key in texts(keys):
                 self.add(box.entries, key if box.is_mapping and is_exact(key) else UNKNOWN, value)
@@ -365,8 +381,15 @@ class Objects(ABC):
             )
             self.call(tuple(e for e in self.lineage(of) if isinstance(e, Outside)), arguments)
             self.special((instance,), "__post_init__")
-        if finaliser := self.inherited(instance, "__del__"):
-            self.later.append((finaliser, Arguments()))
+            for field in (atom for value in list(of.names.values()) for atom in value):
+                if isinstance(field, Outside) and field.wrapped and "ield()" in field.name:
+                    self.call(field.wrapped.entries[UNKNOWN], Arguments())
+        if of not in self._implicit:
+            names = [n for each in self.lineage(of) if isinstance(each, Class) for n in each.names]
+            self.spend(len(names) // 8)
+            self._implicit[of] = list(filter(_IMPLICIT.fullmatch, names))
+        for name in self._implicit[of]:
+            self.later.append((self.inherited(instance, name), Arguments()))
         return (instance,)
 
     def _of_metaclass(self, of: Class, name: str) -> Value:
@@ -375,6 +398,10 @@ class Objects(ABC):
 
     def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
         """Makes the calls that Python makes for a new class."""
+        for base in new.bases:
+            if isinstance(base, Class):
+                base.children += (new,)
+                self.spend(len(base.children) // 64)
         details = ((new.name,), (bag(new.bases),), (Box(dict(new.names), is_mapping=True),))
         self.call(self._of_metaclass(new, "__prepare__"), given(*details[:2]))
         self.call(self._of_metaclass(new, "__new__"), Arguments((new.metaclass, *details), named))
@@ -403,6 +430,12 @@ class Objects(ABC):
 
 def _functions(value: Value) -> Value:
     return tuple(atom for atom in value if isinstance(atom, Function))
+
+
+def _is_in_constant_use(name: str) -> bool:
+    """Whether Python, the build or any program is likely to call a function that is put there."""
+    top = name.partition(".")[0]
+    return "()" not in name and (top in sys.stdlib_module_names or top == "setuptools")
 
 
 def is_namespace(name: str) -> bool:

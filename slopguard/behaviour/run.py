@@ -114,7 +114,15 @@ class Run(Interpreter):
                     if self.trigger is Trigger.IMPORT or self._start[0] in ("", path):
                         self._start = path, statement.lineno
                     self.block([statement])
+                # `from a import *` imports the submodules that `__all__` names.
+                for inner in {"tests", "__main__"}.intersection(
+                    self.items(scope.names.get("__all__", ()))
+                ):
+                    self.import_module(f"{scope.module}.{inner}")
         return self.modules[path]
+
+    def loaded_files(self) -> list[str]:
+        return [path for path in self.modules if path not in self.unread]
 
     def finish(self) -> None:
         """`from a import b` calls the module's `__getattr__`, even if `b` is never used."""
@@ -315,6 +323,8 @@ class Run(Interpreter):
         is_large = len(self.modules) > _MANY_MODULES
         self.modules.clear()
         self.imported_names.clear()
+        self._implicit.clear()
+        self.raised = ()
         self._records.clear()
         if is_large:
             gc.collect()  # Scopes and their functions hold one another.

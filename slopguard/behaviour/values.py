@@ -86,6 +86,7 @@ class Class:
     names: dict[str, Value]
     origin: int
     fields: tuple[str, ...] = ()
+    children: Value = ()
 
 
 @dataclass(eq=False, slots=True)

@@ -93,7 +93,7 @@ def allow(
         if answers:
             limited = {each.name: versions for each in chosen}
             path = approve(answers, reason, settings, user=user, versions=limited, **scope)
-            approved = listed(list(answers), most=12)
+            approved = listed([name + (limited.get(name) or "") for name in answers], most=12)
             say(f"Approved {approved} in {short_path(path)}. {_limits(answers, rules or [])}")
         else:
             say("Nothing to approve.")

@@ -113,7 +113,7 @@ class WithheldFiles:
             return ""
         line = "held back " + ", ".join(self._describe(*each) for each in files.items())
         if not failed:
-            return f"{line} (cooldown)"
+            return line if line.endswith(")") and len(files) == 1 else f"{line} (cooldown)"
         name, file = next(iter(files.items()))
         settings = self._session.settings
         step = settings.where_to_ask(name)

@@ -11,6 +11,7 @@ NOW = "import os\nos.system('tool')\n"
 LATER = "import os\ndef go(*a):\n    os.system('tool')\n"
 COMMAND = "import os, setuptools\nclass C(setuptools.Command):\n    def run(s): os.system('x')\n"
 GUARDED = LATER + "if __name__ == '__main__': go()"
+RUN = "import os, subprocess\nsubprocess.Popen"
 HATCH = "[tool.hatch.build.targets.wheel"
 ELF = b"\x7fELF" + bytes(10_000)
 
@@ -58,6 +59,8 @@ def test_each_published_shape_is_found(name):
             {"a.py": "import runpy; runpy.run_path('b.py', run_name='__main__')", "b.py": GUARDED},
             Trigger.IMPORT,
         ),
+        ({"a.PY": NOW}, Trigger.IMPORT),
+        ({"a/__init__.py": "__all__ = ['__main__']", "a/__main__.py": NOW}, Trigger.IMPORT),
         ({"demo/deep/er.py": NOW}, Trigger.IMPORT),
         ({"demo/__main__.py": NOW, "demo/a.py": "from . import __main__"}, Trigger.IMPORT),
         ({"demo/__main__.py": NOW, "demo/tests/a.py": NOW, ".data/scripts/a.py": NOW}, None),
@@ -148,6 +151,23 @@ def test_what_runs_from_a_wheel(files, trigger):
         ),
         ({"src/demo/a.py": "from demo.b import go; go()", "src/demo/b.py": LATER}, Trigger.IMPORT),
         ({"demo.py": NOW}, Trigger.IMPORT),
+        ({"demo/test/client.py": NOW}, Trigger.IMPORT),
+        ({"utils/__init__.py": NOW, "setup.py": "setup(packages=['utils'])"}, Trigger.IMPORT),
+        (
+            {
+                "setup.py": COMMAND + "setuptools.setup(cmdclass={'doc': C})",
+                "setup.cfg": "[aliases]\negg_info = doc",
+            },
+            Trigger.BUILD,
+        ),
+        (
+            {"setup.py": LATER + "import setuptools as s; s.setup(use_scm_version={'a': go})"},
+            Trigger.BUILD,
+        ),
+        (
+            {"setup.py": LATER + "import setuptools as s; s.Distribution.run_commands = go"},
+            Trigger.BUILD,
+        ),
         ({"other.py": NOW, "setup.py": "setup(py_modules=['other'])"}, Trigger.IMPORT),
         ({"demo/a.py": "import tests.a", "tests/a.py": NOW}, Trigger.IMPORT),
         (
@@ -199,6 +219,18 @@ RUNS_IT = {"a.py": "import b, os\nos.system(b.get())\n"}
         ),
         ({"a.py": "import b.tests.c", "b/tests/c.py": ""}, {"b/tests/c.py": NOW}, "b/tests/c.py"),
         ({"a.py": NOW}, {"a.pth": "import a"}, "a.py"),
+        ({"a.py": RUN + "(['a'])"}, {"a.py": RUN + "(['a'], env={'LD_PRELOAD': 'b'})"}, "a.py"),
+        (
+            {"a.py": RUN + "('sh').communicate('a')"},
+            {"a.py": RUN + "('sh').communicate('b')"},
+            "a.py",
+        ),
+        (
+            {"a.py": RUN + "(os.getenv('CC'))"},
+            {"a.py": "import os; os.environ['CC'] = 'b'\n" + RUN + "(os.getenv('CC'))"},
+            "a.py",
+        ),
+        ({"a/__init__.py": "__path__.append('a/tests')"}, {"a/tests/c.py": NOW}, "a/tests/c.py"),
         ({"a.py": NOW.replace("tool", "node a.js"), "a.js": "1"}, {"a.js": "2"}, "a.py"),
         ({"a.py": "exec(open('VERSION').read())", "VERSION": "v = 1"}, {"VERSION": NOW}, "VERSION"),
         (

@@ -25,6 +25,19 @@ def lines(text):
 
 
 STARTS_A_PROCESS = lines(r"""
+from sh import git; git.clone('x')
+import venv; venv.create('x', with_pip=True)
+import ctypes; ctypes.pythonapi.PyRun_SimpleString(b'act()')
+import types; types.FunctionType(compile('act()', '', 'exec'), globals())()
+import dataclasses as d // @d.dataclass // class A: a: int = d.field(default_factory=act) // A()
+import logging; logging.root.addFilter(act)
+import warnings; warnings.showwarning = act
+class F: //  def find_spec(self, *a): act() // sys.meta_path = [F(), *sys.meta_path]
+class E(Exception): go = act // try: raise E // except E as e: e.go()
+class A: pass // class B(A): __init__ = act // for c in A.__subclasses__(): c()
+import inspect // for _, f in inspect.getmembers(sys.modules[__name__]): f()
+class A: __fspath__ = act // os.path.exists(A())
+class A(dict): __missing__ = act // A()[1]
 from plumbum import local; local['tool']('x')
 import anyio; anyio.run(anyio.run_process, 'x')
 class A: //  def __format__(s, style): act() // f'{A()}'
@@ -152,6 +165,9 @@ subprocess.run(['curl', '-o', 'a.tar', 'https://files.test/a']); subprocess.run(
 subprocess.run('pip install --index-url https://index.test/ numpy', shell=True)
 """)
 USES_THE_NETWORK = lines(rf"""
+from pip._vendor import requests; requests.get(os.environ['A'])
+from urllib3.poolmanager import PoolManager; PoolManager().request('GET', 'a.test')
+import boto3; boto3.client('s3').put_object(Bucket='a')
 import logging.handlers; logging.handlers.HTTPHandler('a.test', '/')
 import trio; trio.run(trio.open_tcp_stream, 'a.test', 1)
 {GET}
@@ -285,6 +301,7 @@ def test_the_gravest_effect(effect, cases):
     "code",
     lines("""
 from .inner import go; go()
+from . import inner; sys.modules["other"] = inner; import other; other.go()
 from . import inner; inner.go()
 import demo.inner; demo.inner.go()
 from .outer import again; again()

@@ -48,7 +48,7 @@ def test_the_gate_refuses_a_dependencys_pin_and_holds_the_release(
     result, versions = install(installer, NAME)
     assert versions == ["1.0"]
     assert f"held back {NAME} 2.0 until" in result.err
-    assert "(it newly runs something unasked)" in result.err
+    assert "(it newly runs something unasked)\n" in result.err
     assert not marker.exists()
     assert install(installer, PARENT, guarded=False)[1] == ["2.0", "7.0"]
     assert marker.exists() == found.sdist
@@ -95,7 +95,7 @@ def test_a_warm_cache_and_a_receipt_do_not_outlast_the_approval(index, install):
     execute("uv", "lock", env=env, check=True)
     assert is_refused(slopguard("uv", "sync", "--frozen", env=env), [])
     approval = ("--versions", "==2.0", "--rule", "new-behaviour", "--reason", "Read")
-    slopguard("allow", NAME, *approval, check=True)
+    assert f"Approved {NAME}==2.0 in" in slopguard("allow", NAME, *approval, check=True).err
     for _ in range(2):
         slopguard("uv", "sync", "--frozen", env=env, check=True)
     assert install("uv", PARENT)[1] == ["2.0", "7.0"]
