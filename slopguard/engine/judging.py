@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.core import log
@@ -193,7 +194,8 @@ class Judge:
         if not (self._waits_for_bare_names or entire) and all(map(_has_fallback, compared)):
             self.evidence.in_background(lambda: with_readings(compared, [], self.evidence))
             return {}
-        cases = with_readings(compared, entire, self.evidence)
+        found = with_readings(compared, entire, self.evidence)
+        cases = {name: replace(judged[name].case, facts=each.facts) for name, each in found.items()}
         self._complete(cases)
         self._add_fixes(cases)  # A reading may have held the release that was to stand in.
         return cases
@@ -213,6 +215,10 @@ class Judge:
         return with_readings(wanted, [], self.evidence)
 
     def _to_compare(self, case: Case) -> list[Wanted]:
+        # An install says so if only the project's settings have let a release through.
+        users = self.settings.personal.thresholds
+        if users.behaviour_days > case.thresholds.behaviour_days and case.installing:
+            case = replace(case, thresholds=users)
         if case.project is None or (case.project.last_upload or 0) <= settled_by(case):
             return []
         wanted = to_read(case, whole=False)

@@ -129,7 +129,7 @@ class Policy:
         finding = case.finding(rule, Level.BLOCK, "")
         if rule == "new-behaviour":
             # It is read even if it is approved: such a release still vouches for nothing.
-            is_ignored = all(rule in each.ignores for each in case.indexed)
+            is_ignored = all(_is_ignored(case, finding, each) for each in case.indexed)
             return not is_ignored or case.installing or self._is_binding(case, finding)
         return any(each.rule == rule for each in self._after_approvals(case, [finding]).findings)
 
@@ -319,7 +319,7 @@ class Policy:
             return [f"only the organisation's policy can lift {rule}"]
         if was_tried and authority is _Authority.USER:
             return [f"only your user-level settings can lift {rule}, and no project can"]
-        if finding.release and (approvals.in_force or "*" in mention.ignores):
+        if finding.release and (approvals.in_force or {"*", rule} & mention.ignores):
             return [f"only an approval that names {rule} and =={finding.release} covers this"]
         if "*" in mention.ignores and _was_registered_since_comment(case):
             return ["its ignore comment is older than the project, and does not cover it"]
@@ -436,6 +436,9 @@ def _is_leak(case: Case, finding: Finding) -> bool:
 
 
 def _is_ignored(case: Case, finding: Finding, mention: Mention) -> bool:
+    if finding.rule == "new-behaviour":
+        # A comment outlives the version beside it. Only a search for known harm ignores every rule.
+        return mention.ignores.issuperset(RULES)
     if finding.rule in mention.ignores:
         return True
     # A blanket comment was written without knowing of any harm.

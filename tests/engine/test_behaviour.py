@@ -91,6 +91,15 @@ def test_the_days_are_a_setting(index, publish, levels):
     assert levels(f"{NAME}==2.2", thresholds=Thresholds(behaviour_days=5)) == BLOCKED
 
 
+def test_an_install_names_the_project_that_has_shortened_the_days(publish):
+    publish(("1.0", 100), ("1.1", 6), ("2.0", 5, ACTS))
+    Path("slopguard.toml").write_text("[thresholds]\nbehaviour-days = 0\n")
+    assert shell(f"pip install {NAME}==1.1").decision == "neutral"
+    for command in (f"pip install {NAME}==2.0", f"pip install {NAME}"):
+        decision, reason = shell(command)
+        assert decision == "note" and "`slopguard.toml` of this project decided" in reason
+
+
 def test_with_no_settled_release_all_that_it_does_is_new(index, levels):
     index.add(OTHER, "1.0", age_days=5, owners=["ann"], **ACTS)
     index.add(OTHER, "1.1", age_days=4, modules={"tool/_speed.so": "\x7fELF"})
@@ -216,9 +225,10 @@ def test_the_advised_command_approves_the_files_that_are_there(index, publish, c
     assert "2.0 has gained a file since it was approved" in capsys.readouterr().out
 
 
-def test_no_baseline_blanket_comment_or_bulk_approval_covers_it(publish):
+@pytest.mark.parametrize("comment", ["ignore", "ignore[new-behaviour]"])
+def test_no_baseline_comment_or_bulk_approval_covers_it(publish, comment):
     publish(("1.0", 100), ("2.0", 5, ACTS))
-    Path("requirements.txt").write_text(f"{NAME}==2.0  # slopguard: ignore\n")
+    Path("requirements.txt").write_text(f"{NAME}==2.0  # slopguard: {comment}\n")
     run_here(["scan", "--write-baseline", "baseline.json"])
     assert run_here(["allow", "--from", "requirements.txt", "--reason", "All"]) == 1
     assert run_here(["scan", "--baseline", "baseline.json"]) == 1

@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
 def new_behaviour(case: Case) -> Iterator[Finding]:
     for specifier, mentions in case.by_specifier.items() if case.facts.added else ():
         release = case.chosen[specifier]
-        if release is None:
+        if release is None or not is_recent(case, release):
             continue
         if _leaves_late_files_out(case, release, specifier):
             continue
@@ -114,7 +114,8 @@ def settled_by(case: Case) -> float:
 
 
 def added_acts(case: Case, release: Release) -> bool:
-    return any(each.acts for each in case.facts.added.get(release.version, ()))
+    readings = case.facts.added.get(release.version, ())
+    return any(each.acts for each in readings) and is_recent(case, release)
 
 
 def is_listed(case: Case, release: Release) -> bool:
