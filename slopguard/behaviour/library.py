@@ -492,7 +492,9 @@ class Library(Objects):
             box.entries = {UNKNOWN: self.items(holder)}
             self._call_back("builtins.sort", word, arguments)
             return box.entries[UNKNOWN]
-        return holder if word in ("copy", "keys") else (blur(text_of(holder)),)
+        elif word == "copy":
+            return (Box(dict(box.entries), box.is_mapping),)
+        return holder if word == "keys" else (blur(text_of(holder)),)
 
     def _setup(self, arguments: Arguments) -> None:
         source = "\n".join(map(self.sources.text, self.loaded_files()))

