@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from slopguard.core.behaviour import Behaviour
 from slopguard.core.model import Name
-from slopguard.engine.rules.behaviour import Wanted, best_file, settled_release
+from slopguard.engine.rules.behaviour import Wanted, settled_release
 from slopguard.engine.rules.case import Case
 from slopguard.evidence.gathering import Evidence
 from slopguard.index.inspection import Inspection
@@ -45,8 +45,7 @@ def _whole_readings(wanted: Wanted) -> list[Inspection]:
     """Of one file for each lock: all of them would cost too much in every scan."""
     case, release, files = wanted
     assert case.project is not None
-    single = (each._replace(names=best_file(each.names)) for each in sorted(files))
-    return [Inspection(case.project, release, None, *each) for each in single]
+    return [Inspection(case.project, release, None, *each.narrowed()) for each in sorted(files)]
 
 
 def _only_what_runs(reading: Behaviour) -> Behaviour:

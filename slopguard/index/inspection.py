@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,8 +39,8 @@ class Inspection(NamedTuple):
     """With it, only what is added to that release counts. It may be `release` itself."""
     filenames: tuple[str, ...] = ()
     """With none, the file that this machine would install."""
-    hashes: tuple[str, ...] = ()
-    """With no `filenames`: it takes only a file that has one of these."""
+    among: tuple[str, ...] = ()
+    """With no `filenames`: it takes only a file that has one of these names or hashes."""
     is_built: bool = False
     """With no `filenames`: it takes the sdist."""
     is_broad: bool = False
@@ -184,7 +185,8 @@ def _plan(
 
 def _allowed(wanted: Inspection, files: list[Distribution]) -> list[Distribution]:
     """Terms that no file meets are passed over, as the index may give no hashes."""
-    files = [each for each in files if each.sha256 in wanted.hashes] or files
+    among = set(filter(None, wanted.among))
+    files = [each for each in files if not among.isdisjoint({each.filename, each.sha256})] or files
     return [each for each in files if wanted.is_built and not _tags(each.filename)] or files
 
 
@@ -192,12 +194,21 @@ def _choose(files: Sequence[Distribution], *, is_broad: bool) -> tuple[str, ...]
     # Listing this platform's tags takes 5 ms, and most releases have one wheel for all.
     is_simple = all(not _tags(e.filename) or _FOR_ALL.search(e.filename) for e in files)
     chosen = [min(files, key=partial(_preference, is_simple))]
+    if not (is_simple or _tags(chosen[0].filename)):
+        # The project may run on another Python than slopguard does, and have a wheel for that.
+        chosen += islice(filter(_suits_its_python, reversed(files)), 1)
     if is_broad:
         chosen += [each for each in files if not each.filename.endswith(".whl")][:1]
         latest = max(files, key=lambda each: each.uploaded or 0)
         if any(each.uploaded and each.uploaded + DAY < (latest.uploaded or 0) for each in files):
             chosen.append(latest)
     return tuple(dict.fromkeys(each.filename for each in chosen))
+
+
+def _suits_its_python(file: Distribution) -> bool:
+    """Whether it is a wheel for this platform and some CPython."""
+    found = re.search(r"-cp3(\d\d?)-[^-]+-[^-]+\.whl\Z", file.filename)
+    return found is not None and file_rank(file.filename, f"3.{found[1]}") is not None
 
 
 def _files_of(release: Release, listed: Sequence[Distribution]) -> list[Distribution]:

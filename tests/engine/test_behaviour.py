@@ -155,6 +155,24 @@ def test_the_sdist_is_judged_where_it_would_be_taken(index, publish, capsys, lin
     assert (shell("pip install -r requirements.txt").decision == "deny") == is_built
 
 
+@pytest.mark.parametrize(
+    ("tag", "wheel", "sdist"),
+    [
+        ("py3-none-win_amd64", {}, BUILDS),
+        # The project may run on another Python than slopguard does.
+        ("cp39-none-any", ACTS, {"sdist": True}),
+        ("cp39-none-any", {}, BUILDS),
+    ],
+)
+def test_where_no_wheel_suits_this_machine(publish, levels, mention, tag, wheel, sdist):
+    settled = ("1.0", 100, {"sdist": True}), ("1.0", 100)
+    files = publish(*settled, ("2.0", 5, wheel | {"tag": tag}), ("2.0", 5, sdist))[2:]
+    listed = tuple(LockedFile(each.filename, "") for each in files)
+    locked = mention(f"{NAME}==2.0", "uv.lock", kind="lock", files=listed)
+    assert levels(locked, purpose=Purpose.INSTALL | Purpose.UNGUARDED) == BLOCKED
+    assert levels(f"{NAME}==2.0") == BLOCKED
+
+
 def test_a_lock_that_gives_only_hashes_is_judged_by_them(publish, levels, mention):
     _, wheel, sdist = publish(("1.0", 100, {"sdist": True}), ("2.0", 5), ("2.0", 5, BUILDS))
     for files, found in ([wheel, sdist], {}), ([sdist], BLOCKED):

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from slopguard.core.model import DAY, Finding, Level, Release, Requirement
-from slopguard.core.versions import covers, file_rank, name_digest, version_order
+from slopguard.core.versions import covers, name_digest, version_order
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.reputation import vouches
 
 if TYPE_CHECKING:
     from slopguard.core.behaviour import Act, Behaviour
 
-_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-
 
 class Files(NamedTuple):
-    """What one mention asks for. Without `names`, the installer chooses on the other terms."""
+    """What one mention asks for. The fields are those of an `Inspection`."""
 
-    names: tuple[str, ...] = ()
-    hashes: tuple[str, ...] = ()
+    filenames: tuple[str, ...] = ()
+    among: tuple[str, ...] = ()
     is_built: bool = False
+
+    def narrowed(self) -> Files:
+        """Of several files, only the one that this machine would take."""
+        return Files(among=self.filenames) if len(self.filenames) > 1 else self
 
 
 class Wanted(NamedTuple):
@@ -173,19 +174,11 @@ def _files_for(case: Case, release: Release, mentions: Sequence[Requirement]) ->
         if given := _filenames(each):
             names = tuple(sorted(name for name in given if name_digest(name) in listed))
             # The gate judges any other file of a lock, if it is asked for.
-            found.add(Files(best_file(names) if case.installing else names))
+            found.add(Files(names).narrowed() if case.installing else Files(names))
         elif each.files or not each.is_locked:
             hashes = (*each.hashes.split(), *(file.sha256 for file in each.files))
             found.add(Files((), hashes, each.is_built))
     return frozenset(found or {Files()})
-
-
-def best_file(filenames: tuple[str, ...]) -> tuple[str, ...]:
-    """The one that this machine would take."""
-    if len(filenames) < 2:
-        return filenames
-    ranks = {each: file_rank(each, _PYTHON, any_wheel=True) for each in filenames}
-    return (min(filenames, key=lambda each: (ranks[each] is None, ranks[each] or 0)),)
 
 
 def _filenames(mention: Requirement) -> list[str]:
