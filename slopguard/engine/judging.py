@@ -65,7 +65,7 @@ class Judge:
         self.scope = scope
         self.settings = scope.settings
         self.policy = policy
-        self._waits_for_bare_names = True
+        self._is_before_gate = False
 
     def names(
         self,
@@ -102,11 +102,11 @@ class Judge:
     def comparing_in_background(self) -> Iterator[None]:
         """For a check that the gate repeats. It need not wait for what a bare name's newest
         release adds, since the installer can be given the one before."""
-        self._waits_for_bare_names = False
+        self._is_before_gate = True
         try:
             yield
         finally:
-            self._waits_for_bare_names = True
+            self._is_before_gate = False
 
     def decide(self, case: Case) -> Judged:
         raised = apply_rules(case)
@@ -180,6 +180,9 @@ class Judge:
         """The cases that have gained a reading. No file of a refused project is fetched."""
         compared, entire = [], []
         for case, raised, decision in judged.values():
+            # Only the gate learns whether that index has the name, and this one is a namesake.
+            if self._is_before_gate and any(map(case.untrusted_indexes, case.indexed)):
+                continue
             recent = self._to_compare(case)
             untrusted = self._to_read_whole(case) if whole else []
             if recent or untrusted:
@@ -191,7 +194,7 @@ class Judge:
             return {}
         from slopguard.engine.inspecting import with_readings  # Most scans read nothing.
 
-        if not (self._waits_for_bare_names or entire) and all(map(_has_fallback, compared)):
+        if self._is_before_gate and not entire and all(map(_has_fallback, compared)):
             self.evidence.in_background(lambda: with_readings(compared, [], self.evidence))
             return {}
         found = with_readings(compared, entire, self.evidence)
