@@ -139,6 +139,7 @@ def test_a_guarded_call_inside_a_build(make_index, run, venv, tmp_path):
     assert list(tmp_path.glob("zorblat*.whl"))
 
 
+@pytest.mark.usefixtures("no_whole_readings")
 def test_if_the_gate_fails_the_install_fails(index, pip_here, venv, monkeypatch):
     monkeypatch.setattr(ProxyAdmission, "refusal", lambda *_: 1 / 0)
     assert pip_here("install", "harmless") == EXIT_BUG
