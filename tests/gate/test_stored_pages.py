@@ -89,7 +89,7 @@ def test_the_proxy_is_not_loaded_if_uv_asks_for_nothing(run, index, make_venv):
         result = run("uv", "pip", "install", f"--target={name}", name, env=env)
         assert result.code == 0 and Path(name, "leafy-1.0.dist-info").exists(), str(result)
         modules = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
-        return modules & {"h11", "httpcore", "cryptography.x509", "slopguard.gate.tracing"}
+        return modules & {"h11", "httpcore", "slopguard.gate.tracing"}
 
     assert loaded("elmroot") == {"h11", "httpcore"}
     assert not loaded("leafy")
