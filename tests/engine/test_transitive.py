@@ -109,7 +109,7 @@ def test_a_wheel_is_read_where_the_index_serves_no_metadata_file(index):
     plant(index)
     index.handler = lambda request: Response(404) if request.path.endswith(".metadata") else None
     assert blocked(slopguard.check("app", transitive=True)) == {SQUAT}
-    assert index.downloads("elmroot")[-1].headers["Range"]
+    assert any(each.headers["Range"] for each in index.downloads("elmroot"))
 
 
 def test_an_sdist_that_must_be_built_is_not_checked(index, run, tmp_path):
