@@ -492,9 +492,10 @@ class Library(Objects):
             box.entries = {UNKNOWN: self.items(holder)}
             self._call_back("builtins.sort", word, arguments)
             return box.entries[UNKNOWN]
-        elif word == "copy":
+        elif word == "copy" and box.entries is self.scope.top.names:
+            # Other copies stand for their originals, as to tell them apart takes too many steps.
             return (Box(dict(box.entries), box.is_mapping),)
-        return holder if word == "keys" else (blur(text_of(holder)),)
+        return holder if word in ("copy", "keys") else (blur(text_of(holder)),)
 
     def _setup(self, arguments: Arguments) -> None:
         source = "\n".join(map(self.sources.text, self.loaded_files()))

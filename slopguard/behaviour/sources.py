@@ -50,7 +50,8 @@ def parse(text: str, lines_before: int = 0) -> ast.Module | None:
     try:
         return syntax_tree("\n" * lines_before + text) if is_parsable_size(text) else None
     except PARSE_ERRORS:
-        return None
+        bracketed = _BARE_EXCEPTIONS.sub(r"\1(\2):", text)
+        return parse(bracketed, lines_before) if bracketed != text else None
 
 
 class Sources:
@@ -124,7 +125,7 @@ class Sources:
             end = found.end() if found else len(text)
             # A piece that was cut in a string, in brackets or after a decorator does not parse.
             piece = text[start:end]
-            if tree := parse(piece, line) or parse(_BARE_EXCEPTIONS.sub(r"\1(\2):", piece), line):
+            if tree := parse(piece, line):
                 yield from tree.body
                 start, line, size = end, line + text.count("\n", start, end), _PIECE
             elif not is_parsable_size(piece):
@@ -142,7 +143,6 @@ class Sources:
     def _function(self, path: str, first: int, last: int) -> ast.FunctionDef | ast.AsyncFunctionDef:
         text = "\n".join(self.lines(path)[first - 1 : last])
         opening = "if 1:\n" if text[:1].isspace() and first > 1 else ""
-        text = _BARE_EXCEPTIONS.sub(r"\1(\2):", text)
         tree = parse(f"{opening}{text}\n", first - 1 - bool(opening))
         node = tree.body[0] if tree and tree.body else None
         node = node.body[0] if isinstance(node, ast.If) else node
