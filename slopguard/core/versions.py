@@ -1,7 +1,7 @@
 """Releases and files: which one a specifier or a file's name means, and if two indexes agree."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
@@ -170,6 +170,12 @@ def claims_of(filename: str) -> list[ReleaseId]:
     if not (rest and is_valid_name(name)):
         return []
     return [ReleaseId(normalise(name), plain_version(rest.partition("-")[0].replace("_", "-")))]
+
+
+def is_of_another_project(names: Collection[Name], url: str) -> bool:
+    """For a redirect, which could lead from one of these projects to a file of a refused one."""
+    claimed = {each.name for each in claims_of(file_name(url))}
+    return bool(claimed and names) and claimed.isdisjoint(names)
 
 
 def release_of(url: str) -> ReleaseId | None:

@@ -316,6 +316,10 @@ class Evidence:
             self._inspector = self._inspector or Inspector(self._settings, self.lookups)
         return self._inspector.behaviour(self.indexes.reference, wanted)
 
+    def has_fetched_any(self, names: Iterable[Name]) -> bool:
+        """Whether `behaviour` has asked for a file of one of these projects."""
+        return self._inspector is not None and not self._inspector.fetched.isdisjoint(names)
+
     def trusted_index(self, facts: Facts) -> Index:
         """The index, or the folder of find-links, that gave `facts.trusted_answer`."""
         configured = (each for each in self.indexes.trusted if each.url == facts.trusted_url)

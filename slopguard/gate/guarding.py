@@ -166,10 +166,11 @@ class _Attempt:
         if may_ask and dialogue.settle(blocked[0], self._args, request, session, self.settings):
             return None
         is_blocked = any(report.verdict is Level.BLOCK for report in reports)
-        was_read = dialogue.has_read or any(f.readings for each in blocked for f in each.findings)
+        names = {each.name for each in blocked}
+        was_read = dialogue.has_read or session.evidence.has_fetched_any(names)
         if not is_blocked:
             why = "not everything could be checked"
-        elif was_read or (admission and admission.fetched_any({each.name for each in blocked})):
+        elif was_read or (admission and admission.fetched_any(names)):
             why = "the blocked files were withheld from the installer"
         else:
             why = "no file of a blocked project was fetched"

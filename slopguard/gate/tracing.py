@@ -31,6 +31,7 @@ from slopguard.core.versions import (
     chosen_release,
     claims_of,
     file_name,
+    is_of_another_project,
     pinned_version,
     satisfies,
     version_order,
@@ -229,14 +230,10 @@ class _AdmittedFiles:
         """From the file that the installer took; if it took none, from one on these pages."""
         from slopguard.index.downloads import FileLink, read_metadata
 
-        def is_another_project(url: str) -> bool:
-            names = {each.name for each in claims_of(file_name(url))}
-            return bool(names) and release.name not in names
-
         def get(url: str, headers: Mapping[str, str], **options: Any) -> Reply:
             sent = {"Accept-Encoding": "identity", **headers, **self._traffic.login_for(url)}
-            # A redirect could lead to a file of a refused project.
-            return self._client.fetch(url, sent, deadline, stop_at=is_another_project, **options)
+            stop_at = partial(is_of_another_project, [release.name])
+            return self._client.fetch(url, sent, deadline, stop_at=stop_at, **options)
 
         def listed_on(page: str) -> list[str]:
             reply = get(page, {"Accept": ACCEPT}, limit=MAX_DOWNLOAD)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import slopguard
 from slopguard.core import inputs, log
 from slopguard.core.behaviour import Act, Behaviour, Effect, Trigger, Unread
-from slopguard.core.model import DAY, Project, Release
+from slopguard.core.model import DAY, Name, Project, Release
 from slopguard.core.settings import Settings, Thresholds
 from slopguard.core.versions import file_rank, name_digest, version_order
 from slopguard.index import replies
@@ -71,6 +71,8 @@ class Inspector:
         # A pool of its own, so that large files hold up no look-up.
         self._workers = Workers(_AT_ONCE, ends=settings.deadline)
         self._readings: Memo[str, Behaviour | NoAnswer] = Memo(NoAnswer("was interrupted"))
+        self.fetched: set[Name] = set()
+        """The projects of which it has asked for a file."""
 
     def behaviour(
         self, index: Index, wanted: Collection[Inspection]
@@ -121,6 +123,7 @@ class Inspector:
 
         def read(file: str, deadline: float) -> list[Behaviour | NoAnswer]:
             group = missing[file]
+            self.fetched.add(group[0].new.name)
             readings = list(comparisons.read(group[0].new, [each.old for each in group], deadline))
             # Here, so that they are kept even if the caller has stopped waiting.
             cache.put(

@@ -7,6 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -14,7 +15,7 @@ from packaging.version import Version
 
 from slopguard.core.model import Advisory, Metadata, Name, Project, Release, normalise
 from slopguard.core.settings import Settings
-from slopguard.core.versions import plain_version
+from slopguard.core.versions import claims_of, file_name, is_of_another_project, plain_version
 from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
 from slopguard.index.pages import ACCEPT, File, Page
@@ -189,6 +190,8 @@ class Remote:
         parts = urlsplit(url)
         host = f"{parts.scheme}://{parts.netloc}"
         sent = {**headers, "Accept-Encoding": "identity"}
+        names = [each.name for each in claims_of(file_name(url))]
+        options["stop_at"] = partial(is_of_another_project, names)
         return self._client.request(self.index, host, url[len(host) :], sent, deadline, **options)
 
     @property

@@ -160,7 +160,11 @@ def test_nor_is_a_patched_popular_project_on_a_private_index(index, private, ins
 def test_a_namesake_that_shares_a_version_with_a_folder(index, install):
     namesake(index)
     Distribution(OWN, "0.0.1", fields={"Summary": "Our invoices"}).write(Path("wheels"))
-    assert_refused(install("--find-links", "wheels", OWN), index)
+    result = install("--find-links", "wheels", OWN)
+    assert result.code == 1 and "dependency-confusion" in result.err, str(result)
+    # The folder's wheel may be a download of the public 0.0.1, so that alone is read, as text.
+    assert all("-0.0.1-" in each.path for each in index.downloads(OWN)) and not MARKER.exists()
+    assert "no file of a blocked project was fetched" not in result.err
 
 
 @pytest.mark.parametrize("where", ["server", "disk"])

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from slopguard.core.model import Purpose
+from slopguard.evidence.gathering import Evidence
 from slopguard.gate import caching
 from slopguard.gate.ledger import Ledger
 from slopguard.gate.proxy import ProxyRequest
@@ -52,6 +53,7 @@ def serve_files_with(index, extra):
 
 
 @pytest.mark.parametrize(("release", "tls"), [("old", False), ("current", False), ("old", True)])
+@pytest.mark.usefixtures("no_whole_readings")
 def test_pips_cached_file_is_judged_but_not_fetched(
     make_index, make_venv, run, tmp_path, release, tls
 ):
@@ -135,7 +137,7 @@ def test_the_index_gets_only_its_own_validators(index, get, from_index, if_range
 
 def test_which_dependencies_are_looked_up_early(index, make_index, get, monkeypatch):
     early, other = [], make_index()
-    monkeypatch.setattr(Session, "prefetch", lambda self, names: early.extend(names))
+    monkeypatch.setattr(Evidence, "prefetch", lambda self, names, *_, **__: early.extend(names))
     needs = ["Plain_One>=1", "acme-secret", 'optional; extra == "x"', "far @ https://a.test/f.zip"]
     index.add_established("elsewhere")
     for source, name, requires in (index, "here", needs), (other, "elsewhere", ["unpublished"]):

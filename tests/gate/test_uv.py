@@ -432,6 +432,7 @@ def start(uv, line, **options):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
+@pytest.mark.usefixtures("no_whole_readings")
 def test_ctrl_c_restores_manifest_and_lock(uv):
     project()
     before = project_files()
