@@ -71,7 +71,7 @@ def test_pips_cached_file_is_judged_but_not_fetched(
         got = bool(list(tmp_path.glob(f"{folder}/zorblat*")))
         return result.code, got, sum(r.path.endswith(".whl") for r in index.requests)
 
-    assert download("cold") == (0, True, 2)
+    assert download("cold") == (0, True, 3)  # The fresh release is also fetched to be read.
     assert download("warm") == download("again") == (0, True, 0)
     assert release == "old" or not index.requests  # An old pip confirms every page.
     (tmp_path / "slopguard.toml").unlink()
