@@ -42,6 +42,7 @@ MAX_STEPS = 1_000_000
 MAX_TOTAL_STEPS = 12_000_000
 COMPUTED = "<computed>"
 """The name of a thing that was looked up by a name that is hidden."""
+_MANY_MISSING = 200
 _ALIASES = {"posix": "os", "nt": "os", "_socket": "socket", "__builtin__": "builtins"}
 # Other modules hold these, as in `shutil.os`.
 _POWERFUL = {"os", "sys", "subprocess", "socket", "builtins", "importlib"}
@@ -65,6 +66,7 @@ class Objects(ABC):
         self.has_set_type_checking = False
         self.has_computed_import = False
         self.imported_names: dict[Imported, None] = {}
+        self._missing: dict[Class, dict[tuple[Instance, str, int], Value]] = {}
         self._strays: dict[str, Value] = {}
         """What was stored, by attribute or key, on things that are not followed."""
         self._resolving: set[Imported] = set()
@@ -257,8 +259,16 @@ class Objects(ABC):
             Outside(base.name + ("" if name == "__init__" else f"().{name}")) for base in bases
         )
         if isinstance(atom, Instance) and not name.startswith("__"):
-            return union([found, self.special((atom,), "__getattr__", (name,))])
+            return union([found, self._missing_attribute(atom, name)])
         return found
+
+    def _missing_attribute(self, instance: Instance, name: str) -> Value:
+        """A class whose `__getattr__` is in constant use is not asked the same thing twice."""
+        known = self._missing.setdefault(instance.of, {})
+        key = instance, name, sum(map(len, instance.names.values()))
+        if len(known) < _MANY_MISSING or key not in known:
+            known[key] = self.special((instance,), "__getattr__", (name,))
+        return known[key]
 
     def special(self, value: Value, name: str, *arguments: Value) -> Value:
         """Calls the method by which instances take part in a piece of syntax."""

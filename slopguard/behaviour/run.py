@@ -326,6 +326,7 @@ class Run(Interpreter):
         self._implicit.clear()
         self.raised = ()
         self._records.clear()
+        self._missing.clear()
         if is_large:
             gc.collect()  # Scopes and their functions hold one another.
 

@@ -18,6 +18,7 @@ MARK = re.compile("[\ufdd0-\ufdd3]")
 MAX_TEXT = 4096
 # Shorter text that is reversed or translated is seldom a payload.
 MIN_HIDDEN = 32
+_LITERALS = {str, int, bool}
 MAX_CHOICES = 12
 MAX_ENTRIES = 256
 
@@ -163,14 +164,15 @@ def union(values: Iterable[Value]) -> Value:
     atoms = tuple(dict.fromkeys(chain.from_iterable(values)))
     if len(atoms) <= MAX_CHOICES:
         return atoms
-    plain = [atom for atom in atoms if _is_plain(atom)]
+    plain = [
+        atom
+        for atom in atoms
+        if type(atom) in _LITERALS or (type(atom) is Outside and atom.name[0] == "?")
+    ]
     if len(plain) <= MAX_CHOICES:
         return atoms
-    return (blur(*map(_text, plain)), *(atom for atom in atoms if not _is_plain(atom)))
-
-
-def _is_plain(atom: Atom) -> bool:
-    return isinstance(atom, str | int) or (isinstance(atom, Outside) and atom.name[0] == "?")
+    merged = set(plain)
+    return (blur(*map(_text, plain)), *(atom for atom in atoms if atom not in merged))
 
 
 def sequence(values: list[Value]) -> Box:

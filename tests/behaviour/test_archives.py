@@ -401,3 +401,10 @@ def test_an_ordinary_change_reads_only_what_changed():
     before, after = Files(old), Files(old | {"demo/__init__.py": text})
     assert added(after, before, "1.0").acts == ()
     assert after.requests == before.requests == [["demo/__init__.py"]]
+
+
+def test_a_proxy_in_constant_use_is_asked_again_once_it_has_changed():
+    proxy = "import os\nclass P:\n    def __getattr__(s, n): return getattr(s.to, n)\np = P()\n"
+    old = proxy + "p.to = ''\n" + "".join(f"p.name{n}\n" for n in range(300)) + "p.system\n"
+    new = old + "p.to = os\np.system('tool')\n"
+    assert [path for _, path in adds({"a.py": old}, {"a.py": new})] == ["a.py"]
