@@ -4,11 +4,12 @@ import posixpath
 from collections.abc import Collection
 
 from slopguard.behaviour import listing
-from slopguard.behaviour.comparison import may_affect_others, new_sightings
+from slopguard.behaviour.comparison import new_sightings
 from slopguard.behaviour.layout import Layout, is_python
 from slopguard.behaviour.library import SCRIPTS, ZIPS
 from slopguard.behaviour.run import MAX_LINE, Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
+from slopguard.behaviour.trials import may_affect_others
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
 VERSION = 4
