@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import hashlib
 import io
 import os
 import re
@@ -18,7 +17,7 @@ from packaging.version import Version
 from tests.support.distributions import Distribution
 
 LIST = Path(__file__).with_name("update_repositories.tsv")
-HALVES = ("seen", "unseen")
+SETS = ("seen", "unseen")
 RELEASES = 30
 # Earlier releases were written for Python 2, which no update today is.
 SINCE = datetime(2018, 1, 1, tzinfo=UTC).timestamp()
@@ -35,14 +34,14 @@ class Repository:
     """What the wheel holds: names, or `name=folder` where the build renames a folder."""
     last_tag: str
     commit: str
+    set: str
+    """`seen` if the reader's rules were written with its updates in view, else `unseen`."""
 
 
-def halves():
-    """Split by a hash of the name, so that nobody chooses."""
+def sets():
     with LIST.open(encoding="utf-8") as lines:
         listed = [Repository(**row) for row in csv.DictReader(lines, delimiter="\t")]
-    listed.sort(key=lambda each: hashlib.sha256(each.project.encode()).digest())
-    return dict(zip(HALVES, (listed[::2], listed[1::2]), strict=True))
+    return {name: [each for each in listed if each.set == name] for name in SETS}
 
 
 def pack(listed, clone, folder):

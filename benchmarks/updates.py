@@ -30,16 +30,16 @@ def run(bench):
         print("  skipped: it needs --clones and --archives")
         return
     projects = {
-        half: [
-            _tags.pack(each, bench.clones / each.project, bench.archives / half / each.project)
+        group: [
+            _tags.pack(each, bench.clones / each.project, bench.archives / each.project)
             for each in listed
         ]
-        for half, listed in _tags.halves().items()
+        for group, listed in _tags.sets().items()
     }
-    for half, (number, kind) in itertools.product(_tags.HALVES, enumerate(KINDS)):
-        if not bench.rows or f"{half}-{kind}" in bench.rows:
-            archives = [[pair[number] for pair in each] for each in projects[half]]
-            yield from false_alarms(bench, f"{half} {kind}", archives)
+    for group, (number, kind) in itertools.product(_tags.SETS, enumerate(KINDS)):
+        if not bench.rows or f"{group}-{kind}" in bench.rows:
+            archives = [[pair[number] for pair in each] for each in projects[group]]
+            yield from false_alarms(bench, f"{group} {kind}", archives)
     for kind, updates in sample(projects).items():
         if bench.scanners and (not bench.rows or f"sampled-{kind}" in bench.rows):
             yield from beside_scanners(bench, kind, updates)
@@ -119,7 +119,7 @@ def refused(bench, index, pins):
 
 
 def sample(projects):
-    """The same random updates of both halves, for each kind. GuardDog is too slow for all."""
+    """The same random updates of both sets, for each kind. GuardDog is too slow for all."""
     releases = itertools.chain.from_iterable(projects.values())
     steps = [step for each in releases for step in itertools.pairwise(each)]
     chosen = random.Random(0).sample(steps, SAMPLE)
