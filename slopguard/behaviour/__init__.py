@@ -40,10 +40,10 @@ class _Archive:
             self.runs[Trigger.START].start(path)
         for path in modules:
             self.runs[Trigger.IMPORT].load(path)
-        imports = self.runs[Trigger.IMPORT]
-        if tests and (imports.has_computed_import or self.layout.has_entry_point_in_tests()):
+        has_computed_import = any(run.has_computed_import for run in self.runs.values())
+        if tests and (has_computed_import or self.layout.has_entry_point_in_tests()):
             for path in tests:
-                imports.load(path)
+                self.runs[Trigger.IMPORT].load(path)
         for run in self.runs.values():
             run.finish()
         return [each for run in self.runs.values() for each in run.sightings.values()]
@@ -132,8 +132,7 @@ def _changed_modules(archive: _Archive, same: set[str]) -> list[str]:
 
 
 def _changed_tests(archive: _Archive, same: set[str]) -> list[str]:
-    changed = _changed_modules(archive, same) if archive.layout.is_wheel else ()
-    return [path for path in changed if "/tests/" in path]
+    return [path for path in archive.layout.tests if path not in same]
 
 
 def _in_order(archive: _Archive, same: set[str]) -> list[str]:

@@ -19,6 +19,9 @@ _NOT_INSTALLED = re.compile(
     r"(?:[_-][^/]*)?|ci|bin|dev|misc|contrib|extras?|utils|third_?party|vendor|build)/",
     re.IGNORECASE,
 )
+# Other modules in a `test` folder, as in Django's, are there for users to import.
+_TEST = re.compile(r"/tests/|/(?:tests?|testing|test_\w+)/(?:[^/]+/)*test_[^/]*$")
+_TEST_ENTRY_POINT = re.compile(r"=[\s'\"]*[\w.]+\.test(?:s\b|_)")
 _AT_START = re.compile(
     r"(?:.*-packages/)?(?:[^/]*\.(?:pth|start)|(?:site|user)customize(?:/__init__)?\.py)"
 )
@@ -59,8 +62,9 @@ class Layout:
         self.manifests = ""
         if not self.is_wheel:
             self._read_manifests()
-        self.skips_python_2 = not self.is_wheel and "2to3" not in self.manifests
-        """An sdist may hold code for Python 2, which cannot run unless the build converts it."""
+        is_for_python_2 = re.search(r"[-.][a-z]{2}2[^-]*-[^-]+-[^-]+\.whl$", filename, re.I)
+        self.skips_python_2 = not is_for_python_2 and "2to3" not in self.manifests
+        """Whether code for Python 2 cannot run: no tag admits it, and no build converts it."""
 
     def _read_manifests(self) -> None:
         self._sources.fetch(path for path in _MANIFESTS if path in self._members)
@@ -113,10 +117,12 @@ class Layout:
         found = [
             path
             for path in self._python
-            if self.is_installed(path) and posixpath.basename(path) != "__main__.py"
+            if self.is_installed(path)
+            and posixpath.basename(path) != "__main__.py"
+            and path not in self.tests
         ]
         if self.is_wheel:
-            return dict.fromkeys(path for path in found if not re.search(r"^\.data/|/tests/", path))
+            return dict.fromkeys(path for path in found if not path.startswith(".data/"))
         # Beside setup.py, and in folders without packages, lie the makers' own scripts.
         lists = r"(?:py.modules|packages?|package.dir|include|module|where)\b[^\])]{0,500}"
         declared = " ".join(re.findall(lists, self.manifests))
@@ -126,6 +132,17 @@ class Layout:
         names |= {each.partition("/")[0].lower() for each in self._declared}
         kept = [p for p in found if p.partition("/")[0].removesuffix(".py").lower() in names]
         return dict.fromkeys(kept or [path for path in found if path != "setup.py"])
+
+    @cached_property
+    def tests(self) -> dict[str, None]:
+        """Those that are installed with a package, but that its users do not import."""
+        return dict.fromkeys(
+            path
+            for path in self._python
+            if (found := _TEST.search(path))
+            and (self.is_wheel or f"{path[: found.start()]}/__init__.py" in self._members)
+            and self.is_installed(path[: found.start() + 1])
+        )
 
     @cached_property
     def at_start(self) -> list[str]:
@@ -151,7 +168,7 @@ class Layout:
 
     def has_entry_point_in_tests(self) -> bool:
         paths = [path for path in self._members if path.endswith(".dist-info/entry_points.txt")]
-        return any(".tests" in self._manifest(path) for path in paths)
+        return any(map(_TEST_ENTRY_POINT.search, [self.manifests, *map(self._manifest, paths)]))
 
     def build_settings(self) -> Iterator[tuple[str, str]]:
         """The keys and texts that the well-known backends and their plugins read."""

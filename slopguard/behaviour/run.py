@@ -115,10 +115,10 @@ class Run(Interpreter):
                         self._start = path, statement.lineno
                     self.block([statement])
                 # `from a import *` imports the submodules that `__all__` names.
-                for inner in {"tests", "__main__"}.intersection(
-                    self.items(scope.names.get("__all__", ()))
-                ):
-                    self.import_module(f"{scope.module}.{inner}")
+                for inner in self.items(scope.names.get("__all__", ())):
+                    found = type(inner) is str and self.layout.find(f"{scope.module}.{inner}")
+                    if found and found not in self.layout.modules:
+                        self.load(found)
         return self.modules[path]
 
     def loaded_files(self) -> list[str]:

@@ -250,6 +250,37 @@ def test_an_old_act_hides_no_new_one(old, change, path):
     assert adds(old, old | change) == [(Effect.PROCESS, path)]
 
 
+@pytest.mark.parametrize("filename", [WHEEL, SDIST])
+@pytest.mark.parametrize("path", ["demo/tests/a.py", "demo/test_utils/more/test_a.py"])
+def test_a_new_act_in_a_test_counts_only_if_something_may_import_it(filename, path):
+    module = path.removesuffix(".py").replace("/", ".")
+    folder, _, name = module.rpartition(".")
+    init = folder.replace(".", "/") + "/__init__.py"
+    entry_point = {
+        WHEEL: {"a.dist-info/entry_points.txt": f"[pytest11]\na = {module}"},
+        SDIST: {"pyproject.toml": f"[project.entry-points.pytest11]\na = '{module}'"},
+    }
+    for user, is_new in [
+        ({}, False),
+        ({"demo/b.py": f"import {module}"}, True),
+        ({"demo/b.py": "import os; __import__(os.environ['A'])"}, True),
+        ({"demo/b.py": f"from {folder} import *", init: f"__all__ = ['{name}']"}, True),
+        ({"a.pth": f"import {module}"}, True),
+        ({"a.pth": "import os; __import__(os.environ['A'])"}, True),
+        ({"setup.py": f"import {module}"}, True),
+        (entry_point[filename], True),
+    ]:
+        old = {"demo/__init__.py": "", path: ""} | user
+        assert adds(old, old | {path: NOW}, filename) == [(Effect.PROCESS, path)] * is_new, user
+
+
+@pytest.mark.parametrize(
+    "path", ["demo/test/client.py", "demo/test_utils.py", "test_demo/test_a.py"]
+)
+def test_what_a_package_offers_for_its_users_tests_counts(path):
+    assert adds({}, {path: NOW}) == [(Effect.PROCESS, path)]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "is_new"),
     [
@@ -366,6 +397,14 @@ def test_a_file_that_cannot_be_read_is_in_doubt_only_if_it_changed(path, data):
 def test_only_code_that_no_python_3_can_run_is_passed_over(code, build, is_in_doubt):
     files = {"demo.py": f"{code}\n(", "setup.py": build}
     assert bool(read(Files(files, SDIST)).unread) == is_in_doubt
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_in_doubt"), [("py3", False), ("cp312", False), ("py2.py3", True), ("cp27", True)]
+)
+def test_code_for_python_2_is_in_doubt_in_a_wheel_that_python_2_installs(tag, is_in_doubt):
+    wheel = Files({"demo.py": "print 'a'"}, f"demo-1.0.rc2-{tag}-none-any.whl")
+    assert bool(read(wheel).unread) == is_in_doubt
 
 
 def test_a_change_that_takes_an_unchanged_file_over_a_limit_is_no_pass():
