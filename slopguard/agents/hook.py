@@ -40,6 +40,7 @@ def serve(agent: str) -> NoReturn:
     run = Run(agent, _seconds())
     # Nearly every object is made by an import and lives to the end, so seeking cycles is waste.
     gc.set_threshold(200_000)
+    sys.setswitchinterval(0.0005)  # So that a long reading does not hold up the look-ups.
     finished = _thread.allocate_lock()
     finished.acquire()
 

@@ -52,6 +52,8 @@ def _guard(
 
     # Most objects are made by imports and live to the end. Searching them for cycles is waste.
     gc.set_threshold(200_000)
+    # Else every step of a thread that serves a request waits 5 ms for one that reads a release.
+    sys.setswitchinterval(0.0005)
     try:
         from slopguard.gate.guarding import run_guarded
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from slopguard.index.contents import ArchiveContents
 from slopguard.index.distributions import Distribution, Distributions
 from slopguard.index.downloads import NoCopyError, open_source
 from slopguard.index.lookups import Lookups
-from slopguard.index.replies import MIB, NoAnswer, Reply, UnusableError
+from slopguard.index.replies import MIB, TOO_SLOW, NoAnswer, Reply, UnusableError
 from slopguard.index.workers import Workers
 
 MAX_FILE = 2048 * MIB
@@ -25,7 +24,6 @@ MAX_FILE = 2048 * MIB
 _WHOLE_UP_TO, _PLATFORM_WHOLE_UP_TO = 2 * MIB, MIB // 4
 _SLOWEST_LINE = 32 * 1024  # Bytes a second.
 _MUCH_CODE = 4 * MIB
-_SWITCH_SECONDS = 0.0005
 
 # Readings take turns, which bounds the memory. Long ones queue apart, and hold up no other.
 _turns = {is_long: threading.Lock() for is_long in (False, True)}
@@ -39,8 +37,6 @@ class Comparisons:
     def __init__(self, distributions: Distributions, lookups: Lookups, timeout: float) -> None:
         self._distributions, self._lookups, self._timeout = distributions, lookups, timeout
         self._alike: dict[object, Behaviour] = {}
-        # Else every step of a thread that serves a request waits 5 ms for the one that reads.
-        sys.setswitchinterval(_SWITCH_SECONDS)
 
     def read(
         self, new: Distribution, counterparts: Sequence[Distribution | None], deadline: float
@@ -52,11 +48,12 @@ class Comparisons:
             since = old.version if old else ""
             try:
                 ours = _usable(opened[new])
-                if old and not isinstance(opened[old], ArchiveContents) and self._is_inert(ours):
+                is_alone = old and not isinstance(opened[old], ArchiveContents)
+                if is_alone and self._is_inert(ours, deadline):
                     yield Behaviour(new.filename, since=since)
                     continue
                 theirs = old and _usable(opened[old], f"cannot be compared, as that of {since} ")
-                yield self._reading(ours, theirs, since)
+                yield self._reading(ours, theirs, since, deadline)
             except NoCopyError as error:
                 yield NoAnswer(f"has no usable copy: the file {error}")
             except UnusableError as error:
@@ -64,20 +61,25 @@ class Comparisons:
             except NoAnswer as error:
                 yield error
 
-    def _is_inert(self, new: ArchiveContents) -> bool:
+    def _is_inert(self, new: ArchiveContents, deadline: float) -> bool:
         """Such a wheel adds nothing to any counterpart. An sdist may have changed its backend."""
         if not new.filename.endswith(".whl"):
             return False
-        reading = self._reading(new, None, "")
+        reading = self._reading(new, None, "", deadline)
         return not (reading.acts or reading.unread)
 
-    def _reading(self, new: ArchiveContents, old: ArchiveContents | None, since: str) -> Behaviour:
+    def _reading(
+        self, new: ArchiveContents, old: ArchiveContents | None, since: str, deadline: float
+    ) -> Behaviour:
         """A release's platform wheels mostly hold the same Python, which is read once."""
         prints = [each.fingerprint() for each in (new, old) if each]
         key = (since, *prints)
         with _turns[is_long := new.code_size > _MUCH_CODE]:
             if key in self._alike:
                 return self._alike[key]._replace(filename=new.filename)
+            # One that has begun goes on to the reader's own limits, and is cached for the next try.
+            if time.monotonic() > deadline:
+                raise NoAnswer(TOO_SLOW)
             reading = reading_of(new, old, since)
             if is_long:
                 gc.collect()  # The reader's values hold one another, and the next needs the room.

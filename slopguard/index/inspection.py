@@ -29,7 +29,8 @@ from slopguard.store.cache import CacheEntry
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _FOR_ALL = re.compile(r"-(?:py2\.)?py3-none-any\.whl\Z")
 _AT_ONCE = 8
-_LONGEST_READING = 1800.0
+# For all the files that are wanted together. A project's short `timeout` must not cut it.
+_LEAST_SECONDS = 120.0
 
 
 class Inspection(NamedTuple):
@@ -133,7 +134,8 @@ class Inspector:
             )
             return readings
 
-        ask = partial(self._lookups.ask, workers=self._workers, seconds=_LONGEST_READING)
+        seconds = max(_LEAST_SECONDS, 4 * self._settings.timeout)
+        ask = partial(self._lookups.ask, workers=self._workers, seconds=seconds)
         for file, readings in ask(index, missing, read):
             for place, pair in enumerate(missing[file]):
                 yield pair.key, readings if isinstance(readings, NoAnswer) else readings[place]

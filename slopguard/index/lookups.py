@@ -142,7 +142,7 @@ class Lookups:
     ) -> Iterator[tuple[Key, Value | NoAnswer]]:
         """Runs `look_up` for each key, side by side, unless the run is offline.
 
-        Long work brings its own `workers`, and says how many `seconds` each key may take.
+        Long work brings its own `workers`, and says how many `seconds` all of it may take.
         """
         if not keys or (self._settings.offline and not index.is_local):
             yield from ((key, NoAnswer("was not asked (offline)")) for key in keys)
@@ -157,7 +157,8 @@ class Lookups:
             yield from ((key, NoAnswer(f"was not asked: {error}")) for key in keys)
             return
         workers = workers or self._workers
-        for result in workers.run(keys, look_up, seconds or self._settings.timeout):
+        ends = time.monotonic() + seconds if seconds else math.inf
+        for result in workers.run(keys, look_up, seconds or self._settings.timeout, ends):
             yield result
             self._count(index, done=1)
         self._save()

@@ -48,23 +48,28 @@ class Workers:
         threading.Thread(target=self._work, name="slopguard-worker", daemon=True).start()
 
     def run(
-        self, keys: Collection[Key], look_up: Callable[[Key, float], Value], seconds: float
+        self,
+        keys: Collection[Key],
+        look_up: Callable[[Key, float], Value],
+        seconds: float,
+        ends: float = math.inf,
     ) -> Iterator[tuple[Key, Value | NoAnswer]]:
         """Yields each key once, as it finishes. Each look-up is given its own deadline.
 
-        The batch as a whole is given up only after `seconds` in which nothing was answered.
+        The batch as a whole is given up only after `seconds` in which nothing was answered, or
+        when the monotonic clock reaches `ends`.
         """
         finished: queue.SimpleQueue[tuple[Key, Value | NoAnswer]] = queue.SimpleQueue()
         abandoned = threading.Event()
-        started = time.monotonic()
+        started, ends = time.monotonic(), min(ends, self._ends)
 
         def attempt(key: Key) -> None:
             if not abandoned.is_set():
-                finished.put((key, self._attempt(partial(look_up, key), seconds)))
+                finished.put((key, self._attempt(partial(look_up, key), seconds, ends)))
 
         def patience_left() -> float:
-            ends = min(max(started, self._answered_at) + seconds, self._ends)
-            return max(0.0, ends + _GRACE - time.monotonic())
+            last = min(max(started, self._answered_at) + seconds, ends)
+            return max(0.0, last + _GRACE - time.monotonic())
 
         unanswered = set(keys)
         try:
@@ -85,9 +90,11 @@ class Workers:
         self._answered_at = time.monotonic()
         return min(self._answered_at + seconds, self._ends)
 
-    def _attempt(self, look_up: Callable[[float], Value], seconds: float) -> Value | NoAnswer:
+    def _attempt(
+        self, look_up: Callable[[float], Value], seconds: float, ends: float
+    ) -> Value | NoAnswer:
         try:
-            value = look_up(min(time.monotonic() + seconds, self._ends))
+            value = look_up(min(time.monotonic() + seconds, ends))
         except NoAnswer as failure:
             return failure
         except Exception as error:  # One strange reply must not lose the other answers.

@@ -332,6 +332,37 @@ def test_a_slow_file_may_outlast_the_timeout_but_a_silent_one_may_not(index):
     assert effects(inspect(index, timeout=1)[0]) == [(Effect.PROCESS, TOP)]
 
 
+def test_readings_have_one_deadline_and_a_late_one_is_no_pass(index, monkeypatch):
+    hijack(index)
+    others = [
+        upload(index, "1.1", f"py3{n}-none-any.whl", 1, zipped((TOP, LOUD + b"#" * n)))
+        for n in (1, 2)
+    ]
+    names = [each.filename for each in others]
+    reading_of, turns = comparison.reading_of, threading.Semaphore()
+
+    def stalls(*arguments):
+        assert turns.acquire(timeout=30)
+        return reading_of(*arguments)
+
+    monkeypatch.setattr(comparison, "reading_of", stalls)
+    monkeypatch.setattr("slopguard.index.inspection._LEAST_SECONDS", 0)
+    try:
+        late, done = sorted(inspect(index, *names, timeout=0.5), key=lambda each: len(each.acts))
+    finally:
+        turns.release(10)
+    assert (late.acts, effects(done)) == ((), [(Effect.PROCESS, TOP)])
+    assert "in time" in late.unread[0].why
+    assert all(each.acts and not each.unread for each in inspect(index, *names))
+
+
+def test_a_reading_leaves_the_callers_threads_as_they_were(index):
+    hijack(index)
+    before = sys.getswitchinterval()
+    assert inspect(index)[0].acts
+    assert sys.getswitchinterval() == before
+
+
 def test_many_users_share_one_reading(index):
     hijack(index)
     with closing(Evidence(Settings(index_url=index.url))) as evidence:
