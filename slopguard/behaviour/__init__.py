@@ -9,7 +9,7 @@ from slopguard.behaviour.layout import Layout, is_python
 from slopguard.behaviour.library import SCRIPTS, ZIPS
 from slopguard.behaviour.run import MAX_LINE, Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
-from slopguard.behaviour.trials import may_affect_others
+from slopguard.behaviour.trials import TrialRun, may_affect_others
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
 VERSION = 4
@@ -26,7 +26,9 @@ class _Archive:
         self.layout = Layout(contents.filename, self.sources)
         self.runs: dict[Trigger, Run] = {}
 
-    def survey(self, modules: Collection[str], tests: Collection[str] = ()) -> list[Sighting]:
+    def survey(
+        self, modules: Collection[str], tests: Collection[str] = (), at_import: Run | None = None
+    ) -> list[Sighting]:
         """What happens at build, at interpreter start, and when these modules are imported.
 
         The `tests` count too, if something may import them without naming them in code.
@@ -34,6 +36,7 @@ class _Archive:
         entries = self.layout.at_build()
         self.sources.fetch([*modules, *self.layout.at_start, *(entry.path for entry in entries)])
         self.runs = {trigger: Run(self.sources, self.layout, trigger) for trigger in Trigger}
+        self.runs |= {Trigger.IMPORT: at_import} if at_import else {}
         for entry in entries:
             self.runs[Trigger.BUILD].build(entry)
         for path in self.layout.at_start:
@@ -114,10 +117,10 @@ def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
     if any(posixpath.splitext(path)[1] in _RUNNABLE and path[-1:] != "/" for path in others):
         return False
     changed = _changed_modules(after, same)
-    seen = after.survey(changed)
+    new, old = (TrialRun(each.sources, each.layout, Trigger.IMPORT) for each in (after, before))
+    seen = after.survey(changed, at_import=new)
     before.sources.borrow(after.sources, same)
-    seen_before = before.survey(_changed_modules(before, same))
-    new, old = after.runs[Trigger.IMPORT], before.runs[Trigger.IMPORT]
+    seen_before = before.survey(_changed_modules(before, same), at_import=old)
     try:
         return not (
             new.unread or new_sightings(seen, seen_before) or may_affect_others(new, old, changed)

@@ -27,7 +27,6 @@ from slopguard.behaviour.values import (
     Class,
     Function,
     Imported,
-    Instance,
     Outside,
     Scope,
     Value,
@@ -263,21 +262,6 @@ class Run(Interpreter):
         record.steps += self.steps - steps + 10
         record.result = scope.result
         return scope.result
-
-    def trial(self, function: Function, steps: int) -> tuple[Value, list[Sighting]] | None:
-        """What a function gives and does if it is called, unless that takes more steps."""
-        kept = self.sightings, self.unread
-        self.sightings, self.unread = {}, {}
-        self._records.clear()
-        receiver = ((Instance(function.owner, {}),),) if function.owner else ()
-        result: Value = ()
-        self._last_step = self.steps + steps  # Also for the modules that it loads.
-        with self.guarded(function.scope.path):
-            result = self.call_function(function, Arguments(receiver, rest=ANYTHING))
-        found = None if self.unread else (result, list(self.sightings.values()))
-        self.sightings, self.unread = kept
-        self._last_step = MAX_TOTAL_STEPS
-        return found
 
     def _traits(self, arguments: Arguments, *, with_text: bool) -> set[object]:
         """What about the arguments could make a function do something else."""

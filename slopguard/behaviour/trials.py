@@ -1,30 +1,159 @@
 """Tries a release's changed definitions, to tell whether its other modules need reading."""
 
+import ast
+import re
 from collections.abc import Collection, Iterator
 
 from slopguard.behaviour import effects
 from slopguard.behaviour.comparison import places_of, words_of
-from slopguard.behaviour.run import Run
+from slopguard.behaviour.objects import MAX_TOTAL_STEPS
+from slopguard.behaviour.run import Run, Sighting
 from slopguard.behaviour.values import (
+    ANYTHING,
+    DECODED,
+    MAX_ENTRIES,
+    UNKNOWN,
+    Arguments,
+    Atom,
+    Bound,
+    Box,
     Class,
     Descriptor,
     Function,
     Imported,
     Instance,
     Outside,
+    Scope,
     Value,
     is_exact,
     is_tainted,
     leaves,
+    text_of,
+    union,
 )
 
-# Past this, to read the whole package is likely to be quicker.
-_TRIAL_STEPS = 10_000
+_LEAST_STEPS, _BYTES_PER_STEP = 30_000, 16
+_ISOLATED_STEPS = 3000
+# Not the last line of a string.
+_COMMENT = re.compile(r"""\s*(?:#(?!.*(?:"{3}|'{3})).*)?""")
+# Its mark travels with any text that is made from it.
+_STAND_IN = Outside("<unchanged>", DECODED)
+
+_Evaluated = list[tuple[ast.AST | None, Value]]
 
 
-def may_affect_others(new: Run, old: Run, changed: Collection[str]) -> bool:
+class TrialRun(Run):
+    """It can try a function, with the package's other modules or with stand-ins for them."""
+
+    trials_end = 0
+    """The step at which all trials together have taken too long."""
+    _followed: Collection[str] | None = None
+    """While stand-ins are in use: the modules that have none."""
+
+    def trial(self, function: Function) -> tuple[Value, list[Sighting]] | None:
+        """What a function gives and does if it is called, unless that takes too many steps."""
+        kept = self.sightings, self.unread
+        self.sightings, self.unread = {}, {}
+        self._records.clear()
+        receiver = ((Instance(function.owner, {}),),) if function.owner else ()
+        result: Value = ()
+        self._last_step = self.trials_end  # Also for the modules that it loads.
+        if self._followed is not None:
+            self._last_step = min(self.trials_end, self.steps + _ISOLATED_STEPS)
+        with self.guarded(function.scope.path):
+            result = self.call_function(function, Arguments(receiver, rest=ANYTHING))
+        found = None if self.unread else (result, list(self.sightings.values()))
+        self.sightings, self.unread = kept
+        self._last_step = MAX_TOTAL_STEPS
+        return found
+
+    def isolated(
+        self, functions: list[Function], is_used: bool, followed: Collection[str]
+    ) -> tuple[set[object], list[object]]:
+        """As `_outcome`, with every use of a stand-in, in order."""
+        self._followed, self._contacts = followed, 0
+        self._evaluated: _Evaluated = []
+        self._uses = [self._evaluated]  # The first is for calls outside any statement.
+        try:
+            outcome = _outcome(self, functions, is_used)
+        finally:
+            self._followed = None
+            self._missing.clear()
+        uses = self._uses if self._contacts else self._uses[1:]
+        return outcome, [_described(self, *each) for use in uses for each in use]
+
+    def load(self, path: str, name: str = "") -> Scope:
+        if self._followed is None or path in self._followed:
+            return super().load(path, name)
+        self._contacts += 1
+        self._evaluated.append((None, (path,)))
+        return Scope(path, self.layout.module_of(path), names={UNKNOWN: (_STAND_IN,)})
+
+    def in_module(self, scope: Scope, name: str) -> Value:
+        if self._followed is not None and scope.names.get(UNKNOWN) == (_STAND_IN,):
+            self._evaluated.append((None, (name,)))  # The code may show only an alias.
+        return super().in_module(scope, name)
+
+    def evaluate(self, node: ast.AST | None) -> Value:
+        if self._followed is None:
+            return super().evaluate(node)
+        if isinstance(node, ast.stmt):
+            return self._statement(node)
+        before = self._contacts
+        value = super().evaluate(node)
+        self._contacts += any(is_tainted(text_of((atom,), 0)) for atom in leaves(value))
+        if self._contacts > before:
+            value = union([value, (_STAND_IN,)])
+        self._evaluated.append((node, value))
+        return value
+
+    def _statement(self, node: ast.stmt) -> Value:
+        outer = self._contacts, self._evaluated
+        self._contacts, self._evaluated = 0, [(node, ())]
+        try:
+            super().evaluate(node)
+            if self._contacts:
+                self._uses.append(self._evaluated)
+                self._notes += 1  # It may act, so a call with other text is followed again.
+        finally:
+            self._contacts, self._evaluated = outer
+        return ()
+
+
+def _described(run: Run, node: ast.AST | None, value: Value) -> object:
+    """Equal in two releases only if the same code met the same values."""
+    atoms = list(leaves(value))
+    # What a stand-in would make of a definition, or do with a closure, is not known.
+    is_definition = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    has_closure = any(isinstance(atom, Function) and atom.scope.parent for atom in atoms)
+    if is_definition or has_closure or len(atoms) == MAX_ENTRIES:
+        return object()
+    is_block = isinstance(node, ast.stmt) and {"body", "cases"} & set(node._fields)
+    code = ast.dump(node) if node and not is_block else type(node)
+    return code, [_identity(run, atom) for atom in atoms]
+
+
+def _identity(run: Run, atom: Atom) -> object:
+    match atom:
+        case Function():
+            return _source(run, atom)
+        case Class():
+            return atom.name
+        case Instance():
+            return atom.of.name, *atom.names
+        case Box():
+            return [(key, len(value)) for key, value in atom.entries.items()]
+        case Bound():
+            return [name for name, _ in atom.arguments.named]
+    return atom
+
+
+def may_affect_others(new: TrialRun, old: TrialRun, changed: Collection[str]) -> bool:
     """Whether an unchanged module that uses the changed ones could now do something else."""
-    start = new.steps
+    # Past this, to read the whole package is likely to be quicker.
+    size = sum(new.sources.members[path].size for path in new.layout.modules)
+    for run in (new, old):
+        run.trials_end = run.steps + max(_LEAST_STEPS, size // _BYTES_PER_STEP)
     for path in changed:
         after = dict(_definitions(new.load(path).names))
         before = dict(_definitions(old.load(path).names)) if path in old.sources.members else {}
@@ -34,11 +163,19 @@ def may_affect_others(new: Run, old: Run, changed: Collection[str]) -> bool:
             was = before.get(name, ())
             if _offers(value, name in before) - _offers(was, True):
                 return True
-            functions, earlier = _functions(value), _functions(was)
-            if [_source(new, f) for f in functions] == [_source(old, f) for f in earlier]:
+            ours, theirs = _by_source(new, value), _by_source(old, was)
+            functions = [each for key in ours if key not in theirs for each in ours[key]]
+            earlier = [each for key in theirs if key not in ours for each in theirs[key]]
+            if not functions:
                 continue
-            acts = _trial(new, functions, name in before)
-            if new.steps - start > 3 * _TRIAL_STEPS or (acts and acts - _trial(old, earlier, True)):
+            # Unchanged code can take long to follow, and does nothing new if it is used as before.
+            acts, uses = new.isolated(functions, name in before, changed)
+            if acts or uses:
+                old_acts, old_uses = old.isolated(earlier, True, changed)
+                if uses == old_uses and acts <= old_acts:
+                    continue
+                acts = _outcome(new, functions, name in before)
+            if acts and acts - _outcome(old, earlier, True):
                 return True
     return False
 
@@ -73,15 +210,17 @@ def _offers(value: Value, is_used: bool) -> set[object]:
     return found - {"", False, "0"}
 
 
-def _functions(value: Value) -> list[Function]:
-    found = []
+def _by_source(run: Run, value: Value) -> dict[object, list[Function]]:
+    """The functions in a value. Those that work together are under one key."""
+    found: dict[object, list[Function]] = {}
     for atom in leaves(value):
+        atoms: Value = atom.function if isinstance(atom, Descriptor) else ()
         if isinstance(atom, Function):
             # A decorator's wrapper holds the function that was written.
             held = atom.scope.names.values() if atom.scope.parent else ()
-            found += [atom, *(a for each in held for a in each if isinstance(a, Function))]
-        elif isinstance(atom, Descriptor):
-            found += [each for each in atom.function if isinstance(each, Function)]
+            atoms = union([(atom,), *held])
+        if functions := [each for each in atoms if isinstance(each, Function)]:
+            found.setdefault(tuple(_source(run, f) for f in functions), []).extend(functions)
     return found
 
 
@@ -92,14 +231,18 @@ def _source(run: Run, function: Function) -> object:
         if isinstance(node, tuple)
         else (getattr(node, "lineno", 1), getattr(node, "end_lineno", None))
     )
-    return "\n".join(run.sources.lines(function.scope.path)[first - 1 : last or first]).rstrip()
+    lines = run.sources.lines(function.scope.path)[first - 1 : last or first]
+    # In a skimmed file, a function takes in the comments after it.
+    while len(lines) > 1 and _COMMENT.fullmatch(lines[-1]) and not lines[-2].endswith("\\"):
+        lines.pop()
+    return "\n".join(lines)
 
 
-def _trial(run: Run, functions: list[Function], is_used: bool) -> set[object]:
+def _outcome(run: TrialRun, functions: list[Function], is_used: bool) -> set[object]:
     """What the functions do and give back, if they are called."""
     found: set[object] = set()
     for function in functions:
-        if (outcome := run.trial(function, _TRIAL_STEPS)) is None:
+        if (outcome := run.trial(function)) is None:
             return {object()}  # It could do anything.
         found |= _offers(outcome[0], is_used)
         found |= {(meaning, len(places)) for meaning, places in places_of(outcome[1]).items()}

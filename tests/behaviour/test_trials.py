@@ -1,0 +1,56 @@
+"""A changed function in a large package, which an unchanged module calls at import."""
+
+import pytest
+
+from slopguard.behaviour import added
+from tests.support.shapes import Files
+
+LIBRARY = """\
+import os
+SAFE, BAD = 'true', 'tool'
+def run(command): os.system(command)
+def go(): run(BAD)
+def nothing(*a): pass
+def call(function): function()
+def acting(function): return go
+class Acts:
+    def __enter__(self): go()
+"""
+OTHERS = {"a.py": "import b\nb.f()", "c.py": LIBRARY, "bulk.py": "#" * 20_000}
+
+
+def module(body):
+    return "import c, os\ndef f():\n" + "".join(f"    {line}\n" for line in body.split(";"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("c.nothing()", "c.go()"),
+        ("x = 'true';c.run(x)", "x = 'tool';c.run(x)"),
+        ("x = ['true'];c.run(x)", "x = ['tool'];c.run(x)"),
+        ("x = c.go", "x = c.go;x()"),
+        ("x = c.go;x = c.nothing;x()", "x = c.go;x()"),
+        ("x = c.go;x = c.nothing;x()", "x = c.nothing;x = c.go;x()"),
+        ("from c import nothing as x;x()", "from c import go as x;x()"),
+        (
+            "x, y = f'{c.SAFE}', f'{c.BAD}';z = x;os.system(z)",
+            "x, y = f'{c.SAFE}', f'{c.BAD}';z = y;os.system(z)",
+        ),
+        ("c.Acts()", "with c.Acts(): pass"),
+        ("x = getattr(c, input())", "x = getattr(c, input());x()"),
+        ("x = 'true';c.call(lambda: os.system(x))", "x = 'tool';c.call(lambda: os.system(x))"),
+        ("@c.acting;def x(): pass", "@c.acting;def x(): pass;x()"),
+        ("class X(c.Acts): pass", "class X(c.Acts): pass;with X(): pass"),
+    ],
+)
+def test_a_new_use_of_unchanged_code_is_followed(old, new):
+    before, after = (Files(OTHERS | {"b.py": module(body)}) for body in (old, new))
+    assert added(after, before, "1.0").acts
+
+
+def test_unchanged_code_that_is_used_as_before_is_not_read():
+    bodies = (f"x = {number};c.nothing('a');print(x)" for number in (1, 2))
+    before, after = (Files(OTHERS | {"b.py": module(body)}) for body in bodies)
+    assert added(after, before, "1.0").acts == ()
+    assert after.requests == before.requests == [["b.py"]]
