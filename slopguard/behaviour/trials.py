@@ -2,12 +2,15 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 
 from slopguard.behaviour import effects
 from slopguard.behaviour.comparison import places_of, words_of
+from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.objects import MAX_TOTAL_STEPS
 from slopguard.behaviour.run import Run, Sighting
+from slopguard.behaviour.sources import Sources
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -31,6 +34,7 @@ from slopguard.behaviour.values import (
     text_of,
     union,
 )
+from slopguard.core.behaviour import Trigger
 
 _LEAST_STEPS, _BYTES_PER_STEP = 30_000, 16
 _ISOLATED_STEPS = 3000
@@ -47,8 +51,14 @@ class TrialRun(Run):
 
     trials_end = 0
     """The step at which all trials together have taken too long."""
-    _followed: Collection[str] | None = None
-    """While stand-ins are in use: the modules that have none."""
+
+    def __init__(self, sources: Sources, layout: Layout, trigger: Trigger) -> None:
+        super().__init__(sources, layout, trigger)
+        self._followed: Collection[str] | None = None
+        """While stand-ins are in use: the modules that have none."""
+        self._unannounced: list[Callable[[], None]] = []
+        self._shared: set[Atom] = set()
+        """What modules hold that a metaclass or `__init_subclass__` may add to."""
 
     def trial(self, function: Function) -> tuple[Value, list[Sighting]] | None:
         """What a function gives and does if it is called, unless that takes too many steps."""
@@ -89,6 +99,35 @@ class TrialRun(Run):
         self._evaluated.append((None, (path,)))
         return Scope(path, self.layout.module_of(path), names={UNKNOWN: (_STAND_IN,)})
 
+    def bind(self, name: str, value: Value) -> None:
+        if not self.scope.parent:
+            self._shared.update(atom for atom in value if _may_be_registry(atom))
+        super().bind(name, value)
+
+    def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
+        """A metaclass can take most of a package's steps, so it waits until its work could show."""
+        if self.trials_end and not self._enclosing().parent:
+            self._unannounced.append(partial(super().announce, new, named))
+        else:
+            super().announce(new, named)
+
+    def _announced(self, value: Value) -> Value:
+        while self._unannounced and not self._shared.isdisjoint(value):
+            self._unannounced.pop(0)()
+        return value
+
+    def attribute(self, value: Value, name: str) -> Value:
+        return super().attribute(self._announced(value), name)
+
+    def item(self, value: Value, keys: Value) -> Value:
+        return super().item(self._announced(value), keys)
+
+    def items(self, value: Value) -> Value:
+        return super().items(self._announced(value))
+
+    def call(self, callee: Value, arguments: Arguments) -> Value:
+        return super().call(self._announced(callee), arguments)
+
     def in_module(self, scope: Scope, name: str) -> Value:
         if self._followed is not None and scope.names.get(UNKNOWN) == (_STAND_IN,):
             self._evaluated.append((None, (name,)))  # The code may show only an alias.
@@ -118,6 +157,18 @@ class TrialRun(Run):
         finally:
             self._contacts, self._evaluated = outer
         return ()
+
+
+def _may_be_registry(atom: Atom) -> bool:
+    """One starts empty or with code in it, and may be held by a closure."""
+    if isinstance(atom, Function):
+        return atom.scope.parent is not None
+    return any(
+        not each.entries
+        if isinstance(each, Box)
+        else not isinstance(each, str | int | Outside | Imported)
+        for each in leaves((atom,))
+    )
 
 
 def _described(run: Run, node: ast.AST | None, value: Value) -> object:

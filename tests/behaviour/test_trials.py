@@ -49,6 +49,33 @@ def test_a_new_use_of_unchanged_code_is_followed(old, new):
     assert added(after, before, "1.0").acts
 
 
+@pytest.mark.parametrize(
+    ("hook", "use"),
+    [
+        ("KNOWN[cls.__name__] = cls.act", "d.KNOWN['A']()"),
+        ("KNOWN[cls.__name__] = cls.act", "[each() for each in d.KNOWN.values()]"),
+        ("KNOWN[cls.__name__] = cls.act", "d.FIRST()"),
+        ("cls.run = cls.act", "d.A.run()"),
+    ],
+)
+def test_what_a_class_hook_sets_up_is_followed(hook, use):
+    hooked = (
+        f"import c\nKNOWN = {{}}\nclass Base:\n def __init_subclass__(cls): {hook}\n"
+        "class A(Base):\n def act(): c.go()\n" + "FIRST = KNOWN['A']\n" * ("FIRST" in use)
+    )
+    files = OTHERS | {"d.py": hooked}
+    before, after = (Files(files | {"b.py": module(each)}) for each in ("pass", f"import d;{use}"))
+    assert added(after, before, "1.0").acts
+
+
+def test_a_metaclass_whose_work_is_not_used_is_not_followed():
+    hooked = "class M(type):\n def __init__(*a):\n  import bulk; bulk.f()\nclass A(metaclass=M): 0"
+    bodies = "pass", "import d;isinstance(1, d.A)"
+    before, after = (Files(OTHERS | {"d.py": hooked, "b.py": module(each)}) for each in bodies)
+    assert added(after, before, "1.0").acts == ()
+    assert [path for paths in after.requests for path in paths].count("bulk.py") == 0
+
+
 def test_unchanged_code_that_is_used_as_before_is_not_read():
     bodies = (f"x = {number};c.nothing('a');print(x)" for number in (1, 2))
     before, after = (Files(OTHERS | {"b.py": module(body)}) for body in bodies)
