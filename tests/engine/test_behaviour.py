@@ -100,6 +100,27 @@ def test_an_install_names_the_project_that_has_shortened_the_days(publish):
         assert decision == "note" and "`slopguard.toml` of this project decided" in reason
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "thresholds.behaviour-days = 0",
+        'rules.new-behaviour = "off"',
+        f'[[allow]]\nname="{NAME}"\nversions="==2.0"\nrules=["new-behaviour"]\nreason="mine"',
+    ],
+)
+def test_a_pull_request_cannot_lift_the_rule_for_its_own_pin(publish, capsys, line):
+    publish(("1.0", 100), ("2.0", 5, ACTS))
+    Path("requirements.txt").write_text(f"{NAME}==1.0")
+    for command in ("init", "-q"), ("add", "."), ("commit", "-qm", "Start"):
+        git(*command)
+    Path("requirements.txt").write_text(f"{NAME}==2.0")
+    Path("slopguard.toml").write_text(line)
+    assert run_here(["scan"]) == 0
+    capsys.readouterr()
+    assert run_here(["scan", "--since", "HEAD", "--policy-from", "HEAD"]) == 1
+    assert "new-behaviour" in capsys.readouterr().out
+
+
 def test_with_no_settled_release_all_that_it_does_is_new(index, levels):
     index.add(OTHER, "1.0", age_days=5, owners=["ann"], **ACTS)
     index.add(OTHER, "1.1", age_days=4, modules={"tool/_speed.so": "\x7fELF"})
