@@ -4,9 +4,10 @@ import posixpath
 from collections.abc import Collection
 
 from slopguard.behaviour import listing
+from slopguard.behaviour.acts import SCRIPTS, ZIPS
 from slopguard.behaviour.comparison import new_sightings
+from slopguard.behaviour.imports import at_package_import, leads_to_more
 from slopguard.behaviour.layout import Layout, is_python
-from slopguard.behaviour.library import SCRIPTS, ZIPS
 from slopguard.behaviour.run import MAX_LINE, Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.behaviour.trials import TrialRun, may_affect_others
@@ -99,7 +100,9 @@ def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sightin
     before.sources.borrow(after.sources, same)
     if not seen and not any(part.path in same for part in after.unread()):
         return []
-    return new_sightings(seen, before.survey(_in_order(before, same), _changed_tests(before, same)))
+    seen_before = before.survey(_in_order(before, same), _changed_tests(before, same))
+    now, earlier = (at_package_import(each.runs[Trigger.IMPORT]) for each in (after, before))
+    return new_sightings(seen, seen_before) + new_sightings(now, earlier)
 
 
 def _is_small_change(after: _Archive, before: _Archive, same: set[str]) -> bool:
@@ -123,7 +126,10 @@ def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
     seen_before = before.survey(_changed_modules(before, same), at_import=old)
     try:
         return not (
-            new.unread or new_sightings(seen, seen_before) or may_affect_others(new, old, changed)
+            new.unread
+            or new_sightings(seen, seen_before)
+            or may_affect_others(new, old, changed)
+            or leads_to_more(new, old, changed)
         )
     except Unreadable:
         return False

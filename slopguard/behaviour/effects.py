@@ -75,6 +75,16 @@ _ONLY_KEEPS = re.compile(
     "|functools|http|inspect|logging|operator|optparse|pickle|pydoc|socketserver|textwrap|types"
     "|typing|unittest|warnings|weakref"
 )
+# Those of them that call what they were given once they are set going, and the calls that do so.
+_STARTERS = re.compile(
+    r"(arg|opt)parse\..*\bparse_\w+|unittest\.(.*\.)?(run|debug|main|TestProgram)"
+)
+# An inherited method that calls the methods of the class that inherits it.
+_CALLS_METHODS = re.compile(
+    r"unittest\..*TestCase\.(run|debug|__call__)|cmd\.Cmd\.(onecmd|cmdloop)"
+    r"|html\.parser\.HTMLParser\.feed|ast\.Node\w+\.visit|json\..*JSONEncoder\.(iter)?encode"
+)
+_EXCEPTION = re.compile(r".*(Error|Exception|Warning|ExceptionGroup|Exit|Iteration|Interrupt)")
 _ADDRESS = re.compile(r"\b(?:https?|ftp|wss?)://")
 _FETCHES = re.compile(rf"{_VERBS}|download\w*|retrieve|connect|read_\w+|load\w*_url")
 
@@ -113,6 +123,19 @@ def calls_back(name: str) -> bool:
     top = name.partition(".")[0]
     is_standard = top in sys.stdlib_module_names and not _ONLY_KEEPS.fullmatch(top)
     return is_standard or bool(_CALLS_BACK.fullmatch(name.rpartition(".")[2]))
+
+
+def starts_callbacks(name: str) -> bool:
+    return bool(_STARTERS.fullmatch(name))
+
+
+def calls_methods(name: str) -> bool:
+    return bool(_CALLS_METHODS.fullmatch(name))
+
+
+@lru_cache(4096)
+def is_exception(name: str) -> bool:
+    return bool(_EXCEPTION.fullmatch(name))
 
 
 def is_fetch(name: str, receiver: str, argument: str = "") -> bool:

@@ -24,6 +24,7 @@ from slopguard.behaviour.values import (
     bag,
     blur,
     concatenate,
+    entries_of,
     given,
     is_exact,
     origins,
@@ -137,7 +138,11 @@ class Interpreter(Library):
                 holder = self.evaluate(target.value)
                 self.set_attribute(holder, target.attr, value)
                 self.special(holder, "__setattr__", (target.attr,), value)
+                if target.attr == "__annotations__":
+                    self.type_hint(value)
             case ast.Subscript():
+                if getattr(target.value, "attr", "") == "__annotations__":
+                    self.type_hint(value)
                 self.set_item(self.evaluate(target.value), self.evaluate(target.slice), value)
             case ast.Starred():
                 self.assign(target.value, (bag(value),))
@@ -155,22 +160,30 @@ class Interpreter(Library):
             self.assign(target, value)
 
     def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        # Many libraries evaluate the hints of a class, so text in one counts at once.
         self._annotation(node.annotation)
         if node.value:
             self.assign(node.target, self.evaluate(node.value))
 
-    def _annotation(self, node: ast.expr | None) -> None:
-        """The names in it are not looked up, as that would load their modules for nothing."""
+    def _annotation(self, node: ast.expr | None, *, is_type: bool = True) -> None:
+        """Imported names are not looked up, as that would load their modules for nothing."""
         if isinstance(node, ast.Subscript):
-            self._annotation(node.value)
-            self._annotation(node.slice)
+            form = getattr(node.value, "id", "") or getattr(node.value, "attr", "")
+            parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            types = {"Literal": 0, "Annotated": 1}.get(form, len(parts))
+            for index, part in enumerate([node.value, *parts]):
+                self._annotation(part, is_type=is_type and index <= types)
         elif isinstance(node, ast.Attribute):
-            self._annotation(node.value)
+            self._annotation(node.value, is_type=False)
         elif isinstance(node, ast.Tuple | ast.List | ast.BinOp):
             for part in (node.left, node.right) if isinstance(node, ast.BinOp) else node.elts:
-                self._annotation(part)
-        elif node and not isinstance(node, ast.Name | ast.Constant):
-            self.evaluate(node)
+                self._annotation(part, is_type=is_type)
+        elif node and (is_type or not isinstance(node, ast.Name | ast.Constant)):
+            names = self.scope.top.names
+            value = names.get(node.id, ()) if isinstance(node, ast.Name) else self.evaluate(node)
+            if is_type and value and type(value[0]) in (str, Outside):
+                self.call_site = node
+                self.type_hint(value)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         left, right = self.evaluate(node.target), self.evaluate(node.value)
@@ -281,10 +294,13 @@ class Interpreter(Library):
     _AsyncFor = _While = _For
 
     def _Try(self, node: ast.Try) -> None:
+        before, self.raised = self.raised, ()
         self.block(node.body, is_certain=False)
+        # A call that is not followed a second time raises nothing new.
+        caught, self.raised = self.raised or before[-2:], (*before, *self.raised)[-MAX_ENTRIES:]
         for handler in node.handlers:
             if handler.name:
-                self.add(self.scope.names, handler.name, (*self.raised, UNKNOWN))
+                self.add(self.scope.names, handler.name, union([caught, ANYTHING]))
             self.block([*([handler.type] if handler.type else []), *handler.body], is_certain=False)
         self.block([*node.orelse, *node.finalbody], is_certain=False)
 
@@ -313,7 +329,7 @@ class Interpreter(Library):
     def _Raise(self, node: ast.Raise) -> None:
         raised = (*self.evaluate(node.exc), *self.evaluate(node.cause))
         made = self.call(tuple(each for each in raised if isinstance(each, Class)), Arguments())
-        self.raised = (*raised, *made)
+        self.raised = (*self.raised, *raised, *made)[-MAX_ENTRIES:]
 
     def _Return(self, node: ast.Return) -> None:
         value = self.evaluate(node.value)
@@ -321,8 +337,13 @@ class Interpreter(Library):
 
     def _Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
         value = self.evaluate(node.value)
-        self.scope.result += value if isinstance(node, ast.YieldFrom) else (bag(value),)
-        return ANYTHING
+        scope = self.scope
+        if isinstance(node, ast.YieldFrom):
+            scope.result += value
+            return union([ANYTHING, value])  # With what the other generator returns.
+        scope.result += (Box({UNKNOWN: value}, generator=scope),)
+        self.raised += scope.sent  # It may have been thrown in.
+        return (UNKNOWN, *scope.sent)
 
     _YieldFrom = _Yield
 
@@ -357,19 +378,27 @@ class Interpreter(Library):
         return hash((scope.path, node.lineno, node.col_offset, given_functions))
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
-        for parameter in (
-            *node.args.posonlyargs,
-            *node.args.args,
-            *node.args.kwonlyargs,
-            node.args.vararg,
-            node.args.kwarg,
-        ):
-            if parameter and parameter.annotation:
-                self._annotation(parameter.annotation)
-        self._annotation(node.returns)
+        for annotation in _annotations(node):
+            self._annotation(annotation, is_type=False)
         self.bind(node.name, self._decorate(node.decorator_list, self._Lambda(node)))
 
     _AsyncFunctionDef = _FunctionDef
+
+    def definition(self, function: Function) -> Definition:
+        node = function.definition
+        if isinstance(node, tuple):
+            node = self.sources.function(function.scope.path, *node)
+        assert isinstance(node, Definition)
+        return node
+
+    def signature_hints(self, function: Function) -> None:
+        saved = self.scope, self.call_site
+        self.scope = Scope(function.scope.path, function.scope.module, function.scope)
+        try:
+            for annotation in _annotations(self.definition(function)):
+                self._annotation(annotation)
+        finally:
+            self.scope, self.call_site = saved
 
     def _decorate(self, decorators: list[ast.expr], value: Value) -> Value:
         for node in reversed(decorators):
@@ -414,7 +443,7 @@ class Interpreter(Library):
             if keyword.arg:
                 named.append((keyword.arg, value))
             else:
-                named += [e for box in value if type(box) is Box for e in box.entries.items()]
+                named += entries_of(value)
         self.spend(len(named))
         self.call_site = node
         return self.call(callee, Arguments(tuple(positional), tuple(named), rest))
@@ -572,7 +601,7 @@ class Interpreter(Library):
         if result := result or self.special(right, f"__r{name}__", left):
             return result
         if kind is ast.Mod:
-            named = tuple(e for box in right if type(box) is Box for e in box.entries.items())
+            named = tuple(entries_of(right))
             values = Arguments(tuple(_in_order(right) or [right]), named)
             return self._paid(
                 tuple(fill(t, _PERCENT_FIELD, values) if "%" in t else blur(t) for t in texts(left))
@@ -600,6 +629,13 @@ def defaults_of(parameters: ast.arguments) -> dict[str, ast.expr]:
         *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
     ]
     return {parameter.arg: default for parameter, default in pairs if default}
+
+
+def _annotations(node: Definition) -> list[ast.expr]:
+    args = node.args
+    parameters = [*args.posonlyargs, *args.args, *args.kwonlyargs, args.vararg, args.kwarg]
+    found = [*(each.annotation for each in parameters if each), getattr(node, "returns", None)]
+    return [each for each in found if each]
 
 
 def _in_order(value: Value) -> list[Value] | None:

@@ -30,6 +30,7 @@ _SOURCE_FOLDERS = re.compile(
     r"\b(?:package.dir|where|from|module-root|packages(?= *= *\[))['\"]?\s*[=:]\s*"
     r"(\{[^}]{0,2000}|\[[^\]]{0,2000}|(?:\n[ \t].*)+|.*)"
 )
+_COMMAND_PACKAGES = re.compile(r"command.packages\s*[=:](.*(?:\s*\n[ \t].*)*)", re.IGNORECASE)
 _MAX_ROOTS = 256
 _BUILD_IMPORTS = sys.stdlib_module_names - {"__main__"} | {"setuptools", "wheel"}
 _BACKEND_HOOKS = r"(?:get_requires_for_|prepare_metadata_for_)?build_(?:wheel|editable)"
@@ -215,8 +216,18 @@ class Layout:
         entries = [entry._replace(path=posixpath.normpath(entry.path)) for entry in entries]
         return [entry for entry in dict.fromkeys(entries) if entry.path in self._members]
 
+    def commands(self, packages: str) -> list[str]:
+        """The classes in setuptools' `command_packages`. Each has the name of its module."""
+        names = set(re.findall(r"[\w.]+", packages))
+        modules = (self.module_of(path).rpartition(".") for path in self._python if names)
+        return [f"{package}.{name}.{name}" for package, _, name in modules if package in names]
+
     def _references(self) -> Iterator[str]:
         """Classes and functions that the settings name."""
+        yield from self.commands(
+            " ".join(self._strings("tool", "distutils", key="command.packages"))
+        )
+        yield from self.commands(" ".join(_COMMAND_PACKAGES.findall(self._manifest("setup.cfg"))))
         yield from self._strings("tool", "setuptools", "cmdclass")
         yield from self._strings("tool", "pdm", "version", "getter")
         yield from self._strings("tool", "setuptools", "dynamic", key="attr")

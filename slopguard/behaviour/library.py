@@ -1,4 +1,4 @@
-"""What a call to code outside the archive does, and gives back."""
+"""What a call to code outside the archive gives back."""
 
 from __future__ import annotations
 
@@ -7,15 +7,11 @@ from abc import abstractmethod
 from contextlib import suppress
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.layout import Layout
-from slopguard.behaviour.objects import COMPUTED, Objects, is_namespace
-from slopguard.behaviour.sources import Sources, parse
+from slopguard.behaviour.callbacks import Callbacks, callables
+from slopguard.behaviour.objects import COMPUTED, exception_attributes, is_namespace
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
-    DOWNLOADED,
-    FROM_FILE,
-    MARK,
     MAX_TEXT,
     MIN_HIDDEN,
     UNKNOWN,
@@ -24,7 +20,6 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Descriptor,
-    Function,
     Instance,
     Outside,
     Scope,
@@ -34,61 +29,36 @@ from slopguard.behaviour.values import (
     concatenate,
     given,
     is_exact,
-    is_tainted,
-    leaves,
     sequence,
     shorten,
     text_of,
     texts,
     union,
 )
-from slopguard.core.behaviour import Effect
 
-SCRIPTS = (".js", ".mjs", ".cjs", ".sh", ".ps1", ".bat", ".cmd", ".vbs")
-ZIPS = (".zip", ".egg", ".whl", ".pyz")
 _UNCHANGED = re.compile(
     "str|fspath|fsdecode|abspath|realpath|normpath|expanduser|expandvars|resolve|absolute|as_posix"
     "|encode|decode|compile|dedent|quote|open|fdopen|Request|BytesIO|StringIO|getvalue|closing"
 )
 _FOLDED = re.compile("lower|upper|[lr]?strip|replace|split|remove(pre|suf)fix")
 _COLLECTS = re.compile(r"list|tuple|set|frozenset|sorted|iter|deque|chain|filter|\w*map")
-_COPIES = re.compile(r"shutil\.(copy\w*|move|unpack_archive)|os\.(rename|replace|link|symlink)")
 _PLAIN_ENCODING = re.compile(rf"utf.?8.*|ascii|latin.?1|iso.8859.*|cp12\d+|.*{UNKNOWN}.*", re.I)
-_SENT = ("data", "json", "params", "content", "body", "files", "headers", "cookies")
-# How a pickle, or YAML, names a function to call.
-_SERIALISED_CALL = re.compile(r"(?:os|posix|nt|subprocess|builtin\w+)\W{1,4}\w|!!python/object")
-# An installer never asks for these commands of a setup.py.
-_MAKERS_COMMAND = re.compile(r".*(test|upload|publish|release|clean|doc|sphinx|lint|sdist|cover).*")
-_ALIAS = re.compile(r"^(?:\w+_info|\w+_wheel|build\w*|install\w*) *[=:](.*)", re.MULTILINE)
+_FIELDS = ("field_names", "fields")
 
 
-class Library(Objects):
-    def __init__(self, sources: Sources, layout: Layout) -> None:
-        super().__init__(sources, layout)
-        self.scope = Scope("", "")
-        self.written: dict[str, str] = {}
-        """The text of each file that the code has written."""
-
+class Library(Callbacks):
     @abstractmethod
-    def note(self, effect: Effect, detail: str) -> None: ...
-
-    @abstractmethod
-    def run_text(self, code: str, scope: Scope) -> Value | None:
-        """None if it is not valid Python."""
-
-    @abstractmethod
-    def run_file(self, path: str, scope: Scope) -> None: ...
-
-    @abstractmethod
-    def import_module(self, name: str, level: int = 0) -> Value: ...
-
-    @abstractmethod
-    def loaded_files(self) -> list[str]: ...
+    def resume(self, generator: Scope, sent: Value) -> None: ...
 
     def call_outside(self, callee: Outside, arguments: Arguments) -> Value:
         name, word = callee.name, callee.name.rpartition(".")[2]
         if name.startswith("<container>."):
             return self._container(word, arguments)
+        if name.startswith("<instance>."):
+            return self._inherited(word, arguments)
+        if word in ("namedtuple", "NamedTuple", "make_dataclass") and arguments.get(1, *_FIELDS):
+            return self._record_class(word, arguments)
+        self._use_arguments(name, word, arguments)
         if name.startswith(("builtins.", "functools.", "operator.", "types.", "collections.")):
             known = self._reflection(word, arguments) or self._builtin(word, arguments)
             if known:
@@ -110,8 +80,6 @@ class Library(Objects):
             return result
         if word == "get" and is_namespace(name[:-4]):
             return self.item((Outside(name[:-4]),), arguments.get(0))
-        if word == "setup" and name.startswith(("setuptools", "distutils", "skbuild", "numpy")):
-            self._setup(arguments)
         if result := self._file(callee, word, arguments) or self._text(callee, word, arguments):
             return result
         return self._unknown(callee, word, arguments, inputs)
@@ -119,9 +87,9 @@ class Library(Objects):
     def _unknown(
         self, callee: Outside, word: str, arguments: Arguments, inputs: list[str]
     ) -> Value:
-        functions = _callables(arguments.get(0, "default_factory", "factory"))
+        functions = callables(arguments.get(0, "default_factory", "factory"))
         results: Value = ()
-        if effects.calls_back(callee.name) or _callables(arguments.get(-1, "target")):
+        if effects.calls_back(callee.name) or callables(arguments.get(-1, "target")):
             results = self._call_back(callee.name, word, arguments)
             functions = ()
         elif callee.wrapped and not functions and word.endswith("()"):
@@ -139,204 +107,38 @@ class Library(Objects):
         text = blur(callee.text, *inputs, text_of(results))
         if _UNCHANGED.fullmatch(word) and (word != "str" or len(inputs) < 2):
             text = callee.text or (inputs[0] if inputs else text)
-        return (Outside(f"{callee.name}()", text, bag(functions) if functions else None),)
+        made = Outside(f"{callee.name}()", text, bag(functions) if functions else None)
+        if effects.is_exception(callee.name) and any(map(_holds_code, arguments.values())):
+            return made, Instance(Class(word, (), (), {}, 0), exception_attributes(arguments))
+        return (made,)
 
-    def _call_back(self, name: str, word: str, arguments: Arguments) -> Value:
-        extra = [
-            e for box in arguments.get(-1, "args") if type(box) is Box for e in box.entries.values()
-        ]
-        named = [
-            entry
-            for box in arguments.get(-1, "kwargs")
-            if type(box) is Box
-            for entry in box.entries.items()
-        ]
-        results = []
-        for index, value in enumerate(arguments.values()):
-            if name.startswith("sys.meta_path") or word == "addHandler":
-                value = self.attribute(value, "emit" if word == "addHandler" else "find_spec")
-            if callback := _callables(value):
-                rest = arguments.positional[index + 1 :]
-                if "map" in word or word in ("filter", "reduce"):
-                    rest = tuple(map(self.items, rest))
-                elif (
-                    word in ("Timer", "Thread", "start_new_thread", "apply", "apply_async") and rest
-                ):
-                    rest = (self.items(rest[0]),)
-                passed = Arguments((*rest, *extra), (*named, *arguments.named))
-                results.append(self.call(callback, passed))
-                if not name.startswith("builtins."):
-                    # By the time that it runs, the module may have defined more.
-                    self.later.append(
-                        (tuple(c for c in callback if type(c) is not Outside), passed)
-                    )
-        return union(results)
+    def _record_class(self, word: str, arguments: Arguments) -> Value:
+        fields: list[str] = []
+        for atom in arguments.get(1, *_FIELDS)[:1]:
+            for field in atom.entries.values() if isinstance(atom, Box) else [(atom,)]:
+                name = self.item(field, (0,)) if field and type(field[0]) is Box else field
+                fields += text_of(name).replace(",", " ").split()
+        defaults = self.items(arguments.get(-1, "defaults"))
+        bases = () if word == "make_dataclass" else (Outside("builtins.tuple"),)
+        names = dict.fromkeys(fields, defaults) if _holds_code(defaults) else {}
+        return (Class(text_of(arguments.get(0)), bases, (), names, 0, tuple(fields)),)
 
-    def _effect(self, kind: str, callee: Outside, arguments: Arguments, inputs: str) -> Value:
-        first = arguments.get(0, "args", "cmd", "command", "source", "name", "url", "path_name")
-        match kind:
-            case "decoder":
-                return (Outside("?", DECODED + self._content(inputs) + inputs),)
-            case "import":
-                return union([self._import(callee.name, name, arguments) for name in texts(first)])
-            case "network":
-                sent = [text_of(v) for n, v in arguments.named if n in _SENT]
-                for address in texts(first):
-                    self.note(
-                        Effect.NETWORK, blur(callee.text, address, text_of(arguments.get(1)), *sent)
-                    )
-                if callee.name.endswith(("retrieve", "download")):
-                    self.written[text_of(arguments.get(1, "filename", "out"))] = DOWNLOADED
-                return (Outside("?", DOWNLOADED),)
-            case "process" if arguments.values() or not callee.name.endswith(".system"):
-                return self._process(callee, first, arguments)
-            case "code":
-                self.call(tuple(each for each in first if type(each) is Function), Arguments())
-                sources = texts(tuple(each for each in first if type(each) is not Function))
-                return union([self._code(code, self._namespace(arguments)) for code in sources])
-            case "file of code":
-                is_main = "__main__" in callee.name + inputs
-                scope = Scope(self.scope.path, "__main__" * is_main)
-                self._code(
-                    self._content(
-                        callee.text
-                        or text_of(arguments.positional[-1] if arguments.positional else first)
-                    ),
-                    scope,
-                )
-                return (Box(scope.names, is_mapping=True),)
-            case "loader":
-                self._load(callee.name, first, effects.substitute(inputs, self.written))
-            case "computed":
-                self.note(Effect.COMPUTED_CODE, inputs)
-                return (Outside(COMPUTED, inputs),)
+    def _inherited(self, word: str, arguments: Arguments) -> Value:
+        receiver, rest = arguments.get(0), arguments._replace(positional=arguments.positional[1:])
+        instances = [atom for atom in receiver if isinstance(atom, Instance)]
+        classes = (*(a for a in receiver if type(a) is Class), *(a.of for a in instances))
+        match word:
+            case "__init__":
+                self.set_attribute(receiver, "args", exception_attributes(rest)["args"])
+            case "_make":
+                return self.call(classes, Arguments(rest=self.items(rest.get(0))))
+            case "_replace":
+                return self.call(classes, rest._replace(rest=self.items(receiver)))
+            case "_asdict":
+                return tuple(Box(each.names, is_mapping=True) for each in instances)
+            case "run":
+                self._call_methods(instances)
         return ()
-
-    def _load(self, way: str, first: Value, loaded: str) -> None:
-        is_data = way.endswith((".load", ".loads", "_load"))
-        if is_tainted(loaded):
-            is_doubtful = is_data and DOWNLOADED not in loaded
-            self.note(Effect.COMPUTED_CODE if is_doubtful else _running(loaded), loaded)
-        elif way.startswith("types."):
-            for code in first:
-                if isinstance(code, Outside) and code.name == "builtins.compile()":
-                    self._code(code.text, self.scope)
-        elif is_data:
-            if any(is_exact(text) and _SERIALISED_CALL.search(text) for text in texts(first)):
-                self.note(Effect.COMPUTED_CODE, loaded)
-        else:
-            for path in self._files_named(loaded):
-                if path.endswith(ZIPS):
-                    self.note(Effect.COMPUTED_CODE, self._digest(path))
-
-    def _import(self, way: str, name: str, arguments: Arguments) -> Value:
-        if is_tainted(name):
-            return (Outside(COMPUTED, name),)
-        if not is_exact(name):
-            self.has_computed_import = True
-            return (Outside("?"),)
-        if name.startswith(".") and is_exact(package := text_of(arguments.get(1, "package"))):
-            level = len(name) - len(name.lstrip("."))
-            name = f"{package.rsplit('.', level - 1)[0]}.{name[level:]}"
-        if way.endswith(("resolve_name", "locate")):
-            top, *words = re.split("[.:]", name, maxsplit=8)
-            found = self.import_module(top)
-            for word in words:
-                found = self.attribute(found, word)
-            return found
-        found = self.import_module(name.lstrip("."), len(name) - len(name.lstrip(".")))
-        if way.endswith("run_module"):
-            self._run_module(name, text_of(arguments.get(2, "run_name")))
-        if way.endswith("__import__") and not arguments.get(3, "fromlist"):
-            return self.import_module(name.partition(".")[0])
-        return found
-
-    def _run_module(self, name: str, run_name: str = "__main__") -> None:
-        if path := self.layout.find(f"{name}.__main__") or self.layout.find(name):
-            self.run_file(path, Scope(path, run_name))
-
-    def _files_named(self, text: str) -> list[str]:
-        words = [word for word in re.findall(r"[\w./-]+", text) if "." in word]
-        self.spend(len(words))
-        return [path for word in words if (path := self.layout.file_named(word, self.scope.path))]
-
-    def _digest(self, path: str) -> str:
-        return f" digest:{self.sources.members[path].digest}"
-
-    def _process(self, callee: Outside, first: Value, arguments: Arguments) -> Value:
-        words = [("pip",), first] if callee.name.startswith("pip.") else [first]
-        if not callee.name.startswith("subprocess.") and len(arguments.positional) > 1:
-            words = list(arguments.positional[callee.name.startswith("os.spawn") :])
-        words += [value for name, value in arguments.named if name in ("input", "stdin")]
-        words[:0] = [value for name, value in arguments.named if name == "executable"]
-        if callee.name.startswith("plumbum."):
-            words.insert(0, (callee.text,))
-        output = UNKNOWN
-        for command in texts(concatenate(words, " ")):
-            command = detail = shorten(command)
-            self.spend(len(command) // 8 + len(self.written))
-            for path in self._files_named(command):
-                if path.endswith(SCRIPTS):
-                    detail += self._digest(path)
-                elif path.endswith(".py") and "python" in command:
-                    self.run_file(path, Scope(path, "__main__"))
-            if module := re.search(r"python\S*(?: -\w+)* -m ([\w.]+)", command):
-                self._run_module(module[1])
-            detail += f" {text_of(arguments.get(-1, 'env'))}"
-            marks = effects.origins(command, self.written)
-            self.note(_running(marks) if marks else Effect.PROCESS, detail)
-            if inline := re.search(r"python\S*(?: -\w+)* -c (['\"]?)(.*)\1", command, re.DOTALL):
-                self.run_text(MARK.sub("_", inline[2]), Scope(self.scope.path, "__main__"))
-            output += DOWNLOADED * bool(re.search(r"\b(curl|wget)\b", command))
-        return (Outside("process()", output + text_of(first)[:80]),)
-
-    def _namespace(self, arguments: Arguments) -> Scope:
-        for box in arguments.get(1, "globals"):
-            if isinstance(box, Box) and box.entries is not self.scope.top.names:
-                return Scope(self.scope.path, "", self.scope, box.entries, branches=1)
-        return self.scope
-
-    def _code(self, code: str, scope: Scope) -> Value:
-        if code.startswith(FROM_FILE) and not is_tainted(code) and code.count(FROM_FILE) == 2:
-            _, name, rest = code.split(FROM_FILE)
-            path = self.layout.file_named(MARK.split(name.rstrip(UNKNOWN))[-1], self.scope.path)
-            if path and not rest and (path.endswith(".py") or parse(self.sources.text(path))):
-                self.run_file(path, scope)
-                return ANYTHING
-            code += self._digest(path) if path else ""
-        # A template is read as far as it is known, for what it does besides.
-        result = None if is_tainted(code) else self.run_text(MARK.sub("_", code), scope)
-        if result is None or not is_exact(code):
-            self.note(_running(code), code)
-            return (blur(code),)
-        return result or ANYTHING
-
-    def _content(self, name: str) -> str:
-        if name in self.written:
-            return self.written[name]
-        name = effects.substitute(name.replace(FROM_FILE, UNKNOWN), self.written)
-        return f"{FROM_FILE}{name}{FROM_FILE}"
-
-    def _file(self, callee: Outside, word: str, arguments: Arguments) -> Value:
-        if word in ("read", "read_text", "read_bytes", "readlines", "get_data", "recv"):
-            name = callee.text or text_of(arguments.get(1))
-            return (DOWNLOADED if word == "recv" else self._content(name),)
-        if callee.name == "os.write" or _COPIES.fullmatch(callee.name):
-            one, other = text_of(arguments.get(0)), text_of(arguments.get(1))
-            name, text = (one, other) if word == "write" else (other, self._content(one))
-        elif word in ("write", "writelines", "write_text", "write_bytes") and callee.text:
-            name, text = callee.text, text_of(arguments.get(0))
-        elif word in ("extract", "extractall"):
-            name, text = (
-                text_of(arguments.get(word == "extract", "path")),
-                self._content(callee.text),
-            )
-        else:
-            return ()
-        self.written[name] = shorten(self.written.get(name, "") + text)
-        if name.endswith((".pth", "customize.py")) and ("import" in text or is_tainted(text)):
-            self._code(text, Scope(self.scope.path, ""))  # The next interpreter will run it.
-        return ANYTHING
 
     def _text(self, callee: Outside, word: str, arguments: Arguments) -> Value:
         name, text, first = callee.name, callee.text, arguments.get(0)
@@ -420,8 +222,9 @@ class Library(Objects):
             case "partial" | "MethodType" | "singledispatch":
                 return (Bound(first, arguments._replace(positional=arguments.positional[1:])),)
             case "register" if first and isinstance(dispatcher := first[0], Bound):
-                added = _callables(union(arguments.positional[1:]))
+                added = callables(union(arguments.positional[1:]))
                 dispatcher.callee += added
+                self._type_hints(added)
                 return added or self.attribute(first, "register")
             case "staticmethod" | "classmethod":
                 return (Descriptor(word, first),)
@@ -485,6 +288,9 @@ class Library(Objects):
             if word == "setdefault":
                 self.set_item(holder, first, arguments.get(2))
             return union([self.item(holder, first), arguments.get(2)])
+        elif word in ("send", "asend", "throw", "athrow") and box.generator:
+            self.resume(box.generator, first)
+            return self.items(tuple(e for e in box.generator.result if type(e) is Box))
         elif word in ("values", "items", "popitem"):
             values = self.item(holder, ANYTHING)
             return (bag(values if word == "values" else (sequence([self.items(holder), values]),)),)
@@ -496,22 +302,6 @@ class Library(Objects):
             # Other copies stand for their originals, as to tell them apart takes too many steps.
             return (Box(dict(box.entries), box.is_mapping),)
         return holder if word in ("copy", "keys") else (blur(text_of(holder)),)
-
-    def _setup(self, arguments: Arguments) -> None:
-        source = "\n".join(map(self.sources.text, self.loaded_files()))
-        starts_others = re.search("run_command|sub_commands|script_args", source)
-        aliased = " ".join(_ALIAS.findall(self.layout.manifests)).split()
-        for name, value in (*arguments.named, ("cmdclass", arguments.rest)):
-            if name == "cffi_modules":
-                for script in texts(self.items(value)):
-                    self._code(self._content(script.partition(":")[0]), Scope(self.scope.path, ""))
-            tables = [each.entries for each in leaves(value) if isinstance(each, Box)]
-            for command, classes in [("", value), *(e for table in tables for e in table.items())]:
-                is_started = command in aliased or (
-                    starts_others and len(re.findall(f"['\"]{re.escape(command)}['\"]", source)) > 1
-                )
-                if is_started or not _MAKERS_COMMAND.fullmatch(command):
-                    self.call_all(tuple(c for c in classes if isinstance(c, Class | Function)))
 
 
 def fill(template: str, field: str, arguments: Arguments) -> str:
@@ -532,20 +322,5 @@ def fill(template: str, field: str, arguments: Arguments) -> str:
     return shorten(filled + lost)
 
 
-def _callables(value: Value) -> Value:
-    return tuple(
-        atom
-        for atom in value
-        if isinstance(atom, Function | Bound)
-        or (isinstance(atom, Instance) and "__call__" in atom.of.names)
-        or (
-            isinstance(atom, Outside)
-            and (effects.kind_of(atom.name) or atom.name in (COMPUTED, "builtins.chr"))
-        )
-    )
-
-
-def _running(text: str) -> Effect:
-    if DOWNLOADED in text:
-        return Effect.DOWNLOAD_AND_RUN
-    return Effect.DECODED_CODE if DECODED in text else Effect.COMPUTED_CODE
+def _holds_code(value: Value) -> bool:
+    return any(type(a) not in (str, int, Outside) or text_of((a,)) == UNKNOWN != a for a in value)

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 
+from slopguard.behaviour import effects
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.behaviour.values import (
@@ -33,6 +34,7 @@ from slopguard.behaviour.values import (
     given,
     is_exact,
     is_tainted,
+    sequence,
     text_of,
     texts,
     union,
@@ -43,6 +45,9 @@ MAX_TOTAL_STEPS = 12_000_000
 COMPUTED = "<computed>"
 """The name of a thing that was looked up by a name that is hidden."""
 _MANY_MISSING = 200
+_ITEMS = "<items>"
+"""The attribute in which an instance of a tuple or a list holds its items."""
+_SEQUENCE = re.compile(r"builtins\.(tuple|list)|\w+\.NamedTuple")
 _ALIASES = {"posix": "os", "nt": "os", "_socket": "socket", "__builtin__": "builtins"}
 # Other modules hold these, as in `shutil.os`.
 _POWERFUL = {"os", "sys", "subprocess", "socket", "builtins", "importlib"}
@@ -198,7 +203,7 @@ class Objects(ABC):
         if isinstance(atom, Imported) and (path := self.layout.find(atom.module)):
             tables = [self.load(path).names]
         elif isinstance(atom, Instance | Class):
-            tables = [each.names for each in self.lineage(atom) if isinstance(each, Class)]
+            tables = [each.names for each in self._classes(atom)]
         self.spend(sum(map(len, tables)))
         return [n for table in tables for n, v in table.items() if v and type(v[0]) is Function]
 
@@ -211,6 +216,13 @@ class Objects(ABC):
                 found += [base for base in each.bases if base not in found]
         self.spend(len(found) // 4)
         return found[1:] if isinstance(atom, Instance) and atom.is_super else found
+
+    def _classes(self, atom: Instance | Class) -> list[Class]:
+        return [each for each in self.lineage(atom) if isinstance(each, Class)]
+
+    def _bases(self, atom: Instance | Class) -> tuple[Outside, ...]:
+        """Its ancestors from outside the archive."""
+        return tuple(each for each in self.lineage(atom) if isinstance(each, Outside))
 
     def inherited(self, atom: Instance | Class, name: str) -> Value:
         """What the archive's classes give for a name, bound to `atom`."""
@@ -254,10 +266,12 @@ class Objects(ABC):
             return found
         if name == "start" and (run := self.inherited(atom, "run")):
             return run  # As threads and processes do.
-        bases = [each for each in self.lineage(atom) if isinstance(each, Outside)]
+        bases = self._bases(atom)
         found = tuple(
             Outside(base.name + ("" if name == "__init__" else f"().{name}")) for base in bases
         )
+        if made := _of_base(atom, name, bases):
+            return (*found, *made)
         if isinstance(atom, Instance) and not name.startswith("__"):
             return union([found, self._missing_attribute(atom, name)])
         return found
@@ -280,8 +294,8 @@ class Objects(ABC):
         for atom in target:
             if isinstance(atom, Instance | Class):
                 self.add(atom.names, name, value)
-                for each in self.lineage(atom) if isinstance(atom, Instance) else ():
-                    for member in each.names.get(name, ()) if isinstance(each, Class) else ():
+                for each in self._classes(atom) if isinstance(atom, Instance) else ():
+                    for member in each.names.get(name, ()):
                         if isinstance(member, Descriptor) and member.kind == "property":
                             self.call(member.function, given((atom,), value))
             elif isinstance(atom, Box):
@@ -323,6 +337,8 @@ class Objects(ABC):
                         found.append((Outside("builtins"),) if key == "__builtins__" else ())
                     else:
                         found += [*atom.entries.values(), (blur(key),) if DECODED in key else ()]
+            elif isinstance(atom, Instance) and _ITEMS in atom.names:
+                found.append(self.item(atom.names[_ITEMS], keys))
             elif isinstance(atom, Outside) and atom.name == "sys.modules":
                 found.append(self.call_outside(Outside("importlib.import_module"), given(keys)))
             elif isinstance(atom, Outside) and atom.name.startswith("plumbum."):
@@ -345,6 +361,7 @@ class Objects(ABC):
                 found += [tuple(atom.entries)] if atom.is_mapping else atom.entries.values()
             elif isinstance(atom, Instance):
                 found.append(self.special((atom,), "__next__"))
+                found.append(self.items(atom.names[_ITEMS]) if _ITEMS in atom.names else ())
             else:
                 found.append((blur(text_of((atom,))),))
         self.spend(sum(map(len, found)))
@@ -369,7 +386,9 @@ class Objects(ABC):
                 case Class():
                     yield self.construct(atom, arguments)
                 case Instance():
-                    yield self.call(self.inherited(atom, "__call__"), arguments) or (atom,)
+                    method = self.inherited(atom, "__call__")
+                    method = method or _of_base(atom, "__call__", self._bases(atom))
+                    yield self.call(method, arguments) or (atom,)
                 case Descriptor():
                     yield self.call(atom.function, arguments)
                 case str() if is_tainted(atom):
@@ -382,20 +401,30 @@ class Objects(ABC):
         with_class = arguments._replace(positional=((of,), *arguments.positional))
         self.call(self._of_metaclass(of, "__call__"), with_class)
         self.call(self.inherited(of, "__new__"), with_class)
+        bases = self._bases(of)
+        if any(effects.is_exception(base.name) for base in bases):
+            instance.names["args"] = exception_attributes(arguments)["args"]
         if initialiser := self.inherited(instance, "__init__"):
             self.call(initialiser, arguments)
         else:
             # As a dataclass or a named tuple does, or else a base from outside.
+            fields = dict.fromkeys(name for each in self._classes(of)[::-1] for name in each.fields)
+            instance.names |= dict.fromkeys(fields, arguments.rest) if arguments.rest else {}
             instance.names.update(
-                [*zip(of.fields, arguments.positional, strict=False), *arguments.named]
+                [*zip(fields, arguments.positional, strict=False), *arguments.named]
             )
-            self.call(tuple(e for e in self.lineage(of) if isinstance(e, Outside)), arguments)
+            if any(_SEQUENCE.fullmatch(base.name) for base in bases):
+                values = [instance.names.get(n) or self.inherited(of, n) for n in fields]
+                items = sequence(values) if fields else bag(self.items(arguments.get(0)))
+                instance.names[_ITEMS] = (items,)
+            else:
+                self.call(bases, arguments)
             self.special((instance,), "__post_init__")
             for field in (atom for value in list(of.names.values()) for atom in value):
                 if isinstance(field, Outside) and field.wrapped and "ield()" in field.name:
                     self.call(field.wrapped.entries[UNKNOWN], Arguments())
         if of not in self._implicit:
-            names = [n for each in self.lineage(of) if isinstance(each, Class) for n in each.names]
+            names = [n for each in self._classes(of) for n in each.names]
             self.spend(len(names) // 8)
             self._implicit[of] = list(filter(_IMPLICIT.fullmatch, names))
         for name in self._implicit[of]:
@@ -403,7 +432,7 @@ class Objects(ABC):
         return (instance,)
 
     def _of_metaclass(self, of: Class, name: str) -> Value:
-        metaclasses = union(each.metaclass for each in self.lineage(of) if isinstance(each, Class))
+        metaclasses = union(each.metaclass for each in self._classes(of))
         return union(self.inherited(each, name) for each in metaclasses if isinstance(each, Class))
 
     def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
@@ -430,12 +459,31 @@ class Objects(ABC):
                 self.call(self.call((atom,), Arguments(rest=ANYTHING)), Arguments(rest=ANYTHING))
                 continue
             instance = self.construct(atom, Arguments()) if isinstance(atom, Class) else (atom,)
-            lineage = [each for each in self.lineage(atom) if isinstance(each, Class)]
-            for name in dict.fromkeys(name for each in lineage for name in each.names):
+            for name in dict.fromkeys(name for each in self._classes(atom) for name in each.names):
                 methods = [
                     m for m in self.attribute(instance, name) if type(m) in (Bound, Function)
                 ]
                 self.call(tuple(methods), Arguments(rest=ANYTHING))
+
+
+def _of_base(atom: Instance | Class, name: str, bases: tuple[Outside, ...]) -> Value:
+    """The methods of the standard library's classes that use the instance itself."""
+    receiver = atom.names["self"] if isinstance(atom, Instance) and atom.is_super else (atom,)
+    for base in bases:
+        if effects.calls_methods(f"{base.name}.{name}"):
+            return (Bound((Outside("<instance>.run"),), given(receiver)),)
+        if (name == "__init__" and effects.is_exception(base.name)) or (
+            name in ("_make", "_replace", "_asdict") and _SEQUENCE.fullmatch(base.name)
+        ):
+            return (Bound((Outside(f"<instance>.{name}"),), given(receiver)),)
+    return ()
+
+
+def exception_attributes(arguments: Arguments) -> dict[str, Value]:
+    """`StopIteration` has `value`, `SystemExit` has `code`, and a group has `exceptions`."""
+    first = dict.fromkeys(("value", "code"), arguments.get(0))
+    args = (sequence(list(arguments.positional)), *([bag(arguments.rest)] * bool(arguments.rest)))
+    return first | {"args": args, "exceptions": arguments.get(1)} | dict(arguments.named)
 
 
 def _functions(value: Value) -> Value:

@@ -76,6 +76,10 @@ class Run(Interpreter):
         self.sightings: dict[tuple[object, ...], Sighting] = {}
         self.unread: dict[str, str] = {}
         self.modules: dict[str, Scope] = {}
+        self.imports: dict[str, dict[str, int]] = defaultdict(dict)
+        """For each module, those that it imports as it runs, with the line."""
+        self.caused: dict[str, dict[tuple[object, ...], None]] = defaultdict(dict)
+        """For each module, the keys of the sightings that its top level leads to."""
         self._start = ("", 0)
         self._stack: list[object] = []
         self._notes = 0
@@ -183,6 +187,8 @@ class Run(Interpreter):
         words = (module.module if isinstance(module, Imported) else name).split(".")[:32]
         for count in range(1, len(words) + 1) if isinstance(module, Imported) else ():
             path = self.layout.find(".".join(words[:count]))
+            if path:
+                self.imports[self._start[0] or self.scope.path].setdefault(path, self._start[1])
             # At import, each module that counts has its own turn, and can wait until it is used.
             if path and (self.trigger is not Trigger.IMPORT or path not in self.layout.modules):
                 self.load(path)
@@ -246,22 +252,31 @@ class Run(Interpreter):
             return (blur(*map(text_of, arguments.values())),)
         record.traits |= traits
         steps, notes, outer = self.steps, self._notes, function.scope
-        scope = Scope(outer.path, outer.module, outer, owner=function.owner)
+        scope = Scope(outer.path, outer.module, outer, owner=function.owner, function=function)
         scope.receiver = arguments.get(0)
         with self._inside(scope, record):
-            node = function.definition
-            if isinstance(node, tuple):
-                node = self.sources.function(outer.path, *node)
-            assert isinstance(node, Definition)
+            node = self.definition(function)
             self._receive(function, node.args, arguments)
-            if isinstance(node, ast.Lambda):
-                scope.result = self.evaluate(node.body)
-            else:
-                self.block(node.body)
+            self._body(node)
         record.has_acted |= self._notes != notes
         record.steps += self.steps - steps + 10
         record.result = scope.result
         return scope.result
+
+    def resume(self, generator: Scope, sent: Value) -> None:
+        is_new = not set(sent) <= set(generator.sent)
+        if is_new and generator.function and generator not in self._stack:
+            generator.sent = union([generator.sent, sent])
+            generator.branches = 1  # It may go on from any `yield`, so its names keep their values.
+            with self._inside(generator, generator):
+                self._body(self.definition(generator.function))
+
+    def _body(self, node: Definition) -> None:
+        if isinstance(node, ast.Lambda):
+            result = self.evaluate(node.body)
+            self.scope.result += result
+        else:
+            self.block(node.body)
 
     def _traits(self, arguments: Arguments, *, with_text: bool) -> set[object]:
         """What about the arguments could make a function do something else."""
@@ -319,6 +334,7 @@ class Run(Interpreter):
         path, site = self.scope.path, self.call_site
         line, column = getattr(site, "lineno", 0), getattr(site, "col_offset", 0)
         key = effect, path, line, column, detail
+        self.caused[self._start[0] or path][key] = None
         if key in self.sightings:
             return
         if len(self.sightings) >= MAX_ACTS:

@@ -45,6 +45,8 @@ class Box:
 
     entries: dict[str, Value]
     is_mapping: bool = False
+    generator: Scope | None = None
+    """The call that yields its entries."""
 
 
 @dataclass(eq=False, slots=True)
@@ -59,6 +61,9 @@ class Scope:
     owner: Class | None = None
     receiver: Value = ()
     result: Value = ()
+    function: Function | None = None
+    sent: Value = ()
+    """What its `yield` has been given."""
     branches: int = 0
     loops: int = 0
 
@@ -179,6 +184,10 @@ def sequence(values: list[Value]) -> Box:
     if len(values) > MAX_ENTRIES:
         return bag(union(values))
     return Box({str(index): value for index, value in enumerate(values)})
+
+
+def entries_of(value: Value) -> list[tuple[str, Value]]:
+    return [entry for box in value if type(box) is Box for entry in box.entries.items()]
 
 
 def bag(value: Value) -> Box:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.behaviour import added, library, read, run, sources
+from slopguard.behaviour import acts, added, callbacks, library, read, run, sources
 from tests.behaviour import test_following as cases
 from tests.properties.fuzzing import SCALE, chance_for, mutants
 from tests.support.shapes import Files, shapes
@@ -43,7 +43,8 @@ def test_mangled_code_gives_an_answer_and_adds_nothing_to_itself():
         files = {"demo/__init__.py": cases.HEAD + cases.ACT + text}
         files["demo/__init__.py"] = files["demo/__init__.py"].encode(errors="replace")
         moved = {"demo/__init__.py": b"# moved\n" + files["demo/__init__.py"]}
-        behaviour = added(Files(moved), Files(files), "0.9")
+        wheel = "demo-1.0-py2.py3-none-any.whl"  # Any other has its Python 2 passed over.
+        behaviour = added(Files(moved, wheel), Files(files, wheel), "0.9")
         assert behaviour.acts == (), text
         assert bool(behaviour.unread) >= (sources.parse(text) is None and "\ufeff" not in text), (
             text
@@ -52,11 +53,15 @@ def test_mangled_code_gives_an_answer_and_adds_nothing_to_itself():
 
 def test_any_call_that_the_reader_knows_takes_any_arguments():
     chance = chance_for("calls")
-    known = re.findall(r'"([\w.]+)"', Path(library.__file__).read_text())
+    source = "".join(Path(each.__file__).read_text() for each in (acts, callbacks, library))
+    known = re.findall(r'"([\w.]+)"', source)
     words = [word for word in known if all(map(str.isidentifier, word.split(".")))]
     holders = "os. subprocess. sys. functools. operator. importlib. codecs. 'a'. ''. [1]. {}. x."
+    holders += " argparse. unittest. logging.config. N. N(x). E(x). g()."
     values = "1 -1 '' 'a.b' '.' '%s{0}{' [] [x] {'a':act} act os A A() None *x **x k=x x x x"
     start = "import functools, operator, importlib, codecs\nclass A(dict): pass\n"
+    start += "import argparse, unittest, logging\nN = namedtuple('N', 'a')\n"
+    start += "class E(OSError): pass\ndef g(): yield (yield)\n"
 
     def call():
         holder = chance.choice([*holders.split(), *[""] * 6])
