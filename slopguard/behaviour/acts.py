@@ -171,7 +171,8 @@ class Acts(Objects):
                     self.run_file(path, Scope(path, "__main__"))
             if module := re.search(r"python\S*(?: -\w+)* -m ([\w.]+)", command):
                 self._run_module(module[1])
-            detail += f" {text_of(arguments.get(-1, 'env'))}"
+            # On its own line, so that it cannot pass for an argument.
+            detail += f"\n{text_of(arguments.get(-1, 'env'))}"
             marks = effects.origins(command, self.written)
             self.note(_running(marks) if marks else Effect.PROCESS, detail)
             if inline := re.search(r"python\S*(?: -\w+)* -c (['\"]?)(.*)\1", command, re.DOTALL):

@@ -21,7 +21,7 @@ _NOT_INSTALLED = re.compile(
 )
 # Other modules in a `test` folder, as in Django's, are there for users to import.
 _TEST = re.compile(r"/tests/|/(?:tests?|testing|test_\w+)/(?:[^/]+/)*test_[^/]*$")
-_TEST_ENTRY_POINT = re.compile(r"=[\s'\"]*[\w.]+\.test(?:s\b|_)")
+_TEST_ENTRY_POINT = re.compile(r"(?<!test_suite)(?<!test_suite )=[\s'\"]*[\w.]+\.test(?:s\b|_)")
 _AT_START = re.compile(
     r"(?:.*-packages/)?(?:[^/]*\.(?:pth|start)|(?:site|user)customize(?:/__init__)?\.py)"
 )

@@ -262,6 +262,7 @@ def test_a_new_act_in_a_test_counts_only_if_something_may_import_it(filename, pa
     }
     for user, is_new in [
         ({}, False),
+        ({"setup.py": f"setup(test_suite='{module}')"}, False),
         ({"demo/b.py": f"import {module}"}, True),
         ({"demo/b.py": "import os; __import__(os.environ['A'])"}, True),
         ({"demo/b.py": f"from {folder} import *", init: f"__all__ = ['{name}']"}, True),
@@ -293,6 +294,45 @@ def test_a_changed_address_is_new_but_a_changed_version_is_not(old, new, is_new)
     user = {"a.py": "import requests, b\nrequests.get(b.URL)"}
     found = adds(user | {"b.py": f"URL = {old!r}"}, user | {"b.py": f"URL = {new!r}"})
     assert found == [(Effect.NETWORK, "a.py")] * is_new
+
+
+ASKS = RUN + "('pkg-config --libs a', shell=True)"
+FINDS = "import shutil\n" + RUN + "([shutil.which('pg_config'), '--libdir'])"
+CHOOSES = "import other\n" + RUN + "(['tool', other.choose('a', 'b')])"
+FILLS = "import other\nexec('a = %s' % other.get())"
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "new", "is_new"),
+    [
+        (ASKS, "--libs a", "--static --cflags b c-1.0", False),
+        (ASKS, "pkg-config", "other-config", True),
+        (ASKS, "pkg-config", "./pkg-config", True),
+        (ASKS, "--libs a", "--libs a; other", True),
+        (ASKS, "--libs a", "--libs a\\nother", True),
+        (ASKS, "--libs a", "--libs `other`", True),
+        (ASKS, "--libs a", "--libs demo/a.pc", True),
+        (ASKS, "--libs a", "--libs --log-file a", True),
+        (ASKS, "a'", "' + os.path.basename('b')", True),
+        (ASKS, "shell=True", "env={'PATH': 'bin', 'A': os.sep}", True),
+        (ASKS.replace("pkg-", "pip install pkg-"), "--libs a", "--libs b", True),
+        (ASKS.replace("pkg-", "my_"), "--libs a", "--libs b", True),
+        (FINDS, "--libdir", "--ldflags", False),
+        (FINDS, "--libdir", "--reset", True),
+        (FINDS, "'pg_config'", "'pg_config' if os.sep else 'other'", True),
+        (CHOOSES, "'a', 'b'", "'b', 'a'", False),
+        (CHOOSES, "'a', 'b'", "'b', 'c'", True),
+        (CHOOSES, "'tool', other.choose('a', 'b')", "other.choose('a', 'b'), 'tool'", True),
+        (FILLS, "'a = %s' % other.get()", "f'a = {other.get()}'", False),
+        (FILLS, "'a = %s' % other.get()", "f'b = {other.get()}'", True),
+        (FILLS, "'a = %s' % other.get()", "other.get()", True),
+        (FILLS, "'a = %s' % other.get()", "f'a = {other.decrypt()}'", True),
+        (FILLS, "exec(", "exec(f'a = {other.get()}'); exec(", True),
+    ],
+)
+def test_a_reworded_call_is_new_only_if_it_may_run_something_else(code, old, new, is_new):
+    assert old in code
+    assert len(adds({"a.py": code}, {"a.py": code.replace(old, new)})) == is_new
 
 
 @pytest.mark.parametrize(
