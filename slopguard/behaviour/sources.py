@@ -66,10 +66,12 @@ class Sources:
         self._total = 0
         self._misses = 0
         self.lines = lru_cache(16)(self._lines)
-        self.function = lru_cache(512)(self._function)
+        self.function = lru_cache(96)(self._function)
 
     def borrow(self, other: "Sources", paths: Iterable[str]) -> None:
         """Takes over the files that another release has fetched and that are the same in both."""
+        other.lines.cache_clear()
+        other.function.cache_clear()
         self._packed |= {path: other._packed[path] for path in paths if other._packed.get(path)}
 
     def fetch(self, paths: Iterable[str]) -> None:
