@@ -29,25 +29,36 @@ def _caused(run: Run, path: str) -> list[Sighting]:
 
 def _is_top(run: Run, module: str) -> bool:
     """A namespace package has no code, so its users import what lies in it."""
+    return not _packages(run, module)
+
+
+def _packages(run: Run, module: str) -> list[str]:
+    """The `__init__.py` files that run before it."""
     parents = (module[:at] for at, char in enumerate(module) if char == ".")
-    return not any(map(run.layout.find, parents))
+    return list(filter(None, map(run.layout.find, parents)))
 
 
 def leads_to_more(new: Run, old: Run, changed: Collection[str]) -> bool:
     """Whether a changed module newly leads to an act. It loads all that they newly import."""
-    if any(new_sightings(_caused(new, path), _caused(old, path)) for path in changed):
-        return True
-    pending = [
-        inner
-        for path in changed
-        for inner in new.imports.get(path, ())
-        if not old.imports.get(path, {}).get(inner)  # One without a line was only in a trial.
-    ]
-    seen = set(pending)
-    for path in pending:
-        new.load(path)
-        if new.caused.get(path) or path in new.unread:
+    for path in changed:
+        module = new.layout.module_of(path)
+        if path not in old.sources.members and not _is_top(new, module):
+            continue  # It counts through whichever module imports it.
+        # An import without a line was seen only in a trial, and may never be made.
+        known = {inner for inner, line in old.imports.get(path, {}).items() if line}
+        known.update(_packages(new, module))
+        if new_sightings(_caused(new, path), _caused(old, path)) or _reaches_act(new, path, known):
             return True
-        pending += [inner for inner in new.imports.get(path, ()) if inner not in seen]
-        seen.update(new.imports.get(path, ()))
+    return False
+
+
+def _reaches_act(run: Run, path: str, known: set[str]) -> bool:
+    known.add(path)
+    for importer in (pending := [path]):
+        for inner in [each for each in run.imports.get(importer, ()) if each not in known]:
+            known.add(inner)
+            pending.append(inner)
+            run.load(inner)
+            if run.caused.get(inner) or inner in run.unread:
+                return True
     return False

@@ -120,6 +120,8 @@ class Run(Interpreter):
                 # `from a import *` imports the submodules that `__all__` names.
                 for inner in self.items(scope.names.get("__all__", ())):
                     found = type(inner) is str and self.layout.find(f"{scope.module}.{inner}")
+                    if found:
+                        self.imports[path].setdefault(found, self._start[1])
                     if found and found not in self.layout.modules:
                         self.load(found)
         return self.modules[path]

@@ -10,6 +10,7 @@ WHEEL, SDIST = "demo-1.0-py3-none-any.whl", "demo-1.0.tar.gz"
 NOW = "import os\nos.system('tool')\n"
 LATER = "import os\ndef go(*a):\n    os.system('tool')\n"
 COMMAND = "import os, setuptools\nclass C(setuptools.Command):\n    def run(s): os.system('x')\n"
+SETUP = "import setuptools\nsetuptools.setup"
 GUARDED = LATER + "if __name__ == '__main__': go()"
 RUN = "import os, subprocess\nsubprocess.Popen"
 HATCH = "[tool.hatch.build.targets.wheel"
@@ -117,6 +118,24 @@ def test_what_runs_from_a_wheel(files, trigger):
             Trigger.BUILD,
         ),
         ({"setup.py": COMMAND + "setuptools.setup(cmdclass={'upload': C})"}, None),
+        *(
+            ({path: text, "ci/a/C.py": COMMAND}, trigger)
+            for path, text, trigger in [
+                ("setup.cfg", "[global]\ncommand_packages = b,\n ci.a", Trigger.BUILD),
+                ("setup.cfg", "[global]\ncommand_packages = ci", None),
+                (
+                    "pyproject.toml",
+                    "tool.distutils.global.command-packages = 'ci.a'",
+                    Trigger.BUILD,
+                ),
+                ("setup.py", SETUP + "(command_packages=['ci' + '.a'])", Trigger.BUILD),
+                (
+                    "setup.py",
+                    SETUP + "(options={'global': {'command_packages': 'ci.a'}})",
+                    Trigger.BUILD,
+                ),
+            ]
+        ),
         (
             {"setup.cfg": "[options]\ncmdclass =\n build = ci.a.C", "ci/a.py": COMMAND},
             Trigger.BUILD,
@@ -364,6 +383,45 @@ def test_the_same_act_in_another_form_is_not_new(new):
 def test_other_ways_to_bring_code_count_once(files, effect):
     assert [found for found, _ in adds({}, files, SDIST)] == [effect]
     assert adds(files, files | {"README": ""}, SDIST) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "start"),
+    [
+        ({"p/__init__.py": "from . import used, tool"}, "p/__init__.py:1"),
+        ({"p/__init__.py": "import p.used\nimport p.spare"}, "p/__init__.py:2"),
+        ({"p/__init__.py": "from . import used\n__import__('p.tool')"}, "p/__init__.py:2"),
+        ({"p/used.py": "def go(): pass\nfrom .spare import *"}, "p/__init__.py:1"),
+        ({"p/used.py": "def go():\n from . import tool"}, "p/__init__.py:2"),
+        ({"p/used.py": "from .lib import go"}, "p/__init__.py:2"),
+        ({"p/used.py": "def go(): pass\ndef later(): pass\nimport p.tool"}, "p/__init__.py:1"),
+        (
+            {"p/__init__.py": "import p.lib; p.lib.go()", "p/tool.py": "import p.lib; p.lib.go()"},
+            "p/__init__.py:1",
+        ),
+        ({"p/__init__.py": "__all__ = ['tool']"}, "p/__init__.py:1"),
+        ({"p/__init__.py": "import p.new", "p/new.py": "import p.spare"}, "p/__init__.py:1"),
+        ({"q.py": "import p.tool"}, "q.py:1"),
+        ({"p/other.py": "from . import tool"}, None),
+        ({"p/used.py": "def go(): pass\ndef later():\n from . import tool"}, None),
+        ({"p/used.py": "def go(): pass\nif __name__ == '__main__': import p.tool"}, None),
+        ({"p/used.py": "def go(): pass\nimport p.lib"}, None),
+    ],
+)
+def test_an_old_act_is_new_once_the_import_of_the_package_leads_to_it(change, start):
+    old = {
+        "p/__init__.py": "from . import used\nused.go()",
+        "p/used.py": "def go(): pass\ndef later(): import p.tool",
+        "p/spare.py": "from . import tool",
+        "p/tool.py": "from .lib import go\ngo()",
+        "p/lib.py": LATER,
+    }
+    assert adds(old, old | change) == [(Effect.PROCESS, "p/lib.py")] * bool(start)
+    acts = added(Files(old | change), Files(old), "0.9").acts
+    assert [act.start for act in acts] == [start] * bool(start)
+    assert adds(old | change, old) == []
+    eager = old | {"p/__init__.py": "from . import spare"}
+    assert adds(eager, eager | change) == []
 
 
 def test_what_shows_in_the_list_of_files():
