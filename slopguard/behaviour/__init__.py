@@ -34,11 +34,9 @@ class _Archive:
 
         The `tests` count too, if something may import them without naming them in code.
         """
-        entries = self.layout.at_build()
-        self.sources.fetch([*modules, *self.layout.at_start, *(entry.path for entry in entries)])
         self.runs = {trigger: Run(self.sources, self.layout, trigger) for trigger in Trigger}
         self.runs |= {Trigger.IMPORT: at_import} if at_import else {}
-        for entry in entries:
+        for entry in self.layout.at_build():
             self.runs[Trigger.BUILD].build(entry)
         for path in self.layout.at_start:
             self.runs[Trigger.START].start(path)
@@ -97,9 +95,13 @@ def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sightin
     seen = after.survey(_in_order(after, same), _changed_tests(after, same))
     for run in after.runs.values():
         run.forget()
-    before.sources.borrow(after.sources, same)
-    if not seen and not any(part.path in same for part in after.unread()):
-        return []
+    after.sources.forget()
+    if not any(part.path in same for part in after.unread()):
+        # Mostly, the modules whose import led to these acts led to them before.
+        starts = {each.act.start.rpartition(":")[0] or each.act.path for each in seen}
+        likely = [path for path in _in_order(before, same) if path in starts]
+        if not (seen and new_sightings(seen, before.survey(likely))):
+            return []
     seen_before = before.survey(_in_order(before, same), _changed_tests(before, same))
     now, earlier = (at_package_import(each.runs[Trigger.IMPORT]) for each in (after, before))
     return new_sightings(seen, seen_before) + new_sightings(now, earlier)
@@ -122,7 +124,6 @@ def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
     changed = _changed_modules(after, same)
     new, old = (TrialRun(each.sources, each.layout, Trigger.IMPORT) for each in (after, before))
     seen = after.survey(changed, at_import=new)
-    before.sources.borrow(after.sources, same)
     seen_before = before.survey(_changed_modules(before, same), at_import=old)
     try:
         return not (

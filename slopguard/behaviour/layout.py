@@ -68,7 +68,6 @@ class Layout:
         """Whether code for Python 2 cannot run: no tag admits it, and no build converts it."""
 
     def _read_manifests(self) -> None:
-        self._sources.fetch(path for path in _MANIFESTS if path in self._members)
         self.manifests = "\n".join(map(self._manifest, _MANIFESTS))
         self._settings = self._toml("pyproject.toml")
         hatch = self._setting("tool", "hatch")

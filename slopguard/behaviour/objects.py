@@ -102,9 +102,7 @@ class Objects(ABC):
                 files = (self.layout.file_named(top + end, "") for end in (".py", "/__init__.py"))
                 if path := next(filter(None, files), None):
                     name = self.layout.module_of(path) + name[len(top) :]
-            if found := self.layout.find(name):
-                self.sources.expected[found] = None
-            if found is not None:
+            if self.layout.find(name) is not None:
                 return Imported(name)
         return Outside(_ALIASES.get(name, name[:120]) if top.isidentifier() else "?")
 

@@ -1,9 +1,9 @@
-"""An archive's Python text: fetched in few batches, and parsed only when it is needed."""
+"""An archive's Python text: taken from it and parsed only when it is needed."""
 
 import ast
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from importlib.util import decode_source
 from itertools import islice
@@ -16,8 +16,6 @@ MAX_TOTAL = 128 * 2**20
 MAX_PUNCTUATION = 150_000
 # Each node of a tree needs one of these, which prose and encoded blobs have few of.
 _PUNCTUATION = re.compile(r"[^\w ]|\b(?:and|or|not|if|in|is|lambda|await)\b")
-_BATCH = 2 * 2**20
-_SMALL_BATCHES = 4
 _PIECE = 64 * 1024
 _STATEMENT = re.compile(r"\n(?=(?:class|def|async def) |@|\w+ = )")
 # A function whose signature holds no call, with its body; or else a string or comment to pass.
@@ -58,55 +56,31 @@ class Sources:
     def __init__(self, contents: Contents, settled: Collection[str] = ()) -> None:
         """The `settled` files were in a release that is trusted, so they may be skimmed."""
         self.members = contents.members
-        self.expected: dict[str, None] = {}
-        """Files that may soon be needed, and so join the next batch."""
         self._contents = contents
         self._settled = settled
-        self._packed: dict[str, bytes | None] = {}
+        self._counted: set[str] = set()
         self._total = 0
-        self._misses = 0
+        self.text = lru_cache(1)(self._text)
         self.lines = lru_cache(16)(self._lines)
         self.function = lru_cache(96)(self._function)
 
-    def borrow(self, other: "Sources", paths: Iterable[str]) -> None:
-        """Takes over the files that another release has fetched and that are the same in both."""
-        other.lines.cache_clear()
-        other.function.cache_clear()
-        self._packed |= {path: other._packed[path] for path in paths if other._packed.get(path)}
-
-    def fetch(self, paths: Iterable[str]) -> None:
-        batches: list[list[str]] = []
-        room = 0
-        for path in dict.fromkeys(paths):
-            size = self.members[path].size
-            if path in self._packed or size > min(MAX_FILE, MAX_TOTAL - self._total):
-                continue
-            if not batches or size > room:
-                batches.append([])
-                room = _BATCH
-            batches[-1].append(path)
-            room -= size
-            self._total += size
-        for batch in batches:
-            found = self._contents.read(batch)
-            level = int(self._total > _BATCH)  # Only much text is worth compressing.
-            for path in batch:
-                self._packed[path] = zlib.compress(found[path], level) if path in found else None
+    def forget(self) -> None:
+        self.lines.cache_clear()
+        self.function.cache_clear()
 
     def data(self, path: str) -> bytes:
-        if self.members[path].size > MAX_FILE:
+        if (size := self.members[path].size) > MAX_FILE:
             raise Unreadable(f"it is over the limit of {MAX_FILE >> 20} MB")
-        if path not in self._packed:
-            self._misses += 1
-            everything = (each for each in self.members if each.endswith(".py"))
-            self.fetch([path, *(everything if self._misses > _SMALL_BATCHES else self.expected)])
-        if path not in self._packed:
-            raise Unreadable(f"the archive's Python is over the limit of {MAX_TOTAL >> 20} MB")
-        if (packed := self._packed[path]) is None:
+        if path not in self._counted:
+            if self._total + size > MAX_TOTAL:
+                raise Unreadable(f"the archive's Python is over the limit of {MAX_TOTAL >> 20} MB")
+            self._counted.add(path)
+            self._total += size
+        if (data := self._contents.read([path]).get(path)) is None:
             raise Unreadable("it could not be taken from the archive")
-        return zlib.decompress(packed)
+        return data
 
-    def text(self, path: str) -> str:
+    def _text(self, path: str) -> str:
         # Python ends lines at a lone CR before it looks for the declared encoding.
         data = self.data(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:

@@ -101,7 +101,7 @@ class Contents(Protocol):
         """A wheel's by the path at which each is installed; an sdist's without the top folder."""
 
     def read(self, paths: Collection[str]) -> Mapping[str, bytes]:
-        """It leaves out what it cannot give. A call may be a request, so ask for many at once."""
+        """It leaves out what it cannot give. For anything but code, a call may be a request."""
 
 
 def plain_path(path: str) -> str:

@@ -15,7 +15,7 @@ from slopguard.index.contents import ArchiveContents
 from slopguard.index.distributions import Distribution, Distributions
 from slopguard.index.downloads import NoCopyError, open_source
 from slopguard.index.lookups import Lookups
-from slopguard.index.replies import MIB, TOO_SLOW, NoAnswer, Reply, UnusableError
+from slopguard.index.replies import MIB, NoAnswer, Reply, UnusableError
 from slopguard.index.workers import Workers
 
 MAX_FILE = 2048 * MIB
@@ -48,12 +48,11 @@ class Comparisons:
             since = old.version if old else ""
             try:
                 ours = _usable(opened[new])
-                is_alone = old and not isinstance(opened[old], ArchiveContents)
-                if is_alone and self._is_inert(ours, deadline):
+                if old and not isinstance(opened[old], ArchiveContents) and self._is_inert(ours):
                     yield Behaviour(new.filename, since=since)
                     continue
                 theirs = old and _usable(opened[old], f"cannot be compared, as that of {since} ")
-                yield self._reading(ours, theirs, since, deadline)
+                yield self._reading(ours, theirs, since)
             except NoCopyError as error:
                 yield NoAnswer(f"has no usable copy: the file {error}")
             except UnusableError as error:
@@ -61,25 +60,20 @@ class Comparisons:
             except NoAnswer as error:
                 yield error
 
-    def _is_inert(self, new: ArchiveContents, deadline: float) -> bool:
+    def _is_inert(self, new: ArchiveContents) -> bool:
         """Such a wheel adds nothing to any counterpart. An sdist may have changed its backend."""
         if not new.filename.endswith(".whl"):
             return False
-        reading = self._reading(new, None, "", deadline)
+        reading = self._reading(new, None, "")
         return not (reading.acts or reading.unread)
 
-    def _reading(
-        self, new: ArchiveContents, old: ArchiveContents | None, since: str, deadline: float
-    ) -> Behaviour:
+    def _reading(self, new: ArchiveContents, old: ArchiveContents | None, since: str) -> Behaviour:
         """A release's platform wheels mostly hold the same Python, which is read once."""
         prints = [each.fingerprint() for each in (new, old) if each]
         key = (since, *prints)
         with _turns[is_long := new.code_size > _MUCH_CODE]:
             if key in self._alike:
                 return self._alike[key]._replace(filename=new.filename)
-            # One that has begun goes on to the reader's own limits, and is cached for the next try.
-            if time.monotonic() > deadline:
-                raise NoAnswer(TOO_SLOW)
             reading = reading_of(new, old, since)
             if is_long:
                 gc.collect()  # The reader's values hold one another, and the next needs the room.
@@ -91,7 +85,7 @@ class Comparisons:
         if not is_known_format(file.filename):
             return UnusableError("is in a format that slopguard does not read")
         try:
-            return ArchiveContents(file.filename, self._fetch(file, deadline))
+            return ArchiveContents(file.filename, self._fetch(file, deadline), deadline=deadline)
         except UnusableError as error:
             return error
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import math
 import posixpath
 import re
+import time
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -23,7 +25,15 @@ from slopguard.index.archives import (
     why_unreadable,
 )
 from slopguard.index.downloads import StoredFile
-from slopguard.index.replies import MAX_MEMBER, MAX_MEMBERS, MAX_PATH, MIB, UnusableError
+from slopguard.index.replies import (
+    MAX_MEMBER,
+    MAX_MEMBERS,
+    MAX_PATH,
+    MIB,
+    TOO_SLOW,
+    NoAnswer,
+    UnusableError,
+)
 
 MAX_UNPACKED = 4096 * MIB
 """Of a tar, all of which must be gone through."""
@@ -61,9 +71,18 @@ class ArchiveContents:
     """
 
     def __init__(
-        self, file: Path | str, source: ByteSource | None = None, *, as_zip: bool = False
+        self,
+        file: Path | str,
+        source: ByteSource | None = None,
+        *,
+        as_zip: bool = False,
+        deadline: float = math.inf,
     ) -> None:
-        """Without a `source`, `file` is opened on this machine."""
+        """Without a `source`, `file` is opened on this machine.
+
+        After the `deadline`, by the monotonic clock, `read` raises NoAnswer, which ends a reading.
+        """
+        self._deadline = deadline
         self.filename = Path(file).name
         self.doubts: list[Unread] = []
         """Where an installer may see something else than `members` shows."""
@@ -80,6 +99,8 @@ class ArchiveContents:
         self.members = {path: entry.member for path, entry in self._entries.items()}
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        if time.monotonic() > self._deadline:
+            raise NoAnswer(TOO_SLOW)
         entries = {path: self._entries[path] for path in paths if path in self._entries}
         kept = {each.number for each in entries.values()} & self._kept.keys()
         found = {number: zlib.decompress(self._store.fetch(*self._kept[number])) for number in kept}
@@ -110,7 +131,9 @@ class ArchiveContents:
         # pip goes by a file's end before it goes by its name.
         if isinstance(self._archive, TarArchive) and ends_as_zip(self._source):
             try:
-                yield from ArchiveContents(self.filename, self._source, as_zip=True).views()
+                yield from ArchiveContents(
+                    self.filename, self._source, as_zip=True, deadline=self._deadline
+                ).views()
             except UnusableError as error:
                 self.doubts.append(Unread("", f"pip would take it for a zip, and it {error}"))
 

@@ -1,5 +1,7 @@
 """A changed function in a large package, which an unchanged module calls at import."""
 
+from itertools import chain
+
 import pytest
 
 from slopguard.behaviour import added
@@ -73,11 +75,11 @@ def test_a_metaclass_whose_work_is_not_used_is_not_followed():
     bodies = "pass", "import d;isinstance(1, d.A)"
     before, after = (Files(OTHERS | {"d.py": hooked, "b.py": module(each)}) for each in bodies)
     assert added(after, before, "1.0").acts == ()
-    assert [path for paths in after.requests for path in paths].count("bulk.py") == 0
+    assert "bulk.py" not in chain(*after.requests)
 
 
 def test_unchanged_code_that_is_used_as_before_is_not_read():
     bodies = (f"x = {number};c.nothing('a');print(x)" for number in (1, 2))
     before, after = (Files(OTHERS | {"b.py": module(body)}) for body in bodies)
     assert added(after, before, "1.0").acts == ()
-    assert after.requests == before.requests == [["b.py"]]
+    assert set(chain(*after.requests, *before.requests)) == {"b.py"}
