@@ -96,12 +96,8 @@ def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sightin
     for run in after.runs.values():
         run.forget()
     after.sources.forget()
-    if not any(part.path in same for part in after.unread()):
-        # Mostly, the modules whose import led to these acts led to them before.
-        starts = {each.act.start.rpartition(":")[0] or each.act.path for each in seen}
-        likely = [path for path in _in_order(before, same) if path in starts]
-        if not (seen and new_sightings(seen, before.survey(likely))):
-            return []
+    if not seen and not any(part.path in same for part in after.unread()):
+        return []
     seen_before = before.survey(_in_order(before, same), _changed_tests(before, same))
     now, earlier = (at_package_import(each.runs[Trigger.IMPORT]) for each in (after, before))
     return new_sightings(seen, seen_before) + new_sightings(now, earlier)
