@@ -56,7 +56,8 @@ class TrialRun(Run):
         super().__init__(sources, layout, trigger)
         self._followed: Collection[str] | None = None
         """While stand-ins are in use: the modules that have none."""
-        self._unannounced: list[Callable[[], None]] = []
+        self._unannounced: list[tuple[tuple[str, int], Callable[[], None]]] = []
+        """Each with the place of its class."""
         self._shared: set[Atom] = set()
         """What modules hold that a metaclass or `__init_subclass__` may add to."""
 
@@ -94,7 +95,12 @@ class TrialRun(Run):
 
     def load(self, path: str, name: str = "") -> Scope:
         if self._followed is None or path in self._followed:
-            return super().load(path, name)
+            scope = super().load(path, name)
+            # After the trials, a module is wanted for all that its import does.
+            while not self.trials_end and path in (paths := [at[0] for at, _ in self._unannounced]):
+                with self.guarded(path):
+                    self._catch_up(paths.index(path))
+            return scope
         self._contacts += 1
         self._evaluated.append((None, (path,)))
         return Scope(path, self.layout.module_of(path), names={UNKNOWN: (_STAND_IN,)})
@@ -107,14 +113,19 @@ class TrialRun(Run):
     def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
         """A metaclass can take most of a package's steps, so it waits until its work could show."""
         if self.trials_end and not self._enclosing().parent:
-            self._unannounced.append(partial(super().announce, new, named))
+            self._unannounced.append((self._start, partial(super().announce, new, named)))
         else:
             super().announce(new, named)
 
     def _announced(self, value: Value) -> Value:
         while self._unannounced and not self._shared.isdisjoint(value):
-            self._unannounced.pop(0)()
+            self._catch_up(0)
         return value
+
+    def _catch_up(self, place: int) -> None:
+        saved, (self._start, announce) = self._start, self._unannounced.pop(place)
+        announce()
+        self._start = saved
 
     def attribute(self, value: Value, name: str) -> Value:
         return super().attribute(self._announced(value), name)
@@ -205,6 +216,8 @@ def may_affect_others(new: TrialRun, old: TrialRun, changed: Collection[str]) ->
     size = sum(new.sources.members[path].size for path in new.layout.modules)
     for run in (new, old):
         run.trials_end = run.steps + max(_LEAST_STEPS, size // _BYTES_PER_STEP)
+    # `leads_to_more` follows a function's imports, except those that it made before.
+    imports = _take_imports(new, changed)
     for path in changed:
         after = dict(_definitions(new.load(path).names))
         before = dict(_definitions(old.load(path).names)) if path in old.sources.members else {}
@@ -217,18 +230,40 @@ def may_affect_others(new: TrialRun, old: TrialRun, changed: Collection[str]) ->
             ours, theirs = _by_source(new, value), _by_source(old, was)
             functions = [each for key in ours if key not in theirs for each in ours[key]]
             earlier = [each for key in theirs if key not in ours for each in theirs[key]]
-            if not functions:
-                continue
-            # Unchanged code can take long to follow, and does nothing new if it is used as before.
-            acts, uses = new.isolated(functions, name in before, changed)
-            if acts or uses:
-                old_acts, old_uses = old.isolated(earlier, True, changed)
-                if uses == old_uses and acts <= old_acts:
-                    continue
-                acts = _outcome(new, functions, name in before)
-            if acts and acts - _outcome(old, earlier, True):
+            if functions and _does_more(new, old, functions, earlier, name in before, changed):
                 return True
+            imports |= _take_imports(new, changed) - _take_imports(old, changed)
+    for path, inner in imports:
+        new.imports[path][inner] = 0
+    new.trials_end = 0
     return False
+
+
+def _does_more(
+    new: TrialRun,
+    old: TrialRun,
+    functions: list[Function],
+    earlier: list[Function],
+    is_used: bool,
+    changed: Collection[str],
+) -> bool:
+    # Unchanged code can take long to follow, and does nothing new if it is used as before.
+    acts, uses = new.isolated(functions, is_used, changed)
+    if not (acts or uses):
+        return False
+    old_acts, old_uses = old.isolated(earlier, True, changed)
+    if uses == old_uses and acts <= old_acts:
+        return False
+    acts = _outcome(new, functions, is_used)
+    return bool(acts and acts - _outcome(old, earlier, True))
+
+
+def _take_imports(run: Run, changed: Collection[str]) -> set[tuple[str, str]]:
+    """Those that only a trial has made, which have no line."""
+    taken = {(path, to) for path in changed for to, line in run.imports[path].items() if not line}
+    for path, inner in taken:
+        del run.imports[path][inner]
+    return taken
 
 
 def _definitions(names: dict[str, Value], prefix: str = "") -> Iterator[tuple[str, Value]]:

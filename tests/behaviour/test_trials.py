@@ -70,10 +70,25 @@ def test_what_a_class_hook_sets_up_is_followed(hook, use):
     assert added(after, before, "1.0").acts
 
 
+def test_a_class_hook_counts_when_its_module_is_newly_imported():
+    hooked = "import c\nclass Base:\n def __init_subclass__(cls): c.go()\nclass A(Base): 0\nX = 1"
+    files = OTHERS | {"p/__init__.py": "", "p/d.py": hooked}
+    bodies = "pass", "from p import d;d.X"
+    before, after = (Files(files | {"b.py": module(each)}) for each in bodies)
+    assert added(after, before, "1.0").acts
+
+
 def test_a_metaclass_whose_work_is_not_used_is_not_followed():
     hooked = "class M(type):\n def __init__(*a):\n  import bulk; bulk.f()\nclass A(metaclass=M): 0"
-    bodies = "pass", "import d;isinstance(1, d.A)"
+    bodies = "import d", "import d;isinstance(1, d.A)"
     before, after = (Files(OTHERS | {"d.py": hooked, "b.py": module(each)}) for each in bodies)
+    assert added(after, before, "1.0").acts == ()
+    assert "bulk.py" not in chain(*after.requests)
+
+
+def test_an_import_that_a_changed_function_made_before_is_not_followed():
+    bodies = (f"import bulk;bulk.f();print({number})" for number in (1, 2))
+    before, after = (Files(OTHERS | {"b.py": module(body)}) for body in bodies)
     assert added(after, before, "1.0").acts == ()
     assert "bulk.py" not in chain(*after.requests)
 
