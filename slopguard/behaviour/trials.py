@@ -105,6 +105,16 @@ class TrialRun(Run):
         self._evaluated.append((None, (path,)))
         return Scope(path, self.layout.module_of(path), names={UNKNOWN: (_STAND_IN,)})
 
+    def call_function(self, function: Function, arguments: Arguments) -> Value:
+        saved = self._start
+        if self.trials_end and function.name == "__getattr__" and not (function.owner or saved[0]):
+            # A package's lazy names lead to most of it. The module that gives one is still run.
+            self._start = "<lazy name>", 1
+        try:
+            return super().call_function(function, arguments)
+        finally:
+            self._start = saved
+
     def bind(self, name: str, value: Value) -> None:
         if not self.scope.parent:
             self._shared.update(atom for atom in value if _may_be_registry(atom))
@@ -217,7 +227,7 @@ def may_affect_others(new: TrialRun, old: TrialRun, changed: Collection[str]) ->
     for run in (new, old):
         run.trials_end = run.steps + max(_LEAST_STEPS, size // _BYTES_PER_STEP)
     # `leads_to_more` follows a function's imports, except those that it made before.
-    imports = _take_imports(new, changed)
+    imports = {(path, to) for path in changed for to, line in new.imports[path].items() if not line}
     for path in changed:
         after = dict(_definitions(new.load(path).names))
         before = dict(_definitions(old.load(path).names)) if path in old.sources.members else {}
@@ -230,9 +240,11 @@ def may_affect_others(new: TrialRun, old: TrialRun, changed: Collection[str]) ->
             ours, theirs = _by_source(new, value), _by_source(old, was)
             functions = [each for key in ours if key not in theirs for each in ours[key]]
             earlier = [each for key in theirs if key not in ours for each in theirs[key]]
-            if functions and _does_more(new, old, functions, earlier, name in before, changed):
+            if not functions:
+                continue
+            if _does_more(new, old, functions, earlier, name in before, changed):
                 return True
-            imports |= _take_imports(new, changed) - _take_imports(old, changed)
+            imports |= {(path, to) for to in _take_imports(new) - _take_imports(old)}
     for path, inner in imports:
         new.imports[path][inner] = 0
     new.trials_end = 0
@@ -258,12 +270,12 @@ def _does_more(
     return bool(acts and acts - _outcome(old, earlier, True))
 
 
-def _take_imports(run: Run, changed: Collection[str]) -> set[tuple[str, str]]:
+def _take_imports(run: Run) -> set[str]:
     """Those that only a trial has made, which have no line."""
-    taken = {(path, to) for path in changed for to, line in run.imports[path].items() if not line}
-    for path, inner in taken:
-        del run.imports[path][inner]
-    return taken
+    taken = [(made, to) for made in run.imports.values() for to, line in made.items() if not line]
+    for made, inner in taken:
+        del made[inner]
+    return {inner for _, inner in taken}
 
 
 def _definitions(names: dict[str, Value], prefix: str = "") -> Iterator[tuple[str, Value]]:

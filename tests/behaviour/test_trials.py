@@ -78,6 +78,13 @@ def test_a_class_hook_counts_when_its_module_is_newly_imported():
     assert added(after, before, "1.0").acts
 
 
+def test_an_import_in_an_unchanged_function_counts_when_that_is_newly_called():
+    tool = "import c\nc.go()"
+    files = OTHERS | {"p/__init__.py": "def later(): import p.tool", "p/tool.py": tool}
+    before, after = (Files(files | {"b.py": module(e)}) for e in ("import p", "import p;p.later()"))
+    assert added(after, before, "1.0").acts
+
+
 def test_a_metaclass_whose_work_is_not_used_is_not_followed():
     hooked = "class M(type):\n def __init__(*a):\n  import bulk; bulk.f()\nclass A(metaclass=M): 0"
     bodies = "import d", "import d;isinstance(1, d.A)"
