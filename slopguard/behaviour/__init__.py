@@ -13,7 +13,7 @@ from slopguard.behaviour.sources import Sources, Unreadable
 from slopguard.behaviour.trials import TrialRun, may_affect_others
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
-VERSION = 4
+VERSION = 5
 """Raise it whenever an archive could be read differently: caches hold it."""
 _SMALL_CHANGE = 6
 # The suffixes of other files that unchanged code may run.
