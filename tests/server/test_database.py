@@ -110,8 +110,6 @@ def test_tokens_by_the_command(run, address, database):
     with database.engine.connect() as connection:
         assert secret not in str(connection.execute(select(tables.tokens)).all())
     assert token("list").out.split()[:2] == ["ann", "reviewer"]
-    with pytest.raises(UsageError, match="has a token already"):
-        tokens.create(database, "ann", tokens.Role.ADMIN)
     assert token("revoke", "ann").code == 0
     assert tokens.holder_of(database, secret) is None
     assert tokens.create(database, "ann", tokens.Role.ADMIN) != secret

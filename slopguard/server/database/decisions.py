@@ -28,6 +28,7 @@ class DecisionRow(NamedTuple):
     decided_at: float
     revoked_by: str | None
     revoked_at: float | None
+    needed_by: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +44,14 @@ class ApprovalRequest:
     decided_at: Timestamp | None
     answer: str | None
     announced_at: Annotated[float | None, INTERNAL]
+    claimed_at: Annotated[float | None, INTERNAL] = None
 
 
 def ask(database: Database, name: str, version: str, reason: str, user: str) -> ApprovalRequest:
-    """Somebody who asks again for a name gets their open request back."""
+    """Somebody who asks again for a version gets their open request back."""
     row = {"name": name, "version": version, "reason": reason, "requested_by": user}
     insert = database.insert(requests).values(**row, requested_at=time.time(), state="open")
-    theirs = select(requests).where(requests.c.name == name, requests.c.requested_by == user)
+    theirs = select(requests).filter_by(name=name, version=version, requested_by=user)
     with database.writing() as connection:
         connection.execute(insert.on_conflict_do_nothing())
         newest = theirs.order_by(requests.c.id.desc()).limit(1)

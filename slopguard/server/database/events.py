@@ -69,6 +69,9 @@ class Alert:
     message: str
     raised_at: Timestamp = 0.0
     announced_at: Annotated[float | None, INTERNAL] = None
+    claimed_at: Annotated[float | None, INTERNAL] = None
+    dismissed_by: str | None = None
+    dismissed_at: Timestamp | None = None
 
 
 def record(database: Database, new: Sequence[EventRow]) -> int:

@@ -10,6 +10,7 @@ from pydantic import Field, PlainSerializer
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Double,
     Index,
@@ -17,6 +18,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -28,7 +30,6 @@ metadata = MetaData()
 
 # SQLite numbers rows by itself only for a plain INTEGER key.
 _ID = BigInteger().with_variant(Integer, "sqlite")
-_IS_LIVE = text("revoked_at IS NULL")
 _IS_OPEN = text("state = 'open'")
 
 tokens = Table(
@@ -40,7 +41,33 @@ tokens = Table(
     Column("digest", Text, nullable=False, unique=True),
     Column("created_at", Double, nullable=False),
     Column("revoked_at", Double),
-    Index("tokens_live", "name", unique=True, sqlite_where=_IS_LIVE, postgresql_where=_IS_LIVE),
+    Column("label", Text, nullable=False, server_default=""),
+    Column("installs_only", Boolean, nullable=False, server_default=false()),
+    Column("expires_at", Double),
+    Column("last_used_at", Double),
+    # Empty for the command line, which knows no user.
+    Column("created_by", Text, nullable=False, server_default=""),
+    Column("revoked_by", Text),
+)
+
+# Those who have signed in through the provider, with the role that their groups last gave them.
+people = Table(
+    "people",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("role", Text),
+    Column("signed_in_at", Double, nullable=False),
+)
+
+# A browser's sign-in, with a token or through the provider.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("token_id", BigInteger),
+    Column("subject", Text),
+    Column("ends_at", Double, nullable=False),
 )
 
 decisions = Table(
@@ -55,6 +82,8 @@ decisions = Table(
     Column("decided_at", Double, nullable=False),
     Column("revoked_by", Text),
     Column("revoked_at", Double),
+    # For a dependency's approval, the decision that brought it along.
+    Column("needed_by", BigInteger),
 )
 
 requests = Table(
@@ -71,9 +100,12 @@ requests = Table(
     Column("decided_at", Double),
     Column("answer", Text),
     Column("announced_at", Double),
+    # When a replica began to announce it. Another takes over if that one does not finish.
+    Column("claimed_at", Double),
     Index(
         "requests_open",
         "name",
+        "version",
         "requested_by",
         unique=True,
         sqlite_where=_IS_OPEN,
@@ -136,6 +168,9 @@ alerts = Table(
     Column("message", Text, nullable=False),
     Column("raised_at", Double, nullable=False),
     Column("announced_at", Double),
+    Column("claimed_at", Double),
+    Column("dismissed_by", Text),
+    Column("dismissed_at", Double),
 )
 
 # What the replicas remember of the index together, and single values such as the cookies' key.

@@ -9,7 +9,6 @@ from enum import StrEnum
 from typing import Annotated
 
 from sqlalchemy import select
-from sqlalchemy.exc import IntegrityError
 
 from slopguard.core.errors import UsageError
 from slopguard.server.database import Database
@@ -46,11 +45,8 @@ def create(database: Database, name: str, role: Role) -> str:
         )
     token = f"sg_{secrets.token_hex(24)}"
     row = {"name": name, "role": role.value, "digest": _digest(token), "created_at": time.time()}
-    try:
-        with database.writing() as connection:
-            connection.execute(tokens.insert().values(row))
-    except IntegrityError:
-        raise UsageError(f"{name} has a token already; revoke it first") from None
+    with database.writing() as connection:
+        connection.execute(tokens.insert().values(row))
     return token
 
 

@@ -1,0 +1,60 @@
+"""Adds sign-ins, several tokens for a name, a request for each version, and dismissed alerts."""
+
+from typing import Any
+
+from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Double, Text, false, text
+
+revision = "3"
+down_revision = "2"
+
+_IS_OPEN = text("state = 'open'")
+
+
+def upgrade() -> None:
+    op.drop_index("tokens_live", "tokens")
+    _add(
+        "tokens",
+        Column("label", Text, nullable=False, server_default=""),
+        Column("installs_only", Boolean, nullable=False, server_default=false()),
+        Column("expires_at", Double),
+        Column("last_used_at", Double),
+        Column("created_by", Text, nullable=False, server_default=""),
+        Column("revoked_by", Text),
+    )
+    op.create_table(
+        "people",
+        Column("subject", Text, primary_key=True),
+        Column("name", Text, nullable=False, unique=True),
+        Column("role", Text),
+        Column("signed_in_at", Double, nullable=False),
+    )
+    op.create_table(
+        "sessions",
+        Column("digest", Text, primary_key=True),
+        Column("token_id", BigInteger),
+        Column("subject", Text),
+        Column("ends_at", Double, nullable=False),
+    )
+    _add("decisions", Column("needed_by", BigInteger))
+    _add("requests", Column("claimed_at", Double))
+    op.drop_index("requests_open", "requests")
+    op.create_index(
+        "requests_open",
+        "requests",
+        ["name", "version", "requested_by"],
+        unique=True,
+        sqlite_where=_IS_OPEN,
+        postgresql_where=_IS_OPEN,
+    )
+    _add(
+        "alerts",
+        Column("claimed_at", Double),
+        Column("dismissed_by", Text),
+        Column("dismissed_at", Double),
+    )
+
+
+def _add(table: str, *columns: Column[Any]) -> None:
+    for column in columns:
+        op.add_column(table, column)
