@@ -14,7 +14,7 @@ from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized
 
 from slopguard.core.errors import UsageError
 from slopguard.core.text import day_of
-from slopguard.server import access, api, index, pages
+from slopguard.server import access, api, index, metrics, pages
 from slopguard.server.access import MAX_BODY_BYTES, needs
 from slopguard.server.database import Database, decisions, tokens
 from slopguard.server.team import ServerOptions, Team, current_team, log_failure
@@ -89,7 +89,7 @@ def create_app(team: Team) -> Flask:
     app.register_error_handler(HTTPException, _problem)
     app.register_error_handler(SQLAlchemyError, _database_failed)
     app.add_url_rule("/healthz", view_func=healthz)
-    for part in (index, api, pages):
+    for part in (index, api, metrics, pages):
         part.add_to(app, team)
     return app
 

@@ -9,7 +9,7 @@ from werkzeug.exceptions import NotFound, UnprocessableEntity
 
 from slopguard.core.model import Name
 from slopguard.report.wording import clean
-from slopguard.server import team
+from slopguard.server import deciding
 from slopguard.server.access import user_name, whose_records
 from slopguard.server.api.operations import (
     Input,
@@ -185,7 +185,7 @@ def deny_request(id: int, body: DenialTerms) -> DecisionBody:
 
 def _approve(name: Name, terms: ApprovalTerms, request_id: int | None = None) -> ApprovedBody:
     given = terms.model_dump(exclude={"name"})
-    done = team.approve(current_team(), user_name(), name, **given, request_id=request_id)
+    done = deciding.approve(current_team(), user_name(), name, **given, request_id=request_id)
     left_out = [
         LeftOut(name=each, rule=finding.rule, message=clean(finding.message))
         for each, finding in done.left_out.items()
@@ -199,7 +199,7 @@ def _approve(name: Name, terms: ApprovalTerms, request_id: int | None = None) ->
 
 def _deny(name: Name, terms: DenialTerms, request_id: int | None = None) -> DecisionBody:
     given = terms.model_dump(exclude={"name"})
-    done = team.deny(current_team(), user_name(), name, **given, request_id=request_id)
+    done = deciding.deny(current_team(), user_name(), name, **given, request_id=request_id)
     return DecisionBody(**_flat(done))
 
 

@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException, Unauthorized
 
 from slopguard.server.access import SIGNED_IN, current_user, holder_of, needs
 from slopguard.server.database.tokens import Role
-from slopguard.server.pages import activity, packages, rendering
+from slopguard.server.pages import activity, exposure, home, packages, rendering
 from slopguard.server.pages.rendering import page
 from slopguard.server.team import Team
 
@@ -55,7 +55,7 @@ def _next() -> str:
 
 
 _ROUTES = (
-    ("GET", "/", packages.home),
+    ("GET", "/", home.home),
     ("GET", "/sign-in", sign_in_form),
     ("POST", "/sign-in", sign_in),
     ("POST", "/sign-out", sign_out),
@@ -67,7 +67,7 @@ _ROUTES = (
     ("GET", "/queue", packages.queue),
     ("GET", "/activity", activity.activity),
     ("GET", "/activity.csv", activity.export),
-    ("GET", "/exposure", activity.exposure),
+    ("GET", "/exposure", exposure.exposure),
 )
 
 

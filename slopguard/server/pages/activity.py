@@ -1,4 +1,4 @@
-"""What was admitted and blocked, for whom, and who fetched a given release."""
+"""What was admitted and blocked, and for whom."""
 
 import calendar
 import csv
@@ -26,7 +26,6 @@ from slopguard.server.team import current_team
 
 BATCH = 1000
 _PAGE = 50
-_ALERTS = 20
 _DAYS_DRAWN = 30
 _FILTERS = ("name", "user", "verdict", "from", "to")
 _PLAIN_COLUMNS = ("user", "name", "version", "verdict", "source", "command", "folder", "approval")
@@ -64,40 +63,6 @@ def export() -> ResponseReturnValue:
         _as_csv(current_team().database, wanted),
         mimetype="text/csv",
         headers={"Content-Disposition": 'attachment; filename="slopguard-activity.csv"'},
-    )
-
-
-@needs(Role.REVIEWER)
-def exposure() -> ResponseReturnValue:
-    database = current_team().database
-    name, version = rendering.field("name"), rendering.field("version").removeprefix("==")
-    start, skipped = rendering.number("start") or 0, rendering.number("skipped") or 0
-    fetches, problem = [], ""
-    try:
-        if name:
-            fetches = events.who_fetched(
-                database,
-                rendering.project_name(name),
-                version or None,
-                limit=_PAGE + 1,
-                offset=start,
-            )
-    except UsageError as error:
-        problem = str(error)
-    raised = events.find_alerts(database, limit=skipped + _ALERTS + 1)[skipped:]
-    return page(
-        "exposure",
-        400 if problem else 200,
-        problem=problem,
-        name=name,
-        version=version,
-        fetches=fetches[:_PAGE],
-        next_start=start + _PAGE if len(fetches) > _PAGE else None,
-        alerts=[
-            (alert, events.who_fetched(database, alert.name, alert.version))
-            for alert in raised[:_ALERTS]
-        ],
-        next_skipped=skipped + _ALERTS if len(raised) > _ALERTS else None,
     )
 
 

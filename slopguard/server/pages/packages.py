@@ -1,4 +1,4 @@
-"""The home page, a package's page, and the queue of requests for approval."""
+"""A package's page, and the queue of requests for approval."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -26,10 +26,11 @@ from slopguard.server.database import decisions, readings
 from slopguard.server.database.decisions import AlreadyDecided, ApprovalRequest
 from slopguard.server.database.events import find_alerts
 from slopguard.server.database.tokens import Role
+from slopguard.server.deciding import approve, deny
 from slopguard.server.index.upstream import RETRY_SECONDS
 from slopguard.server.pages import rendering
 from slopguard.server.pages.rendering import is_reviewer, page
-from slopguard.server.team import approve, current_team, deny, log_failure
+from slopguard.server.team import current_team, log_failure
 from slopguard.session.approving import named, public_projects
 from slopguard.store.config.approvals import Unconfirmed
 
@@ -55,27 +56,6 @@ class Mark(NamedTuple):
     when: str
     x: float | None
     """Per cent of the way from the first release to today. None without a date."""
-
-
-@needs(Role.DEVELOPER)
-def home() -> ResponseReturnValue:
-    options = current_team().options
-    typed, problem = rendering.field("name"), ""
-    if typed:
-        try:
-            return redirect(url_for(".package", name=rendering.project_name(typed)), 303)
-        except UsageError as error:
-            problem = str(error)
-    scheme, _, rest = (options.public_url or request.url_root).rstrip("/").partition("://")
-    index_url = f"{scheme}://token:YOUR_TOKEN@{rest}/simple/"
-    return page(
-        "home",
-        400 if problem else 200,
-        typed=typed,
-        problem=problem,
-        index_url=index_url,
-        plain_url=f"{scheme}://{rest}/simple/",
-    )
 
 
 @needs(Role.DEVELOPER)

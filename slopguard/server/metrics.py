@@ -1,0 +1,69 @@
+"""`/metrics`, for Prometheus."""
+
+import time
+from collections.abc import Iterator
+
+from flask import Flask, Response, g, request
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from slopguard.core.model import Level
+from slopguard.server.access import needs
+from slopguard.server.database import Database, tables
+from slopguard.server.database.events import counts_by_verdict
+from slopguard.server.database.tokens import Role
+from slopguard.server.team import Team
+
+
+class _TotalsCollector(Collector):
+    """From the database, and so the same on every replica."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def collect(self) -> Iterator[Metric]:
+        counts = counts_by_verdict(self._database)
+        events = CounterMetricFamily("slopguard_events", "Recorded events", labels=["verdict"])
+        for level in Level:
+            events.add_metric([level.value], counts.get(level.value, 0))
+        yield events
+        waiting = self._database.count(tables.requests, state="open")
+        yield GaugeMetricFamily("slopguard_open_requests", "Awaiting review", waiting)
+        alerts = self._database.count(tables.alerts)
+        yield GaugeMetricFamily("slopguard_alerts", "Alerts about fetched releases", alerts)
+
+
+def add_to(app: Flask, team: Team) -> None:
+    registry = CollectorRegistry()
+    registry.register(_TotalsCollector(team.database))
+    ProcessCollector(registry=registry)
+    answers = Counter(
+        "slopguard_http_requests", "This replica's answers", ["route", "status"], registry=registry
+    )
+    seconds = Histogram(
+        "slopguard_http_request_seconds",
+        "Time until an answer begins",
+        ["route"],
+        registry=registry,
+    )
+
+    def start() -> None:
+        g.started = time.perf_counter()
+
+    # Ahead of the checks, so that refusals are timed too.
+    app.before_request_funcs.setdefault(None, []).insert(0, start)
+
+    @app.after_request
+    def record(response: Response) -> Response:
+        route = request.endpoint or "none"
+        answers.labels(route, response.status_code).inc()
+        seconds.labels(route).observe(time.perf_counter() - g.started)
+        return response
+
+    @app.get("/metrics")
+    @needs(Role.DEVELOPER)
+    def metrics() -> Response:
+        encode, kind = choose_encoder(request.headers.get("Accept", ""))
+        return Response(encode(registry), content_type=kind)
