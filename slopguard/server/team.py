@@ -29,7 +29,7 @@ class ServerOptions(NamedTuple):
 
 
 class TeamPolicy(NamedTuple):
-    revision: int
+    revision: str
     document: dict[str, Any]
     """The policy file and the reviewers' decisions, with the keys of the settings."""
     settings: Settings
@@ -43,7 +43,7 @@ class Team:
         self.options = options
         self._from_file = read_policy(options.policy_file)
         self._lock = threading.Lock()
-        self._policy = self._load(decisions.revision(database))
+        self._policy = self._load()
         self.evidence = Evidence(self._policy.settings, history=TeamHistory(database))
 
     def close(self) -> None:
@@ -54,8 +54,8 @@ class Team:
         """A decision on any replica holds from the next call on."""
         revision = decisions.revision(self.database)
         with self._lock:
-            if revision > self._policy.revision:
-                self._policy = self._load(revision)
+            if revision != self._policy.revision:
+                self._policy = self._load()
             return self._policy
 
     def session(self, purpose: Purpose = Purpose.SCAN) -> Session:
@@ -69,7 +69,8 @@ class Team:
             inventory.to_resolve = [RequirementSet(tuple(requirements), python, bool(transitive))]
         return session.check(inventory)
 
-    def _load(self, revision: int) -> TeamPolicy:
+    def _load(self) -> TeamPolicy:
+        revision = decisions.revision(self.database)
         document = dict(self._from_file)
         for decision in decisions.in_force(self.database):
             document[decision.kind] = [*document.get(decision.kind, ()), decision.entry]

@@ -131,7 +131,7 @@ def test_one_request_is_decided_once(database, address):
     revision = decisions.revision(database)
     assert decisions.revoke(database, winner[0].id, "bo")
     assert not decisions.revoke(database, winner[0].id, "bo")
-    assert decisions.revision(database) > revision
+    assert decisions.revision(database) != revision
 
 
 def test_events_are_stored_once_summed_and_paged(database):

@@ -1,18 +1,25 @@
 """Requests for approval, and the approvals and denials that reviewers make."""
 
+import secrets
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import NoResultFound
 
 from slopguard.server.database import Database
-from slopguard.server.database.tables import INTERNAL, Timestamp, decisions, requests
+from slopguard.server.database.tables import INTERNAL, Timestamp, decisions, requests, shared
 
 Kind = Literal["allow", "deny"]
 State = Literal["open", "approved", "denied"]
 _STATES = {"allow": "approved", "deny": "denied"}
+_IS_REVISION = shared.c.kind == "revision"
+# A restore fills the two tables in either order, so the revision has a part from each.
+_REVISION = select(shared.c.value, select(func.max(decisions.c.id)).scalar_subquery()).where(
+    _IS_REVISION
+)
 
 
 class AlreadyDecided(Exception):
@@ -80,9 +87,7 @@ def record(
     closing = {"state": _STATES[kind], "decided_by": user, "decided_at": now}
     recorded = []
     with database.writing() as connection:
-        if not database.is_sqlite:
-            # Two reviewers who close each other's requests would otherwise deadlock.
-            connection.exec_driver_sql("LOCK TABLE decisions IN SHARE ROW EXCLUSIVE MODE")
+        _revise(connection)
         still_open = requests.update().where(requests.c.state == "open")
         if request_id is not None:
             one = still_open.where(requests.c.id == request_id)
@@ -101,6 +106,7 @@ def revoke(database: Database, decision_id: int, user: str) -> bool:
     """False if there is no such decision in force."""
     one = decisions.update().where(decisions.c.id == decision_id, decisions.c.revoked_at.is_(None))
     with database.writing() as connection:
+        _revise(connection)
         return connection.execute(one.values(revoked_by=user, revoked_at=time.time())).rowcount > 0
 
 
@@ -110,7 +116,16 @@ def in_force(database: Database, **equal: object) -> list[DecisionRow]:
     return [DecisionRow(*row) for row in database.read(query)]
 
 
-def revision(database: Database) -> int:
-    """Grows with every decision and every revocation, on whichever replica."""
-    query = select(func.count() + func.count(decisions.c.revoked_at)).select_from(decisions)
-    return int(database.read(query)[0][0])
+def revision(database: Database) -> str:
+    """Changes with every decision and revocation, on whichever replica. Revisions have no order."""
+    for token, last_id in database.read(_REVISION):
+        return f"{token} {last_id}"
+    raise NoResultFound("it has no revision, as during a restore")
+
+
+def _revise(connection: Connection) -> None:
+    """Random, since a count would repeat itself after a restore.
+
+    Call it first: its row's lock keeps two reviewers from a deadlock over each other's requests.
+    """
+    connection.execute(shared.update().where(_IS_REVISION).values(value=secrets.token_hex(8)))

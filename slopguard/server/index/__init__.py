@@ -55,7 +55,7 @@ class _Rendered(NamedTuple):
     body: bytes
     etag: str
     expires: float
-    revision: int | None
+    revision: str | None
     """Of the policy; None if no file is recent, so that no decision can change the page."""
     exists: bool
     has_files: bool

@@ -36,6 +36,7 @@ def upgrade() -> None:
         Column("subject", Text),
         Column("ends_at", Double, nullable=False),
     )
+    op.execute("INSERT INTO shared (kind, key, value) VALUES ('revision', 'decisions', 'first')")
     _add("decisions", Column("needed_by", BigInteger))
     _add("requests", Column("claimed_at", Double))
     op.drop_index("requests_open", "requests")
