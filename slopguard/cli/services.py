@@ -1,10 +1,10 @@
 """The commands that serve others: the team server, the MCP server and the agent hook."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,10 +13,15 @@ from slopguard.agents.hook import serve
 from slopguard.cli import options
 from slopguard.cli.output import say, show_exactly
 from slopguard.core.errors import UsageError
+from slopguard.core.text import day_of, moment
 from slopguard.store.config import values
 
+if TYPE_CHECKING:
+    from slopguard.server.database import Database as TeamDatabase
+    from slopguard.server.database.tokens import Token
+
 server_app = typer.Typer(help="Run a team's server, and manage its tokens.", no_args_is_help=True)
-token_app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
+token_app = typer.Typer(help="Create, list, rotate and revoke tokens.", no_args_is_help=True)
 server_app.add_typer(token_app, name="token")
 
 Database = Annotated[
@@ -29,6 +34,10 @@ Database = Annotated[
     ),
 ]
 TokenName = Annotated[str, typer.Argument(metavar="NAME", help="A person, or a job such as ci.")]
+TokenId = Annotated[
+    int | None,
+    typer.Option("--id", min=0, max=2**63 - 1, help="One of the name's tokens, as `list` shows."),
+]
 
 
 class RoleChoice(StrEnum):
@@ -69,29 +78,89 @@ def run(
 def create(
     name: TokenName,
     role: Annotated[RoleChoice, typer.Option(help="What it may do.")] = RoleChoice.DEVELOPER,
+    installs_only: Annotated[
+        bool, typer.Option("--installs-only", help="It cannot sign in to the pages.")
+    ] = False,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=3650, help="Until it expires; by default never.")
+    ] = None,
+    label: Annotated[str, typer.Option(metavar="TEXT", help="Where it is used.")] = "",
+    for_person: Annotated[
+        bool, typer.Option("--for-person", help="NAME may be of a provider's account.")
+    ] = False,
     database: Database = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    with _needing_the_extra():
-        from slopguard.server import app
-    show_exactly([app.create_token(database, name, role.value)])
+    with _opened(database) as opened:
+        from slopguard.server.database import tokens
+
+        secret = tokens.create(
+            opened,
+            name,
+            tokens.Role(role),
+            label=label,
+            installs_only=installs_only,
+            days=days,
+            for_person=for_person,
+        )
+    show_exactly([secret])
 
 
 @token_app.command("list")
 def list_tokens(database: Database = None) -> None:
-    """Show who has a token, with its role and the day it was made."""
-    with _needing_the_extra():
-        from slopguard.server import app
-    show_exactly(app.list_tokens(database))
+    """Show each token's name, role, first day, id, last use and expiry."""
+    with _opened(database) as opened:
+        from slopguard.server.database import tokens
+
+        found = tokens.find(opened)
+    width = max((len(each.name) for each in found), default=0)
+    show_exactly([f"{each.name:<{width}}  {each.role:<9}  {_terms(each)}" for each in found])
 
 
 @token_app.command()
-def revoke(name: TokenName, database: Database = None) -> None:
-    """End a token, and the browser sessions that it began."""
+def rotate(
+    name: TokenName,
+    id: TokenId = None,
+    overlap_hours: Annotated[
+        int, typer.Option(min=0, max=8760, help="How long the old token goes on working.")
+    ] = 24,
+    database: Database = None,
+) -> None:
+    """Print a new token like the old one, which then expires."""
+    with _opened(database) as opened:
+        from slopguard.server.database import tokens
+
+        _, secret = tokens.rotate(opened, name, id, overlap_hours)
+    show_exactly([secret])
+
+
+@token_app.command()
+def revoke(name: TokenName, id: TokenId = None, database: Database = None) -> None:
+    """End all of a name's tokens and browser sessions, or one token."""
+    with _opened(database) as opened:
+        from slopguard.server.database import tokens
+
+        if not tokens.revoke(opened, name, id):
+            raise UsageError(f"{name} has no such token; see `slopguard server token list`")
+    say(f"The tokens of {name} are revoked." if id is None else f"Token {id} is revoked.")
+
+
+def _terms(token: "Token") -> str:
+    terms = [str(day_of(token.created_at)), f"id {token.id}"]
+    terms.append(f"used {moment(token.last_used_at)}" if token.last_used_at else "no use recorded")
+    if token.expires_at:
+        terms.append(f"{'expired' if token.has_expired() else 'until'} {moment(token.expires_at)}")
+    if token.installs_only:
+        terms.append("installs only")
+    return "  ".join([*terms, token.label]).rstrip()
+
+
+@contextmanager
+def _opened(address: str | None) -> Iterator["TeamDatabase"]:
     with _needing_the_extra():
-        from slopguard.server import app
-    app.revoke_token(database, name)
-    say(f"The token of {name} is revoked.")
+        from slopguard.server import database
+    with closing(database.Database(address)) as opened:
+        yield opened
 
 
 @contextmanager

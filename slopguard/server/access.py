@@ -3,12 +3,15 @@
 import json
 import math
 import re
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from typing import Literal, NamedTuple, TypeVar
 
 from flask import Flask, current_app, g, request, session
+from sqlalchemy.exc import SQLAlchemyError
 from throttled import MemoryStore, Throttled, per_duration
 from werkzeug.exceptions import (
     BadRequest,
@@ -19,9 +22,11 @@ from werkzeug.exceptions import (
 )
 from werkzeug.routing import IntegerConverter
 
+from slopguard.core.text import moment
 from slopguard.report.wording import clipped
-from slopguard.server.database import tokens
-from slopguard.server.database.tokens import ANONYMOUS, Role, User
+from slopguard.server.database import people, tokens
+from slopguard.server.database.people import User
+from slopguard.server.database.tokens import ANONYMOUS, Role, Token
 from slopguard.server.team import current_team
 
 MAX_BODY_BYTES = 1 << 20
@@ -46,8 +51,8 @@ View = TypeVar("View", bound=Callable[..., object])
 Need = Role | Literal["nobody", "installer"]
 """An installer is a developer, or anybody at all if anonymous installs are on."""
 
-SIGNED_IN = "token_id"
-"""The key, in a browser's signed cookie, of the token that it signed in with."""
+SIGNED_IN = "session"
+"""The key, in a browser's signed cookie, of its session's secret."""
 
 
 class Rate(NamedTuple):
@@ -62,6 +67,9 @@ READS = Rate("requests", 2000, 6000)
 WRITES = Rate("writes and checks", 300, 300)
 READINGS = Rate("requests to read a release", 20, 10)
 FAILURES = Rate("wrong tokens", 30, 30)
+DRAFTS = Rate("forms from ended sessions", 60, 60)
+_USES = Rate("records of a token's use", 1, 1)
+_LAST_USE_SECONDS = 300
 
 
 class _Id(IntegerConverter):
@@ -117,13 +125,36 @@ def whose_records(asked_for: str | None) -> str | None:
     return user_name()
 
 
-def holder_of(token: str) -> User | None:
-    """Raises TooManyRequests for a wrong token, if its address has sent too many."""
-    user = tokens.holder_of(current_team().database, token)
-    if user is None:
+def admit_draft() -> None:
+    _count(DRAFTS, request.remote_addr)
+
+
+def holder_of(secret: str) -> User:
+    """Raises Unauthorized, or TooManyRequests if its address has sent too many wrong tokens."""
+    token = tokens.by_secret(current_team().database, secret)
+    if token is None:
         # Counted only after the look-up, so that a valid token is never locked out.
         _count(FAILURES, request.remote_addr)
-    return user
+        raise Unauthorized("slopguard needs a valid token: this one is not known, or was revoked")
+    if token.has_expired():
+        when = moment(token.expires_at or 0)
+        raise Unauthorized(f"slopguard needs a valid token: this one expired on {when}")
+    _note_use(token)
+    return User(token.name, token.role, token.id, token.installs_only)
+
+
+def user_of_cookie() -> User | None:
+    secret = session.get(SIGNED_IN)
+    return people.user_of_session(current_team().database, secret) if secret else None
+
+
+def _note_use(token: Token) -> None:
+    """At most one write in five minutes, which a burst of requests does not repeat."""
+    if time.time() - (token.last_used_at or 0) > _LAST_USE_SECONDS:
+        # A database that cannot be written to is no reason to refuse a request.
+        with suppress(TooManyRequests, SQLAlchemyError):
+            _count(_USES, token.id)
+            tokens.note_use(current_team().database, token)
 
 
 def _check_access() -> None:
@@ -132,8 +163,8 @@ def _check_access() -> None:
     if not request.headers.get("Authorization", "").isascii():
         raise BadRequest("Authorization: a token holds only ASCII characters")
     view = current_app.view_functions.get(request.endpoint or "")
-    # An address that leads nowhere says so only to somebody who is known.
-    need: Need = getattr(view, "needs", Role.ADMIN) if view else Role.DEVELOPER
+    # An address that leads nowhere gets its 404, and no prompt for a password.
+    need: Need = getattr(view, "needs", Role.ADMIN) if view else "nobody"
     if need == "nobody":
         return
     user = g.user = _identify()
@@ -147,9 +178,11 @@ def _check_access() -> None:
         need = Role.DEVELOPER
     if user is None:
         raise Unauthorized("slopguard needs a valid token")
-    _count(rate, user.token_id)
+    _count(rate, (user.token_id, user.name))
+    if user.installs_only and request.blueprint == "pages":
+        raise Forbidden("this token is for installs only, and does not open the pages")
     if not user.role.includes(Role(need)):
-        raise Forbidden(f"this needs the role {need}, and your token has the role {user.role}")
+        raise Forbidden(f"this needs the role {need}, and you have the role {user.role}")
 
 
 def _identify() -> User | None:
@@ -158,9 +191,7 @@ def _identify() -> User | None:
         # An installer's first request has no password, and is no wrong guess.
         return holder_of(token) if token else None
     # Only pages take the cookie, since only their forms are protected against other sites.
-    if request.blueprint == "pages" and SIGNED_IN in session:
-        return next(iter(tokens.users(current_team().database, id=session[SIGNED_IN])), None)
-    return None
+    return user_of_cookie() if request.blueprint == "pages" else None
 
 
 def _new_limiter(rate: Rate) -> Throttled:

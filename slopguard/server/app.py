@@ -1,4 +1,4 @@
-"""What `slopguard server` does: runs one replica of the app, and manages tokens."""
+"""What `slopguard server run` does: runs one replica of the app."""
 
 import logging
 import signal
@@ -13,10 +13,9 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized
 
 from slopguard.core.errors import UsageError
-from slopguard.core.text import day_of
 from slopguard.server import access, api, index, metrics, pages
 from slopguard.server.access import MAX_BODY_BYTES, needs
-from slopguard.server.database import Database, decisions, tokens
+from slopguard.server.database import Database, decisions
 from slopguard.server.team import ServerOptions, Team, current_team, log_failure
 from slopguard.server.upkeep import Upkeep
 
@@ -60,24 +59,6 @@ def run(
         with closing(Upkeep(team)) as upkeep:
             upkeep.start()
             server.run()  # Returns on an interrupt, once the requests in hand have ended.
-
-
-def create_token(address: str | None, name: str, role: str) -> str:
-    with closing(Database(address)) as database:
-        return tokens.create(database, name, tokens.Role(role))
-
-
-def list_tokens(address: str | None) -> list[str]:
-    with closing(Database(address)) as database:
-        users = tokens.users(database)
-    width = max((len(user.name) for user in users), default=0)
-    return [f"{user.name:<{width}}  {user.role:<9}  {day_of(user.created_at)}" for user in users]
-
-
-def revoke_token(address: str | None, name: str) -> None:
-    with closing(Database(address)) as database:
-        if not tokens.revoke(database, name):
-            raise UsageError(f"{name} has no token; `slopguard server token list` shows who has")
 
 
 def create_app(team: Team) -> Flask:

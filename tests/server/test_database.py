@@ -105,13 +105,13 @@ def test_tokens_by_the_command(run, address, database):
         return run("server", "token", *words, "--database", address)
 
     (secret,) = token("create", "ann", "--role", "reviewer").out.splitlines()
-    holder = tokens.holder_of(database, secret)
+    holder = tokens.by_secret(database, secret)
     assert (holder.name, holder.role) == ("ann", "reviewer")
     with database.engine.connect() as connection:
         assert secret not in str(connection.execute(select(tables.tokens)).all())
     assert token("list").out.split()[:2] == ["ann", "reviewer"]
     assert token("revoke", "ann").code == 0
-    assert tokens.holder_of(database, secret) is None
+    assert tokens.by_secret(database, secret) is None
     assert tokens.create(database, "ann", tokens.Role.ADMIN) != secret
 
 
@@ -150,7 +150,7 @@ def test_events_are_stored_once_summed_and_paged(database):
 
 def test_only_the_health_check_is_open(cluster):
     assert cluster.call("GET", "/healthz").status_code == 200
-    assert cluster.call("GET", "/nowhere").status_code == 401
+    assert cluster.call("GET", "/api/v1/policy").status_code == 401
     assert cluster.call("GET", "/nowhere", "developer").status_code == 404
     basic = ("anybody", cluster.tokens["developer"])
     assert cluster.call("GET", "/nowhere", auth=basic).status_code == 404

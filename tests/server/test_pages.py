@@ -10,12 +10,8 @@ from datetime import date, timedelta
 
 import httpx
 import pytest
-from flask import Flask
-from flask.sessions import SecureCookieSessionInterface
 
-from slopguard.server import pages
-from slopguard.server.access import SIGNED_IN
-from slopguard.server.database import decisions, events, tokens
+from slopguard.server.database import decisions, events, tables, tokens
 from slopguard.server.pages import activity
 from tests.support.hostile import HOSTILE_FILES
 
@@ -111,14 +107,11 @@ def test_a_session_ends_with_its_token_or_its_time(cluster, visit):
     tokens.revoke(cluster.database, revoked.name)
     assert revoked.get("/").status_code == 303
 
-    app = Flask(__name__)
-    app.secret_key = cluster.database.secret("cookies")
-    signer = SecureCookieSessionInterface().get_signing_serializer(app)
-    user = tokens.holder_of(cluster.database, cluster.tokens["developer"])
-    for seconds_left, status in ((600, 200), (-1, 303)):
-        cookie = signer.dumps({SIGNED_IN: user.token_id, pages.ENDS_AT: time.time() + seconds_left})
-        response = cluster.call("GET", "/", headers=HTML | {"Cookie": f"slopguard={cookie}"})
-        assert response.status_code == status
+    timed_out = visit("developer")
+    assert timed_out.get("/").status_code == 200
+    with cluster.database.writing() as connection:
+        connection.execute(tables.sessions.update().values(ends_at=time.time()))
+    assert timed_out.get("/").status_code == 303
 
 
 def test_no_form_works_without_its_own_sessions_csrf_token(cluster, visit):

@@ -27,6 +27,7 @@ LEAST_ROLE = {
     "GET /api/v1/alerts": "reviewer",
     "GET /api/v1/tokens": "admin",
     "POST /api/v1/tokens": "admin",
+    "POST /api/v1/tokens/1/rotate": "admin",
     "DELETE /api/v1/tokens/1": "admin",
     "GET /api/v1/openapi.json": "developer",
 }

@@ -43,7 +43,10 @@ tokens = Table(
     Column("revoked_at", Double),
     Column("label", Text, nullable=False, server_default=""),
     Column("installs_only", Boolean, nullable=False, server_default=false()),
+    # Made by its holder, and revoked when they can no longer sign in.
+    Column("personal", Boolean, nullable=False, server_default=false()),
     Column("expires_at", Double),
+    Column("rotated_at", Double),
     Column("last_used_at", Double),
     # Empty for the command line, which knows no user.
     Column("created_by", Text, nullable=False, server_default=""),
@@ -57,7 +60,6 @@ people = Table(
     Column("subject", Text, primary_key=True),
     Column("name", Text, nullable=False, unique=True),
     Column("role", Text),
-    Column("signed_in_at", Double, nullable=False),
 )
 
 # A browser's sign-in, with a token or through the provider.
@@ -68,6 +70,15 @@ sessions = Table(
     Column("token_id", BigInteger),
     Column("subject", Text),
     Column("ends_at", Double, nullable=False),
+)
+
+# Forms that were sent after their session had ended, until they are sent again.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("form", JSON, nullable=False),
+    Column("kept_at", Double, nullable=False),
 )
 
 decisions = Table(

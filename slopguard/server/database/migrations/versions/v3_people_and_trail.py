@@ -3,7 +3,7 @@
 from typing import Any
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, Double, Text, false, text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Text, false, text
 
 revision = "3"
 down_revision = "2"
@@ -17,7 +17,9 @@ def upgrade() -> None:
         "tokens",
         Column("label", Text, nullable=False, server_default=""),
         Column("installs_only", Boolean, nullable=False, server_default=false()),
+        Column("personal", Boolean, nullable=False, server_default=false()),
         Column("expires_at", Double),
+        Column("rotated_at", Double),
         Column("last_used_at", Double),
         Column("created_by", Text, nullable=False, server_default=""),
         Column("revoked_by", Text),
@@ -27,7 +29,6 @@ def upgrade() -> None:
         Column("subject", Text, primary_key=True),
         Column("name", Text, nullable=False, unique=True),
         Column("role", Text),
-        Column("signed_in_at", Double, nullable=False),
     )
     op.create_table(
         "sessions",
@@ -37,6 +38,12 @@ def upgrade() -> None:
         Column("ends_at", Double, nullable=False),
     )
     op.execute("INSERT INTO shared (kind, key, value) VALUES ('revision', 'decisions', 'first')")
+    op.create_table(
+        "drafts",
+        Column("key", Text, primary_key=True),
+        Column("form", JSON, nullable=False),
+        Column("kept_at", Double, nullable=False),
+    )
     _add("decisions", Column("needed_by", BigInteger))
     _add("requests", Column("claimed_at", Double))
     op.drop_index("requests_open", "requests")
