@@ -46,7 +46,7 @@ class World:
         self.index = make_index(default=True)
         self.home = home / "slopguard"
         self.home.mkdir()
-        self.extra_index = None
+        self.extra_index = self.policy = None
         git("init", "-q")
 
     def settings(self, text):
@@ -132,6 +132,11 @@ def approved_as_malware(world):
 def fresh_release(world):
     established(world)
     world.index.add(RANKED, "2.0", age_days=1)
+
+
+def fresh_malware(world):
+    fresh_release(world)
+    world.report_as_malware(RANKED, "2.0")
 
 
 def late_wheel(world):
@@ -221,9 +226,21 @@ def vouched_dependency(world):
     world.index.add(PARENT, "2.0", age_days=100, requires=[NAME])
 
 
+def observing(prepare):
+    def under_the_policy(world):
+        prepare(world)
+        world.policy = world.home.parent / "policy.toml"
+        world.policy.write_text('mode = "observe"')
+
+    under_the_policy.__name__ = f"{prepare.__name__}, observed"
+    return under_the_policy
+
+
 class Answer(NamedTuple):
     verdict: str
     rule: str = ""
+    observed: str = ""
+    """What the policy would have done, if it only observes."""
 
 
 PASS = Answer("pass")
@@ -232,6 +249,11 @@ UNPROVEN = {AGENT: Answer("warn", "unproven"), UNATTENDED: Answer("block", "unpr
 # With no gate to leave a fresh file out, the installer would take it.
 HELD = {UNGUARDED: Answer("block", "fresh-release")}
 NEW_BEHAVIOUR = Answer("block", "new-behaviour")
+WOULD_HOLD = Answer("warn", "fresh-release", "would-hold")
+
+
+def would_refuse(rule):
+    return Answer("warn", rule, "would-refuse")
 
 
 def harm(rule):
@@ -316,6 +338,22 @@ SITUATIONS = [
     Situation(blocked_dependency, PARENT, Answer("block", "new-project"), {}, WITH_DEPENDENCY),
     Situation(fresh_dependency, PARENT, PASS, HELD, (f"{PARENT}==2.0", f"{RANKED}==1.0")),
     Situation(vouched_dependency, PARENT, PASS, {}, WITH_DEPENDENCY),
+    # In observe mode the installer takes the newest release, and only known harm stops it.
+    Situation(
+        observing(blocked_dependency), PARENT, would_refuse("new-project"), {}, WITH_DEPENDENCY
+    ),
+    Situation(
+        observing(fresh_dependency), PARENT, WOULD_HOLD, {}, (f"{PARENT}==2.0", f"{RANKED}==2.0")
+    ),
+    Situation(observing(hijacked), RANKED, would_refuse("new-behaviour"), {}, (f"{RANKED}==2.0",)),
+    Situation(observing(denied), RANKED, Answer("block", "denied"), harm("denied")),
+    Situation(
+        observing(fresh_malware),
+        RANKED,
+        Answer("block", "malicious"),
+        harm("malicious"),
+        (f"{RANKED}==2.0",),
+    ),
 ]
 
 
@@ -364,7 +402,8 @@ class Doors:
         extra = ["--index", self.world.extra_index.url] if self.world.extra_index else []
         result = commands.slopguard(*self._uv_install(self.world.index.url), *extra)
         assert self._fetched() == (self.situation.releases if result.code == 0 else []), str(result)
-        verdict = {0: "warn" if result.found("warn") else "pass", 1: "block", 3: "unverified"}
+        warns = result.found("warn") or "observe mode" in result.err
+        verdict = {0: "warn" if warns else "pass", 1: "block", 3: "unverified"}
         return Said(verdict.get(result.code, result.code), result.err)
 
     def hook(self):
@@ -393,7 +432,8 @@ class Doors:
         with self._server() as site:
             page = site.call("GET", f"/packages/{self.situation.name}", "developer").text
         verdict = re.search(r'id="verdict">\s*<span class="badge (\w+)', page)[1]
-        return Said(verdict, " ".join(re.findall(r'<code class="rule \w+">([\w-]+)', page)))
+        rules = re.findall(r'<code class="rule \w+">([\w-]+)', page)
+        return Said(verdict, " ".join(rules + re.findall(r"would (?:refuse|hold)", page)))
 
     def server_index(self):
         with self._server() as site, served(site) as address:
@@ -440,7 +480,8 @@ class Doors:
 
 
 def said_in(report):
-    rules = [each["rule"] for package in report["packages"] for each in package["findings"]]
+    findings = [each for package in report["packages"] for each in package["findings"]]
+    rules = [f"{each['rule']} {each.get('observed', '')}" for each in findings]
     return Said(report["verdict"], " ".join(rules))
 
 
@@ -483,6 +524,8 @@ def can_ask(door, situation):
         return not situation.is_pinned
     if door is Doors.audit and situation.prepare is late_wheel:  # Either file may be installed.
         return situation.is_pinned
+    if door is Doors.audit and situation.answer is WOULD_HOLD:  # No hold applies to what is there.
+        return False
     if door is Doors.server_index and situation.prepare is late_wheel:  # It sees no pin.
         return not situation.is_pinned
     # The server lists it as yanked, so uv takes an older release of its requirer.
@@ -492,9 +535,12 @@ def can_ask(door, situation):
 def agrees(said, answer, purpose):
     verdict, text = said
     if AGENT not in purpose:
-        return verdict == answer.verdict and answer.rule in text
+        is_told = answer.observed in text.replace("would ", "would-")
+        return verdict == answer.verdict and answer.rule in text and is_told
     decisions = UNASKING if UNATTENDED in purpose else ASKING
     charge = RULES[answer.rule].for_models if answer.rule else ""
+    if answer.observed:
+        return verdict == "note" and charge in text and "only observes" in text
     if "skips the cooldown" in text:
         return (verdict, answer.verdict) == ("note", "pass")
     return verdict == decisions[answer.verdict] and charge in text
@@ -510,6 +556,8 @@ def test_the_front_doors_agree(situation, make_index, home, tmp_path, monkeypatc
     monkeypatch.setattr("slopguard.index.client.FIRST_PAUSE", 0)
     world = World(make_index, home)
     situation.prepare(world)
+    if world.policy:
+        monkeypatch.setenv("SLOPGUARD_POLICY", str(world.policy))
     wrong = {}
     for door, purpose in DOORS.items():
         if not can_ask(door, situation):

@@ -16,11 +16,14 @@ from slopguard.core.errors import PolicyError, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
     REFUSED,
+    WOULD_STOP,
+    Finding,
     Level,
     Location,
     Mention,
     Name,
     Package,
+    Problem,
     Purpose,
     Report,
     Requirement,
@@ -55,6 +58,7 @@ _UNTRUSTED = "This uses a package index that the user has not configured, and it
 _FROM_ADDRESS = "A package comes from an address, and was not checked."
 _UNRESOLVED = "Not all dependencies were checked (`slopguard check` or `scan` shows why)."
 _MISSING = "A requirement or a file is missing or unreadable, and was not checked."
+_OBSERVED = "The organisation's policy only observes for now; once enforced, it would stop this."
 _PRESENT = "It is already installed or locked where this runs, which the user must know."
 # The rest is for old cache entries and bundled data to stand in for an index that is silent.
 _SHARE_FOR_LOOK_UPS = 0.6
@@ -136,7 +140,7 @@ class PackageChecks:
             return step.request()
         except UsageError:
             if not step.is_guarded:
-                self.ruling.add(HOLD, _UNREADABLE, self.folder_remedy)
+                self._unchecked(_UNREADABLE, self.folder_remedy)
             return None
 
     def install(self, step: InstallStep, request: InstallRequest) -> None:
@@ -145,7 +149,7 @@ class PackageChecks:
         inventory, project = request.inventory, request.project or folder
         if inventory.incomplete and not step.is_guarded:
             remedy = self._guarded_form(step) or self.folder_remedy or _SPELL_OUT
-            self.ruling.add(HOLD, _UNTOLD, remedy)
+            self._unchecked(_UNTOLD, remedy)
         named = {*inventory.indexes, *(url for each in inventory.mentions for url in each.indexes)}
         named -= {each for each in named if step.is_guarded and call.is_unknown(each)}
         inventory = replace(inventory, indexes=list(named - request.user_indexes))
@@ -229,7 +233,7 @@ class PackageChecks:
                 # These messages hold only identifiers: the wheel's, and those that the model wrote.
                 if finding.symbol and is_plain_name(package.name):
                     sentence = f"{finding.message.rstrip('?')}."
-                    self.ruling.add(_LEVELS[finding.level], sentence, _CORRECT_CALL)
+                    self._add(finding, sentence, _CORRECT_CALL)
         if report.deep and not report.deep.calls_checked:
             self.ruling.add(NOTE, CALLS_UNCHECKED)
 
@@ -252,7 +256,7 @@ class PackageChecks:
             remote = (i for i in inventory.indexes if "$" in i or "://" in i.removeprefix("file:"))
             unknown = [each for each in remote if not session.indexes.knows(each)]
             if unknown and not _are_committed(unknown, settings.root):
-                self.ruling.add(HOLD, _UNTRUSTED, self.folder_remedy)
+                self._unchecked(_UNTRUSTED, self.folder_remedy, settings)
             result = _checked(session, inventory)
             places = {each.location for each in inventory.mentions}
             if unlikely := [each for each in offered if each.location not in places]:
@@ -284,7 +288,7 @@ class PackageChecks:
                 remedy = self.folder_remedy or _remedy(package)
                 if package.name in held:
                     remedy = self._guarded_form(step) or _USE_OLDER
-                self.ruling.add(_LEVELS[package.verdict], about(package), remedy)
+                self._add(package, about(package), remedy)
             if is_plain_name(package.name) and not (step and step.is_guarded):  # The gate says it.
                 for sentence in package.fixes:
                     self.ruling.add(NOTE, f"{sentence}.")
@@ -294,11 +298,27 @@ class PackageChecks:
                 self.ruling.add(NOTE, f"{file} of this project decided on {_quoted(package.name)}.")
         for problem in (each for each in report.problems if each.level is not Level.PASS):
             if problem.rule == "foreign-source":
-                self.ruling.add(_LEVELS[problem.level], _FROM_ADDRESS, self.folder_remedy)
+                self._add(problem, _FROM_ADDRESS, self.folder_remedy)
             else:
                 sentence = _UNRESOLVED if problem.rule == "unresolved" else _MISSING
                 remedy = self.folder_remedy or self._guarded_form(step)
-                self.ruling.add(_LEVELS[problem.level], sentence, remedy)
+                self._add(problem, sentence, remedy)
+
+    def _add(self, found: Package | Finding | Problem, sentence: str, remedy: str) -> None:
+        """What the policy only observes holds nothing up, not even for a question."""
+        level = found.verdict if isinstance(found, Package) else found.level
+        self.ruling.add(NOTE if found.observed else _LEVELS[level], sentence, remedy)
+        if found.observed in WOULD_STOP:
+            self.ruling.advise(_OBSERVED)
+
+    def _unchecked(self, sentence: str, remedy: str, settings: Settings | None = None) -> None:
+        """For what never comes before the engine."""
+        from slopguard.engine.policy import observed
+
+        problem = Problem("", 0, sentence)
+        with suppress(UsageError):  # Broken settings hold the command.
+            problem = observed(problem, settings or self._settings(self.folder))
+        self._add(problem, sentence, remedy)
 
     def _guarded_form(self, step: InstallStep | None) -> str:
         """How to run it behind the gate; empty if it is there already, or there is no way."""

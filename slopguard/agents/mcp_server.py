@@ -180,7 +180,8 @@ def find_package(query: Annotated[str, Field(description="Words of a project's n
     settings = replace(load_settings(), transitive=False)  # Nobody installs them together.
     packages = {each.name: each for each in scanning.check(names, settings).packages}
     # A rank may be older than a deletion or a quarantine.
-    sound = (packages[name] for name in names if packages[name].verdict is not Level.BLOCK)
+    found = (packages[name] for name in names)
+    sound = (p for p in found if p.verdict is not Level.BLOCK and p.observed != "would-refuse")
     return Found(query=query, projects=list(map(_project_result, sound)))
 
 

@@ -148,7 +148,11 @@ def _is_doubted(package: model.Package, mention: model.Mention) -> bool:
     """A project that only gets a warning on its age is no mistake to correct."""
     return any(
         mention.location in finding.locations
-        and (finding.level is model.Level.BLOCK or finding.rule in ("wrong-name", "lookalike"))
+        and (
+            finding.level is model.Level.BLOCK
+            or finding.observed == "would-refuse"
+            or finding.rule in ("wrong-name", "lookalike")
+        )
         for finding in package.findings
     )
 
@@ -174,7 +178,7 @@ def _fault(mention: model.Mention, session: Session) -> str | None:
     faults = (
         finding.message
         for finding in package.findings
-        if finding.level is not model.Level.WARN or finding.rule in ("unknown-extra", "yanked")
+        if finding.refuses_if_enforced or finding.rule in ("unknown-extra", "yanked")
     )
     return next(faults, None)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Literal, NamedTuple, NewType
+from typing import TYPE_CHECKING, Literal, NamedTuple, NewType, get_args
 
 from packaging.utils import InvalidName, canonicalize_name
 
@@ -21,6 +21,10 @@ Name = NewType("Name", str)
 Kind = Literal["requirement", "lock", "import", "command", "installed"]
 Change = Literal["new", "registered", "quarantined", "new-owners", "unchanged", "resolved"]
 """How something differs from the last pass of `watch`."""
+
+Observed = Literal["", "would-warn", "would-hold", "would-refuse"]
+"""What a policy in observe mode would have done, mildest first. Empty for what it enforces."""
+WOULD_STOP = ("would-hold", "would-refuse")
 
 Progress = Callable[[int, int], None]
 """Is told how many look-ups are done, and how many there are."""
@@ -92,6 +96,10 @@ class Purpose(Flag):
     """The releases are installed, and a program is about to start: only known harm counts."""
     SERVED = auto()
     """The team's index has served the releases: known harm counts, even if it was approved."""
+    OBSERVING = auto()
+    """The policy adds this in observe mode: no cooldown is applied, and only known harm blocks."""
+    UNCOOLED = UNGUARDED | OBSERVING
+    """With either of the two, the installer takes the newest release."""
 
 
 # What was read
@@ -260,6 +268,7 @@ class Problem:
     cell: int | None = None
     target: str | None = None
     change: Change | None = None
+    observed: Observed = ""
 
 
 class ImportStatement(NamedTuple):
@@ -567,6 +576,24 @@ class Finding:
     """Its version, if only an approval of that one release covers it."""
     readings: tuple[Behaviour, ...] = ()
     """The lines in question. They are for people, and no model may see them."""
+    observed: Observed = ""
+
+    @property
+    def refuses_if_enforced(self) -> bool:
+        return self.level in REFUSED or self.observed == "would-refuse"
+
+
+def observed_in(findings: Iterable[Finding | Problem]) -> Observed:
+    """The gravest thing that observe mode has let pass."""
+    return max((each.observed for each in findings), key=get_args(Observed).index, default="")
+
+
+def rules_to_record(findings: Sequence[Finding | Problem]) -> tuple[str, ...]:
+    """For an event. If observe mode alone let the release in, one of `WOULD_STOP` comes first."""
+    rules, observed = [each.rule for each in findings], observed_in(findings)
+    if observed in WOULD_STOP and worst(each.level for each in findings) not in REFUSED:
+        rules.insert(0, observed)
+    return tuple(dict.fromkeys(rules))
 
 
 @dataclass(frozen=True, slots=True)
@@ -603,6 +630,11 @@ class Package:
     """The version to review, where its gravest finding is on a pin or a range."""
     fixes: tuple[str, ...] = ()
     """A sentence for each of its releases that skips the cooldown as a security fix."""
+
+    @property
+    def observed(self) -> Observed:
+        """Empty if it is refused all the same."""
+        return "" if self.verdict in REFUSED else observed_in(self.findings)
 
 
 class Totals(NamedTuple):

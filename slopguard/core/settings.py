@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from slopguard.core.model import Level, Name
 
@@ -129,6 +129,8 @@ class Settings:
     """The team server, without a final slash."""
     token: str | None = field(default=None, repr=False)
 
+    mode: Literal["enforce", "observe"] = "enforce"
+    """Only policies can set it, and all of them must agree on `observe`."""
     trusted_owners: tuple[str, ...] = ()
     """`org:NAME` or `user:NAME`; at user level also a bare name, which stands for both."""
     cooldown: bool = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 
-from slopguard.core.model import DAY, Cooldown, Finding, Level, Project, Release
+from slopguard.core.model import DAY, Cooldown, Finding, Level, Project, Purpose, Release
 from slopguard.core.text import day_of
 from slopguard.core.versions import chosen_release, plain_version
 from slopguard.engine.approvals import Approvals
@@ -97,7 +97,11 @@ def taken_without_gate(case: Case, project: Project, cooldown: Cooldown) -> Iter
         elif (release.last_upload or 0) + cooldown.file_seconds <= case.now:
             continue
         hold = cooldown.firm.get(release.version)
-        message = f"the cooldown holds {project.name} {release.version}, but no gate would apply it"
+        message = f"the cooldown holds {project.name} {release.version}, but " + (
+            "the policy only observes"
+            if Purpose.OBSERVING in case.purpose
+            else "no gate would apply it"
+        )
         yield case.finding(hold.rule if hold else "fresh-release", Level.BLOCK, message, mentions)
 
 

@@ -298,7 +298,9 @@ class Judge:
             cases[name] = cases[name].with_facts(metadata=known, unread_advisories=unread)
 
     def _is_blocked(self, case: Case) -> bool:
-        return self.decide(case).decision.verdict_without_holds is Level.BLOCK
+        """Observe mode lets such a project in, but it vouches for no other."""
+        decision = self.decide(case).decision
+        return (decision.if_enforced or decision.verdict_without_holds) is Level.BLOCK
 
     def _is_suspect(self, judged: Judged) -> bool:
         """Whether more evidence could clear a finding, or make it worse."""

@@ -1,6 +1,6 @@
 """The only maker of verdicts.
 
-The rules raise findings, and `Policy.decide` takes them through six steps:
+The rules raise findings, and `Policy.decide` takes them through seven steps:
 
 1. The settings give each finding its level, or switch it off.
 2. Approvals and ignore comments lift it, place by place.
@@ -8,6 +8,7 @@ The rules raise findings, and `Policy.decide` takes them through six steps:
 4. The `Purpose` of the check may leave only some rules.
 5. `strict` turns warnings into blocks.
 6. A release that the cooldown holds is blocked, if it would be installed all the same.
+7. In observe mode, all but known harm only warns, and is marked with what it would have done.
 
 Anybody may have written a project's files, so the first three ask who may lift the finding.
 """
@@ -18,22 +19,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from slopguard.core.model import (
     DAY,
     REFUSED,
+    WOULD_STOP,
     Cooldown,
     Finding,
     Level,
     Location,
     Mention,
     Name,
+    Observed,
     Package,
     Problem,
     Purpose,
     is_valid_name,
     matches_any,
+    observed_in,
     worst,
 )
 from slopguard.core.rules import RULES, is_known_harm
@@ -46,6 +50,9 @@ from slopguard.engine.rules.case import Case
 
 _LEFT_TO_THE_GATE = ("unreachable", "unreadable", "unresolved", "unread-code")
 _OF_THE_COOLDOWN = ("provenance-lost", "fresh-release")
+_EXPOSE_A_PRIVATE_NAME = ("dependency-confusion", "not-found")
+
+_Found = TypeVar("_Found", Finding, Problem)
 
 
 class Decision(NamedTuple):
@@ -61,6 +68,8 @@ class Decision(NamedTuple):
     """What a new baseline would record."""
     held: tuple[Finding, ...] = ()
     """Those of `findings` that block only because the cooldown holds the release."""
+    if_enforced: Level | None = None
+    """In observe mode, what `verdict_without_holds` would have been."""
 
     @property
     def verdict(self) -> Level:
@@ -84,7 +93,8 @@ class Policy:
     def __init__(
         self, settings: Settings, purpose: Purpose = Purpose.SCAN, baseline: Baseline | None = None
     ) -> None:
-        self.purpose = purpose
+        self.observes = settings.mode == "observe"
+        self.purpose = purpose | Purpose.OBSERVING if self.observes else purpose
         self._settings = settings
         self._floor = settings.floor
         self._baseline = baseline or Baseline()
@@ -103,7 +113,7 @@ class Policy:
         if decision.findings:
             final = self._hardened(filter(self._bears_on_purpose, decision.findings))
             decision = decision._replace(findings=final)
-        decision = self._with_holds(case, decision)
+        decision = self._observed(case, self._with_holds(case, decision))
         name = case.facts.name
         if (
             not self._floor.local_approvals
@@ -141,6 +151,7 @@ class Policy:
             if (level := self._levels.get(each.rule, each.level))
             if Purpose.BEFORE_GATE not in self.purpose or each.rule not in _LEFT_TO_THE_GATE
         }
+        weighed = {observed(each, self._settings) for each in weighed}
         return tuple(
             sorted(weighed, key=lambda p: (p.path, p.cell or 0, p.line, p.column, p.message))
         )
@@ -155,7 +166,7 @@ class Policy:
                 level = worst([finding.level, level or finding.level])
             if level and level is not Level.PASS:
                 findings.append(replace(finding, level=level))
-        decision = Decision(self._hardened(findings))
+        decision = self._observed(None, Decision(self._hardened(findings)))
         return replace(package, verdict=decision.verdict, findings=decision.findings)
 
     def cooldown(self, case: Case) -> Cooldown | None:
@@ -371,7 +382,7 @@ class Policy:
         if cooldown is None or project is None:
             return decision
         held = list(filter(self._bears_on_purpose, forced_by_dependency(case, project, cooldown)))
-        if Purpose.UNGUARDED in self.purpose:
+        if self.purpose & Purpose.UNCOOLED:
             acting = (each for each in decision.findings if each.rule == "new-behaviour")
             told = {at for each in (*held, *acting) for at in each.locations}
             unguarded = taken_without_gate(case, project, cooldown)
@@ -386,6 +397,27 @@ class Policy:
         ]
         gravest_first = sorted([*others, *held], key=lambda finding: -finding.level.severity)
         return decision._replace(findings=tuple(gravest_first), held=tuple(held))
+
+    # Step 7: observe mode
+
+    def _observed(self, case: Case | None, decision: Decision) -> Decision:
+        """Last, so that it tells exactly what the other steps would have done."""
+        if not (self.observes and decision.findings):
+            return decision
+        findings = [
+            each
+            if is_known_harm(each) or (case and _exposes_private_name(case, each))
+            else _as_warning(each, is_hold=each in decision.held)
+            for each in decision.findings
+        ]
+        findings.sort(key=lambda finding: -finding.level.severity)
+        notes, observed = decision.notes, observed_in(findings)
+        if observed in WOULD_STOP and findings[0].level not in REFUSED:
+            notes += (f"observe mode: the policy {observed.replace('-', ' ')} it",)
+        enforced = decision.verdict_without_holds
+        return decision._replace(
+            findings=tuple(findings), notes=notes, held=(), if_enforced=enforced
+        )
 
     # Who may lift a finding
 
@@ -419,6 +451,11 @@ class Policy:
         return not floor.local_approvals and not is_warning
 
 
+def observed(problem: Problem, settings: Settings) -> Problem:
+    """Step 7, for something that could not be read."""
+    return _as_warning(problem) if settings.mode == "observe" else problem
+
+
 def _levels_for(purpose: Purpose, settings: Settings) -> dict[str, Level | None]:
     """The levels that the settings state, and an agent's level for `unproven`."""
     levels = dict(settings.levels)
@@ -433,6 +470,22 @@ def _levels_for(purpose: Purpose, settings: Settings) -> dict[str, Level | None]
 def _is_leak(case: Case, finding: Finding) -> bool:
     """`private` is the user's own order, which no level or approval was meant to lift."""
     return finding.rule == "dependency-confusion" and bool(case.leaks)
+
+
+def _exposes_private_name(case: Case, finding: Finding) -> bool:
+    """With no gate before it, an installer goes on to ask the public index for the name."""
+    is_unguarded = case.facts.private and Purpose.UNGUARDED in case.purpose
+    return _is_leak(case, finding) or (is_unguarded and finding.rule in _EXPOSE_A_PRIVATE_NAME)
+
+
+def _as_warning(found: _Found, *, is_hold: bool = False) -> _Found:
+    """Never a pass: what could not be checked is still said to be so."""
+    if found.observed or found.level is Level.PASS:
+        return found
+    observed: Observed = "would-warn"
+    if found.level in REFUSED:
+        observed = "would-hold" if is_hold else "would-refuse"
+    return replace(found, level=Level.WARN, observed=observed)
 
 
 def _is_ignored(case: Case, finding: Finding, mention: Mention) -> bool:

@@ -372,7 +372,9 @@ def _is_sound(name: Name, run: Mapping[Name, Judged], listings: Listings) -> boo
     if any(not each.specifiers for each in (*listings.malware(name), *listings.denials(name))):
         return False
     known = run.get(name)
-    return known is None or not (known.verdict is Level.BLOCK and _doubts_the_name(known))
+    if known is None or not _doubts_the_name(known):
+        return True
+    return (known.decision.if_enforced or known.verdict) is not Level.BLOCK
 
 
 def _doubts_the_name(judged: Judged) -> bool:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from slopguard.core.model import REFUSED, Package
+from slopguard.core.model import REFUSED, Package, rules_to_record
 from slopguard.core.settings import Settings
 from slopguard.core.text import printable, redact
 from slopguard.readers.shell.own_words import own_words
@@ -46,7 +46,7 @@ class Recorder:
             name=_stored(redact(package.name)),
             version=_stored(version),
             verdict=package.verdict,
-            rules=tuple(dict.fromkeys(finding.rule for finding in package.findings)),
+            rules=rules_to_record(package.findings),
             source=self._source,
             command=self._command,
             folder=self._folder,
@@ -62,7 +62,7 @@ class Recorder:
         """Raises the verdict of a project's events, when a later stage finds more against it."""
         for key, event in self._events.items():
             if event.name == package.name and event.verdict.severity <= package.verdict.severity:
-                rules = dict.fromkeys((*event.rules, *(each.rule for each in package.findings)))
+                rules = dict.fromkeys((*event.rules, *rules_to_record(package.findings)))
                 self._events[key] = event._replace(verdict=package.verdict, rules=tuple(rules))
                 self._routine.discard(event.key)
 

@@ -63,7 +63,7 @@ def fetch_policy(address: str, token: str | None) -> Served:
         served = _policy_in(reply)
     except NoAnswer as why:
         return copy.instead(str(why))
-    from_server(served.document, address)  # What cannot be used must not replace the copy.
+    from_server(served, address)  # What cannot be used must not replace the copy.
     copy.write(served)
     return served
 
@@ -150,8 +150,8 @@ def _policy_in(reply: Reply) -> Served:
     etag = reply.headers.get("etag", "")
     with suppress(ValueError, RecursionError):
         match json.loads(reply.body):
-            case {"policy": dict(document), "data": dict(data)}:
-                return Served(document, etag, data)
+            case {"policy": dict(document), "data": dict(data), **rest}:
+                return Served(document, etag, data, str(rest.get("mode", "enforce")))
             case {"policy": dict(document)}:
                 return Served(document, etag)
     raise NoAnswer("sent something other than a policy")

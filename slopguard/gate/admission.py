@@ -59,6 +59,8 @@ class Holds(NamedTuple):
     """By version, the holds that no dependency's pin lifts."""
     has_fix: bool = False
     """A security fix is let through."""
+    observed: Sequence[File] = ()
+    """In observe mode, the files that would have been withheld."""
 
     def versions(self) -> set[str]:
         """Those that have lost a file."""
@@ -86,7 +88,12 @@ class Holds(NamedTuple):
 
     def noted_on(self, mention: Requirement, filename: str = "") -> Requirement:
         """A withheld file is no reason to warn of the others in its release."""
-        if self.trims(mention.specifier.removeprefix("==")) and filename not in self.withheld:
+        version = mention.specifier.removeprefix("==")
+        if self.trims(version) and filename not in self.withheld:
+            return replace(mention, cooled=True)
+        # No pin would have let this one through, so the policy is to see a hold.
+        taken = filename or mention.filename
+        if any(each.version == version and taken in ("", each.filename) for each in self.observed):
             return replace(mention, cooled=True)
         return mention
 
@@ -119,7 +126,12 @@ class Admission(ABC):
         holds = Holds(
             files, until, recent=True, acting=acting, firm=firm, has_fix=bool(cooldown.fixes)
         )
-        return holds._replace(withheld=self._dispensable(page, holds, version)) if until else holds
+        withheld = self._dispensable(page, holds, version) if until else set()
+        if self._policy.observes:
+            # One release's page does not show whether an older one would have done.
+            observed = [file for file in files if file.filename in (until if version else withheld)]
+            return holds._replace(until={}, observed=observed)
+        return holds._replace(withheld=withheld)
 
     def file(self, mentions: Sequence[Requirement]) -> Report:
         """Judge the releases that a requested file may belong to."""

@@ -16,6 +16,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.installers import LAUNCHERS
 from slopguard.core.model import (
     DAY,
+    WOULD_STOP,
     Answer,
     Finding,
     Level,
@@ -71,6 +72,7 @@ class Dialogue:
             problems = tuple(filter(self._is_new, report.problems))
             self._foreign += [each.text for each in problems if each.rule == "foreign-source"]
             packages = [p for p in report.packages if p.verdict is not Level.PASS]
+            packages = [p for p in packages if p.observed not in WOULD_STOP]  # They get one line.
             packages = [p for p in packages if not self._is_reported_address(p)]
             packages = [p for p in packages if self._is_new(_gist(p))]
             if problems or packages:
@@ -105,7 +107,7 @@ class Dialogue:
 
     def accepts_warnings(self, report: Report, session: Session) -> bool:
         for package in report.packages if self.at_terminal else ():
-            warnings = (each for each in package.findings if each.level is Level.WARN)
+            warnings = (e for e in package.findings if e.level is Level.WARN and not e.observed)
             doubted = has_trait(warnings, Trait.AGE_OR_NAME)
             if doubted and package.name not in self._accepted:
                 question = f"Fetch {_with_chain(package)} anyway?"

@@ -58,6 +58,12 @@ def record_run(
     for package, version in cached:
         recorder.add(package, version, cached=True)
     decided = [package for package, _ in (*requested, *cached)]
+    # These would have stopped the command, though they are missing or were installed already.
+    names |= {package.name for package in decided}
+    for package in first.packages:
+        if package.observed == "would-refuse" and package.name not in names:
+            recorder.add(package, "")
+            decided.append(package)
     _limit_receipts(admission, ledger, decided, resolves=plan.resolves)
     return decided
 

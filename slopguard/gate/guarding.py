@@ -198,7 +198,9 @@ class _Attempt:
         self._dialogue.remark(() if self._outer else notes)
 
     def _say_who_decided(self, packages: Sequence[Package]) -> None:
-        if line := wording.decided_by_project(packages):
+        for line in filter(
+            None, (wording.decided_by_project(packages), wording.observed(packages))
+        ):
             self._dialogue.say(line)
 
 

@@ -32,6 +32,7 @@ def write_json(report: model.Report, stream: TextIO, *, verbose: bool = False) -
                 "level": p.level,
                 "rule": p.rule,
                 "message": p.message,
+                **({"observed": p.observed} if p.observed else {}),
                 **_watch_keys(p),
             }
             for p in problems
@@ -152,6 +153,7 @@ def _findings(findings: Iterable[model.Finding]) -> list[dict[str, Any]]:
             "rule": f.rule,
             "level": f.level,
             "message": f.message,
+            **({"observed": f.observed} if f.observed else {}),
             **({"symbol": f.symbol} if f.symbol else {}),
             **({"code": lines_in_question(f)} if f.readings else {}),
             **({"change": f.change} if f.change else {}),

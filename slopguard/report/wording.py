@@ -208,6 +208,8 @@ def summary(report: model.Report) -> str:
         parts.append(f"{count(report.ignored, 'finding')} ignored by comments")
     if report.baselined:
         parts.append(f"{count(report.baselined, 'finding')} accepted by the baseline")
+    if line := observed(report.packages):
+        parts.append(line)
     return nothing_to_do(report) or "; ".join(parts)
 
 
@@ -262,6 +264,19 @@ def decided_by_project(packages: Iterable[model.Package]) -> str:
         else f"the project's {file} allows {listed(list(group))}, which your own settings refuse"
         for (file, is_refused), group in names.items()
     )
+
+
+def observed(packages: Iterable[model.Package]) -> str:
+    """One line on what observe mode has let through. Empty if nothing."""
+    names: dict[str, dict[str, None]] = {"would-refuse": {}, "would-hold": {}}
+    for each in packages:
+        rules = [finding.rule for finding in each.findings if finding.observed == each.observed]
+        if each.observed in names:
+            names[each.observed][f"{each.name} ({rules[0]})"] = None
+    clauses = [
+        f"{what.replace('-', ' ')} {listed(list(names[what]))}" for what in names if names[what]
+    ]
+    return f"observe mode: the policy {', and '.join(clauses)}" if clauses else ""
 
 
 def next_step(package: Package, findings: Sequence[Finding], *, explained: bool = False) -> str:

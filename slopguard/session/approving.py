@@ -9,7 +9,6 @@ from functools import partial
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory, group_by_name
 from slopguard.core.model import (
-    REFUSED,
     Answer,
     Finding,
     Location,
@@ -193,7 +192,7 @@ def _add(
 ) -> None:
     name = package.name
     # Pinning is no matter of trust, and few dependencies are pinned.
-    refusals = [f for f in package.findings if f.level in REFUSED and f.rule != "unpinned"]
+    refusals = [f for f in package.findings if f.refuses_if_enforced and f.rule != "unpinned"]
     if obstacle := _obstacle(package):
         proposal.left_out[name] = obstacle
         return

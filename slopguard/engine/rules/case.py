@@ -48,7 +48,7 @@ class Case:
     @property
     def cooldown(self) -> Cooldown | None:
         """The one that the installer obeys."""
-        return None if Purpose.UNGUARDED in self.purpose else self.facts.cooldown
+        return None if self.purpose & Purpose.UNCOOLED else self.facts.cooldown
 
     @cached_property
     def indexed(self) -> tuple[Mention, ...]:

@@ -51,7 +51,7 @@ def judge_with_dependencies(
             for resolution in known[key].resolutions if key in known else ():
                 found.add(each, resolution)
         named = inventory.mentions
-        if Purpose.UNGUARDED in judge.policy.purpose:
+        if judge.policy.purpose & Purpose.UNCOOLED:
             named = [taken for each in named for taken in found.as_taken(each)]
         mentions = [*named, *found.mentions]
         return found, judge_names(replace(inventory, mentions=mentions), judge)

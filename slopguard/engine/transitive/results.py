@@ -122,7 +122,7 @@ def key_of(wanted: RequirementSet, own: Sequence[Name], judge: Judge) -> str:
         ),
         (own, judge.settings.index_dates, indexes.reference.url, indexes.find_links),
         [each.url for each in indexes.trusted],
-        Purpose.UNGUARDED in judge.policy.purpose,
+        bool(judge.policy.purpose & Purpose.UNCOOLED),
         (sys.platform, os.uname().machine if hasattr(os, "uname") else ""),
         code_version(*_CODE_THAT_RESOLVES),
     )

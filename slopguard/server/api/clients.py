@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from flask import Blueprint
@@ -78,6 +78,7 @@ class Malware(Data):
 class PolicyBody(BaseModel):
     policy: dict[str, Any] = Field(description="Has the keys of the settings")
     data: dict[str, str] = Field(description="The ETag of each kind of data under /data/")
+    mode: Literal["enforce", "observe"] = Field(description="A client that ignores it enforces")
 
 
 @check_routes.post("/check")
@@ -118,7 +119,8 @@ def get_policy() -> PolicyBody:
     """The policy with the reviewers' decisions. Send its ETag as If-None-Match."""
     # Replicas that have the same data give the same ETags.
     etags = {kind: found.etag for kind in (RANKS, MALWARE) if (found := _current(kind))}
-    return PolicyBody(policy=_for_clients(current_team().policy().document), data=etags)
+    policy = current_team().policy()
+    return PolicyBody(policy=_for_clients(policy.document), data=etags, mode=policy.settings.mode)
 
 
 def _current(kind: str) -> Data | None:
@@ -146,6 +148,7 @@ def _read(kind: str, _stamp: object) -> Data | None:
 
 def _for_clients(document: Mapping[str, Any]) -> dict[str, Any]:
     shown = {key: value for key, value in document.items() if key not in _OWN_KEYS}
+    shown.pop("mode", None)  # Earlier clients fail on a key that they do not know.
     if _has_credentials(shown.get("index-url", "")):
         del shown["index-url"]
     # Deny lists that are files are part of `deny` by now.

@@ -23,6 +23,8 @@ from slopguard.core.model import (
     Report,
     Requirement,
     TrustLink,
+    observed_in,
+    rules_to_record,
 )
 from slopguard.core.text import printable
 from slopguard.core.versions import ReleaseId, pinned_version, satisfies
@@ -103,7 +105,7 @@ class ServerAdmission(Admission):
     def record(self, release: ReleaseId, report: Report) -> None:
         """Once for an install, however many requests it makes, and to whichever replicas."""
         (name, version), user, now = release, user_name(), time.time()
-        level, rules = report.verdict, tuple(dict.fromkeys(each.rule for each in _findings(report)))
+        level, rules = report.verdict, rules_to_record(_findings(report))
         same = Filter(name, version, user, source="index", since=now - _INSTALL_SECONDS)
         last = next(iter(events.find(self._database, same, limit=1)), None)
         if last and (last.verdict, tuple(last.rules)) == (level, rules):
@@ -119,7 +121,9 @@ class ServerAdmission(Admission):
 
     def _judge(self, release: ReleaseId, mention: Requirement) -> Report:
         report = self.file([mention])
-        if report.verdict in REFUSED:
+        # Where there is no file to serve, observe mode has no later chance to record it.
+        is_missing = not release.version and observed_in(_findings(report)) == "would-refuse"
+        if report.verdict in REFUSED or is_missing:
             self.record(release, report)
         return report
 

@@ -25,6 +25,7 @@ SOURCES = {"index_url", "ranks_url", "malware_url"}
 EXCUSES = {"trusted_owners", "trusted_indexes", "exclude", "first_party", "host_modules"}
 APPROVING = {"allow", "private"}
 FREE = {"deny", "deny_lists", "baseline", "webhook_url", "token"}
+AGREED = {"mode"}
 
 _THRESHOLDS_TIGHTER_WHEN_LOWER = {"established_rank", "unmaintained_days"}
 _COOLDOWN_THRESHOLDS = ("fresh_days", "provenance_days", "behaviour_days")
@@ -47,6 +48,8 @@ class Stack:
         self._merged: dict[str, Any] = {}
         self._policy: dict[str, Any] = {}
         self._policies: list[str] = []
+        self._modes: dict[str, str] = {}
+        """By policy, the mode that it wants."""
         self._deniers: dict[str, str] = {}
         self._origins: dict[str, tuple[str, ...]] = {}
         self._overruled: list[tuple[str, str]] = []
@@ -57,7 +60,7 @@ class Stack:
     def add_policies(self, peers: Sequence[Layer]) -> None:
         """Peers have the same authority, so each one's approvals count under the others."""
         may_approve = self._policy.get("local_approvals", True)
-        for layer in peers:
+        for layer in map(self._take_mode, peers):
             kept = _held_to(self._policy, layer.values)
             if may_approve and "allow" in layer.values:
                 kept["allow"] = layer.values["allow"]
@@ -87,6 +90,12 @@ class Stack:
         personal_denials = (
             _denial_sources(personal.deny, personal.deny_lists) if personal else denials
         )
+        origins, overruled = dict(self._origins), list(self._overruled)
+        observing = tuple(origin for origin, mode in self._modes.items() if mode == "observe")
+        if len(observing) < len(self._modes):
+            overruled += [("mode", origin) for origin in observing]
+        elif observing:
+            merged["mode"], origins["mode"] = "observe", observing
         floor = Floor(
             policies=tuple(self._policies),
             local_approvals=merged.pop("local_approvals", True),
@@ -99,16 +108,21 @@ class Stack:
             project_files=tuple(self._project_files),
             project_denials=frozenset(denials - personal_denials),
             offline_by_project=bool(personal and merged.get("offline") and not personal.offline),
-            overruled=tuple(self._overruled),
+            overruled=tuple(overruled),
             not_for_projects=tuple(self._not_for_projects),
             stale=stale,
         )
         merged["thresholds"] = Thresholds(**merged.get("thresholds", {}))
         fields = {schema.FIELD_NAMES.get(key, key): value for key, value in merged.items()}
         fields["may_fetch_data"] = not merged.get("offline") or floor.offline_by_project
-        return Settings(
-            root=root, floor=floor, origins=self._origins, without_project=personal, **fields
-        )
+        return Settings(root=root, floor=floor, origins=origins, without_project=personal, **fields)
+
+    def _take_mode(self, policy: Layer) -> Layer:
+        """A policy that states no mode enforces, unless it names a server and so leaves it open."""
+        rest = dict(policy.values)
+        if mode := rest.pop("mode", None if "server_url" in rest else "enforce"):
+            self._modes[policy.origin] = mode
+        return Layer(policy.origin, rest)
 
     def _under_policy(self, layer: Layer) -> Layer:
         kept = _held_to(self._policy, layer.values)

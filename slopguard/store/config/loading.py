@@ -162,7 +162,7 @@ def _policies(
         if not files or Path(files[-1].origin) in machine_policies():
             ranks.append([])
         naming = ranks[-1]
-    naming.append(organisation.from_server(served.document, address))
+    naming.append(organisation.from_server(served, address))
     return ranks, served.note
 
 

@@ -87,9 +87,9 @@ def from_document(document: Mapping[str, Any], origin: str) -> Layer:
     return _owned(origin, found)
 
 
-def from_server(document: Mapping[str, Any], address: str) -> Layer:
-    shared = {key: value for key, value in document.items() if key not in _NOT_FOR_CLIENTS}
-    return from_document(shared, address)
+def from_server(served: "Served", address: str) -> Layer:
+    shared = {key: value for key, value in served.document.items() if key not in _NOT_FOR_CLIENTS}
+    return from_document(shared | {"mode": served.mode}, address)
 
 
 class Served(NamedTuple):
@@ -97,6 +97,8 @@ class Served(NamedTuple):
     etag: str = ""
     data: Mapping[str, object] = {}
     """The ETag of each kind of data that the server offers."""
+    mode: str = "enforce"
+    """Sent and stored beside the document, since earlier releases fail on a key that they lack."""
     note: str = ""
     """Why this is the last copy, and not today's policy."""
 
@@ -111,11 +113,12 @@ class ServerCopy:
         """A damaged copy is no copy."""
         with suppress(OSError, ValueError, RecursionError):
             match json.loads(self._path.read_bytes()):
-                case {"policy": dict(document), "etag": str(etag), "data": dict(data)}:
-                    return Served(document, etag, data)
-                case {"policy": dict(document), "etag": str()}:
-                    # An earlier release left `data` out, so a 304 must not confirm its copy.
-                    return Served(document)
+                case {"policy": dict(document), "etag": str(etag), **rest}:
+                    data, mode = rest.get("data"), rest.get("mode")
+                    if isinstance(data, dict) and isinstance(mode, str):
+                        return Served(document, etag, data, mode)
+                    # An earlier release left these out, so a 304 must not confirm its copy.
+                    return Served(document, "", data if isinstance(data, dict) else {})
         return None
 
     def instead(self, why: str) -> Served:
@@ -128,7 +131,8 @@ class ServerCopy:
 
     def write(self, served: Served) -> None:
         """A run that cannot store the policy still has it. An older one must not come back."""
-        text = json.dumps({"policy": served.document, "etag": served.etag, "data": served.data})
+        document, etag, data, mode, _ = served
+        text = json.dumps({"policy": document, "etag": etag, "data": data, "mode": mode})
         try:
             write_atomically(self._path, text.encode(), mode=PRIVATE)
         except UsageError:

@@ -150,8 +150,12 @@ def _personal(_value: object) -> Any:
 
 
 _USER_KEYS = KEYS | USER_ONLY_KEYS | {"trusted-owners": list_of(values.any_owner)}
-_POLICY_ONLY: dict[str, Converter] = {"local-approvals": _policy_only}
-POLICY_KEYS = _USER_KEYS | {"local-approvals": values.boolean, "token": _personal}
+_POLICY_ONLY: dict[str, Converter] = {"local-approvals": _policy_only, "mode": _policy_only}
+POLICY_KEYS = _USER_KEYS | {
+    "local-approvals": values.boolean,
+    "mode": values.one_of("mode", ("enforce", "observe")),
+    "token": _personal,
+}
 
 policy = table_of(POLICY_KEYS)
 user_settings = table_of(_USER_KEYS | _POLICY_ONLY)
