@@ -92,7 +92,7 @@ def test_other_clients_get_401(cluster):
 def test_the_cookie_is_secure_behind_https(start_cluster):
     behind = start_cluster("--public-url", "https://packages.test")
     assert "Secure" in behind.call("GET", "/sign-in").headers["Set-Cookie"].split("; ")
-    assert "@packages.test/simple/" in behind.call("GET", "/", "developer").text
+    assert "https://packages.test/simple/" in behind.call("GET", "/", "developer").text
 
 
 def test_next_stays_within_the_site(cluster, visit):

@@ -4,7 +4,7 @@ import re
 import time
 import uuid
 
-from slopguard.server.database import decisions, events
+from slopguard.server.database import decisions, events, tokens
 from slopguard.server.pages import rendering
 from tests.server.in_process import running_site
 from tests.support.templates import Branches
@@ -41,6 +41,22 @@ def fill_database(database):
     allowed = [{"name": "ferns", **limits}, {"name": "asked-59"}]
     decisions.record(database, "allow", [each | {"reason": "read"} for each in allowed], "reviewer")
     decisions.record(database, "deny", [{"name": "jwt", "reason": "no"}], "reviewer")
+
+
+def visit_tokens_and_drafts(site, get, post, browsers):
+    post("developer", "/tokens/own", 201, label="laptop", days="1")
+    [own] = tokens.find(site.database, personal=True)
+    post("developer", f"/tokens/{own.id}/rotate", 201)
+    tokens.rotate(site.database, "reviewer", overlap_hours=0)
+    browsers["admin"] = site.app.test_client()
+    post("admin", "/sign-in", 303, token=site.tokens["admin"])
+    post("admin", "/tokens", 400, name="", access="reviewer")
+    headers = {"Accept": "text/html", "Sec-Fetch-Site": "same-origin"}
+    stale = browsers["admin"].post("/tokens/own", data={"days": "1"}, headers=headers)
+    get("admin", stale.location)
+    site.app.extensions["provider"] = object()
+    for path in ("/sign-in", "/tokens"):
+        assert "company account" in get("admin", path)
 
 
 def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
@@ -108,5 +124,6 @@ def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
         post("reviewer", "/packages/ferns/decisions", 400, **typed)
         post("developer", "/packages/ferns/requests", 303, reason="why")
         assert "is with the reviewers" in get("developer", "/")
+        visit_tokens_and_drafts(site, get, post, browsers)
     assert branches.templates == set(rendering._templates.list_templates())
     assert sorted(branches.untaken) == []

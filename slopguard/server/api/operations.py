@@ -160,6 +160,7 @@ def description() -> dict[str, Any]:
     return {
         "openapi": "3.1.0",
         "info": {"title": "slopguard", "version": __version__},
+        "servers": [{"url": request.url_root.rstrip("/")}],
         "paths": paths,
         "security": [{"bearer": []}, {"basic": []}],
         "components": {

@@ -46,10 +46,9 @@ def other_reviewers_exist(database: Database, name: str) -> bool:
     return any(row.name != name for row in database.read(union(holders, accounts)))
 
 
-def name_of(database: Database, subject: str) -> str | None:
+def is_known(database: Database, subject: str) -> bool:
     """An account keeps its first name, whatever the provider calls it later."""
-    rows = database.read(select(people.c.name).filter_by(subject=subject))
-    return rows[0].name if rows else None
+    return database.count(people, subject=subject) > 0
 
 
 def add_account(database: Database, subject: str, name: str, proven: str | None) -> None:

@@ -18,6 +18,7 @@ from slopguard.server.database.tables import Timestamp, people, sessions, tokens
 ANONYMOUS = "anonymous"
 NAME_RULE = f"up to 100 letters, digits, spaces and .@+-_', and is not {ANONYMOUS}"
 MAX_LABEL = 100
+MAX_DAYS = 3650
 MAX_PERSONAL_DAYS = 90
 """A provider does not say when somebody leaves, so their own tokens have to run out."""
 OVERLAP_HOURS = 24
@@ -108,6 +109,8 @@ def create(
     """The secret, which cannot be shown again. `by` is empty for the command line."""
     if not is_valid_name(name):
         raise UsageError(f"name: a token's name is {NAME_RULE}")
+    if days is not None and not 1 <= days <= MAX_DAYS:
+        raise UsageError(f"days: expected a number from 1 to {MAX_DAYS}")
     if installs_only and role is not Role.DEVELOPER:
         raise UsageError("role: a token for installs only has the role developer")
     # Otherwise, somebody could take a job's name at the provider before the job gets its token.
@@ -165,8 +168,8 @@ def revoke(database: Database, name: str, id: int | None = None, by: str = "") -
     with database.writing() as connection:
         if id is not None:
             revoked = revoke_where(connection, name, by, tokens.c.id == id)
-            if revoked and _access_ends(connection, name) == 0:
-                revoke_where(connection, name, by, tokens.c.personal)
+            if revoked:
+                _end_personal_with_access(connection, name, by)
             return revoked
         person = people.c.name == name, people.c.role.is_not(None)
         subjects = select(people.c.subject).where(*person)
@@ -178,6 +181,14 @@ def revoke(database: Database, name: str, id: int | None = None, by: str = "") -
 def revoke_where(connection: Connection, name: str, by: str, *which: ColumnElement[bool]) -> bool:
     chosen = tokens.update().filter_by(name=name, revoked_at=None).where(*which)
     return connection.execute(chosen.values(revoked_at=time.time(), revoked_by=by)).rowcount > 0
+
+
+def _end_personal_with_access(connection: Connection, name: str, by: str) -> None:
+    if ends := _access_ends(connection, name):
+        own = tokens.update().filter_by(name=name, personal=True)
+        connection.execute(own.where(tokens.c.expires_at > ends).values(expires_at=ends))
+    else:
+        revoke_where(connection, name, by, tokens.c.personal)
 
 
 def _access_ends(connection: Connection, name: str) -> float:

@@ -1,32 +1,65 @@
 """The home page: look a package up, and point an installer here."""
 
+import re
+
 from flask import redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from slopguard.core.errors import UsageError
+from slopguard.core.model import Name, normalise
+from slopguard.core.versions import chosen_release, pinned_version
+from slopguard.readers import entries
 from slopguard.server.access import needs
 from slopguard.server.database.tokens import Role
 from slopguard.server.pages import rendering
-from slopguard.server.pages.rendering import page
 from slopguard.server.team import current_team
+
+# What comes along with a line of a requirements file or of pyproject.toml.
+_LINE_END = re.compile(r" (#|--hash|\\).*")
+_QUOTED = re.compile(r"""(["'])(.*)\1,?""")
 
 
 @needs(Role.DEVELOPER)
 def home() -> ResponseReturnValue:
-    options = current_team().options
     typed, problem = rendering.field("name"), ""
     if typed:
         try:
-            return redirect(url_for(".package", name=rendering.project_name(typed)), 303)
+            return redirect(_page_of(typed), 303)
         except UsageError as error:
             problem = str(error)
-    scheme, _, rest = (options.public_url or request.url_root).rstrip("/").partition("://")
-    index_url = f"{scheme}://token:YOUR_TOKEN@{rest}/simple/"
-    return page(
+    return rendering.page(
         "home",
         400 if problem else 200,
         typed=typed,
         problem=problem,
-        index_url=index_url,
-        plain_url=f"{scheme}://{rest}/simple/",
+        netrc=rendering.netrc_line("YOUR_TOKEN"),
+        index_url=f"{request.url_root}simple/",
     )
+
+
+def _page_of(typed: str) -> str:
+    """Raises UsageError."""
+    text = _LINE_END.sub("", typed)
+    if quoted := _QUOTED.fullmatch(text):
+        text = quoted[2]
+    try:
+        parsed = entries.parse(text)
+    except entries.InvalidEntry as error:
+        raise UsageError(f"“{typed}” is not a project's name or a requirement: {error}") from None
+    if parsed.url:
+        raise UsageError(f"“{typed}” comes from an address, and not from this server")
+    name = normalise(parsed.name)
+    return url_for(".package", name=name, version=_version(name, parsed.specifier))
+
+
+def _version(name: Name, specifier: str) -> str | None:
+    """The release to judge, if it is not the one that the bare name would get."""
+    if (pin := pinned_version(specifier)) or not specifier:
+        return pin
+    project = current_team().session().answer(name).project
+    if project is None:
+        return None
+    release = chosen_release(project, specifier)
+    if release is None:
+        raise UsageError(f"{name} has no release that matches {specifier}")
+    return None if release == chosen_release(project, "") else release.version

@@ -4,24 +4,20 @@ import re
 import secrets
 from datetime import date
 from importlib.resources import files
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import jinja2
-from flask import Response, get_flashed_messages, redirect, request, url_for
-from flask.typing import ResponseReturnValue
-from flask_wtf.csrf import (  # type: ignore[import-untyped]
-    ValidationError,
-    generate_csrf,
-    validate_csrf,
-)
-from werkzeug.exceptions import BadRequest, HTTPException, Unauthorized
+from flask import Response, g, get_flashed_messages, request, url_for
+from flask_wtf.csrf import generate_csrf  # type: ignore[import-untyped]
+from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, NotFound
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, is_valid_name, normalise
 from slopguard.core.text import count, moment, printable
 from slopguard.report.contents import CAVEAT
 from slopguard.report.wording import clipped
-from slopguard.server.access import current_user
+from slopguard.server.access import current_user, user_of_cookie
 from slopguard.server.database.tokens import Role
 
 VERDICTS = {"block": "Blocked", "unverified": "Unverified", "warn": "Warning", "pass": "Passed"}
@@ -32,6 +28,12 @@ _POLICY = (
 )
 # Browsers read "//host" and "/\host" as other sites, and drop tabs and line breaks first.
 _WITHIN_SITE = re.compile(r"/(?!/)[!-\[\]-~]*")
+
+
+def _url_for(view: str, **values: Any) -> str:
+    """Flask's own knows what ".home" means only while it serves one of the pages' routes."""
+    return url_for(f"pages{view}" if view.startswith(".") else view, **values)
+
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -44,7 +46,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update(moment=moment, clipped=clipped, counted=count, number="{:,}".format)
-_templates.globals.update(url_for=url_for, csrf_token=generate_csrf, verdicts=VERDICTS)
+_templates.globals.update(url_for=_url_for, csrf_token=generate_csrf, verdicts=VERDICTS)
 _templates.globals.update(caveat=CAVEAT)
 _templates.globals.update(today=lambda: date.today().isoformat())
 
@@ -67,18 +69,6 @@ def page(template: str, status: int = 200, **values: object) -> Response:
     )
     headers = {"Content-Security-Policy": _POLICY.format(nonce), "Referrer-Policy": "same-origin"}
     return Response(text, status, headers, mimetype="text/html")
-
-
-def check_csrf() -> None:
-    """Runs before every page. Other routes take no cookie, and so need no such check."""
-    if request.method == "POST":
-        try:
-            validate_csrf(request.form.get("csrf_token"))
-        except ValidationError:
-            raise BadRequest(
-                "This form is out of date or came from another site, so nothing was changed. "
-                "Go back, reload the page and send it again. Cookies must be allowed."
-            ) from None
 
 
 def field(key: str) -> str:
@@ -112,16 +102,22 @@ def number(key: str) -> int | None:
 
 
 def within_site(address: str, otherwise: str) -> str:
-    return address if _WITHIN_SITE.fullmatch(address) else otherwise
+    is_ours = _WITHIN_SITE.fullmatch(address) and address.startswith(quote(request.script_root))
+    return address if is_ours else otherwise
 
 
-def refused(error: HTTPException) -> ResponseReturnValue:
-    # Browsers name HTML. Other clients send */*, and could do nothing with a sign-in page.
-    is_browser = "text/html" in request.accept_mimetypes.values()
+def netrc_line(secret: str) -> str:
+    return f"machine {urlsplit(request.host_url).hostname} login token password {secret}"
+
+
+def is_browser() -> bool:
+    """Browsers name HTML. Other clients send */*, and could do nothing with a page."""
+    return "text/html" in request.accept_mimetypes.values()
+
+
+def error_page(error: HTTPException) -> Response:
     status = error.code or 500
-    if is_browser and isinstance(error, Unauthorized) and request.authorization is None:
-        return redirect(url_for(".sign_in_form", next=_way_back()), 303)
-    if is_browser:
+    if is_browser():
         response = page("error", status, title=error.name, message=error.description)
     else:
         response = Response(f"{error.description}\n", status, mimetype="text/plain")
@@ -129,11 +125,11 @@ def refused(error: HTTPException) -> ResponseReturnValue:
     return response
 
 
-def _way_back() -> str:
-    """A form cannot be sent again by a redirect, so that leads to the page that held it."""
-    if request.method == "POST":
-        held_by = (request.referrer or "").partition("://")[2]
-        return "/" + held_by.partition("/")[2]
-    query = urlsplit(request.url).query
-    path = quote(request.script_root + request.path)
-    return f"{path}?{quote(query, safe='%&=+')}" if query else path
+def wrong_address() -> Response | None:
+    """Runs before every request, since one that matches no route reaches no page's handler."""
+    error = request.routing_exception
+    if not (isinstance(error, NotFound | MethodNotAllowed) and is_browser()):
+        return None
+    g.user = user_of_cookie()
+    error.description = "There is no page at this address."
+    return error_page(error)
