@@ -1,15 +1,24 @@
-"""What a reviewer's approval or denial records."""
+"""What a reviewer's approval or denial records, and who may give it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
+from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Finding, Name
+from slopguard.core.versions import satisfies
 from slopguard.server.database import decisions
-from slopguard.server.database.decisions import DecisionRow
+from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
+from slopguard.server.database.tokens import Role, users
 from slopguard.server.team import Team
+from slopguard.server.verdicts import Subject, verdict_of
 from slopguard.session.approving import named, propose
 from slopguard.store.config.approvals import Unconfirmed, entry_for, terms
+
+
+class OwnRequest(UsageError):
+    """Another reviewer has to approve it."""
 
 
 class Approved(NamedTuple):
@@ -32,7 +41,8 @@ def approve(
     with_dependencies: bool = False,
     request_id: int | None = None,
 ) -> Approved:
-    """Raises UsageError for bad terms, Unconfirmed in an outage, and AlreadyDecided."""
+    """Raises UsageError for bad terms, Unconfirmed in an outage, OwnRequest and AlreadyDecided."""
+    versions = _specifier(versions)
     terms(name, reason, versions=versions, rules=rules, expires=expires)
     session = team.session()
     team.evidence.forget_failures(0)  # A reviewer tries again when an outage has ended.
@@ -42,17 +52,59 @@ def approve(
     unread: list[Name] = []
     if with_dependencies:
         proposal = propose(session, [named(name, versions)])
-        answers, left_out, unread = proposal.answers, proposal.left_out, proposal.unread
+        left_out, unread = proposal.left_out, proposal.unread
+        if rules:  # These may lift what no blanket approval does.
+            left_out.pop(name, None)
+        answers = {} if name in left_out else answers | proposal.answers
     entries = []
     for each, answer in answers.items():
         own: dict[str, Any] = {"versions": versions, "rules": rules} if each == name else {}
-        entries.append(_plain(entry_for(each, answer, reason, expires=expires, **own)))
+        entries.append(entry_for(each, answer, reason, expires=expires, **own))
     if not entries:
         if name in left_out and left_out[name].rule == "unreachable":
             raise Unconfirmed(f"nothing was approved: {left_out[name].message}")
         return Approved([], left_out)
-    recorded = decisions.record(team.database, "allow", entries, user, request_id)
+    recorded = record_approvals(team, user, entries, request_id, needed_by_first=True)
     return Approved(recorded, left_out, unread)
+
+
+def record_approvals(
+    team: Team,
+    user: str,
+    entries: Sequence[Mapping[str, Any]],
+    request_id: int | None = None,
+    *,
+    needed_by_first: bool = False,
+) -> list[DecisionRow]:
+    """Every approval is recorded here. Raises OwnRequest and AlreadyDecided."""
+    own = decisions.find_requests(team.database, limit=None, requested_by=user, state="open")
+    if own and not may_approve_own(team, user):
+        for request in own:
+            if _bears_on(entries, request):
+                asked_for = f"{request.name} {request.version}".strip()
+                raise OwnRequest(
+                    f"nothing was approved: you asked for {asked_for} yourself, "
+                    "so another reviewer has to approve it"
+                )
+    plain = [*map(_plain, entries)]
+    return decisions.record(
+        team.database, "allow", plain, user, request_id, needed_by_first=needed_by_first
+    )
+
+
+def may_approve_own(team: Team, user: str) -> bool:
+    others = (e for e in users(team.database) if e.name != user and e.role.includes(Role.REVIEWER))
+    return team.options.self_approval or not any(others)
+
+
+def _bears_on(entries: Sequence[Mapping[str, Any]], request: ApprovalRequest) -> bool:
+    """A request is also for the dependencies that keep its release from being installed."""
+    for entry in entries:
+        is_covered = not request.version or satisfies(request.version, entry.get("versions", ""))
+        if entry["name"] == request.name and is_covered:
+            return True
+    needed = verdict_of(Subject.asked_in(request)).refused_dependencies
+    return any(entry["name"] in needed for entry in entries)
 
 
 def deny(
@@ -62,13 +114,22 @@ def deny(
     reason: str,
     *,
     versions: str = "",
+    expires: date | None = None,
     request_id: int | None = None,
 ) -> DecisionRow:
     """Raises UsageError for bad terms, and AlreadyDecided."""
-    entry = terms(name, reason, versions=versions)
+    entry = _plain(terms(name, reason, versions=_specifier(versions), expires=expires))
     return decisions.record(team.database, "deny", [entry], user, request_id)[0]
 
 
-def _plain(entry: dict[str, Any]) -> dict[str, Any]:
+def _specifier(typed: str) -> str:
+    """People also write `all`, or a bare version such as `1.0` or `1.*`."""
+    typed = typed.strip()
+    if typed.lower() in ("all", "any", "*"):
+        return ""
+    return f"=={typed}" if re.match(r"[vV]?[0-9]", typed) else typed
+
+
+def _plain(entry: Mapping[str, Any]) -> dict[str, Any]:
     """JSON has no dates."""
     return {key: str(value) if isinstance(value, date) else value for key, value in entry.items()}

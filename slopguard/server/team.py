@@ -2,6 +2,7 @@
 
 import platform
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from flask import current_app
 from sqlalchemy.exc import SQLAlchemyError
 
 from slopguard.core.inventory import Inventory, Python, RequirementSet
-from slopguard.core.model import Purpose, Report, Requirement
+from slopguard.core.model import DAY, Purpose, Report, Requirement
 from slopguard.core.settings import Settings
 from slopguard.evidence.gathering import Evidence
 from slopguard.server.database import Database, decisions
@@ -26,6 +27,8 @@ class ServerOptions(NamedTuple):
     public_url: str | None = None
     """Where people reach the server, if a request's own address does not tell."""
     refresh_seconds: float = 900
+    self_approval: bool = False
+    """A reviewer may approve their own request though there are other reviewers."""
 
 
 class TeamPolicy(NamedTuple):
@@ -52,7 +55,7 @@ class Team:
 
     def policy(self) -> TeamPolicy:
         """A decision on any replica holds from the next call on."""
-        revision = decisions.revision(self.database)
+        revision = self._revision()
         with self._lock:
             if revision != self._policy.revision:
                 self._policy = self._load()
@@ -69,11 +72,20 @@ class Team:
             inventory.to_resolve = [RequirementSet(tuple(requirements), python, bool(transitive))]
         return session.check(inventory)
 
+    def _revision(self) -> str:
+        """With the day, since a decision may have a last one."""
+        return f"{decisions.revision(self.database)} {time.time() // DAY:.0f}"
+
     def _load(self) -> TeamPolicy:
-        revision = decisions.revision(self.database)
+        revision = self._revision()
         document = dict(self._from_file)
         for decision in decisions.in_force(self.database):
-            document[decision.kind] = [*document.get(decision.kind, ()), decision.entry]
+            entry = decision.entry
+            if decision.kind == "deny":  # In the settings, only an approval has a last day.
+                if decision.has_expired:
+                    continue
+                entry = {key: value for key, value in entry.items() if key != "expires"}
+            document[decision.kind] = [*document.get(decision.kind, ()), entry]
         return TeamPolicy(revision, document, load_settings(project=False, policy=document))
 
 

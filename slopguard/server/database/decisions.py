@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import NoResultFound
 
+from slopguard.core.text import day_of
+from slopguard.core.versions import satisfies
 from slopguard.server.database import Database
 from slopguard.server.database.tables import INTERNAL, Timestamp, decisions, requests, shared
 
@@ -36,6 +38,11 @@ class DecisionRow(NamedTuple):
     revoked_by: str | None
     revoked_at: float | None
     needed_by: int | None = None
+    """For a dependency's approval, the decision that brought it along."""
+
+    @property
+    def has_expired(self) -> bool:
+        return bool(self.entry.get("expires", "9999") < str(day_of(time.time())))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +73,7 @@ def ask(database: Database, name: str, version: str, reason: str, user: str) -> 
 
 
 def find_requests(
-    database: Database, *, limit: int = 200, before: int | None = None, **equal: object
+    database: Database, *, limit: int | None = 200, before: int | None = None, **equal: object
 ) -> list[ApprovalRequest]:
     """Newest first. `equal` gives values for columns, such as `state="open"`."""
     query = select(requests).filter_by(**equal).order_by(requests.c.id.desc()).limit(limit)
@@ -81,33 +88,54 @@ def record(
     entries: Sequence[Mapping[str, Any]],
     user: str,
     request_id: int | None = None,
+    *,
+    needed_by_first: bool = False,
 ) -> list[DecisionRow]:
-    """All or none. Closes every open request for those names. Raises AlreadyDecided."""
+    """All or none. Closes the open requests that they answer. Raises AlreadyDecided."""
     now = time.time()
     closing = {"state": _STATES[kind], "decided_by": user, "decided_at": now}
-    recorded = []
+    names = {entry["name"] for entry in entries}
+    still_open = select(requests).where(requests.c.state == "open")
+    recorded: list[DecisionRow] = []
     with database.writing() as connection:
         _revise(connection)
-        still_open = requests.update().where(requests.c.state == "open")
-        if request_id is not None:
-            one = still_open.where(requests.c.id == request_id)
-            if not connection.execute(one.values(**closing, answer=entries[0]["reason"])).rowcount:
-                raise AlreadyDecided
+        waiting = [ApprovalRequest(*e) for e in connection.execute(still_open) if e.name in names]
+        if request_id is not None and all(each.id != request_id for each in waiting):
+            raise AlreadyDecided
         for entry in entries:
-            others = still_open.where(requests.c.name == entry["name"])
-            connection.execute(others.values(**closing, answer=entry["reason"]))
+            if answered := [each.id for each in waiting if answers(entry, each, request_id)]:
+                closed = requests.update().where(requests.c.id.in_(answered))
+                connection.execute(closed.values(**closing, answer=entry["reason"]))
             row = {"name": entry["name"], "kind": kind, "entry": dict(entry), "decided_by": user}
-            insert = decisions.insert().values(**row, decided_at=now).returning(decisions)
-            recorded.append(DecisionRow._make(connection.execute(insert).one()))
+            needed_by = recorded[0].id if recorded and needed_by_first else None
+            insert = decisions.insert().values(**row, decided_at=now, needed_by=needed_by)
+            made = connection.execute(insert.returning(decisions)).one()
+            recorded.append(DecisionRow._make(made))
     return recorded
 
 
-def revoke(database: Database, decision_id: int, user: str) -> bool:
-    """False if there is no such decision in force."""
-    one = decisions.update().where(decisions.c.id == decision_id, decisions.c.revoked_at.is_(None))
+def answers(entry: Mapping[str, Any], request: ApprovalRequest, request_id: int | None) -> bool:
+    """A decision on some versions answers a request for no version only if it was made on it."""
+    versions = entry.get("versions", "")
+    if entry["name"] != request.name:
+        return False
+    if request.version:
+        return satisfies(request.version, versions)
+    return not versions or request.id == request_id
+
+
+def revoke(
+    database: Database, decision_id: int, user: str, *, with_dependencies: bool = False
+) -> list[DecisionRow]:
+    """Oldest first. Empty if there is no such decision in force."""
+    revoking = decisions.update().where(decisions.c.revoked_at.is_(None)).returning(decisions)
+    revoking = revoking.values(revoked_by=user, revoked_at=time.time())
     with database.writing() as connection:
         _revise(connection)
-        return connection.execute(one.values(revoked_by=user, revoked_at=time.time())).rowcount > 0
+        rows = [*connection.execute(revoking.where(decisions.c.id == decision_id))]
+        if rows and with_dependencies:
+            rows += connection.execute(revoking.where(decisions.c.needed_by == decision_id))
+    return sorted(map(DecisionRow._make, rows))
 
 
 def in_force(database: Database, **equal: object) -> list[DecisionRow]:

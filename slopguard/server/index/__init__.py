@@ -42,6 +42,7 @@ _BYTES_PER_PAGE = 600
 
 def add_to(app: Flask, team: Team) -> None:
     routes = _Routes(team)
+    app.extensions["upstream"] = routes._upstream
     index = Blueprint("index", __name__, url_prefix="/simple")
     index.add_url_rule("/", view_func=routes.root)
     index.add_url_rule("/<name>", view_func=routes.add_slash)

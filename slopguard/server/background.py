@@ -1,0 +1,61 @@
+"""Works out the rows of a list side by side, so that a slow upstream holds no page up."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import Any, TypeVar
+
+from flask import current_app
+
+from slopguard.index.workers import Workers
+from slopguard.server.team import current_team
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+# A list waits for as long as results keep coming, within a limit.
+_SILENCE_SECONDS = 1.0
+_LONGEST_WAIT = 4.0
+_MOST_RUNNING = 200
+
+_workers = Workers(16)
+_running: dict[Hashable, Future[Any]] = {}
+_lock = threading.Lock()
+
+
+def without_waiting(work: Callable[[Key], Value], keys: Iterable[Key]) -> dict[Key, Value]:
+    """What is left out goes on in the background, and so is quick the next time."""
+    revision = current_team().policy().revision
+    started = {key: start(work, key, revision) for key in dict.fromkeys(keys)}
+    futures = {key: future for key, future in started.items() if future}
+    ends, waiting = time.monotonic() + _LONGEST_WAIT, set(futures.values())
+    while waiting and (left := ends - time.monotonic()) > 0:
+        done, waiting = wait(waiting, min(left, _SILENCE_SECONDS), FIRST_COMPLETED)
+        if not done:
+            break
+    return {key: future.result() for key, future in futures.items() if future.done()}
+
+
+def start(work: Callable[[Key], Value], key: Key, revision: str = "") -> Future[Value] | None:
+    """None if too much is under way. Reloads share what is, so an outage does not pile it up."""
+    task, context = (current_team(), work, key, revision), current_app.app_context()
+
+    def run(future: Future[Value]) -> None:
+        try:
+            try:
+                with context:
+                    value = work(key)
+            finally:
+                with _lock:
+                    del _running[task]
+            future.set_result(value)
+        except Exception as error:  # Whoever waits for the result raises it.
+            future.set_exception(error)
+
+    with _lock:
+        if task not in _running and len(_running) < _MOST_RUNNING:
+            _running[task] = Future()
+            _workers.submit(partial(run, _running[task]))
+        return _running.get(task)
