@@ -10,7 +10,7 @@ from slopguard.core.model import Answer, Finding, Name
 from slopguard.core.versions import satisfies
 from slopguard.server.database import decisions
 from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
-from slopguard.server.database.tokens import Role, users
+from slopguard.server.database.people import other_reviewers_exist
 from slopguard.server.team import Team
 from slopguard.server.verdicts import Subject, verdict_of
 from slopguard.session.approving import named, propose
@@ -93,8 +93,7 @@ def record_approvals(
 
 
 def may_approve_own(team: Team, user: str) -> bool:
-    others = (e for e in users(team.database) if e.name != user and e.role.includes(Role.REVIEWER))
-    return team.options.self_approval or not any(others)
+    return team.options.self_approval or not other_reviewers_exist(team.database, user)
 
 
 def _bears_on(entries: Sequence[Mapping[str, Any]], request: ApprovalRequest) -> bool:
