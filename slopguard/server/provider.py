@@ -1,19 +1,26 @@
 """Asks an OpenID Connect provider who somebody is: the code flow, with PKCE, state and nonce."""
 
+import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from authlib.common.errors import AuthlibBaseError
+from authlib.common.security import is_secure_transport
 from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
 from flask import current_app, request, session
 from joserfc.errors import JoseError
 from werkzeug.exceptions import BadRequest, Forbidden, ServiceUnavailable
 
+from slopguard.core.errors import UsageError
+from slopguard.core.text import listed
 from slopguard.report.wording import clipped
 from slopguard.server.database.tokens import NAME_RULE, Role, is_valid_name
+from slopguard.store.config import values
 
+_SECRET_VARIABLE = "SLOPGUARD_OIDC_CLIENT_SECRET"
+"""No option takes it, since other users of a machine can read command lines."""
 _TIMEOUT_SECONDS = 5
 # Anybody can start a sign-in, so a provider that hangs must not take up the server's threads.
 _MOST_AT_ONCE = 8
@@ -27,6 +34,33 @@ class ProviderOptions(NamedTuple):
     groups: Sequence[tuple[Role, str]]
     name_claim: str
     groups_claim: str
+
+
+def configured(
+    issuer: str | None,
+    client_id: str | None,
+    groups: Sequence[str],
+    name_claim: str,
+    groups_claim: str,
+) -> "Provider":
+    """From the options of `server run`. Raises UsageError."""
+    secret = os.environ.get(_SECRET_VARIABLE, "").strip()
+    if not (issuer and client_id and groups and secret):
+        given = {"--oidc-issuer": issuer, "--oidc-client-id": client_id, "--oidc-group": groups}
+        missing = [
+            name for name, value in (given | {_SECRET_VARIABLE: secret}).items() if not value
+        ]
+        raise UsageError(f"signing in through a provider also needs {listed(missing)}")
+    issuer = values.given("--oidc-issuer", values.address, issuer).rstrip("/")
+    if not is_secure_transport(issuer):
+        raise UsageError("--oidc-issuer: expected an https address")
+    roles = []
+    for each in groups:
+        role, _, group = (part.strip() for part in each.partition("="))
+        if role not in list(Role) or not group:
+            raise UsageError(f"--oidc-group: expected ROLE=GROUP, with one of {', '.join(Role)}")
+        roles.append((Role(role), group))
+    return Provider(ProviderOptions(issuer, client_id, roles, name_claim, groups_claim), secret)
 
 
 class Account(NamedTuple):
@@ -47,7 +81,7 @@ class Provider:
             FlaskIntegration("provider"),
             client_id=options.client_id,
             client_secret=client_secret,
-            server_metadata_url=f"{options.issuer.rstrip('/')}/.well-known/openid-configuration",
+            server_metadata_url=f"{options.issuer}/.well-known/openid-configuration",
             client_kwargs={"code_challenge_method": "S256", "default_timeout": _TIMEOUT_SECONDS},
         )
 
@@ -85,7 +119,7 @@ class Provider:
         groups = groups if isinstance(groups, list) else [groups]
         roles = [role for role, group in options.groups if group in groups]
         role = max(roles, key=list(Role).index, default=None)
-        return Account(f"{options.issuer.rstrip('/')} {claims['sub']}", role, claims)
+        return Account(f"{options.issuer} {claims['sub']}", role, claims)
 
     def name_of(self, account: Account) -> str:
         """Raises Forbidden if it has none that can be relied on."""

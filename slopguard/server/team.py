@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flask import current_app
 from sqlalchemy.exc import SQLAlchemyError
@@ -20,6 +20,9 @@ from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
 from slopguard.store.config.organisation import read_policy
 
+if TYPE_CHECKING:
+    from slopguard.server.provider import Provider
+
 
 class ServerOptions(NamedTuple):
     policy_file: Path | None = None
@@ -29,6 +32,7 @@ class ServerOptions(NamedTuple):
     refresh_seconds: float = 900
     self_approval: bool = False
     """A reviewer may approve their own request though there are other reviewers."""
+    provider: "Provider | None" = None
 
 
 class TeamPolicy(NamedTuple):

@@ -54,7 +54,8 @@ def visit_tokens_and_drafts(site, get, post, browsers):
     headers = {"Accept": "text/html", "Sec-Fetch-Site": "same-origin"}
     stale = browsers["admin"].post("/tokens/own", data={"days": "1"}, headers=headers)
     get("admin", stale.location)
-    site.app.extensions["provider"] = object()
+    team = site.app.extensions["slopguard"]
+    team.options = team.options._replace(provider=object())
     for path in ("/sign-in", "/tokens"):
         assert "company account" in get("admin", path)
 

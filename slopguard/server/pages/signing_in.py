@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from flask import current_app, flash, redirect, session, url_for
+from flask import flash, redirect, session, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden, HTTPException, NotFound, Unauthorized
 
@@ -63,7 +63,7 @@ def sign_out() -> ResponseReturnValue:
 
 
 def _provider() -> "Provider":
-    provider: Provider | None = current_app.extensions.get("provider")
+    provider = current_team().options.provider
     if provider is None:
         raise NotFound("This server has no provider. Sign in with a token.")
     return provider
@@ -99,7 +99,7 @@ def _form(next: str, status: int = 200, problem: str = "") -> ResponseReturnValu
         status,
         next=next,
         problem=problem,
-        has_provider="provider" in current_app.extensions,
+        has_provider=current_team().options.provider is not None,
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from flask import current_app, flash, redirect, request, url_for
+from flask import flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
@@ -99,7 +99,7 @@ def _page(status: int = 200, secret: str = "", problem: str = "") -> ResponseRet
         is_admin=is_admin,
         own_typed={} if is_for_others else typed,
         others_typed=typed if is_for_others else {},
-        may_link="provider" in current_app.extensions and user and user.token_id,
+        may_link=team.options.provider and user and user.token_id,
         max_days=MAX_PERSONAL_DAYS,
         overlap_hours=OVERLAP_HOURS,
     )
