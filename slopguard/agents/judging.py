@@ -283,6 +283,10 @@ class PackageChecks:
         self, report: Report, step: InstallStep | None = None, held: Container[Name] = ()
     ) -> None:
         """`held` are blocked only because no gate is behind the step."""
+        for package in [e for e in report.packages if e.link and is_plain_name(e.name)][
+            :_MOST_LINKS
+        ]:
+            self.ruling.advise(f"The user can see why, or ask for approval, at <{package.link}>.")
         for package in report.packages:
             if package.verdict is not Level.PASS:
                 remedy = self.folder_remedy or _remedy(package)

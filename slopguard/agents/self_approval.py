@@ -339,6 +339,8 @@ def _own_action(args: list[str]) -> str | None:
     options = {arg.partition("=")[0] for arg in args}
     if operands[:1] == ["allow"]:
         return "approves a package"
+    if operands[:1] == ["request"]:  # A reviewer takes the reason for a colleague's own word.
+        return "asks for an approval in the user's name"
     if operands[:1] == ["explain"] and "--contents" in options:
         return "fetches the files of a project that may be blocked"
     if operands[:2] == ["server", "token"]:

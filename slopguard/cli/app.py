@@ -17,6 +17,7 @@ _COMMANDS: dict[str, Callable[[], Callable[..., None]]] = {
     "run": lambda: cli.run.run,
     "watch": lambda: cli.watch.watch,
     "allow": lambda: cli.approvals.allow,
+    "request": lambda: cli.approvals.request,
     "log": lambda: cli.stores.log,
     "fix": lambda: cli.fix.fix,
     "mcp": lambda: cli.services.mcp,

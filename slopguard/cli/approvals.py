@@ -1,4 +1,4 @@
-"""The commands that record, list and revoke approvals."""
+"""The commands that record, ask for, list and revoke approvals."""
 
 import os
 import re
@@ -17,8 +17,10 @@ from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
 from slopguard.core.progress import progress_bar
 from slopguard.core.settings import Approval, Settings
 from slopguard.core.text import count, day_of, listed, printable
+from slopguard.core.versions import pinned_version
 from slopguard.engine.approvals import why_lapsed
 from slopguard.evidence.settings import load_settings
+from slopguard.readers import entries
 from slopguard.report import EXPLANATION_FORMATS
 from slopguard.report.json import iso_time
 from slopguard.report.wording import position
@@ -29,6 +31,7 @@ from slopguard.store.config.approvals import Unconfirmed, approve, local_approva
 from slopguard.store.config.files import short_path
 
 _WITH_EXTRAS = re.compile(r"(.+)\[([\w., -]+)\]")
+_LONGEST_REASON = 2000
 
 approvals_app = typer.Typer(help="List or revoke approvals.", no_args_is_help=True)
 
@@ -104,6 +107,52 @@ def allow(
         raise typer.Exit(EXIT_BLOCKED)
     if proposal.left_out or proposal.unread or problems:
         raise typer.Exit(EXIT_UNVERIFIED)
+
+
+def request(
+    requirement: Annotated[
+        str, typer.Argument(metavar="NAME", help="A name, `name==1.0`, or a requirement.")
+    ],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why you need it.")],
+) -> None:
+    """Ask the team's reviewers for an approval, and print the package's page."""
+    from slopguard.evidence.team_server import ask_for_approval  # It loads httpx.
+    from slopguard.index.replies import NoAnswer
+
+    wanted = _pasted(requirement)
+    name, version = model.normalise(wanted.name), pinned_version(wanted.specifier) or ""
+    if not (reason := reason.strip()):
+        raise UsageError("--reason: say why you need it")
+    if wanted.extras or (wanted.specifier and not version):  # A request has no field for these.
+        extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
+        reason += f" (required as {name}{extras}{wanted.specifier})"
+    if len(reason) > _LONGEST_REASON:
+        raise UsageError(f"--reason: write at most {_LONGEST_REASON:,} characters")
+    settings = load_settings(project=False, policy={})  # The server's policy is not needed.
+    try:
+        ask_for_approval(settings, name, version, reason)
+    except NoAnswer as why:
+        say(
+            f"error: the team server {settings.server_url} {why}, so the request is not "
+            "confirmed; run this again later, which makes no second request"
+        )
+        raise typer.Exit(EXIT_UNVERIFIED) from None
+    say(f"Asked for approval of {f'{name} {version}'.strip()}. The answer will be at:")
+    show(settings.page_of(name, version))
+
+
+def _pasted(line: str) -> entries.Parsed:
+    """A line of a requirements file may end in hashes or a comment, and pyproject's has quotes."""
+    text = re.split(r"\s(?:#|--hash)|\\", line)[0].strip().removesuffix(",")
+    if text[:1] in "\"'":
+        text = text[1:].removesuffix(text[:1])
+    try:
+        parsed = entries.parse(text)
+    except entries.InvalidEntry as fault:
+        raise UsageError(f"{values.shown(line)} is not a name or a requirement: {fault}") from None
+    if parsed.url:
+        raise UsageError(f"{parsed.name}: give the name without an address")
+    return parsed
 
 
 def _chosen(argument: str, versions: str, with_dependencies: bool) -> model.Requirement:

@@ -630,6 +630,10 @@ class Package:
     """The version to review, where its gravest finding is on a pin or a range."""
     fixes: tuple[str, ...] = ()
     """A sentence for each of its releases that skips the cooldown as a security fix."""
+    link: str = ""
+    """If it is refused, its page on the team server."""
+    may_approve: bool = True
+    """The policy leaves approvals to the user."""
 
     @property
     def observed(self) -> Observed:

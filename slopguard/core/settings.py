@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -16,6 +17,9 @@ MALWARE_URL = "https://storage.googleapis.com/osv-vulnerabilities/PyPI/all.zip"
 
 ROOT_VARIABLE = "SLOPGUARD_GUARDED_ROOT"
 """The gate sets it, to the project's root, for every program that runs behind its proxy."""
+
+# An uploader may have chosen it, and a model may read the link.
+_VERSION = re.compile(r"[\w.!+]{1,40}", re.ASCII)
 
 
 class Thresholds(NamedTuple):
@@ -197,9 +201,18 @@ class Settings:
         """The `exclude` patterns that may hide known harm: a policy's, else the user's."""
         return self.floor.exclude if self.floor.policies else self.personal.exclude
 
-    def where_to_ask(self, name: str) -> str:
-        """What to do in place of a local approval. `name` must be valid."""
-        step = "ask whoever keeps it"
-        if self.server_url:
-            step = f"ask for approval at {self.server_url}/packages/{name}"
-        return f"the organisation's policy allows no local approvals: {step}"
+    def page_of(self, name: str, version: str = "") -> str:
+        """The package's page on the team server; empty if there is none. `name` must be valid."""
+        if not self.server_url:
+            return ""
+        query = f"?version={version.replace('+', '%2B')}" if _VERSION.fullmatch(version) else ""
+        return f"{self.server_url}/packages/{name}{query}"
+
+    def where_to_ask(self, name: str, version: str = "") -> str:
+        """Empty if there is nobody to ask but the user."""
+        page = self.page_of(name, version)
+        step = f"see why, or ask for approval, at {page}" if page else ""
+        if self.floor.local_approvals:
+            return step
+        closed = "the organisation's policy allows no local approvals"
+        return f"{closed}: {step or 'ask whoever keeps it'}"

@@ -35,7 +35,6 @@ from slopguard.core.model import (
     Package,
     Problem,
     Purpose,
-    is_valid_name,
     matches_any,
     observed_in,
     worst,
@@ -113,15 +112,7 @@ class Policy:
         if decision.findings:
             final = self._hardened(filter(self._bears_on_purpose, decision.findings))
             decision = decision._replace(findings=final)
-        decision = self._observed(case, self._with_holds(case, decision))
-        name = case.facts.name
-        if (
-            not self._floor.local_approvals
-            and decision.verdict is Level.BLOCK
-            and is_valid_name(name)
-        ):
-            return decision._replace(notes=(*decision.notes, self._settings.where_to_ask(name)))
-        return decision
+        return self._observed(case, self._with_holds(case, decision))
 
     def level_of(self, rule: str) -> Level | None:
         """Its usual level under these settings, or None if it is off."""

@@ -22,12 +22,13 @@ from slopguard.core.model import (
     Report,
     Requirement,
     guesses_among,
+    is_valid_name,
     requirements_among,
 )
 from slopguard.core.rules import RULES, Trait, has_trait
 from slopguard.core.settings import Settings
 from slopguard.core.text import ago, count, day_of, listed, redact
-from slopguard.core.versions import chosen_release
+from slopguard.core.versions import chosen_release, pinned_version
 from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.rules.behaviour import added_acts
 from slopguard.engine.rules.case import Case
@@ -101,8 +102,16 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
     reasons = tuple(dict.fromkeys(each.reason for each in decision.approvals))
     deciding_file = judge.policy.deciding_file(case, decision)
     locations = _written_places(each.location for each in case.mentions)
+    name, settings = case.facts.name, judge.settings
+    release = _release_in_question(case, decision.findings[0]) if decision.findings else ""
+    link = asking = ""
+    # No approval helps in an outage.
+    refusals = {each.rule for each in decision.findings if each.level in REFUSED}
+    if refusals - {"unreachable"} and is_valid_name(name):
+        version = release or _version_asked_for(case)
+        link, asking = settings.page_of(name, version), settings.where_to_ask(name, version)
     return Package(
-        name=case.facts.name,
+        name=name,
         verdict=judged.verdict,
         findings=tuple(
             replace(f, locations=_written_places(f.locations)) for f in decision.findings
@@ -111,7 +120,12 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         locations=tuple(
             sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
         ),
-        notes=(*(f"approved: {why}" for why in reasons), *decision.notes, *_caveats(case)),
+        notes=(
+            *(f"approved: {why}" for why in reasons),
+            *decision.notes,
+            *filter(None, [asking]),
+            *_caveats(case),
+        ),
         organisation=case.project.organisation if case.project else None,
         own=case.own,
         chains=_chains(judged),
@@ -119,7 +133,9 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
         background=tuple(_background(judged, run, judge)),
         decided_by=display(Path(deciding_file)) if deciding_file else "",
         approval_reasons=reasons,
-        release=_release_in_question(case, decision.findings[0]) if decision.findings else "",
+        release=release,
+        link=link,
+        may_approve=settings.floor.local_approvals,
         fixes=tuple(_notes_on_fixes(judged)),
     )
 
@@ -129,6 +145,12 @@ def _release_in_question(case: Case, finding: Finding) -> str:
     specifiers = (each.specifier for each in case.requirements if each.location in places)
     releases = filter(None, map(case.chosen.get, filter(None, specifiers)))
     return finding.release or next((each.version for each in releases), "")
+
+
+def _version_asked_for(case: Case) -> str:
+    """The one that an install would take, or else a pin that no release matches."""
+    taken = (each.version for _, each in sorted(case.chosen.items()) if each)
+    return next(filter(None, (*taken, *map(pinned_version, case.by_specifier))), "")
 
 
 def _headline(case: Case, findings: Sequence[Finding]) -> str:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from slopguard.core.errors import PolicyError
+from slopguard.core.errors import PolicyError, UsageError
 from slopguard.core.model import is_valid_name
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, printable, redact
@@ -52,11 +52,7 @@ def fetch_policy(address: str, token: str | None) -> Served:
     try:
         reply = _get(address, "policy", token, last.etag if last else "", ends)
         if reply.status in (401, 403):
-            fault = "refused the token" if token else "needs a token"
-            raise PolicyError(
-                f"the team server {address} {fault} (HTTP {reply.status}); "
-                "set SLOPGUARD_TOKEN, or `token` in the user-level slopguard.toml"
-            )
+            raise PolicyError(_token_fault(address, token, reply.status))
         if reply.status == 304 and last:
             copy.confirm()
             return last
@@ -66,6 +62,42 @@ def fetch_policy(address: str, token: str | None) -> Served:
     from_server(served, address)  # What cannot be used must not replace the copy.
     copy.write(served)
     return served
+
+
+def ask_for_approval(settings: Settings, name: str, version: str, reason: str) -> None:
+    """Raises NoAnswer in an outage, and UsageError if the settings are at fault."""
+    if not (address := settings.server_url):
+        raise UsageError(
+            "there is no team server to ask; set SLOPGUARD_SERVER_URL, or `server-url` in the "
+            "user-level slopguard.toml, or approve it yourself with `slopguard allow`"
+        )
+    if any(key == "server-url" for key, _ in settings.floor.overruled):  # Its token is another's.
+        raise PolicyError(f"server-url: the organisation's policy names another one, {address}")
+    if settings.offline:
+        raise UsageError(f"the team server {address} is not asked while `offline` is set")
+    headers = {"Content-Type": "application/json", **_bearer(settings.token)}
+    body = json.dumps({"name": name, "version": version, "reason": reason}).encode()
+    ends = time.monotonic() + settings.timeout
+    with closing(Client()) as client:
+        url = f"{address}/api/v1/requests"
+        reply = client.fetch(url, headers, ends, method="POST", body=body, stop_at=lambda _: True)
+    if reply.status == 403 and settings.token:
+        fault = _token_fault(address, settings.token, reply.status)
+        raise UsageError(f"{fault}, to one that is not for installs only")
+    if reply.status in (401, 403):
+        raise UsageError(_token_fault(address, settings.token, reply.status))
+    if reply.status in _REJECTING:
+        raise UsageError(f"the team server {address} rejected the request (HTTP {reply.status})")
+    if reply.status != 201:
+        raise refusal(reply.status)
+
+
+def _token_fault(address: str, token: str | None, status: int) -> str:
+    fault = "refused the token" if token else "needs a token"
+    return (
+        f"the team server {address} {fault} (HTTP {status}); "
+        "set SLOPGUARD_TOKEN, or `token` in the user-level slopguard.toml"
+    )
 
 
 def take_data(

@@ -116,14 +116,15 @@ class WithheldFiles:
             return line if line.endswith(")") and len(files) == 1 else f"{line} (cooldown)"
         name, file = next(iter(files.items()))
         settings = self._session.settings
-        step = settings.where_to_ask(name)
+        step = settings.where_to_ask(name, file.version)
         if file.version in self.of(name).acting:
             return f"{line}; `slopguard check {name}=={file.version}` shows what it adds"
         if settings.floor.local_approvals:
-            step = (
+            allow = (
                 f"run `slopguard allow {name} --versions '=={file.version}' "
                 "--rule fresh-release --reason '...'`"
             )
+            step = f"{allow}, or {step}" if step else allow
         if not settings.floor.cooldown:
             step += ", or lift every hold with SLOPGUARD_COOLDOWN=0"
         return f"{line}; if the command needs {name} {file.version}, {step}"

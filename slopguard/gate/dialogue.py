@@ -22,7 +22,6 @@ from slopguard.core.model import (
     Level,
     Name,
     Package,
-    Problem,
     Report,
     is_valid_name,
 )
@@ -67,7 +66,8 @@ class Dialogue:
         enclosing.refusals.append(why)
         self.say(f"refused: {why}")
 
-    def show(self, reports: Iterable[Report]) -> None:
+    def show(self, reports: Sequence[Report], closing: Package | None = None) -> None:
+        """The next step for `closing` is left to `close_refusal`."""
         for report in reports:
             problems = tuple(filter(self._is_new, report.problems))
             self._foreign += [each.text for each in problems if each.rule == "foreign-source"]
@@ -76,7 +76,10 @@ class Dialogue:
             packages = [p for p in packages if not self._is_reported_address(p)]
             packages = [p for p in packages if self._is_new(_gist(p))]
             if problems or packages:
-                _write(tuple(packages), problems)
+                from slopguard.report.text import write_findings  # A clean run loads none.
+
+                new = Report(tuple(packages), problems)
+                write_findings(new, sys.stderr, closing.name if closing else None)
 
     def remark(self, notes: Iterable[str]) -> None:
         """One line for a whole run, however many checks it made. Old data comes up once a day."""
@@ -91,18 +94,21 @@ class Dialogue:
     ) -> None:
         """The last lines on the screen, below whatever the installer has printed."""
         names = [each.name for each in refused if is_valid_name(each.name)]
-        self.refuse(why + (f" ({listed(list(dict.fromkeys(names)))})" if names else ""))
+        why += f" ({listed(list(dict.fromkeys(names)))})" if names else ""
         if not refused:
-            self.say(f"next: {wording.MEND}")
+            self.refuse(why)
             return
         package = refused[0]
-        step = next_step(package, wording.shown(package))
+        step, _ = wording.first_command(next_step(package, wording.shown(package)))
         if (positions := request.arguments.get(package.name)) and package.suggestions:
             meant = package.suggestions[0]
             again = shlex.join([*_way_back(command), *_renamed(command.args, positions, meant)])
-            step = f"run `{redact(again)}`"
-            if all(each.rule != "wrong-name" for each in package.findings):
-                step = f"if you meant {meant}, {step}; if not, see the advice above"
+            if any(each.rule == "wrong-name" for each in package.findings):
+                step = f"run `{redact(again)}`"
+            else:
+                self.say(f"if you do mean {package.name}: {step}")
+                step = f"if you meant {meant}, run `{redact(again)}`"
+        self.refuse(why)
         self.say(f"next: {step}")
 
     def accepts_warnings(self, report: Report, session: Session) -> bool:
@@ -138,7 +144,7 @@ class Dialogue:
         elif settings.floor.local_approvals:
             offer += "[a]pprove it, approve it with its [d]ependencies, or [S]top?"
         else:
-            self.say(settings.where_to_ask(package.name))
+            # Its findings have said where to ask.
             if not (suggestion or _may_read(package)):
                 return False
             offer += _ONLY_STOP
@@ -197,15 +203,6 @@ class Dialogue:
         is_new = what not in self._said
         self._said.add(what)
         return is_new
-
-
-def _write(packages: tuple[Package, ...], problems: tuple[Problem, ...]) -> None:
-    from slopguard.report.text import write_findings, write_text  # A clean run loads none.
-
-    if problems:
-        write_text(Report(packages, problems), sys.stderr)
-    else:
-        write_findings(packages, sys.stderr)
 
 
 def _with_dependencies(name: Name, request: InstallRequest, session: Session) -> dict[Name, Answer]:

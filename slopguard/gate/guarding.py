@@ -87,7 +87,8 @@ class _Attempt:
         os.environ.update(plan.lookup_variables)
         with Session(self.settings, Purpose.INSTALL) as session:
             first = self._check_first(session)
-            dialogue.show(reports := self._with_chains([first], session))
+            reports = self._with_chains([first], session)
+            dialogue.show(reports, next(iter(_refused_in(reports)), None))
             if first.verdict in REFUSED:
                 self._say_who_decided([each for each in first.packages if each.verdict in REFUSED])
                 return self._refuse(session, first, reports)
@@ -132,7 +133,7 @@ class _Attempt:
                     self._recorder, admission, plan, ledger, first, succeeded=code == 0
                 )
             reports = self._with_chains(admission.reports, admission.session, admission)
-            dialogue.show(reports)
+            dialogue.show(reports, next(iter(_refused_in(reports)), None))
             if not admission.has_refused:
                 backup.discard()
                 if held_back := admission.holds.summary(ledger.names(), failed=code != 0):
@@ -160,7 +161,7 @@ class _Attempt:
         """Offer the ways out, or say why the command ends. The last two are given if it ran."""
         dialogue, request = self._dialogue, self._request
         self._remark(first.notes)
-        refused = [p for report in reports for p in report.packages if p.verdict in REFUSED]
+        refused = _refused_in(reports)
         blocked = [each for each in refused if each.verdict is Level.BLOCK]
         may_ask = blocked and dialogue.at_terminal
         if may_ask and dialogue.settle(blocked[0], self._args, request, session, self.settings):
@@ -175,7 +176,7 @@ class _Attempt:
         else:
             why = "no file of a blocked project was fetched"
         why += "; the installer did the rest" if code == 0 else ""
-        dialogue.close_refusal(why, blocked or refused, self._command, request)
+        dialogue.close_refusal(why, refused, self._command, request)
         for name in sorted(admission.blocked_in_cache) if admission else ():
             dialogue.say(
                 f"an earlier run left the blocked release of {name} in the guarded cache; "
@@ -202,6 +203,12 @@ class _Attempt:
             None, (wording.decided_by_project(packages), wording.observed(packages))
         ):
             self._dialogue.say(line)
+
+
+def _refused_in(reports: Sequence[Report]) -> list[Package]:
+    """Those that are blocked or, with none, those that could not be checked."""
+    refused = [p for report in reports for p in report.packages if p.verdict in REFUSED]
+    return [each for each in refused if each.verdict is Level.BLOCK] or refused
 
 
 def _for_builds(project: Path) -> dict[str, str]:

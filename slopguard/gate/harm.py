@@ -36,6 +36,8 @@ def refusal(name: str, args: Sequence[str]) -> int:
     for note in recorder.save():
         dialogue.say(note)
     names = listed([each.name for each in blocked])
-    dialogue.refuse(f"nothing was started, since its environment or lock has {names}")
-    dialogue.say("next: remove that from both, or move to a sound release, and run this again")
+    dialogue.refuse(
+        f"nothing was started, since its environment or lock has {names}; "
+        "remove that from both, or move to a sound release"
+    )
     return EXIT_BLOCKED

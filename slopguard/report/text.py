@@ -28,8 +28,11 @@ def write_text(report: Report, stream: TextIO, *, verbose: bool = False) -> None
     write_lines(stream, _report(report, Pen.of(stream), verbose))
 
 
-def write_findings(packages: Iterable[Package], stream: TextIO, *, fold: bool = True) -> None:
-    write_lines(stream, _packages(packages, Pen.of(stream), fold))
+def write_findings(report: Report, stream: TextIO, closing: str | None = None) -> None:
+    """With no summary. The caller ends with the next step for the package named `closing`."""
+    pen = Pen.of(stream)
+    write_lines(stream, _problems(report.problems, pen))
+    write_lines(stream, _packages(report.packages, pen, True, closing))
 
 
 def _report(report: Report, pen: Pen, verbose: bool) -> Iterator[str]:
@@ -91,7 +94,9 @@ def _problems(problems: Iterable[Problem], pen: Pen) -> Iterator[str]:
         yield ""
 
 
-def _packages(packages: Iterable[Package], pen: Pen, fold: bool) -> Iterator[str]:
+def _packages(
+    packages: Iterable[Package], pen: Pen, fold: bool, closing: str | None = None
+) -> Iterator[str]:
     flagged = sorted((package for package in packages if wording.shown(package)), key=_order)
     alike: dict[tuple[Level, str], list[Package]] = defaultdict(list)
     for package in flagged:
@@ -102,9 +107,9 @@ def _packages(packages: Iterable[Package], pen: Pen, fold: bool) -> Iterator[str
     folded = {package.name for group in groups for package in group}
     for package in flagged:
         if package.name not in folded:
-            yield from (*_package(package, pen), "")
+            yield from (*_package(package, pen, package.name == closing), "")
     for group in groups:
-        yield from (*_folded(group, pen), "")
+        yield from (*_folded(group, pen, any(each.name == closing for each in group)), "")
 
 
 def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
@@ -139,7 +144,7 @@ def _source(at: Location | Problem, length: int, level: Level, pen: Pen) -> Iter
         yield f"{margin} {pen.paint('|', BLUE)} {' ' * shown.indent}{underline}"
 
 
-def _package(package: Package, pen: Pen) -> Iterator[str]:
+def _package(package: Package, pen: Pen, is_closing: bool) -> Iterator[str]:
     """One headline for the name. Each symbol that its wheel lacks is a matter of its own."""
     findings = wording.shown(package)
     on_name = [each for each in findings if not each.symbol]
@@ -156,7 +161,11 @@ def _package(package: Package, pen: Pen) -> Iterator[str]:
             yield from (_aside(label, text, margin, pen) for label, text in package.background)
         if group is groups[0]:
             yield from _asides(package, margin, pen)
-        yield _aside("next", next_step(package, group), margin, pen)
+        step, rest = wording.first_command(next_step(package, group))
+        if not is_closing:
+            yield _aside("next", step, margin, pen)
+        if rest:
+            yield _aside("help", rest, margin, pen)
 
 
 def _asides(package: Package, margin: str, pen: Pen) -> Iterator[str]:
@@ -198,14 +207,15 @@ def _predicate(package: Package, finding: Finding) -> str:
     return finding.message.removeprefix(f"{package.name} ")
 
 
-def _folded(group: Sequence[Package], pen: Pen) -> Iterator[str]:
+def _folded(group: Sequence[Package], pen: Pen, is_closing: bool) -> Iterator[str]:
     finding = wording.shown(group[0])[0]
     names = sorted(package.name for package in group)
     margin = _margin(0)
     message = f"{len(names)} packages {_predicate(group[0], finding)}"
     yield _heading(finding.level, finding.rule, message, pen)
     yield _aside("names", wording.some(names, _NAMES_SHOWN), margin, pen)
-    yield _aside("next", next_step(group[0], [finding]), margin, pen)
+    if not is_closing:
+        yield _aside("next", next_step(group[0], [finding]), margin, pen)
 
 
 def _passes(packages: Iterable[Package], pen: Pen) -> Iterator[str]:

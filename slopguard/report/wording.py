@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TextIO
+from urllib.parse import unquote
 
 from slopguard.core import model
 from slopguard.core.model import Finding, Level, Package, is_valid_name
@@ -65,6 +66,7 @@ _EXPOSED = (
 # People paste the advice into a shell or a settings file, so other text is left out of it.
 _PLAIN_PATH = re.compile(r"[\w./][\w./-]{0,99}", re.ASCII)
 _LONGEST_ORGANISATION = 50
+_FIRST_COMMAND = re.compile(r"(.*?`slopguard [^`]*`[^;]*); (.*`.*)")
 
 
 def clean(text: str) -> str:
@@ -279,13 +281,19 @@ def observed(packages: Iterable[model.Package]) -> str:
     return f"observe mode: the policy {', and '.join(clauses)}" if clauses else ""
 
 
+def first_command(step: str) -> tuple[str, str]:
+    """Advice as far as the clause with its first command, and the rest of it."""
+    found = _FIRST_COMMAND.fullmatch(step)
+    return (found[1], found[2]) if found else (step, "")
+
+
 def next_step(package: Package, findings: Sequence[Finding], *, explained: bool = False) -> str:
     """Of the worst findings, one with advice of its own decides."""
     name = package.name
     deciding = max(findings, key=_weight)
     rule = deciding.rule
     if deciding.release:
-        return advice_on(rule, name, release=deciding.release)
+        return _or_asking(package, advice_on(rule, name, release=deciding.release))
     if any(map(_is_installed_harm, findings)):
         return _EXPOSED
     if rule == "unknown-import" and (lists := lists_holding(name)):
@@ -296,10 +304,24 @@ def next_step(package: Package, findings: Sequence[Finding], *, explained: bool 
         )
     if rule == "wrong-name":
         return _replacing(package) if package.suggestions else advice_on(rule, name)
-    step = _for_the_name(package, findings, rule, explained)
+    step = _or_asking(package, _for_the_name(package, findings, rule, explained))
     if package.suggestions and _mendable_file(package) is not None:
         return f"if you meant {package.suggestions[0]}, {_replacing(package)}; otherwise {step}"
     return step
+
+
+def _or_asking(package: Package, step: str) -> str:
+    """`slopguard allow` would fail where the policy leaves the user no approvals."""
+    if (
+        package.may_approve
+        or "`slopguard allow" not in step
+        or package.verdict not in model.REFUSED
+    ):
+        return step
+    if not package.link:
+        return "if you need it, ask whoever keeps the organisation's policy"
+    subject = _subject(package.name, unquote(package.link.partition("?version=")[2]))
+    return f'if you need it, ask with `slopguard request {subject} --reason "..."`'
 
 
 def _replacing(package: Package) -> str:
@@ -383,8 +405,10 @@ def advice_on(
         step = step.replace(ALLOW, ALLOW_RELEASE)
     # People paste these commands into a shell.
     name, version = name if is_valid_name(name) else "NAME", plain_version(release) or "VERSION"
-    pin = plain_version(release or asked_for)
-    subject = f"{name}=={pin}" if pin else name
-    if "!" in subject:  # A shell would expand an epoch's mark.
-        subject = f"'{subject}'"
+    subject = _subject(name, release or asked_for)
     return step.format(name=name, version=version, rule=rule, subject=subject)
+
+
+def _subject(name: str, version: str) -> str:
+    subject = f"{name}=={pin}" if (pin := plain_version(version)) else name
+    return f"'{subject}'" if "!" in subject else subject  # A shell would expand an epoch's mark.

@@ -21,6 +21,7 @@ PRE_COMMIT = "repos:\n- repo: local\n  hooks:\n  - id: ruff\n  - id: slopguard\n
 
 FOR_THE_USER = [
     "slopguard allow ghostlib --reason fine",
+    "slopguard request ghostlib==1.0 --reason fine",
     "python -m slopguard allow ghostlib --reason --help",
     "python3 -mslopguard allow ghostlib",
     ".venv/bin/slop''guard allow ghostlib",
