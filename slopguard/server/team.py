@@ -51,6 +51,8 @@ class Team:
         self._from_file = read_policy(options.policy_file)
         self._lock = threading.Lock()
         self._policy = self._load()
+        self.mode = self._policy.settings.mode
+        """From the policy's files, so no decision changes it."""
         self.evidence = Evidence(self._policy.settings, history=TeamHistory(database))
 
     def close(self) -> None:

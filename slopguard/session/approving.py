@@ -30,9 +30,9 @@ MOST_DEPENDENCIES = 1000
 
 KNOWN_HARM = rules_with(Trait.KNOWN_HARM)
 # There is no project to tie an approval to, or it is the wrong one.
-_NEVER_COVERED = KNOWN_HARM | {"not-found", "no-files", "dependency-confusion"}
+NEVER_COVERED = KNOWN_HARM | {"not-found", "no-files", "dependency-confusion"}
 # Trust in the project does not mend these.
-_OF_THE_REQUIREMENT = frozenset({"unknown-version", "unreachable"})
+OF_THE_REQUIREMENT = frozenset({"unknown-version", "unreachable"})
 
 
 @dataclass
@@ -211,12 +211,12 @@ def _add(
 
 
 def _is_of_the_project(finding: Finding) -> bool:
-    return finding.rule not in _OF_THE_REQUIREMENT and not finding.release
+    return finding.rule not in OF_THE_REQUIREMENT and not finding.release
 
 
 def _obstacle(package: Package) -> Finding | None:
     """What rules an approval out, at whatever level the user has set it."""
-    return next((each for each in package.findings if each.rule in _NEVER_COVERED), None)
+    return next((each for each in package.findings if each.rule in NEVER_COVERED), None)
 
 
 def _owners(project: Project | None) -> str:

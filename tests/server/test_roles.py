@@ -23,6 +23,8 @@ LEAST_ROLE = {
     "POST /api/v1/requests/1/approve": "reviewer",
     "POST /api/v1/requests/1/deny": "reviewer",
     "POST /api/v1/check": "developer",
+    "GET /api/v1/observed": "reviewer",
+    "POST /api/v1/observed/approvals": "reviewer",
     "GET /api/v1/exposure": "reviewer",
     "GET /api/v1/alerts": "reviewer",
     "GET /api/v1/tokens": "admin",

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Flask
 
-from slopguard.server.api import clients, decisions, events, operations, tokens
+from slopguard.server.api import clients, decisions, events, operations, rollout, tokens
 from slopguard.server.team import Team
 
 
@@ -16,6 +16,7 @@ def add_to(app: Flask, team: Team) -> None:
         decisions.request_routes,
         events.event_routes,
         events.exposure_routes,
+        rollout.rollout_routes,
         tokens.token_routes,
     ):
         api.register_blueprint(routes)

@@ -170,6 +170,17 @@ fetches = Table(
     Column("count", BigInteger, nullable=False),
 )
 
+# Another sum: whom observe mode has let past a release.
+observations = Table(
+    "observations",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("user", Text, primary_key=True),
+    Column("last_at", Double, nullable=False),
+    Column("is_confused", Boolean, nullable=False),
+)
+
 alerts = Table(
     "alerts",
     metadata,

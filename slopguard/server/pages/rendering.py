@@ -19,6 +19,7 @@ from slopguard.report.contents import CAVEAT
 from slopguard.report.wording import clipped
 from slopguard.server.access import current_user, user_of_cookie
 from slopguard.server.database.tokens import Role
+from slopguard.server.team import current_team
 
 VERDICTS = {"block": "Blocked", "unverified": "Unverified", "warn": "Warning", "pass": "Passed"}
 _STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
@@ -63,6 +64,7 @@ def page(template: str, status: int = 200, **values: object) -> Response:
         nonce=nonce,
         user=current_user(),
         is_reviewer=is_reviewer(),
+        is_observing=current_team().mode == "observe",
         endpoint=request.endpoint,
         messages=get_flashed_messages(with_categories=True),
         **values,

@@ -44,6 +44,14 @@ def upgrade() -> None:
         Column("form", JSON, nullable=False),
         Column("kept_at", Double, nullable=False),
     )
+    op.create_table(
+        "observations",
+        Column("name", Text, primary_key=True),
+        Column("version", Text, primary_key=True),
+        Column("user", Text, primary_key=True),
+        Column("last_at", Double, nullable=False),
+        Column("is_confused", Boolean, nullable=False),
+    )
     _add("decisions", Column("needed_by", BigInteger))
     _add("requests", Column("claimed_at", Double))
     op.drop_index("requests_open", "requests")
