@@ -64,6 +64,9 @@ def run(
         float,
         typer.Option(min=0.01, max=10_080, help="How often served releases are judged again."),
     ] = 15,
+    store_gigabytes: Annotated[
+        float, typer.Option(min=0, max=10**6, help="Disk space for the files and pages served.")
+    ] = 10,
 ) -> None:
     """Serve the index, the API and the pages."""
     if public_url:
@@ -71,6 +74,7 @@ def run(
     with _needing_the_extra():
         from slopguard.server import app, team
     chosen = team.ServerOptions(policy, anonymous_installs, public_url, refresh_minutes * 60)
+    chosen = chosen._replace(store_bytes=int(store_gigabytes * 1e9))
     app.run(database, chosen, host, port, say)
 
 

@@ -33,6 +33,8 @@ class ServerOptions(NamedTuple):
     self_approval: bool = False
     """A reviewer may approve their own request though there are other reviewers."""
     provider: "Provider | None" = None
+    store_bytes: int = 10**10
+    """Of the files and pages that a replica keeps on disk."""
 
 
 class TeamPolicy(NamedTuple):

@@ -32,6 +32,8 @@ from slopguard.store.disk import (
     clones_dir,
     data_dir,
     make_private_folder,
+    served_files_dir,
+    served_pages_dir,
     wheel_texts_dir,
 )
 
@@ -291,11 +293,12 @@ def cache_folders() -> list[CacheFolder]:
             if os.path.isdir(path) or os.path.isdir(ledger_of(path)):
                 found.append(CacheFolder(name, path))
     others = {"wheels": wheel_texts_dir(), "clones": clones_dir(), "receipts": receipts_dir()}
+    others |= {"served files": served_files_dir(), "served pages": served_pages_dir()}
     return found + [CacheFolder(*each) for each in others.items() if own_entries(each[1])]
 
 
 def clear_folder(cache: CacheFolder) -> None:
-    if cache.holds in ("clones", "wheels", "receipts"):
+    if cache.holds not in CACHE_OWNERS:
         remove_own_entries(cache.path)
         return
     # The ledger last: it must list whatever the cache still holds.

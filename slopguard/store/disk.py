@@ -46,6 +46,14 @@ def clones_dir() -> Path:
     return cache_dir() / "clones"
 
 
+def served_files_dir() -> Path:
+    return cache_dir() / "served-files"
+
+
+def served_pages_dir() -> Path:
+    return cache_dir() / "served-pages"
+
+
 def data_dir() -> Path:
     return _folder("user_data_path")
 

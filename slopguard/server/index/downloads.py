@@ -1,41 +1,44 @@
-"""Passes on a listed file, or its metadata, once its release is admitted."""
+"""Sends a listed file, or its metadata, once its release is admitted."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable
 from functools import partial
 from http import HTTPStatus
+from typing import BinaryIO
 
 from cachetools import TTLCache
 from flask import Response, request
+from werkzeug.exceptions import RequestedRangeNotSatisfiable
+from werkzeug.wsgi import wrap_file
 
 from slopguard.core.model import REFUSED, Name
 from slopguard.core.versions import ReleaseId
 from slopguard.gate.caching import LONGEST_REUSE, SharedCache
-from slopguard.index.client import Stream
 from slopguard.index.pages import File
-from slopguard.index.replies import NoAnswer
 from slopguard.readers.manifests.metadata import CoreMetadata, core_metadata
 from slopguard.server.index.admission import ServerAdmission, problem, refused
+from slopguard.server.index.arrivals import Arrivals, Wanted, checked, digest_in
+from slopguard.server.index.store import Store, key_of, size_of
 from slopguard.server.index.upstream import Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team
+from slopguard.store.disk import served_files_dir
 
 REVALIDATE = "private, max-age=0, must-revalidate"
 """Installers may keep a copy, but must ask before each use, so that it is judged again."""
 _PASSED_ON = ("Content-Length", "Content-Range", "Content-Encoding", "Accept-Ranges")
-_SHORT_METADATA = 1 << 20
-# Files that are read ahead wait in memory for the installer.
-_READERS = 4
-_LARGEST_FILE = 1 << 20
-_MOST_BYTES = 16 << 20
-_KEPT_SECONDS = 60
+# A small file is fetched whole before any of it is sent, and may be fetched before it is asked for.
+_SMALL_BYTES = 1 << 20
+_BLOCK_BYTES = 256 << 10
+_MOST_NOTED = 10_000
 
 
 class Downloads:
     def __init__(self, team: Team, upstream: UpstreamIndexes) -> None:
         self._team, self._upstream = team, upstream
-        store: TTLCache[str, bytes] = TTLCache(_MOST_BYTES, _KEPT_SECONDS, getsizeof=len)
-        self._files = SharedCache[bytes](store, _READERS)
+        self._store = Store(served_files_dir(), team.options.store_bytes)
+        self._arrivals = Arrivals(self._store, team.policy().settings.timeout)
+        self._noted = SharedCache[frozenset[Name]](TTLCache(_MOST_NOTED, LONGEST_REUSE))
+        """By release, the requirements that are in the database already."""
 
     def answer(self, name: Name, wanted: str) -> Response:
         """Raises Outage."""
@@ -53,7 +56,7 @@ class Downloads:
         release, report = ReleaseId(name, file.version), admission.judge_file(listing, file)
         if report.verdict in REFUSED:
             return refused(release, report)
-        response = self._fetch(listing, file, is_metadata)
+        response = self._send(listing, file, is_metadata)
         try:
             if not listing.private:
                 self._learn(admission, release, response, is_metadata)
@@ -62,13 +65,11 @@ class Downloads:
             response.close()
             raise
         # pip asks for the file next. uv downloads side by side, and locks from the metadata alone.
-        is_pip = request.user_agent.string.startswith("pip/")
-        is_small = 0 < (file.size or 0) <= _LARGEST_FILE
-        if is_metadata and is_pip and is_small and response.status_code == HTTPStatus.OK:
-            response.call_on_close(partial(self._read_file_ahead, listing, file))
+        if is_metadata and request.user_agent.string.startswith("pip/") and _is_small(file):
+            self._read_ahead(self._wanted(listing, file, is_metadata=False))
         return response
 
-    def _fetch(self, listing: UpstreamPage, file: File, is_metadata: bool) -> Response:
+    def _send(self, listing: UpstreamPage, file: File, is_metadata: bool) -> Response:
         response = Response(content_type="application/octet-stream")
         response.automatically_set_content_length = False
         del response.headers["Content-Length"]
@@ -78,34 +79,67 @@ class Downloads:
             if request.if_none_match.contains_weak(file.sha256):
                 response.status_code = HTTPStatus.NOT_MODIFIED
                 return response
-        url = file.url
-        if is_metadata:
-            path, mark, query = url.partition("?")
-            url = f"{path}.metadata{mark}{query}"
+        wanted = self._wanted(listing, file, is_metadata)
+        # Without a digest, nothing shows that the index still has what was stored.
+        is_fixed = digest_in(file.hashes) is not None
+        if is_fixed and (stored := self._store.open(wanted.key)):
+            if is_metadata or file.size in (None, size_of(stored)):
+                return _from_disk(response, stored, is_metadata)
+            stored.close()  # It has been damaged.
+        try:
+            return self._fetch(response, wanted, file, is_metadata)
+        except Outage:
+            if not is_fixed and (stored := self._store.open(wanted.key)):
+                return _from_disk(response, stored, is_metadata)
+            raise
+
+    def _fetch(self, response: Response, wanted: Wanted, file: File, is_metadata: bool) -> Response:
         asked = {}
         if request.range and request.headers.get("If-Range") in (None, f'"{file.sha256}"'):
             asked["Range"] = request.range.to_header()
-        is_whole_file = request.method == "GET" and not (is_metadata or asked)
-        if is_whole_file and (body := self._files.peek(file.url)):
-            response.set_data(body)
-            response.content_length = len(body)
-            return response
-        source = self._upstream.open(listing, url, request.method, asked)
+        is_whole = request.method == "GET" and not asked
+        # An installer that only looks into a large wheel must not have all of it fetched.
+        if is_whole or is_metadata or _is_small(file):
+            arrival = self._arrivals.of(wanted)
+            if arrived := arrival.open(whole_up_to=_SMALL_BYTES):
+                if arrival.is_whole:
+                    return _from_disk(response, arrived, is_metadata)
+                response.response = arrival.chunks(arrived)
+                response.call_on_close(arrived.close)
+                response.accept_ranges = "bytes"
+                if arrival.size:
+                    response.content_length = arrival.size
+                return response
+        source = wanted.open(request.method, asked)
         response.status_code = source.status
         response.headers.update({k: source.headers[k] for k in _PASSED_ON if k in source.headers})
-        response.response = _chunks(source)
+        response.response = checked(source, wanted)
         response.call_on_close(source.close)
         return response
+
+    def _wanted(self, listing: UpstreamPage, file: File, is_metadata: bool) -> Wanted:
+        url, filename, digest = file.url, file.filename, digest_in(file.hashes)
+        # A digest alone would let a page claim that of a private file, or of a refused one.
+        key = key_of(listing.index and listing.index.url, filename, digest, is_metadata)
+        if is_metadata:
+            path, mark, query = url.partition("?")
+            url, filename = f"{path}.metadata{mark}{query}", f"{filename}.metadata"
+            digest = digest_in(file.metadata_hashes)
+        return Wanted(key, filename, digest, partial(self._upstream.open, listing, url))
+
+    def _read_ahead(self, wanted: Wanted) -> None:
+        """Only for a release that has been admitted."""
+        if wanted.digest and wanted.key not in self._store:
+            self._arrivals.of(wanted)
 
     def _learn(
         self, admission: ServerAdmission, release: ReleaseId, response: Response, is_metadata: bool
     ) -> None:
         """Before the reply, since the installer may ask another replica for a dependency next."""
+        served = None
         is_whole = request.method == "GET" and response.status_code == HTTPStatus.OK
-        if is_metadata and is_whole and 0 < (response.content_length or 0) <= _SHORT_METADATA:
+        if is_metadata and is_whole and 0 < (response.content_length or 0) <= _SMALL_BYTES:
             served = core_metadata(response.get_data()) or CoreMetadata()
-            ahead = partial(self._read_pages_ahead, admission, served.always_required_names)
-            response.call_on_close(ahead)
             required: Iterable[Name] = served.required_names
         else:
             session = admission.session
@@ -113,34 +147,40 @@ class Downloads:
             projects = {release.name: project} if project else {}
             found = session.evidence.metadata(projects, [release] if project else [])
             required = metadata.requires if (metadata := found.get(release)) else ()
-        admission.note_requirements(release, required)
 
-    def _read_pages_ahead(self, admission: ServerAdmission, names: Sequence[Name]) -> None:
-        for name in admission.expect(names):
-            self._upstream.read_ahead(name)
+        def note(noted: frozenset[Name] | None) -> frozenset[Name]:
+            admission.note_requirements(release, required)
+            for name in admission.expect(served.always_required_names) if served else ():
+                self._upstream.read_ahead(name)
+            return frozenset(required).union(noted or ())
 
-    def _read_file_ahead(self, listing: UpstreamPage, file: File) -> None:
-        """Only for a release that has been admitted."""
+        self._noted.get(release, note, frozenset(required).issubset)
 
-        def fetch(_: object) -> bytes:
-            with closing(self._upstream.open(listing, file.url, "GET", {})) as reply:
-                is_plain = reply.status == HTTPStatus.OK and "content-encoding" not in reply.headers
-                if not is_plain or reply.headers.get("content-length") != str(file.size):
-                    raise ValueError("not the file that the page describes")
-                return reply.read(_LARGEST_FILE)
 
-        self._files.read_ahead(file.url, fetch, is_usable=bool)
+def _from_disk(response: Response, file: BinaryIO, is_metadata: bool) -> Response:
+    """As `send_file` does, which would want the path of a file that may be gone by then."""
+    response.content_length = size = size_of(file)
+    if is_metadata and size <= _SMALL_BYTES:
+        with file:
+            response.set_data(file.read())
+    else:
+        response.response = wrap_file(request.environ, file, _BLOCK_BYTES)
+        response.direct_passthrough = True
+    response.accept_ranges = "bytes"
+    if not request.range:
+        return response
+    try:
+        response.make_conditional(request, accept_ranges=True, complete_length=size)
+    except RequestedRangeNotSatisfiable:
+        file.close()
+        raise
+    return response
+
+
+def _is_small(file: File) -> bool:
+    return 0 < (file.size or 0) <= _SMALL_BYTES
 
 
 def _lists(filename: str, listing: UpstreamPage) -> bool:
     """The installer may have the file's address from another replica's newer page."""
     return filename in listing.files and time.time() - listing.fetched_at < LONGEST_REUSE
-
-
-def _chunks(source: Stream) -> Iterator[bytes]:
-    """A failure on the way ends the connection, so that no part passes for the whole."""
-    with closing(source):
-        try:
-            yield from source.chunks()
-        except NoAnswer:
-            raise Outage("the index broke off a download") from None
