@@ -67,6 +67,23 @@ def run(
     store_gigabytes: Annotated[
         float, typer.Option(min=0, max=10**6, help="Disk space for the files and pages served.")
     ] = 10,
+    oidc_issuer: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenID Connect provider for signing in.")
+    ] = None,
+    oidc_client_id: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Its secret goes in SLOPGUARD_OIDC_CLIENT_SECRET."),
+    ] = None,
+    oidc_group: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=GROUP", help="Give a group's members a role. Repeatable."),
+    ] = None,
+    oidc_name_claim: Annotated[
+        str, typer.Option(metavar="CLAIM", help="Holds a person's name.")
+    ] = "email",
+    oidc_groups_claim: Annotated[
+        str, typer.Option(metavar="CLAIM", help="Holds a person's groups.")
+    ] = "groups",
 ) -> None:
     """Serve the index, the API and the pages."""
     if public_url:
@@ -75,6 +92,12 @@ def run(
         from slopguard.server import app, team
     chosen = team.ServerOptions(policy, anonymous_installs, public_url, refresh_minutes * 60)
     chosen = chosen._replace(store_bytes=int(store_gigabytes * 1e9))
+    if oidc_issuer or oidc_client_id or oidc_group:
+        with _needing_the_extra():
+            from slopguard.server.provider import configured
+        claims = oidc_name_claim, oidc_groups_claim
+        provider = configured(oidc_issuer, oidc_client_id, oidc_group or [], *claims)
+        chosen = chosen._replace(provider=provider)
     app.run(database, chosen, host, port, say)
 
 
