@@ -8,6 +8,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 PINS := --constraint tests/constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 OLD_PIP := 23.2.1
+OIDC_PROVIDER := 8.8.1
 DJANGO_VERSION := 5.2.20
 DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
 REMOVALS := $(VENV)/.removals-first $(VENV)/.removals-later
@@ -79,6 +80,12 @@ tools: $(VENV)/.runtime
 	    micromamba create --quiet --yes --prefix $(abspath $(TOOLS)) --channel conda-forge actionlint
 	test -x $(VENV)/postgres/bin/postgres || \
 	    micromamba create --quiet --yes --prefix $(abspath $(VENV))/postgres --channel conda-forge postgresql
+	command -v npm || test -x $(TOOLS)/bin/npm || \
+	    micromamba $$(test -d $(TOOLS)/conda-meta && echo install || echo create) --quiet --yes \
+	        --prefix $(abspath $(TOOLS)) --channel conda-forge nodejs=20
+	grep -qs '"version": "$(OIDC_PROVIDER)"' $(VENV)/provider/node_modules/oidc-provider/package.json || \
+	    PATH="$$PATH:$(abspath $(TOOLS))/bin" npm install --prefix $(VENV)/provider \
+	        --no-audit --no-fund --ignore-scripts oidc-provider@$(OIDC_PROVIDER)
 
 # pip reads dependency groups from 25.1 on.
 $(VENV)/.runtime: pyproject.toml tests/constraints.txt
