@@ -60,6 +60,26 @@ def visit_tokens_and_drafts(site, get, post, browsers):
         assert "company account" in get("admin", path)
 
 
+def visit_observed(site, index, get, post):
+    get("reviewer", "/observed")
+    site.app.extensions["slopguard"].mode = "observe"
+    index.add("zq-used", age_days=9)
+    seen = [("zq-used", "1.0", f"user-{number}") for number in range(6)]
+    seen += [("reqeusts", "1.0", "eve"), ("zq-gone", "", "eve")]
+    events.record(
+        site.database,
+        [
+            events.EventRow(uuid.uuid4().hex, 1, user, name, version, "warn", ["would-refuse"])
+            for name, version, user in seen
+        ],
+    )
+    assert "marks of a squat" in get("reviewer", "/observed")
+    site.app.extensions["slopguard"].mode = "enforce"
+    post("reviewer", "/observed", 400, reason="none is ticked", all_versions="on")
+    for project in ("zq-used 1.0", "zq-gone 1.0"):
+        post("reviewer", "/observed", 200, reason="in use", project=project)
+
+
 def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
     branches = Branches(monkeypatch)
     monkeypatch.setattr(rendering, "_templates", rendering._templates.overlay())
@@ -125,6 +145,7 @@ def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
         post("reviewer", "/packages/ferns/decisions", 400, **typed)
         post("developer", "/packages/ferns/requests", 303, reason="why")
         assert "is with the reviewers" in get("developer", "/")
+        visit_observed(site, index, get, post)
         visit_tokens_and_drafts(site, get, post, browsers)
     assert branches.templates == set(rendering._templates.list_templates())
     assert sorted(branches.untaken) == []
