@@ -14,9 +14,12 @@ import httpx
 import pytest
 from sqlalchemy import event, select
 
+from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY
+from slopguard.server import access
 from slopguard.server.database import decisions, people, tables, tokens
 from slopguard.server.database.tokens import Role
+from slopguard.server.provider import configured
 from tests.server.company import CLIENT_SECRET, Provider, Proxy
 from tests.server.in_process import running_site
 from tests.server.running import Replica
@@ -283,6 +286,10 @@ def test_an_own_token_installs_and_does_nothing_more(
     pip = [venv.python, "-m", "pip", "install", "--index-url", f"{proxy.url}/simple"]
     result = execute(*pip, name, env=venv.env)
     assert name in venv.installed(), str(result)
+    venv = make_venv(None)
+    uv = ["uv", "pip", "install", "--default-index", f"{proxy.url}/simple/", name]
+    result = execute(*uv, env=venv.env | {"UV_OFFLINE": None})
+    assert name in venv.installed(), str(result)
     browser.go("/tokens")
     assert "Last used" in browser.text("#own")
     client = {"SLOPGUARD_SERVER_URL": proxy.url, "SLOPGUARD_TOKEN": token}
@@ -464,6 +471,28 @@ def test_another_sites_form_is_not_kept(cluster):
     assert (answer.status_code, cluster.database.count(tables.drafts)) == (303, before)
 
 
+def test_strangers_cannot_fill_the_database_with_forms(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(people, "_MAX_DRAFTS", 2)
+    monkeypatch.setattr(access, "DRAFTS", access.Rate("forms", 3, 1))
+    headers = HTML | {"Origin": "http://localhost"}
+    with running_site(f"sqlite:///{tmp_path}/server.db") as site:
+        sent = [site.call("POST", "/tokens", headers=headers, data={"a": "b"}) for _ in range(4)]
+        assert [each.status_code for each in sent] == [303, 303, 303, 429]
+        assert site.database.count(tables.drafts) == 2
+
+
+def test_the_fullest_navigation_fits_a_phone(browser, cluster, upstream, tmp_path):
+    (tmp_path / "policy.toml").write_text('mode = "observe"')
+    replica = Replica(cluster.address, tmp_path, "--policy", "policy.toml", env=upstream.env)
+    try:
+        replica.wait_until_ready()
+        Browser(browser.tab, replica.url).with_token(cluster.tokens["admin"])
+        assert {"Observed", "Tokens"} <= set(browser.text("nav").split())
+        browser.looks_right("navigation")
+    finally:
+        replica.kill()
+
+
 def test_a_wrong_address_gets_the_sites_own_page(browser, cluster):
     browser.forget()
     browser.go("/no/such/page")
@@ -509,14 +538,13 @@ def test_a_prefix_may_be_one_of_the_servers_own_paths(index, tmp_path):
             assert site.call("GET", f"{prefix}/simple").location == f"{public_url}/simple/"
 
 
-def test_incomplete_options_for_a_provider_are_refused(run):
-    issuer, client = "--oidc-issuer=https://id.test", "--oidc-client-id=a"
-    group = "--oidc-group=admin=a"
-    for words, env, fault in (
-        ([issuer, client, group], {}, "SLOPGUARD_OIDC_CLIENT_SECRET"),
-        ([client, group], SECRET, "--oidc-issuer"),
-        ([issuer, client, "--oidc-group=boss=a"], SECRET, "expected ROLE=GROUP"),
-        (["--oidc-issuer=http://id.test", client, group], SECRET, "https"),
+def test_incomplete_options_for_a_provider_are_refused(run, monkeypatch):
+    result = run("server", "run", "--oidc-client-id=a", "--oidc-group=admin=a")
+    assert result.code == 2 and "--oidc-issuer, SLOPGUARD_OIDC_CLIENT_SECRET" in result.err
+    monkeypatch.setenv(*next(iter(SECRET.items())))
+    for issuer, group, fault in (
+        ("https://id.test", "boss=a", "expected ROLE=GROUP"),
+        ("http://id.test", "admin=a", "expected an https address"),
     ):
-        result = run("server", "run", *words, env=env)
-        assert (result.code, fault in result.err) == (2, True), str(result)
+        with pytest.raises(UsageError, match=fault):
+            configured(issuer, "a", [group], "email", "groups")

@@ -45,14 +45,10 @@ def refused(error: HTTPException) -> ResponseReturnValue:
     """Sends a browser that has no session to sign in, and then back."""
     if not (isinstance(error, Unauthorized) and rendering.is_browser()) or request.authorization:
         return rendering.error_page(error)
-    if request.method != "POST":
-        next = _path_of(request.url)
-    elif request.endpoint != "pages.sign_out" and (draft := _keep()):
-        flash("Your session has ended. What you typed is kept: sign in to send it.", "warn")
-        next = draft
-    else:
-        next = _came_from()
-    return redirect(url_for(".sign_in_form", next=next), 303)
+    try:
+        return redirect(url_for(".sign_in_form", next=_way_back()), 303)
+    except HTTPException as another:  # Flask would answer 500 to one that a handler raises.
+        return rendering.error_page(another)
 
 
 @needs(Role.DEVELOPER)
@@ -70,6 +66,15 @@ def drop_when_sent(response: Response) -> Response:
         if key in session[DRAFTS]:
             people.drop_draft(current_team().database, key)
     return response
+
+
+def _way_back() -> str:
+    if request.method != "POST":
+        return _path_of(request.url)
+    if request.endpoint != "pages.sign_out" and (draft := _keep()):
+        flash("Your session has ended. What you typed is kept: sign in to send it.", "warn")
+        return draft
+    return _came_from()
 
 
 def _keep() -> str | None:
