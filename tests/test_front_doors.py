@@ -528,8 +528,7 @@ def can_ask(door, situation):
         return False
     if door is Doors.server_index and situation.prepare is late_wheel:  # It sees no pin.
         return not situation.is_pinned
-    # The server lists it as yanked, so uv takes an older release of its requirer.
-    return not (door is Doors.server_index and situation.prepare is hijacked_dependency)
+    return True
 
 
 def agrees(said, answer, purpose):

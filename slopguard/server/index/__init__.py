@@ -1,29 +1,25 @@
 """The standing index: `/simple/` for plain installers, with every file judged as the gate would."""
 
-import hashlib
-import time
 from http import HTTPStatus
-from typing import NamedTuple
-from urllib.parse import quote
 
-from cachetools import LRUCache
 from flask import Blueprint, Flask, Response, request
 from werkzeug.exceptions import NotAcceptable, NotFound
 
 from slopguard.core.model import REFUSED, Name, is_valid_name, normalise
 from slopguard.core.versions import ReleaseId
-from slopguard.gate.admission import Holds
-from slopguard.gate.caching import SharedCache
-from slopguard.index.pages import HTML, JSON, File, Page
+from slopguard.index.pages import HTML, JSON
 from slopguard.server.access import needs
 from slopguard.server.index.admission import (
     ServerAdmission,
+    installer,
     is_outage,
     problem,
     refused,
     unavailable,
 )
 from slopguard.server.index.downloads import REVALIDATE, Downloads
+from slopguard.server.index.offering import REFUSED_FOLDER, version_of_stand_in
+from slopguard.server.index.rendered import RenderedPages
 from slopguard.server.index.upstream import Outage, UpstreamIndexes
 from slopguard.server.team import Team
 
@@ -34,10 +30,6 @@ _FORMS = {
     "application/vnd.pypi.simple.latest+html": HTML,
     "application/vnd.pypi.simple.latest+json": JSON,
 }
-_TAKE_STAND_INS = ("pip/", "uv/")
-_STAND_IN_VERSION = "0.dev0+slopguard.refused"
-_MOST_BYTES = 32 << 20
-_BYTES_PER_PAGE = 600
 
 
 def add_to(app: Flask, team: Team) -> None:
@@ -48,21 +40,9 @@ def add_to(app: Flask, team: Team) -> None:
     index.add_url_rule("/<name>", view_func=routes.add_slash)
     index.add_url_rule("/<name>/", view_func=routes.project)
     index.add_url_rule("/<name>/<filename>", view_func=routes.file)
+    index.add_url_rule(f"/<name>/{REFUSED_FOLDER}/<filename>", view_func=routes.refused_file)
     index.register_error_handler(Outage, lambda error: unavailable(str(error)))
     app.register_blueprint(index)
-
-
-class _Rendered(NamedTuple):
-    body: bytes
-    etag: str
-    expires: float
-    revision: str | None
-    """Of the policy; None if no file is recent, so that no decision can change the page."""
-    exists: bool
-    has_files: bool
-
-    def is_fresh(self) -> bool:
-        return time.time() < self.expires
 
 
 class _Routes:
@@ -70,8 +50,7 @@ class _Routes:
         self._team = team
         self._upstream = UpstreamIndexes(team.evidence.indexes, team.policy().settings)
         self._downloads = Downloads(team, self._upstream)
-        store = LRUCache[object, _Rendered](_MOST_BYTES, lambda p: len(p.body) + _BYTES_PER_PAGE)
-        self._rendered = SharedCache[_Rendered](store)
+        self._pages = RenderedPages(team, self._upstream)
 
     @needs("installer")
     def root(self) -> Response:
@@ -89,8 +68,8 @@ class _Routes:
     @needs("installer")
     def project(self, name: str) -> Response:
         project, media_type = _name(name), _media_type()
-        page = self._current(project, JSON if media_type == JSON else HTML)
-        if not page.has_files and (reply := self._without_files(project, media_type, page.exists)):
+        page = self._pages.current(project, JSON if media_type == JSON else HTML)
+        if not page.has_files and (reply := self._without_files(project, page.exists)):
             return reply
         response = _page(page.body, media_type)
         response.headers["Cache-Control"] = REVALIDATE
@@ -103,39 +82,25 @@ class _Routes:
     def file(self, name: str, filename: str) -> Response:
         return self._downloads.answer(_name(name), filename)
 
-    def _current(self, name: Name, form: str) -> _Rendered:
-        """Raises Outage."""
+    @needs("installer")
+    def refused_file(self, name: str, filename: str) -> Response:
+        if (version := version_of_stand_in(filename)) is None:
+            return self.file(name, filename)
+        release = ReleaseId(_name(name), version)
+        report = ServerAdmission(self._team, self._upstream).judge_release(release)
+        if report is None:
+            raise NotFound("no configured index lists this release")
+        if report.verdict in REFUSED:
+            return refused(release, report)
+        detail = f"the verdict on {release.name} {version} has just changed; run the command again"
+        return problem(HTTPStatus.CONFLICT, "slopguard no longer refuses it", detail)
 
-        def render(_: object) -> _Rendered:
-            return self._render(name, form)
-
-        page = self._rendered.get((name, form), render, _Rendered.is_fresh)
-        if page.revision is None or page.revision == (revision := self._team.policy().revision):
-            return page
-        return self._rendered.get((name, form, revision), render, _Rendered.is_fresh)
-
-    def _render(self, name: Name, form: str) -> _Rendered:
-        revision = self._team.policy().revision
-        admission = ServerAdmission(self._team, self._upstream)
-        admission.session.prefetch([name])  # A request for a file will follow.
-        listing = self._upstream.listing(name, admission.session.is_private(name))
-        holds = admission.holds(listing)
-        body = _as_served(listing.page, holds).render(form)
-        return _Rendered(
-            body,
-            hashlib.sha256(body).hexdigest()[:32],
-            expires=min([listing.expires, *holds.until.values()]),
-            revision=revision if holds.recent else None,
-            exists=listing.index is not None,
-            has_files=bool(listing.files),
-        )
-
-    def _without_files(self, name: Name, media_type: str, exists: bool) -> Response | None:
+    def _without_files(self, name: Name, exists: bool) -> Response | None:
         """The reply that says why, or None if the empty page will do."""
         report = ServerAdmission(self._team, self._upstream).judge_empty(name)
         if report.verdict in REFUSED:
-            if not is_outage(report) and request.user_agent.string.startswith(_TAKE_STAND_INS):
-                return _page(_stand_in(name).render(media_type), media_type)
+            if installer() and not is_outage(report):
+                return _shown_by_installer(refused(ReleaseId(name, ""), report, HTTPStatus.GONE))
             if is_outage(report) or not exists:
                 return refused(ReleaseId(name, ""), report, HTTPStatus.NOT_FOUND)
         if exists:
@@ -144,33 +109,15 @@ class _Routes:
         return problem(HTTPStatus.NOT_FOUND, "slopguard found nothing", detail)
 
 
-def _as_served(page: Page, holds: Holds) -> Page:
-    """The server cannot tell a pin from a range, so it lists a held release as yanked.
+def _shown_by_installer(refusal: Response) -> Response:
+    """uv and Poetry quote a page's status, unless it is 401, 403 or 404.
 
-    Installers pass over it, unless a pin or a lock asks for it. That does not work for a new file
-    of an old release, which uv would take though it is yanked, so such a file is left out.
+    pip quotes none, but warns of a media type that it cannot read, and quotes that.
     """
-    hidden = set(filter(holds.hides, holds.versions()))
-    files = []
-    for file in page.files:
-        if file.filename in holds.withheld and file.version not in hidden:
-            continue
-        # Relative to the page, so that it keeps the client's credentials and name for this server.
-        served = file._replace(url=quote(file.filename))
-        if file.version in hidden and not file.yanked:
-            why = f"slopguard's cooldown holds this new file back {holds.terms_of(file)}"
-            served = served._replace(yanked=True, yank_reason=why)
-        files.append(served)
-    return Page(page.name, files, page.status)
-
-
-def _stand_in(name: Name) -> Page:
-    """Installers show no reason for a missing page, but do for a file: this lists one to refuse.
-
-    Its version is the lowest there is, so any real release from elsewhere comes first.
-    """
-    filename = f"{name.replace('-', '_')}-{_STAND_IN_VERSION}-py3-none-any.whl"
-    return Page(name, [File(filename, filename, _STAND_IN_VERSION, has_metadata=True)])
+    if installer() == "pip":
+        reason = refusal.status.partition(" ")[2].replace('"', "'")
+        return Response(reason, content_type=f'text/plain; reason="{reason} "')
+    return refusal
 
 
 def _name(spelling: str) -> Name:

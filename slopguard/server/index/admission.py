@@ -4,11 +4,13 @@ import hashlib
 import json
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
 from textwrap import shorten
+from typing import Literal
+from urllib.parse import quote
 
 from flask import Response, request
 
@@ -26,16 +28,18 @@ from slopguard.core.model import (
     observed_in,
     rules_to_record,
 )
+from slopguard.core.rules import Trait, is_known_harm, rules_with
 from slopguard.core.text import printable
-from slopguard.core.versions import ReleaseId, pinned_version, satisfies
+from slopguard.core.versions import ReleaseId, chosen_release, covers, pinned_version, satisfies
 from slopguard.engine.rules.releases import backports_of
 from slopguard.gate.admission import Admission, Holds, mention_of
 from slopguard.gate.forecast import Offer
 from slopguard.index.graph import Graph
 from slopguard.index.pages import File, Page
+from slopguard.readers.manifests.metadata import Need
 from slopguard.report.wording import lines_in_question
 from slopguard.server.access import user_name
-from slopguard.server.database import events
+from slopguard.server.database import events, needs
 from slopguard.server.database.events import EventRow, Filter
 from slopguard.server.database.history import Leads
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
@@ -50,6 +54,12 @@ _LONGEST_REASON = 600
 _PLACE = "<index>"
 # SQLite's own lock is polled for, which is slow when many threads want it.
 _recording = threading.Lock()
+# A trusted requirer lifts these.
+_OF_TRUST = rules_with(Trait.LIFTED_BY_TRUST) | {"unasked-code", "unread-code"}
+# uv's other requests are awaited until none has come for a second, and for five at most.
+_QUIET_SECONDS, _LONGEST_WAIT, _POLL_SECONDS = 1.0, 5.0, 0.1
+
+Installer = Literal["pip", "uv", "poetry", ""]
 
 
 class ServerAdmission(Admission):
@@ -77,19 +87,60 @@ class ServerAdmission(Admission):
                 return Holds()  # The team's own project.
         return self.page(page, partial(self._upstream.dates, page.name), version)
 
+    def refusals(
+        self, listing: UpstreamPage, holds: Holds, served: Set[str]
+    ) -> dict[str, list[Finding]]:
+        """By version, for the releases that an installer could take without asking for a file.
+
+        Those are in its cache, so they have been `served`. Known harm counts for all the others
+        too, since a restored database has forgotten some.
+        """
+        name, judge = listing.page.name, self.session.judge
+        versions = {file.version for file in listing.files.values()}
+        findings: list[Finding] = []
+        # A release that acts has been read already, and its findings say why it is held.
+        if in_full := sorted(versions & {*served, *holds.acting}):
+            report = self.file([holds.noted_on(self._mention(listing, v)) for v in in_full])
+            findings += (each for package in report.packages for each in package.findings)
+        listings = self.session.scope.listings
+        listed = (*listings.malware(name), *listings.denials(name))
+        others = (v for v in versions.difference(in_full) if any(covers(e, v) for e in listed))
+        if pins := tuple(self._mention(listing, version) for version in others):
+            # Gathered for one release, since each would cost a request.
+            case = replace(judge.cases({name: pins[:1]})[name], mentions=pins)
+            findings += filter(is_known_harm, judge.decide(case).decision.findings)
+        refusals: dict[str, list[Finding]] = {}
+        for finding in findings:
+            for place in finding.locations if finding.level in REFUSED else ():
+                refusals.setdefault(place.path, []).append(finding)
+        return refusals
+
     def judge_file(self, listing: UpstreamPage, file: File) -> Report:
         """A refusal is recorded here, and a pass once the file is on its way."""
         release = ReleaseId(listing.page.name, file.version)
-        mention = replace(
-            mention_of(release, _PLACE),
-            filename=file.filename,
-            is_public_file=self._is_public(listing),
-        )
+        mention = replace(self._mention(listing, file.version), filename=file.filename)
         holds = self.holds(listing, file.version)
-        # pip takes a yanked release for a dependency's pin too.
         if file.version in holds.firm and (chain := self._pinned_by(mention)):
             mention = replace(mention, chain=chain, cooled=True)
-        return self._judge(release, holds.noted_on(mention, file.filename))
+        mention = holds.noted_on(mention, file.filename)
+        report = self.file([mention])
+        is_metadata = request.path.endswith(".metadata")
+        if installer() == "uv" and lacks_trust(_refusals(report)):
+            report = self._await_requirer(mention, report)
+        if report.verdict in REFUSED:
+            needs.forget(self._database, asker())
+            self.record(release, report)
+        elif mention.is_public_file and self.session.settings.cooldown:
+            self._note_needs(release, is_resolving=is_metadata or not file.has_metadata)
+        return report
+
+    def judge_release(self, release: ReleaseId) -> Report | None:
+        """As its page did. None if it is not listed. Raises Outage."""
+        listing = self._upstream.listing(release.name, self.session.is_private(release.name))
+        if all(file.version != release.version for file in listing.files.values()):
+            return None
+        mention = self._mention(listing, release.version)
+        return self._judge(release, self.holds(listing, release.version).noted_on(mention))
 
     def judge_empty(self, name: Name) -> Report:
         """Of a name that has no files: it is missing, or quarantined."""
@@ -101,6 +152,14 @@ class ServerAdmission(Admission):
     def note_requirements(self, release: ReleaseId, required: Iterable[Name]) -> None:
         """Of a public release that was served. It may vouch for them, on any replica."""
         self._served.add({(name, TrustLink(*release)) for name in required})
+
+    def note_page(self, listing: UpstreamPage) -> None:
+        """The project may vouch for what it requires before any file of it is asked for."""
+        if listing.files and self._is_public(listing):
+            name = listing.page.name
+            project = self.session.answer(name).project
+            if project and project.latest:
+                self.note_requirements(ReleaseId(name, ""), project.latest.requires)
 
     def record(self, release: ReleaseId, report: Report) -> None:
         """Once for an install, however many requests it makes, and to whichever replicas."""
@@ -127,6 +186,45 @@ class ServerAdmission(Admission):
             self.record(release, report)
         return report
 
+    def _mention(self, listing: UpstreamPage, version: str) -> Requirement:
+        """Its location holds the version, which tells one release's findings from another's."""
+        mention = mention_of(ReleaseId(listing.page.name, version), version)
+        return replace(mention, is_public_file=self._is_public(listing))
+
+    def _await_requirer(self, mention: Requirement, report: Report) -> Report:
+        """uv asks for all the lines of a file side by side, and a requirer may be among them."""
+        started = changed = time.monotonic()
+        known: list[Requirement] = []
+        while time.monotonic() < min(changed + _QUIET_SECONDS, started + _LONGEST_WAIT):
+            time.sleep(_POLL_SECONDS)
+            if (found := self._find_requirers([mention])) != known:
+                known, changed, report = found, time.monotonic(), self.file([mention])
+                if report.verdict not in REFUSED:
+                    break
+        return report
+
+    def _note_needs(self, release: ReleaseId, *, is_resolving: bool) -> None:
+        """For the pages that come next, on which a held release may be the only one that fits."""
+        project = self.session.answer(release.name).project
+        is_recent = project and time.time() - (project.last_upload or 0) < self._policy.longest_hold
+        specifiers = {
+            need.name: need.specifier
+            for need in self._needs_of(release)
+            if need.specifier and (is_recent or pinned_version(need.specifier))
+        }
+        if specifiers and is_resolving:
+            needs.note(self._database, asker(), release, specifiers)
+        elif specifiers:
+            needs.forget_of(self._database, asker(), release)
+
+    def _needs_of(self, release: ReleaseId) -> Sequence[Need]:
+        """Under any marker or extra."""
+        projects = public_projects(self.session, [release.name])
+        metadata = self.session.evidence.metadata(projects, [release] if projects else [])
+        extras = found.extras if (found := metadata.get(release)) else None
+        graph = Graph(partial(indexed_metadata, self.session), universal=True)
+        return graph.requires(release, extras or ()).needs
+
     def _is_public(self, listing: UpstreamPage) -> bool:
         # Under `private`, only trusted indexes were asked, and the team's own first.
         return bool(listing.index and not listing.private and self.session.is_mirror(listing.index))
@@ -137,18 +235,30 @@ class ServerAdmission(Admission):
         return holds.until.keys() - offer.needed("")
 
     def _pinned_by(self, mention: Requirement) -> tuple[Name, ...]:
-        """A project that has been served and pins the release. If none does, the user has."""
-        requirers = self._find_requirers([mention])
-        projects = public_projects(self.session, (each.name for each in requirers))
-        served = [(e.name, e.specifier.removeprefix("==")) for e in requirers if e.name in projects]
+        """A project of this install that pins the release. If none does, the user has."""
+        if installer() == "uv":
+            return ()  # Unlike pip and Poetry, it takes a yanked release for no dependency's pin.
         version = mention.specifier.removeprefix("==")
-        graph = Graph(partial(indexed_metadata, self.session), universal=True)
-        for key, metadata in self.session.evidence.metadata(projects, served).items():
-            release, extras = ReleaseId(*key), metadata.extras if metadata else None
-            for need in graph.requires(release, extras or ()).needs:
-                is_pin = need.name == mention.name and pinned_version(need.specifier)
-                if is_pin and satisfies(version, need.specifier):
-                    return (release.name,)
+
+        def is_pin(specifier: str) -> bool:
+            return bool(pinned_version(specifier)) and satisfies(version, specifier)
+
+        for requirer, specifier in needs.find(self._database, asker(), mention.name):
+            if is_pin(specifier):
+                return (requirer,)
+        # Poetry reads metadata from its cache unseen, and so does pip for an sdist that it built.
+        for link in self._served.above([mention.name]):
+            release = ReleaseId(*link)
+            project = self.session.answer(link.name).project if link.version else None
+            chosen = project and chosen_release(project, release.specifier)
+            if not chosen or (installer() == "pip" and chosen.has_wheel):
+                continue
+            pins = (e for e in self._needs_of(release) if e.name == mention.name)
+            theirs = Filter(*release, user_name(), source="index")
+            if any(is_pin(e.specifier) for e in pins) and events.find(
+                self._database, theirs, limit=1
+            ):
+                return (link.name,)
         return ()
 
     def _specifiers(self, name: Name) -> list[str]:
@@ -171,7 +281,7 @@ class ServerAdmission(Admission):
         return [
             mention_of(ReleaseId(Name(name), version), _PLACE)
             for name, version in sorted(releases)
-            if version and name not in names
+            if name not in names
         ]
 
     @cached_property
@@ -179,22 +289,50 @@ class ServerAdmission(Admission):
         return Leads(self._database, f"served {index_key(self.session.indexes.reference.url)}")
 
 
+def installer() -> Installer:
+    """Each needs a refusal in another form."""
+    known: tuple[Installer, ...] = ("pip", "uv", "poetry")
+    program = request.headers.get("User-Agent", "").partition("/")[0].lower()
+    return next((each for each in known if each == program), "")
+
+
+def asker() -> str:
+    """Tells installs apart as far as can be: several machines may share a token."""
+    parts = (user_name(), request.remote_addr, request.headers.get("User-Agent"))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def lacks_trust(refusals: Sequence[Finding | Problem]) -> bool:
+    """Whether a trusted requirer would lift them all."""
+    return bool(refusals) and all(each.rule in _OF_TRUST for each in refusals)
+
+
 def is_outage(report: Report) -> bool:
-    return {each.rule for each in _findings(report) if each.level in REFUSED} == {"unreachable"}
+    return {each.rule for each in _refusals(report)} == {"unreachable"}
 
 
 def refused(
     release: ReleaseId, report: Report, status: HTTPStatus = HTTPStatus.FORBIDDEN
 ) -> Response:
-    refusals = (each for each in _findings(report) if each.level in REFUSED)
-    reason = "; ".join(f"[{each.rule}] {each.message}{_first_line(each)}" for each in refusals)
+    reason = reason_of(_refusals(report))
     if is_outage(report):
         return unavailable(reason)
-    root = current_team().options.public_url or request.url_root
     title = f"slopguard refused {release.name} {release.version}".strip()
-    reason = shorten(reason, _LONGEST_REASON, placeholder=" ...").rstrip(".")
-    page = f"{root.rstrip('/')}/packages/{release.name}"
-    return problem(status, title, f"{reason}. See why, or ask for approval, at {page}")
+    return problem(status, title, with_link(release, reason))
+
+
+def reason_of(refusals: Iterable[Finding | Problem]) -> str:
+    return "; ".join(f"[{each.rule}] {each.message}{_first_line(each)}" for each in refusals)
+
+
+def with_link(release: ReleaseId, reason: str) -> str:
+    reason = printable(shorten(reason, _LONGEST_REASON, placeholder=" ...")).rstrip(".")
+    query = release.version and f"?version={quote(release.version)}"
+    return f"{reason}. See why, or ask for approval, at {site()}/packages/{release.name}{query}"
+
+
+def site() -> str:
+    return (current_team().options.public_url or request.url_root).rstrip("/")
 
 
 def unavailable(reason: str) -> Response:
@@ -212,6 +350,10 @@ def problem(status: HTTPStatus, title: str, detail: str) -> Response:
 def _first_line(finding: Finding | Problem) -> str:
     lines = lines_in_question(finding) if isinstance(finding, Finding) else []
     return f" ({lines[0]})" if lines else ""
+
+
+def _refusals(report: Report) -> list[Finding | Problem]:
+    return [each for each in _findings(report) if each.level in REFUSED]
 
 
 def _findings(report: Report) -> list[Finding | Problem]:

@@ -1,0 +1,76 @@
+"""What the releases that an installer is resolving right now ask of their dependencies.
+
+An installer does not say why it wants a page, and may ask another replica for it.
+"""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, and_, bindparam, select
+
+from slopguard.core.model import Name
+from slopguard.core.versions import ReleaseId
+from slopguard.server.database import Database
+from slopguard.server.database.tables import shared
+
+_KEPT_SECONDS = 120
+# The key is "ASKER DEPENDENCY REQUIRER VERSION", and the value "EXPIRY SPECIFIER".
+_IS_NEED = shared.c.kind == "need"
+_OF_NAME = select(shared.c.key, shared.c.value).where(
+    _IS_NEED, shared.c.key.like(bindparam("pattern")), shared.c.value > bindparam("now")
+)
+
+
+class Needed(NamedTuple):
+    requirer: Name
+    specifier: str
+
+
+def note(
+    database: Database, asker: str, requirer: ReleaseId, specifiers: Mapping[Name, str]
+) -> None:
+    now = int(time.time())
+    rows = [
+        {
+            "kind": "need",
+            "key": _key(asker, name, requirer),
+            "value": f"{now + _KEPT_SECONDS} {text}",
+        }
+        for name, text in sorted(specifiers.items())
+    ]
+    insert = database.insert(shared)
+    upsert = insert.on_conflict_do_update(
+        index_elements=["kind", "key"], set_={"value": insert.excluded.value}
+    )
+    with database.writing() as connection:
+        connection.execute(upsert, rows)
+    _delete(database, shared.c.value < str(now))
+
+
+def find(database: Database, asker: str, name: Name) -> list[Needed]:
+    values = {"pattern": f"{asker} {name} %", "now": str(int(time.time()))}
+    rows = database.read(_OF_NAME, values)
+    return sorted(Needed(key.split()[2], value.partition(" ")[2]) for key, value in rows)
+
+
+def forget(database: Database, asker: str) -> None:
+    """Its resolution has ended."""
+    _delete(database, shared.c.key.startswith(f"{asker} "))
+
+
+def forget_of(database: Database, asker: str, requirer: ReleaseId) -> None:
+    _delete(database, shared.c.key.like(_key(asker, Name("%"), requirer)))
+
+
+def _key(asker: str, name: Name, requirer: ReleaseId) -> str:
+    return f"{asker} {name} {requirer.name} {requirer.version}"
+
+
+def _delete(database: Database, condition: ColumnElement[bool]) -> None:
+    keys = select(shared.c.key).where(and_(_IS_NEED, condition))
+    if database.read(keys.limit(1)):
+        # Waiting for a row could deadlock with a request that is noting several.
+        free = keys.with_for_update(skip_locked=True).correlate(None)
+        with database.writing() as connection:
+            connection.execute(shared.delete().where(_IS_NEED, shared.c.key.in_(free)))
