@@ -64,6 +64,9 @@ def run(
         float,
         typer.Option(min=0.01, max=10_080, help="How often served releases are judged again."),
     ] = 15,
+    self_approval: Annotated[
+        bool, typer.Option("--self-approval", help="Let reviewers approve their own requests.")
+    ] = False,
     store_gigabytes: Annotated[
         float, typer.Option(min=0, max=10**6, help="Disk space for the files and pages served.")
     ] = 10,
@@ -91,7 +94,7 @@ def run(
     with _needing_the_extra():
         from slopguard.server import app, team
     chosen = team.ServerOptions(policy, anonymous_installs, public_url, refresh_minutes * 60)
-    chosen = chosen._replace(store_bytes=int(store_gigabytes * 1e9))
+    chosen = chosen._replace(store_bytes=int(store_gigabytes * 1e9), self_approval=self_approval)
     if oidc_issuer or oidc_client_id or oidc_group:
         with _needing_the_extra():
             from slopguard.server.provider import configured

@@ -77,8 +77,9 @@ def explanation_of(name: Name, specifier: str, judge: Judge) -> Explanation:
     if case.project:
         case = judge.with_extra_evidence([name], {name: case}, ())[name]
     judged, facts = judge.decide(case), case.facts
-    # A popular name resembles others by chance, and is no suspect.
-    resembles = None if vouches(case) and facts.rank else lookalike or borrowed
+    # A popular name resembles others by chance, and a private one means no public project.
+    is_suspect = not (case.is_private or (vouches(case) and facts.rank))
+    resembles = (lookalike or borrowed) if is_suspect else None
     return Explanation(
         package=_package(judged, {}, judge),
         index=facts.index,
@@ -404,7 +405,7 @@ def _doubts_the_name(judged: Judged) -> bool:
 
 
 def _suggestions(judged: Judged, judge: Judge) -> tuple[Name, ...]:
-    if not _doubts_the_name(judged):
+    if judged.case.is_private or not _doubts_the_name(judged):
         return ()
     module = next((each.module for each in guesses_among(judged.case.mentions)), None)
     return judge.evidence.comparisons.suggestions(judged.case.facts.name, module)

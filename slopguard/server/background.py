@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, TypeVar
@@ -15,9 +15,8 @@ from slopguard.server.team import current_team
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
-# A list waits for as long as results keep coming, within a limit.
-_SILENCE_SECONDS = 1.0
-_LONGEST_WAIT = 4.0
+LONGEST_WAIT = 4.0
+_PATIENCE = 1.0
 _MOST_RUNNING = 200
 
 _workers = Workers(16)
@@ -25,21 +24,31 @@ _running: dict[Hashable, Future[Any]] = {}
 _lock = threading.Lock()
 
 
-def without_waiting(work: Callable[[Key], Value], keys: Iterable[Key]) -> dict[Key, Value]:
-    """What is left out goes on in the background, and so is quick the next time."""
+def without_waiting(
+    work: Callable[[Key], Value], keys: Iterable[Key], patience: float = _PATIENCE
+) -> dict[Key, Value]:
+    return collect(begin(work, keys), patience)
+
+
+def begin(work: Callable[[Key], Value], keys: Iterable[Key]) -> dict[Key, Future[Value]]:
+    """Leaves keys out if too much is under way."""
     revision = current_team().policy().revision
-    started = {key: start(work, key, revision) for key in dict.fromkeys(keys)}
-    futures = {key: future for key, future in started.items() if future}
-    ends, waiting = time.monotonic() + _LONGEST_WAIT, set(futures.values())
+    started = {key: _start(work, key, revision) for key in dict.fromkeys(keys)}
+    return {key: future for key, future in started.items() if future}
+
+
+def collect(futures: Mapping[Key, Future[Value]], patience: float = _PATIENCE) -> dict[Key, Value]:
+    """Waits until no result has come for `patience` seconds. What is left out goes on running."""
+    ends, waiting = time.monotonic() + LONGEST_WAIT, set(futures.values())
     while waiting and (left := ends - time.monotonic()) > 0:
-        done, waiting = wait(waiting, min(left, _SILENCE_SECONDS), FIRST_COMPLETED)
+        done, waiting = wait(waiting, min(left, patience), FIRST_COMPLETED)
         if not done:
             break
     return {key: future.result() for key, future in futures.items() if future.done()}
 
 
-def start(work: Callable[[Key], Value], key: Key, revision: str = "") -> Future[Value] | None:
-    """None if too much is under way. Reloads share what is, so an outage does not pile it up."""
+def _start(work: Callable[[Key], Value], key: Key, revision: str) -> Future[Value] | None:
+    """Reloads share the work that is under way, so that an outage does not pile it up."""
     task, context = (current_team(), work, key, revision), current_app.app_context()
 
     def run(future: Future[Value]) -> None:

@@ -12,7 +12,7 @@ from slopguard.server.database import decisions
 from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
 from slopguard.server.database.people import other_reviewers_exist
 from slopguard.server.team import Team
-from slopguard.server.verdicts import Subject, verdict_of
+from slopguard.server.verdicts import Subject, prompt_verdict, verdict_of
 from slopguard.session.approving import named, propose
 from slopguard.store.config.approvals import Unconfirmed, entry_for, terms
 
@@ -42,7 +42,7 @@ def approve(
     request_id: int | None = None,
 ) -> Approved:
     """Raises UsageError for bad terms, Unconfirmed in an outage, OwnRequest and AlreadyDecided."""
-    versions = _specifier(versions)
+    versions = specifier_in(versions)
     terms(name, reason, versions=versions, rules=rules, expires=expires)
     session = team.session()
     team.evidence.forget_failures(0)  # A reviewer tries again when an outage has ended.
@@ -65,6 +65,11 @@ def approve(
             raise Unconfirmed(f"nothing was approved: {left_out[name].message}")
         return Approved([], left_out)
     recorded = record_approvals(team, user, entries, request_id, needed_by_first=True)
+    # A blocked release is not read, so what it runs unasked may come to light only now.
+    for closed in decisions.find_requests(team.database, decided_at=recorded[0].decided_at):
+        verdict = prompt_verdict(Subject.asked_in(closed))
+        if verdict and verdict.awaits_code_review:
+            decisions.reopen(team.database, closed.id)
     return Approved(recorded, left_out, unread)
 
 
@@ -117,11 +122,11 @@ def deny(
     request_id: int | None = None,
 ) -> DecisionRow:
     """Raises UsageError for bad terms, and AlreadyDecided."""
-    entry = _plain(terms(name, reason, versions=_specifier(versions), expires=expires))
+    entry = _plain(terms(name, reason, versions=specifier_in(versions), expires=expires))
     return decisions.record(team.database, "deny", [entry], user, request_id)[0]
 
 
-def _specifier(typed: str) -> str:
+def specifier_in(typed: str) -> str:
     """People also write `all`, or a bare version such as `1.0` or `1.*`."""
     typed = typed.strip()
     if typed.lower() in ("all", "any", "*"):

@@ -28,7 +28,7 @@ from slopguard.engine.approvals import why_lapsed
 from slopguard.engine.check import Result
 from slopguard.engine.rules.case import Case
 from slopguard.report import wording
-from slopguard.server.background import without_waiting
+from slopguard.server.background import LONGEST_WAIT, without_waiting
 from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
 from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
@@ -43,7 +43,7 @@ Standing = Literal["waiting", "approved", "denied", "unneeded", "refused", "unkn
 _HEADLINES: dict[State, str] = {
     "installable": "{} can be installed",
     "partly-checked": "{} passes, but its dependencies could not all be checked",
-    "refused": "Installs of {} are refused",
+    "refused": "{} is refused",
     "missing": "{} is not there to install",
     "unknown": "{} could not be checked",
 }
@@ -56,8 +56,13 @@ class Subject(NamedTuple):
     specifier: str = ""
 
     @classmethod
+    def of(cls, name: str, version: str) -> "Subject":
+        """With no version, it is whichever release an install takes."""
+        return cls(Name(name), version and f"=={version}")
+
+    @classmethod
     def asked_in(cls, request: ApprovalRequest) -> "Subject":
-        return cls(Name(request.name), request.version and f"=={request.version}")
+        return cls.of(request.name, request.version)
 
     @classmethod
     def decided_in(cls, decision: DecisionRow) -> "Subject":
@@ -79,10 +84,12 @@ class Verdict:
     """The release that an install would take. Empty if there is none."""
     package: Package
     reasons: tuple[Reason, ...]
-    """Gravest first."""
+    """Gravest first, with one for each dependency."""
     exists: bool
     is_approved: bool
     """An approval that has not lapsed covers the release."""
+    awaits_code_review: bool
+    """It or a dependency is refused until an approval names one release and its rule."""
     case: Case
 
     @property
@@ -106,6 +113,11 @@ class Verdict:
         return f"{text}, with a warning" if has_warning else text
 
     @property
+    def summary(self) -> str:
+        """The headline, with the gravest reason for a refusal."""
+        return f"{self.headline}: {self.refusals[0].message}" if self.refusals else self.headline
+
+    @property
     def refusals(self) -> list[Reason]:
         return [each for each in self.reasons if each.level in REFUSED]
 
@@ -121,10 +133,10 @@ class Verdict:
         others = (each for each in listings if self.version and not covers(each, self.version))
         return list(dict.fromkeys(specifier for each in others for specifier in each.specifiers))
 
-    def lapse_of(self, decision: DecisionRow) -> str | None:
-        """Why an approval of this project no longer holds."""
-        is_approval = decision.kind == "allow"
-        return why_lapsed(schema.approval(decision.entry), self.case) if is_approval else None
+
+def lapse_of(decision: DecisionRow, case: Case) -> str | None:
+    """Why an approval of the project no longer holds."""
+    return why_lapsed(schema.approval(decision.entry), case) if decision.kind == "allow" else None
 
 
 def standing_of(request: ApprovalRequest, verdict: Verdict | None) -> Standing:
@@ -178,8 +190,9 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
     reasons = [
         _reason(each, pinned_version(mention.specifier) or "", finding)
         for each, mention in mentions.items()
-        for finding in wording.shown(packages[each])
+        for finding in wording.shown(packages[each])[: None if each == name else 1]
     ]
+    findings = (finding for each in report.packages for finding in each.findings)
     refused = {each.name for each in reasons if each.level in REFUSED}
     reasons += [each for each in unavailable if each.name not in refused]
     reasons += [_reason(name, version, each) for each in report.problems]
@@ -193,6 +206,7 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
         tuple(sorted(reasons, key=lambda each: -each.level.severity)),
         exists=not any((each.name, each.rule) == (name, "not-found") for each in unavailable),
         is_approved=any(_covers(each, case, version) for each in session.settings.approvals),
+        awaits_code_review=any(f.release and f.level in REFUSED for f in findings),
         case=case,
     )
 
@@ -241,3 +255,8 @@ def _covers(approval: Approval, case: Case, version: str) -> bool:
 def verdicts_of(subjects: Iterable[Subject]) -> dict[Subject, Verdict]:
     """For a list, without those that upstream is slow to answer for."""
     return without_waiting(verdict_of, subjects)
+
+
+def prompt_verdict(subject: Subject) -> Verdict | None:
+    """For the reply to a write, which an outage must not hold up for long."""
+    return without_waiting(verdict_of, [subject], LONGEST_WAIT).get(subject)

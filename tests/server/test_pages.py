@@ -167,7 +167,7 @@ def test_a_decision_that_fails_says_why_and_keeps_what_was_typed(cluster, upstre
     assert "use sorrel" in developer.get("/queue").text
 
     second.post(path, action="approve", reason="all the same")
-    assert "slow-sorrel is still refused" in second.get("/queue").text
+    assert "Even so, slow-sorrel 1.0 is refused" in second.get("/queue").text
     for made in decisions.in_force(cluster.database, name="slow-sorrel"):
         second.post(f"/decisions/{made.id}/revoke")
     assert not decisions.in_force(cluster.database, name="slow-sorrel")

@@ -102,9 +102,8 @@ def test_installers_are_refused_until_a_reviewer_approves(
     sign_in(tab, cluster, "reviewer", "/queue", scripts=False)
     assert "It parses our invoices" in tab.text("#waiting")
     tab.fill("[name=reason]", "I read its source")
-    tab.click("[name=with_dependencies]")
     tab.follow("[value=approve]")
-    assert tab.text(".message") == "Approved zorblat-kit, zorblat-core."
+    assert tab.text(".message").startswith("Approved zorblat-kit, zorblat-core.")
 
     for name, result in install().items():
         assert venvs[name].installed() == {"zorblat-kit": "1.0", "zorblat-core": "1.0"}, str(result)

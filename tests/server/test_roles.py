@@ -11,6 +11,7 @@ LEAST_ROLE = {
     "GET /api/v1/data/malware": "developer",
     "GET /api/v1/events": "developer",
     "POST /api/v1/events": "developer",
+    "GET /api/v1/verdict": "developer",
     "GET /api/v1/approvals": "developer",
     "POST /api/v1/approvals": "reviewer",
     "DELETE /api/v1/approvals/1": "reviewer",

@@ -111,7 +111,7 @@ def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
         visit_all()
         index.add_established("zq-needy", requires=["zq-missing"])
         page = get("developer", "/packages/zq-needy")
-        assert "Installs are refused" in page and 'href="/packages/zq-missing"' in page
+        assert "zq-needy 1.0 is refused" in page and 'href="/packages/zq-missing"' in page
         index.add_established("zq-leaf")
         index.add_established("zq-torn", requires=["zq-leaf"])
         index.fail(404, path="/files/zq-torn/")

@@ -1,15 +1,17 @@
 """Approvals, denials, and the queue of requests for approval."""
 
+from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any
 
 from flask import Blueprint
 from pydantic import BaseModel, Field
-from werkzeug.exceptions import NotFound, UnprocessableEntity
+from werkzeug.exceptions import Forbidden, NotFound, UnprocessableEntity
 
-from slopguard.core.model import Name
+from slopguard.core.model import Level, Name
+from slopguard.core.versions import plain_version
 from slopguard.report.wording import clean
-from slopguard.server import deciding
+from slopguard.server import deciding, verdicts
 from slopguard.server.access import user_name, whose_records
 from slopguard.server.api.operations import (
     Input,
@@ -26,6 +28,15 @@ from slopguard.server.database import decisions
 from slopguard.server.database.decisions import ApprovalRequest, State
 from slopguard.server.database.tokens import Role
 from slopguard.server.team import current_team
+from slopguard.server.verdicts import (
+    Standing,
+    Subject,
+    Verdict,
+    prompt_verdict,
+    standing_of,
+    verdict_of,
+    verdicts_of,
+)
 
 decision_routes = Blueprint("decisions", __name__)
 request_routes = Blueprint("requests", __name__)
@@ -33,12 +44,12 @@ request_routes = Blueprint("requests", __name__)
 
 class DenialTerms(Input):
     reason: Reason
-    versions: Text = Field("", description="A specifier; empty covers every version")
+    versions: Text = Field("", description="A specifier or a version; empty or `all` for every one")
+    expires: date | None = Field(None, description="The last day on which it holds")
 
 
 class ApprovalTerms(DenialTerms):
     rules: Rules = Field([], description="The rules that it lifts; empty for all that can be")
-    expires: date | None = Field(None, description="The last day on which it holds")
     with_dependencies: bool = False
 
 
@@ -61,11 +72,49 @@ class DecisionBody(BaseModel):
     versions: str = ""
     decided_by: str
     decided_at: datetime
+    expires: date | None = None
 
 
 class ApprovalBody(DecisionBody):
     rules: list[str] = []
-    expires: date | None = None
+    needed_by: int | None = Field(description="For a dependency, the approval that brought it")
+
+
+class Revocation(Input):
+    with_dependencies: bool = Field(False, description="Also the approvals that it brought along")
+
+
+class VerdictQuery(Input):
+    name: ProjectName
+    version: Version = ""
+
+
+class ReasonBody(BaseModel):
+    name: str = Field(description="The project itself, or a dependency")
+    version: str
+    rule: str
+    level: Level
+    message: str
+
+
+class VerdictBody(BaseModel):
+    """What an install through the index would come to now."""
+
+    state: verdicts.State
+    version: str = Field(description="The release that it would take, if any")
+    summary: str
+    reasons: list[ReasonBody]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestBody(ApprovalRequest):
+    """`state` is what a reviewer answered, and `standing` what holds now.
+
+    `verdict` is null while upstream is slow to answer.
+    """
+
+    standing: Standing
+    verdict: VerdictBody | None
 
 
 class ApprovalList(BaseModel):
@@ -85,6 +134,7 @@ class LeftOut(BaseModel):
 class ApprovedBody(ApprovalList):
     left_out: list[LeftOut] = Field(description="Dependencies that stay refused")
     unread: list[str] = Field(description="Projects whose dependencies could not be read")
+    verdict: VerdictBody | None
 
 
 class NewRequest(Input):
@@ -100,8 +150,15 @@ class RequestFilter(Paging):
 
 
 class Requests(BaseModel):
-    requests: list[ApprovalRequest]
+    requests: list[RequestBody]
     next: int | None
+
+
+@decision_routes.get("/verdict")
+@operation(Role.DEVELOPER)
+def get_verdict(query: VerdictQuery) -> VerdictBody:
+    """As on the package's page: the index's verdict on a release and its dependencies."""
+    return _verdict_body(verdict_of(Subject.of(query.name, _plain(query.version)), max_age=0))
 
 
 @decision_routes.get("/approvals")
@@ -120,9 +177,9 @@ def add_approval(body: NewApproval) -> ApprovedBody:
 
 @decision_routes.delete("/approvals/<int:id>")
 @operation(Role.REVIEWER, 204, errors=(404,))
-def revoke_approval(id: int) -> None:
-    """Revoke an approval."""
-    _revoke("allow", id)
+def revoke_approval(id: int, query: Revocation) -> None:
+    """Revoke an approval. Another may cover the same release, as its verdict tells."""
+    _revoke("allow", id, with_dependencies=query.with_dependencies)
 
 
 @decision_routes.get("/denials")
@@ -148,10 +205,11 @@ def revoke_denial(id: int) -> None:
 
 @request_routes.post("/requests")
 @operation(Role.DEVELOPER, 201)
-def add_request(body: NewRequest) -> ApprovalRequest:
-    """Ask for an approval. Somebody who asks again gets their open request back."""
-    database = current_team().database
-    return decisions.ask(database, body.name, body.version, body.reason, user_name())
+def add_request(body: NewRequest) -> RequestBody:
+    """Ask for an approval. Somebody who asks again for a version gets their open request back."""
+    database, version = current_team().database, _plain(body.version)
+    asked = decisions.ask(database, body.name, version, body.reason, user_name())
+    return _request_body(asked, prompt_verdict(Subject.asked_in(asked)))
 
 
 @request_routes.get("/requests")
@@ -159,33 +217,43 @@ def add_request(body: NewRequest) -> ApprovalRequest:
 def list_requests(query: RequestFilter) -> Requests:
     """Newest first. A developer sees only their own."""
     found = _find(query.user, query.limit + 1, query.before, name=query.name, state=query.state)
-    return Requests(requests=found[: query.limit], next=next_page(found, query.limit))
+    shown = found[: query.limit]
+    known = verdicts_of(map(Subject.asked_in, shown))
+    bodies = [_request_body(each, known.get(Subject.asked_in(each))) for each in shown]
+    return Requests(requests=bodies, next=next_page(found, query.limit))
 
 
 @request_routes.get("/requests/<int:id>")
 @operation(Role.DEVELOPER, errors=(404,))
-def get_request(id: int) -> ApprovalRequest:
+def get_request(id: int) -> RequestBody:
     """One request. A developer sees only their own."""
-    return _one(id)
+    asked = _one(id)
+    return _request_body(asked, prompt_verdict(Subject.asked_in(asked)))
 
 
 @request_routes.post("/requests/<int:id>/approve")
 @operation(Role.REVIEWER, errors=(404, 409))
 def approve_request(id: int, body: ApprovalTerms) -> ApprovedBody:
-    """Approve the project, and close every open request for it."""
-    return _approve(_name_if_open(id), body, id)
+    """Approve the version that was asked for, unless `versions` is given."""
+    name, specifier = Subject.asked_in(_open(id))
+    if "versions" not in body.model_fields_set:
+        body.versions = specifier
+    return _approve(name, body, id)
 
 
 @request_routes.post("/requests/<int:id>/deny")
 @operation(Role.REVIEWER, errors=(404, 409))
 def deny_request(id: int, body: DenialTerms) -> DecisionBody:
-    """Deny the project, and close every open request for it."""
-    return _deny(_name_if_open(id), body, id)
+    """Deny the project, and close the open requests for the versions that this covers."""
+    return _deny(Name(_open(id).name), body, id)
 
 
 def _approve(name: Name, terms: ApprovalTerms, request_id: int | None = None) -> ApprovedBody:
     given = terms.model_dump(exclude={"name"})
-    done = deciding.approve(current_team(), user_name(), name, **given, request_id=request_id)
+    try:
+        done = deciding.approve(current_team(), user_name(), name, **given, request_id=request_id)
+    except deciding.OwnRequest as error:
+        raise Forbidden(str(error)) from None
     left_out = [
         LeftOut(name=each, rule=finding.rule, message=clean(finding.message))
         for each, finding in done.left_out.items()
@@ -194,7 +262,13 @@ def _approve(name: Name, terms: ApprovalTerms, request_id: int | None = None) ->
         why = "; ".join(f"{each.name} [{each.rule}]: {each.message}" for each in left_out)
         raise UnprocessableEntity(f"name: nothing was approved: {why}")
     approvals = [ApprovalBody(**_flat(each)) for each in done.decisions]
-    return ApprovedBody(approvals=approvals, left_out=left_out, unread=list(done.unread))
+    verdict = prompt_verdict(Subject.decided_in(done.decisions[0]))
+    return ApprovedBody(
+        approvals=approvals,
+        left_out=left_out,
+        unread=list(done.unread),
+        verdict=_verdict_body(verdict) if verdict else None,
+    )
 
 
 def _deny(name: Name, terms: DenialTerms, request_id: int | None = None) -> DecisionBody:
@@ -208,10 +282,10 @@ def _in_force(kind: decisions.Kind, query: NameFilter) -> list[dict[str, Any]]:
     return [_flat(each) for each in decisions.in_force(current_team().database, kind=kind, **equal)]
 
 
-def _revoke(kind: decisions.Kind, id: int) -> None:
+def _revoke(kind: decisions.Kind, id: int, **options: bool) -> None:
     database = current_team().database
     is_of_that_kind = decisions.in_force(database, kind=kind, id=id)
-    if not (is_of_that_kind and decisions.revoke(database, id, user_name())):
+    if not (is_of_that_kind and decisions.revoke(database, id, user_name(), **options)):
         raise NotFound("id: there is none in force with that number")
 
 
@@ -219,12 +293,32 @@ def _flat(decision: decisions.DecisionRow) -> dict[str, Any]:
     return decision.entry | decision._asdict()
 
 
-def _name_if_open(id: int) -> Name:
+def _verdict_body(verdict: Verdict) -> VerdictBody:
+    reasons = [each._replace(message=clean(each.message))._asdict() for each in verdict.reasons]
+    return VerdictBody(
+        state=verdict.state,
+        version=verdict.version,
+        summary=clean(verdict.summary),
+        reasons=[ReasonBody(**each) for each in reasons],
+    )
+
+
+def _request_body(request: ApprovalRequest, verdict: Verdict | None) -> RequestBody:
+    body = _verdict_body(verdict) if verdict else None
+    return RequestBody(**asdict(request), standing=standing_of(request, verdict), verdict=body)
+
+
+def _plain(version: str) -> str:
+    """What is no version is kept as it is, and no release has it."""
+    return plain_version(version.strip().removeprefix("==")) or version
+
+
+def _open(id: int) -> ApprovalRequest:
     """Fails before the index is asked. Recording the decision checks again, and settles a race."""
     found = _one(id)
     if found.state != "open":
         raise decisions.AlreadyDecided
-    return Name(found.name)
+    return found
 
 
 def _one(id: int) -> ApprovalRequest:

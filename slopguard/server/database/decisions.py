@@ -3,11 +3,12 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, func, select
-from sqlalchemy.exc import NoResultFound
+from sqlalchemy.exc import IntegrityError, NoResultFound
 
 from slopguard.core.text import day_of
 from slopguard.core.versions import satisfies
@@ -124,6 +125,14 @@ def answers(entry: Mapping[str, Any], request: ApprovalRequest, request_id: int 
     return not versions or request.id == request_id
 
 
+def reopen(database: Database, request_id: int) -> None:
+    """Unless its author has asked again since."""
+    undecided = dict.fromkeys(("decided_by", "decided_at", "answer"))
+    update = requests.update().filter_by(id=request_id).values(state="open", **undecided)
+    with suppress(IntegrityError), database.writing() as connection:
+        connection.execute(update)
+
+
 def revoke(
     database: Database, decision_id: int, user: str, *, with_dependencies: bool = False
 ) -> list[DecisionRow]:
@@ -142,6 +151,12 @@ def in_force(database: Database, **equal: object) -> list[DecisionRow]:
     """Oldest first. `equal` gives values for columns, such as `name="ferns"`."""
     query = select(decisions).filter_by(revoked_at=None, **equal).order_by(decisions.c.id)
     return [DecisionRow(*row) for row in database.read(query)]
+
+
+def approved_along(database: Database, ids: Sequence[int]) -> list[DecisionRow]:
+    """The approvals in force that these decisions brought along for their dependencies."""
+    query = select(decisions).filter_by(revoked_at=None).where(decisions.c.needed_by.in_(ids))
+    return [DecisionRow(*row) for row in database.read(query.order_by(decisions.c.id))]
 
 
 def revision(database: Database) -> str:

@@ -1,7 +1,7 @@
 """What releases do unasked, as read at somebody's request. Every replica shows the same."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from sqlalchemy import select
 
@@ -16,9 +16,8 @@ _KIND = "contents "
 Readings = Mapping[Inspection, tuple[Behaviour, ...]]
 
 
-def names_with_readings(database: Database, names: Iterable[Name]) -> set[Name]:
-    query = select(shared.c.kind).where(shared.c.kind.in_([_KIND + name for name in names]))
-    return {Name(kind.removeprefix(_KIND)) for (kind,) in database.read(query.distinct())}
+def has_any(database: Database, name: Name) -> bool:
+    return bool(database.read(select(shared.c.key).filter_by(kind=_KIND + name).limit(1)))
 
 
 def find(database: Database, wanted: Collection[Inspection]) -> Readings:

@@ -8,8 +8,9 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 import jinja2
-from flask import Response, g, get_flashed_messages, request, url_for
+from flask import Response, flash, g, get_flashed_messages, request, url_for
 from flask_wtf.csrf import generate_csrf  # type: ignore[import-untyped]
+from packaging.version import InvalidVersion, Version
 from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, NotFound
 
 from slopguard.core.errors import UsageError
@@ -21,6 +22,7 @@ from slopguard.server.access import current_user, user_of_cookie
 from slopguard.server.database.tokens import Role
 from slopguard.server.team import current_team
 
+LONGEST_VERSION = 100
 VERDICTS = {"block": "Blocked", "unverified": "Unverified", "warn": "Warning", "pass": "Passed"}
 _STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 _POLICY = (
@@ -85,6 +87,28 @@ def project_name(spelling: str) -> Name:
             f"“{spelling}” is not a project's name, which has only letters, digits and . _ -"
         )
     return normalise(spelling)
+
+
+def name_in_address(spelling: str) -> Name:
+    try:
+        return project_name(spelling)
+    except UsageError as error:
+        raise NotFound(str(error)) from None
+
+
+def version() -> str:
+    text = field("version").removeprefix("==")
+    if len(text) > LONGEST_VERSION:
+        raise UsageError(f"version: is longer than {LONGEST_VERSION} characters")
+    try:
+        return str(Version(text)) if text else ""
+    except InvalidVersion:
+        raise UsageError(f"version: “{text}” is not a version, such as 1.2.0") from None
+
+
+def tell(message: str, tone: str = "pass") -> None:
+    """Short, since it travels in the cookie."""
+    flash(clipped(message, 400), tone)
 
 
 def day(key: str) -> date | None:
