@@ -119,7 +119,7 @@ def request(
     from slopguard.evidence.team_server import ask_for_approval  # It loads httpx.
     from slopguard.index.replies import NoAnswer
 
-    wanted = _pasted(requirement)
+    wanted = entries.pasted(requirement)
     name, version = model.normalise(wanted.name), pinned_version(wanted.specifier) or ""
     if not (reason := reason.strip()):
         raise UsageError("--reason: say why you need it")
@@ -139,20 +139,6 @@ def request(
         raise typer.Exit(EXIT_UNVERIFIED) from None
     say(f"Asked for approval of {f'{name} {version}'.strip()}. The answer will be at:")
     show(settings.page_of(name, version))
-
-
-def _pasted(line: str) -> entries.Parsed:
-    """A line of a requirements file may end in hashes or a comment, and pyproject's has quotes."""
-    text = re.split(r"\s(?:#|--hash)|\\", line)[0].strip().removesuffix(",")
-    if text[:1] in "\"'":
-        text = text[1:].removesuffix(text[:1])
-    try:
-        parsed = entries.parse(text)
-    except entries.InvalidEntry as fault:
-        raise UsageError(f"{values.shown(line)} is not a name or a requirement: {fault}") from None
-    if parsed.url:
-        raise UsageError(f"{parsed.name}: give the name without an address")
-    return parsed
 
 
 def _chosen(argument: str, versions: str, with_dependencies: bool) -> model.Requirement:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.requirements import Requirement as Pep508Requirement
 
+from slopguard.core.errors import UsageError
 from slopguard.core.inventory import requirer_chains
 from slopguard.core.model import Include, Kind, Level, Name, Requirement, is_valid_name, normalise
 from slopguard.readers.source import MAX_LINE_LENGTH, NO_IGNORES, Piece, Source, as_clause, quoted
@@ -166,6 +167,23 @@ def parse(text: str) -> Parsed:
     written = "".join(text.split())
     specifier = ",".join(sorted(clauses, key=lambda clause: (written.find(clause), clause)))
     return Parsed(parsed.name, specifier, tuple(sorted(parsed.extras)), parsed.url)
+
+
+def pasted(line: str) -> Parsed:
+    """A line of a requirements file may end in hashes or a comment, and pyproject's has quotes.
+
+    Raises UsageError.
+    """
+    text = re.split(r"\s(?:#|--hash)|\\", line)[0].strip().removesuffix(",")
+    if text[:1] in "\"'":
+        text = text[1:].removesuffix(text[:1])
+    try:
+        parsed = parse(text)
+    except InvalidEntry as fault:
+        raise UsageError(f"{quoted(line)} is not a name or a requirement: {fault}") from None
+    if parsed.url:
+        raise UsageError(f"{parsed.name}: give the name without an address")
+    return parsed
 
 
 def _diagnose(text: str, error: Exception, *, marker: bool = False) -> InvalidEntry:

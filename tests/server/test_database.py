@@ -1,5 +1,6 @@
 """The schema, tokens and decisions, on SQLite and on PostgreSQL."""
 
+import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -76,6 +77,23 @@ def test_the_secrets_in_a_database_of_format_1_are_erased(address):
             assert history.links(index).above(["ferns"]) == {TrustLink("moss", "2.0")}
             assert not any(b"hush" in path.read_bytes() for path in files())
             assert not any(path.stat().st_mode & 0o077 for path in files())
+
+
+def test_tokens_of_format_1_keep_their_terms(address):
+    with create_engine(_url(address), poolclass=NullPool).begin() as old:
+        config = alembic.config.Config(attributes={"connection": old})
+        config.set_main_option("script_location", str(MIGRATIONS))
+        alembic.command.upgrade(config, "1")
+        for secret, revoked_at in (("sg_revoked", 2.0), ("sg_live", None)):
+            digest = hashlib.sha256(secret.encode()).hexdigest()
+            row = {"name": "ann", "role": "admin", "created_at": 1.0, "revoked_at": revoked_at}
+            old.execute(tables.tokens.insert().values(**row, digest=digest))
+    with closing(Database(address)) as database:
+        assert tokens.by_secret(database, "sg_revoked") is None
+        tokens.rotate(database, "ann")
+        live = tokens.by_secret(database, "sg_live")
+        assert (live.role, live.installs_only, live.has_expired()) == ("admin", False, False)
+        assert tokens.find(database)[-1].expires_at is None
 
 
 def test_an_earlier_clients_command_is_cleaned_on_arrival(cluster):

@@ -183,7 +183,7 @@ def test_a_decision_that_fails_says_why_and_keeps_what_was_typed(cluster, upstre
 def test_bad_input_gets_a_message(visit):
     reviewer = visit("reviewer")
     for path, status, words in (
-        ("/?name=two+words", 400, "is not a project"),
+        ("/?name=two+words", 400, "is not a name or a requirement"),
         ("/packages/%3Cb%3E", 404, "is not a project"),
         ("/activity?from=yesterday", 400, "is not a date"),
         ("/activity?verdict=maybe", 400, "verdict: expected"),

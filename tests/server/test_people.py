@@ -522,7 +522,7 @@ def test_look_up_takes_a_pasted_requirement(cluster, upstream, proxy):
     for typed, words in {
         "pasted-kit>3": "no release that matches",
         "pasted-kit=1": "is not an operator",
-        "pasted-kit @ https://files.test/a.whl": "comes from an address",
+        "pasted-kit @ https://files.test/a.whl": "without an address",
     }.items():
         answer = cluster.call("GET", "/", "developer", params={"name": typed})
         assert (answer.status_code, words in answer.text) == (400, True), typed

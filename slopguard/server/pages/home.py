@@ -1,7 +1,5 @@
 """The home page: look a package up, and point an installer here."""
 
-import re
-
 from flask import redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -13,10 +11,6 @@ from slopguard.server.access import needs
 from slopguard.server.database.tokens import Role
 from slopguard.server.pages import rendering
 from slopguard.server.team import current_team
-
-# What comes along with a line of a requirements file or of pyproject.toml.
-_LINE_END = re.compile(r" (#|--hash|\\).*")
-_QUOTED = re.compile(r"""(["'])(.*)\1,?""")
 
 
 @needs(Role.DEVELOPER)
@@ -39,15 +33,7 @@ def home() -> ResponseReturnValue:
 
 def _page_of(typed: str) -> str:
     """Raises UsageError."""
-    text = _LINE_END.sub("", typed)
-    if quoted := _QUOTED.fullmatch(text):
-        text = quoted[2]
-    try:
-        parsed = entries.parse(text)
-    except entries.InvalidEntry as error:
-        raise UsageError(f"“{typed}” is not a project's name or a requirement: {error}") from None
-    if parsed.url:
-        raise UsageError(f"“{typed}” comes from an address, and not from this server")
+    parsed = entries.pasted(typed)
     name = normalise(parsed.name)
     return url_for(".package", name=name, version=_version(name, parsed.specifier))
 
