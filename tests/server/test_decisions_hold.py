@@ -79,7 +79,7 @@ class Machine:
             line = [self._python, "-m", "pip", "install", *target, *words, "-r", "r.txt"]
         elif program == "poetry":
             line = [INSTALLERS / "poetry", "install", "--no-root"]
-        elif words in (["add"], ["sync"]):
+        elif words[:1] in (["add"], ["sync"]):
             line = ["uv", *words, "--active", *(() if declared else requirements)]
         elif words == ["pip", "sync"]:
             line = ["uv", *words, "r.txt"]
@@ -131,6 +131,7 @@ def assert_refused(outcome, name, version, rule):
         ("uv pip sync", True, "{name}==1.0 --hash=sha256:{digest}"),
         ("uv --no-deps --exclude-newer=2999-01-01", False, "{name}>=1"),
         ("uv --no-deps --no-binary=:all:", True, "{name}"),
+        ("uv sync --refresh", False, "{name}"),
         ("pip", True, "{name}"),
         ("poetry", False, "{name}"),
     ],
@@ -277,6 +278,15 @@ def test_a_young_dependency_may_come_before_its_requirer(upstream, machines, com
         upstream.add(requirer, "3.0", age_days=35)
     said, installed = machines[0].install(command, f"{young}==1.0", f"{requirer}==2.0")
     assert installed == {young: "1.0", requirer: "2.0"}, said
+
+
+def test_a_retry_succeeds_if_uv_read_the_dependencys_page_first(upstream, machines):
+    for name, requires in {"frond": ["frond-core==2.0"], "frond-core": []}.items():
+        upstream.add_established(name)
+        upstream.add(name, "2.0", age_days=1, requires=requires)
+    for _ in range(2):
+        said, installed = machines[0].install("uv add", "frond==2.0", "frond-core")
+    assert installed == {"frond": "2.0", "frond-core": "2.0"}, said
 
 
 @EVERY_INSTALLER
