@@ -18,6 +18,7 @@ from slopguard.core.settings import Settings
 from slopguard.core.versions import claims_of, file_name, is_of_another_project, plain_version
 from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
+from slopguard.index.packed import LARGE_BYTES, PackedPage, in_turn
 from slopguard.index.pages import ACCEPT, File, Page
 from slopguard.index.replies import NoAnswer, Record, Reply, refusal
 from slopguard.readers import entries
@@ -50,6 +51,13 @@ class _Details(NamedTuple):
     """By file name, the time of its upload."""
 
 
+class _Read(NamedTuple):
+    at: float
+    address: str
+    page: Page
+    files: int
+
+
 class Remote:
     def __init__(
         self,
@@ -72,7 +80,7 @@ class Remote:
         self._json_misses = 0
         self._open_to_all: bool | None = None
         self._probing = threading.Lock()
-        self._just_read: dict[Name, tuple[float, str, list[File]]] = {}
+        self._just_read: dict[Name, _Read] = {}
         self._keeping = threading.Lock()
 
     def project(
@@ -89,9 +97,8 @@ class Remote:
         if reply.status == 304 and before and known:
             project, conditions = before, {"simple": known}
         elif reply.status == 200:
-            page = page_in(name, reply)
-            project, conditions = page.project(), {"simple": _conditions(reply)}
-            self._keep(name, reply.url, page.files)
+            page, project = self._read(name, reply)
+            conditions = {"simple": _conditions(reply)}
         elif self._means_absent(name, reply, deadline):
             return Record(None, now, {})
         else:
@@ -151,16 +158,13 @@ class Remote:
     def files(self, name: Name, deadline: float) -> tuple[str, list[File]]:
         """The address of the project's page, and what it lists. Raises NoAnswer."""
         with self._keeping:
-            read_at, address, files = self._just_read.get(name, (0.0, "", []))
-        if files and time.monotonic() - read_at < _SECONDS_KEPT:
-            return address, files
+            kept = self._just_read.get(name)
+        if kept and time.monotonic() - kept.at < _SECONDS_KEPT and (files := kept.page.files):
+            return kept.address, files
         reply = self.page(name, deadline)
         if reply.status != 200:
             return reply.url, []
-        page = page_in(name, reply)
-        page.project()  # It rejects a login page, or one that is cut off.
-        self._keep(name, reply.url, page.files)
-        return reply.url, page.files
+        return reply.url, self._read(name, reply)[0].files
 
     def dated(self, name: Name, files: list[File], deadline: float) -> list[File]:
         """With the JSON API's dates, if their page gave none. Raises NoAnswer."""
@@ -170,13 +174,20 @@ class Remote:
         times = (reply and _parse_details(name, reply.body, with_uploads=True).uploads) or {}
         return _with_dates(files, times)
 
-    def _keep(self, name: Name, address: str, files: list[File]) -> None:
+    def _read(self, name: Name, reply: Reply) -> tuple[Page, Project]:
         """A look-up is mostly followed by `files`, which then needs no second request."""
+        with in_turn(len(reply.body)):
+            page = page_in(name, reply)
+            project = page.project()  # It rejects a login page, or one that is cut off.
+            count, page = len(page.files), Page(name, page.files, page.status)
+            if len(reply.body) > LARGE_BYTES:
+                page = PackedPage.of(page)
         with self._keeping:
             kept = self._just_read
-            kept[name] = time.monotonic(), address, files
-            while len(kept) > _PAGES_KEPT or sum(len(e[2]) for e in kept.values()) > _FILES_KEPT:
+            kept[name] = _Read(time.monotonic(), reply.url, page, count)
+            while len(kept) > _PAGES_KEPT or sum(e.files for e in kept.values()) > _FILES_KEPT:
                 del kept[next(iter(kept))]
+        return page, project
 
     def page(self, name: Name, deadline: float) -> Reply:
         """Any status but 200 means that the index has no such project. Raises NoAnswer."""
@@ -241,7 +252,8 @@ class Remote:
                 details = _Details(old.project.owners, old.project.organisation, old.project.latest)
                 conditions[path] = known
             else:
-                details = _parse_details(project.name, reply.body, with_uploads=needs_dates)
+                with in_turn(len(reply.body)):
+                    details = _parse_details(project.name, reply.body, with_uploads=needs_dates)
                 conditions[path] = _conditions(reply)
             self.has_json_api = True
             return details

@@ -17,7 +17,7 @@ from slopguard.server.index.admission import (
     refused,
     unavailable,
 )
-from slopguard.server.index.downloads import REVALIDATE, Downloads
+from slopguard.server.index.downloads import REVALIDATE, Downloads, note_stale
 from slopguard.server.index.offering import REFUSED_FOLDER, version_of_stand_in
 from slopguard.server.index.rendered import RenderedPages
 from slopguard.server.index.upstream import Outage, UpstreamIndexes
@@ -48,7 +48,7 @@ def add_to(app: Flask, team: Team) -> None:
 class _Routes:
     def __init__(self, team: Team) -> None:
         self._team = team
-        self._upstream = UpstreamIndexes(team.evidence.indexes, team.policy().settings)
+        self._upstream = UpstreamIndexes(team)
         self._downloads = Downloads(team, self._upstream)
         self._pages = RenderedPages(team, self._upstream)
 
@@ -74,6 +74,8 @@ class _Routes:
         response = _page(page.body, media_type)
         response.headers["Cache-Control"] = REVALIDATE
         response.set_etag(page.etag)
+        if page.stale:
+            note_stale(response, page.stale)
         if request.if_none_match.contains_weak(page.etag):
             response.status_code = HTTPStatus.NOT_MODIFIED
         return response

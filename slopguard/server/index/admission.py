@@ -71,11 +71,10 @@ class ServerAdmission(Admission):
 
     def holds(self, listing: UpstreamPage, version: str = "") -> Holds:
         """With `version`, of that release's files alone. Raises Outage."""
-        session, page = self.session, listing.page
+        session = self.session
         if not (listing.files and session.settings.cooldown and self._is_public(listing)):
             return Holds()
-        if version:
-            page = Page(page.name, (file for file in page.files if file.version == version))
+        page = listing.page.release(version) if version else listing.page
         is_on_mirror = listing.index != session.indexes.reference
         if page.last_upload is None or is_on_mirror:
             if session.answer(page.name).outcome is Outcome.UNKNOWN:
@@ -96,7 +95,7 @@ class ServerAdmission(Admission):
         too, since a restored database has forgotten some.
         """
         name, judge = listing.page.name, self.session.judge
-        versions = {file.version for file in listing.files.values()}
+        versions = set(listing.page.releases)
         findings: list[Finding] = []
         # A release that acts has been read already, and its findings say why it is held.
         if in_full := sorted(versions & {*served, *holds.acting}):
@@ -137,7 +136,7 @@ class ServerAdmission(Admission):
     def judge_release(self, release: ReleaseId) -> Report | None:
         """As its page did. None if it is not listed. Raises Outage."""
         listing = self._upstream.listing(release.name, self.session.is_private(release.name))
-        if all(file.version != release.version for file in listing.files.values()):
+        if release.version not in listing.page.releases:
             return None
         mention = self._mention(listing, release.version)
         return self._judge(release, self.holds(listing, release.version).noted_on(mention))

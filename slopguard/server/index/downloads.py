@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from typing import BinaryIO
@@ -11,7 +12,7 @@ from flask import Response, request
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 from werkzeug.wsgi import wrap_file
 
-from slopguard.core.model import REFUSED, Name
+from slopguard.core.model import REFUSED, Level, Name, Problem
 from slopguard.core.versions import ReleaseId
 from slopguard.gate.caching import LONGEST_REUSE, SharedCache
 from slopguard.index.pages import File
@@ -19,12 +20,13 @@ from slopguard.readers.manifests.metadata import CoreMetadata, core_metadata
 from slopguard.server.index.admission import ServerAdmission, problem, refused
 from slopguard.server.index.arrivals import Arrivals, Wanted, checked, digest_in
 from slopguard.server.index.store import Store, key_of, size_of
-from slopguard.server.index.upstream import Outage, UpstreamIndexes, UpstreamPage
+from slopguard.server.index.upstream import PAGES_SHARE, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team
 from slopguard.store.disk import served_files_dir
 
 REVALIDATE = "private, max-age=0, must-revalidate"
 """Installers may keep a copy, but must ask before each use, so that it is judged again."""
+STALE = "Slopguard-Stale"
 _PASSED_ON = ("Content-Length", "Content-Range", "Content-Encoding", "Accept-Ranges")
 # A small file is fetched whole before any of it is sent, and may be fetched before it is asked for.
 _SMALL_BYTES = 1 << 20
@@ -35,7 +37,7 @@ _MOST_NOTED = 10_000
 class Downloads:
     def __init__(self, team: Team, upstream: UpstreamIndexes) -> None:
         self._team, self._upstream = team, upstream
-        self._store = Store(served_files_dir(), team.options.store_bytes)
+        self._store = Store(served_files_dir(), int(team.options.store_bytes * (1 - PAGES_SHARE)))
         self._arrivals = Arrivals(self._store, team.policy().settings.timeout)
         self._noted = SharedCache[frozenset[Name]](TTLCache(_MOST_NOTED, LONGEST_REUSE))
         """By release, the requirements that are in the database already."""
@@ -50,13 +52,20 @@ class Downloads:
         if not listing.files and (report := admission.judge_empty(name)).verdict in REFUSED:
             return refused(ReleaseId(name, ""), report)
         file = listing.files.get(filename)
+        if file is None and listing.stale:
+            raise Outage(listing.stale)
         if file is None or (is_metadata and not file.has_metadata):
             detail = f"no configured index lists it among the files of {name}"
             return problem(HTTPStatus.NOT_FOUND, "slopguard has no such file", detail)
+        stale, listing = listing.stale, listing.source_of(filename)
         release, report = ReleaseId(name, file.version), admission.judge_file(listing, file)
         if report.verdict in REFUSED:
             return refused(release, report)
         response = self._send(listing, file, is_metadata)
+        if stale := stale or response.headers.get(STALE, ""):
+            note_stale(response, stale)
+            outage = Problem("", 0, stale, Level.PASS, rule="unreachable")
+            report = replace(report, problems=(*report.problems, outage))
         try:
             if not listing.private:
                 self._learn(admission, release, response, is_metadata)
@@ -82,14 +91,15 @@ class Downloads:
         wanted = self._wanted(listing, file, is_metadata)
         # Without a digest, nothing shows that the index still has what was stored.
         is_fixed = digest_in(file.hashes) is not None
-        if is_fixed and (stored := self._store.open(wanted.key)):
+        if (is_fixed or listing.stale) and (stored := self._store.open(wanted.key)):
             if is_metadata or file.size in (None, size_of(stored)):
                 return _from_disk(response, stored, is_metadata)
             stored.close()  # It has been damaged.
         try:
             return self._fetch(response, wanted, file, is_metadata)
-        except Outage:
+        except Outage as outage:
             if not is_fixed and (stored := self._store.open(wanted.key)):
+                note_stale(response, str(outage))
                 return _from_disk(response, stored, is_metadata)
             raise
 
@@ -157,6 +167,11 @@ class Downloads:
         self._noted.get(release, note, frozenset(required).issubset)
 
 
+def note_stale(response: Response, reason: str) -> None:
+    """Says that the reply rests on what was known before an outage."""
+    response.headers[STALE] = ascii(reason).strip("'\"")
+
+
 def _from_disk(response: Response, file: BinaryIO, is_metadata: bool) -> Response:
     """As `send_file` does, which would want the path of a file that may be gone by then."""
     response.content_length = size = size_of(file)
@@ -183,4 +198,6 @@ def _is_small(file: File) -> bool:
 
 def _lists(filename: str, listing: UpstreamPage) -> bool:
     """The installer may have the file's address from another replica's newer page."""
+    if listing.stale:
+        return listing.is_fresh()
     return filename in listing.files and time.time() - listing.fetched_at < LONGEST_REUSE

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from slopguard.core.model import DAY, Name, Project, Purpose
 from slopguard.gate.admission import Holds
 from slopguard.gate.caching import SharedCache
 from slopguard.gate.forecast import Offer
+from slopguard.index.packed import in_turn
 from slopguard.server.database import needs
 from slopguard.server.database.tables import fetches
 from slopguard.server.index.admission import (
@@ -34,6 +36,7 @@ from slopguard.store.datasets import MALWARE, Dataset
 
 _MOST_BYTES = 32 << 20
 _BYTES_PER_PAGE = 1200
+_rendering = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -54,6 +57,7 @@ class Rendered:
     """Of all decisions and records, when `rulings` was last found to hold."""
     standing: object
     """What the reference index said of the project. None if it was not asked."""
+    stale: str
 
 
 class RenderedPages:
@@ -121,16 +125,17 @@ class RenderedPages:
         standing = self._standing(name) if is_public else None
         rulings, served = _rulings(session, [name]), self._served(name)
         admission.note_page(listing)
-        holds = admission.holds(listing)
-        findings = admission.refusals(listing, holds, served) if listing.files else {}
         vouching = sorted({link.name for link in session.evidence.links.above([name])})
-        refusals = {
-            version: reason_of(found)
-            for version, found in findings.items()
-            if any(each.rule != "unreachable" for each in found)
-        }
-        offered = _with_needed(name, holds, needed, refusals)
-        body = as_served(listing.page, offered, refusals, installer()).render(form)
+        with in_turn(listing.size, _rendering):
+            holds = admission.holds(listing)
+            findings = admission.refusals(listing, holds, served) if listing.files else {}
+            refusals = {
+                version: reason_of(found)
+                for version, found in findings.items()
+                if any(each.rule != "unreachable" for each in found)
+            }
+            offered = _with_needed(name, holds, needed, refusals)
+            body = as_served(listing.page, offered, refusals, installer()).render(form)
         now = time.time()
         # An approval's last day ends at midnight.
         ends = [listing.expires, (now // DAY + 1) * DAY, *holds.until.values()]
@@ -148,6 +153,7 @@ class RenderedPages:
             rulings=rulings + _rulings(session, vouching),
             stamp=stamp,
             standing=standing,
+            stale=listing.stale,
         )
 
 
