@@ -7,6 +7,7 @@ from itertools import count
 
 import httpx
 import pytest
+from sqlalchemy import event
 
 from slopguard.core.model import DAY
 from slopguard.core.text import day_of
@@ -228,8 +229,11 @@ def test_a_page_is_judged_again_only_if_its_own_inputs_change(index, tmp_path, m
             return [site.call("GET", path, "developer").headers["ETag"] for path in paths]
 
         index.add_established("ferns"), index.add_established("mosses")
-        before = tags()
+        index.add("ferns", "2.0", age_days=1)
+        before, queries = tags(), []
+        event.listen(site.database.engine, "before_cursor_execute", lambda *a: queries.append(a[2]))
         assert tags() == before
+        assert len([each for each in queries if "FROM tokens" not in each]) == 2
         decide(site, "deny", "mosses")
         ferns, mosses = tags()
     assert (ferns == before[0], mosses == before[1]) == (True, False)
@@ -267,7 +271,7 @@ def test_a_fresh_release_brings_the_fresh_one_that_it_needs(upstream, machines, 
 
 @pytest.mark.parametrize(
     ("command", "requirer"),
-    [("uv", "typer"), ("uv pip sync", "tqdm"), ("poetry", "jinja2")],
+    [("pip", "rich"), ("uv", "typer"), ("uv pip sync", "tqdm"), ("poetry", "jinja2")],
 )
 def test_a_young_dependency_may_come_before_its_requirer(upstream, machines, command, requirer):
     young = f"aardwort-of-{len(upstream.projects)}"
@@ -287,6 +291,22 @@ def test_a_retry_succeeds_if_uv_read_the_dependencys_page_first(upstream, machin
     for _ in range(2):
         said, installed = machines[0].install("uv add", "frond==2.0", "frond-core")
     assert installed == {"frond": "2.0", "frond-core": "2.0"}, said
+
+
+def test_the_requirers_own_page_vouches_where_pip_cannot_wait(cluster, upstream, machines):
+    young = upstream.add("aardwort-hashed", age_days=41)
+    upstream.add_established("httpx")
+    requirer = upstream.add("httpx", "2.0", age_days=40, requires=["aardwort-hashed"])
+    pins = {"aardwort-hashed==1.0": young, "httpx==2.0": requirer}
+    lines = [f"{pin} --hash=sha256:{file.sha256}" for pin, file in pins.items()]
+    assert_refused(machines[0].install("pip", *lines), "aardwort-hashed", "1.0", "new-project")
+    assert cluster.call("GET", "/packages/httpx", "developer").status_code == 200
+    assert len(machines[0].install("pip", *lines)[1]) == 2
+
+
+def test_a_locked_file_of_a_deleted_project_is_refused_by_version(cluster):
+    reply = cluster.call("GET", "/simple/gone-ferns/gone_ferns-1.2-py3-none-any.whl", "developer")
+    assert reply.reason_phrase.endswith("/packages/gone-ferns?version=1.2")
 
 
 @EVERY_INSTALLER

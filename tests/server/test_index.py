@@ -93,7 +93,8 @@ def test_refusal_then_approval_and_the_cooldown(cluster, upstream, install, inst
     assert (bool(result.code), installed) == (True, {}), shown
     for part in (f"slopguard refused {squat} 1.0", "[new-project]", f"/packages/{squat}"):
         assert part in shown
-    assert not upstream.downloads(squat)
+    fetched = [each.path.rpartition(".")[2] for each in upstream.downloads(squat)]
+    assert fetched == (["metadata"] if installer == "pip" else [])
 
     approve(cluster, squat)
     result, installed = install(installer, squat, ranged, f"{pinned}==2.0")

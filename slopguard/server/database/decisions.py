@@ -20,9 +20,8 @@ State = Literal["open", "approved", "denied"]
 _STATES = {"allow": "approved", "deny": "denied"}
 _IS_REVISION = shared.c.kind == "revision"
 # A restore fills the two tables in either order, so the revision has a part from each.
-_REVISION = select(shared.c.value, select(func.max(decisions.c.id)).scalar_subquery()).where(
-    _IS_REVISION
-)
+_LAST_ID = select(func.max(decisions.c.id)).scalar_subquery()
+REVISION = select(shared.c.value, _LAST_ID).where(_IS_REVISION)
 
 
 class AlreadyDecided(Exception):
@@ -161,7 +160,12 @@ def approved_along(database: Database, ids: Sequence[int]) -> list[DecisionRow]:
 
 def revision(database: Database) -> str:
     """Changes with every decision and revocation, on whichever replica. Revisions have no order."""
-    for token, last_id in database.read(_REVISION):
+    return revision_in(database.read(REVISION))
+
+
+def revision_in(rows: Sequence[Any]) -> str:
+    """From the result of `REVISION`, to which a caller may have joined more."""
+    for token, last_id, *_ in rows:
         return f"{token} {last_id}"
     raise NoResultFound("it has no revision, as during a restore")
 

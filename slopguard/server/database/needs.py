@@ -12,13 +12,21 @@ from sqlalchemy import ColumnElement, and_, bindparam, select
 from slopguard.core.model import Name
 from slopguard.core.versions import ReleaseId
 from slopguard.server.database import Database
+from slopguard.server.database.decisions import REVISION, revision_in
 from slopguard.server.database.tables import shared
 
 _KEPT_SECONDS = 120
 # The key is "ASKER DEPENDENCY REQUIRER VERSION", and the value "EXPIRY SPECIFIER".
 _IS_NEED = shared.c.kind == "need"
-_OF_NAME = select(shared.c.key, shared.c.value).where(
-    _IS_NEED, shared.c.key.like(bindparam("pattern")), shared.c.value > bindparam("now")
+_NEEDS = shared.alias("needs")
+_OF_NAME = REVISION.add_columns(_NEEDS.c.key, _NEEDS.c.value).outerjoin_from(
+    shared,
+    _NEEDS,
+    and_(
+        _NEEDS.c.kind == "need",
+        _NEEDS.c.key.like(bindparam("pattern")),
+        _NEEDS.c.value > bindparam("now"),
+    ),
 )
 
 
@@ -48,18 +56,21 @@ def note(
     _delete(database, shared.c.value < str(now))
 
 
-def find(database: Database, asker: str, name: Name) -> list[Needed]:
+def find(database: Database, asker: str, name: Name) -> tuple[str, list[Needed]]:
+    """With the decisions' revision, so that a cached page takes one query."""
     values = {"pattern": f"{asker} {name} %", "now": str(int(time.time()))}
     rows = database.read(_OF_NAME, values)
-    return sorted(Needed(key.split()[2], value.partition(" ")[2]) for key, value in rows)
+    found = (Needed(key.split()[2], value.partition(" ")[2]) for *_, key, value in rows if key)
+    return revision_in(rows), sorted(found)
 
 
 def forget(database: Database, asker: str) -> None:
-    """Its resolution has ended."""
+    """A refusal has ended its install."""
     _delete(database, shared.c.key.startswith(f"{asker} "))
 
 
 def forget_of(database: Database, asker: str, requirer: ReleaseId) -> None:
+    """It is being downloaded, so its dependencies have been chosen."""
     _delete(database, shared.c.key.like(_key(asker, Name("%"), requirer)))
 
 
@@ -68,7 +79,7 @@ def _key(asker: str, name: Name, requirer: ReleaseId) -> str:
 
 
 def _delete(database: Database, condition: ColumnElement[bool]) -> None:
-    keys = select(shared.c.key).where(and_(_IS_NEED, condition))
+    keys = select(shared.c.key).where(_IS_NEED, condition)
     if database.read(keys.limit(1)):
         # Waiting for a row could deadlock with a request that is noting several.
         free = keys.with_for_update(skip_locked=True).correlate(None)

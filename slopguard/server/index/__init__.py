@@ -9,16 +9,17 @@ from slopguard.core.model import REFUSED, Name, is_valid_name, normalise
 from slopguard.core.versions import ReleaseId
 from slopguard.index.pages import HTML, JSON
 from slopguard.server.access import needs
-from slopguard.server.index.admission import (
-    ServerAdmission,
+from slopguard.server.index.admission import ServerAdmission
+from slopguard.server.index.downloads import REVALIDATE, Downloads, note_stale
+from slopguard.server.index.offering import REFUSED_FOLDER, version_of_stand_in
+from slopguard.server.index.refusals import (
     installer,
     is_outage,
     problem,
     refused,
+    shown_by_installer,
     unavailable,
 )
-from slopguard.server.index.downloads import REVALIDATE, Downloads, note_stale
-from slopguard.server.index.offering import REFUSED_FOLDER, version_of_stand_in
 from slopguard.server.index.rendered import RenderedPages
 from slopguard.server.index.upstream import Outage, UpstreamIndexes
 from slopguard.server.team import Team
@@ -102,24 +103,13 @@ class _Routes:
         report = ServerAdmission(self._team, self._upstream).judge_empty(name)
         if report.verdict in REFUSED:
             if installer() and not is_outage(report):
-                return _shown_by_installer(refused(ReleaseId(name, ""), report, HTTPStatus.GONE))
+                return shown_by_installer(refused(ReleaseId(name, ""), report, HTTPStatus.GONE))
             if is_outage(report) or not exists:
                 return refused(ReleaseId(name, ""), report, HTTPStatus.NOT_FOUND)
         if exists:
             return None
         detail = f"no configured index has {name}"
         return problem(HTTPStatus.NOT_FOUND, "slopguard found nothing", detail)
-
-
-def _shown_by_installer(refusal: Response) -> Response:
-    """uv and Poetry quote a page's status, unless it is 401, 403 or 404.
-
-    pip quotes none, but warns of a media type that it cannot read, and quotes that.
-    """
-    if installer() == "pip":
-        reason = refusal.status.partition(" ")[2].replace('"', "'")
-        return Response(reason, content_type=f'text/plain; reason="{reason} "')
-    return refusal
 
 
 def _name(spelling: str) -> Name:

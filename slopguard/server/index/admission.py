@@ -1,18 +1,13 @@
-"""Admission for one request to the index: its verdict, its record, and the reply that refuses."""
+"""Admission for one request to the index: its verdict and its record."""
 
 import hashlib
-import json
 import threading
 import time
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
-from functools import cached_property, partial
-from http import HTTPStatus
-from textwrap import shorten
-from typing import Literal
-from urllib.parse import quote
+from functools import cached_property, lru_cache, partial
 
-from flask import Response, request
+from flask import request
 
 from slopguard.core.model import (
     DAY,
@@ -29,28 +24,27 @@ from slopguard.core.model import (
     rules_to_record,
 )
 from slopguard.core.rules import Trait, is_known_harm, rules_with
-from slopguard.core.text import printable
 from slopguard.core.versions import ReleaseId, chosen_release, covers, pinned_version, satisfies
 from slopguard.engine.rules.releases import backports_of
 from slopguard.gate.admission import Admission, Holds, mention_of
 from slopguard.gate.forecast import Offer
 from slopguard.index.graph import Graph
 from slopguard.index.pages import File, Page
-from slopguard.readers.manifests.metadata import Need
-from slopguard.report.wording import lines_in_question
+from slopguard.readers.manifests.metadata import CoreMetadata, Need
 from slopguard.server.access import user_name
 from slopguard.server.database import events, needs
 from slopguard.server.database.events import EventRow, Filter
 from slopguard.server.database.history import Leads
+from slopguard.server.index.refusals import findings_in, installer, refusals_in
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
-from slopguard.server.team import Team, current_team
-from slopguard.session.approving import indexed_metadata, public_projects
+from slopguard.server.team import Team
+from slopguard.session.approving import public_projects
 from slopguard.store.history import index_key
 
 # One user's requests within this time count as one install.
 _INSTALL_SECONDS = 300
 _MOST_RECENT = 50
-_LONGEST_REASON = 600
+_MOST_PARSED = 512
 _PLACE = "<index>"
 # SQLite's own lock is polled for, which is slow when many threads want it.
 _recording = threading.Lock()
@@ -58,8 +52,6 @@ _recording = threading.Lock()
 _OF_TRUST = rules_with(Trait.LIFTED_BY_TRUST) | {"unasked-code", "unread-code"}
 # uv's other requests are awaited until none has come for a second, and for five at most.
 _QUIET_SECONDS, _LONGEST_WAIT, _POLL_SECONDS = 1.0, 5.0, 0.1
-
-Installer = Literal["pip", "uv", "poetry", ""]
 
 
 class ServerAdmission(Admission):
@@ -115,7 +107,10 @@ class ServerAdmission(Admission):
         return refusals
 
     def judge_file(self, listing: UpstreamPage, file: File) -> Report:
-        """A refusal is recorded here, and a pass once the file is on its way."""
+        """A refusal is recorded here, and a pass once the file is on its way.
+
+        A report without packages puts the verdict off: only the metadata may be sent.
+        """
         release = ReleaseId(listing.page.name, file.version)
         mention = replace(self._mention(listing, file.version), filename=file.filename)
         holds = self.holds(listing, file.version)
@@ -124,8 +119,13 @@ class ServerAdmission(Admission):
         mention = holds.noted_on(mention, file.filename)
         report = self.file([mention])
         is_metadata = request.path.endswith(".metadata")
-        if installer() == "uv" and lacks_trust(_refusals(report)):
-            report = self._await_requirer(mention, report)
+        if lacks_trust(refusals_in(report)):
+            if installer() == "uv":
+                report = self._await_requirer(mention, report)
+            elif installer() == "pip" and is_metadata:
+                # pip reads a line's metadata before the next line, which may be the requirer.
+                # Metadata holds no code, and the wheel is asked for after all the lines.
+                report = Report()
         if report.verdict in REFUSED:
             needs.forget(self._database, asker())
             self.record(release, report)
@@ -163,7 +163,7 @@ class ServerAdmission(Admission):
     def record(self, release: ReleaseId, report: Report) -> None:
         """Once for an install, however many requests it makes, and to whichever replicas."""
         (name, version), user, now = release, user_name(), time.time()
-        level, rules = report.verdict, rules_to_record(_findings(report))
+        level, rules = report.verdict, rules_to_record(findings_in(report))
         same = Filter(name, version, user, source="index", since=now - _INSTALL_SECONDS)
         last = next(iter(events.find(self._database, same, limit=1)), None)
         if last and (last.verdict, tuple(last.rules)) == (level, rules):
@@ -180,7 +180,7 @@ class ServerAdmission(Admission):
     def _judge(self, release: ReleaseId, mention: Requirement) -> Report:
         report = self.file([mention])
         # Where there is no file to serve, observe mode has no later chance to record it.
-        is_missing = not release.version and observed_in(_findings(report)) == "would-refuse"
+        is_missing = not release.version and observed_in(findings_in(report)) == "would-refuse"
         if report.verdict in REFUSED or is_missing:
             self.record(release, report)
         return report
@@ -205,7 +205,9 @@ class ServerAdmission(Admission):
     def _note_needs(self, release: ReleaseId, *, is_resolving: bool) -> None:
         """For the pages that come next, on which a held release may be the only one that fits."""
         project = self.session.answer(release.name).project
-        is_recent = project and time.time() - (project.last_upload or 0) < self._policy.longest_hold
+        chosen = project and chosen_release(project, release.specifier)
+        # An old release's ranges have been met for long, and noting them would cost a write.
+        is_recent = chosen and time.time() - (chosen.first_upload or 0) < self._policy.longest_hold
         specifiers = {
             need.name: need.specifier
             for need in self._needs_of(release)
@@ -219,10 +221,12 @@ class ServerAdmission(Admission):
     def _needs_of(self, release: ReleaseId) -> Sequence[Need]:
         """Under any marker or extra."""
         projects = public_projects(self.session, [release.name])
-        metadata = self.session.evidence.metadata(projects, [release] if projects else [])
-        extras = found.extras if (found := metadata.get(release)) else None
-        graph = Graph(partial(indexed_metadata, self.session), universal=True)
-        return graph.requires(release, extras or ()).needs
+        chosen = projects and chosen_release(projects[release.name], release.specifier)
+        if not chosen:
+            return ()
+        key = (release.name, chosen.version)
+        metadata = self.session.evidence.metadata(projects, [key])[key]
+        return _needs_in(metadata.requirements, metadata.extras or ()) if metadata else ()
 
     def _is_public(self, listing: UpstreamPage) -> bool:
         # Under `private`, only trusted indexes were asked, and the team's own first.
@@ -242,7 +246,8 @@ class ServerAdmission(Admission):
         def is_pin(specifier: str) -> bool:
             return bool(pinned_version(specifier)) and satisfies(version, specifier)
 
-        for requirer, specifier in needs.find(self._database, asker(), mention.name):
+        _, needed = needs.find(self._database, asker(), mention.name)
+        for requirer, specifier in needed:
             if is_pin(specifier):
                 return (requirer,)
         # Poetry reads metadata from its cache unseen, and so does pip for an sdist that it built.
@@ -252,11 +257,9 @@ class ServerAdmission(Admission):
             chosen = project and chosen_release(project, release.specifier)
             if not chosen or (installer() == "pip" and chosen.has_wheel):
                 continue
-            pins = (e for e in self._needs_of(release) if e.name == mention.name)
+            required = (e.specifier for e in self._needs_of(release) if e.name == mention.name)
             theirs = Filter(*release, user_name(), source="index")
-            if any(is_pin(e.specifier) for e in pins) and events.find(
-                self._database, theirs, limit=1
-            ):
+            if any(map(is_pin, required)) and events.find(self._database, theirs, limit=1):
                 return (link.name,)
         return ()
 
@@ -288,11 +291,11 @@ class ServerAdmission(Admission):
         return Leads(self._database, f"served {index_key(self.session.indexes.reference.url)}")
 
 
-def installer() -> Installer:
-    """Each needs a refusal in another form."""
-    known: tuple[Installer, ...] = ("pip", "uv", "poetry")
-    program = request.headers.get("User-Agent", "").partition("/")[0].lower()
-    return next((each for each in known if each == program), "")
+@lru_cache(_MOST_PARSED)
+def _needs_in(lines: tuple[str, ...], extras: tuple[str, ...]) -> Sequence[Need]:
+    """Kept, since parsing takes longer than the rest of a request for a file."""
+    graph = Graph[ReleaseId](lambda each: dict.fromkeys(each, CoreMetadata(lines)), universal=True)
+    return graph.requires(ReleaseId(Name(""), ""), extras).needs
 
 
 def asker() -> str:
@@ -304,56 +307,3 @@ def asker() -> str:
 def lacks_trust(refusals: Sequence[Finding | Problem]) -> bool:
     """Whether a trusted requirer would lift them all."""
     return bool(refusals) and all(each.rule in _OF_TRUST for each in refusals)
-
-
-def is_outage(report: Report) -> bool:
-    return {each.rule for each in _refusals(report)} == {"unreachable"}
-
-
-def refused(
-    release: ReleaseId, report: Report, status: HTTPStatus = HTTPStatus.FORBIDDEN
-) -> Response:
-    reason = reason_of(_refusals(report))
-    if is_outage(report):
-        return unavailable(reason)
-    title = f"slopguard refused {release.name} {release.version}".strip()
-    return problem(status, title, with_link(release, reason))
-
-
-def reason_of(refusals: Iterable[Finding | Problem]) -> str:
-    return "; ".join(f"[{each.rule}] {each.message}{_first_line(each)}" for each in refusals)
-
-
-def with_link(release: ReleaseId, reason: str) -> str:
-    reason = printable(shorten(reason, _LONGEST_REASON, placeholder=" ...")).rstrip(".")
-    query = release.version and f"?version={quote(release.version)}"
-    return f"{reason}. See why, or ask for approval, at {site()}/packages/{release.name}{query}"
-
-
-def site() -> str:
-    return (current_team().options.public_url or request.url_root).rstrip("/")
-
-
-def unavailable(reason: str) -> Response:
-    return problem(HTTPStatus.SERVICE_UNAVAILABLE, "slopguard has no answer now", reason)
-
-
-def problem(status: HTTPStatus, title: str, detail: str) -> Response:
-    """Installers show the reason phrase, and uv the body too."""
-    detail = printable(" ".join(detail.split()))
-    body = json.dumps({"title": title, "status": status.value, "detail": detail})
-    phrase = f"{title}: {detail}".encode("ascii", "replace").decode()
-    return Response(body, f"{status.value} {phrase}", content_type="application/problem+json")
-
-
-def _first_line(finding: Finding | Problem) -> str:
-    lines = lines_in_question(finding) if isinstance(finding, Finding) else []
-    return f" ({lines[0]})" if lines else ""
-
-
-def _refusals(report: Report) -> list[Finding | Problem]:
-    return [each for each in _findings(report) if each.level in REFUSED]
-
-
-def _findings(report: Report) -> list[Finding | Problem]:
-    return [*(each for package in report.packages for each in package.findings), *report.problems]

@@ -13,12 +13,13 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable
 from werkzeug.wsgi import wrap_file
 
 from slopguard.core.model import REFUSED, Level, Name, Problem
-from slopguard.core.versions import ReleaseId
+from slopguard.core.versions import ReleaseId, claim_for
 from slopguard.gate.caching import LONGEST_REUSE, SharedCache
 from slopguard.index.pages import File
 from slopguard.readers.manifests.metadata import CoreMetadata, core_metadata
-from slopguard.server.index.admission import ServerAdmission, problem, refused
+from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.arrivals import Arrivals, Wanted, checked, digest_in
+from slopguard.server.index.refusals import installer, problem, refused
 from slopguard.server.index.store import Store, key_of, size_of
 from slopguard.server.index.upstream import PAGES_SHARE, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team
@@ -50,7 +51,7 @@ class Downloads:
         is_private = admission.session.is_private(name)
         listing = self._upstream.listing(name, is_private, partial(_lists, filename))
         if not listing.files and (report := admission.judge_empty(name)).verdict in REFUSED:
-            return refused(ReleaseId(name, ""), report)
+            return refused(claim_for(name, filename) or ReleaseId(name, ""), report)
         file = listing.files.get(filename)
         if file is None and listing.stale:
             raise Outage(listing.stale)
@@ -62,6 +63,8 @@ class Downloads:
         if report.verdict in REFUSED:
             return refused(release, report)
         response = self._send(listing, file, is_metadata)
+        if not report.packages:
+            return response  # The verdict is put off, so nothing is recorded or fetched ahead.
         if stale := stale or response.headers.get(STALE, ""):
             note_stale(response, stale)
             outage = Problem("", 0, stale, Level.PASS, rule="unreachable")
@@ -74,7 +77,7 @@ class Downloads:
             response.close()
             raise
         # pip asks for the file next. uv downloads side by side, and locks from the metadata alone.
-        if is_metadata and request.user_agent.string.startswith("pip/") and _is_small(file):
+        if is_metadata and installer() == "pip" and _is_small(file):
             self._read_ahead(self._wanted(listing, file, is_metadata=False))
         return response
 

@@ -9,7 +9,7 @@ from slopguard.core.model import Name
 from slopguard.core.versions import ReleaseId
 from slopguard.gate.admission import Holds
 from slopguard.index.pages import File, Page
-from slopguard.server.index.admission import Installer, with_link
+from slopguard.server.index.refusals import Installer, with_link
 
 REFUSED_FOLDER = "refused"
 """Below a project's page. Its files are judged like any other."""

@@ -16,17 +16,11 @@ from slopguard.gate.admission import Holds
 from slopguard.gate.caching import SharedCache
 from slopguard.gate.forecast import Offer
 from slopguard.index.packed import in_turn
-from slopguard.server.database import needs
+from slopguard.server.database import decisions, needs
 from slopguard.server.database.tables import fetches
-from slopguard.server.index.admission import (
-    ServerAdmission,
-    asker,
-    installer,
-    lacks_trust,
-    reason_of,
-    site,
-)
+from slopguard.server.index.admission import ServerAdmission, asker, lacks_trust
 from slopguard.server.index.offering import as_served
+from slopguard.server.index.refusals import installer, reason_of, site
 from slopguard.server.index.upstream import RETRY_SECONDS, UpstreamIndexes
 from slopguard.server.team import Team
 from slopguard.session import Session
@@ -37,6 +31,9 @@ from slopguard.store.datasets import MALWARE, Dataset
 _MOST_BYTES = 32 << 20
 _BYTES_PER_PAGE = 1200
 _rendering = threading.Lock()
+
+_Variant = tuple[Name, str, str, str]
+"""The project, the media type, the installer, and the address in links."""
 
 
 @dataclass(slots=True)
@@ -72,14 +69,23 @@ class RenderedPages:
 
     def current(self, name: Name, form: str) -> Rendered:
         """Raises Outage."""
-        stamp = (self._team.policy().revision, *map(_file_stamp, self._data_files))
-        page = self._current(name, form, stamp, ())
-        if page.has_holds and (needed := needs.find(self._team.database, asker(), name)):
-            return self._current(name, form, stamp, tuple(each.specifier for each in needed))
+        database, variant = self._team.database, (name, form, installer(), site())
+        plain = self._pages.peek((*variant, ()))
+        # Only a page that holds something back depends on who asks.
+        if plain and plain.has_holds:
+            revision, needed = needs.find(database, asker(), name)
+        else:
+            revision, needed = decisions.revision(database), None
+        stamp = (revision, *map(_file_stamp, self._data_files))
+        page = self._current(variant, stamp, ())
+        if page.has_holds and needed is None:
+            _, needed = needs.find(database, asker(), name)
+        if page.has_holds and needed:
+            return self._current(variant, stamp, tuple(each.specifier for each in needed))
         return page
 
-    def _current(self, name: Name, form: str, stamp: object, needed: tuple[str, ...]) -> Rendered:
-        key = (name, form, installer(), site(), needed)
+    def _current(self, variant: _Variant, stamp: object, needed: tuple[str, ...]) -> Rendered:
+        (name, form, *_), key = variant, (*variant, needed)
         kept = self._pages.peek(key)
         if kept and self._still_holds(kept, name, stamp):
             return kept
@@ -125,7 +131,6 @@ class RenderedPages:
         standing = self._standing(name) if is_public else None
         rulings, served = _rulings(session, [name]), self._served(name)
         admission.note_page(listing)
-        vouching = sorted({link.name for link in session.evidence.links.above([name])})
         with in_turn(listing.size, _rendering):
             holds = admission.holds(listing)
             findings = admission.refusals(listing, holds, served) if listing.files else {}
@@ -136,6 +141,7 @@ class RenderedPages:
             }
             offered = _with_needed(name, holds, needed, refusals)
             body = as_served(listing.page, offered, refusals, installer()).render(form)
+        vouching = sorted({link.name for link in session.evidence.links.above([name])})
         now = time.time()
         # An approval's last day ends at midnight.
         ends = [listing.expires, (now // DAY + 1) * DAY, *holds.until.values()]
