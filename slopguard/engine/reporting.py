@@ -80,21 +80,25 @@ def explanation_of(name: Name, specifier: str, judge: Judge) -> Explanation:
     # A popular name resembles others by chance, and a private one means no public project.
     is_suspect = not (case.is_private or (vouches(case) and facts.rank))
     resembles = (lookalike or borrowed) if is_suspect else None
+    in_favour, against = evidence_in(judged)
     return Explanation(
         package=_package(judged, {}, judge),
         index=facts.index,
         answer=facts.answer or facts.trusted_answer or Answer(Outcome.UNKNOWN),
         rank=facts.rank,
-        evidence_for=tuple(_evidence_for(case)),
-        evidence_against=(
-            *(each.message for each in judged.raised if RULES[each.rule].level),
-            *_evidence_against(case),
-        ),
+        evidence_for=in_favour,
+        evidence_against=against,
         now=case.now,
         resembles=resembles,
         # What a private name resembles would give part of it away.
         resembled=judge.answer(resembles.target).project if resembles and facts.answer else None,
     )
+
+
+def evidence_in(judged: Judged) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What speaks for the project and against it, whatever has been approved."""
+    raised = (each.message for each in judged.raised if RULES[each.rule].level)
+    return tuple(_evidence_for(judged.case)), (*raised, *_evidence_against(judged.case))
 
 
 def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Package:

@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, TypeVar
 
+from cachetools import TTLCache
 from flask import current_app
 
 from slopguard.index.workers import Workers
@@ -21,6 +22,8 @@ _MOST_RUNNING = 200
 
 _workers = Workers(16)
 _running: dict[Hashable, Future[Any]] = {}
+# Results that came too late for their page. Without them, a long list might never be whole.
+_unshown = TTLCache[Hashable, Future[Any]](_MOST_RUNNING, 30)
 _lock = threading.Lock()
 
 
@@ -44,7 +47,11 @@ def collect(futures: Mapping[Key, Future[Value]], patience: float = _PATIENCE) -
         done, waiting = wait(waiting, min(left, patience), FIRST_COMPLETED)
         if not done:
             break
-    return {key: future.result() for key, future in futures.items() if future.done()}
+    ready = {future for future in futures.values() if future.done()}
+    with _lock:
+        for task in [task for task in _unshown if _unshown.get(task) in ready]:
+            _unshown.pop(task, None)
+    return {key: future.result() for key, future in futures.items() if future in ready}
 
 
 def _start(work: Callable[[Key], Value], key: Key, revision: str) -> Future[Value] | None:
@@ -58,12 +65,14 @@ def _start(work: Callable[[Key], Value], key: Key, revision: str) -> Future[Valu
                     value = work(key)
             finally:
                 with _lock:
-                    del _running[task]
+                    _unshown[task] = _running.pop(task)
             future.set_result(value)
         except Exception as error:  # Whoever waits for the result raises it.
             future.set_exception(error)
 
     with _lock:
+        if late := _unshown.pop(task, None):
+            return late
         if task not in _running and len(_running) < _MOST_RUNNING:
             _running[task] = Future()
             _workers.submit(partial(run, _running[task]))

@@ -107,7 +107,7 @@ def _bears_on(entries: Sequence[Mapping[str, Any]], request: ApprovalRequest) ->
         is_covered = not request.version or satisfies(request.version, entry.get("versions", ""))
         if entry["name"] == request.name and is_covered:
             return True
-    needed = verdict_of(Subject.asked_in(request)).refused_dependencies
+    needed = {e.name for e in verdict_of(Subject.asked_in(request)).refusals} - {request.name}
     return any(entry["name"] in needed for entry in entries)
 
 

@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -17,6 +17,7 @@ from slopguard.core.model import (
     Name,
     Package,
     Problem,
+    Report,
     Requirement,
     requirements_among,
     worst,
@@ -26,6 +27,8 @@ from slopguard.core.settings import Approval
 from slopguard.core.versions import covers, pinned_version, satisfies
 from slopguard.engine.approvals import why_lapsed
 from slopguard.engine.check import Result
+from slopguard.engine.judging import Judged
+from slopguard.engine.reporting import evidence_in
 from slopguard.engine.rules.case import Case
 from slopguard.report import wording
 from slopguard.server.background import LONGEST_WAIT, without_waiting
@@ -34,7 +37,13 @@ from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import current_team
 from slopguard.session import Session
-from slopguard.session.approving import named, public_projects, walk
+from slopguard.session.approving import (
+    NEVER_COVERED,
+    OF_THE_REQUIREMENT,
+    named,
+    public_projects,
+    walk,
+)
 from slopguard.store.config import schema
 
 State = Literal["installable", "partly-checked", "refused", "missing", "unknown"]
@@ -90,7 +99,15 @@ class Verdict:
     """An approval that has not lapsed covers the release."""
     awaits_code_review: bool
     """It or a dependency is refused until an approval names one release and its rule."""
-    case: Case
+    judged: Judged
+
+    @property
+    def case(self) -> Case:
+        return self.judged.case
+
+    @property
+    def evidence(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return evidence_in(self.judged)
 
     @property
     def state(self) -> State:
@@ -122,8 +139,8 @@ class Verdict:
         return [each for each in self.reasons if each.level in REFUSED]
 
     @property
-    def refused_dependencies(self) -> list[Name]:
-        names = (each.name for each in self.refusals if each.rule != "unreachable")
+    def approvable_dependencies(self) -> list[Name]:
+        names = (e.name for e in self.refusals if e.rule not in NEVER_COVERED | OF_THE_REQUIREMENT)
         return [name for name in dict.fromkeys(names) if name != self.package.name]
 
     @property
@@ -132,6 +149,16 @@ class Verdict:
         listings = (*self.case.facts.denials, *self.case.facts.malware)
         others = (each for each in listings if self.version and not covers(each, self.version))
         return list(dict.fromkeys(specifier for each in others for specifier in each.specifiers))
+
+
+class _Rehearsal(ServerAdmission):
+    def judge_together(self, taken: Mapping[Requirement, UpstreamPage | None]) -> Report:
+        """As if one install had asked for all their files. Nothing is recorded."""
+        mentions = [
+            replace(mention, is_public_file=bool(listing and self._is_public(listing)))
+            for mention, listing in taken.items()
+        ]
+        return self.session.check(Inventory([*mentions], context=[*self._find_requirers(mentions)]))
 
 
 def lapse_of(decision: DecisionRow, case: Case) -> str | None:
@@ -159,9 +186,9 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
     """
     name, team = subject.name, current_team()
     upstream: UpstreamIndexes = current_app.extensions["upstream"]
-    admission = ServerAdmission(team, upstream)
+    admission = _Rehearsal(team, upstream)
     session, since = admission.session, time.time() - max_age
-    team.evidence.forget_failures(min(max_age, RETRY_SECONDS))  # An outage may have ended.
+    team.evidence.forget_failures(RETRY_SECONDS)  # An outage may have ended.
     team.evidence.answers(session.indexes.reference, [name], session.scope, max_age=max_age)
     resolved = _resolve(session, subject)
     mentions = _releases_taken(session, resolved)
@@ -169,21 +196,19 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
         if not session.is_private(dependency):
             upstream.read_ahead(dependency)
 
-    unavailable = []
+    listings: dict[Requirement, UpstreamPage | None] = dict.fromkeys(mentions.values())
+    gaps: list[Reason] = []
     for each, mention in mentions.items():
         is_usable = partial(_is_confirmed, since if each == name else 0)
-        version = pinned_version(mention.specifier) or ""
         try:
             listing = upstream.listing(each, session.is_private(each), is_usable)
         except Outage as error:
-            unavailable.append(Reason(each, version, "unreachable", Level.UNVERIFIED, str(error)))
-            continue
-        mentions[each] = replace(mention, is_public_file=admission._is_public(listing))
-        if not any(satisfies(file.version, mention.specifier) for file in listing.files.values()):
-            message = f"no configured index has {each}{mention.specifier}"
-            unavailable.append(Reason(each, version, "not-found", Level.BLOCK, message))
+            gaps.append(_gap(mention, "unreachable", Level.UNVERIFIED, str(error)))
+        else:
+            listings[mention] = listing
+            gaps += _gaps_in(listing, mention)
 
-    report = admission.file(list(mentions.values()))
+    report = admission.judge_together(listings)
     packages = {each.name: each for each in report.packages}
     case, specifier = resolved.judged[name].case, mentions[name].specifier
     version = pinned_version(specifier) or next(iter(case.candidate_versions(specifier)), "")
@@ -194,9 +219,9 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
     ]
     findings = (finding for each in report.packages for finding in each.findings)
     refused = {each.name for each in reasons if each.level in REFUSED}
-    reasons += [each for each in unavailable if each.name not in refused]
+    reasons += [each for each in gaps if each.name not in refused]
     reasons += [_reason(name, version, each) for each in report.problems]
-    if not (refused or unavailable):
+    if not (refused or gaps):
         # The index refuses nothing for this: the installer may well build what we cannot read.
         unresolved = (each for each in resolved.report.problems if each.rule == "unresolved")
         reasons += [_reason(name, version, replace(e, level=Level.WARN)) for e in unresolved]
@@ -204,10 +229,10 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
         version,
         packages[name],
         tuple(sorted(reasons, key=lambda each: -each.level.severity)),
-        exists=not any((each.name, each.rule) == (name, "not-found") for each in unavailable),
+        exists=not any((each.name, each.rule) == (name, "not-found") for each in gaps),
         is_approved=any(_covers(each, case, version) for each in session.settings.approvals),
         awaits_code_review=any(f.release and f.level in REFUSED for f in findings),
-        case=case,
+        judged=resolved.judged[name],
     )
 
 
@@ -237,6 +262,20 @@ def _releases_taken(session: Session, resolved: Result) -> dict[Name, Requiremen
         taken.setdefault(mention.name, mention)
     # An installer does not ask the index for what comes from an address.
     return {name: each for name, each in taken.items() if each.url is None}
+
+
+def _gaps_in(listing: UpstreamPage, mention: Requirement) -> Iterator[Reason]:
+    """Whatever the policy lets through, the index can serve only what upstream gives it."""
+    if listing.index and listing.stale.startswith(f"{listing.index.label} "):
+        message = f"{listing.stale}, so only files that were served before are available"
+        yield _gap(mention, "unreachable", Level.UNVERIFIED, message)
+    elif not any(satisfies(file.version, mention.specifier) for file in listing.files.values()):
+        message = f"no configured index has {mention.name}{mention.specifier}"
+        yield _gap(mention, "not-found", Level.BLOCK, message)
+
+
+def _gap(mention: Requirement, rule: str, level: Level, message: str) -> Reason:
+    return Reason(mention.name, pinned_version(mention.specifier) or "", rule, level, message)
 
 
 def _is_confirmed(since: float, listing: UpstreamPage) -> bool:

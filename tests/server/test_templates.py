@@ -3,7 +3,9 @@
 import re
 import time
 import uuid
+from concurrent.futures import wait
 
+from slopguard.server import background
 from slopguard.server.database import decisions, events, tokens
 from slopguard.server.pages import rendering
 from tests.server.in_process import running_site
@@ -60,6 +62,24 @@ def visit_tokens_and_drafts(site, get, post, browsers):
         assert "company account" in get("admin", path)
 
 
+def visit_decided(site, index, get, post, monkeypatch):
+    index.add("zq-top", requires=["zq-below"], age_days=5)
+    index.add("zq-below", age_days=5)
+    assert "One request covers zq-below" in get("developer", "/packages/zq-top")
+    post("developer", "/packages/zq-top/requests", 303, reason="why")
+    path, terms = "/packages/zq-top/decisions", {"reason": "read", "with_dependencies": "on"}
+    post("reviewer", path, 303, action="approve", versions="1.0", **terms)
+    post("reviewer", path, 303, action="deny", versions="0.9", **terms)
+    assert "as a dependency" in get("reviewer", "/packages/zq-below")
+    index.projects["zq-top"].owners = ("a-stranger",)
+    decisions.ask(site.database, "zq-top", "", "why", "reviewer")
+    assert "Lapsed" in get("reviewer", "/packages/zq-top")
+    assert "has lapsed" in get("developer", "/packages/zq-top?version=0.9")
+    with monkeypatch.context() as patch:
+        patch.setattr(background, "_MOST_RUNNING", 0)
+        assert "slow to answer" in get("reviewer", "/queue")
+
+
 def visit_observed(site, index, get, post):
     get("reviewer", "/observed")
     site.app.extensions["slopguard"].mode = "observe"
@@ -82,6 +102,8 @@ def visit_observed(site, index, get, post):
 
 def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
     branches = Branches(monkeypatch)
+    # On a busy machine, a list would leave rows out.
+    monkeypatch.setattr(background, "wait", lambda futures, *_: wait(futures))
     monkeypatch.setattr(rendering, "_templates", rendering._templates.overlay())
     fill_index(index)
     with running_site(f"sqlite:///{tmp_path}/server.db") as site:
@@ -129,6 +151,7 @@ def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
             post("reviewer", f"/packages/{name}/contents", 303, version=version)
             get("reviewer", f"/packages/{name}?version={version}")
         assert "Read again" in get("reviewer", "/queue")
+        visit_decided(site, index, get, post, monkeypatch)
         index.add("undated")
         index.dates = index.json_api = False
         for path in (

@@ -3,12 +3,16 @@
 import os
 import threading
 import time
+from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
 
+import alembic.command
+import alembic.config
 import pytest
+from sqlalchemy import NullPool, create_engine
 
-from slopguard.server.database import decisions, tokens
+from slopguard.server.database import MIGRATIONS, Database, _url, decisions, tables, tokens
 from tests.server.in_process import running_site
 from tests.server.test_pages_browser import LOOK, SOUND, sign_in
 from tests.support.browser import chromium
@@ -122,6 +126,7 @@ def test_a_page_says_what_an_install_does(cluster, upstream, api, tab, installs)
         assert (verdict["state"], words in text) == (state, True), text
         assert verdict["summary"].startswith(tab.text(".verdict h2"))
         assert ("can be installed" in text) == (state == "installable") == installs(requirement)
+        assert ("One request covers" in text) == (name == "young-top")
         assert "probably meant" not in text and "Did you mean" not in text
     upstream.recover()
 
@@ -248,6 +253,19 @@ def test_a_request_shows_what_holds_now(cluster, upstream, api, tab, installs):
         assert installs(f"{name}==1.0") == (standing != "refused")
     sign_in(tab, cluster, "reviewer", "/queue")
     reload_until(tab, "Lapsed", f"#decision-{made['zq-sold']['id']}")
+
+
+def test_old_approvals_of_dependencies_know_what_brought_them(new_database, tmp_path):
+    for address in (new_database(), f"sqlite:///{tmp_path}/server.db"):
+        with create_engine(_url(address), poolclass=NullPool).begin() as old:
+            config = alembic.config.Config(attributes={"connection": old})
+            config.set_main_option("script_location", str(MIGRATIONS))
+            alembic.command.upgrade(config, "1")
+            for name, at in (("ivy", 1.0), ("ferns", 2.0), ("moss", 2.0), ("soil", 2.0)):
+                row = {"name": name, "kind": "allow", "entry": {}, "decided_by": "bo"}
+                old.execute(tables.decisions.insert().values(**row, decided_at=at))
+        with closing(Database(address)) as database:
+            assert [each.needed_by for each in decisions.in_force(database)] == [None, None, 2, 2]
 
 
 def test_the_form_takes_versions_as_typed_and_a_denial_has_a_last_day(cluster, upstream, api, tab):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flask.typing import ResponseReturnValue
 
 from slopguard.core.behaviour import ReleaseReading
-from slopguard.core.model import REFUSED, Explanation, Name
+from slopguard.core.model import REFUSED, Name
 from slopguard.engine.rules.case import Case
 from slopguard.server import background
 from slopguard.server.access import needs, user_name
@@ -45,7 +45,6 @@ class Asked(NamedTuple):
 
 class Card(NamedTuple):
     asked: Asked
-    explanation: Explanation | None
     panel: contents.ContentsPanel
     terms: dict[str, str]
 
@@ -59,7 +58,6 @@ class InForce(NamedTuple):
 
 class _Review(NamedTuple):
     verdict: Verdict
-    explanation: Explanation
     reading: ReleaseReading | None
 
 
@@ -96,7 +94,7 @@ def _review(subject: Subject) -> _Review:
     team, verdict = current_team(), verdict_of(subject)
     was_read = verdict.case.project and readings.has_any(team.database, subject.name)
     reading = contents.kept_reading(subject) if was_read else None
-    return _Review(verdict, team.session().explain(*subject), reading)
+    return _Review(verdict, reading)
 
 
 def _case_of(name: Name) -> Case:
@@ -104,11 +102,10 @@ def _case_of(name: Name) -> Case:
 
 
 def _card(request: ApprovalRequest, review: _Review | None) -> Card:
-    verdict, explanation, reading = review or (None, None, None)
+    verdict, reading = review or (None, None)
     subject = Subject.asked_in(request)
     return Card(
         Asked(request, standing_of(request, verdict), verdict),
-        explanation,
         contents.panel_of(subject.name, request.version, reading),
         terms_for(subject, verdict),
     )
@@ -119,7 +116,7 @@ def terms_for(subject: Subject, verdict: Verdict | None) -> dict[str, str]:
     terms = {"versions": subject.specifier}
     if verdict is None:
         return terms
-    if verdict.refused_dependencies:
+    if verdict.approvable_dependencies:
         terms["with_dependencies"] = "on"
     refusals = [each for each in verdict.package.findings if each.level in REFUSED]
     # Some findings are lifted only by an approval of one release that names their rule.

@@ -53,6 +53,11 @@ def upgrade() -> None:
         Column("is_confused", Boolean, nullable=False),
     )
     _add("decisions", Column("needed_by", BigInteger))
+    # A project was recorded first, and the dependencies approved with it at the same moment.
+    op.execute(
+        "UPDATE decisions SET needed_by = (SELECT min(other.id) FROM decisions AS other"
+        " WHERE other.decided_at = decisions.decided_at AND other.id < decisions.id)"
+    )
     _add("requests", Column("claimed_at", Double))
     op.drop_index("requests_open", "requests")
     op.create_index(
