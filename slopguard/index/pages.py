@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qs, quote, urljoin, urlsplit
@@ -49,6 +51,7 @@ _ANOTHER_PROJECT = "sent the page of another project"
 _NO_PROJECT_PAGE = "sent a page that is no project's, perhaps a login page"
 _MALFORMED = "sent a page that is cut off or malformed"
 _TOO_NEW = "speaks a newer version of the Simple API"
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class File(NamedTuple):
@@ -147,15 +150,20 @@ class Page:
     def render(self, media_type: str) -> bytes:
         # From 1.1 on, every file must have a size.
         api_version = "1.0" if any(file.size is None for file in self.files) else "1.4"
+        # File by file: as one text, 20,000 of them would take many times their size.
+        body = io.BytesIO()
         if media_type == JSON:
             document = {
                 "meta": {"api-version": api_version},
                 "name": self.name,
                 "project-status": {"status": self.status},
                 "versions": list(dict.fromkeys(file.version for file in self.installable)),
-                "files": list(map(_as_entry, self.files)),
             }
-            return json.dumps(document, separators=(",", ":")).encode()
+            body.write(_compact(document)[:-1].encode() + b',"files":[')
+            for number, file in enumerate(self.files):
+                body.write(b"," * bool(number) + _compact(_as_entry(file)).encode())
+            body.write(b"]}")
+            return body.getvalue()
         from html import escape
 
         title = f"Links for {self.name}"
@@ -165,10 +173,10 @@ class Page:
             f'<meta name="pypi:repository-version" content="{api_version}">',
             f'<meta name="pypi:project-status" content="{escape(self.status)}">',
             f"<title>{title}</title></head><body><h1>{title}</h1>",
-            *map(_as_anchor, self.files),
-            "</body></html>",
         ]
-        return "\n".join(lines).encode(errors="replace")
+        for line in chain(lines, map(_as_anchor, self.files), ["</body></html>"]):
+            body.write(f"{line}\n".encode(errors="replace"))
+        return body.getvalue()
 
     def _note_fault(self, fault: str) -> None:
         self._fault = self._fault or fault

@@ -18,7 +18,7 @@ from slopguard.core.settings import Settings
 from slopguard.core.versions import claims_of, file_name, is_of_another_project, plain_version
 from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
-from slopguard.index.packed import LARGE_BYTES, PackedPage, in_turn
+from slopguard.index.packed import LARGE_BYTES, PackedPage, turn_to_parse
 from slopguard.index.pages import ACCEPT, File, Page
 from slopguard.index.replies import NoAnswer, Record, Reply, refusal
 from slopguard.readers import entries
@@ -176,7 +176,7 @@ class Remote:
 
     def _read(self, name: Name, reply: Reply) -> tuple[Page, Project]:
         """A look-up is mostly followed by `files`, which then needs no second request."""
-        with in_turn(len(reply.body)):
+        with turn_to_parse(reply.body):
             page = page_in(name, reply)
             project = page.project()  # It rejects a login page, or one that is cut off.
             count, page = len(page.files), Page(name, page.files, page.status)
@@ -252,7 +252,7 @@ class Remote:
                 details = _Details(old.project.owners, old.project.organisation, old.project.latest)
                 conditions[path] = known
             else:
-                with in_turn(len(reply.body)):
+                with turn_to_parse(reply.body):
                     details = _parse_details(project.name, reply.body, with_uploads=needs_dates)
                 conditions[path] = _conditions(reply)
             self.has_json_api = True

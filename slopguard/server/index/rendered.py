@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import threading
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from slopguard.core.model import DAY, Name, Project, Purpose
 from slopguard.gate.admission import Holds
 from slopguard.gate.caching import SharedCache
 from slopguard.gate.forecast import Offer
-from slopguard.index.packed import in_turn
+from slopguard.index.packed import turn_to_render
+from slopguard.index.pages import Page
 from slopguard.server.database import decisions, needs
 from slopguard.server.database.tables import fetches
 from slopguard.server.index.admission import ServerAdmission, asker, lacks_trust
@@ -30,7 +30,6 @@ from slopguard.store.datasets import MALWARE, Dataset
 
 _MOST_BYTES = 32 << 20
 _BYTES_PER_PAGE = 1200
-_rendering = threading.Lock()
 
 _Variant = tuple[Name, str, str, str]
 """The project, the media type, the installer, and the address in links."""
@@ -131,7 +130,7 @@ class RenderedPages:
         standing = self._standing(name) if is_public else None
         rulings, served = _rulings(session, [name]), self._served(name)
         admission.note_page(listing)
-        with in_turn(listing.size, _rendering):
+        with turn_to_render(listing.page):
             holds = admission.holds(listing)
             findings = admission.refusals(listing, holds, served) if listing.files else {}
             refusals = {
@@ -140,11 +139,14 @@ class RenderedPages:
                 if any(each.rule != "unreachable" for each in found)
             }
             offered = _with_needed(name, holds, needed, refusals)
-            body = as_served(listing.page, offered, refusals, installer()).render(form)
+            page = Page(name, holds.files or listing.page.files, listing.page.status)
+            body = as_served(page, offered, refusals, installer()).render(form)
+            has_holds, hold_ends = any(map(holds.hides, holds.versions())), holds.until.values()
+            del holds, offered, page  # Before the next large page is unpacked.
         vouching = sorted({link.name for link in session.evidence.links.above([name])})
         now = time.time()
         # An approval's last day ends at midnight.
-        ends = [listing.expires, (now // DAY + 1) * DAY, *holds.until.values()]
+        ends = [listing.expires, (now // DAY + 1) * DAY, *hold_ends]
         if refusals.keys() != findings.keys() or any(map(lacks_trust, findings.values())):
             ends.append(now + RETRY_SECONDS)  # An outage may end, or a requirer turn up.
         return Rendered(
@@ -153,7 +155,7 @@ class RenderedPages:
             expires=min(ends),
             exists=listing.index is not None,
             has_files=bool(listing.files),
-            has_holds=any(map(holds.hides, holds.versions())),
+            has_holds=has_holds,
             served=served,
             names=[name, *vouching],
             rulings=rulings + _rulings(session, vouching),

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from slopguard.core.versions import claims_of, file_name
 from slopguard.gate.caching import LONGEST_REUSE, SharedCache, age_in, lifetime
 from slopguard.index.client import Client, Stream
 from slopguard.index.discovery import Index, is_pypi_host
-from slopguard.index.packed import FilesByName, PackedPage, in_turn
+from slopguard.index.packed import FilesByName, PackedPage, give_memory_back, turn_to_parse
 from slopguard.index.pages import JSON, File, Page
 from slopguard.index.patience import SHORT_WAIT, Patience
 from slopguard.index.remote import Remote, page_in
@@ -31,9 +32,10 @@ RETRY_SECONDS = 1.0
 PAGES_SHARE = 0.1
 """Of the disk space. Pages have their own, since a file cannot be served without its page."""
 _STALE_SECONDS = 5
-_MOST_BYTES = 40 << 20
+_MOST_BYTES = 24 << 20
 _BYTES_PER_RELEASE = 200
 _DISK_BLOCK = 4096
+_FORMAT = (1, File._fields)
 _READERS = 4
 _SERVED = (200, 206, 416)
 
@@ -80,6 +82,7 @@ _Usable = Callable[[UpstreamPage], bool]
 
 class UpstreamIndexes:
     def __init__(self, team: Team) -> None:
+        give_memory_back()
         self._team, self._indexes = team, team.evidence.indexes
         self._settings = settings = team.policy().settings
         self._client = Client()
@@ -182,7 +185,7 @@ class UpstreamIndexes:
         self, index: Index, name: Name, private: bool, is_usable: _Usable, is_optional: bool
     ) -> UpstreamPage:
         """The stored one stands in if the index gives no answer. Raises Outage."""
-        key = key_of(index.url, name, private, File._fields)
+        key = key_of(_FORMAT, index.url, name, private)
         stored = self._stored(key, index, name, private)
         if stored and stored.files and is_usable(stored):
             return stored
@@ -204,10 +207,13 @@ class UpstreamIndexes:
         now, remote = time.time(), self._remote(index, has_json_api=None, private=private)
         reply = remote.page(name, time.monotonic() + self._settings.timeout)
         exists = reply.status == 200
-        with in_turn(len(reply.body)):
+        with turn_to_parse(reply.body):
             page = PackedPage.of(_served_page(name, reply) if exists else Page(name))
             expires = now + _lifetime(reply.headers) if page.releases else now
-            text = json.dumps([exists, now, expires, page.status, page.releases])
+            releases = {
+                version: b64encode(each).decode() for version, each in page.releases.items()
+            }
+            text = json.dumps([exists, now, expires, page.status, releases])
             try:
                 self._store.put(key, text.encode().ljust(_DISK_BLOCK))
             except OSError:
@@ -219,7 +225,7 @@ class UpstreamIndexes:
             return None
         with file, suppress(OSError, ValueError, TypeError):
             exists, fetched_at, expires, status, releases = json.load(file)
-            page = PackedPage(name, releases, status)
+            page = PackedPage(name, {v: b64decode(releases[v]) for v in releases}, status)
             return UpstreamPage(index if exists else None, private, page, fetched_at, expires)
         return None
 
@@ -249,9 +255,9 @@ def _served_page(name: Name, reply: Reply) -> Page:
     status = page.project().status  # It rejects a login page, or one that is cut off.
     try:
         files = [
-            file._replace(url=urldefrag(urljoin(reply.url, file.url)).url)
+            file if url == file.url else file._replace(url=url)
             for file in page.installable
-            if file.url
+            if file.url and (url := urldefrag(urljoin(reply.url, file.url)).url)
         ]
     except ValueError:
         raise NoAnswer("sent a page that is malformed") from None
