@@ -9,7 +9,7 @@ from sqlalchemy import Integer, cast, func, select
 
 from benchmarks._harness import Cost, Figure
 from slopguard.core.model import DAY
-from slopguard.server.database import decisions, events, tables
+from slopguard.server.database import alerts, decisions, events, tables
 from tests.server import running
 
 FEW, MANY = 10_000, 1_000_000
@@ -49,6 +49,8 @@ def _pages(size):
         "own activity, name passed": ("developer", "/activity?name=never-seen&verdict=pass"),
         "exposure": ("reviewer", "/exposure"),
         "exposure, one name": ("reviewer", f"/exposure?name={NAMES[0]}"),
+        "exposure, a range": ("reviewer", f"/exposure?name={NAMES[0]}&version=>=1.4"),
+        "trail": ("reviewer", "/trail"),
     }
 
 
@@ -87,7 +89,7 @@ def _fill(database, size):
             connection.exec_driver_sql("ANALYZE")  # As autovacuum would have, in a year.
     for name in NAMES[:5]:
         decisions.ask(database, name, "", "needed", USERS[0])
-    events.raise_new(database, [events.Alert(n, "1.0", "malware", "reported") for n in NAMES[:3]])
+    alerts.raise_new(database, [alerts.Alert(n, "1.0", "malware", "reported") for n in NAMES[:3]])
 
 
 def _rows(chance, numbers, size):
@@ -115,4 +117,5 @@ def _add_sums(connection):
     who = (of.name, of.version, of.user)
     fetched = select(*who, func.min(of.time), func.max(of.time), func.count()).group_by(*who)
     admitted = fetched.where(of.verdict.in_(events.ADMITTED))
-    connection.execute(tables.fetches.insert().from_select(list(tables.fetches.c), admitted))
+    columns = ["name", "version", "user", "first_at", "last_at", "count"]
+    connection.execute(tables.fetches.insert().from_select(columns, admitted))

@@ -23,8 +23,8 @@ from slopguard.agents.mcp_server import check_packages
 from slopguard.cli.main import run as run_here
 from slopguard.core.model import Level, Purpose, worst
 from slopguard.core.rules import RULES
-from slopguard.server.database import events
-from slopguard.server.upkeep import rejudge
+from slopguard.server.database import alerts, events
+from slopguard.server.rejudging import ask_index_and_rejudge
 from tests.agents.hooking import shell, tool, write
 from tests.evidence.feeds.feeds import archive, record
 from tests.server.in_process import running_site
@@ -451,9 +451,9 @@ class Doors:
             for name, version in self.situation.releases:
                 fetch = events.EventRow(name, time.time(), "ann", name, version, "pass")
                 events.record(site.database, [fetch])
-            rejudge(site.app.extensions["slopguard"], ask_index=True)
-            alerts = events.find_alerts(site.database)
-        return Said("block" if alerts else "pass", " ".join(each.rule for each in alerts))
+            ask_index_and_rejudge(site.app.extensions["slopguard"])
+            raised = alerts.find(site.database)
+        return Said("block" if raised else "pass", " ".join(each.rule for each in raised))
 
     def _command(self, *arguments):
         self.capsys.readouterr()

@@ -62,8 +62,14 @@ def run(
     ] = None,
     refresh_minutes: Annotated[
         float,
-        typer.Option(min=0.01, max=10_080, help="How often served releases are judged again."),
+        typer.Option(
+            min=0.01, max=10_080, help="How often to look for new harm in what was served."
+        ),
     ] = 15,
+    keep_events_days: Annotated[
+        int | None,
+        typer.Option(min=1, max=36_500, help="Delete older events; by default all are kept."),
+    ] = None,
     self_approval: Annotated[
         bool, typer.Option("--self-approval", help="Let reviewers approve their own requests.")
     ] = False,
@@ -95,6 +101,7 @@ def run(
         from slopguard.server import app, team
     chosen = team.ServerOptions(policy, anonymous_installs, public_url, refresh_minutes * 60)
     chosen = chosen._replace(store_bytes=int(store_gigabytes * 1e9), self_approval=self_approval)
+    chosen = chosen._replace(keep_events_days=keep_events_days)
     if oidc_issuer or oidc_client_id or oidc_group:
         with _needing_the_extra():
             from slopguard.server.provider import configured

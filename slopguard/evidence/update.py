@@ -67,11 +67,24 @@ def feeds(settings: Settings) -> list[Feed]:
 
 
 def refresh(
-    feed: Feed, settings: Settings, *, force: bool = False, progress: Progress | None = None
+    feed: Feed,
+    settings: Settings,
+    *,
+    force: bool = False,
+    progress: Progress | None = None,
+    etags: dict[str, str] | None = None,
 ) -> About:
-    """Raises Unusable, and then the stored data is as it was."""
+    """Raises Unusable, and then the stored data is as it was.
+
+    A caller that asks often keeps `etags`, by source, and fetches only what has changed.
+    """
+    etags = {} if etags is None else etags
+    stored = _stored(feed)
     try:
-        with _fetched(feed, settings, progress) as path:
+        etag = etags.get(feed.source, "") if stored else ""
+        with _fetched(feed, settings, progress, etag) as (path, new_etag):
+            if stored and etag and new_etag == etag:
+                return stored
             content = _read(feed, path)
         if not force and (doubt := _doubt(feed, content)):
             raise Unusable(f"{doubt} (--force accepts it)")
@@ -80,32 +93,49 @@ def refresh(
         feed.dataset.replace(about, content.entries)
     except OSError as error:
         raise Unusable(f"cannot be stored in {datasets.folder()}: {error.strerror}") from None
+    etags[feed.source] = new_etag
     return about
 
 
+def _stored(feed: Feed) -> About | None:
+    with suppress(Unreadable):
+        return feed.dataset.about()
+    return None
+
+
 @contextmanager
-def _fetched(feed: Feed, settings: Settings, progress: Progress | None) -> Iterator[Path]:
+def _fetched(
+    feed: Feed, settings: Settings, progress: Progress | None, etag: str
+) -> Iterator[tuple[Path, str]]:
+    """The file and its ETag. If that is still `etag`, the file may be empty."""
     if not is_address(feed.source):
-        yield local_file(feed.source, feed.limit)
+        path = local_file(feed.source, feed.limit)
+        status = path.stat()
+        yield path, f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
     elif not settings.may_fetch_data:
         raise Unusable("was not asked: slopguard is set to be offline")
     else:
         with datasets.scratch_file() as path:
-            _download(feed, path, settings.timeout, progress)
-            yield path
+            yield path, _download(feed, path, settings.timeout, progress, etag)
 
 
-def _download(feed: Feed, target: Path, silence: float, progress: Progress | None) -> None:
-    """Raises Unusable, or OSError if `target` cannot be written."""
+def _download(
+    feed: Feed, target: Path, silence: float, progress: Progress | None, etag: str
+) -> str:
+    """Returns the ETag. Raises Unusable, or OSError if `target` cannot be written."""
     deadline = time.monotonic() + MAX_SECONDS
     host = urlsplit(feed.source).hostname or ""
     headers = basic_auth(credentials_in(feed.source) or netrc_credentials(host, or_default=False))
+    if etag and etag.isascii():
+        headers = {**headers, "If-None-Match": etag}
     try:
         with (
             closing(Client()) as client,
             closing(client.open(feed.source, headers, deadline, silence=silence)) as reply,
             target.open("wb") as file,
         ):
+            if reply.status == 304 and etag:
+                return etag
             if reply.status != 200:
                 raise Unusable(f"answered HTTP {reply.status}")
             if reply.headers.get("content-encoding", "").lower() not in ("", "identity"):
@@ -114,6 +144,7 @@ def _download(feed: Feed, target: Path, silence: float, progress: Progress | Non
                 file.write(chunk)
                 if progress:
                     progress(file.tell(), reply.size)
+            return str(reply.headers.get("etag", ""))
     except TooLarge:
         raise Unusable(f"is larger than {feed.limit // MEGABYTE} MB") from None
     except NoAnswer as error:
@@ -132,9 +163,7 @@ def _read(feed: Feed, path: Path) -> Content:
 
 def _doubt(feed: Feed, content: Content) -> str | None:
     """Why the content looks cut short or out of date, if it does."""
-    stored = None
-    with suppress(Unreadable):
-        stored = feed.dataset.about()
+    stored = _stored(feed)
     few = f"holds only {count(content.size, 'name')}"
     if content.size < feed.fewest:
         return f"{few}, where at least {feed.fewest:,} are expected"

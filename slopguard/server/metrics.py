@@ -1,5 +1,6 @@
 """`/metrics`, for Prometheus."""
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from slopguard.server.access import needs
 from slopguard.server.database import Database, tables
 from slopguard.server.database.events import counts_by_verdict
 from slopguard.server.database.tokens import Role
+from slopguard.server.sources import SOURCES, Sources
 from slopguard.server.team import Team
 
 
@@ -31,13 +33,35 @@ class _TotalsCollector(Collector):
         yield events
         waiting = self._database.count(tables.requests, state="open")
         yield GaugeMetricFamily("slopguard_open_requests", "Awaiting review", waiting)
-        alerts = self._database.count(tables.alerts)
-        yield GaugeMetricFamily("slopguard_alerts", "Alerts about fetched releases", alerts)
+        alerts = self._database.count(tables.alerts, state="open")
+        yield GaugeMetricFamily("slopguard_alerts", "Open alerts about fetched releases", alerts)
+
+
+class _SourcesCollector(Collector):
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._sources.status()
+        for name, meaning, then in (
+            ("age", "Since the newest malware record", status.records_dated),
+            ("unchecked", "Since their source last answered", status.records_checked_at),
+        ):
+            # Infinite without records, so that any threshold is passed.
+            seconds = time.time() - then if then else math.inf
+            yield GaugeMetricFamily(f"slopguard_malware_records_{name}_seconds", meaning, seconds)
+        failed = GaugeMetricFamily(
+            "slopguard_source_failed", "1 if alerts may be missing", labels=["source", "error"]
+        )
+        for source in SOURCES:
+            failed.add_metric([source, status.errors.get(source, "")], source in status.errors)
+        yield failed
 
 
 def add_to(app: Flask, team: Team) -> None:
     registry = CollectorRegistry()
     registry.register(_TotalsCollector(team.database))
+    registry.register(_SourcesCollector(team.sources))
     ProcessCollector(registry=registry)
     answers = Counter(
         "slopguard_http_requests", "This replica's answers", ["route", "status"], registry=registry

@@ -16,6 +16,7 @@ from slopguard.core.settings import Settings
 from slopguard.evidence.gathering import Evidence
 from slopguard.server.database import Database, decisions
 from slopguard.server.database.history import TeamHistory
+from slopguard.server.sources import Sources
 from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
 from slopguard.store.config.organisation import read_policy
@@ -35,6 +36,7 @@ class ServerOptions(NamedTuple):
     provider: "Provider | None" = None
     store_bytes: int = 10**10
     """Of the files and pages that a replica keeps on disk."""
+    keep_events_days: int | None = None
 
 
 class TeamPolicy(NamedTuple):
@@ -50,6 +52,7 @@ class Team:
     def __init__(self, database: Database, options: ServerOptions) -> None:
         self.database = database
         self.options = options
+        self.sources = Sources()
         self._from_file = read_policy(options.policy_file)
         self._lock = threading.Lock()
         self._policy = self._load()

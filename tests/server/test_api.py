@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from slopguard.server.database import events
+from slopguard.server.database import alerts
 from tests.server.in_process import running_site
 from tests.support.index import FakeIndex
 
@@ -104,7 +104,7 @@ def test_exposure_counts_what_was_fetched_and_nothing_else(cluster, api):
     api("POST", "events", "admin", events=others)
     fetches = api("GET", "exposure?name=yew&version=1.0")["fetches"]
     assert [(each["user"], each["times"]) for each in fetches] == [("developer", 2)]
-    events.raise_new(cluster.database, [events.Alert("yew", "1.0", "malware", "reported")])
+    alerts.raise_new(cluster.database, [alerts.Alert("yew", "1.0", "malware", "reported")])
     assert [each["rule"] for each in api("GET", "alerts?name=yew")["alerts"]] == ["malware"]
 
 

@@ -39,6 +39,7 @@ def test_the_migrations_make_the_schema_that_the_code_uses(database):
 def test_the_secrets_in_a_database_of_format_1_are_erased(address):
     index = "https://index.test/Zq7hush9Xw2/simple/"
     row = EventRow("", 1.0, "ann", "ferns", "1.0", "pass", [], "gate").columns()
+    del row["metadata_only"]
     rows = [row | {"key": str(n), "command": f"uv run app -H hush{n % 9}"} for n in range(300)]
     sighting = '{"holders": null, "missing_at": 5.0, "earlier_holders": null}'
     remembered = [

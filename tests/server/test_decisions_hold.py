@@ -13,7 +13,7 @@ from slopguard.core.model import DAY
 from slopguard.core.text import day_of
 from slopguard.server.database import decisions, events
 from slopguard.server.index.admission import ServerAdmission
-from slopguard.server.upkeep import rejudge
+from slopguard.server.rejudging import ask_index_and_rejudge
 from tests.evidence.feeds.feeds import archive, record
 from tests.server import running
 from tests.server.in_process import running_site
@@ -208,7 +208,7 @@ def test_a_lapse_holds_with_a_warm_cache(index, tmp_path, monkeypatch, lapse):
             shift += 60
         elif lapse == "new owner":
             index.projects["zorblat"].owners += ("newcomer",)
-            rejudge(site.app.extensions["slopguard"], ask_index=True)
+            ask_index_and_rejudge(site.app.extensions["slopguard"])
         else:
             decide(site, "deny", "flask")
         assert_refused(machine.install("uv pip sync", "zorblat"), "zorblat", "1.0", "new-project")

@@ -11,7 +11,7 @@ from datetime import date, timedelta
 import httpx
 import pytest
 
-from slopguard.server.database import decisions, events, tables, tokens
+from slopguard.server.database import alerts, decisions, events, tables, tokens
 from slopguard.server.pages import activity
 from tests.support.hostile import HOSTILE_FILES
 
@@ -226,7 +226,7 @@ def test_the_export_is_whole_and_holds_no_formula(cluster, visit):
 def test_exposure_names_who_fetched_a_harmful_release(cluster, visit):
     fetched = [event("ann", "turned", "pass"), event("bob", "turned", "pass", version="0.9")]
     events.record(cluster.database, [*fetched, event("cyd", "turned")])
-    events.raise_new(cluster.database, [events.Alert("turned", "1.0", "malware", "is malware")])
+    alerts.raise_new(cluster.database, [alerts.Alert("turned", "1.0", "malware", "is malware")])
     reviewer = visit("reviewer")
 
     def users(text):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from slopguard.core.model import DAY
-from slopguard.server.database import decisions, events
+from slopguard.server.database import alerts, decisions, events
 from tests.support.browser import chromium
 from tests.support.commands import execute
 from tests.support.environments import INSTALLERS
@@ -135,7 +135,7 @@ def populate(database, upstream):
     texts = dict.fromkeys(("command", "folder", "approval"), HOSTILE)
     new.append(replace(new[0], key="hostile", source="gate", **texts))
     events.record(database, new)
-    events.raise_new(database, [events.Alert("reqeusts", "0.3", "malware", HOSTILE)])
+    alerts.raise_new(database, [alerts.Alert("reqeusts", "0.3", "malware", HOSTILE)])
 
 
 def test_every_page_fits_is_labelled_and_shows_text_as_text(cluster, upstream, tab):

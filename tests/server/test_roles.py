@@ -28,6 +28,8 @@ LEAST_ROLE = {
     "POST /api/v1/observed/approvals": "reviewer",
     "GET /api/v1/exposure": "reviewer",
     "GET /api/v1/alerts": "reviewer",
+    "POST /api/v1/alerts/dismiss": "reviewer",
+    "GET /api/v1/trail": "reviewer",
     "GET /api/v1/tokens": "admin",
     "POST /api/v1/tokens": "admin",
     "POST /api/v1/tokens/1/rotate": "admin",

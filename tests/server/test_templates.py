@@ -4,10 +4,12 @@ import re
 import time
 import uuid
 from concurrent.futures import wait
+from dataclasses import replace
 
 from slopguard.server import background
-from slopguard.server.database import decisions, events, tokens
+from slopguard.server.database import alerts, decisions, events, tables, tokens
 from slopguard.server.pages import rendering
+from slopguard.store.datasets import MALWARE, About, Dataset
 from tests.server.in_process import running_site
 from tests.support.templates import Branches
 
@@ -33,8 +35,8 @@ def fill_database(database):
     recorded += [event("developer", "block", **client) for _ in range(60)]
     recorded += [event("developer", "odd", **client, folder="app"), event("developer", "pass")]
     events.record(database, recorded)
-    raised = [events.Alert(f"bad-{number}", "1.0", "malware", "is bad") for number in range(25)]
-    events.raise_new(database, [*raised, events.Alert("ferns", "1.0", "malware", "is bad")])
+    raised = [alerts.Alert(f"bad-{number}", "1.0", "malware", "is bad") for number in range(25)]
+    alerts.raise_new(database, [*raised, alerts.Alert("ferns", "1.0", "malware", "is bad")])
     for number in range(60):
         decisions.ask(database, f"asked-{number}", "1.0", "why", "developer")
     for name, user in (("fresh-fern", "developer"), ("fresh-fern", "eve"), ("jwt", "developer")):
@@ -98,6 +100,30 @@ def visit_observed(site, index, get, post):
     post("reviewer", "/observed", 400, reason="none is ticked", all_versions="on")
     for project in ("zq-used 1.0", "zq-gone 1.0"):
         post("reviewer", "/observed", 200, reason="in use", project=project)
+
+
+def visit_exposure_and_trail(site, get, post):
+    team = site.app.extensions["slopguard"]
+    team.options = team.options._replace(keep_events_days=30)
+    events.record(site.database, [event("dana", "pass", metadata_only=True)])
+    assert "kept for 30 days" in get("reviewer", "/activity")
+    team.sources.note_index("")
+    Dataset(MALWARE).replace(About("records", time.time(), 1.0, 0), {})
+    assert "years ago" in get("reviewer", "/exposure")
+    events.record(site.database, [replace(event("dana", "pass"), version="")])
+    assert "unknown" in get("reviewer", "/exposure?name=ferns&version=2")
+    Dataset(MALWARE).replace(About("records", time.time(), time.time(), 0), {})
+    get("reviewer", "/exposure?skipped=20")
+    for alert in alerts.find(site.database):
+        post("reviewer", "/exposure/dismiss", 303, name=alert.name, version="1.0", rule=alert.rule)
+    assert "No alert is open" in get("reviewer", "/exposure")
+    get("reviewer", "/exposure?state=dismissed")
+    with site.database.writing() as connection:
+        connection.execute(tables.alerts.delete())
+    assert "known to be harmful" in get("reviewer", "/exposure")
+    decisions.record(site.database, "deny", [{"name": "jwt", "reason": "no"}] * 30, "reviewer")
+    for query in ("", "?action=token-created", "?before=0"):
+        get("reviewer", f"/trail{query}")
 
 
 def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
@@ -169,6 +195,7 @@ def test_every_branch_of_every_page_is_rendered(index, tmp_path, monkeypatch):
         post("developer", "/packages/ferns/requests", 303, reason="why")
         assert "is with the reviewers" in get("developer", "/")
         visit_observed(site, index, get, post)
+        visit_exposure_and_trail(site, get, post)
         visit_tokens_and_drafts(site, get, post, browsers)
     assert branches.templates == set(rendering._templates.list_templates())
     assert sorted(branches.untaken) == []

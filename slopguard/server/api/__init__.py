@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Flask
 
-from slopguard.server.api import clients, decisions, events, operations, rollout, tokens
+from slopguard.server.api import clients, decisions, events, operations, rollout, tokens, trail
 from slopguard.server.team import Team
 
 
@@ -18,6 +18,7 @@ def add_to(app: Flask, team: Team) -> None:
         events.exposure_routes,
         rollout.rollout_routes,
         tokens.token_routes,
+        trail.trail_routes,
     ):
         api.register_blueprint(routes)
     app.register_blueprint(api)

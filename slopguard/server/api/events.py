@@ -5,9 +5,10 @@ from typing import Literal
 
 from flask import Blueprint
 from pydantic import BaseModel, Field
+from werkzeug.exceptions import NotFound
 
 from slopguard.core.model import Level
-from slopguard.server.access import MAX_EVENTS, MAX_PAGE, user_name, whose_records
+from slopguard.server.access import MAX_EVENTS, MAX_ID, MAX_PAGE, user_name, whose_records
 from slopguard.server.api.operations import (
     Input,
     Paging,
@@ -19,9 +20,11 @@ from slopguard.server.api.operations import (
     next_page,
     operation,
 )
-from slopguard.server.database import events
-from slopguard.server.database.events import Alert, EventRow, Fetch, find_alerts
+from slopguard.server.database import alerts, events
+from slopguard.server.database.alerts import Alert, State
+from slopguard.server.database.events import EventRow, Fetch
 from slopguard.server.database.tokens import Role
+from slopguard.server.sources import SourceStatus
 from slopguard.server.team import current_team
 
 event_routes = Blueprint("events", __name__)
@@ -68,7 +71,7 @@ class Events(BaseModel):
 
 class ReleaseQuery(Input):
     name: ProjectName
-    version: Version | None = None
+    version: Version | None = Field(None, description="A version, or a specifier such as >=1.4")
 
 
 class Fetches(BaseModel):
@@ -77,11 +80,21 @@ class Fetches(BaseModel):
 
 class AlertFilter(Input):
     name: ProjectName | None = None
+    state: State = "open"
     limit: int = Field(MAX_PAGE, ge=1, le=MAX_PAGE)
+    offset: int = Field(0, ge=0, le=MAX_ID)
 
 
 class Alerts(BaseModel):
     alerts: list[Alert]
+    sources: SourceStatus
+
+
+class Dismissal(Input):
+    name: ProjectName
+    version: Version
+    rule: Text
+    reason: Text = ""
 
 
 @event_routes.post("/events")
@@ -124,13 +137,24 @@ def list_events(query: EventFilter) -> Events:
 @exposure_routes.get("/exposure")
 @operation(Role.REVIEWER)
 def list_fetches(query: ReleaseQuery) -> Fetches:
-    """Who fetched a project or one of its releases, and when."""
-    return Fetches(fetches=events.who_fetched(current_team().database, query.name, query.version))
+    """Who fetched a project or some of its releases, and when."""
+    database, typed = current_team().database, (query.version or "").strip()
+    versions = events.fetched_versions(database, query.name, typed) if typed else None
+    return Fetches(fetches=events.who_fetched(database, query.name, versions))
 
 
 @exposure_routes.get("/alerts")
 @operation(Role.REVIEWER)
 def list_alerts(query: AlertFilter) -> Alerts:
-    """Releases that were fetched and have since proved harmful, newest first."""
-    found = find_alerts(current_team().database, **query.model_dump(exclude_none=True))
-    return Alerts(alerts=found)
+    """Releases that were fetched and have since proved harmful or been deleted, newest first."""
+    team = current_team()
+    found = alerts.find(team.database, **query.model_dump(exclude_none=True))
+    return Alerts(alerts=found, sources=team.sources.status())
+
+
+@exposure_routes.post("/alerts/dismiss")
+@operation(Role.REVIEWER, 204, errors=(404,))
+def dismiss_alert(body: Dismissal) -> None:
+    """Close an alert that has been dealt with. The trail says who did."""
+    if not alerts.dismiss(current_team().database, user=user_name(), **body.model_dump()):
+        raise NotFound("no open alert has that name, version and rule")

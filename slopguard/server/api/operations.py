@@ -26,6 +26,7 @@ from slopguard.server.access import MAX_ID, MAX_PAGE, MAX_TEXT, MAX_VERSION, nee
 from slopguard.server.database.decisions import AlreadyDecided, ApprovalRequest
 from slopguard.server.database.events import EventRow
 from slopguard.server.database.tokens import Role
+from slopguard.server.database.trail import TrailEntry
 from slopguard.store.config.approvals import Unconfirmed
 
 _MOST_FAULTS = 10
@@ -128,7 +129,7 @@ def operation(
     return decorate
 
 
-def next_page(rows: Sequence[ApprovalRequest | EventRow], limit: int) -> int | None:
+def next_page(rows: Sequence[ApprovalRequest | EventRow | TrailEntry], limit: int) -> int | None:
     """`rows` were asked for with a limit of one more, which shows whether any follow."""
     return rows[limit - 1].id if len(rows) > limit else None
 

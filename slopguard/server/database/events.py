@@ -1,21 +1,25 @@
-"""Who installed what, who was refused, and which served releases have since proved harmful."""
+"""Who installed what and who was refused, with the sums that outlive these events."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, NamedTuple
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import WithJsonSchema
 from sqlalchemy import Connection, case, func, literal, select, tuple_
 
+from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY, Level
 from slopguard.core.text import redact
+from slopguard.core.versions import satisfies
 from slopguard.readers.shell.own_words import own_words_of
-from slopguard.server.database import Database
-from slopguard.server.database.tables import INTERNAL, Timestamp, alerts, days, events, fetches
+from slopguard.server.database import Database, observations
+from slopguard.server.database.tables import INTERNAL, Timestamp, days, events, fetches
 
 ADMITTED = (Level.PASS.value, Level.WARN.value)
+# A client reports an install when it has ended, by its own clock.
+_REPORTED_WITHIN_SECONDS = 3600
 _GIVEN_COLUMNS = [column.name for column in events.columns if not column.primary_key]
 
 
@@ -34,6 +38,8 @@ class EventRow:
     command: str = ""
     folder: str = ""
     approval: str = ""
+    metadata_only: bool = False
+    """The index served the release's metadata, and no file of it."""
     id: int = 0
 
     def columns(self) -> dict[str, Any]:
@@ -61,21 +67,15 @@ class Fetch:
     times: int
 
 
-@dataclass(frozen=True, slots=True)
-class Alert:
+class FetchedRelease(NamedTuple):
     name: str
     version: str
-    rule: str
-    message: str
-    raised_at: Timestamp = 0.0
-    announced_at: Annotated[float | None, INTERNAL] = None
-    claimed_at: Annotated[float | None, INTERNAL] = None
-    dismissed_by: str | None = None
-    dismissed_at: Timestamp | None = None
+    was_listed: bool
+    """The server's index has had it. A client may also report a build from elsewhere."""
 
 
 def record(database: Database, new: Sequence[EventRow]) -> int:
-    """How many were not known yet."""
+    """How many were not known yet. A file's event completes its metadata's, given the same key."""
     by_key = {each.key: _without_secrets(each) for each in new}
     if not by_key:
         return 0
@@ -83,7 +83,9 @@ def record(database: Database, new: Sequence[EventRow]) -> int:
     insert = database.insert(events).on_conflict_do_nothing().returning(events.c.key)
     with database.writing() as connection:
         stored = [by_key[key] for key in connection.execute(insert, rows).scalars()]
-        _add_to_sums(database, connection, stored)
+        known = by_key.keys() - {each.key for each in stored}
+        completed = _complete(connection, [by_key[key] for key in known])
+        _add_to_sums(database, connection, stored, completed)
     return len(stored)
 
 
@@ -121,39 +123,63 @@ def counts_by_verdict(database: Database) -> dict[str, int]:
     return {verdict: int(count) for verdict, count in database.read(query)}
 
 
+def delete_some(database: Database, before: float, most: int) -> int:
+    """The oldest events from before that time, and how many they were. The sums stay."""
+    oldest = select(events.c.id).where(events.c.time < before).order_by(events.c.time).limit(most)
+    # Two replicas take different rows.
+    deletion = events.delete().where(events.c.id.in_(oldest.with_for_update(skip_locked=True)))
+    with database.writing() as connection:
+        return connection.execute(deletion).rowcount
+
+
+def fetched_versions(database: Database, name: str, typed: str) -> list[str]:
+    """Those that a version or a specifier may mean, the unknown one too. Raises UsageError."""
+    query = select(fetches.c.version).filter_by(name=name).distinct()
+    stored = [version for (version,) in database.read(query)]
+    specifier = f"=={typed}" if typed[:1].isalnum() else typed
+    try:
+        SpecifierSet(specifier)
+    except InvalidSpecifier:
+        if typed not in stored:
+            raise UsageError(
+                f"version: “{typed}” is neither a version nor a specifier such as >=1.4,<2"
+            ) from None
+    return [each for each in stored if each in ("", typed) or satisfies(each, specifier)]
+
+
 def who_fetched(
     database: Database,
     name: str,
-    version: str | None = None,
+    versions: Sequence[str] | None = None,
     *,
     limit: int | None = None,
     offset: int | None = None,
 ) -> list[Fetch]:
     """Latest first."""
     order = (fetches.c.last_at.desc(), fetches.c.version, fetches.c.user)
-    query = select(fetches).filter_by(name=name).order_by(*order).limit(limit).offset(offset)
-    if version is not None:
-        query = query.where(fetches.c.version == version)
+    of = fetches.c
+    query = select(of.name, of.version, of.user, of.first_at, of.last_at, of["count"])
+    query = query.filter_by(name=name).order_by(*order).limit(limit).offset(offset)
+    if versions is not None:
+        query = query.where(of.version.in_(versions))
     return [Fetch(*row) for row in database.read(query)]
 
 
-def fetched_releases(database: Database) -> list[tuple[str, str]]:
-    query = select(fetches.c.name, fetches.c.version).distinct()
-    return [(name, version) for name, version in database.read(query)]
+def fetched_releases(database: Database) -> list[FetchedRelease]:
+    release = (fetches.c.name, fetches.c.version)
+    was_listed = func.max(case((fetches.c.was_listed, 1), else_=0)) == 1
+    query = select(*release, was_listed).group_by(*release).order_by(*release)
+    return [FetchedRelease(*row) for row in database.read(query)]
 
 
-def raise_new(database: Database, found: Sequence[Alert]) -> None:
-    """An alert stays, whatever the index says later: the machines were exposed."""
-    with database.writing() as connection:
-        for alert in sorted(found, key=lambda each: (each.name, each.version, each.rule)):
-            row = asdict(replace(alert, raised_at=time.time()))
-            connection.execute(database.insert(alerts).values(row).on_conflict_do_nothing())
-
-
-def find_alerts(database: Database, *, limit: int = 200, **equal: object) -> list[Alert]:
-    """Newest first. `equal` gives values for columns, such as `name="ferns"`."""
-    query = select(alerts).filter_by(**equal).order_by(alerts.c.raised_at.desc()).limit(limit)
-    return [Alert(*row) for row in database.read(query)]
+def note_listed(database: Database, releases: Sequence[FetchedRelease]) -> None:
+    # A transaction for each, so that it cannot deadlock with an install's.
+    for name, version, _ in releases:
+        of_release = {"name": name, "version": version}
+        first = select(func.min(fetches.c.user)).filter_by(**of_release).scalar_subquery()
+        one = fetches.update().filter_by(**of_release, user=first.correlate(None))
+        with database.writing() as connection:
+            connection.execute(one.values(was_listed=True))
 
 
 def _without_secrets(event: EventRow) -> EventRow:
@@ -161,9 +187,36 @@ def _without_secrets(event: EventRow) -> EventRow:
     return replace(event, command=own_words_of(event.command), approval=redact(event.approval))
 
 
-def _add_to_sums(database: Database, connection: Connection, stored: Sequence[EventRow]) -> None:
+def _complete(connection: Connection, repeated: Sequence[EventRow]) -> list[EventRow]:
+    """Those that are of a file, where the stored event was of its metadata alone."""
+    files = {e.key: e for e in repeated if e.source == "index" and not e.metadata_only}
+    if not files:
+        return []
+    update = events.update().where(events.c.key.in_(files), events.c.metadata_only)
+    keys = connection.scalars(update.values(metadata_only=False).returning(events.c.key))
+    return [files[key] for key in keys]
+
+
+def _add_to_sums(
+    database: Database,
+    connection: Connection,
+    stored: Sequence[EventRow],
+    completed: Sequence[EventRow],
+) -> None:
     """In a fixed order, so that two replicas cannot wait for each other's rows."""
-    per_day = Counter((int(each.time // DAY), each.verdict) for each in stored)
+    counted_already = set()
+    for each in sorted([*stored, *completed], key=lambda e: (e.name, e.version, e.user)):
+        key = {"name": each.name, "version": each.version, "user": each.user}
+        observations.add(database, connection, key, each.time, each.rules)
+        # A hook judges a command or an edit, and fetches nothing.
+        if each.verdict not in ADMITTED or each.source == "hook" or each.metadata_only:
+            continue
+        if each.source == "gate" and _pair_with_index(connection, key, each):
+            counted_already.add(each.key)
+        else:
+            _count_fetch(database, connection, key, each)
+    new = (each for each in stored if each.key not in counted_already)
+    per_day = Counter((int(each.time // DAY), each.verdict) for each in new)
     for (day, verdict), count in sorted(per_day.items()):
         insert = database.insert(days).values(day=day, verdict=verdict, count=count)
         connection.execute(
@@ -171,17 +224,27 @@ def _add_to_sums(database: Database, connection: Connection, stored: Sequence[Ev
                 index_elements=["day", "verdict"], set_={"count": days.c["count"] + count}
             )
         )
-    # A hook judges a command or an edit, and fetches nothing.
-    admitted = (each for each in stored if each.verdict in ADMITTED and each.source != "hook")
-    for each in sorted(admitted, key=lambda each: (each.name, each.version, each.user)):
-        row = {"name": each.name, "version": each.version, "user": each.user}
-        insert = database.insert(fetches).values(
-            **row, first_at=each.time, last_at=each.time, count=1
-        )
-        first, last = fetches.c.first_at, fetches.c.last_at
-        changes = {
-            "first_at": case((first > each.time, each.time), else_=first),
-            "last_at": case((last < each.time, each.time), else_=last),
-            "count": fetches.c["count"] + 1,
-        }
-        connection.execute(insert.on_conflict_do_update(index_elements=list(row), set_=changes))
+
+
+def _pair_with_index(connection: Connection, key: dict[str, str], event: EventRow) -> bool:
+    """Whether the index has just served what the gate reports: both saw one install."""
+    theirs = fetches.update().filter_by(**key)
+    is_near = func.abs(fetches.c.unpaired_at - event.time) < _REPORTED_WITHIN_SECONDS
+    return connection.execute(theirs.where(is_near).values(unpaired_at=None)).rowcount > 0
+
+
+def _count_fetch(
+    database: Database, connection: Connection, key: dict[str, str], event: EventRow
+) -> None:
+    served = {"was_listed": True, "unpaired_at": event.time} if event.source == "index" else {}
+    insert = database.insert(fetches).values(
+        **key, **served, first_at=event.time, last_at=event.time, count=1
+    )
+    first, last = fetches.c.first_at, fetches.c.last_at
+    changes = {
+        "first_at": case((first > event.time, event.time), else_=first),
+        "last_at": case((last < event.time, event.time), else_=last),
+        "count": fetches.c["count"] + 1,
+        **served,
+    }
+    connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=changes))

@@ -1,16 +1,13 @@
 """Whom observe mode has let past which release: sums of the events, so that no page reads those."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, case, exists, func, select
 
 from slopguard.core.model import WOULD_STOP, Name
 from slopguard.server.database import Database
 from slopguard.server.database.tables import fetches, observations
-
-if TYPE_CHECKING:
-    from slopguard.server.database.events import EventRow
 
 
 class Observation(NamedTuple):
@@ -25,21 +22,20 @@ class Observation(NamedTuple):
     """Somebody has fetched it. A hook's check or a look at its metadata is no use."""
 
 
-def add(database: Database, connection: Connection, events: Iterable["EventRow"]) -> None:
-    """In a fixed order, so that two replicas cannot wait for each other's rows."""
-    let_through = (each for each in events if not set(each.rules).isdisjoint(WOULD_STOP))
-    for event in sorted(let_through, key=lambda each: (each.name, each.version, each.user)):
-        row = {"name": event.name, "version": event.version, "user": event.user}
-        is_confused = "dependency-confusion" in event.rules
-        insert = database.insert(observations).values(
-            **row, last_at=event.time, is_confused=is_confused
-        )
-        last = observations.c.last_at
-        changes = {"last_at": case((last < event.time, event.time), else_=last)}
-        confused = {"is_confused": True} if is_confused else {}
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=list(row), set_=changes | confused)
-        )
+def add(
+    database: Database, connection: Connection, key: dict[str, str], at: float, rules: Sequence[str]
+) -> None:
+    """Takes an event, of which `key` has the name, the version and the user."""
+    if set(rules).isdisjoint(WOULD_STOP):
+        return
+    is_confused = "dependency-confusion" in rules
+    insert = database.insert(observations).values(**key, last_at=at, is_confused=is_confused)
+    last = observations.c.last_at
+    changes = {"last_at": case((last < at, at), else_=last)}
+    confused = {"is_confused": True} if is_confused else {}
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=list(key), set_=changes | confused)
+    )
 
 
 def find(database: Database) -> list[Observation]:

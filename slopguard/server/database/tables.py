@@ -95,6 +95,8 @@ decisions = Table(
     Column("revoked_at", Double),
     # For a dependency's approval, the decision that brought it along.
     Column("needed_by", BigInteger),
+    Index("decisions_by_time", "kind", "decided_at", "id"),
+    Index("decisions_by_revocation", "kind", "revoked_at", "id"),
 )
 
 requests = Table(
@@ -139,6 +141,7 @@ events = Table(
     Column("command", Text, nullable=False),
     Column("folder", Text, nullable=False),
     Column("approval", Text, nullable=False),
+    Column("metadata_only", Boolean, nullable=False, server_default=false()),
     Index("events_by_time", "time", "id"),
     Index("events_by_name", "name", "time", "id"),
     Index("events_by_user", "user", "time", "id"),
@@ -150,7 +153,7 @@ events = Table(
     Index("events_by_name_user_verdict", "name", "user", "verdict", "time", "id"),
 )
 
-# The next two are sums of `events`, so that no page has to read them all.
+# The next two are sums of `events`, which outlive them and spare pages reading them all.
 days = Table(
     "days",
     metadata,
@@ -168,6 +171,10 @@ fetches = Table(
     Column("first_at", Double, nullable=False),
     Column("last_at", Double, nullable=False),
     Column("count", BigInteger, nullable=False),
+    # The server's index is known to have had the release, so it can tell when that is deleted.
+    Column("was_listed", Boolean, nullable=False, server_default=false()),
+    # When the index last served it, until the user's gate reports the same install.
+    Column("unpaired_at", Double),
 )
 
 # Another sum: whom observe mode has let past a release.
@@ -191,8 +198,20 @@ alerts = Table(
     Column("raised_at", Double, nullable=False),
     Column("announced_at", Double),
     Column("claimed_at", Double),
-    Column("dismissed_by", Text),
-    Column("dismissed_at", Double),
+    Column("state", Text, nullable=False, server_default="open"),
+)
+
+# For the trail: an alert may be raised and dismissed more than once.
+dismissals = Table(
+    "dismissals",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("rule", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("dismissed_by", Text, nullable=False),
+    Column("dismissed_at", Double, nullable=False),
 )
 
 # What the replicas remember of the index together, and single values such as the cookies' key.

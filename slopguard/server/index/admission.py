@@ -166,7 +166,11 @@ class ServerAdmission(Admission):
         level, rules = report.verdict, rules_to_record(findings_in(report))
         same = Filter(name, version, user, source="index", since=now - _INSTALL_SECONDS)
         last = next(iter(events.find(self._database, same, limit=1)), None)
+        metadata_only = level not in REFUSED and _reads_metadata()
         if last and (last.verdict, tuple(last.rules)) == (level, rules):
+            if last.metadata_only and not metadata_only:
+                with _recording:
+                    events.record(self._database, [replace(last, time=now, metadata_only=False)])
             return
         # Requests that come at the same moment make the same key.
         parts = (user, name, version, level, last and last.id, now // _INSTALL_SECONDS)
@@ -175,7 +179,7 @@ class ServerAdmission(Admission):
         approval = "; ".join(reasons)
         event = EventRow(key, now, user, name, version, level.value, rules, approval=approval)
         with _recording:
-            events.record(self._database, [event])
+            events.record(self._database, [replace(event, metadata_only=metadata_only)])
 
     def _judge(self, release: ReleaseId, mention: Requirement) -> Report:
         report = self.file([mention])
@@ -296,6 +300,13 @@ def _needs_in(lines: tuple[str, ...], extras: tuple[str, ...]) -> Sequence[Need]
     """Kept, since parsing takes longer than the rest of a request for a file."""
     graph = Graph[ReleaseId](lambda each: dict.fromkeys(each, CoreMetadata(lines)), universal=True)
     return graph.requires(ReleaseId(Name(""), ""), extras).needs
+
+
+def _reads_metadata() -> bool:
+    """Installers also read it out of a wheel, by ranges. A download begins without a range."""
+    is_reader = installer() or request.user_agent.string.startswith("slopguard/")
+    is_part = bool(request.range and is_reader)
+    return is_part or request.method == "HEAD" or request.path.endswith(".metadata")
 
 
 def asker() -> str:

@@ -18,6 +18,7 @@ from slopguard.server.pages import (
     rendering,
     signing_in,
     tokens,
+    trail,
 )
 from slopguard.server.team import Team
 
@@ -45,6 +46,8 @@ _ROUTES = (
     ("GET", "/activity", activity.activity),
     ("GET", "/activity.csv", activity.export),
     ("GET", "/exposure", exposure.exposure),
+    ("POST", "/exposure/dismiss", exposure.dismiss),
+    ("GET", "/trail", trail.trail),
 )
 
 

@@ -47,6 +47,7 @@ def activity() -> ResponseReturnValue:
         typed={key: rendering.field(key) for key in _FILTERS if rendering.field(key)},
         events=found[:_PAGE],
         older=found[_PAGE - 1].id if len(found) > _PAGE else None,
+        kept_days=current_team().options.keep_events_days,
         is_first_page="before" not in request.args,
         # The sums are the whole team's.
         overview=_overview() if is_reviewer() else None,
@@ -69,7 +70,7 @@ def export() -> ResponseReturnValue:
 def _as_csv(database: Database, wanted: events.Filter) -> Iterator[str]:
     """A batch at a time, so that neither memory nor a connection is held for a slow reader."""
     # Without the byte order mark, Excel does not read UTF-8.
-    yield "\ufeff" + _lines([("time", *_PLAIN_COLUMNS, "rules")])
+    yield "\ufeff" + _lines([("time", *_PLAIN_COLUMNS, "rules", "metadata_only")])
     before = None
     while batch := events.find(database, wanted, limit=BATCH, before=before):
         yield _lines(map(_row, batch))
@@ -79,6 +80,7 @@ def _as_csv(database: Database, wanted: events.Filter) -> Iterator[str]:
 def _row(event: events.EventRow) -> list[str]:
     when = datetime.fromtimestamp(event.time, UTC).isoformat(timespec="seconds")
     cells = [*(getattr(event, column) for column in _PLAIN_COLUMNS), " ".join(event.rules)]
+    cells.append("yes" if event.metadata_only else "")
     return [when, *(_BEFORE_FORMULA.sub(r"\1'", printable(cell)) for cell in cells)]
 
 

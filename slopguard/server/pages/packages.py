@@ -10,8 +10,7 @@ from slopguard.core.model import Explanation, Name, Release
 from slopguard.core.versions import plain_version
 from slopguard.report.explanation import date_and_age, facts_of
 from slopguard.server.access import needs, user_name
-from slopguard.server.database import decisions
-from slopguard.server.database.events import find_alerts
+from slopguard.server.database import alerts, decisions
 from slopguard.server.database.tokens import Role
 from slopguard.server.deciding import may_approve_own
 from slopguard.server.pages import contents, queue, rendering
@@ -68,7 +67,9 @@ def package(name: str) -> ResponseReturnValue:
         current=current,
         others_waiting=sum(each.requested_by != user_name() for each in waiting),
         may_approve_own=is_reviewer() and may_approve_own(team, user_name()),
-        alerts=find_alerts(team.database, name=name, limit=1) if is_reviewer() else [],
+        alerts=alerts.find(team.database, name=name, state="open", limit=1)
+        if is_reviewer()
+        else [],
     )
 
 

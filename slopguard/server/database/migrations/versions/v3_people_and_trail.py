@@ -3,7 +3,7 @@
 from typing import Any
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Text, false, text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Text, false, text
 
 revision = "3"
 down_revision = "2"
@@ -68,12 +68,38 @@ def upgrade() -> None:
         sqlite_where=_IS_OPEN,
         postgresql_where=_IS_OPEN,
     )
+    _add_alerts_and_trail()
+
+
+def _add_alerts_and_trail() -> None:
+    _add("events", Column("metadata_only", Boolean, nullable=False, server_default=false()))
+    _add(
+        "fetches",
+        Column("was_listed", Boolean, nullable=False, server_default=false()),
+        Column("unpaired_at", Double),
+    )
+    op.execute(
+        'UPDATE fetches SET was_listed = TRUE WHERE (name, version, "user") IN '
+        """(SELECT name, version, "user" FROM events """
+        "WHERE source = 'index' AND verdict IN ('pass', 'warn'))"
+    )
     _add(
         "alerts",
         Column("claimed_at", Double),
-        Column("dismissed_by", Text),
-        Column("dismissed_at", Double),
+        Column("state", Text, nullable=False, server_default="open"),
     )
+    op.create_table(
+        "dismissals",
+        Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("name", Text, nullable=False),
+        Column("version", Text, nullable=False),
+        Column("rule", Text, nullable=False),
+        Column("reason", Text, nullable=False),
+        Column("dismissed_by", Text, nullable=False),
+        Column("dismissed_at", Double, nullable=False),
+    )
+    op.create_index("decisions_by_time", "decisions", ["kind", "decided_at", "id"])
+    op.create_index("decisions_by_revocation", "decisions", ["kind", "revoked_at", "id"])
 
 
 def _add(table: str, *columns: Column[Any]) -> None:
