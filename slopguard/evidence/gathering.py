@@ -143,9 +143,9 @@ class Evidence:
         *,
         history: SharedHistory | None = None,
     ) -> None:
-        """A `history` that is given takes the place of this machine's."""
+        """With a `history`, which takes the place of this machine's, it serves a whole team."""
         self.indexes = discover(settings)
-        self.lookups = Lookups(settings, progress)
+        self.lookups = Lookups(settings, progress, shared=history is not None)
         self._settings = settings
         self._inspector: Inspector | None = None
         self._starting = threading.Lock()

@@ -28,7 +28,7 @@ from slopguard.gate.proxy import Headers, ProxyReply, ProxyRequest, header
 from slopguard.gate.upstream import Response, WholeResponse
 from slopguard.index.pages import index_of
 from slopguard.index.replies import MAX_IN_FLIGHT
-from slopguard.index.workers import Workers
+from slopguard.index.workers import Workers, may_wait
 
 LONGEST_REUSE = 600
 """Seconds. No page is reused for longer, whatever the index allows."""
@@ -77,7 +77,7 @@ class SharedCache(Generic[Value]):
             is_first = key not in self._pending
             pending = self._pending.setdefault(key, Future())
         if not is_first:
-            return pending.result()
+            return pending.result() if may_wait() else make(kept)
         try:
             value = make(kept)
             with self._lock, suppress(ValueError):  # It is larger than the whole store.

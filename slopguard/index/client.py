@@ -10,6 +10,7 @@ import math
 import random
 import socket
 import ssl
+import sys
 import threading
 import time
 import weakref
@@ -29,7 +30,16 @@ from slopguard.core import log
 from slopguard.core.errors import UsageError
 from slopguard.index.discovery import Index
 from slopguard.index.network import Network, load_network, netrc_credentials
-from slopguard.index.replies import MAX_IN_FLIGHT, TOO_SLOW, NoAnswer, Reply, TooLarge, refusal
+from slopguard.index.replies import (
+    BUSY,
+    MAX_IN_FLIGHT,
+    TOO_SLOW,
+    NoAnswer,
+    Reply,
+    TooLarge,
+    refusal,
+)
+from slopguard.index.workers import may_wait
 
 MAX_BYTES = 64 * 2**20
 MAX_REDIRECTS = 5
@@ -46,9 +56,11 @@ _ENDED = "was not asked: the run had ended"
 class Client:
     """Thread-safe. `open` streams a reply, `fetch` reads it whole, and `request` also retries."""
 
-    def __init__(self, network: Network | None = None) -> None:
+    def __init__(self, network: Network | None = None, *, shared: bool = False) -> None:
+        """If it is `shared` between users, what hangs for one holds back nothing of another's."""
+        self._shared = shared
         self._lanes = _Lanes(network or load_network())
-        self._in_flight = threading.Semaphore(MAX_IN_FLIGHT)
+        self._in_flight = threading.Semaphore(sys.maxsize if shared else MAX_IN_FLIGHT)
         self._health: dict[str, _Health] = {}
         self._netrc = cache(netrc_credentials)
 
@@ -72,6 +84,8 @@ class Client:
         `url`. `silence` is the longest wait for any one step; give that or a deadline. `label`
         stands in the log for an address that is a secret.
         """
+        if not may_wait():
+            raise NoAnswer(BUSY)
         try:
             url = _without_login(httpx.URL(address))
             home = _origin(url)
@@ -158,7 +172,9 @@ class Client:
             if failure.timed_out and health.answered_at < started:
                 break
             resume = time.monotonic() + FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1.25)
-        health.failures += 1
+        # A few names that hang do not show that the index is down for the others.
+        if not (self._shared and failure.timed_out):
+            health.failures += 1
         unreachable = not failure.connected and health.answered_at < started
         if unreachable or health.failures >= FAILURES_UNTIL_DOWN:
             health.down_until = time.monotonic() + DOWN_SECONDS
@@ -189,6 +205,8 @@ class Client:
                 raise NoAnswer(health.reason)
             if until <= now:
                 return
+            if not may_wait():
+                raise NoAnswer(BUSY)
             self._lanes.closed.wait(until - now)
         raise NoAnswer(_ENDED)
 

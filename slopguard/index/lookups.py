@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -25,7 +26,7 @@ from slopguard.core.model import (
 from slopguard.core.settings import Settings
 from slopguard.index import replies
 from slopguard.index.discovery import Index
-from slopguard.index.replies import NoAnswer, Record, Wheel, WheelError
+from slopguard.index.replies import MAX_IN_FLIGHT, NoAnswer, Record, Wheel, WheelError
 from slopguard.index.wheels import WheelCache, WheelRequest
 from slopguard.index.workers import Memo, Workers
 from slopguard.store.cache import Cache, CacheEntry
@@ -46,11 +47,15 @@ _ABANDONED = Answer(Outcome.UNKNOWN, reason="the look-up was interrupted")
 class Lookups:
     """Thread-safe. All its requests share one pool of workers."""
 
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(
+        self, settings: Settings, progress: Progress | None = None, *, shared: bool = False
+    ) -> None:
+        """If it is `shared` between users, each batch gets workers, and waits for no other."""
+        self._shared = shared
         self._settings = settings
         self._progress = progress
         self.cache = Cache()
-        self._workers = Workers(ends=settings.deadline)
+        self._workers = Workers(sys.maxsize if shared else MAX_IN_FLIGHT, ends=settings.deadline)
         self.warnings = self.cache.warnings
         self._projects: Memo[Name, Answer] = Memo(_ABANDONED)
         self._metadata: Memo[tuple[Name, str], Metadata | None] = Memo(None)
@@ -173,7 +178,7 @@ class Lookups:
                     load_network().load_ahead()
                 from slopguard.index import client, remote
 
-                self._client = self._client or client.Client()
+                self._client = self._client or client.Client(shared=self._shared)
                 entry = self.cache.get(replies.scope("json-api", index), [""]).get("")
                 known = None
                 if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, True)):

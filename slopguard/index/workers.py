@@ -9,10 +9,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Generic, TypeVar
 
-from slopguard.index.replies import MAX_IN_FLIGHT, TOO_SLOW, NoAnswer
+from slopguard.index.replies import BUSY, MAX_IN_FLIGHT, TOO_SLOW, NoAnswer
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -22,6 +23,14 @@ _GRACE = 0.5
 
 LIFETIME = 300.0
 """Seconds that a `Memo` keeps an answer. Then the cache on disk decides, or the index is asked."""
+
+MAY_WAIT = ContextVar[Callable[[], bool]]("may_wait")
+"""Set by the team server, where only so many threads may wait for an index."""
+
+
+def may_wait() -> bool:
+    """Call it before any wait for an index. If False, act as if that had not answered."""
+    return MAY_WAIT.get(lambda: True)()
 
 
 class Workers:
@@ -59,13 +68,20 @@ class Workers:
         The batch as a whole is given up only after `seconds` in which nothing was answered, or
         when the monotonic clock reaches `ends`.
         """
+        if not may_wait():
+            yield from ((key, NoAnswer(BUSY)) for key in keys)
+            return
         finished: queue.SimpleQueue[tuple[Key, Value | NoAnswer]] = queue.SimpleQueue()
         abandoned = threading.Event()
         started, ends = time.monotonic(), min(ends, self._ends)
 
-        def attempt(key: Key) -> None:
-            if not abandoned.is_set():
-                finished.put((key, self._attempt(partial(look_up, key), seconds, ends)))
+        unasked = deque(keys)
+
+        def attempt_each() -> None:
+            with suppress(IndexError):
+                while not abandoned.is_set():
+                    key = unasked.popleft()
+                    finished.put((key, self._attempt(partial(look_up, key), seconds, ends)))
 
         def patience_left() -> float:
             last = min(max(started, self._answered_at) + seconds, ends)
@@ -73,8 +89,9 @@ class Workers:
 
         unanswered = set(keys)
         try:
-            for key in keys:
-                self.submit(partial(attempt, key))
+            # However large the pool is, one batch does not flood the index.
+            for _ in range(min(len(keys), MAX_IN_FLIGHT)):
+                self.submit(attempt_each)
             while unanswered and ((left := patience_left()) or not finished.empty()):
                 with suppress(queue.Empty):
                     key, result = finished.get(timeout=left)
@@ -152,7 +169,8 @@ class Memo(Generic[Key, Value]):
             for slot in mine.values():
                 slot.ready.set()
         for slot in slots.values():
-            slot.ready.wait()
+            if not slot.ready.is_set() and may_wait():
+                slot.ready.wait()
         return {key: slot.value for key, slot in slots.items()}
 
     def forget(self, is_unwanted: Callable[[Value], bool], older_than: float) -> bool:

@@ -1,64 +1,48 @@
 """What `slopguard server run` does: runs one replica of the app."""
 
-import logging
-import signal
+import asyncio
+import os
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from flask import Flask, Response, current_app
 from flask.typing import ResponseReturnValue
 from sqlalchemy.exc import SQLAlchemyError
-from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized
 
-from slopguard.core.errors import UsageError
 from slopguard.server import access, api, index, metrics, pages
-from slopguard.server.access import MAX_BODY_BYTES, needs
+from slopguard.server.access import needs
 from slopguard.server.database import Database, decisions
 from slopguard.server.team import ServerOptions, Team, current_team, log_failure
+from slopguard.server.transport import Limits, Server
 from slopguard.server.upkeep import Upkeep
+from slopguard.store.disk import cache_dir, data_dir, served_files_dir
 
-# A download holds a thread for as long as its client takes.
-_THREADS = 64
-_MAX_CONNECTIONS = 1000
-# Waitress keeps up to this much of each reply in memory, even what it has sent already.
-_OUTPUT_BUFFER_BYTES = 256 << 10
+_LEAST_FREE_BYTES = 16 << 20
 
 
 def run(
     address: str | None, options: ServerOptions, host: str, port: int, say: Callable[[str], None]
 ) -> None:
     """`address` is the database's."""
+    limits = Limits.of_process()
     database = Database(address)
-    # Waitress warns of every request that waits for a thread, as is usual in a burst of installs.
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     # A request releases the GIL at every query, and would wait 5 ms each time to get it back.
     sys.setswitchinterval(0.001)
-    with closing(Team(database, options)) as team:
-        try:
-            server = create_server(
-                create_app(team),
-                host=host,
-                port=port,
-                threads=_THREADS,
-                connection_limit=_MAX_CONNECTIONS,
-                outbuf_high_watermark=_OUTPUT_BUFFER_BYTES,
-                asyncore_use_poll=True,
-                max_request_body_size=MAX_BODY_BYTES,
-                ident="slopguard",
-            )
-        except (OSError, ValueError) as error:
-            raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
-        # A name such as localhost may stand for several addresses.
-        listening = getattr(server, "effective_listen", None)
-        port = listening[0][1] if listening else vars(server)["effective_port"]
-        shown = f"[{host}]" if ":" in host else host
-        say(f"slopguard is serving on http://{shown}:{port}/ with the database {database.label}")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with closing(Upkeep(team)) as upkeep:
+    with closing(Team(database, options)) as team, closing(Upkeep(team)) as upkeep:
+
+        def on_ready(port: int) -> None:
+            url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+            say(f"slopguard is serving on {url} with the database {database.label}")
             upkeep.start()
-            server.run()  # Returns on an interrupt, once the requests in hand have ended.
+
+        root = urlsplit(options.public_url or "").path.rstrip("/")
+        asyncio.run(Server(create_app(team), limits, root).run(host, port, on_ready))
+    os._exit(0)  # Python would wait for every view that still hangs.
 
 
 def create_app(team: Team) -> Flask:
@@ -77,9 +61,24 @@ def create_app(team: Team) -> Flask:
 
 @needs("nobody")
 def healthz() -> ResponseReturnValue:
-    """For a load balancer: fails if the database does."""
-    decisions.revision(current_team().database)
+    """For a load balancer: fails if the database does, or a disk that is written to is full."""
+    database = current_team().database
+    decisions.revision(database)
+    folders = {"the cache": cache_dir(), "served files": served_files_dir(), "data": data_dir()}
+    if database.is_sqlite:
+        folders["the database"] = Path(database.engine.url.database or "")
+    for what, folder in folders.items():
+        if _free_bytes(folder) < _LEAST_FREE_BYTES:
+            raise ServiceUnavailable(f"slopguard's disk for {what} is full")
     return {"status": "ok"}
+
+
+def _free_bytes(path: Path) -> int:
+    """On the disk where it is, or will be made."""
+    try:
+        return shutil.disk_usage(path).free
+    except FileNotFoundError:
+        return _free_bytes(path.parent)
 
 
 def _problem(error: HTTPException) -> ResponseReturnValue:

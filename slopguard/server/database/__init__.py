@@ -1,8 +1,10 @@
 """Opens SQLite or PostgreSQL, and brings its schema up to date."""
 
 import secrets
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from alembic.util import CommandError
 from sqlalchemy import (
     URL,
     Connection,
+    Engine,
     Executable,
     Table,
     create_engine,
@@ -29,6 +32,13 @@ from slopguard.server.database.tables import shared
 from slopguard.store.disk import data_dir, make_private
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+POOL = ContextVar("pool", default="site")
+"""The pool that this context reads through, so that slow pages leave the index its connections."""
+QUERY_SECONDS = 10.0
+"""For an answer from PostgreSQL, and for a free connection. pip waits for 15."""
+_READERS = {"index": 6, "site": 6, "health": 1}
+_WRITERS = 5
+_CONNECT_SECONDS = 5
 _LOCK_SECONDS = 30
 _MIGRATION_LOCK = 0x736C6F70  # Any number, as long as every replica uses the same.
 _DRIVERS = {
@@ -44,11 +54,14 @@ class Database:
         url = _url(address)
         self.is_sqlite = url.drivername == "sqlite"
         self.label = url.set(query={}).render_as_string(hide_password=True)
-        if self.is_sqlite:
-            self.engine = create_engine(url, connect_args={"timeout": _LOCK_SECONDS})
-            event.listen(self.engine, "connect", _prepare_sqlite)
-        else:
-            self.engine = create_engine(url, pool_pre_ping=True)
+        # A migration takes as long as the tables need, and so does the wait for another's.
+        self._query_seconds: float | None = None
+        self.engine = self._new_engine(url, _WRITERS, pool_pre_ping=not self.is_sqlite)
+        # Without a transaction and a ping, a read is one round trip and not four.
+        alone = {"isolation_level": "AUTOCOMMIT", "pool_reset_on_return": None}
+        self._readers = {
+            pool: self._new_engine(url, size, **alone) for pool, size in _READERS.items()
+        }
         try:
             self._migrate()
             self._erase_old_rows()
@@ -57,12 +70,21 @@ class Database:
             raise UsageError(f"the database {self.label} cannot be used: {cause}") from None
         except CommandError:
             raise UsageError(f"the database {self.label} is from a newer slopguard") from None
+        self._query_seconds = QUERY_SECONDS
 
     def close(self) -> None:
-        self.engine.dispose()
+        for engine in (self.engine, *self._readers.values()):
+            engine.dispose()
 
     def read(self, query: Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
-        with self.engine.connect() as connection:
+        with self._readers[POOL.get()].connect() as connection:
+            started = time.monotonic()
+            try:
+                return connection.execute(query, values).all()
+            except DBAPIError as error:
+                if not error.connection_invalidated or time.monotonic() - started >= QUERY_SECONDS:
+                    raise
+            connection.rollback()  # It was lost while idle, as in a restart of the database.
             return connection.execute(query, values).all()
 
     def count(self, table: Table, **equal: object) -> int:
@@ -89,6 +111,22 @@ class Database:
             connection.execute(self.insert(shared).values(row).on_conflict_do_nothing())
             query = select(shared.c.value).where(shared.c.kind == "secret", shared.c.key == purpose)
             return str(connection.execute(query).scalar_one())
+
+    def _new_engine(self, url: URL, size: int, **options: Any) -> Engine:
+        options |= {"pool_size": size, "max_overflow": 0}
+        if self.is_sqlite:
+            engine = create_engine(url, connect_args={"timeout": _LOCK_SECONDS}, **options)
+            event.listen(engine, "connect", _prepare_sqlite)
+            return engine
+        from slopguard.server.database.deadline import connect  # psycopg is slow to load.
+
+        def on_connect(_dialect: object, _record: object, _: object, given: dict[str, Any]) -> Any:
+            given = {"connect_timeout": _CONNECT_SECONDS, **given}
+            return connect(lambda: self._query_seconds, given)
+
+        engine = create_engine(url, pool_timeout=QUERY_SECONDS, **options)
+        event.listen(engine, "do_connect", on_connect)
+        return engine
 
     def _migrate(self) -> None:
         with self.writing() as connection:
