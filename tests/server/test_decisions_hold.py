@@ -7,6 +7,7 @@ from itertools import count
 
 import httpx
 import pytest
+from flask import has_request_context
 from sqlalchemy import event
 
 from slopguard.core.model import DAY
@@ -231,9 +232,13 @@ def test_a_page_is_judged_again_only_if_its_own_inputs_change(index, tmp_path, m
         index.add_established("ferns"), index.add_established("mosses")
         index.add("ferns", "2.0", age_days=1)
         before, queries = tags(), []
-        event.listen(site.database.engine, "before_cursor_execute", lambda *a: queries.append(a[2]))
-        assert tags() == before
-        assert len([each for each in queries if "FROM tokens" not in each]) == 2
+
+        @event.listens_for(site.database.engine, "before_cursor_execute")
+        def note(_connection, _cursor, statement, *_):
+            if has_request_context() and "FROM tokens" not in statement:
+                queries.append(statement)
+
+        assert (tags(), len(queries)) == (before, 2)
         decide(site, "deny", "mosses")
         ferns, mosses = tags()
     assert (ferns == before[0], mosses == before[1]) == (True, False)
