@@ -1,4 +1,4 @@
-"""Works out the rows of a list side by side, so that a slow upstream holds no page up."""
+"""Works out what pages show in other threads, so that a slow upstream holds no page up."""
 
 import threading
 import time
@@ -16,11 +16,13 @@ from slopguard.server.team import current_team
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
-LONGEST_WAIT = 4.0
-_PATIENCE = 1.0
+_PATIENCE = 1.5
+_LONGEST_WAIT = 4.0
 _MOST_RUNNING = 200
 
-_workers = Workers(16)
+_for_lists = Workers(16)
+# One package does not wait for its turn behind a list's rows.
+_for_one = Workers(32)
 _running: dict[Hashable, Future[Any]] = {}
 # Results that came too late for their page. Without them, a long list might never be whole.
 _unshown = TTLCache[Hashable, Future[Any]](_MOST_RUNNING, 30)
@@ -33,16 +35,22 @@ def without_waiting(
     return collect(begin(work, keys), patience)
 
 
+def promptly(work: Callable[[Key], Value], key: Key, seconds: float) -> Value | None:
+    """None if it takes longer."""
+    future = _start(_for_one, work, key, current_team().policy().revision)
+    return collect({key: future}, seconds).get(key) if future else None
+
+
 def begin(work: Callable[[Key], Value], keys: Iterable[Key]) -> dict[Key, Future[Value]]:
     """Leaves keys out if too much is under way."""
     revision = current_team().policy().revision
-    started = {key: _start(work, key, revision) for key in dict.fromkeys(keys)}
+    started = {key: _start(_for_lists, work, key, revision) for key in dict.fromkeys(keys)}
     return {key: future for key, future in started.items() if future}
 
 
 def collect(futures: Mapping[Key, Future[Value]], patience: float = _PATIENCE) -> dict[Key, Value]:
     """Waits until no result has come for `patience` seconds. What is left out goes on running."""
-    ends, waiting = time.monotonic() + LONGEST_WAIT, set(futures.values())
+    ends, waiting = time.monotonic() + max(patience, _LONGEST_WAIT), set(futures.values())
     while waiting and (left := ends - time.monotonic()) > 0:
         done, waiting = wait(waiting, min(left, patience), FIRST_COMPLETED)
         if not done:
@@ -54,9 +62,11 @@ def collect(futures: Mapping[Key, Future[Value]], patience: float = _PATIENCE) -
     return {key: future.result() for key, future in futures.items() if future in ready}
 
 
-def _start(work: Callable[[Key], Value], key: Key, revision: str) -> Future[Value] | None:
+def _start(
+    workers: Workers, work: Callable[[Key], Value], key: Key, revision: str
+) -> Future[Value] | None:
     """Reloads share the work that is under way, so that an outage does not pile it up."""
-    task, context = (current_team(), work, key, revision), current_app.app_context()
+    task, context = (current_team(), workers, work, key, revision), current_app.app_context()
 
     def run(future: Future[Value]) -> None:
         try:
@@ -75,5 +85,5 @@ def _start(work: Callable[[Key], Value], key: Key, revision: str) -> Future[Valu
             return late
         if task not in _running and len(_running) < _MOST_RUNNING:
             _running[task] = Future()
-            _workers.submit(partial(run, _running[task]))
+            workers.submit(partial(run, _running[task]))
         return _running.get(task)

@@ -24,6 +24,9 @@ from slopguard.store.config.organisation import read_policy
 if TYPE_CHECKING:
     from slopguard.server.provider import Provider
 
+PYTHON = Python(platform.python_version(), "the one that runs the server")
+"""Dependencies are resolved for this one."""
+
 
 class ServerOptions(NamedTuple):
     policy_file: Path | None = None
@@ -79,8 +82,7 @@ class Team:
         """As `slopguard check` would on the server's machine, so with their dependencies."""
         session, inventory = self.session(), Inventory([*requirements])
         if (transitive := session.settings.transitive) is not False:
-            python = Python(platform.python_version(), "the one that runs the server")
-            inventory.to_resolve = [RequirementSet(tuple(requirements), python, bool(transitive))]
+            inventory.to_resolve = [RequirementSet(tuple(requirements), PYTHON, bool(transitive))]
         return session.check(inventory)
 
     def _revision(self) -> str:

@@ -1,6 +1,5 @@
 """What an install through the index would come to now. Every page and the API ask here."""
 
-import platform
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from flask import current_app
 
-from slopguard.core.inventory import Inventory, Python, RequirementSet
+from slopguard.core.inventory import Inventory, RequirementSet
 from slopguard.core.model import (
     REFUSED,
     Finding,
@@ -31,11 +30,11 @@ from slopguard.engine.judging import Judged
 from slopguard.engine.reporting import evidence_in
 from slopguard.engine.rules.case import Case
 from slopguard.report import wording
-from slopguard.server.background import LONGEST_WAIT, without_waiting
+from slopguard.server.background import promptly, without_waiting
 from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
 from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
-from slopguard.server.team import current_team
+from slopguard.server.team import PYTHON, current_team
 from slopguard.session import Session
 from slopguard.session.approving import (
     NEVER_COVERED,
@@ -58,6 +57,10 @@ _HEADLINES: dict[State, str] = {
 }
 # A list of 50 must not ask upstream 50 times at every reload.
 _REUSE_SECONDS = 30
+_REPLY_SECONDS = 4
+LOOK_UP_SECONDS = 10
+"""How long a look-up of one package is awaited."""
+TOO_SLOW = "the index is slow to answer; try again in a moment"
 
 
 class Subject(NamedTuple):
@@ -241,8 +244,7 @@ def _resolve(session: Session, subject: Subject) -> Result:
     settings = replace(session.settings, transitive=True)
     resolving = Session(settings, session.judge.policy.purpose, evidence=session.evidence)
     root = named(*subject)
-    python = Python(platform.python_version(), "the one that runs the server")
-    wanted = RequirementSet((root,), python, True)
+    wanted = RequirementSet((root,), PYTHON, True)
     return resolving.check_in_full(Inventory([root], to_resolve=[wanted]))
 
 
@@ -291,6 +293,11 @@ def _covers(approval: Approval, case: Case, version: str) -> bool:
     return is_for_it and not why_lapsed(approval, case)
 
 
+def confirmed_verdict(subject: Subject) -> Verdict:
+    """For a look-up of one package, which asks upstream anew, and so notices any outage."""
+    return verdict_of(subject, max_age=0)
+
+
 def verdicts_of(subjects: Iterable[Subject]) -> dict[Subject, Verdict]:
     """For a list, without those that upstream is slow to answer for."""
     return without_waiting(verdict_of, subjects)
@@ -298,4 +305,4 @@ def verdicts_of(subjects: Iterable[Subject]) -> dict[Subject, Verdict]:
 
 def prompt_verdict(subject: Subject) -> Verdict | None:
     """For the reply to a write, which an outage must not hold up for long."""
-    return without_waiting(verdict_of, [subject], LONGEST_WAIT).get(subject)
+    return promptly(verdict_of, subject, _REPLY_SECONDS)

@@ -13,6 +13,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine
 
 from slopguard.server.database import MIGRATIONS, Database, _url, decisions, tables, tokens
+from slopguard.server.pages import packages
 from tests.server.in_process import running_site
 from tests.server.test_pages_browser import LOOK, SOUND, sign_in
 from tests.support.browser import chromium
@@ -332,7 +333,7 @@ def test_when_an_own_request_may_be_approved(index, tmp_path, excuse):
         assert site.call("POST", "/api/v1/approvals", "reviewer", json=body).status_code == 201
 
 
-def test_lists_are_answered_while_upstream_hangs(tmp_path, monkeypatch):
+def test_pages_are_answered_while_upstream_hangs(tmp_path, monkeypatch):
     ended = threading.Event()
     with FakeIndex() as hanging:
         for variable, value in (hanging.env | {"SLOPGUARD_TIMEOUT": "120"}).items():
@@ -347,6 +348,9 @@ def test_lists_are_answered_while_upstream_hangs(tmp_path, monkeypatch):
                     assert site.call("GET", "/queue", role).text.count("slow to answer") == 50
                 listed = site.call("GET", "/api/v1/requests", "developer").json["requests"]
                 assert [each["verdict"] for each in listed] == [None] * 50
+                monkeypatch.setattr(packages, "LOOK_UP_SECONDS", 0.1)
+                alone = site.call("GET", "/packages/zq-card0", "reviewer")
+                assert (alone.status_code, 'value="deny"' in alone.text) == (503, True)
             finally:
                 ended.set()
             for _ in range(30):

@@ -6,7 +6,7 @@ from typing import Any
 
 from flask import Blueprint
 from pydantic import BaseModel, Field
-from werkzeug.exceptions import Forbidden, NotFound, UnprocessableEntity
+from werkzeug.exceptions import Forbidden, NotFound, ServiceUnavailable, UnprocessableEntity
 
 from slopguard.core.model import Level, Name
 from slopguard.core.versions import plain_version
@@ -24,6 +24,7 @@ from slopguard.server.api.operations import (
     next_page,
     operation,
 )
+from slopguard.server.background import promptly
 from slopguard.server.database import decisions
 from slopguard.server.database.decisions import ApprovalRequest, State
 from slopguard.server.database.tokens import Role
@@ -34,7 +35,6 @@ from slopguard.server.verdicts import (
     Verdict,
     prompt_verdict,
     standing_of,
-    verdict_of,
     verdicts_of,
 )
 
@@ -158,7 +158,10 @@ class Requests(BaseModel):
 @operation(Role.DEVELOPER)
 def get_verdict(query: VerdictQuery) -> VerdictBody:
     """As on the package's page: the index's verdict on a release and its dependencies."""
-    return _verdict_body(verdict_of(Subject.of(query.name, _plain(query.version)), max_age=0))
+    subject = Subject.of(query.name, _plain(query.version))
+    if verdict := promptly(verdicts.confirmed_verdict, subject, verdicts.LOOK_UP_SECONDS):
+        return _verdict_body(verdict)
+    raise ServiceUnavailable(verdicts.TOO_SLOW)
 
 
 @decision_routes.get("/approvals")

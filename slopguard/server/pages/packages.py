@@ -6,17 +6,26 @@ from typing import NamedTuple
 from flask import request
 from flask.typing import ResponseReturnValue
 
+from slopguard.core.behaviour import ReleaseReading
 from slopguard.core.model import Explanation, Name, Release
 from slopguard.core.versions import plain_version
 from slopguard.report.explanation import date_and_age, facts_of
 from slopguard.server.access import needs, user_name
+from slopguard.server.background import promptly
 from slopguard.server.database import alerts, decisions
 from slopguard.server.database.tokens import Role
 from slopguard.server.deciding import may_approve_own
 from slopguard.server.pages import contents, queue, rendering
 from slopguard.server.pages.rendering import LONGEST_VERSION, is_reviewer, page
 from slopguard.server.team import current_team
-from slopguard.server.verdicts import Subject, verdict_of, verdicts_of
+from slopguard.server.verdicts import (
+    LOOK_UP_SECONDS,
+    TOO_SLOW,
+    Subject,
+    Verdict,
+    confirmed_verdict,
+    verdicts_of,
+)
 
 _RELEASES_LISTED = 6
 _RELEASES_DRAWN = 300
@@ -39,8 +48,9 @@ def package(name: str) -> ResponseReturnValue:
     if "version" not in request.args and waiting and is_reviewer():
         version = waiting[-1].version
     subject = Subject.of(name, version)
-    verdict = verdict_of(subject, max_age=0)
-    explanation = team.session().explain(*subject)
+    if not (found := promptly(_look_up, subject, LOOK_UP_SECONDS)):
+        return _unchecked(subject, version)
+    verdict, explanation, reading = found
     requests = waiting if is_reviewer() else find(requested_by=user_name(), limit=_OWN_REQUESTS)
     others = set(map(Subject.asked_in, requests)) - {subject}
     verdicts = {subject: verdict} | verdicts_of(others)
@@ -48,7 +58,7 @@ def package(name: str) -> ResponseReturnValue:
     current = next((e for e in requests[::-1] if e.state == "open" and e.version == version), None)
     marks, columns = _marks(explanation), _columns(explanation)
     labels = max(columns.values(), key=len, default={})
-    panel = contents.panel_of(name, version, contents.kept_reading(subject))
+    panel = contents.panel_of(name, version, reading)
     return page(
         "package",
         name=name,
@@ -70,6 +80,25 @@ def package(name: str) -> ResponseReturnValue:
         alerts=alerts.find(team.database, name=name, state="open", limit=1)
         if is_reviewer()
         else [],
+    )
+
+
+def _look_up(subject: Subject) -> tuple[Verdict, Explanation, ReleaseReading]:
+    """All that needs upstream."""
+    verdict = confirmed_verdict(subject)
+    return verdict, current_team().session().explain(*subject), contents.kept_reading(subject)
+
+
+def _unchecked(subject: Subject, version: str) -> ResponseReturnValue:
+    """People can still ask, and reviewers deny."""
+    return page(
+        "again",
+        503,
+        form="decide" if is_reviewer() else "ask",
+        name=subject.name,
+        problem=f"It could not be checked: {TOO_SLOW}.",
+        typed={"version": version, "versions": subject.specifier},
+        request_id=None,
     )
 
 
