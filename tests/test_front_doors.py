@@ -296,7 +296,8 @@ SITUATIONS = [
     Situation(unranked_and_old, NAME, PASS, UNPROVEN),
     Situation(young, NAME, Answer("warn", "young-project"), {UNATTENDED: UNPROVEN[UNATTENDED]}),
     Situation(new, NAME, Answer("block", "new-project")),
-    Situation(absent, NAME, Answer("block", "not-found")),
+    # If it was served, it has been deleted since.
+    Situation(absent, NAME, Answer("block", "not-found"), {SERVED: Answer("block", "removed")}),
     Situation(denied, RANKED, Answer("block", "denied"), harm("denied")),
     Situation(malicious, RANKED, Answer("block", "malicious"), harm("malicious")),
     Situation(malicious_in_another_release, RANKED, PASS),

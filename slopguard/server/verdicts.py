@@ -11,6 +11,7 @@ from flask import current_app
 from slopguard.core.inventory import Inventory, RequirementSet
 from slopguard.core.model import (
     REFUSED,
+    WOULD_STOP,
     Finding,
     Level,
     Name,
@@ -216,7 +217,7 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
     case, specifier = resolved.judged[name].case, mentions[name].specifier
     version = pinned_version(specifier) or next(iter(case.candidate_versions(specifier)), "")
     reasons = [
-        _reason(each, pinned_version(mention.specifier) or "", finding)
+        _reason(each, pinned_version(mention.specifier) or "", finding, is_dependency=each != name)
         for each, mention in mentions.items()
         for finding in wording.shown(packages[each])[: None if each == name else 1]
     ]
@@ -284,8 +285,13 @@ def _is_confirmed(since: float, listing: UpstreamPage) -> bool:
     return listing.is_fresh() and listing.fetched_at >= since
 
 
-def _reason(name: Name, version: str, finding: Finding | Problem) -> Reason:
-    return Reason(name, version, finding.rule, finding.level, finding.message)
+def _reason(
+    name: Name, version: str, finding: Finding | Problem, *, is_dependency: bool = False
+) -> Reason:
+    message = finding.message
+    if is_dependency and finding.observed in WOULD_STOP:  # The project itself has a note.
+        message += f" (observe mode: the policy {finding.observed.replace('-', ' ')} it)"
+    return Reason(name, version, finding.rule, finding.level, message)
 
 
 def _covers(approval: Approval, case: Case, version: str) -> bool:
