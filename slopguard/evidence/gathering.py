@@ -146,7 +146,7 @@ class Evidence:
         """With a `history`, which takes the place of this machine's, it serves a whole team."""
         self.indexes = discover(settings)
         self.lookups = Lookups(settings, progress, shared=history is not None)
-        self._settings = settings
+        self._settings, self._is_shared = settings, history is not None
         self._inspector: Inspector | None = None
         self._starting = threading.Lock()
         self._history = History()
@@ -155,7 +155,11 @@ class Evidence:
         self.links: TrustLinkStore = (
             history.links(url) if history else TrustLinks(self._history, url)
         )
-        self.disclosure = Disclosure(self.indexes, self.lookups, self._observe)
+
+        def was_on(index: Index, name: Name) -> bool:
+            return bool(history and history.links(index.url).above([name]))
+
+        self.disclosure = Disclosure(self.indexes, self.lookups, self._observe, was_on)
         self.approval_uses = ApprovalUses(self._history)
         self.comparisons = Comparisons()
         # A pool of its own: a prefetch waits for the look-ups' workers, and could block them all.
@@ -379,10 +383,13 @@ class Evidence:
         confirmed = {name: each for name, each in answers.items() if not each.reason}
         # The version that is wanted may be newer than the cached page, and so, when an installer
         # is about to ask, may the whole project.
+        # A server asks a private index about a name outside `private` when it routes the name.
+        is_routed = self._is_shared and index.url != self.indexes.reference.url
         outdated = [
             name
             for name, answer in confirmed.items()
-            if (answer.project or scope.installing) and not serves(answer.project, groups[name])
+            if answer.project or (scope.installing and (scope.is_private(name) or not is_routed))
+            if not serves(answer.project, groups[name])
         ]
         max_age = time.time() - scope.started + scope.miss_seconds
         again = self._answers(index, outdated, scope, max_age=max_age)

@@ -58,8 +58,16 @@ class Scope:
 class Disclosure:
     """Tells mirrors from private indexes, and so public names from those that may be secret."""
 
-    def __init__(self, indexes: Indexes, lookups: Lookups, observe: _Observe) -> None:
+    def __init__(
+        self,
+        indexes: Indexes,
+        lookups: Lookups,
+        observe: _Observe,
+        was_on: Callable[[Index, Name], bool],
+    ) -> None:
         self._indexes, self._lookups, self._observe = indexes, lookups, observe
+        self.was_on = was_on
+        """Whether a team's server has found its own project of this name on the private index."""
 
     def disclosable(self, groups: Groups, heard: Mapping[Name, Heard], scope: Scope) -> Groups:
         """Without the names that may be a team's secret."""
@@ -68,7 +76,8 @@ class Disclosure:
         secrets = {
             name: Answer(Outcome.UNKNOWN)
             for name, mentions in groups.items()
-            if self._may_be_secret(mentions, heard.get(name, ()), scope) and not is_listed(name)
+            if self._may_be_secret(name, mentions, heard.get(name, ()), scope)
+            and not is_listed(name)
         }
         pasts = self._observe(self._indexes.reference.url, secrets) if secrets else {}
         return {
@@ -77,7 +86,9 @@ class Disclosure:
             if scope.may_disclose(name) and (name not in pasts or pasts[name].held_since)
         }
 
-    def _may_be_secret(self, mentions: Sequence[Mention], heard: Heard, scope: Scope) -> bool:
+    def _may_be_secret(
+        self, name: Name, mentions: Sequence[Mention], heard: Heard, scope: Scope
+    ) -> bool:
         required = requirements_among(mentions)
         if any(each.is_public_file or each.is_pooled for each in required):
             return False  # The installer itself asks the public index.
@@ -93,8 +104,10 @@ class Disclosure:
             return any(serves(each, elsewhere) for each in own)
         if mentions and all(map(is_confidential, mentions)):
             return True
-        # A private index that gives no answer may have it.
-        failed = (index for index, each in heard if each.outcome is Outcome.UNKNOWN)
+        # A private index that gives no answer may have it, unless patterns say what is private.
+        failed = [index for index, each in heard if each.outcome is Outcome.UNKNOWN]
+        if scope.settings.trusted_private:
+            failed = [index for index in failed if self.was_on(index, name)]
         has_failed = any(index.url not in self._indexes.mirrors for index in failed)
         return has_failed and not scope.settings.offline
 

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from slopguard.core import inputs, log
@@ -33,6 +33,7 @@ from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:
     from slopguard.index.client import Client
+    from slopguard.index.patience import Patience
     from slopguard.index.remote import Remote
 
 Key = TypeVar("Key")
@@ -72,6 +73,12 @@ class Lookups:
         self._connecting = threading.Lock()
         self._saving = threading.Lock()
         self._counting = threading.Lock()
+
+    @cached_property
+    def patience(self) -> Patience:
+        from slopguard.index.patience import Patience  # Only the server has a use for it.
+
+        return Patience()
 
     def projects(
         self,
@@ -194,6 +201,26 @@ class Lookups:
         if self._client:
             self._client.close()
 
+    def _ask_patiently(
+        self,
+        index: Index,
+        keys: Collection[Key],
+        look_up: Callable[[Key, float], Value],
+        dispensable: Collection[Key],
+    ) -> Iterator[tuple[Key, Value | NoAnswer]]:
+        """Like `ask`, but a server waits only briefly for what it can do without."""
+
+        def finish(key: Key, deadline: float) -> Value:
+            value = look_up(key, deadline)
+            self._save()  # Nobody may be waiting any longer.
+            return value
+
+        def wait_for(key: Key, deadline: float) -> Value:
+            request = partial(finish, key, deadline)
+            return self.patience.ask(index, key, request, can_do_without=key in dispensable)
+
+        return self.ask(index, keys, wait_for if self._shared else look_up)
+
     def _find_projects(
         self, index: Index, names: list[Name], since: float, private: bool
     ) -> Iterator[tuple[Name, Answer]]:
@@ -222,9 +249,16 @@ class Lookups:
                 from slopguard.index.pages import read_project
 
                 return Record(read_project(index, name), time.time(), {})
-            return self.remote(index, private).project(name, cached.get(name), deadline, renew)
+            record = self.remote(index, private).project(name, cached.get(name), deadline, renew)
+            if not _knows_less(record, cached.get(name)):
+                self._unsaved.append((scope, name, replies.encode_record(record)))
+            return record
 
-        for name, result in self.ask(index, wanted, look_up):
+        # A private index may well lack a name that matches no pattern.
+        is_optional = index.reference_url is not None and not private
+        found = [name for name, record in cached.items() if record and record.project]
+        dispensable = wanted if is_optional else found
+        for name, result in self._ask_patiently(index, wanted, look_up, dispensable):
             if isinstance(result, NoAnswer):
                 reason = f"{index.label} {result}"
                 if not self._settings.offline:
@@ -235,8 +269,6 @@ class Lookups:
                 unknown = Answer(Outcome.UNKNOWN, reason=reason)
                 yield name, self._answer(old, reason) if old else unknown
                 continue
-            if not (index.is_local or _knows_less(result, cached.get(name))):
-                self._unsaved.append((scope, name, replies.encode_record(result)))
             yield name, self._answer(result)
 
     def _find_metadata(
@@ -256,7 +288,9 @@ class Lookups:
                 yield release, metadata
             else:
                 wanted[release] = metadata
-        for release, result in self._ask_metadata(index, {each: keys[each] for each in wanted}):
+        asked = {each: keys[each] for each in wanted}
+        known = {each for each in asked if asked[each] in entries}
+        for release, result in self._ask_metadata(index, asked, known):
             if isinstance(result, NoAnswer):
                 self.metadata_faults[release] = f"{index.label} {result}"
                 yield release, wanted[release]
@@ -274,29 +308,31 @@ class Lookups:
             if self._is_within(entries[keys[release]].stored_at, True, most=_ADVISORY_SECONDS):
                 del keys[release]
                 yield release, known[release]
-        for release, result in self._ask_metadata(index, keys):
+        for release, result in self._ask_metadata(index, keys, known):
             if isinstance(result, NoAnswer):
                 yield release, known.get(release)
             else:
                 yield release, result.advisories if result else ()
 
     def _ask_metadata(
-        self, index: Index, keys: Mapping[tuple[Name, str], str]
+        self,
+        index: Index,
+        keys: Mapping[tuple[Name, str], str],
+        known: Collection[tuple[Name, str]],
     ) -> Iterator[tuple[tuple[Name, str], Metadata | NoAnswer | None]]:
         """One reply renews both a release's metadata and its advisories."""
 
         def look_up(release: tuple[Name, str], deadline: float) -> Metadata | None:
-            return self.remote(index).metadata(*release, deadline)
+            result = self.remote(index).metadata(*release, deadline)
+            now, advisories = time.time(), result.advisories if result else ()
+            for kind, entry in (
+                ("release", replies.encode_metadata(result, now)),
+                ("advisories", replies.encode_advisories(advisories, now)),
+            ):
+                self._unsaved.append((replies.scope(kind, index), keys[release], entry))
+            return result
 
-        for release, result in self.ask(index, keys, look_up):
-            if not isinstance(result, NoAnswer):
-                now, advisories = time.time(), result.advisories if result else ()
-                for kind, entry in (
-                    ("release", replies.encode_metadata(result, now)),
-                    ("advisories", replies.encode_advisories(advisories, now)),
-                ):
-                    self._unsaved.append((replies.scope(kind, index), keys[release], entry))
-            yield release, result
+        return self._ask_patiently(index, keys, look_up, known)
 
     def _find_publishers(
         self, index: Index, releases: list[tuple[Name, Release]]
@@ -316,7 +352,8 @@ class Lookups:
         def look_up(key: tuple[Name, Release], deadline: float) -> str:
             return self.remote(index).publisher(*key, deadline)
 
-        for key, result in self.ask(index, wanted, look_up):
+        known = [key for key in wanted if key[1].attested_file in entries]
+        for key, result in self._ask_patiently(index, wanted, look_up, known):
             if not isinstance(result, NoAnswer):
                 entry = CacheEntry(result.encode(), time.time())
                 self._unsaved.append((scope, key[1].attested_file, entry))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from slopguard.index.discovery import Index
-from slopguard.index.replies import TOO_SLOW, NoAnswer
+from slopguard.index.replies import BUSY, TOO_SLOW, NoAnswer
+from slopguard.index.workers import may_wait
 
 Value = TypeVar("Value")
 
@@ -42,6 +43,8 @@ class Patience:
         self, index: Index, key: Hashable, request: Callable[[], Value], *, can_do_without: bool
     ) -> Value:
         """`request` must itself store what it learns. Raises NoAnswer."""
+        if not may_wait():
+            raise NoAnswer(BUSY)
         key, silence, now = (index.url, key), self._silences[index.url], time.monotonic()
         with self._lock:
             is_first = key not in self._under_way

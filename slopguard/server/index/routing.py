@@ -37,9 +37,9 @@ def is_public_project(team: Team, index: Index, held: Project) -> bool:
 def can_pass_over(team: Team, index: Index, name: Name, reason: str) -> bool:
     """Whether the public index may serve the name while a trusted one gives no answer."""
     session, unknown = team.session(Purpose.INSTALL), Answer(Outcome.UNKNOWN, reason=reason)
-    if TeamHistory(team.database).links(index.url).above([name]):
+    if team.evidence.disclosure.was_on(index, name):
         return False
-    if session.settings.private:
+    if session.settings.trusted_private:
         return True  # The team has said which names are its own.
     judged = _as_public_file(session, name, Home(index.label, index.url, unknown))
     return bool(judged and not any(each.rule in (_RULE, "unreachable") for each in judged.raised))
