@@ -5,11 +5,14 @@ import threading
 import pytest
 
 from slopguard.server.database import events
-from tests.server.test_index import decide, download, get, install  # noqa: F401
+from tests.evidence.feeds.feeds import archive, record
+from tests.server import test_index
+from tests.server.test_index import decide, download, get
 from tests.server.test_store import until
 from tests.support.index import FakeIndex
 from tests.support.server import HANG_UP
 
+install = test_index.install
 STALE = "Slopguard-Stale"
 INSTALLERS = ["pip", "uv", "poetry"]
 
@@ -139,28 +142,37 @@ def test_without_patterns_only_a_trusted_project_passes_a_failed_private_index(
     assert "ledger-of-sedges" not in upstream.asked()
 
 
-def test_what_was_served_is_served_in_an_outage_after_a_restart(cluster, upstream, install, hang):
+def test_what_was_served_is_served_in_an_outage_after_a_restart(
+    cluster, upstream, install, hang, run, tmp_path
+):
     restart(cluster)  # It forgets the private index's outage above.
     names = [f"hardy-ferns-{each}" for each in INSTALLERS]
     files = [upstream.add_established(name, requires=["hardy-roots"]) for name in names]
     roots, denied, gone = map(upstream.add_established, ("hardy-roots", "banned-moss", "gone-moss"))
-    serve(cluster, *files, roots, denied, gone)
+    reported = upstream.add_established("reported-moss")
+    serve(cluster, *files, roots, denied, gone, reported)
     upstream.remove("gone-moss")
     assert {get(cluster, "gone-moss/").status_code for _ in cluster.replicas} == {404}
 
     hang(upstream)
     restart(cluster)
     decide(cluster, "deny", "banned-moss")
+    (source := tmp_path / "all.zip").write_bytes(archive(record("reported-moss", versions=["1.0"])))
+    for replica in cluster.replicas:
+        home = {"SLOPGUARD_HOME": replica.home}
+        run("data", "update", "malware", "--malware-url", source, env=home, check=True)
     # pip gives up after 15 seconds of silence, and the server would wait for 30.
     for installer, name in zip(INSTALLERS, names, strict=True):
         result, installed = install(installer, name)
         assert installed.items() >= {(name, "1.0"), ("hardy-roots", "1.0")}, str(result)
         (event,) = events.find(cluster.database, events.Filter(name=name), limit=1)
         assert (event.verdict, list(event.rules)) == ("pass", ["unreachable"])
-    for replica in cluster.replicas:
+    for _ in cluster.replicas:
         assert "did not answer in time" in get(cluster, "hardy-roots/").headers[STALE]
         assert "did not answer in time" in download(cluster, roots).headers[STALE]
         assert "[denied]" in download(cluster, denied).reason_phrase
+    for _ in cluster.replicas:
+        assert "[malicious]" in download(cluster, reported).reason_phrase
     for replica in cluster.replicas:
         assert "is served on what was known before" in replica.log.read_text()
 

@@ -12,7 +12,7 @@ import pytest
 
 from slopguard.server.database import decisions
 from slopguard.server.index.store import Store, key_of
-from tests.server.test_index import decide, download, get, install  # noqa: F401
+from tests.server.test_index import decide, download
 from tests.support.index import FakeIndex
 from tests.support.server import Response
 
@@ -33,7 +33,7 @@ def own_index():
 @pytest.fixture(scope="module")
 def cluster(start_cluster, own_index):
     env = {"PIP_EXTRA_INDEX_URL": own_index.url_with_password}
-    return start_cluster(policy='private = ["acme-*"]\n', env=env)
+    return start_cluster("--store-gigabytes", "0.02", policy='private = ["acme-*"]\n', env=env)
 
 
 def large(upstream, name, size=3 * MB):
@@ -206,6 +206,38 @@ def test_a_file_passes_through_when_the_disk_fills_up_under_it(cluster, upstream
         resource.prlimit(*limit, before)
     assert not any(name.startswith("draft") for name in stored(replica))
     assert f"{file.filename} is passed on without being kept" in replica.log.read_text()
+
+
+def test_the_store_keeps_to_its_size(cluster, upstream):
+    replica = cluster.replicas[0]
+    sizes = {"first": 10 * MB, "second": 11 * MB, "oversize": 20 * MB}
+    files = [large(upstream, f"{word}-bulky-ferns", size) for word, size in sizes.items()]
+    for file in files:
+        assert whole(cluster, replica, file) == file.data
+        until(lambda: not any(name.startswith("draft") for name in stored(replica)))
+    assert [len(file.data) in stored(replica).values() for file in files] == [False, True, False]
+    assert sum(stored(replica).values()) <= 20 * MB
+
+
+def test_a_file_without_a_digest_is_taken_from_the_store_only_in_an_outage(cluster, own_index):
+    file = own_index.add("acme-unhashed")
+    fragment = f"#sha256={file.sha256}"
+
+    def without_digests(request):
+        reply = own_index.serve(request)
+        if isinstance(reply.body, str):
+            reply.body = reply.body.replace(fragment, "")
+        return reply
+
+    own_index.handler = without_digests
+    for data in (file.data, b"built again"):
+        file.data = data
+        assert [download(cluster, file).content for _ in cluster.replicas] == [file.data] * 2
+    own_index.handler = lambda r: Response(500) if "/files/" in r.path else without_digests(r)
+    replies = [download(cluster, file) for _ in cluster.replicas]
+    own_index.handler = None
+    for reply in replies:
+        assert (reply.content, "HTTP 500" in reply.headers["Slopguard-Stale"]) == (file.data, True)
 
 
 def test_the_least_recently_used_goes_first_also_after_a_restart(tmp_path):
