@@ -157,7 +157,8 @@ class Evidence:
         )
 
         def was_on(index: Index, name: Name) -> bool:
-            return bool(history and history.links(index.url).above([name]))
+            # Only a server notes what a private index has had. Elsewhere, any name may have been.
+            return not history or bool(history.links(index.url).above([name]))
 
         self.disclosure = Disclosure(self.indexes, self.lookups, self._observe, was_on)
         self.approval_uses = ApprovalUses(self._history)

@@ -67,7 +67,7 @@ class Disclosure:
     ) -> None:
         self._indexes, self._lookups, self._observe = indexes, lookups, observe
         self.was_on = was_on
-        """Whether a team's server has found its own project of this name on the private index."""
+        """Whether the private index may have had a project of this name."""
 
     def disclosable(self, groups: Groups, heard: Mapping[Name, Heard], scope: Scope) -> Groups:
         """Without the names that may be a team's secret."""

@@ -131,8 +131,6 @@ class PrivateIndexes:
                 continue
             label = urlsplit(url).netloc
             if isinstance(reply, str):
-                if url in trusted and self._session.settings.trusted_private:
-                    continue  # The patterns say which names it has, as they do for the server.
                 yield Home(label, url, Answer(Outcome.UNKNOWN, reason=f"{label} {reply}"))
                 continue
             with suppress(NoAnswer):

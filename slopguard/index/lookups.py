@@ -256,7 +256,7 @@ class Lookups:
 
         # A private index may well lack a name that matches no pattern.
         is_optional = index.reference_url is not None and not private
-        found = [name for name, record in cached.items() if record and record.project]
+        found = [Name(name) for name, record in cached.items() if record and record.project]
         dispensable = wanted if is_optional else found
         for name, result in self._ask_patiently(index, wanted, look_up, dispensable):
             if isinstance(result, NoAnswer):
