@@ -115,9 +115,12 @@ def test_a_private_index_that_hangs_takes_no_public_project_down(
     assert not {"acme-served", "acme-unserved", "ledger-of-reeds"} & upstream.asked()
 
 
-def test_scans_and_the_gate_route_as_the_server_does(upstream, make_venv, run, tmp_path):
-    upstream.add_established("open-sedges")
-    upstream.add_established("acme-sedges")
+def test_a_machine_keeps_no_record_of_a_private_index_so_it_passes_only_public_names(
+    upstream, make_venv, run, tmp_path
+):
+    names = ("idna", "acme-sedges", "ledger-of-rushes")  # Ranked, private, and unheard of.
+    for name in names:
+        upstream.add_established(name)
     (policy := tmp_path / "policy.toml").write_text('private = ["acme-*"]\n')
     venv = make_venv()
     with FakeIndex() as failed:
@@ -125,9 +128,9 @@ def test_scans_and_the_gate_route_as_the_server_does(upstream, make_venv, run, t
         env = venv.env | upstream.env | {"PIP_EXTRA_INDEX_URL": failed.url, "PIP_NO_INPUT": "1"}
         env |= {"SLOPGUARD_POLICY": policy}
         for command in (["check"], ["run", "pip", "install"]):
-            results = [run(*command, name, env=env) for name in ("open-sedges", "acme-sedges")]
-            assert [bool(each.code) for each in results] == [False, True], list(map(str, results))
-    assert "acme-sedges" not in upstream.asked()
+            results = [run(*command, name, env=env) for name in names]
+            assert [each.code == 0 for each in results] == [True, False, False], results
+    assert not upstream.asked() & set(names[1:])
 
 
 def test_without_patterns_only_a_trusted_project_passes_a_failed_private_index(
