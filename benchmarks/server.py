@@ -1,18 +1,22 @@
-"""The team server's index: pages against devpi, a cold install, and 100 installs at once."""
+"""The team server's index: against devpi, under strain, cold installs, and 100 at once."""
 
-import http.client
 import os
+import re
+import resource
 import shutil
 import socket
 import statistics
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from itertools import count
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from unittest import mock
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
+
+import httpx
 
 from benchmarks._harness import Cost, Figure
 from tests.server.running import Cluster
@@ -25,7 +29,12 @@ NAMES = [f"ledgerkit-part{number}" for number in range(30)]
 LARGE = "ledgerkit-large"
 LARGE_BYTES = 5_000_000
 RELEASES_PER_PAGE = 100
-PAGE_CLIENTS = 8
+LONG_PAGE = "/simple/ledgerkit-long/"
+FILE_BYTES = 100_000
+ASKED = {"Accept": SIMPLE_JSON, "User-Agent": "pip/26.0"}
+CLIENTS = 8
+STALLED = 1000
+HANGING = 100
 INSTALLS = 100
 _numbers = count()
 
@@ -37,8 +46,9 @@ def run(bench):
     isolated = mock.patch.dict(os.environ, bench.environment, clear=True)
     with isolated, FakeIndex(latency=LATENCY) as index:
         install = _publish(index)
-        yield _pages(bench, index)
-        yield _cold_install(bench, index, [venv.bin / "pip", *install, "--no-cache-dir"])
+        yield from _against_devpi(bench, index)
+        yield from _under_strain(bench, index)
+        yield from _cold_installs(bench, index, [venv.bin / "pip", *install, "--no-cache-dir"])
         yield from _installs_at_once(bench, index, venv)
 
 
@@ -46,45 +56,135 @@ def _publish(index):
     """Ten are named, and each requires two of the others. Gives pip's arguments."""
     for number, name in enumerate(NAMES):
         index.add_established(name, requires=NAMES[10 + number :: 10] if number < 10 else ())
+    index.add_established(LARGE, modules={"blob.txt": "x" * LARGE_BYTES})
     return ["install", "--target", "out", *NAMES[:10]]
 
 
-def _pages(bench, index):
+def _against_devpi(bench, index):
     for number in range(RELEASES_PER_PAGE):
-        index.add("ledgerkit-long", f"1.{number}", age_days=2000 - 10 * number)
+        blob = {"blob.txt": "x" * FILE_BYTES} if number == 0 else {}
+        index.add("ledgerkit-long", f"1.{number}", age_days=2000 - 10 * number, modules=blob)
     with _server(bench, index) as cluster, _devpi(bench, index) as devpi:
-        token = {"Authorization": f"Bearer {cluster.tokens['developer']}"}
-        cases = [
-            (f"{cluster.url}/simple/ledgerkit-long/", token),
-            (f"{devpi}/+simple/ledgerkit-long/", {}),
-        ]
-        rates = [[_rate(*case) for case in cases] for _ in range(bench.rounds)]
-    ours, theirs = map(statistics.median, zip(*rates, strict=True))
-    detail = f"{ours:.0f} against {theirs:.0f} a second"
-    return Figure("cached pages, against devpi", ours / theirs, "times", 2, detail, at_least=True)
+        pages = [cluster.url + LONG_PAGE, f"{devpi}/+simple/ledgerkit-long/"]
+        headers = [_token(cluster), {}]
+        files = []
+        for page, sent in zip(pages, headers, strict=True):
+            listed = httpx.get(page, headers=sent | ASKED).json()["files"]
+            assert len(listed) == RELEASES_PER_PAGE
+            (file,) = (each for each in listed if "-1.0-" in each["filename"])
+            files.append(urljoin(page, file["url"]))
+        for what, urls, target in (("pages", pages, 7), ("files of 100 kB", files, 2)):
+            rates = [list(map(_rate, urls, headers)) for _ in range(bench.rounds)]
+            ours, theirs = map(statistics.median, zip(*rates, strict=True))
+            label, detail = f"cached {what}, against devpi", f"{ours:.0f} against {theirs:.0f}/s"
+            yield Figure(label, ours / theirs, "times", target, detail, at_least=True)
+
+
+def _token(cluster):
+    return {"Authorization": f"Bearer {cluster.tokens['developer']}"}
+
+
+class _Client:
+    """http.client would take a third of the processor that the servers need."""
+
+    def __init__(self, url, headers):
+        address = urlsplit(url)
+        lines = (f"{k}: {v}\r\n" for k, v in ({"Host": address.netloc} | ASKED | headers).items())
+        self._request = f"GET {address.path} HTTP/1.1\r\n{''.join(lines)}\r\n".encode()
+        self._address = (address.hostname, address.port)
+        self._connect()
+
+    def _connect(self):
+        self._socket = socket.create_connection(self._address, timeout=60)
+        self._replies = self._socket.makefile("rb")
+
+    def send(self):
+        self._socket.sendall(self._request)
+
+    def read_head(self):
+        """Gives the size of the body, or None if it comes in chunks."""
+        head = b"".join(takewhile(bytes.strip, self._replies))
+        if head.split()[1:2] != [b"200"]:
+            raise SystemExit(f"{self._request.split()[1]} was answered with {head}")
+        self._is_last = b"connection: close" in head.lower()
+        stated = re.search(rb"(?i)content-length: (\d+)", head)
+        return stated and int(stated[1])
+
+    def get(self):
+        """Gives the seconds that it took."""
+        started = time.perf_counter()
+        self.send()
+        if size := self.read_head():
+            assert len(self._replies.read(size)) == size
+        else:
+            while size := int(self._replies.readline(), 16):
+                self._replies.read(size + 2)
+            self._replies.readline()
+        if self._is_last:
+            self.close()
+            self._connect()
+        return time.perf_counter() - started
+
+    def close(self):
+        self._replies.close()
+        self._socket.close()
+
+
+def _times(url, headers, requests):
+    with closing(_Client(url, headers)) as client:
+        return [client.get() for _ in range(requests)]
 
 
 def _rate(url, headers, requests_each=50):
-    address = urlsplit(url)
-    headers = headers | {"Accept": SIMPLE_JSON, "User-Agent": "pip/26.0"}
-
-    def ask(_):
-        with closing(http.client.HTTPConnection(address.netloc)) as connection:
-            for _ in range(requests_each):
-                connection.request("GET", address.path, headers=headers)
-                reply = connection.getresponse()
-                if (body := reply.read()).count(b'"filename"') != RELEASES_PER_PAGE:
-                    raise SystemExit(f"{url} answered {reply.status}: {body[:300]}")
-
-    ask(0)  # Alone, to fill the server's cache.
+    _times(url, headers, 2)  # Alone, to fill the server's cache.
     started = time.perf_counter()
-    with ThreadPoolExecutor(PAGE_CLIENTS) as pool:
-        list(pool.map(ask, range(PAGE_CLIENTS)))
-    return PAGE_CLIENTS * requests_each / (time.perf_counter() - started)
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(lambda _: _times(url, headers, requests_each), range(CLIENTS)))
+    return CLIENTS * requests_each / (time.perf_counter() - started)
 
 
-def _cold_install(bench, index, command):
-    """Each round has a new server, with an empty database and empty caches."""
+def _under_strain(bench, index):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    ended, names = threading.Event(), {f"hangs{number}" for number in range(HANGING)}
+    index.handler = lambda request: "/hangs" in request.path and ended.wait() and None
+    with _server(bench, index) as cluster, ExitStack() as stack:
+        stack.callback(ended.set)
+        url, token = cluster.url, _token(cluster)
+        large = f"{url}/simple/{LARGE}/ledgerkit_large-1.0-py3-none-any.whl"
+
+        def costs():
+            times = (_times(url + path, token, 500) for path in ("/healthz", LONG_PAGE))
+            return [statistics.median(each) for each in times]
+
+        def begin(address):
+            client = stack.enter_context(closing(_Client(address, token)))
+            client.send()
+            return client
+
+        _times(large, token, 1)
+        idle = costs()
+        for client in [begin(large) for _ in range(STALLED)]:
+            client.read_head()
+        for name in names:
+            begin(f"{url}/simple/{name}/")
+        deadline = time.monotonic() + 10
+        while not index.asked() >= names:
+            assert time.monotonic() < deadline, "not every name has reached the index"
+            time.sleep(0.1)
+        label = f"{STALLED:,} stalled, {HANGING} hanging"
+        for what, now, before in zip(("/healthz", "a cached page"), costs(), idle, strict=True):
+            detail = f"{now * 1000:.2f} ms against {before * 1000:.2f} ms"
+            yield Figure(f"{label}: {what}", now / before, "times", 3, detail)
+        yield Figure(f"{label}: the peak", _peak_megabytes(cluster), "MB", 300)
+
+
+def _peak_megabytes(cluster):
+    status = Path(f"/proc/{cluster.replicas[0].process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def _cold_installs(bench, index, command):
+    """Each round has a new server, with an empty database and empty caches. pip has no cache."""
 
     def seconds(url):
         shutil.rmtree(bench.project / "out", ignore_errors=True)
@@ -93,14 +193,15 @@ def _cold_install(bench, index, command):
     rounds = []
     for _ in range(bench.rounds):
         with _server(bench, index) as cluster:
-            rounds.append((seconds(cluster.index_url()), seconds(index.url)))
-    ours, direct = (Cost(statistics.median(each), 0) for each in zip(*rounds, strict=True))
-    return Figure.ratio("pip, 30 wheels, cold server", ours, direct, limit=1.15)
+            urls = (cluster.index_url(), cluster.index_url("reviewer"), index.url)
+            rounds.append(list(map(seconds, urls)))
+    first, second, direct = (Cost(statistics.median(each), 0) for each in zip(*rounds, strict=True))
+    yield Figure.ratio("pip, 30 wheels, cold server", first, direct, limit=1.15)
+    yield Figure.ratio("pip, 30 wheels, a second user", second, direct, limit=0.6)
 
 
 def _installs_at_once(bench, index, venv):
     """With uv, which opens many connections: 100 pips would wait for the processor instead."""
-    index.add_established(LARGE, modules={"blob.txt": "x" * LARGE_BYTES})
     wanted = [LARGE, *NAMES[:3]]
     with _server(bench, index) as cluster:
         command = ["uv", "pip", "install", "--quiet", "--no-cache", "--python", venv.python]
@@ -113,8 +214,7 @@ def _installs_at_once(bench, index, venv):
         ]
         failures = sum(install.wait() != 0 for install in installs)
         detail = f"10 wheels each, one of 5 MB; {time.perf_counter() - started:.0f} s in all"
-        status = Path(f"/proc/{cluster.replicas[0].process.pid}/status").read_text()
-    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        peak = _peak_megabytes(cluster)
     yield Figure(f"{INSTALLS} installs at once: failures", failures, "", 0, detail)
     yield Figure(f"{INSTALLS} installs at once: the server's peak", peak, "MB", 300)
 

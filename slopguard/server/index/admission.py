@@ -30,6 +30,7 @@ from slopguard.gate.admission import Admission, Holds, mention_of
 from slopguard.gate.forecast import Offer
 from slopguard.index.graph import Graph
 from slopguard.index.pages import File, Page
+from slopguard.index.workers import may_wait
 from slopguard.readers.manifests.metadata import CoreMetadata, Need
 from slopguard.server.access import user_name
 from slopguard.server.database import events, needs
@@ -198,7 +199,9 @@ class ServerAdmission(Admission):
         """uv asks for all the lines of a file side by side, and a requirer may be among them."""
         started = changed = time.monotonic()
         known: list[Requirement] = []
-        while time.monotonic() < min(changed + _QUIET_SECONDS, started + _LONGEST_WAIT):
+        while may_wait() and time.monotonic() < min(
+            changed + _QUIET_SECONDS, started + _LONGEST_WAIT
+        ):
             time.sleep(_POLL_SECONDS)
             if (found := self._find_requirers([mention])) != known:
                 known, changed, report = found, time.monotonic(), self.file([mention])

@@ -12,7 +12,8 @@ from contextlib import closing
 from typing import BinaryIO, NamedTuple
 
 from slopguard.index.client import Stream
-from slopguard.index.replies import NoAnswer
+from slopguard.index.replies import BUSY, NoAnswer
+from slopguard.index.workers import may_wait
 from slopguard.server.index.store import Draft, Store
 from slopguard.server.index.upstream import Outage
 from slopguard.store.disk import cause
@@ -51,7 +52,9 @@ class Arrivals:
         self._lock = threading.Lock()
 
     def of(self, wanted: Wanted) -> "Arrival":
-        """Starts the fetch, unless it is under way."""
+        """Starts the fetch, unless it is under way. Raises Outage."""
+        if not may_wait():
+            raise Outage(f"the index {BUSY}")
         with self._lock:
             if (arrival := self._under_way.get(wanted.key)) and not arrival.failure:
                 return arrival

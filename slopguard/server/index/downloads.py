@@ -16,6 +16,7 @@ from slopguard.core.model import REFUSED, Level, Name, Problem
 from slopguard.core.versions import ReleaseId, claim_for
 from slopguard.gate.caching import LONGEST_REUSE, SharedCache
 from slopguard.index.pages import File
+from slopguard.index.workers import may_wait
 from slopguard.readers.manifests.metadata import CoreMetadata, core_metadata
 from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.arrivals import Arrivals, Wanted, checked, digest_in
@@ -142,7 +143,7 @@ class Downloads:
 
     def _read_ahead(self, wanted: Wanted) -> None:
         """Only for a release that has been admitted."""
-        if wanted.digest and wanted.key not in self._store:
+        if wanted.digest and wanted.key not in self._store and may_wait():
             self._arrivals.of(wanted)
 
     def _learn(

@@ -21,7 +21,8 @@ from slopguard.index.packed import FilesByName, PackedPage, give_memory_back, tu
 from slopguard.index.pages import JSON, File, Page
 from slopguard.index.patience import SHORT_WAIT, Patience
 from slopguard.index.remote import Remote, page_in
-from slopguard.index.replies import NoAnswer, Reply, refusal
+from slopguard.index.replies import BUSY, NoAnswer, Reply, refusal
+from slopguard.index.workers import may_wait
 from slopguard.server.index import routing
 from slopguard.server.index.store import Store, key_of
 from slopguard.server.team import Team
@@ -85,7 +86,7 @@ class UpstreamIndexes:
         give_memory_back()
         self._team, self._indexes = team, team.evidence.indexes
         self._settings = settings = team.policy().settings
-        self._client = Client()
+        self._client = Client(shared=True)
         self._patience = Patience()
         self._remote = cache(partial(Remote, client=self._client, settings=settings))
         self._store = Store(served_pages_dir(), int(team.options.store_bytes * PAGES_SHARE))
@@ -194,6 +195,8 @@ class UpstreamIndexes:
                 raise NoAnswer("was not asked (offline)")
             if index.is_local:
                 raise NoAnswer("is a folder, and the server passes on only indexes over HTTP")
+            if not may_wait():
+                raise NoAnswer(BUSY)
             fetch = partial(self._fetch, key, index, name, private)
             can_do_without = is_optional or bool(stored and stored.files)
             return self._patience.ask(index, ("page", key), fetch, can_do_without=can_do_without)
