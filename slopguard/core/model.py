@@ -732,8 +732,8 @@ class Facts:
     """By version, for the releases whose extras or advisories are asked for; None if unreadable."""
     unread_advisories: Mapping[str, str] = field(default_factory=dict)
     """By version, why the index gave none for a release that the malware records may not cover."""
-    publishers: Mapping[str, str] = field(default_factory=dict)
-    """By version, the repository that an attestation names, where it was asked for and given."""
+    publishers: Mapping[str, str | None] = field(default_factory=dict)
+    """By version, the repository that an attestation names. None if the index gave no answer."""
     added: Mapping[str, tuple[Behaviour, ...]] = field(default_factory=dict)
     """By version, what the recent files that would be installed add to the last settled release."""
     behaviour: Mapping[str, tuple[Behaviour, ...]] = field(default_factory=dict)

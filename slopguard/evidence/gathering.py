@@ -303,7 +303,7 @@ class Evidence:
 
     def publishers(
         self, releases: Iterable[tuple[Name, Release]]
-    ) -> dict[tuple[Name, Release], str]:
+    ) -> dict[tuple[Name, Release], str | None]:
         return self.lookups.publishers(self.indexes.reference, releases)
 
     def wheels(

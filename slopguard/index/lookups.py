@@ -63,7 +63,7 @@ class Lookups:
         self.metadata_faults: dict[tuple[Name, str], str] = {}
         """Tells a request that failed from an index that has no metadata."""
         self._advisories: Memo[tuple[Name, str], tuple[Advisory, ...] | None] = Memo(None)
-        self._publishers: Memo[tuple[Name, Release], str] = Memo("")
+        self._publishers: Memo[tuple[Name, Release], str | None] = Memo(None)
         self._wheels = WheelCache(settings, self.cache, self.remote, self._workers)
         self._client: Client | None = None
         self._remotes: dict[tuple[str, bool], Remote] = {}
@@ -118,8 +118,8 @@ class Lookups:
 
     def publishers(
         self, index: Index, releases: Iterable[tuple[Name, Release]]
-    ) -> dict[tuple[Name, Release], str]:
-        """Of attested releases. Empty where the index does not say, or could not be asked."""
+    ) -> dict[tuple[Name, Release], str | None]:
+        """Of attested releases. Empty where the index does not say; None if it gave no answer."""
         return self._publishers.get(index.url, releases, partial(self._find_publishers, index))
 
     def wheels(
@@ -132,8 +132,9 @@ class Lookups:
             return bool(answer.reason or (answer.project and answer.project.details_error))
 
         projects = self._projects.forget(has_failed, older_than)
-        releases = self._metadata.forget(lambda metadata: metadata is None, older_than)
-        return projects or releases
+        of_releases = (self._metadata, self._advisories, self._publishers)
+        forgotten = [each.forget(lambda found: found is None, older_than) for each in of_releases]
+        return projects or any(forgotten)
 
     def copies_dates(self, index: Index) -> bool:
         """Whether an earlier run noticed that it dates files by when it copied them."""
@@ -295,7 +296,8 @@ class Lookups:
                 self.metadata_faults[release] = f"{index.label} {result}"
                 yield release, wanted[release]
             else:
-                self.metadata_faults.pop(release, None)
+                if result is None:  # Else it stays, for a thread whose own request has just failed.
+                    self.metadata_faults.pop(release, None)
                 yield release, result
 
     def _find_advisories(
@@ -346,7 +348,9 @@ class Lookups:
             if entry and (entry.value or self._is_within(entry.stored_at, found=True)):
                 log.debug("cache hit: publisher of %s on %s", release.attested_file, index.url)
                 yield (name, release), entry.value.decode()
-            elif not index.is_local:
+            elif index.is_local or self._settings.offline:
+                yield (name, release), ""
+            else:
                 wanted.append((name, release))
 
         def look_up(key: tuple[Name, Release], deadline: float) -> str:
@@ -358,6 +362,8 @@ class Lookups:
                 entry = CacheEntry(result.encode(), time.time())
                 self._unsaved.append((scope, key[1].attested_file, entry))
                 yield key, result
+            elif key in known or str(result) == replies.BAD_PROVENANCE:
+                yield key, ""
 
     def _save(self) -> None:
         with self._saving:

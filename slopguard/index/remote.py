@@ -20,7 +20,7 @@ from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
 from slopguard.index.packed import LARGE_BYTES, PackedPage, turn_to_parse
 from slopguard.index.pages import ACCEPT, File, Page
-from slopguard.index.replies import NoAnswer, Record, Reply, refusal
+from slopguard.index.replies import BAD_PROVENANCE, NoAnswer, Record, Reply, refusal
 from slopguard.readers import entries
 
 _REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")
@@ -418,7 +418,7 @@ def _parse_publisher(body: bytes) -> str:
         bundles = _typed(_typed(json.loads(body), dict)["attestation_bundles"], list)
         publishers = [_typed(bundle["publisher"], dict) for bundle in bundles]
     except (ValueError, TypeError, KeyError, RecursionError):
-        raise NoAnswer("sent provenance that is cut off or malformed") from None
+        raise NoAnswer(BAD_PROVENANCE) from None
     for publisher in publishers:
         source = publisher.get("repository") or publisher.get("email")
         described = f"{publisher.get('kind')} {source}"

@@ -16,6 +16,7 @@ from slopguard.store.cache import CacheEntry
 MAX_IN_FLIGHT = 16
 TOO_SLOW = "did not answer in time"
 BUSY = "was not asked: too many requests are waiting for an index"
+BAD_PROVENANCE = "sent provenance that is cut off or malformed"
 
 MIB = 2**20
 

@@ -168,9 +168,12 @@ class Memo(Generic[Key, Value]):
         finally:
             for slot in mine.values():
                 slot.ready.set()
-        for slot in slots.values():
-            if not slot.ready.is_set() and may_wait():
-                slot.ready.wait()
+        unready = [key for key, slot in slots.items() if not slot.ready.is_set()]
+        if unready and not may_wait():
+            # The work says what is cached or why it failed, which `abandoned` does not.
+            return {key: slot.value for key, slot in slots.items()} | dict(work(unready))
+        for key in unready:
+            slots[key].ready.wait()
         return {key: slot.value for key, slot in slots.items()}
 
     def forget(self, is_unwanted: Callable[[Value], bool], older_than: float) -> bool:

@@ -114,7 +114,11 @@ class Provider:
             claims = token["userinfo"]  # Those of the ID token, which has been checked.
             has_all = options.name_claim in claims and options.groups_claim in claims
             if not has_all and "userinfo_endpoint" in self._client.server_metadata:
-                claims = {**claims, **self._client.userinfo(token=token)}
+                more = self._client.userinfo(token=token)
+                # Nothing ties this reply to the sign-in, as the nonce does the ID token.
+                if more["sub"] != claims["sub"]:
+                    raise ValueError("the user info is of another account than the ID token")
+                claims = {**claims, **more}
         groups = claims.get(options.groups_claim)
         groups = groups if isinstance(groups, list) else [groups]
         roles = [role for role, group in options.groups if group in groups]

@@ -1,6 +1,7 @@
 """Judges again every release that was fetched, and keeps the alerts in step with the result."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 
 from slopguard.core.inventory import group_by_name
@@ -12,6 +13,7 @@ from slopguard.server.database import alerts, events
 from slopguard.server.database.alerts import DENIED, REMOVED, Alert
 from slopguard.server.database.events import FetchedRelease
 from slopguard.server.team import Team
+from slopguard.store.config.files import is_address
 
 _BATCH = 200  # Installs share the workers, and should not wait behind thousands of look-ups.
 _MISSING = ("not-found", "no-files", "unknown-version")
@@ -50,6 +52,7 @@ def _judge(team: Team, releases: Sequence[FetchedRelease], confirmed: set[Name])
     """Only a `confirmed` answer shows a removal: an older one may be from before the upload."""
     pins = {release: _pin(release) for release in releases}
     with _judging:
+        started, lists_as_of = time.time(), team.sources.lists_as_of
         session = team.session(Purpose.SERVED)
         by_name = session.judge.names(group_by_name(pins.values(), ()), ())
         found, seen = [], []
@@ -68,7 +71,9 @@ def _judge(team: Team, releases: Sequence[FetchedRelease], confirmed: set[Name])
         if not session.scope.listings.problems():
             denied = {(each.name, each.version) for each in found if each.rule == DENIED}
             judged_now = {(each.name, each.version) for each in releases}
-            alerts.close_revoked(team.database, judged_now - denied)
+            fetches_lists = any(map(is_address, session.settings.deny_lists))
+            as_of = lists_as_of if fetches_lists else started
+            alerts.close_revoked(team.database, judged_now - denied, as_of)
 
 
 def _pin(release: FetchedRelease) -> Requirement:

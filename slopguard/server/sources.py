@@ -40,19 +40,23 @@ class Sources:
     def __init__(self) -> None:
         self._etags: dict[str, str] = {}
         self._checked_at = 0.0
+        self.lists_as_of = 0.0
+        """The copies of the deny lists were all current at this time."""
         self._errors = dict.fromkeys(SOURCES, "")
         self._errors[INDEX] = "The server has not yet finished its first check of what it served."
 
     def refresh(self, settings: Settings) -> None:
-        errors = dict.fromkeys(_NAMES, "")
-        # Ranks come last: they tell of no harm, and their source may be slow.
-        for feed in sorted(feeds(settings), key=lambda each: each.kind == RANKS):
-            if settings.offline and is_address(feed.source):
+        at_hand = [e for e in feeds(settings) if not (settings.offline and is_address(e.source))]
+        for kind in _NAMES:  # Ranks come last: they tell of no harm, and their source may be slow.
+            if kind == RANKS and not auto_update.due([RANKS]):
+                self._errors[kind] = ""
                 continue
-            if feed.kind != RANKS or auto_update.due([RANKS]):
-                errors[feed.kind] = self._fetch(feed, settings) or errors[feed.kind]
-                self._errors[feed.kind] = errors[feed.kind]
-        errors = self.status().errors | {RANKS: errors[RANKS]}
+            started = time.time()
+            faults = [self._fetch(each, settings) for each in at_hand if each.kind == kind]
+            self._errors[kind] = next(filter(None, faults), "")
+            if kind == DENY_LISTS and not self._errors[kind]:
+                self.lists_as_of = started
+        errors = self._errors | self.status().errors
         for kind in _NAMES:
             if errors.get(kind):
                 _log.warning("slopguard: %s", errors[kind])

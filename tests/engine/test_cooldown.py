@@ -1,8 +1,12 @@
 """Scans judge the release that the gate would let in; `provenance-lost` holds one for longer."""
 
+import os
+
 import pytest
 
-from slopguard.core.settings import Approval, Denial
+from slopguard.core.inventory import Inventory
+from slopguard.core.settings import Approval, Denial, Settings
+from slopguard.session import Session
 from tests.support.server import Response
 
 NAME, HOME = "requests", "acme/requests"
@@ -102,6 +106,21 @@ def test_an_index_that_will_not_name_the_publisher_raises_nothing(index, publish
     publish((100, HOME), (5, "mallory/requests"))
     index.handler = lambda request: reply if "/integrity/" in request.path else None
     assert levels(f"{NAME}==1.1") == {}
+
+
+def test_a_publisher_that_could_not_be_asked_for_is_no_pass(index, publish, mention):
+    publish((100, HOME), (5, "mallory/requests"))
+    index.fail(500, path="/integrity/")
+    with Session(Settings(index_url=os.environ["SLOPGUARD_INDEX_URL"])) as session:
+
+        def rules():
+            (package,) = session.check(Inventory([mention(f"{NAME}==1.1")])).packages
+            return [each.rule for each in package.findings]
+
+        assert rules() == ["unreachable"]
+        index.recover()
+        assert session.evidence.forget_failures(0)
+        assert rules() == ["provenance-lost"]
 
 
 def test_an_attestation_earns_no_trust(index, check):

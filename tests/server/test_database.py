@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import alembic.config
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import NullPool, create_engine, select, text
+from sqlalchemy import NullPool, create_engine, event, select, text
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Outcome, TrustLink
@@ -173,3 +173,24 @@ def test_only_the_health_check_is_open(cluster):
     assert cluster.call("GET", "/nowhere", "developer").status_code == 404
     basic = ("anybody", cluster.tokens["developer"])
     assert cluster.call("GET", "/nowhere", auth=basic).status_code == 404
+
+
+@pytest.mark.parametrize("way", ["made", "rotated"])
+def test_no_token_slips_past_a_revocation(database, way):
+    tokens.create(database, "ann", tokens.Role.DEVELOPER)
+    own = tokens.by_secret(database, tokens.create_personal(database, "ann", "laptop", 30))
+    with ThreadPoolExecutor() as pool:
+        revocations = []
+
+        @event.listens_for(database.engine, "before_cursor_execute")
+        def revoke_meanwhile(_connection, _cursor, statement, *_):
+            if statement.startswith("INSERT INTO tokens"):
+                revocations.append(pool.submit(tokens.revoke, database, "ann"))
+                wait(revocations, 0.3)
+
+        if way == "made":
+            tokens.create_personal(database, "ann", "desktop", 30)
+        else:
+            tokens.rotate(database, "ann", own.id)
+    assert revocations[0].result()
+    assert tokens.find(database, name="ann") == []

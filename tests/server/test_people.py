@@ -12,7 +12,9 @@ from pathlib import Path
 
 import httpx
 import pytest
+from flask import Flask
 from sqlalchemy import event, select
+from werkzeug.exceptions import ServiceUnavailable
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY
@@ -548,3 +550,14 @@ def test_incomplete_options_for_a_provider_are_refused(run, monkeypatch):
     ):
         with pytest.raises(UsageError, match=fault):
             configured(issuer, "a", [group], "email", "groups")
+
+
+def test_the_user_info_of_another_account_signs_nobody_in(monkeypatch):
+    monkeypatch.setenv(*next(iter(SECRET.items())))
+    provider = configured("https://id.test", "a", ["admin=platform"], "email", "groups")
+    client = provider._client
+    client.server_metadata["userinfo_endpoint"] = "https://id.test/me"
+    monkeypatch.setattr(client, "authorize_access_token", lambda: {"userinfo": {"sub": "kim"}})
+    monkeypatch.setattr(client, "userinfo", lambda token: {"sub": "lee", "groups": ["platform"]})
+    with Flask(__name__).test_request_context(), pytest.raises(ServiceUnavailable):
+        provider.finish()

@@ -48,6 +48,10 @@ def releases(case: Case) -> Iterator[Finding]:
             loss = provenance_loss(case.project, release, case.facts.publishers, case.thresholds)
             if loss:
                 yield case.finding("provenance-lost", Level.WARN, f"{name} {loss}", mentions)
+            compared = to_compare(case.project, release, case.thresholds, case.now)
+            if any(case.facts.publishers.get(each.version, "") is None for each in compared):
+                message = f"{name} {release.version} could not be checked for a change of publisher"
+                yield case.finding("unreachable", Level.WARN, message, mentions)
         yield from _extras(case, release, mentions)
 
 
@@ -101,7 +105,7 @@ def _follows_change_of_owners(case: Case, project: Project, release: Release) ->
 
 
 def provenance_loss(
-    project: Project, release: Release, publishers: Mapping[str, str], limits: Thresholds
+    project: Project, release: Release, publishers: Mapping[str, str | None], limits: Thresholds
 ) -> str | None:
     """How the release was published otherwise than earlier ones, starting with its version.
 

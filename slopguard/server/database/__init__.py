@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import alembic.command
 import alembic.config
@@ -40,7 +40,7 @@ _READERS = {"index": 6, "site": 6, "health": 1}
 _WRITERS = 5
 _CONNECT_SECONDS = 5
 _LOCK_SECONDS = 30
-_MIGRATION_LOCK = 0x736C6F70  # Any number, as long as every replica uses the same.
+_LOCKS = {"schema": 0x736C6F70, "access": 0x736C6F71}  # Any numbers, the same on every replica.
 _DRIVERS = {
     "sqlite": "sqlite",
     "postgres": "postgresql+psycopg",
@@ -92,12 +92,17 @@ class Database:
         return int(self.read(select(func.count()).select_from(table).filter_by(**equal))[0][0])
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction, which is on the disk when the block ends."""
+    def writing(self, lock: Literal["schema", "access"] | None = None) -> Iterator[Connection]:
+        """One transaction, which is on the disk when the block ends.
+
+        Those with the same `lock` take turns, so that each sees the rows that the last one added.
+        """
         with self.engine.begin() as connection:
             if self.is_sqlite:
                 # A transaction that reads first would fail, not wait, if another wrote meanwhile.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif lock:
+                connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCKS[lock]})"))
             yield connection
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -129,9 +134,7 @@ class Database:
         return engine
 
     def _migrate(self) -> None:
-        with self.writing() as connection:
-            if not self.is_sqlite:
-                connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+        with self.writing("schema") as connection:
             config = alembic.config.Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             alembic.command.upgrade(config, "head")

@@ -5,10 +5,10 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from sqlalchemy import case, func, select, tuple_
+from sqlalchemy import case, exists, func, select, tuple_
 
 from slopguard.server.database import Database
-from slopguard.server.database.tables import Timestamp, alerts, dismissals
+from slopguard.server.database.tables import Timestamp, alerts, decisions, dismissals
 
 DENIED = "denied"
 REMOVED = "removed"
@@ -47,10 +47,19 @@ def raise_new(database: Database, found: Sequence[Alert]) -> None:
             )
 
 
-def close_revoked(database: Database, undenied: Set[tuple[str, str]]) -> None:
-    """Takes the names and versions of releases that no denial covers."""
+def close_revoked(database: Database, undenied: Set[tuple[str, str]], as_of: float) -> None:
+    """Takes the names and versions of releases that no denial covered at that time.
+
+    Another replica may know of a later denial. A later alert waits for a reviewer's revocation.
+    """
     release = (alerts.c.name, alerts.c.version)
     is_denial = (alerts.c.rule == DENIED) & (alerts.c.state != "revoked")
+    revoked_since = exists().where(
+        decisions.c.kind == "deny",
+        decisions.c.name == alerts.c.name,
+        decisions.c.revoked_at > alerts.c.raised_at,
+    )
+    is_denial &= (alerts.c.raised_at < as_of) | revoked_since
     among = alerts.c.name.in_({name for name, _ in undenied})
     standing = {tuple(row) for row in database.read(select(*release).where(is_denial, among))}
     if ended := standing & undenied:

@@ -57,7 +57,7 @@ def add_account(database: Database, subject: str, name: str, proven: str | None)
     `proven` is the name of the token that this browser signed in with, which it may take over.
     """
     try:
-        with database.writing() as connection:
+        with database.writing("access") as connection:
             if proven is not None and _folded(proven) == _folded(name):
                 name = proven
                 connection.execute(people.delete().filter_by(name=name))
@@ -70,7 +70,7 @@ def add_account(database: Database, subject: str, name: str, proven: str | None)
 
 def set_role(database: Database, subject: str, role: Role | None) -> None:
     """If it is lower than before, the tokens that could do more are revoked."""
-    with database.writing() as connection:
+    with database.writing("access") as connection:
         before = connection.execute(select(people).filter_by(subject=subject)).one()
         connection.execute(people.update().filter_by(subject=subject).values(role=role))
         lost = [each.value for each in Role if not (role and role.includes(each))]

@@ -120,7 +120,7 @@ def create(
             "token is for that person (--for-person, or for_person in the API)"
         )
     terms = {"role": role.value, "label": label, "installs_only": installs_only}
-    with database.writing() as connection:
+    with database.writing("access") as connection:
         return _insert(connection, name, by, None if days is None else days * DAY, **terms)
 
 
@@ -132,7 +132,7 @@ def create_personal(database: Database, name: str, label: str, days: int) -> str
     if sum(not each.has_expired() for each in own) >= _MAX_PERSONAL:
         raise UsageError(f"You have {_MAX_PERSONAL} tokens already. Revoke one first.")
     terms = {"role": Role.DEVELOPER.value, "label": label, "installs_only": True}
-    with database.writing() as connection:
+    with database.writing("access") as connection:
         return _insert(connection, name, name, days * DAY, personal=True, **terms)
 
 
@@ -157,7 +157,7 @@ def rotate(
     lifetime = None if old.expires_at is None else old.expires_at - old.created_at
     terms = {key: getattr(old, key) for key in ("label", "installs_only", "personal")}
     unchanged = tokens.update().filter_by(id=old.id, rotated_at=None, revoked_at=None)
-    with database.writing() as connection:
+    with database.writing("access") as connection:
         if not connection.execute(unchanged.values(rotated_at=now, expires_at=ends)).rowcount:
             raise missing
         return old, _insert(connection, name, by, lifetime, role=old.role.value, **terms)
@@ -165,7 +165,7 @@ def rotate(
 
 def revoke(database: Database, name: str, id: int | None = None, by: str = "") -> bool:
     """One token, or without `id` all the access of that name. False if there was none."""
-    with database.writing() as connection:
+    with database.writing("access") as connection:
         if id is not None:
             revoked = revoke_where(connection, name, by, tokens.c.id == id)
             if revoked:

@@ -1,0 +1,58 @@
+"""Replicas share their alerts, but each fetches its own copy of a deny list."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from slopguard.server import deciding
+from slopguard.server.database import Database, alerts, decisions, events
+from slopguard.server.database.events import EventRow
+from slopguard.server.rejudging import rejudge
+from slopguard.server.team import ServerOptions, Team
+from tests.support.server import Response, Server
+
+
+@pytest.fixture
+def deny_list():
+    return {"status": 200, "body": b"moss\n"}
+
+
+@pytest.fixture
+def team(index, tmp_path, deny_list):
+    index.add_established("ferns")
+    with Server(lambda _: Response(deny_list["status"], deny_list["body"])) as source:
+        policy = tmp_path / "policy.toml"
+        missing = tmp_path / "missing"
+        policy.write_text(
+            f'deny-lists = ["{source.base}/deny.txt"]\n'
+            f'malware-url = "{missing}"\nranks-url = "{missing}"\n'
+        )
+        database = Database(f"sqlite:///{tmp_path}/server.db")
+        events.record(database, [EventRow("key", time.time(), "ann", "ferns", "1.0", "pass")])
+        with closing(Team(database, ServerOptions(policy))) as team:
+            team.sources.refresh(team.policy().settings)
+            yield team
+
+
+def states(team, *, refresh=False):
+    if refresh:
+        team.sources.refresh(team.policy().settings)
+    rejudge(team)
+    return [each.state for each in alerts.find(team.database)]
+
+
+def test_an_old_copy_of_a_deny_list_closes_no_alert_of_another_replica(team, deny_list):
+    alerts.raise_new(team.database, [alerts.Alert("ferns", "1.0", "denied", "is denied")])
+    assert states(team) == ["open"]
+    deny_list["status"] = 404
+    assert states(team, refresh=True) == ["open"]
+    deny_list["status"] = 200
+    assert states(team, refresh=True) == ["revoked"]
+
+
+def test_a_reviewers_revocation_waits_for_no_deny_list(team):
+    denial = deciding.deny(team, "rita", "ferns", "Not ours")
+    assert states(team) == ["open"]
+    decisions.revoke(team.database, denial.id, "rita")
+    assert states(team) == ["revoked"]
