@@ -102,13 +102,16 @@ def may_approve_own(team: Team, user: str) -> bool:
 
 
 def _bears_on(entries: Sequence[Mapping[str, Any]], request: ApprovalRequest) -> bool:
-    """A request is also for the dependencies that keep its release from being installed."""
     for entry in entries:
         is_covered = not request.version or satisfies(request.version, entry.get("versions", ""))
         if entry["name"] == request.name and is_covered:
             return True
-    needed = {e.name for e in verdict_of(Subject.asked_in(request)).refusals} - {request.name}
-    return any(entry["name"] in needed for entry in entries)
+    return not dependencies_in(request).isdisjoint(entry["name"] for entry in entries)
+
+
+def dependencies_in(request: ApprovalRequest) -> set[Name]:
+    """A request is also for the dependencies that keep its release from being installed."""
+    return {e.name for e in verdict_of(Subject.asked_in(request)).obstacles} - {request.name}
 
 
 def deny(

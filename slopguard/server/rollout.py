@@ -177,7 +177,7 @@ def _own_requests(team: Team, user: str) -> set[str]:
     if deciding.may_approve_own(team, user):
         return set()
     own = decisions.find_requests(team.database, limit=None, requested_by=user, state="open")
-    return {each.name for each in own}
+    return {name for each in own for name in (each.name, *deciding.dependencies_in(each))}
 
 
 def _described(observation: Observation, findings: Sequence[Finding] | None) -> ObservedRelease:

@@ -15,6 +15,7 @@ from slopguard.core.model import (
     Finding,
     Level,
     Name,
+    Observed,
     Package,
     Problem,
     Report,
@@ -47,7 +48,7 @@ from slopguard.session.approving import (
 from slopguard.store.config import schema
 
 State = Literal["installable", "partly-checked", "refused", "missing", "unknown"]
-Standing = Literal["waiting", "approved", "denied", "unneeded", "refused", "unknown"]
+Standing = Literal["waiting", "approved", "denied", "unneeded", "observed", "refused", "unknown"]
 
 _HEADLINES: dict[State, str] = {
     "installable": "{} can be installed",
@@ -89,6 +90,7 @@ class Reason(NamedTuple):
     rule: str
     level: Level
     message: str
+    observed: Observed = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +104,7 @@ class Verdict:
     is_approved: bool
     """An approval that has not lapsed covers the release."""
     awaits_code_review: bool
-    """It or a dependency is refused until an approval names one release and its rule."""
+    """Enforcing refuses it or a dependency until an approval names one release and its rule."""
     judged: Judged
 
     @property
@@ -130,6 +132,8 @@ class Verdict:
     @property
     def headline(self) -> str:
         text = _HEADLINES[self.state].format(f"{self.package.name} {self.version}".strip())
+        if self.state == "installable" and self.obstacles:
+            return f"{text}, but only while the policy observes"
         has_warning = self.state == "installable" and self.level is Level.WARN
         return f"{text}, with a warning" if has_warning else text
 
@@ -143,8 +147,13 @@ class Verdict:
         return [each for each in self.reasons if each.level in REFUSED]
 
     @property
+    def obstacles(self) -> list[Reason]:
+        """What an approval has to lift: the refusals, and those that observe mode lets pass."""
+        return [e for e in self.reasons if e.level in REFUSED or e.observed == "would-refuse"]
+
+    @property
     def approvable_dependencies(self) -> list[Name]:
-        names = (e.name for e in self.refusals if e.rule not in NEVER_COVERED | OF_THE_REQUIREMENT)
+        names = (e.name for e in self.obstacles if e.rule not in NEVER_COVERED | OF_THE_REQUIREMENT)
         return [name for name in dict.fromkeys(names) if name != self.package.name]
 
     @property
@@ -178,8 +187,8 @@ def standing_of(request: ApprovalRequest, verdict: Verdict | None) -> Standing:
         return "unknown"
     if any(each.rule == "denied" for each in verdict.package.findings):
         return "denied"
-    if verdict.refusals:
-        return "refused"
+    if verdict.obstacles:
+        return "refused" if verdict.refusals else "observed"
     return "approved" if verdict.is_approved else "unneeded"
 
 
@@ -216,10 +225,12 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
     packages = {each.name: each for each in report.packages}
     case, specifier = resolved.judged[name].case, mentions[name].specifier
     version = pinned_version(specifier) or next(iter(case.candidate_versions(specifier)), "")
+    said = {(each.name, each.rule) for each in gaps}
     reasons = [
         _reason(each, pinned_version(mention.specifier) or "", finding, is_dependency=each != name)
         for each, mention in mentions.items()
-        for finding in wording.shown(packages[each])[: None if each == name else 1]
+        for finding in _gravest_first(packages[each])[: None if each == name else 1]
+        if finding.level in REFUSED or (each, finding.rule) not in said
     ]
     findings = (finding for each in report.packages for finding in each.findings)
     refused = {each.name for each in reasons if each.level in REFUSED}
@@ -229,15 +240,21 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
         # The index refuses nothing for this: the installer may well build what we cannot read.
         unresolved = (each for each in resolved.report.problems if each.rule == "unresolved")
         reasons += [_reason(name, version, replace(e, level=Level.WARN)) for e in unresolved]
+    # The pages are where people ask, so they send nobody elsewhere.
+    notes = (each for each in packages[name].notes if each != session.settings.where_to_ask(name))
     return Verdict(
         version,
-        packages[name],
+        replace(packages[name], notes=tuple(notes)),
         tuple(sorted(reasons, key=lambda each: -each.level.severity)),
         exists=not any((each.name, each.rule) == (name, "not-found") for each in gaps),
         is_approved=any(_covers(each, case, version) for each in session.settings.approvals),
-        awaits_code_review=any(f.release and f.level in REFUSED for f in findings),
+        awaits_code_review=any(f.release and f.refuses_if_enforced for f in findings),
         judged=resolved.judged[name],
     )
+
+
+def _gravest_first(package: Package) -> list[Finding]:
+    return sorted(wording.shown(package), key=lambda each: not each.refuses_if_enforced)
 
 
 def _resolve(session: Session, subject: Subject) -> Result:
@@ -291,7 +308,7 @@ def _reason(
     message = finding.message
     if is_dependency and finding.observed in WOULD_STOP:  # The project itself has a note.
         message += f" (observe mode: the policy {finding.observed.replace('-', ' ')} it)"
-    return Reason(name, version, finding.rule, finding.level, message)
+    return Reason(name, version, finding.rule, finding.level, message, finding.observed)
 
 
 def _covers(approval: Approval, case: Case, version: str) -> bool:

@@ -8,7 +8,7 @@ from flask import Blueprint
 from pydantic import BaseModel, Field
 from werkzeug.exceptions import Forbidden, NotFound, ServiceUnavailable, UnprocessableEntity
 
-from slopguard.core.model import Level, Name
+from slopguard.core.model import Level, Name, Observed
 from slopguard.core.versions import plain_version
 from slopguard.report.wording import clean
 from slopguard.server import deciding, verdicts
@@ -95,6 +95,7 @@ class ReasonBody(BaseModel):
     rule: str
     level: Level
     message: str
+    observed: Observed = Field(description="In observe mode, what enforcing would have done")
 
 
 class VerdictBody(BaseModel):

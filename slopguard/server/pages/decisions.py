@@ -143,7 +143,7 @@ def _tell_effect(done: str, decision: DecisionRow, *, should_refuse: bool) -> No
     verdict = prompt_verdict(Subject.decided_in(decision))
     if verdict is None:
         tell(done)
-    elif bool(verdict.refusals) == should_refuse and verdict.state != "unknown":
+    elif bool(verdict.obstacles) == should_refuse and verdict.state != "unknown":
         tell(f"{done} {verdict.headline}.")
     else:
         tell(f"{done} Even so, {verdict.summary}.", "warn")

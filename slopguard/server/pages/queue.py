@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flask.typing import ResponseReturnValue
 
 from slopguard.core.behaviour import ReleaseReading
-from slopguard.core.model import REFUSED, Name
+from slopguard.core.model import Name
 from slopguard.engine.rules.case import Case
 from slopguard.server import background
 from slopguard.server.access import needs, user_name
@@ -118,7 +118,7 @@ def terms_for(subject: Subject, verdict: Verdict | None) -> dict[str, str]:
         return terms
     if verdict.approvable_dependencies:
         terms["with_dependencies"] = "on"
-    refusals = [each for each in verdict.package.findings if each.level in REFUSED]
+    refusals = [each for each in verdict.package.findings if each.refuses_if_enforced]
     # Some findings are lifted only by an approval of one release that names their rule.
     if release := next((each.release for each in refusals if each.release), ""):
         rules = " ".join(dict.fromkeys(each.rule for each in refusals))
