@@ -11,7 +11,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import count, takewhile
+from itertools import count, product, takewhile
 from pathlib import Path
 from unittest import mock
 from urllib.parse import urljoin, urlsplit
@@ -36,6 +36,7 @@ CLIENTS = 8
 STALLED = 1000
 HANGING = 100
 INSTALLS = 100
+MANY_FILES = 20_000
 _numbers = count()
 
 
@@ -45,11 +46,18 @@ def run(bench):
     # The servers inherit this process's variables, and must not find the machine's indexes there.
     isolated = mock.patch.dict(os.environ, bench.environment, clear=True)
     with isolated, FakeIndex(latency=LATENCY) as index:
-        install = _publish(index)
-        yield from _against_devpi(bench, index)
-        yield from _under_strain(bench, index)
-        yield from _cold_installs(bench, index, [venv.bin / "pip", *install, "--no-cache-dir"])
-        yield from _installs_at_once(bench, index, venv)
+        pip = [venv.bin / "pip", *_publish(index), "--no-cache-dir"]
+        rows = {
+            "devpi": _against_devpi(bench, index),
+            "strain": _under_strain(bench, index),
+            "cold": _cold_installs(bench, index, pip),
+            "many": _installs_at_once(bench, index, venv),
+            "large": _large_projects(bench, index),
+        }
+        if unknown := ", ".join(sorted(set(bench.rows) - set(rows))):
+            raise SystemExit(f"no such row: {unknown}; there are {', '.join(rows)}")
+        for row in bench.rows or rows:
+            yield from rows[row]
 
 
 def _publish(index):
@@ -57,13 +65,13 @@ def _publish(index):
     for number, name in enumerate(NAMES):
         index.add_established(name, requires=NAMES[10 + number :: 10] if number < 10 else ())
     index.add_established(LARGE, modules={"blob.txt": "x" * LARGE_BYTES})
+    for number in range(RELEASES_PER_PAGE):
+        blob = {"blob.txt": "x" * FILE_BYTES} if number == 0 else {}
+        index.add("ledgerkit-long", f"1.{number}", age_days=2000 - 10 * number, modules=blob)
     return ["install", "--target", "out", *NAMES[:10]]
 
 
 def _against_devpi(bench, index):
-    for number in range(RELEASES_PER_PAGE):
-        blob = {"blob.txt": "x" * FILE_BYTES} if number == 0 else {}
-        index.add("ledgerkit-long", f"1.{number}", age_days=2000 - 10 * number, modules=blob)
     with _server(bench, index) as cluster, _devpi(bench, index) as devpi:
         pages = [cluster.url + LONG_PAGE, f"{devpi}/+simple/ledgerkit-long/"]
         headers = [_token(cluster), {}]
@@ -217,6 +225,28 @@ def _installs_at_once(bench, index, venv):
         peak = _peak_megabytes(cluster)
     yield Figure(f"{INSTALLS} installs at once: failures", failures, "", 0, detail)
     yield Figure(f"{INSTALLS} installs at once: the server's peak", peak, "MB", 300)
+
+
+def _large_projects(bench, index):
+    """All at once, as JSON and as HTML, and then a file of each."""
+    names = [f"ledgerkit-wide{number}" for number in range(3)]
+    for name, number in product(names, range(MANY_FILES)):
+        release, build = divmod(number, 50)
+        tag = f"cp3{build}-cp3{build}-manylinux_2_17_x86_64.manylinux2014_x86_64"
+        file = index.add(name, f"1.{release}", age_days=2000 - 4 * release, tag=tag)
+        assert file.sha256  # Built now, or the first page would time out.
+    with _server(bench, index) as cluster:
+
+        def fetch(name, form):
+            address, headers = f"{cluster.url}/simple/{name}/", _token(cluster) | {"Accept": form}
+            page = httpx.get(address, headers=headers, timeout=120).raise_for_status()
+            assert page.text.count(".whl") >= MANY_FILES
+            _times(address + index.projects[name].files[-1].filename, headers, 1)
+
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(lambda each: fetch(*each), product(names, (SIMPLE_JSON, "text/html"))))
+        peak = _peak_megabytes(cluster)
+    yield Figure(f"three projects of {MANY_FILES:,} files: the peak", peak, "MB", 300)
 
 
 def _server(bench, index):
