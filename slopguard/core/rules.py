@@ -9,6 +9,7 @@ from slopguard.core.model import Finding, Level
 ALLOW = '`slopguard allow {name} --reason "..."`'
 CONTENTS = "`slopguard explain {subject} --contents`"
 ALLOW_RELEASE = '`slopguard allow {name} --versions "=={version}" --rule {rule} --reason "..."`'
+NOTHING_TO_FETCH = frozenset({"not-found", "no-files", "unknown-version"})
 
 
 class Trait(Flag):

@@ -25,7 +25,7 @@ from slopguard.core.model import (
     Report,
     is_valid_name,
 )
-from slopguard.core.rules import Trait, has_trait, is_known_harm
+from slopguard.core.rules import NOTHING_TO_FETCH, Trait, has_trait, is_known_harm
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, printable, redact
 from slopguard.core.versions import is_archive
@@ -39,7 +39,6 @@ from slopguard.session import Session
 from slopguard.store.disk import cache_dir
 
 _ONLY_STOP = "or [S]top?"
-_NO_FILES = ("not-found", "no-files", "unknown-version")
 
 
 class Command(NamedTuple):
@@ -254,7 +253,7 @@ def _gist(package: Package) -> object:
 
 def _may_read(package: Package) -> bool:
     """Only a person may have a refused project's files fetched."""
-    has_files = not any(is_known_harm(e) or e.rule in _NO_FILES for e in package.findings)
+    has_files = not any(is_known_harm(e) or e.rule in NOTHING_TO_FETCH for e in package.findings)
     return has_files and wording.Pen.of(sys.stderr).for_a_person
 
 

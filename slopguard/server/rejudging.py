@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from slopguard.core.inventory import group_by_name
 from slopguard.core.model import Finding, Location, Name, Purpose, Requirement
+from slopguard.core.rules import NOTHING_TO_FETCH
 from slopguard.core.text import count
 from slopguard.core.versions import serves
 from slopguard.engine.judging import Judged
@@ -16,7 +17,6 @@ from slopguard.server.team import Team
 from slopguard.store.config.files import is_address
 
 _BATCH = 200  # Installs share the workers, and should not wait behind thousands of look-ups.
-_MISSING = ("not-found", "no-files", "unknown-version")
 # Else a batch that was judged before a revocation could reopen the alerts that it closed.
 _judging = threading.Lock()
 
@@ -90,7 +90,9 @@ def _at(pin: Requirement, findings: Sequence[Finding]) -> list[Finding]:
 
 def _removal(release: FetchedRelease, pin: Requirement, judged: Judged) -> list[Alert]:
     """A team prunes its own builds, and that is no sign of harm."""
-    if judged.case.is_private or not any(e.rule in _MISSING for e in _at(pin, judged.raised)):
+    if judged.case.is_private or NOTHING_TO_FETCH.isdisjoint(
+        e.rule for e in _at(pin, judged.raised)
+    ):
         return []
     facts = judged.case.facts
     gone = f"{release.name} {release.version}" if facts.project else release.name

@@ -140,12 +140,13 @@ def populate(database, upstream):
 
 def test_every_page_fits_is_labelled_and_shows_text_as_text(cluster, upstream, tab):
     populate(cluster.database, upstream)
-    hostile = {"/queue", "/activity", "/packages/reqeusts", "/exposure?name=requests"}
+    hostile = {"/queue", "/activity", "/packages/reqeusts", "/exposure?name=requests", "/trail"}
     plain = {"/", "/packages/requests", "/packages/no-such-fern"}
     visits = {
         None: {"/sign-in"},
         "developer": {"/queue", "/activity", "/packages/reqeusts", "/exposure"},
         "reviewer": hostile | plain,
+        "admin": {"/tokens", "/trail"},
     }
     # The layout is the same on either database.
     views = [(360, "dark"), (1280, "light")][: 2 if cluster.database.is_sqlite else 1]

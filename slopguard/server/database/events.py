@@ -11,6 +11,7 @@ from sqlalchemy import Connection, case, func, literal, select, tuple_
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY, Level
+from slopguard.core.rules import NOTHING_TO_FETCH
 from slopguard.core.text import redact
 from slopguard.core.versions import satisfies
 from slopguard.readers.shell.own_words import own_words_of
@@ -208,8 +209,7 @@ def _add_to_sums(
     for each in sorted([*stored, *completed], key=lambda e: (e.name, e.version, e.user)):
         key = {"name": each.name, "version": each.version, "user": each.user}
         observations.add(database, connection, key, each.time, each.rules)
-        # A hook judges a command or an edit, and fetches nothing.
-        if each.verdict not in ADMITTED or each.source == "hook" or each.metadata_only:
+        if not _is_fetch(each):
             continue
         if each.source == "gate" and _pair_with_index(connection, key, each):
             counted_already.add(each.key)
@@ -224,6 +224,13 @@ def _add_to_sums(
                 index_elements=["day", "verdict"], set_={"count": days.c["count"] + count}
             )
         )
+
+
+def _is_fetch(event: EventRow) -> bool:
+    """A hook only judges a command or an edit, and observe mode admits even a missing name."""
+    is_missing = not event.version and not NOTHING_TO_FETCH.isdisjoint(event.rules)
+    took_nothing = event.source == "hook" or event.metadata_only or is_missing
+    return event.verdict in ADMITTED and not took_nothing
 
 
 def _pair_with_index(connection: Connection, key: dict[str, str], event: EventRow) -> bool:
