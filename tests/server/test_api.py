@@ -250,6 +250,8 @@ def test_a_token_works_until_it_is_revoked(api, cluster):
 def test_metrics_hold_nothing_that_a_caller_chose(api, cluster):
     for _ in cluster.replicas:
         cluster.call("CHOSEN", "/chosen?name=chosen", "developer")
+    for _ in cluster.replicas:
+        cluster.call("GET", "/chosen?name=chosen", "developer")
     api("POST", "requests", status=201, name="chosen", reason="chosen")
     assert cluster.call("GET", "/metrics").status_code == 401
     text = cluster.call("GET", "/metrics", "developer").text

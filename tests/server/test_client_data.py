@@ -157,7 +157,8 @@ def test_the_token_follows_no_redirect(front, public, run):
 def test_a_server_that_offers_no_data_leaves_the_client_to_its_own_sources(front, run):
     front.instead = {POLICY: Response(body='{"policy": {}}', headers={"ETag": '"released"'})}
     done = run("check", "homegrown")
-    assert (done.code, "note:" in done.out, heard(front)) == (1, False, [(POLICY, 200)]), done
+    assert (done.code, heard(front)) == (1, [(POLICY, 200)]), done
+    assert done.out.count("note:") == done.out.count("note: see why") == 1
     front.instead = {}  # It is upgraded, and the client's own records still count.
     done = run("check", "--format", "json", "homegrown", "stand-in")
     assert done.rules("homegrown") == done.rules("stand-in") == {"malicious"}

@@ -238,7 +238,7 @@ def test_a_page_is_judged_again_only_if_its_own_inputs_change(index, tmp_path, m
             if has_request_context() and "FROM tokens" not in statement:
                 queries.append(statement)
 
-        assert (tags(), len(queries)) == (before, 2)
+        assert (tags(), queries) == (before, [])
         decide(site, "deny", "mosses")
         ferns, mosses = tags()
     assert (ferns == before[0], mosses == before[1]) == (True, False)

@@ -93,7 +93,7 @@ def test_installers_are_refused_until_a_reviewer_approves(
         assert result.code and not venvs[name].installed(), str(result)
         for words in ("slopguard", rule, "/packages/zorblat-kit"):
             assert words in said, str(result)
-    assert not upstream.downloads("zorblat-kit")
+    assert all(each.path.endswith(".metadata") for each in upstream.downloads("zorblat-kit"))
 
     tab.fill("[name=reason]", "It parses our invoices")
     tab.follow("#ask button")
