@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import socket
 import sys
@@ -11,6 +12,14 @@ from tests.support.environments import Venv
 from tests.support.index import FakeIndex
 from tests.support.isolation import SITE, isolated_environment
 from tests.support.site import loopback_only
+
+gc.set_threshold(100_000)  # As in site/sitecustomize.py.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests wait for servers and deadlines."""
+    return (os.cpu_count() or 1) + 1
 
 
 def pytest_itemcollected(item):
