@@ -143,8 +143,8 @@ def _times(url, headers, requests):
         return [client.get() for _ in range(requests)]
 
 
-def _rate(url, headers, requests_each=50):
-    _times(url, headers, 2)  # Alone, to fill the server's cache.
+def _rate(url, headers, requests_each=200):
+    _times(url, headers, 4)  # Alone, to fill the server's cache.
     started = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(lambda _: _times(url, headers, requests_each), range(CLIENTS)))

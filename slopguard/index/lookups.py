@@ -104,6 +104,10 @@ class Lookups:
         late = [name for name, answer in answers.items() if outdated(answer)]
         return answers | self._projects.get(source, late, work, outdated)
 
+    def in_memory(self, index: Index, name: Name) -> Answer | None:
+        """What `projects` would give for a public name without any I/O."""
+        return self._projects.peek((index.url, False), name)
+
     def metadata(
         self, index: Index, releases: Iterable[tuple[Name, str]]
     ) -> dict[tuple[Name, str], Metadata | None]:

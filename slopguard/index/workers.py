@@ -176,6 +176,11 @@ class Memo(Generic[Key, Value]):
             slots[key].ready.wait()
         return {key: slot.value for key, slot in slots.items()}
 
+    def peek(self, source: Hashable, key: Key) -> Value | None:
+        """Without working it out, or waiting for it."""
+        slot = self._slots.get((source, key))
+        return slot.value if slot and time.monotonic() - slot.claimed_at < LIFETIME else None
+
     def forget(self, is_unwanted: Callable[[Value], bool], older_than: float) -> bool:
         """False if there was no such answer."""
         before = time.monotonic() - older_than

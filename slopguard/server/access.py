@@ -125,6 +125,17 @@ def whose_records(asked_for: str | None) -> str | None:
     return user_name()
 
 
+def install_counter() -> Callable[[], bool]:
+    """Counts a further request to the index by this caller, outside a view. False if too many."""
+    limiter, caller = current_app.extensions["limiter_for"](INSTALLS), str(_counted_as())
+    return lambda: not limiter.limit(caller).limited
+
+
+def _counted_as() -> object:
+    user = current_user()
+    return (user.token_id, user.name) if user else request.remote_addr
+
+
 def admit_draft() -> None:
     _count(DRAFTS, request.remote_addr)
 
@@ -140,7 +151,7 @@ def holder_of(secret: str) -> User:
         when = moment(token.expires_at or 0)
         raise Unauthorized(f"slopguard needs a valid token: this one expired on {when}")
     _note_use(token)
-    return User(token.name, token.role, token.id, token.installs_only)
+    return User(token.name, token.role, token.id, token.installs_only, token.expires_at)
 
 
 def user_of_cookie() -> User | None:
@@ -173,12 +184,12 @@ def _check_access() -> None:
         rate = INSTALLS
         is_open = current_team().options.anonymous_installs
         if is_open and request.authorization is None:
-            _count(rate, request.remote_addr)
+            _count(rate, _counted_as())
             return
         need = Role.DEVELOPER
     if user is None:
         raise Unauthorized("slopguard needs a valid token")
-    _count(rate, (user.token_id, user.name))
+    _count(rate, _counted_as())
     if user.installs_only and request.blueprint == "pages":
         raise Forbidden("this token is for installs only, and does not open the pages")
     if not user.role.includes(Role(need)):

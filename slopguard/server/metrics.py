@@ -79,11 +79,15 @@ def add_to(app: Flask, team: Team) -> None:
     # Ahead of the checks, so that refusals are timed too.
     app.before_request_funcs.setdefault(None, []).insert(0, start)
 
+    def measure(route: str, status: int, took: float) -> None:
+        answers.labels(route, status).inc()
+        seconds.labels(route).observe(took)
+
+    app.extensions["measure"] = measure
+
     @app.after_request
     def record(response: Response) -> Response:
-        route = request.endpoint or "none"
-        answers.labels(route, response.status_code).inc()
-        seconds.labels(route).observe(time.perf_counter() - g.started)
+        measure(request.endpoint or "none", response.status_code, time.perf_counter() - g.started)
         return response
 
     @app.get("/metrics")

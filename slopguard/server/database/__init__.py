@@ -36,7 +36,7 @@ POOL = ContextVar("pool", default="site")
 """The pool that this context reads through, so that slow pages leave the index its connections."""
 QUERY_SECONDS = 10.0
 """For an answer from PostgreSQL, and for a free connection. pip waits for 15."""
-_READERS = {"index": 6, "site": 6, "health": 1}
+_READERS = {"index": 6, "site": 6, "health": 1, "stamps": 1}
 _WRITERS = 5
 _CONNECT_SECONDS = 5
 _LOCK_SECONDS = 30
@@ -103,6 +103,11 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif lock:
                 connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCKS[lock]})"))
+            if lock == "access":  # Replicas then forget whom they have let in.
+                change = {"value": secrets.token_hex(8)}
+                insert = self.insert(shared).values(kind="access", key="", **change)
+                keys = ["kind", "key"]
+                connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=change))
             yield connection
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:

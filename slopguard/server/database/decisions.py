@@ -22,6 +22,7 @@ _IS_REVISION = shared.c.kind == "revision"
 # A restore fills the two tables in either order, so the revision has a part from each.
 _LAST_ID = select(func.max(decisions.c.id)).scalar_subquery()
 REVISION = select(shared.c.value, _LAST_ID).where(_IS_REVISION)
+_STAMP = select(shared.c.value, _LAST_ID).where(_IS_REVISION | (shared.c.kind == "access"))
 
 
 class AlreadyDecided(Exception):
@@ -161,6 +162,11 @@ def approved_along(database: Database, ids: Sequence[int]) -> list[DecisionRow]:
 def revision(database: Database) -> str:
     """Changes with every decision and revocation, on whichever replica. Revisions have no order."""
     return revision_in(database.read(REVISION))
+
+
+def stamp(database: Database) -> object:
+    """Changes with the revision, and whenever a token or a role does."""
+    return frozenset(database.read(_STAMP))
 
 
 def revision_in(rows: Sequence[Any]) -> str:

@@ -24,6 +24,8 @@ class User(NamedTuple):
     token_id: int | None = None
     """None for somebody who signed in through the provider."""
     installs_only: bool = False
+    expires_at: float | None = None
+    """Of the token."""
 
 
 class Draft(NamedTuple):

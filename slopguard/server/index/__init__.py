@@ -21,6 +21,7 @@ from slopguard.server.index.refusals import (
     unavailable,
 )
 from slopguard.server.index.rendered import RenderedPages
+from slopguard.server.index.repeating import allow_repeats
 from slopguard.server.index.upstream import Outage, UpstreamIndexes
 from slopguard.server.team import Team
 
@@ -69,6 +70,7 @@ class _Routes:
     @needs("installer")
     def project(self, name: str) -> Response:
         project, media_type = _name(name), _media_type()
+        is_unchanged = self._pages.watch(project)
         page = self._pages.current(project, JSON if media_type == JSON else HTML)
         if not page.has_files and (reply := self._without_files(project, page.exists)):
             return reply
@@ -79,11 +81,14 @@ class _Routes:
             note_stale(response, page.stale)
         if request.if_none_match.contains_weak(page.etag):
             response.status_code = HTTPStatus.NOT_MODIFIED
+        # What a page holds back depends on who asks.
+        allow_repeats(page.expires if page.has_files and not page.has_holds else 0, is_unchanged)
         return response
 
     @needs("installer")
     def file(self, name: str, filename: str) -> Response:
-        return self._downloads.answer(_name(name), filename)
+        project = _name(name)
+        return self._downloads.answer(project, filename, self._pages.watch(project))
 
     @needs("installer")
     def refused_file(self, name: str, filename: str) -> Response:

@@ -61,6 +61,8 @@ class ServerAdmission(Admission):
     def __init__(self, team: Team, upstream: UpstreamIndexes) -> None:
         super().__init__(team.session(Purpose.INSTALL))
         self._database, self._upstream = team.database, upstream
+        self.follows_install = False
+        """A file's verdict has read or changed what is known of the install that asks."""
 
     def holds(self, listing: UpstreamPage, version: str = "") -> Holds:
         """With `version`, of that release's files alone. Raises Outage."""
@@ -115,6 +117,7 @@ class ServerAdmission(Admission):
         release = ReleaseId(listing.page.name, file.version)
         mention = replace(self._mention(listing, file.version), filename=file.filename)
         holds = self.holds(listing, file.version)
+        self.follows_install = bool(holds.until or holds.firm or holds.observed)
         if file.version in holds.firm and (chain := self._pinned_by(mention)):
             mention = replace(mention, chain=chain, cooled=True)
         mention = holds.noted_on(mention, file.filename)
@@ -220,6 +223,7 @@ class ServerAdmission(Admission):
             for need in self._needs_of(release)
             if need.specifier and (is_recent or pinned_version(need.specifier))
         }
+        self.follows_install |= bool(specifiers)
         if specifiers and is_resolving:
             needs.note(self._database, asker(), release, specifiers)
         elif specifiers:

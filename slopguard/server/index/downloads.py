@@ -1,7 +1,7 @@
 """Sends a listed file, or its metadata, once its release is admitted."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
@@ -21,6 +21,7 @@ from slopguard.readers.manifests.metadata import CoreMetadata, core_metadata
 from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.arrivals import Arrivals, Wanted, checked, digest_in
 from slopguard.server.index.refusals import installer, problem, refused
+from slopguard.server.index.repeating import allow_repeats
 from slopguard.server.index.store import Store, key_of, size_of
 from slopguard.server.index.upstream import PAGES_SHARE, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team
@@ -34,6 +35,7 @@ _PASSED_ON = ("Content-Length", "Content-Range", "Content-Encoding", "Accept-Ran
 _SMALL_BYTES = 1 << 20
 _BLOCK_BYTES = 256 << 10
 _MOST_NOTED = 10_000
+_REPEAT_SECONDS = 30
 
 
 class Downloads:
@@ -44,7 +46,7 @@ class Downloads:
         self._noted = SharedCache[frozenset[Name]](TTLCache(_MOST_NOTED, LONGEST_REUSE))
         """By release, the requirements that are in the database already."""
 
-    def answer(self, name: Name, wanted: str) -> Response:
+    def answer(self, name: Name, wanted: str, is_unchanged: Callable[[], bool]) -> Response:
         """Raises Outage."""
         filename = wanted.removesuffix(".metadata")
         is_metadata = filename != wanted
@@ -80,7 +82,20 @@ class Downloads:
         # pip asks for the file next. uv downloads side by side, and locks from the metadata alone.
         if is_metadata and installer() == "pip" and _is_small(file):
             self._read_ahead(self._wanted(listing, file, is_metadata=False))
+        is_clear = report.verdict is Level.PASS and not (stale or admission.follows_install)
+        if is_clear and digest_in(file.hashes) and response.status_code in (200, 304):
+            key, size = self._wanted(listing, file, is_metadata).key, response.content_length
+            until = min(time.time() + _REPEAT_SECONDS, listing.fetched_at + LONGEST_REUSE)
+            # For this user alone, since another's fetch has to be recorded.
+            allow_repeats(until, is_unchanged, partial(self._open_whole, key, size))
         return response
+
+    def _open_whole(self, key: str, size: int | None) -> BinaryIO | None:
+        stored = self._store.open(key)
+        if stored and size_of(stored) != size:
+            stored.close()
+            return None
+        return stored
 
     def _send(self, listing: UpstreamPage, file: File, is_metadata: bool) -> Response:
         response = Response(content_type="application/octet-stream")

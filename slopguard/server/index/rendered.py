@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -82,6 +82,18 @@ class RenderedPages:
         if page.has_holds and needed:
             return self._current(variant, stamp, tuple(each.specifier for each in needed))
         return page
+
+    def watch(self, name: Name) -> Callable[[], bool]:
+        """Tells, without waiting, whether the records and the index's word are still as now."""
+        lookups, index = self._team.evidence.lookups, self._team.evidence.indexes.reference
+
+        def state() -> object:
+            answer = lookups.in_memory(index, name)
+            standing = answer and (answer.checked_at, answer.outcome)
+            return standing, *map(_file_stamp, self._data_files)
+
+        before = state()
+        return lambda: state() == before
 
     def _current(self, variant: _Variant, stamp: object, needed: tuple[str, ...]) -> Rendered:
         (name, form, *_), key = variant, (*variant, needed)

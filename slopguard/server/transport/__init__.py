@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from http import HTTPStatus
 from io import BytesIO
 from tempfile import SpooledTemporaryFile
@@ -15,13 +16,17 @@ from typing import IO, Any, NamedTuple
 from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 from flask import Flask
+from sqlalchemy.exc import SQLAlchemyError
 
 from slopguard.core.errors import UsageError
 from slopguard.server.access import MAX_BODY_BYTES
+from slopguard.server.database import POOL, decisions
+from slopguard.server.team import current_team, log_failure
 from slopguard.server.transport import wsgi
 from slopguard.server.transport.connections import Connections
+from slopguard.server.transport.repeats import Repeats
 from slopguard.server.transport.shares import Busy, Share
-from slopguard.server.transport.wsgi import PIECE_BYTES, Call
+from slopguard.server.transport.wsgi import PIECE_BYTES, Call, Reply
 
 STOP_SECONDS = 25.0
 """Kubernetes kills a process 30 seconds after it has asked it to stop."""
@@ -70,6 +75,8 @@ class Server:
         self._site = Share("site", threads=16, waits=waits // 4, queue=2 * queue, seconds=seconds)
         self._bodies = Share("bodies", threads=waits, waits=0, queue=3 * queue, seconds=seconds)
         self._health = Share("health", threads=2, waits=0, queue=queue, seconds=HEALTH_SECONDS)
+        self._stamps = Share("stamps", threads=1, waits=0, queue=1, seconds=seconds)
+        self._repeats = Repeats(lambda: self._stamps.run(self._read_stamp))
         self._stop_at: float | None = None
 
     async def run(self, host: str, port: int, on_ready: Callable[[int], None]) -> None:
@@ -121,17 +128,38 @@ class Server:
         path = request.path.removeprefix(self._root)
         share = self._index if path.startswith("/simple/") else self._site
         share = self._health if path == "/healthz" else share
+        if share is self._index and (response := await self._repeat(request)) is not None:
+            return response
         call = Call(self._app, wsgi.environ_of(request, *await _body_of(request)), share)
         try:
             self._connections.wait_for_app(request.protocol)
+            stamp = self._repeats.stamp
             await share.run(call.start, path if share is self._index else None)
+            self._repeats.keep(request, call, stamp)
             self._connections.wait_for_client(request.protocol)
             return await self._send(request, call)
         finally:
             if not call.is_closed:
                 self._bodies.later(call.close)
 
-    async def _send(self, request: web.BaseRequest, call: Call) -> web.StreamResponse:
+    async def _repeat(self, request: web.BaseRequest) -> web.StreamResponse | None:
+        self._connections.wait_for_app(request.protocol)
+        reply = await self._repeats.find(request)
+        self._connections.wait_for_client(request.protocol)
+        if reply is None:
+            return None
+        with reply.file or nullcontext():
+            return await self._send(request, reply)
+
+    def _read_stamp(self) -> object:
+        POOL.set(self._stamps.name)
+        with self._app.app_context():
+            try:
+                return decisions.stamp(current_team().database)
+            except SQLAlchemyError as error:
+                raise Busy(log_failure(error)) from None
+
+    async def _send(self, request: web.BaseRequest, call: Reply) -> web.StreamResponse:
         status, _, reason = call.status.partition(" ")
         head: dict[str, Any] = {"status": int(status), "reason": reason}
         headers = [("Server", "slopguard"), *call.headers]
@@ -144,7 +172,7 @@ class Server:
                 await self._write(request, response, call.content)
             elif call.file and call.size:
                 await self._send_file(request, call.file, call.size)
-            else:
+            elif isinstance(call, Call):
                 while piece := await self._next_piece(request, call):
                     await self._write(request, response, piece)
         except Exception as error:

@@ -2,9 +2,10 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from contextvars import Context
+from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -27,15 +28,23 @@ def add_to(app: Flask) -> None:
         return response
 
 
-class Call:
+@dataclass
+class Reply:
+    status: str = ""
+    headers: Sequence[tuple[str, str]] = ()
+    content: bytes | None = None
+    file: IO[bytes] | None = None
+
+    @property
+    def size(self) -> int | None:
+        return next((int(v) for k, v in self.headers if k.lower() == "content-length"), None)
+
+
+class Call(Reply):
     """After `start`, the body is in `content`, in `file`, or comes from `next_piece`."""
 
     def __init__(self, app: Flask, environ: dict[str, Any], share: Share) -> None:
-        self._app, self._environ, self._share = app, environ, share
-        self.status = ""
-        self.headers: list[tuple[str, str]] = []
-        self.content: bytes | None = None
-        self.file: IO[bytes] | None = None
+        self._app, self.environ, self._share = app, environ, share
         self.is_closed = False
         self._body: Iterable[bytes] = ()
         self._pieces: Iterator[bytes] = iter(())
@@ -64,9 +73,9 @@ class Call:
         POOL.set(self._share.name)
         with ExitStack() as cleanup:
             self._share.limit_waits(cleanup)
-            body = self._body = self._app(self._environ, self._start_response)
+            body = self._body = self._app(self.environ, self._start_response)
         self._pieces = filter(None, body)
-        is_whole = self._environ.get(_IS_IN_MEMORY) or self._environ["REQUEST_METHOD"] == "HEAD"
+        is_whole = self.environ.get(_IS_IN_MEMORY) or self.environ["REQUEST_METHOD"] == "HEAD"
         if isinstance(body, FileWrapper):
             self.file = body.file
             is_whole = self.size is not None and self.size <= PIECE_BYTES
@@ -74,16 +83,12 @@ class Call:
             self.content = b"".join(self._pieces)
             self._close()
 
-    @property
-    def size(self) -> int | None:
-        return next((int(v) for k, v in self.headers if k.lower() == "content-length"), None)
-
     def _start_response(self, status: str, headers: list[tuple[str, str]], *_: object) -> Any:
         self.status, self.headers = status, headers
 
     def _close(self) -> None:
         self.is_closed = True
-        self._environ["wsgi.input"].close()
+        self.environ["wsgi.input"].close()
         if hasattr(self._body, "close"):
             self._body.close()
 
