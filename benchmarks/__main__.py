@@ -21,7 +21,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(known)}")
     parser.add_argument("--rounds", type=int, default=15, help="timed runs of each command")
     parser.add_argument("--rows", nargs="+", default=(), help="only these parts of a benchmark")
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="see docs/accuracy.md")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="see docs/figures.md")
     parser.add_argument("--checkouts", type=Path, metavar="FOLDER", help="real projects")
     parser.add_argument("--source", type=Path, metavar="FOLDER", help="Django 5.2.20's source")
     parser.add_argument("--clones", type=Path, metavar="FOLDER", help="git repositories with tags")
