@@ -3,13 +3,16 @@
 import json
 import re
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pytest
+import typer
 
 from scripts import build_docs
+from slopguard.cli.app import build_app
 from slopguard.core.installers import LAUNCHERS
 from slopguard.core.rules import RULES
 from slopguard.core.settings import Settings, Thresholds
@@ -62,21 +65,54 @@ def test_the_guides_examples_run_as_shown(index, make_venv, tmp_path):
                 assert any(re.fullmatch(pattern, each) for each in lines), f"{line}\n\n{printed}"
 
 
-def test_the_options_and_the_picture_are_as_the_script_would_write_them():
-    assert text_of("reference/options.md") == build_docs.options_page()
+def test_the_picture_shows_the_guides_example():
     drawn = "".join("".join(ElementTree.parse(DOCS / "refusal.svg").getroot().itertext()).split())
     assert all("".join(line.split()) in drawn for line in build_docs.pictured_lines())
 
 
-def test_every_command_is_in_the_overview():
-    overview = text_of("reference/commands.md").partition("\n## ")[0]
-    for name in (*dict(build_docs.commands()), *LAUNCHERS):
-        assert f"`{name}" in overview or f"`{name.split()[-1]}`" in overview, name
+def all_commands(group=None, words=()):
+    group = group or typer.main.get_command(build_app())
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from all_commands(command, (*words, name))
+        elif name not in LAUNCHERS:
+            yield " ".join((*words, name)), command
+
+
+def options_of(command):
+    names = {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
+    return {name for name in names if name.startswith("-")}
+
+
+def options_in(text):
+    return set(re.findall(r"`(--?[a-z][a-z-]*)", text))
+
+
+def test_every_command_is_listed_with_its_options():
+    page = text_of("reference/commands.md")
+    sections = dict(each.split("\n", 1) for each in page.split("\n## ")[1:])
+    assert all(f"`{name}`" in sections["Installers"] for name in LAUNCHERS)
+
+    own = {name: options_of(command) for name, command in all_commands()}
+    for options, names in re.findall(
+        r"^\| (`.*?) \|.*\| (.*) \|", sections["Shared options"], re.M
+    ):
+        for name in names.split(", "):
+            assert options_in(options) <= own[name], name
+            own[name] -= options_in(options)
+
+    by_section = defaultdict(set)
+    for name, options in own.items():
+        assert f"`{name}" in sections[name.split()[0]], name
+        by_section[name.split()[0]] |= options
+    for heading, options in by_section.items():
+        items = re.findall(r"^- .*", sections[heading], re.M)
+        assert options_in("\n".join(items)) == options, heading
 
 
 @each_page
 def test_commands_in_examples_exist_with_their_options(page):
-    commands = dict(build_docs.commands())
+    commands = dict(all_commands())
     groups = {name.split()[0] for name in commands}
     for line in re.findall(r"(?:^|^\$ |`)slopguard ([a-z][^`#|<\n]*)", text_of(page), re.M):
         words = line.split()
@@ -84,7 +120,7 @@ def test_commands_in_examples_exist_with_their_options(page):
         if not name:  # Prose, or an installer's command line.
             assert words[0] not in groups or not words[1:], line
             continue
-        known = {o for each in commands[name].params for o in (*each.opts, *each.secondary_opts)}
+        known = options_of(commands[name])
         assert {word for word in words if word.startswith("--")} <= known | {"--"}, line
 
 

@@ -130,7 +130,8 @@ def status() -> None:
 def uninstall(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     purge: Annotated[
-        bool, typer.Option("--purge", help="Also your user-level approvals and the history.")
+        bool,
+        typer.Option("--purge", help="Also your settings, approvals, history and undone files."),
     ] = False,
     repository: Annotated[
         bool, typer.Option("--repository", help="Also the hooks in this repository's own files.")
