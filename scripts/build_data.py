@@ -1,4 +1,17 @@
-"""Build slopguard/store/catalogue.db. docs/reference/data.md has the inputs and the method."""
+"""Build slopguard/store/catalogue.db, which holds the ranks and the table of import names.
+
+The folder holds three tab-separated files, each with a header row. They are not in this repository.
+
+    projects.tsv.gz      normalised name, month of last release, an earlier rank or nothing
+    import-names.tsv.gz  import name, project, source
+    makers.tsv           GitHub account, projects separated by spaces
+
+The sources list every project whose wheel holds a module, squats and accidents included, so ranks
+and likeness of name decide which one an import means. To correct one, edit corrections.toml.
+
+The same inputs give the same bytes, with the same SQLite, zlib and `stdlibs`. Each commit of the
+result adds megabytes to the history, so gather corrections first.
+"""
 
 from __future__ import annotations
 
@@ -338,7 +351,9 @@ def write(path: Path, sources: Sources, tables: Tables) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path, help="holds the three source tables")
     parser.add_argument("ranks", type=Path, help="a gzipped copy of top-pypi-packages")
     parser.add_argument("--output", type=Path, default=BUNDLED)

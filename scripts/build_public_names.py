@@ -1,4 +1,4 @@
-"""Build slopguard/store/public_names.db. docs/reference/data.md describes the input."""
+"""Build slopguard/store/public_names.db. build_data.py describes the input."""
 
 import argparse
 import csv

@@ -1,4 +1,4 @@
-"""Build slopguard/evidence/names/english.txt from SCOWL's lists. See docs/reference/data.md."""
+"""Build slopguard/evidence/names/english.txt from the lists in Debian's `scowl` package."""
 
 from __future__ import annotations
 

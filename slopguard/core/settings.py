@@ -170,7 +170,7 @@ class Settings:
     thresholds: Thresholds = Thresholds()
     approvals: tuple[Approval, ...] = ()
     baseline: Path | None = None
-    """Read by `scan` alone."""
+    """Scans, audits and `watch` read it. No install does."""
     deny: tuple[Denial, ...] = ()
     deny_lists: tuple[str, ...] = field(default=(), repr=False)
     """Absolute paths and, from the user-level file only, addresses."""
