@@ -1,4 +1,7 @@
-"""What one module's source shows of its names, and what it hides."""
+"""What one module's source shows of its names, and what it hides.
+
+griffe would not do: it imports what it cannot parse, and does not record what hides a name.
+"""
 
 from __future__ import annotations
 
