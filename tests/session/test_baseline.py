@@ -198,3 +198,4 @@ def test_the_api_gives_the_commands_verdict_beside_a_baseline(index, run, tmp_pa
     assert run("scan", "--write-baseline").code == 0
     assert slopguard.to_dict(slopguard.scan()) == run("scan", "--format", "json").json
     assert slopguard.scan().baselined == 1
+    assert slopguard.scan_text("pip install quillwort-ferns").baselined == 1
