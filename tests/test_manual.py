@@ -16,6 +16,10 @@ from slopguard.cli.app import build_app
 from slopguard.core.installers import LAUNCHERS
 from slopguard.core.rules import RULES
 from slopguard.core.settings import Settings, Thresholds
+from slopguard.evidence.names.borrowed import find_borrowed
+from slopguard.evidence.names.lookalike import find_lookalike
+from slopguard.evidence.names.targets import Targets
+from slopguard.store import baseline, cache, datasets, history
 from slopguard.store.config import schema
 from tests.support.commands import execute, git
 from tests.support.isolation import CHECKOUT
@@ -153,6 +157,30 @@ def test_every_rule_has_one_entry_with_its_level():
     for heading in re.findall(r"^### (.*)", text_of("reference/rules.md"), re.MULTILINE):
         listed += re.findall(r"`([a-z-]+)`(?=[^(]*\((\w+))", heading)
     assert sorted(listed) == sorted((name, rule.level or "off") for name, rule in RULES.items())
+
+
+def names_under(rule):
+    entry = text_of("reference/rules.md").partition(f"### `{rule}`")[2].partition("\n#")[0]
+    return re.findall(r"`(.*?)`", entry)
+
+
+def test_the_rules_on_names_treat_their_examples_as_told():
+    target, *lookalikes = names_under("lookalike")
+    assert lookalikes and all(find_lookalike(each, Targets({target: 1})) for each in lookalikes)
+    *borrowed, everyday = names_under("borrowed-name")
+    assert borrowed and all(map(find_borrowed, borrowed)) and not find_borrowed(everyday)
+
+
+def test_stored_files_are_listed_with_their_formats():
+    rows = re.findall(r"^\| `(\S+)` \|[^|]+\| (\d+) \|", text_of("reference/data.md"), re.M)
+    migrations = CHECKOUT.glob("slopguard/server/database/migrations/versions/v*.py")
+    assert {name: int(number) for name, number in rows} == {
+        "history.db": history.FORMAT,
+        "server.db": len(list(migrations)),
+        "datasets/": datasets.FORMAT,
+        "cache.db": cache.FORMAT,
+        "slopguard-baseline.json": baseline.VERSION,
+    }
 
 
 def anchors(page):
