@@ -183,6 +183,18 @@ def test_stored_files_are_listed_with_their_formats():
     }
 
 
+def test_the_readme_lists_every_page():
+    table = text_of(PAGES[0]).partition("## Manual")[2]
+    assert {CHECKOUT / each for each in re.findall(r"\((docs/.*?)\)", table)} == set(PAGES[1:])
+
+
+@each_page
+def test_make_targets_exist(page):
+    targets = re.findall(r"^([\w-]+):", text_of(CHECKOUT / "Makefile"), re.MULTILINE)
+    named = re.findall(r"(?:^|`)make ([\w-]+)(?=`| ARGS| +#)", text_of(page), re.MULTILINE)
+    assert set(named) <= set(targets)
+
+
 def anchors(page):
     prose = re.sub(r"^```.*?^```", "", text_of(page), flags=re.MULTILINE | re.DOTALL)
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
