@@ -7,6 +7,7 @@ import os
 import re
 
 from slopguard.core.installers import INSTALLERS, STEMS
+from slopguard.store.system_folders import policy_places
 
 _QUOTING = str.maketrans("", "", "\"'\\^\r")
 _SEPARATORS = str.maketrans(dict.fromkeys(";&|(){}/\\@", " "))
@@ -162,9 +163,7 @@ def _is_unguarded(written: str, folder: str, start: str) -> bool:
 
 def _may_have_policy() -> bool:
     """An organisation's policy, and the lists that it names, can have any name."""
-    folders = ("/etc/xdg", "/Library/Application Support", os.environ.get("XDG_CONFIG_DIRS", ""))
-    places = (f"{each}/slopguard/policy.toml" for each in ":".join(folders).split(":"))
-    return bool(os.environ.get("SLOPGUARD_POLICY")) or any(map(os.path.lexists, places))
+    return bool(os.environ.get("SLOPGUARD_POLICY")) or any(map(os.path.lexists, policy_places()))
 
 
 def _above(path: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import CACHE_OWNERS
 from slopguard.readers.decoding import MAX_FILE_BYTES
+from slopguard.store.system_folders import policy_places
 
 # Cannot be read or made. An unexpanded "~" would be a folder that the scanned tree can supply.
 _NO_HOME = Path(os.devnull, "no-home-folder")
@@ -63,15 +63,7 @@ def config_dir() -> Path:
 
 
 def machine_policies() -> list[Path]:
-    """Where a machine-wide policy may lie, the most authoritative first."""
-    if sys.platform in ("win32", "darwin"):
-        import platformdirs
-
-        return [platformdirs.site_config_path("slopguard", appauthor=False) / "policy.toml"]
-    # platformdirs would let the variable, which anybody can set, hide the usual folder.
-    folders = ["/etc/xdg", *os.environ.get("XDG_CONFIG_DIRS", "").split(os.pathsep)]
-    absolute = dict.fromkeys(Path(each) for each in folders if os.path.isabs(each))
-    return [folder / "slopguard" / "policy.toml" for folder in absolute]
+    return list(dict.fromkeys(map(Path, policy_places())))
 
 
 def named_policy() -> Path | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from slopguard.store.system_folders import MACOS_SUPPORT, folders_in, homebrew_folders
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -18,7 +20,7 @@ def user_file(environ: Mapping[str, str]) -> str:
     if sys.platform == "win32":
         parent = os.environ.get("APPDATA") or home
     elif sys.platform == "darwin":
-        native = f"{home}/Library/Application Support"
+        native = environ.get("XDG_DATA_HOME") or home + MACOS_SUPPORT
         parent = native if os.path.isdir(f"{native}/pip") else f"{home}/.config"
     else:
         parent = environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
@@ -46,13 +48,17 @@ def _paths(prefix: os.PathLike[str] | str | None, isolated: bool) -> list[str]:
     if sys.platform == "win32":
         folders = [os.path.join(os.environ.get("PROGRAMDATA") or "C:/ProgramData", "pip")]
     elif sys.platform == "darwin":
-        folders = ["/Library/Application Support/pip"]
+        machine = folders_in("XDG_DATA_DIRS") or [*homebrew_folders(), MACOS_SUPPORT]
+        folders = [f"{each}/pip" for each in machine]
     else:
         machine = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
         folders = [*(f"{each}/pip" for each in machine if each), "/etc"]
     if not isolated and not (chosen and os.path.exists(chosen)):
         legacy = os.path.join(_home(), "pip" if sys.platform == "win32" else ".pip")
-        folders += legacy, os.path.dirname(user_file(os.environ))
+        folders.append(legacy)
+        if sys.platform == "darwin":  # There, pip heeds XDG_DATA_HOME only from 26.2 on.
+            folders.append(os.path.dirname(user_file({})))
+        folders.append(os.path.dirname(user_file(os.environ)))
     if active := prefix or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
         folders.append(os.fspath(active))
     return [*(os.path.join(folder, _NAME) for folder in folders), *filter(None, [chosen])]

@@ -21,7 +21,7 @@ _LINE = re.compile(
 
 
 def files() -> list[Path]:
-    """cron and editors may not have the XDG_CONFIG_HOME that a shell has."""
+    """cron and editors may not have the XDG variables that a shell has."""
     return list(dict.fromkeys([pip_user_file().absolute(), pip_user_file({})]))
 
 
