@@ -20,7 +20,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 if TYPE_CHECKING:
     import ssl
 
-# The key ends with the run, so a wrong clock need not matter.
+# The key ends with the run, so a wrong clock need not matter. macOS, which verifies for pip, allows
+# so long a life only to a certificate that starts before July 2019.
 _FROM, _UNTIL = datetime(2000, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 
 

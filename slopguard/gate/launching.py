@@ -19,7 +19,7 @@ from slopguard.core.errors import EXIT_BLOCKED, UsageError
 from slopguard.gate.authority import Authority
 from slopguard.gate.listener import Listener
 from slopguard.gate.proxy_admission import ProxyAdmission
-from slopguard.index.network import Network
+from slopguard.index.network import Network, allow_open_files
 from slopguard.installers.plan import CachedRelease, Plan, Step, timeout_variables
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _PROXY_VARIABLES = {"http_proxy", "https_proxy", "all_proxy", "no_proxy"}
 _PIP_USER_DATA = "PIP_USER_AGENT_USER_DATA"
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+# macOS allows 256, and each of uv's 50 downloads takes two connections besides those of the checks.
+_OPEN_FILES = 1024
 _FOR_REQUESTS = ("httpcore", "email.parser", "cryptography.hazmat.primitives.serialization")
 
 
@@ -96,6 +98,7 @@ class Launch:
     def _loaded_proxy(self) -> Proxy:
         with self._lock:
             if self._proxy is None:
+                allow_open_files(_OPEN_FILES)
                 self._plan.network.load_ahead()
                 from slopguard.gate.proxy import Proxy
                 from slopguard.gate.relay import Relay

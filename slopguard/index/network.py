@@ -8,7 +8,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import ssl
 
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+_HAS_OWN_STORES = sys.platform in ("darwin", "win32")
+"""These keep authorities and proxies where OpenSSL and the variables do not show them."""
 _loading = threading.Lock()
 
 
@@ -28,6 +30,8 @@ class Network:
     proxies: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By scheme, or under "all". They may hold credentials."""
     no_proxy: tuple[str, ...] = ()
+    is_system_proxy: bool = False
+    """The proxies come from the settings of macOS or Windows, which list their own exceptions."""
     ca_bundles: tuple[str, ...] = ()
     """Files or folders, trusted besides the system's authorities."""
     client_cert: str | None = None
@@ -38,6 +42,11 @@ class Network:
         proxy = self.proxies.get(scheme) or self.proxies.get("all")
         if not proxy or any(_exempts(entry, host.lower(), port) for entry in self.no_proxy):
             return None
+        if self.is_system_proxy:
+            from urllib.request import proxy_bypass
+
+            if proxy_bypass(host):
+                return None
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def verifies(self, host: str, port: int) -> bool:
@@ -73,6 +82,7 @@ def load_network(options: Mapping[str, str] | None = None) -> Network:
     trusted = f"{options.get('trusted-host', '')} {os.environ.get('UV_INSECURE_HOST', '')}"
     return Network(
         no_proxy=tuple(proxies.pop("no", "").lower().replace(",", " ").split()),
+        is_system_proxy=not (options.get("proxy") or _has_proxy_variables()),
         proxies=proxies,
         ca_bundles=tuple(dict.fromkeys(os.path.expanduser(path) for path in bundles if path)),
         client_cert=os.path.expanduser(client_cert) if client_cert else None,
@@ -94,6 +104,21 @@ def netrc_credentials(host: str, *, or_default: bool) -> tuple[str, str] | None:
     return None
 
 
+def allow_open_files(wanted: int) -> int:
+    """Raises the process's limit as far as it may and needs to. Returns how many it may have."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            try:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            except (OSError, ValueError):  # macOS has a lower ceiling than it reports.
+                return soft
+    return wanted
+
+
 def without_login(proxy: str) -> str:
     scheme, slashes, rest = proxy.rpartition("://")
     return scheme + slashes + rest.rpartition("@")[2]
@@ -105,8 +130,12 @@ def _ca_folders() -> list[str]:
     return [folder for folder in listed if os.path.exists(os.path.expanduser(folder))]
 
 
+def _has_proxy_variables() -> bool:
+    return any(value and name.lower().endswith("_proxy") for name, value in os.environ.items())
+
+
 def _system_proxies() -> dict[str, str]:
-    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
+    if not (_HAS_OWN_STORES or _has_proxy_variables()):
         return {}  # There is no other source, and urllib.request is slow to load.
     from urllib.request import getproxies
 
@@ -133,10 +162,10 @@ def _exempts(entry: str, host: str, port: int) -> bool:
     return bool(domain) and only_port in (None, port) and f".{host}".endswith(f".{domain}")
 
 
-def _unhashed_certificates(folder: str) -> list[str]:
-    """OpenSSL finds only those that `openssl rehash` has linked, but uv reads every file."""
+def _certificates_to_load(folder: str) -> list[str]:
+    """OpenSSL finds those that `openssl rehash` has linked, and truststore none. uv reads all."""
     names = os.listdir(folder)
-    if any(name.endswith(".0") for name in names):
+    if not _HAS_OWN_STORES and any(name.endswith(".0") for name in names):
         return []
     return [os.path.join(folder, name) for name in names]
 
@@ -145,24 +174,34 @@ def _unhashed_certificates(folder: str) -> list[str]:
 def _ssl_context(verify: bool, bundles: tuple[str, ...], client_cert: str | None) -> ssl.SSLContext:
     import ssl
 
+    if verify and _HAS_OWN_STORES:
+        from slopguard.index.system_trust import SystemTrust
+
+        return SystemTrust(partial(_load_certificates, bundles, client_cert))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    system = ssl.get_default_verify_paths()
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     else:
-        if not system.cafile or sys.platform != "linux":
+        if not ssl.get_default_verify_paths().cafile:
             import certifi
 
             # This Python may have no authorities of its own.
             context = ssl.create_default_context(cafile=certifi.where())
         context.load_default_certs()
+    _load_certificates(bundles if verify else (), client_cert, context)
+    return context
+
+
+def _load_certificates(
+    bundles: tuple[str, ...], client_cert: str | None, context: ssl.SSLContext
+) -> None:
     path = None
     try:
-        for path in bundles if verify else ():
+        for path in bundles:
             if os.path.isdir(path):
                 context.load_verify_locations(capath=path)
-                for file in _unhashed_certificates(path):
+                for file in _certificates_to_load(path):
                     with suppress(OSError):  # The folder may hold keys and notes too.
                         context.load_verify_locations(cafile=file)
             else:
@@ -172,4 +211,3 @@ def _ssl_context(verify: bool, bundles: tuple[str, ...], client_cert: str | None
             context.load_cert_chain(path, password="")
     except OSError as error:
         raise UsageError(f"the certificate file {path} cannot be used: {error.strerror}") from None
-    return context

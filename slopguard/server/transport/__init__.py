@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -19,6 +18,7 @@ from flask import Flask
 from sqlalchemy.exc import SQLAlchemyError
 
 from slopguard.core.errors import UsageError
+from slopguard.index.network import allow_open_files
 from slopguard.server.access import MAX_BODY_BYTES
 from slopguard.server.database import POOL, decisions
 from slopguard.server.team import current_team, log_failure
@@ -50,17 +50,7 @@ class Limits(NamedTuple):
     @classmethod
     def of_process(cls) -> "Limits":
         """Raises the limit on open files, as far as it may and needs to."""
-        files = _OPEN_FILES
-        if sys.platform != "win32":
-            import resource
-
-            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-            files = files if hard == resource.RLIM_INFINITY else min(files, hard)
-            if soft != resource.RLIM_INFINITY and soft < files:
-                try:
-                    resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
-                except (OSError, ValueError):  # macOS has a lower ceiling than it reports.
-                    files = soft
+        files = allow_open_files(_OPEN_FILES)
         return cls(connections=files // 4, waits=files // 32)
 
 
