@@ -63,10 +63,35 @@ runs:
       run: |
         # Without -I, a venv.py or pip.py in the scanned checkout would run.
         folder=$(mktemp -d "$RUNNER_TEMP/slopguard.XXXXXX")
-        "$PYTHON" -I -m venv --without-pip "$folder"
+
+        # On Linux this Python finds its library only where GitHub's own machines keep it, and so
+        # not in a container or on another runner. Later steps must not get this variable.
+        library=$(dirname "$(dirname "$PYTHON")")/lib
+        base() { LD_LIBRARY_PATH=$library${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$PYTHON" -I "$@"; }
+        base -m venv --without-pip "$folder"
         python=$folder/bin/python
         [ -x "$python" ] || python=$folder/Scripts/python.exe
-        "$PYTHON" -I -m pip --python "$python" --quiet --disable-pip-version-check \
+
+        # Their shims start this Python too. So it becomes a script that sets the variable, and a
+        # .pth file takes that back before an installer, with the job's own Python, inherits it.
+        if compgen -G "$library/libpython*.so*" >/dev/null; then
+          rm "$python"
+          {
+            echo "#!$BASH -p"
+            printf 'export LD_LIBRARY_PATH=%q${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\n' "$library"
+            printf 'exec -a "$0" %q "$@"\n' "$PYTHON"
+          } >"$python"
+          chmod +x "$python"
+          site=$("$python" -I -c 'import site; print(site.getsitepackages()[0])')
+          echo 'import job_libraries' >"$site/job_libraries.pth"
+          cat >"$site/job_libraries.py" <<'END'
+        import os
+        if own := os.environ.pop("LD_LIBRARY_PATH", "").partition(":")[2]:
+            os.environ["LD_LIBRARY_PATH"] = own
+        END
+        fi
+
+        base -m pip --python "$python" --quiet --disable-pip-version-check \
           install --no-compile "$GITHUB_ACTION_PATH"
         echo "python=$python" >>"$GITHUB_OUTPUT"
 
