@@ -41,7 +41,7 @@ _HOOK_FILES = (
 _AGENT_FOLDERS = (".claude", ".codex", ".gemini", ".cursor", ".copilot", "copilot", "hooks")
 _HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME")
 _START_UP = re.compile(
-    r"\.(?:bashrc|bash_profile|bash_login|profile|zshrc|zshenv|zprofile|envrc)"
+    r"\.(?:bashrc|bash_profile|bash_login|profile|zshrc|zshenv|zprofile|zlogin|envrc)"
     r"|.*\.fish|.*profile\.ps1"
 )
 _SWITCHES = ("disableAllHooks", "hooksConfig")
@@ -74,8 +74,8 @@ def self_approvals(text: str, commands: Sequence[Command]) -> Iterator[str]:
         yield _OVERRIDES
     for command in commands:
         for name, value in command.assignments.items():
-            # A machine-wide policy may lie in XDG_CONFIG_DIRS.
-            is_ours = name.upper().startswith("SLOPGUARD_") or name == "XDG_CONFIG_DIRS"
+            # The last two name folders where a machine-wide policy may lie.
+            is_ours = name.upper().startswith(("SLOPGUARD_", "XDG_CONFIG_DIRS", "WIN_PD_OVERRIDE_"))
             if is_ours and (name, value.text) != _TIGHTENS:
                 yield _OVERRIDES
             elif name == "SKIP" and "slopguard" in value.text:
@@ -97,7 +97,7 @@ class GuardedFiles:
                 inside = (
                     each
                     for each in self._places()
-                    if real_path(each).is_relative_to(real_path(path))
+                    if _caseless(real_path(each)).is_relative_to(_caseless(real_path(path)))
                 )
                 actions = [self._action_on(each, "", "") for each in inside if os.path.exists(each)]
                 actions.append(self._action_on(path, "", ""))
@@ -110,11 +110,12 @@ class GuardedFiles:
             yield from filter(None, actions)
 
     def _action_on(self, path: Path, after: str | None, clue: str) -> str | None:
-        name = path.name.lower()
+        spelled, real = _caseless(path), _caseless(real_path(path))
+        name = spelled.name
         if (
             name in _OWN_NAMES
-            or any(real_path(path).is_relative_to(store) for store in self._stores)
-            or real_path(path) in {*self._listed, *_lists_above(path.parent)}
+            or any(real.is_relative_to(_caseless(store)) for store in self._stores)
+            or real in map(_caseless, (*self._listed, *_lists_above(path.parent)))
         ):
             return _SETTINGS
         if name in ("pip.conf", "pip.ini") and _drops_launcher(path, after):
@@ -123,15 +124,15 @@ class GuardedFiles:
             relevant_part, action = _own_table, _SETTINGS
         elif name == _PRE_COMMIT:
             relevant_part, action = _pre_commit_entries, _HOOK
-        elif path.parts[-3:] == (".git", "hooks", "pre-commit"):
+        elif spelled.parts[-3:] == (".git", "hooks", "pre-commit"):
             runs = f"{on_disk(path)}{on_disk(path.parents[2] / _PRE_COMMIT)}"
             return _HOOK if os.path.exists(path) and "slopguard" in runs else None
-        elif _is_agent_settings(path):
+        elif _is_agent_settings(spelled):
             relevant_part, action = (
                 _hook_entries if name.endswith(".json") else _codex_entries,
                 _HOOK,
             )
-        elif name in ("pip.conf", "pip.ini") or path.parts[-2:] == ("uv", "uv.toml"):
+        elif name in ("pip.conf", "pip.ini") or spelled.parts[-2:] == ("uv", "uv.toml"):
             relevant_part, action = _index_lines, _TRUSTS_INDEX
         elif _START_UP.fullmatch(name):
             relevant_part, action = _own_lines, _HOOK
@@ -166,6 +167,11 @@ class GuardedFiles:
         return [*self._stores, *self._listed, *places, pip_user_file()]
 
 
+def _caseless(path: Path) -> Path:
+    """On macOS any letter case names the same file, and resolving a path keeps the given one."""
+    return Path(str(path).lower())
+
+
 def _drops_launcher(path: Path, after: str | None) -> bool:
     """Another file of pip's, such as an environment's, can override the one that names it."""
     before = _python_setting(on_disk(path) or "", path)
@@ -191,7 +197,7 @@ def _has_launcher() -> bool:
 
 
 def _is_agent_settings(path: Path) -> bool:
-    homes = {Path(os.environ[name]) for name in _HOME_VARIABLES if os.environ.get(name)}
+    homes = {_caseless(Path(home)) for home in map(os.environ.get, _HOME_VARIABLES) if home}
     return path.suffix in (".json", ".toml") and (
         path.parent in homes
         or (

@@ -24,10 +24,17 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _WATCH_SECONDS = 0.05
+_RESUME = "from slopguard.cli.launcher import resume; resume()"
 
 
 def main() -> NoReturn:
     exit_at_once(reported(_launch))
+
+
+def resume() -> NoReturn:
+    """The arguments are the number of words that start pip, those words, and pip's arguments."""
+    count, words = int(sys.argv[1]), sys.argv[2:]
+    exit_at_once(reported(lambda: guard("pip", words[count:], program=words[:count])))
 
 
 def _launch() -> int:
@@ -44,6 +51,10 @@ def _launch() -> int:
     if sys.platform != "win32" and not only_reads(args):
         _outlive_pip()
     if fetches("pip", args) and not is_disabled("pip"):
+        if sys.platform == "darwin":
+            # Its libraries for the Keychain and the system's proxy can crash in a forked process.
+            again = [sys.executable, "-EPc", _RESUME, str(len(pip)), *pip, *args]
+            return pass_through(again, os.environ)
         return guard("pip", args, program=pip)
     return pass_through([*pip, *args], os.environ)
 

@@ -109,7 +109,8 @@ def install(
         return
     show("The shims guard nothing until your shell loads its line. Add it, or use --shell NAME.")
     for name, each in shims.SHELLS.items():
-        show(f"\n{name}, in {each.startup_file()}:\n  {each.line(shims.folder())}")
+        files = " and ".join(map(str, each.startup_files()))
+        show(f"\n{name}, in {files}:\n  {each.line(shims.folder())}")
 
 
 @shims_app.command()

@@ -138,7 +138,7 @@ class Shell(NamedTuple):
     template: str
     loader: str
     quote: Callable[[str], str]
-    startup_file: Callable[[], Path]
+    startup_files: Callable[[], list[Path]]
 
     def script(self, shims: Path) -> str:
         return self.template.replace("@SHIMS@", self.quote(str(shims)))
@@ -166,27 +166,35 @@ def _powershell_profile() -> Path:
     return _folder("XDG_CONFIG_HOME", ".config") / "powershell" / "profile.ps1"
 
 
+def _bash_files() -> list[Path]:
+    """macOS's terminals start login shells, which read the first profile there is, not .bashrc."""
+    profiles = [home_dir() / name for name in (".bash_profile", ".bash_login", ".profile")]
+    login = next(filter(os.path.exists, profiles), profiles[0])
+    return [home_dir() / ".bashrc", *([login] if sys.platform == "darwin" else [])]
+
+
+def _zsh_files() -> list[Path]:
+    """Scripts read .zshenv too. macOS's profiles then reorder PATH, and .zlogin follows them."""
+    names = [".zshenv", ".zlogin"] if sys.platform == "darwin" else [".zshenv"]
+    return [_folder("ZDOTDIR") / name for name in names]
+
+
 SHELLS = {
-    "bash": Shell(
-        "setup.bash", _BOURNE + _BASH, _SOURCE, shlex.quote, lambda: home_dir() / ".bashrc"
-    ),
-    # Unlike .zshrc, scripts read .zshenv too.
-    "zsh": Shell(
-        "setup.zsh", _BOURNE + _ZSH, _SOURCE, shlex.quote, lambda: _folder("ZDOTDIR") / ".zshenv"
-    ),
+    "bash": Shell("setup.bash", _BOURNE + _BASH, _SOURCE, shlex.quote, _bash_files),
+    "zsh": Shell("setup.zsh", _BOURNE + _ZSH, _SOURCE, shlex.quote, _zsh_files),
     "fish": Shell(
         "setup.fish",
         _FISH,
         "if test -f {0}; source {0}; end",
         _quote_fish,
-        lambda: _folder("XDG_CONFIG_HOME", ".config") / "fish" / "config.fish",
+        lambda: [_folder("XDG_CONFIG_HOME", ".config") / "fish" / "config.fish"],
     ),
     "powershell": Shell(
         "setup.ps1",
         _POWERSHELL,
         "if (Test-Path -LiteralPath {0}) {{ . {0} }}",
         _quote_powershell,
-        _powershell_profile,
+        lambda: [_powershell_profile()],
     ),
 }
 
@@ -263,7 +271,8 @@ def install(shells: Sequence[str] = (), *, found_only: bool = False) -> Iterator
     for shell in SHELLS.values():
         write_text(folder() / shell.script_name, shell.script(bin_folder()))
     yield f"Shims in {bin_folder()}: {', '.join(names) or 'none'}"
-    yield from map(_add_line, shells)
+    for shell in (SHELLS[name] for name in shells):
+        yield from (_add_line(path, shell.line(folder())) for path in shell.startup_files())
     yield from (_add_pip_line(path, launcher) for path in pip_config.files())
 
 
@@ -339,8 +348,7 @@ def _delete(path: Path) -> None:
         raise UsageError(f"{path}: cannot be removed: {error.strerror}") from None
 
 
-def _add_line(name: str) -> str:
-    path, line = SHELLS[name].startup_file(), SHELLS[name].line(folder())
+def _add_line(path: Path, line: str) -> str:
     text = read_text(path) or ""
     if any(row.strip().startswith(line) for row in text.splitlines()):
         return f"{path} already has the set-up line"

@@ -102,7 +102,8 @@ def _caller(runner: str) -> tuple[list[str], Mapping[str, str], str]:
         for each in psutil.Process().parents():
             argv = each.cmdline()
             if sys.platform != "win32" or not any(word.endswith(LAUNCHER) for word in argv):
-                return argv, each.environ(), each.exe()
+                # macOS hides the environment of some signed programs.
+                return argv, each.environ() or os.environ, each.exe()
     return [], {}, ""
 
 
@@ -113,9 +114,10 @@ def _interpreter(argv: list[str], environ: Mapping[str, str], executable: str, r
         return named
     path = next(on_path(argv[0], environ), "") if argv else ""
     is_named = bool(path) and os.path.realpath(path) == os.path.realpath(executable)
-    if is_named and sys.platform != "win32":
+    may_be_base = sys.platform == "win32" or ".app/Contents/MacOS/" in path
+    if is_named and not may_be_base:
         return path
-    # It has changed its title or its folder, or is the base of an environment on Windows.
+    # It has changed its title or its folder, or is the base of an environment.
     folder = runner
     while folder != (folder := os.path.dirname(folder)):
         if os.path.isfile(os.path.join(folder, "pyvenv.cfg")):

@@ -219,6 +219,17 @@ def test_it_can_be_disabled(make_venv, launches, projects):
     assert projects.built.exists()
 
 
+def test_on_macos_the_gate_runs_in_a_process_that_has_not_forked(make_venv, projects, script):
+    """The first process has no gate here, so only a new one can refuse."""
+    code = "import slopguard.cli.launcher as l; l.guard = None; l.sys.platform = 'darwin'; l.main()"
+    launcher = script(Path(LAUNCHER).absolute(), f'exec {sys.executable} -c "{code}" "$@"')
+    venv = make_venv()
+    done = venv.pip("install", "carrier", env={"PIP_PYTHON": launcher})
+    assert done.code == 1 and "slopguard: refused" in done.err, str(done)
+    venv.pip("install", "ordinary", env={"PIP_PYTHON": launcher}, check=True)
+    assert set(venv.installed()) == {"ordinary"}
+
+
 @pytest.mark.parametrize("hidden", [[], ["psutil"]])
 def test_a_system_without_proc(hidden, make_venv):
     """As on macOS, psutil tells the caller's options. Without it, the runner's path must do."""

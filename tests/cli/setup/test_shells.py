@@ -1,6 +1,7 @@
 """The set-up lines, in the real shells."""
 
 import shutil
+import sys
 import venv
 
 import pytest
@@ -53,6 +54,19 @@ def test_a_changed_path_is_mended_by_the_next_prompt(shell, name, home):
     (home / ".zshrc").touch()
     done = shell(name, "-is", stdin='PATH="$PWD/env/bin:$PATH"\npip install x\n')
     assert went_through_the_shim(done), done
+
+
+@pytest.mark.parametrize(("name", "profile"), [("bash", ".profile"), ("zsh", ".zprofile")])
+def test_a_login_shell_on_macos(shell, name, profile, home, tmp_path, monkeypatch):
+    """Its terminals and agents start these, and Homebrew's line in the profile changes PATH."""
+    (home / profile).write_text(homebrew := f'PATH="{tmp_path}/env/bin:$PATH"\n')
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        list(shims.install([name]))
+    done = shell(name, "-lc", "pip install x")
+    assert went_through_the_shim(done), done
+    list(shims.remove())
+    assert (home / profile).read_text() == homebrew and not (home / ".zlogin").exists()
 
 
 def test_without_the_line_activation_does_overtake(shell, shim_folder, prepend):
