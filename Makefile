@@ -71,8 +71,10 @@ $(VENV)/.agents: | $(VENV)/.runtime
 	touch $@
 
 # What pip cannot install. Without these, their tests are skipped; with CI=true they fail.
+# On macOS the tests use Google Chrome, if it is in its usual place.
 tools: $(VENV)/.runtime
-	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+	test "$$(uname)" = Darwin || \
+	    command -v chromium || command -v chromium-browser || command -v google-chrome || \
 	    { $(AS_ROOT) apt-get update -qq && \
 	      $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive \
 	          apt-get install -qq --yes --no-install-recommends chromium fonts-dejavu-core; }

@@ -30,8 +30,9 @@ def pytest_itemcollected(item):
 @pytest.fixture(scope="session")
 def dead_url():
     """An index address that refuses connections. The port is held, so nothing else can take it."""
-    with socket.socket() as holder:
+    with socket.socket() as holder, socket.create_server(("127.0.0.1", 0)) as peer:
         holder.bind(("127.0.0.1", 0))
+        holder.connect(peer.getsockname())  # macOS lets a caller wait at a port that is only bound.
         yield f"http://127.0.0.1:{holder.getsockname()[1]}/simple/"
 
 

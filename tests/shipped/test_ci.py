@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,24 @@ def step(tmp_path_factory):
     return step
 
 
-def test_the_action_installs_itself_and_a_pull_request_cannot_approve_its_package(step, index):
+@pytest.fixture
+def moved_python(tmp_path_factory):
+    """As in a container job: the library is not where the program was built to find it."""
+    program, library = Path(sys.executable).resolve().read_bytes(), Path(sys.base_prefix, "lib")
+    shared = (sysconfig.get_config_var("INSTSONAME") or "-").encode()
+    if sys.platform != "linux" or shared not in program or bytes(library) not in program:
+        return sys.executable
+    folder = tmp_path_factory.mktemp("tool cache")
+    (folder / "lib").symlink_to(library)
+    (python := folder / "bin" / "python").parent.mkdir()
+    python.write_bytes(program.replace(bytes(library), bytes(library.with_name("bil"))))
+    python.chmod(0o755)
+    return python
+
+
+def test_the_action_installs_itself_and_a_pull_request_cannot_approve_its_package(
+    step, index, moved_python
+):
     index.add("acme-squat", age_days=2)
     base = commit({"requirements.txt": "acme-earlier\n"})
     stand_in = "open('ran', 'w')\n"
@@ -67,8 +85,13 @@ def test_the_action_installs_itself_and_a_pull_request_cannot_approve_its_packag
         | {"slopguard.toml": 'exclude = ["requirements.txt"]\n'}
         | dict.fromkeys(("venv.py", "pip.py", "slopguard.py"), stand_in)
     )
-    done, installed, _ = step("install", env=FROM_WHEELHOUSE)
+    done, installed, _ = step("install", moved_python, env=FROM_WHEELHOUSE)
     assert done.code == 0, done
+    # The shims of later steps start it by `sys.executable`, and installers inherit its variables.
+    facts = "import os, sys; print(sys.executable, os.environ.get('LD_LIBRARY_PATH'), sys.version)"
+    for own in (None, "/job/lib:/more"):
+        done = execute(installed["python"], "-EPc", facts, env={"LD_LIBRARY_PATH": own})
+        assert done.out == f"{installed['python']} {own} {sys.version}\n", done
 
     done, outputs, summary = step("scan", installed["python"], base=base, sarif="true")
     assert (done.code, outputs["exit-code"]) == (1, "1"), done
@@ -166,6 +189,7 @@ def test_the_workflows_pass_actionlint(tmp_path):
     workflows.mkdir(parents=True)
     examples = [shutil.copy(path, workflows) for path in HOOKS.glob("github-*.yml")]
     assert len(examples) == 2
+    shutil.copy(CHECKOUT / ".github/workflows/tests.yml", workflows)
     # Used by path, the action's own file, inputs and outputs are checked too.
     shutil.copy(CHECKOUT / "action.yml", tmp_path)
     text = (HOOKS / "github-pull-request.yml").read_text()

@@ -12,6 +12,7 @@ from websockets.sync.client import connect
 
 from tests.support.tools import require
 
+CHROME_ON_MACOS = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -29,7 +30,7 @@ FLAGS = [
 
 @contextlib.contextmanager
 def chromium(profile):
-    program = require("chromium", "chromium-browser", "google-chrome")
+    program = require("chromium", "chromium-browser", "google-chrome", CHROME_ON_MACOS)
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [program, *FLAGS, *as_root, f"--user-data-dir={profile}", "about:blank"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
