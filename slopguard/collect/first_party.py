@@ -65,7 +65,6 @@ class _FolderModules(NamedTuple):
 class FirstParty:
     def __init__(self, tree: ProjectTree) -> None:
         self._tree = tree
-        self.top_roots = (tree.root, tree.root / "src")
         self._contents: dict[Path, _FolderModules] = {}
         self._packages: dict[Path, bool] = {}
         self._has_code: dict[Path, bool] = {}
@@ -80,7 +79,7 @@ class FirstParty:
         if key not in self._manifest_roots:
             self._manifest_roots[key] = self._roots_of(manifests)
         declared = self._manifest_roots[key]
-        certain = [*self.top_roots, *declared.certain, *self._inside_tree(folder, added)]
+        certain = [*self._tree.top_roots, *declared.certain, *self._inside_tree(folder, added)]
         # A module of a package may be run as a script, but mostly is not.
         probable = [folder]
         if not self.is_package(folder):

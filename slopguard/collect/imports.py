@@ -93,7 +93,7 @@ class Resolver:
         """Most imports are decided here, whatever folder they stand in."""
         if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
             return True
-        return any(self._first_party.has(root, top) for root in self._first_party.top_roots)
+        return any(self._first_party.has(root, top) for root in self._tree.top_roots)
 
     def _uses(self, statement: ImportStatement, context: _FolderContext) -> Iterator[Import]:
         for use in statement.uses:

@@ -23,7 +23,14 @@ from slopguard.collect.recognition import (
     head_of,
     remembered_format,
 )
-from slopguard.collect.walk import REQUIREMENTS_FOLDERS, TreeListing, folders_up, is_excluded, walk
+from slopguard.collect.walk import (
+    REQUIREMENTS_FOLDERS,
+    TreeListing,
+    folders_up,
+    is_excluded,
+    is_package,
+    walk,
+)
 from slopguard.core.model import Name, Reading
 from slopguard.core.settings import Settings
 from slopguard.readers import formats, manifests
@@ -60,6 +67,8 @@ class ProjectTree:
         self, root: Path, settings: Settings, *, remember: bool = False, draft: Draft | None = None
     ) -> None:
         self.root = root
+        self.top_roots = (root, root / "src")
+        """The folders that are on the import path of every file."""
         self.memory = ScanCache(root if remember else None)
         self.files = Files(root, draft)
         self.readings = Readings(self.files, environ={}, deep=settings.deep, memory=self.memory)
@@ -74,6 +83,10 @@ class ProjectTree:
 
     def excludes(self, path: Path) -> bool:
         return is_excluded(path, self.root, self._excluded)
+
+    def top_packages(self) -> list[str]:
+        folders = (root / name for root in self.top_roots for name in self.files.names_in(root))
+        return [each.name for each in folders if each.name.isidentifier() and is_package(each)]
 
     def walk(self, folder: Path) -> TreeListing:
         if folder not in self._listings:

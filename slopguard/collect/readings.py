@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import gc
+import hashlib
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
 from slopguard.collect.files import Files
 from slopguard.collect.memory import WORTH_STORING, ScanCache, Table, pack, signature, unpack
 from slopguard.core.model import Reading
+from slopguard.core.stdlib import is_stdlib
 from slopguard.core.text import may_hold_secret
 from slopguard.readers import formats
 from slopguard.store.disk import UnreadableError
@@ -32,6 +35,7 @@ class _FileToRead(NamedTuple):
     format: str | None
     table: Table
     stamp: str | None
+    skips: Callable[[str], bool] = is_stdlib
 
 
 class Readings:
@@ -63,11 +67,15 @@ class Readings:
         return self._readings[key]
 
     def read_ahead(
-        self, sources: Iterable[tuple[Path, str | None]], manifests: Callable[[], object]
+        self,
+        sources: Iterable[tuple[Path, str | None]],
+        manifests: Callable[[], object],
+        own_packages: Callable[[], list[str]],
     ) -> None:
         """Read many files the quick way. `read` still gives each result, or its error.
 
         `manifests` is called to read those, if a second process leaves time for it.
+        Imports of `own_packages` are left out: they are most of a project's, and name no other.
         """
         plain = [
             (path, format)
@@ -76,7 +84,14 @@ class Readings:
         ]
         if len(plain) < WORTH_STORING:
             return
-        jobs = [job for each in plain if (job := self._recall(*each, self._memory.others))]
+        own = own_packages()
+        skips = cache(lambda module: module in own or is_stdlib(module))
+        variant = hashlib.sha256(ascii(own).encode()).hexdigest()[:16]
+        jobs = []
+        for path, format in plain:
+            if job := self._recall(path, format, self._memory.others, variant):
+                # Under `deep`, any import at all marks another kind of file as code.
+                jobs.append(job._replace(skips=skips) if path.name.endswith(".py") else job)
         python = [job for job in jobs if job.format == "python"]
 
         def rarer_formats() -> None:
@@ -92,13 +107,19 @@ class Readings:
         for job in jobs:
             self._try(job)
 
-    def _recall(self, real: Path, format: str | None, table: Table | None) -> _FileToRead | None:
-        """Take the reading from the cache, or else say what is to be done."""
+    def _recall(
+        self, real: Path, format: str | None, table: Table | None, variant: str = ""
+    ) -> _FileToRead | None:
+        """Take the reading from the cache, or else say what is to be done.
+
+        `variant` stands for whatever the reading depends on besides the file.
+        """
         path = str(real)
         status = self.files.status(path) if table and table.is_kept else None
         if table is None or status is None:
             return _FileToRead(real, format, Table(), None)
-        stamp = signature(status)
+        if stamp := signature(status):
+            stamp += variant
         packed = table.get(f"{format} {path}", stamp)
         if packed and (reading := unpack(packed, self.files.shown(real))):
             self._readings[path, format] = reading
@@ -120,7 +141,7 @@ class Readings:
             format=job.format,
             environ=self.environ,
             deep=deep,
-            stdlib=False,
+            skips=job.skips,
         )
 
     def _packed(self, job: _FileToRead) -> str:

@@ -152,13 +152,14 @@ def _mark_answers(named: list[ListedFile], root: Path) -> list[ListedFile]:
 def _read_sources(sources: list[ListedFile], named: set[ListedFile], selection: Selection) -> None:
     included: set[Path] = set()
     sources = list({(str(source.path), source.format): source for source in sources}.values())
-    selection.tree.readings.read_ahead(sources, partial(_load_manifests, sources, selection.tree))
+    tree = selection.tree
+    tree.readings.read_ahead(sources, partial(_load_manifests, sources, tree), tree.top_packages)
     # Guesses come last: a file that is also included is read as its includer has it read.
     for source in sorted(sources, key=_is_guessed):
         if _is_guessed(source) and source.path in included:
             continue
         try:
-            document = selection.tree.load(source)
+            document = tree.load(source)
         except UnreadableError as error:
             message = f"cannot read this file: {error}"
             is_prose = source.format in ("markdown", "rest") and source not in named

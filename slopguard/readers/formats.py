@@ -217,13 +217,13 @@ def read(
     format: str | None = None,
     environ: Mapping[str, str] = MappingProxyType({}),
     deep: bool = False,
-    stdlib: bool = True,
+    skips: Callable[[str], bool] | None = None,
 ) -> Reading:
     """Read one file. `path` is shown in locations and, unless `format` is given, picks the reader.
 
     Values from `environ` end up in names and addresses, so pass it only on behalf of an
-    installer that is about to expand them itself. Without `stdlib`, imports of the standard
-    library may be left out.
+    installer that is about to expand them itself. Imports may be left out if `skips` is
+    true for their top-level module.
     """
     if len(data) > MAX_FILE_BYTES:
         return Reading(problems=(Problem(path, 0, TOO_LARGE),))
@@ -232,7 +232,7 @@ def read(
         text = decode(data, format)
     except Undecodable as error:
         return Reading(problems=(Problem(path, 0, printable(f"cannot read this file: {error}")),))
-    return read_text(path, text, format, environ=environ, deep=deep, stdlib=stdlib)
+    return read_text(path, text, format, environ=environ, deep=deep, skips=skips)
 
 
 def read_text(
@@ -242,11 +242,11 @@ def read_text(
     *,
     environ: Mapping[str, str] = MappingProxyType({}),
     deep: bool = False,
-    stdlib: bool = True,
+    skips: Callable[[str], bool] | None = None,
 ) -> Reading:
     """As `read`, for text that is already decoded. With no format, the text itself decides."""
     source = Source(path, text)
-    source.environ, source.wants_stdlib = environ, stdlib or format != "python"
+    source.environ, source.skips = environ, skips if format == "python" else None
     try:
         _read(source, format, deep)
         if is_manifest(format) and _JINJA.search(text) and (plain := _as_template(source, format)):

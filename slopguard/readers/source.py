@@ -111,7 +111,8 @@ class Source:
         self.workspace_sources: list[Requirement] = []
         self.code: tuple[tuple[str, Location], ...] = ()
         self.is_python = False
-        self.wants_stdlib = True
+        self.skips: Callable[[str], bool] | None = None
+        """True for the top-level modules whose imports may be left out."""
         self.environ: Mapping[str, str] = {}
         """The variables that a requirements file may use."""
         self.python_parts: list[Source] = []

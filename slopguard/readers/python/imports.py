@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from slopguard.core.installers import ANY_PROGRAM, STEMS
 from slopguard.core.model import ImportStatement
-from slopguard.core.stdlib import is_stdlib
 from slopguard.readers import documents, manifests, python
 from slopguard.readers.python.syntax import STRING, PythonLexer, parse
 from slopguard.readers.source import MAX_MENTIONS, NO_IGNORES, OverLimit, Source, read_ignores
@@ -52,6 +51,9 @@ _DOTTED = rf"{_WORD}(?:{_GAP}*+\.{_GAP}*+{_WORD})*+"
 
 _KEYWORD = re.compile(r"import(?<!\wimport)\b")
 _PLAIN_HEAD = re.compile(r"([ \t]*+)(?:from ([\w.]++) )?")
+_PLAIN_STATEMENT = re.compile(
+    r"from (?:(\w++)|\.)[\w.]*+ import |import (\w++)[\w.]*+(?: as \w++)? *+[#\n]", re.ASCII
+)
 # Matched against the reversed text before "import": the only way to look behind without bound.
 _BACK_GAP = r"(?:[^\S\n]|\n\\|[\u200b\ufeff])"
 _REVERSED_HEAD = re.compile(
@@ -95,7 +97,8 @@ def read_python(source: Source) -> None:
     if "\x1b" in text:
         # Code captured from a terminal. Spaces take the codes' place, so that offsets hold.
         text = _COLOUR.sub(lambda code: " " * len(code[0]), text)
-    statements, regions = _find(text)
+    has_comments = "slopguard:" in text
+    statements, regions = _find(text) if has_comments or _has_wanted(source, text) else ([], {})
     if "import_module(" in text or "__import__(" in text:
         _add_imports_by_string(text, statements, regions)
     if "sys.path" in text or "site.addsitedir" in text:
@@ -106,7 +109,7 @@ def read_python(source: Source) -> None:
     for start, nested in regions.items():
         if offsets := [offset for offset in nested if offset in starts]:
             excused.update(zip(offsets, _excuses(text, start, offsets), strict=True))
-    comments = _Comments(source) if statements and "slopguard:" in text else None
+    comments = _Comments(source) if has_comments else None
     probes = _Probes(text if starts else "")
     for statement, modules in zip(statements, wanted, strict=True):
         ignores = comments.ignores(statement) if comments else NO_IGNORES
@@ -118,6 +121,20 @@ def read_python(source: Source) -> None:
                 ImportStatement(module, location, statement.names, excuse, ignores)
             )
     _read_requests(source)
+
+
+def _has_wanted(source: Source, text: str) -> bool:
+    """False if every import is plainly one to skip. Then it does not matter which are code."""
+    if source.skips is None:
+        return True
+    for _, head, _ in _candidates(text):
+        plain = _PLAIN_STATEMENT.match(text, head)
+        if plain is None:
+            return True
+        top = plain[1] or plain[2]  # None for a relative import.
+        if top and not source.skips(top):
+            return True
+    return False
 
 
 def _find(text: str) -> tuple[list[_Statement], dict[int, list[int]]]:
@@ -226,7 +243,7 @@ def _modules(source: Source, text: str, statement: _Statement) -> list[tuple[str
     found = []
     for start, end in statement.modules:
         module = _spelling(text[start:end])
-        if source.wants_stdlib or not is_stdlib(module.partition(".")[0]):
+        if not (source.skips and source.skips(module.partition(".")[0])):
             found.append((module, start, end))
     return found
 

@@ -292,3 +292,19 @@ def test_the_command_reports_the_same_first_and_cached(run):
     assert first.package("zz-mod239")
     assert (first.code, first.out, first.err) == (second.code, second.out, second.err)
     assert b"zz_mod239" in (cache_dir() / "cache.db").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import os, zz_late\n",
+        "import zz_shop.part0 as part; import zz_late\n",
+        "import zz_shop \\\n  , zz_late\n",
+        "from . import part0\nif part0: from zz_late import name\n",
+        "from zz_shop import part0\n__import__('zz_late')\n",
+        "from zz_shop import part0\nimport zz_late",
+    ],
+)
+def test_own_imports_are_skipped_and_hide_no_other(text):
+    reading = formats.read("a.py", text.encode(), skips={"os", "zz_shop"}.__contains__)
+    assert [each.module for each in reading.imports] == ["zz_late"]
