@@ -9,7 +9,7 @@ import subprocess
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +76,7 @@ class Patterns:
     def __init__(self, folder: Path, lines: Iterable[str]) -> None:
         self._folder = folder.as_posix().rstrip("/")
         self._lines = tuple(lines)
+        self._specs: dict[tuple[str, ...], GitIgnoreSpec] = {}
 
     @cached_property
     def digest(self) -> str:
@@ -84,23 +85,41 @@ class Patterns:
         return hashlib.sha256(ascii((self._folder, self._lines)).encode()).hexdigest()[:24]
 
     @cached_property
-    def _spec(self) -> GitIgnoreSpec:
-        from pathspec import GitIgnoreSpec
-
-        spec = GitIgnoreSpec.from_lines(filter(_is_usable, self._lines))
-        # As in fnmatch: the first place where such text fits is the best, so no other is tried.
-        pattern: Any
-        for pattern in spec.patterns:
-            if pattern.regex:
-                with suppress(re.error):
-                    direct = _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", pattern.regex.pattern)
-                    pattern.regex = re.compile(direct)
-        return spec
+    def _clues(self) -> list[tuple[str, str]]:
+        """Each usable line, after some text that is in every path that it matches."""
+        return [(_fixed_text(line), line) for line in self._lines if _is_usable(line)]
 
     def decide(self, path: Path | str, is_folder: bool) -> bool | None:
         """True to leave the path out, False where "!" brings it back, None if nothing matches."""
         relative = str(path).replace(os.sep, "/")[len(self._folder) + 1 :]
-        return self._spec.check_file(relative + ("/" if is_folder else "")).include
+        # A usual .gitignore has a hundred patterns, and hardly any can match a given path.
+        lines = tuple([line for clue, line in self._clues if clue in relative])
+        if not lines:
+            return None
+        if lines not in self._specs:
+            from pathspec import GitIgnoreSpec
+
+            self._specs[lines] = GitIgnoreSpec([each for line in lines for each in _compiled(line)])
+        return self._specs[lines].check_file(relative + ("/" if is_folder else "")).include
+
+
+def _fixed_text(line: str) -> str:
+    before_sets_and_escapes = re.split(r"[\[\\]", line)[0]
+    return max(re.split(r"[*?/!\s]", before_sets_and_escapes), key=len)
+
+
+@lru_cache(maxsize=4096)
+def _compiled(line: str) -> list[Any]:
+    from pathspec import GitIgnoreSpec
+
+    patterns: list[Any] = list(GitIgnoreSpec.from_lines([line]).patterns)
+    # As in fnmatch: the first place where such text fits is the best, so no other is tried.
+    for pattern in patterns:
+        if pattern.regex:
+            with suppress(re.error):
+                direct = _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", pattern.regex.pattern)
+                pattern.regex = re.compile(direct)
+    return patterns
 
 
 def leaves_out(stack: tuple[Patterns, ...], path: Path | str, is_folder: bool) -> bool:

@@ -1,8 +1,7 @@
 """Lists the files of a folder that are worth reading."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +36,7 @@ _OUTPUT_UNLESS_PACKAGE = frozenset({"build", "_build", "dist", "venv", "buck-out
 REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _MODULE_SOURCES = (".proto", ".ui", ".qrc", ".i", ".pyx", ".so", ".pyd")
+_MOST_PATHS_FOR_GIT = 50
 
 
 @dataclass
@@ -73,22 +73,31 @@ class TreeListing:
 
 
 class _FolderListing(NamedTuple):
-    """What follows from the names in a folder and the patterns in force. Plain data."""
+    """What follows from the names in a folder and the patterns in force. Plain data.
 
-    patterns: str
-    has_ignore_file: bool
-    is_environment: bool
-    folders: list[str]
-    files: dict[str, str]
-    undecided: list[str]
-    """Names that depend on more: on a link's target or a folder's contents."""
-    to_open: list[str]
+    The rarest fields come last, since the cache leaves out the empty ones at the end.
+    """
+
+    folders: Sequence[str] = ()
+    files: Mapping[str, str] = {}
+    to_open: Sequence[str] = ()
     """Files whose first lines decide."""
-    other_ecosystems: list[str]
-    excluded: list[str]
-    module_sources: list[str]
-    is_any_ignored: bool
-    has_manifests: bool
+    has_manifests: bool = False
+    ignored: Sequence[str] = ()
+    own_patterns: str = ""
+    """If it has a .gitignore, the digest of the patterns with that file's."""
+    undecided: Sequence[str] = ()
+    """Names that depend on more: on a link's target or a folder's contents."""
+    other_ecosystems: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    module_sources: Sequence[str] = ()
+    is_environment: bool = False
+
+    def shortened(self) -> list[object]:
+        fields: list[object] = list(self)
+        while fields and not fields[-1]:
+            fields.pop()
+        return fields
 
 
 def is_package(folder: Path) -> bool:
@@ -115,8 +124,7 @@ class _Walk:
         self._listing = TreeListing()
         self._visited = {str(top)}
         self._pending = [(str(top), _inherited_ignores(top, root))]
-        self._git: threading.Thread | None = None
-        self._ignored = b""
+        self._ignored: list[str] = []
         self._digests: dict[tuple[Patterns, ...], str] = {}
 
     def run(self) -> TreeListing:
@@ -124,28 +132,9 @@ class _Walk:
         while self._pending:
             path, inherited = self._pending.pop()
             folder, ignores = self._look_at(path, inherited)
-            if folder.is_environment and path != top:
-                continue
-            if folder.is_any_ignored:
-                self._ask_git()
-            if not folder.has_manifests:
-                self._listing.without_manifests.add(path)
-            if folder.files:
-                self._listing.files[path] = dict(folder.files)
-            if folder.module_sources:
-                self._listing.module_sources += [Path(path, n) for n in folder.module_sources]
-            prefix = path if path.endswith(os.sep) else path + os.sep
-            for name in folder.folders:
-                self._enter(prefix + name, ignores)
-            for name in folder.to_open:
-                if format := remembered_format(prefix + name, self._known):
-                    self._add(Path(path, name), format)
-            self._listing.other_ecosystems += [Path(path, n) for n in folder.other_ecosystems]
-            self._listing.excluded += [Path(path, name) for name in folder.excluded]
-            for name in folder.undecided:
-                self._look_closer(Path(path, name), ignores)
-        if self._git:
-            self._git.join()
+            if not folder.is_environment or path == top:
+                self._take(path, folder, ignores)
+        if self._ignored and os.path.exists(self._root / ".git"):
             for tracked, format in _tracked_yet_ignored(self._ignored, self._top):
                 if is_excluded(tracked, self._root, self._excluded):
                     self._listing.excluded.append(tracked)
@@ -153,16 +142,28 @@ class _Walk:
                     self._add(tracked, format)
         return self._listing
 
-    def _ask_git(self) -> None:
-        """Which ignored files it tracks. That takes as long as the walk, so it runs beside it."""
-
-        def ask() -> None:
-            arguments = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-            self._ignored = read_git(self._top, *arguments) or b""
-
-        if self._git is None and os.path.exists(self._root / ".git"):
-            self._git = threading.Thread(target=ask, daemon=True)
-            self._git.start()
+    def _take(self, path: str, folder: _FolderListing, ignores: tuple[Patterns, ...]) -> None:
+        listing = self._listing
+        prefix = path if path.endswith(os.sep) else path + os.sep
+        if not folder.has_manifests:
+            listing.without_manifests.add(path)
+        if folder.files:
+            listing.files[path] = dict(folder.files)
+        for name in folder.folders:
+            self._enter(prefix + name, ignores)
+        for name in folder.to_open:
+            if format := remembered_format(prefix + name, self._known):
+                self._add(Path(path, name), format)
+        for name in folder.ignored:
+            self._ignored.append(prefix + name)
+        for name in folder.module_sources:
+            listing.module_sources.append(Path(path, name))
+        for name in folder.other_ecosystems:
+            listing.other_ecosystems.append(Path(path, name))
+        for name in folder.excluded:
+            listing.excluded.append(Path(path, name))
+        for name in folder.undecided:
+            self._look_closer(Path(path, name), ignores)
 
     def _enter(self, path: str, ignores: tuple[Patterns, ...]) -> None:
         if path not in self._visited:
@@ -179,13 +180,14 @@ class _Walk:
     ) -> tuple[_FolderListing, tuple[Patterns, ...]]:
         """The folder, and the ignore patterns that hold in it."""
         try:
-            stamp = signature(os.stat(path))
-            remembered = self._known.get(path, stamp)
-            if type(remembered) is list and len(remembered) == len(_FolderListing._fields):
-                folder = _FolderListing._make(remembered)
-                own = ignore_file(Path(path)) if folder.has_ignore_file else ()
-                if folder.patterns == self._digest(inherited + own):
-                    return folder, inherited + own
+            if stamp := signature(os.stat(path)):
+                stamp += self._digest(inherited)
+            if remembered := self._remembered(path, stamp):
+                if not remembered.own_patterns:
+                    return remembered, inherited
+                ignores = inherited + ignore_file(Path(path))
+                if remembered.own_patterns == self._digest(ignores):
+                    return remembered, ignores
             with os.scandir(path) as found:
                 entries = {entry.name: entry for entry in found}
         except OSError as error:
@@ -194,8 +196,14 @@ class _Walk:
             stamp, entries = None, {}
         ignores = inherited + (ignore_file(Path(path)) if ".gitignore" in entries else ())
         folder = self._classify(path, entries, ignores)
-        self._known.put(path, stamp, folder)
+        self._known.put(path, stamp, folder.shortened())
         return folder, ignores
+
+    def _remembered(self, path: str, stamp: str | None) -> _FolderListing | None:
+        fields = self._known.get(path, stamp)
+        if type(fields) is not list or len(fields) > len(_FolderListing._fields):
+            return None
+        return _FolderListing(*fields) if not fields or type(fields[0]) is list else None
 
     def _digest(self, ignores: tuple[Patterns, ...]) -> str:
         if ignores not in self._digests:
@@ -207,9 +215,9 @@ class _Walk:
         self, path: str, entries: dict[str, os.DirEntry[str]], ignores: tuple[Patterns, ...]
     ) -> _FolderListing:
         folders, files, undecided, to_open, other_ecosystems = [], {}, [], [], []
-        excluded = []
+        excluded, ignored = [], []
         bulk = bulk_suffixes(entries)
-        is_any_ignored = has_manifests = False
+        has_manifests = False
         own_name = os.path.basename(path)
         for name, entry in entries.items():
             is_folder = _is_folder(entry)
@@ -229,14 +237,14 @@ class _Walk:
                 continue
             elif self._excluded and leaves_out(self._excluded, entry.path, is_folder):
                 if leaves_out(ignores, entry.path, is_folder):
-                    is_any_ignored = True
+                    ignored.append(name)
                 else:
                     excluded.append(name)
             elif ignores and leaves_out(ignores, entry.path, is_folder):
                 if must_open and not format:
                     undecided.append(name)
                 elif not is_other:
-                    is_any_ignored = True
+                    ignored.append(name)
             elif is_other:
                 other_ecosystems.append(name)
             elif must_open:
@@ -246,18 +254,17 @@ class _Walk:
             else:
                 folders.append(name)
         return _FolderListing(
-            self._digest(ignores),
-            ".gitignore" in entries,
-            not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS),
             folders,
             files,
-            undecided,
             to_open,
+            has_manifests,
+            ignored,
+            self._digest(ignores) if ".gitignore" in entries else "",
+            undecided,
             other_ecosystems,
             excluded,
             sorted([name for name in entries if name.endswith(_MODULE_SOURCES)]),
-            is_any_ignored,
-            has_manifests,
+            not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS),
         )
 
     def _look_closer(self, path: Path, ignores: tuple[Patterns, ...]) -> None:
@@ -270,7 +277,7 @@ class _Walk:
             self._listing.excluded.append(path)
             return
         if leaves_out(ignores, path, is_folder):
-            self._ask_git()
+            self._ignored.append(str(path))
             if formats.is_manifest(format):
                 self._listing.without_manifests.discard(str(path.parent))
         elif format:
@@ -292,9 +299,16 @@ def _follow_link(link: Path, top: Path, root: Path, listing: TreeListing) -> Pat
     return None if target.is_relative_to(top) or target in top.parents else target
 
 
-def _tracked_yet_ignored(listed: bytes, top: Path) -> Iterator[tuple[Path, str]]:
+def _tracked_yet_ignored(ignored: list[str], top: Path) -> Iterator[tuple[Path, str]]:
     """What is committed gets installed and run, whatever .gitignore says."""
-    for name in filter(None, os.fsdecode(listed).split("\0")):
+    if len(ignored) <= _MOST_PATHS_FOR_GIT:
+        paths = (os.path.relpath(each, top).replace(os.sep, "/") for each in ignored)
+        which = ["--", *(f":(literal,icase){each}" for each in paths)]
+    else:
+        # Ten times slower in a large tree, since git looks for a .gitignore in every folder.
+        which = ["--ignored", "--exclude-standard"]
+    listed = read_git(top, "--no-literal-pathspecs", "ls-files", "-z", "--cached", *which)
+    for name in filter(None, os.fsdecode(listed or b"").split("\0")):
         path = top / name
         if ".." in path.parts or not path.is_relative_to(top) or not os.path.lexists(path):
             continue

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -313,6 +313,11 @@ def format_of(path: str) -> str | None:
     # No file system allows more, and the patterns are not linear.
     if len(tail) > _LONGEST_TAIL:
         return None
+    return _format_of_tail(tail)
+
+
+@lru_cache(maxsize=1024)  # Large trees repeat themselves, as in their folders of translations.
+def _format_of_tail(tail: str) -> str | None:
     found = _file_names().fullmatch(tail)
     if found is None or found.lastgroup is None:
         return None

@@ -8,6 +8,7 @@ from slopguard.core.model import Level
 from slopguard.readers.decoding import MAX_FILE_BYTES
 from slopguard.store.disk import find_root
 from tests.collect.tree.layout import inventory, names, paths, repository, write
+from tests.support.commands import git
 
 CODE = "import requests\n"
 posix = pytest.mark.skipif(os.name == "nt", reason="needs symlinks and FIFOs")
@@ -56,6 +57,25 @@ def test_gitignore_is_read_as_git_reads_it():
     assert paths(inventory()) == set(kept)
     assert paths(inventory("sub")) == {"sub/top.py", "sub/gen_again.py"}
     assert paths(inventory("out", "top.py")) == {"out/x.py", "top.py"}
+
+
+@pytest.mark.parametrize("untracked", [1, 60])
+def test_what_git_ignores_but_tracks_is_read(untracked):
+    tracked = ["gen_[a].py", "out/deep/x.py", "sub/gen_b.py"]
+    write(dict.fromkeys(tracked, CODE) | {".gitignore": "gen_*.py\nout/\n"})
+    git("init", "-q")
+    git("add", "--force", ".")
+    write({f"gen_{number}.py": CODE for number in range(untracked)} | {"out/y.py": CODE})
+    assert paths(inventory()) == set(tracked)
+    assert paths(inventory("sub")) == {"sub/gen_b.py"}
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.p[xy]", "[g]en.py", "g\\en.py", "ge?.py", "**/gen.py", "sub/**", "gen.py  ", "*"]
+)
+def test_each_kind_of_ignore_pattern_applies(pattern):
+    repository({"sub/gen.py": CODE, "main.py": CODE, ".gitignore": f"{pattern}\n!ma[i]n.py\n"})
+    assert paths(inventory()) == {"main.py"}
 
 
 def test_bad_or_explosive_ignore_patterns_are_dropped_and_the_rest_apply():
