@@ -9,7 +9,16 @@ from pathlib import Path
 
 from slopguard.collect.files import Files
 from slopguard.collect.readings import Readings
-from slopguard.core.model import COMPUTED, Include, Level, Name, Problem, Reading, Requirement
+from slopguard.core.model import (
+    COMPUTED,
+    Include,
+    Level,
+    Name,
+    Problem,
+    Reading,
+    Requirement,
+    changed,
+)
 from slopguard.core.text import redact
 from slopguard.readers.formats import format_of
 from slopguard.readers.source import MAX_INDEXES, TOO_MANY_INDEXES
@@ -100,7 +109,7 @@ class Inclusion:
         declares, options = not include.constraint, include.options
         reading = reading._replace(
             mentions=tuple(
-                replace(r, declares=declares, options=options) for r in reading.mentions
+                changed(r, declares=declares, options=options) for r in reading.mentions
             ),
             includes=tuple(each._replace(options=options) for each in reading.includes),
         )
@@ -134,7 +143,7 @@ def _merge(parts: Sequence[Reading], path: str) -> Reading:
         indexes = indexes[:MAX_INDEXES]
         parts = [*parts, Reading(problems=(Problem(path, 0, TOO_MANY_INDEXES),))]
     mentions = (
-        replace(mention, indexes=_unique(mention.indexes + indexes))
+        changed(mention, indexes=_unique(mention.indexes + indexes))
         for part in parts
         for mention in part.mentions
     )
@@ -167,14 +176,14 @@ def merge_mentions(mentions: Iterable[Requirement]) -> list[Requirement]:
     """One mention for each place, however many ways led to its file."""
     merged: dict[Requirement, Requirement] = {}
     for mention in mentions:
-        key = replace(mention, indexes=(), declares=True)
-        if earlier := merged.get(key):
-            mention = replace(
+        key = changed(mention, indexes=(), declares=True)
+        earlier = merged.setdefault(key, mention)
+        if earlier is not mention:
+            merged[key] = changed(
                 earlier,
                 indexes=_unique(earlier.indexes + mention.indexes),
                 declares=earlier.declares or mention.declares,
             )
-        merged[key] = mention
     return list(merged.values())
 
 

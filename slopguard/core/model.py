@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag, StrEnum, auto
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Literal, NamedTuple, NewType, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NewType, get_args
 
 from packaging.utils import InvalidName, canonicalize_name
 
@@ -231,6 +231,14 @@ class Use(Import):
     """Under `deep`: something that code takes from an imported module."""
 
     access: Access = field(kw_only=True)
+
+
+def changed(requirement: Requirement, **changes: Any) -> Requirement:
+    """As `replace`, which is slow for so many fields, but with no copy if nothing differs."""
+    for name, value in changes.items():
+        if getattr(requirement, name) != value:
+            return replace(requirement, **changes)
+    return requirement
 
 
 def requirements_among(mentions: Iterable[Mention]) -> list[Requirement]:

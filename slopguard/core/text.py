@@ -76,6 +76,7 @@ _OTHER_ROOTS = (
 )
 _PLAIN_PART = r"(?:[_+.-]?(?:[a-z]{1,12}+|(?:v|cu|rocm|py|cp)?\d{1,9}+)(?![a-z\d]))*+"
 _DISTRIBUTION = r".*\.(?:whl|tar\.gz|metadata)"
+_JSON_STRING_BUT_DIGEST = r'"[0-9a-f]{64}"|("(?:[^"\\]++|\\.)*+")'
 
 _LONGEST_NAME, _MOST_WORDS = 64, 6
 
@@ -131,7 +132,9 @@ def redact_variables(line: str) -> str:
 
 def may_hold_secret(json_text: str) -> bool:
     """True for what must not be copied into a cache."""
-    text = json_text.replace('\\"', '"').replace("\\t", " ")
+    # A lock's reading has megabytes of JSON, nearly all of it digests and repeated strings.
+    strings = dict.fromkeys(re.findall(_JSON_STRING_BUT_DIGEST, json_text))
+    text = " ".join(strings).replace('\\"', '"').replace("\\t", " ")
     return redact_variables(redact(text)) != text
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from packaging.markers import Marker
@@ -153,6 +154,7 @@ class Entry(NamedTuple):
             self.add_requirement(Parsed(found[1]), found.start(1))
 
 
+@lru_cache(maxsize=4096)  # Manifests repeat their lines, a tox.ini by the thousand.
 def parse(text: str) -> Parsed:
     try:
         parsed = Pep508Requirement(text)

@@ -57,6 +57,7 @@ class Catalogue:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._ranked: Mapping[Name, int] | None = None
+        self._packed = lru_cache(maxsize=4096)(self._read_packed)
 
     @property
     def ranked_at(self) -> float:
@@ -175,7 +176,7 @@ class Catalogue:
     def _provider(self, project: str, module: str, *, certain: bool = True) -> ModuleProvider:
         return ModuleProvider(Name(project), module, self.rank(project), certain)
 
-    def _packed(self, table: str, key: str) -> tuple[str, ...]:
+    def _read_packed(self, table: str, key: str) -> tuple[str, ...]:
         """Look a key up in a table of compressed pages, each of sorted `key value...` lines."""
         rows = self._query(
             f"SELECT page FROM {table} WHERE first <= ? ORDER BY first DESC LIMIT 1", key

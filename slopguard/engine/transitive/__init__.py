@@ -15,6 +15,7 @@ from slopguard.core.model import (
     Problem,
     Purpose,
     Requirement,
+    changed,
     declarations_among,
     requirements_among,
 )
@@ -85,9 +86,7 @@ def _sets_to_resolve(inventory: Inventory, *, only_harm: bool) -> Iterator[Requi
 
 def _as_reported(line: Requirement, reported: Requirement) -> Requirement:
     """Another file may have made it a constraint, and its comment may not count."""
-    if line is reported:
-        return line
-    return replace(line, declares=line.declares and reported.declares, ignores=reported.ignores)
+    return changed(line, declares=line.declares and reported.declares, ignores=reported.ignores)
 
 
 def _is_locked(wanted: RequirementSet) -> bool:

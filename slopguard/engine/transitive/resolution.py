@@ -187,9 +187,13 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
         """The root and the chain by which each project was first come upon."""
         self._conditional: set[Name] = set()
         """Those that are needed only for some Pythons."""
-        self._roots: list[_Demand] = []
+        self._lines: dict[Name, list[Requirement]] = {}
+        for line in declarations_among(wanted.requirements):
+            self._lines.setdefault(line.name, []).append(line)
+        demands: list[_Demand] = []
         for at in roots:
-            self._roots += self._demands_for([self._need(wanted.requirements[at])], None, at)
+            demands += self._demands_for([self._need(wanted.requirements[at])], None, at)
+        self._roots = list(dict.fromkeys(demands))
         constraints = (self._need(each) for each in wanted.requirements if not each.declares)
         self._constraints = [e for e in (*constraints, *strategy.constraints) if e.here]
         self._terms: dict[Name, list[_Demand | Need]] = {}
@@ -584,9 +588,7 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
         # The tree's own project has a manifest there, and need not be on any index.
         elif offers and (offers.files or name not in self._releases.own):
             doubt = offers.doubt or ("" if version else ELSEWHERE)
-        lines = [
-            e for e in self._wanted.requirements if not chain and e.name == name and e.declares
-        ]
+        lines = [] if chain else self._lines.get(name, [])
         kept = self._kept.get(name, ())
         alone = (offers.case.candidate_versions(e.specifier) for e in lines if offers and version)
         return Choice(
