@@ -120,13 +120,10 @@ class WithheldFiles:
         if file.version in self.of(name).acting:
             return f"{line}; `slopguard check {name}=={file.version}` shows what it adds"
         if settings.floor.local_approvals:
-            allow = (
+            step = (
                 f"run `slopguard allow {name} --versions '=={file.version}' "
                 "--rule fresh-release --reason '...'`"
             )
-            step = f"{allow}, or {step}" if step else allow
-        if not settings.floor.cooldown:
-            step += ", or lift every hold with SLOPGUARD_COOLDOWN=0"
         return f"{line}; if the command needs {name} {file.version}, {step}"
 
     @cached_property

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.core import inputs
@@ -34,7 +35,6 @@ from slopguard.gate import enclosing
 from slopguard.installers import locate
 from slopguard.installers.plan import InstallRequest
 from slopguard.report import wording
-from slopguard.report.wording import next_step
 from slopguard.session import Session
 from slopguard.store.disk import cache_dir
 
@@ -66,7 +66,7 @@ class Dialogue:
         self.say(f"refused: {why}")
 
     def show(self, reports: Sequence[Report], closing: Package | None = None) -> None:
-        """The next step for `closing` is left to `close_refusal`."""
+        """The advice on `closing` is left to `close_refusal`."""
         for report in reports:
             problems = tuple(filter(self._is_new, report.problems))
             self._foreign += [each.text for each in problems if each.rule == "foreign-source"]
@@ -98,17 +98,18 @@ class Dialogue:
             self.refuse(why)
             return
         package = refused[0]
-        step, _ = wording.first_command(next_step(package, wording.shown(package)))
-        if (positions := request.arguments.get(package.name)) and package.suggestions:
-            meant = package.suggestions[0]
-            again = shlex.join([*_way_back(command), *_renamed(command.args, positions, meant)])
-            if any(each.rule == "wrong-name" for each in package.findings):
-                step = f"run `{redact(again)}`"
-            else:
-                self.say(f"if you do mean {package.name}: {step}")
-                step = f"if you meant {meant}, run `{redact(again)}`"
+        # What is typed on the command line is mended there, and not in a file.
+        positions = request.arguments.get(package.name) if package.suggestions else None
+        advised = replace(package, suggestions=()) if positions else package
+        steps = wording.advice_for(advised, wording.shown(package))
+        if positions:
+            words = _renamed(command.args, positions, package.suggestions[0])
+            again = f"run `{redact(shlex.join([*_way_back(command), *words]))}`"
+            is_certain = any(each.rule == "wrong-name" for each in package.findings)
+            steps = [again] if is_certain else wording.with_guess(steps, package, again)
         self.refuse(why)
-        self.say(f"next: {step}")
+        for label, step in wording.labelled(steps):
+            self.say(f"{label}: {step}")
 
     def accepts_warnings(self, report: Report, session: Session) -> bool:
         for package in report.packages if self.at_terminal else ():

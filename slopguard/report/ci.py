@@ -113,7 +113,7 @@ def _annotation(entry: ReportItem, point: Point, paths: RepositoryPaths) -> str:
         "at": wording.some([wording.position(at) for at in point.places], 3),
         "note": "; ".join(entry.notes),
         "guess": entry.guess,
-        "next": entry.step,
+        **dict(entry.advice),
     }
     message = [point.message if point.places else _named(entry, point)]
     message += [f"{label}: {text}" for label, text in lines.items() if text]
@@ -142,9 +142,9 @@ def _item(entry: ReportItem) -> Iterator[str]:
         more = f" and {len(places) - 3} more" if places[3:] else ""
         yield f"  - At: {', '.join(_code(wording.position(at)) for at in places[:3])}{more}"
     asides = [("Note", note) for note in entry.notes]
-    for label, text in (*asides, ("Guess", entry.guess), ("Next", entry.step)):
+    for label, text in (*asides, ("Guess", entry.guess), *entry.advice):
         if text:
-            yield f"  - {label}: {_prose(text)}"
+            yield f"  - {label.title()}: {_prose(text)}"
 
 
 def _prose(text: str) -> str:
@@ -213,7 +213,7 @@ def _log(report: Report, results: Sequence[Json], left_out: int, bases: dict[str
 
 def _rule(rule: str, level: Level) -> Json:
     meaning = RULES[rule].meaning if rule in RULES else _UNREAD
-    advice = advice_on(rule) if rule in RULES else wording.MEND
+    advice = "; ".join(advice_on(rule)) if rule in RULES else wording.MEND
     critical = level is Level.BLOCK and rule in _CRITICAL
     return {
         "id": rule,
@@ -264,9 +264,7 @@ def _result(
     return {
         "ruleId": point.rule,
         "level": _SARIF_LEVELS[point.level],
-        "message": _message(
-            sentence, *entry.notes, entry.guess, entry.step and f"next: {entry.step}"
-        ),
+        "message": _message(sentence, *entry.notes, entry.guess, *map(": ".join, entry.advice)),
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": span}}],
         "partialFingerprints": {"primaryLocationLineHash": fingerprint},
         "properties": {"level": point.level, **{k: v for k, v in details.items() if v}},

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from slopguard.core.model import Change, Level, Location, Package, Problem, Report
 from slopguard.report import wording
-from slopguard.report.wording import UNREADABLE_TARGET, WORDS, is_news, is_open, next_step
+from slopguard.report.wording import UNREADABLE_TARGET, WORDS, is_news, is_open
 
 _URGENCY = {change: place for place, change in enumerate((*WORDS, None))}
 
@@ -33,7 +33,8 @@ class ReportItem(NamedTuple):
     points: tuple[Point, ...]
     notes: tuple[str, ...] = ()
     guess: str = ""
-    step: str = ""
+    advice: tuple[tuple[str, str], ...] = ()
+    """Each step with its label."""
     is_package: bool = True
 
     @property
@@ -77,10 +78,15 @@ def _of_package(package: Package) -> Iterator[ReportItem]:
             for finding in findings
         )
         change = "unchanged" if package.change == "resolved" else package.change
-        guess, step = wording.guess(package), next_step(package, findings)
+        guess, advice = (
+            wording.guess(package),
+            wording.labelled(wording.advice_for(package, findings)),
+        )
         code = (line for finding in findings for line in wording.lines_in_question(finding))
         notes = (*code, *(f"via {chain}" for chain in wording.chains(package)), *package.notes)
-        yield ReportItem(package.name, target, change, points[0].level, points, notes, guess, step)
+        yield ReportItem(
+            package.name, target, change, points[0].level, points, notes, guess, advice
+        )
     elif is_news(package):
         point = Point(Level.PASS, "", f"{package.name} passes", package.locations, package.change)
         yield ReportItem(package.name, target, package.change, Level.PASS, (point,), package.notes)
@@ -95,10 +101,12 @@ def _of_package(package: Package) -> Iterator[ReportItem]:
 def _of_problem(problem: Problem) -> ReportItem:
     level = problem.level if is_open(problem) else Level.PASS
     point = Point(level, problem.rule, problem.message, (problem,), problem.change)
-    step = "" if level in (Level.WARN, Level.PASS) else wording.MEND
+    advice = () if level in (Level.WARN, Level.PASS) else wording.labelled([wording.MEND])
     target = problem.target or ""
     subject = "whole repository" if problem.rule == UNREADABLE_TARGET else problem.path
-    return ReportItem(subject, target, problem.change, level, (point,), step=step, is_package=False)
+    return ReportItem(
+        subject, target, problem.change, level, (point,), advice=advice, is_package=False
+    )
 
 
 def region(at: Location | Problem) -> tuple[int, int, int]:

@@ -12,7 +12,7 @@ from rich.text import Text
 from slopguard.core.model import DAY, Explanation, Level, Outcome, Project
 from slopguard.core.text import count, day_of
 from slopguard.report.contents import write_contents
-from slopguard.report.wording import Pen, clean, gravest_first, guess, lines_in_question, next_step
+from slopguard.report.wording import Pen, advice_for, clean, gravest_first, guess, lines_in_question
 
 _STYLES = {
     Level.BLOCK: "bold red",
@@ -65,8 +65,9 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
     if package.suggestions:
         rows.append(("guess", "bold", guess(package)))
     if findings:
-        step = next_step(package, findings, explained=explanation.contents is not None)
+        step, *others = advice_for(package, findings, explained=explanation.contents is not None)
         rows.append(("next", "bold", step))
+        rows += [("help", "bold", each) for each in others]
     evidence = Table.grid(padding=(0, 2))
     evidence.add_column(no_wrap=True)
     evidence.add_column(overflow="fold")

@@ -11,7 +11,7 @@ from slopguard.core.installers import ANY_PROGRAM
 from slopguard.core.model import Finding, Level, Location, Package, Problem, Report
 from slopguard.core.text import disarm, printable, redact, redact_variables
 from slopguard.report import wording
-from slopguard.report.wording import BLUE, BOLD, LEVEL_COLOURS, Pen, clean, next_step, write_lines
+from slopguard.report.wording import BLUE, BOLD, LEVEL_COLOURS, Pen, clean, write_lines
 
 _MAX_CHARACTERS = 100
 _MAX_MARKED = 60
@@ -29,9 +29,9 @@ def write_text(report: Report, stream: TextIO, *, verbose: bool = False) -> None
 
 
 def write_findings(report: Report, stream: TextIO, closing: str | None = None) -> None:
-    """With no summary. The caller ends with the next step for the package named `closing`."""
+    """With no summary. The caller ends with the advice on the package named `closing`."""
     pen = Pen.of(stream)
-    write_lines(stream, _problems(report.problems, pen))
+    write_lines(stream, _problems(report.problems, pen, closing))
     write_lines(stream, _packages(report.packages, pen, True, closing))
 
 
@@ -85,12 +85,12 @@ def _without_findings(
             yield f"{resolved}: {wording.position(problem)} ({clean(problem.rule)})"
 
 
-def _problems(problems: Iterable[Problem], pen: Pen) -> Iterator[str]:
+def _problems(problems: Iterable[Problem], pen: Pen, closing: str | None = None) -> Iterator[str]:
     for problem in sorted(problems, key=wording.place_order):
         yield _heading(problem.level, problem.rule, problem.message, pen)
         yield from _source(problem, 1, problem.level, pen)
         if problem.level is not Level.WARN:
-            yield _aside("next", wording.MEND, _margin(problem.line), pen)
+            yield from _advice([wording.MEND], _margin(problem.line), pen, closing)
         yield ""
 
 
@@ -107,9 +107,9 @@ def _packages(
     folded = {package.name for group in groups for package in group}
     for package in flagged:
         if package.name not in folded:
-            yield from (*_package(package, pen, package.name == closing), "")
+            yield from (*_package(package, pen, closing), "")
     for group in groups:
-        yield from (*_folded(group, pen, any(each.name == closing for each in group)), "")
+        yield from (*_folded(group, pen, closing), "")
 
 
 def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
@@ -144,7 +144,7 @@ def _source(at: Location | Problem, length: int, level: Level, pen: Pen) -> Iter
         yield f"{margin} {pen.paint('|', BLUE)} {' ' * shown.indent}{underline}"
 
 
-def _package(package: Package, pen: Pen, is_closing: bool) -> Iterator[str]:
+def _package(package: Package, pen: Pen, closing: str | None) -> Iterator[str]:
     """One headline for the name. Each symbol that its wheel lacks is a matter of its own."""
     findings = wording.shown(package)
     on_name = [each for each in findings if not each.symbol]
@@ -161,11 +161,14 @@ def _package(package: Package, pen: Pen, is_closing: bool) -> Iterator[str]:
             yield from (_aside(label, text, margin, pen) for label, text in package.background)
         if group is groups[0]:
             yield from _asides(package, margin, pen)
-        step, rest = wording.first_command(next_step(package, group))
-        if not is_closing:
-            yield _aside("next", step, margin, pen)
-        if rest:
-            yield _aside("help", rest, margin, pen)
+        if package.name != closing:
+            yield from _advice(wording.advice_for(package, group), margin, pen, closing)
+
+
+def _advice(steps: Sequence[str], margin: str, pen: Pen, closing: str | None) -> Iterator[str]:
+    """A refusal has one next step, at its end."""
+    for label, step in [("help", steps[0])] if closing else wording.labelled(steps):
+        yield _aside(label, step, margin, pen)
 
 
 def _asides(package: Package, margin: str, pen: Pen) -> Iterator[str]:
@@ -207,15 +210,15 @@ def _predicate(package: Package, finding: Finding) -> str:
     return finding.message.removeprefix(f"{package.name} ")
 
 
-def _folded(group: Sequence[Package], pen: Pen, is_closing: bool) -> Iterator[str]:
+def _folded(group: Sequence[Package], pen: Pen, closing: str | None) -> Iterator[str]:
     finding = wording.shown(group[0])[0]
     names = sorted(package.name for package in group)
     margin = _margin(0)
     message = f"{len(names)} packages {_predicate(group[0], finding)}"
     yield _heading(finding.level, finding.rule, message, pen)
     yield _aside("names", wording.some(names, _NAMES_SHOWN), margin, pen)
-    if not is_closing:
-        yield _aside("next", next_step(group[0], [finding]), margin, pen)
+    if closing not in names:
+        yield from _advice(wording.advice_for(group[0], [finding]), margin, pen, closing)
 
 
 def _passes(packages: Iterable[Package], pen: Pen) -> Iterator[str]:

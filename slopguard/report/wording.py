@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from slopguard.core import model
 from slopguard.core.model import Finding, Level, Package, is_valid_name
-from slopguard.core.rules import ALLOW, ALLOW_RELEASE, CONTENTS, RULES, Trait, rules_with
+from slopguard.core.rules import ALLOW, ALLOW_RELEASE, CONTENTS, REVIEW, RULES, Trait, rules_with
 from slopguard.core.text import chain_of, count, disarm, listed, printable, redact
 from slopguard.core.versions import plain_version
 from slopguard.store.config.layers import lists_holding
@@ -42,9 +42,10 @@ _AGENT_VARIABLES = (
     "COPILOT_AGENT_SESSION_ID",
 )
 
+_SLIPS = {"lookalike", "was-absent"}
 _LINES_SHOWN = 6
 _CHAINS_SHOWN = 3
-MEND = "mend this; it was not checked"
+MEND = "mend this, so that it can be checked"
 _OUTCOMES = {
     model.Level.BLOCK: "blocked",
     model.Level.UNVERIFIED: "unverified",
@@ -52,21 +53,21 @@ _OUTCOMES = {
     model.Level.PASS: "passed",
 }
 
-_DECIDE = "if you trust it, " + ALLOW
-_REVIEW = f"review it with {CONTENTS}; {_DECIDE}"
 _OWN_UPLOAD = (
-    "this tree defines a project of that name: see who registered it with `slopguard explain "
-    "{name}`; if that was your own first upload, " + ALLOW + "; if not, rename your project, and "
-    "check whether anything installed this one"
+    "this tree defines that name too: see who registered it with `slopguard explain {name}`",
+    f"if that was your own first upload, run {ALLOW}",
+    "if not, rename your project, and check whether anything installed this one",
 )
 _EXPOSED = (
-    "it is installed, so this machine is exposed, as is any that runs this image or environment: "
-    "rebuild without it, and replace the credentials that it could read"
+    "it is installed: rebuild without it, and replace the credentials that it could read",
+    "every machine that runs this image or environment is exposed too",
+)
+_WITH_DEPENDENCIES = (
+    "to approve the blocked projects that it requires too, add `--with-dependencies`"
 )
 # People paste the advice into a shell or a settings file, so other text is left out of it.
 _PLAIN_PATH = re.compile(r"[\w./][\w./-]{0,99}", re.ASCII)
 _LONGEST_ORGANISATION = 50
-_FIRST_COMMAND = re.compile(r"(.*?`slopguard [^`]*`[^;]*); (.*`.*)")
 
 
 def clean(text: str) -> str:
@@ -281,47 +282,45 @@ def observed(packages: Iterable[model.Package]) -> str:
     return f"observe mode: the policy {', and '.join(clauses)}" if clauses else ""
 
 
-def first_command(step: str) -> tuple[str, str]:
-    """Advice as far as the clause with its first command, and the rest of it."""
-    found = _FIRST_COMMAND.fullmatch(step)
-    return (found[1], found[2]) if found else (step, "")
-
-
-def next_step(package: Package, findings: Sequence[Finding], *, explained: bool = False) -> str:
-    """Of the worst findings, one with advice of its own decides."""
-    name = package.name
+def advice_for(
+    package: Package, findings: Sequence[Finding], *, explained: bool = False
+) -> list[str]:
+    """The best step, then the alternatives. `explained` says that the contents are being shown."""
     deciding = max(findings, key=_weight)
-    rule = deciding.rule
-    if deciding.release:
-        return _or_asking(package, advice_on(rule, name, release=deciding.release))
-    if any(map(_is_installed_harm, findings)):
-        return _EXPOSED
-    if rule == "unknown-import" and (lists := lists_holding(name)):
-        others = f" (or {', '.join(lists[1:])})" if lists[1:] else ""
-        return (
-            "if a host program supplies this module, add "
-            f'`allowlists = ["{lists[0]}"]`{others} to slopguard.toml'
-        )
-    if rule == "wrong-name":
-        return _replacing(package) if package.suggestions else advice_on(rule, name)
-    step = _or_asking(package, _for_the_name(package, findings, rule, explained))
-    if package.suggestions and _mendable_file(package) is not None:
-        return f"if you meant {package.suggestions[0]}, {_replacing(package)}; otherwise {step}"
-    return step
+    if not deciding.release and any(map(_is_installed_harm, findings)):
+        return list(_EXPOSED)
+    if deciding.rule == "wrong-name" and package.suggestions:
+        return [_replacing(package)]
+    steps = _or_asking(package, _by_the_rule(package, findings, deciding, explained))
+    if package.suggestions and not deciding.release and _mendable_file(package) is not None:
+        return with_guess(steps, package, _replacing(package))
+    return steps
 
 
-def _or_asking(package: Package, step: str) -> str:
+def with_guess(steps: Sequence[str], package: Package, replacing: str) -> list[str]:
+    """A guess leads if the name itself is at fault, and not only the project's short history."""
+    step = f"if you meant {package.suggestions[0]}, {replacing}"
+    if {each.rule for each in package.findings} <= rules_with(Trait.LIFTED_BY_TRUST) - _SLIPS:
+        return [*steps, step]
+    first, *rest = steps
+    # The guess has taken the place of a step that only says to put the name right.
+    return [step, *rest] if rest and "`" not in first else [step, f"otherwise, {first}", *rest]
+
+
+def labelled(steps: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """What a report shows of them."""
+    return tuple(zip(("next", "help"), steps, strict=False))
+
+
+def _or_asking(package: Package, steps: list[str]) -> list[str]:
     """`slopguard allow` would fail where the policy leaves the user no approvals."""
-    if (
-        package.may_approve
-        or "`slopguard allow" not in step
-        or package.verdict not in model.REFUSED
-    ):
-        return step
+    offers_approval = any("`slopguard allow" in step for step in steps)
+    if package.may_approve or not offers_approval or package.verdict not in model.REFUSED:
+        return steps
     if not package.link:
-        return "if you need it, ask whoever keeps the organisation's policy"
+        return ["if you need it, ask whoever keeps the organisation's policy"]
     subject = _subject(package.name, unquote(package.link.partition("?version=")[2]))
-    return f'if you need it, ask with `slopguard request {subject} --reason "..."`'
+    return [f'if you need it, ask with `slopguard request {subject} --reason "..."`']
 
 
 def _replacing(package: Package) -> str:
@@ -332,7 +331,7 @@ def _replacing(package: Package) -> str:
     if any(at.kind == "lock" for at in package.locations):
         return f"require {meant} in its place, then lock again"
     if any(at.kind == "installed" for at in package.locations):
-        return f"run `pip uninstall {package.name}`, then `pip install {meant}`"
+        return f"run `pip uninstall {package.name}`, then install {meant} in its place"
     return f"install {meant} in its place: `pip install {meant}`"
 
 
@@ -344,20 +343,29 @@ def _mendable_file(package: Package) -> str | None:
     return None
 
 
-def _for_the_name(package: Package, findings: Sequence[Finding], rule: str, explained: bool) -> str:
-    name = package.name
-    blocks = [each for each in findings if each.level is Level.BLOCK]
-    rules = {each.rule for each in blocks}
-    if not rules or not rules <= rules_with(Trait.LIFTED_BY_TRUST) or not is_valid_name(name):
-        return advice_on(rule, name, explained=explained, asked_for=package.release)
-    if package.own and "was-absent" in rules:
-        steps = [_OWN_UPLOAD.format(name=name)]
-    else:
-        advice = advice_on(rule, name, explained=explained, asked_for=package.release)
-        steps = [advice + _with_the_others(blocks)]
-    if package.organisation:
-        steps.append(_trust(package.organisation))
-    return "; ".join(steps)
+def _by_the_rule(
+    package: Package, findings: Sequence[Finding], deciding: Finding, explained: bool
+) -> list[str]:
+    name, rule = package.name, deciding.rule
+    steps = advice_on(
+        rule, name, explained=explained, release=deciding.release, asked_for=package.release
+    )
+    blocks = {each.rule for each in findings if each.level is Level.BLOCK}
+    if deciding.release or not is_valid_name(name):
+        return steps
+    if rule == "unknown-import" and (lists := lists_holding(name)):
+        others = f" (or {', '.join(lists[1:])})" if lists[1:] else ""
+        setting = f'`allowlists = ["{lists[0]}"]`{others}'
+        return [f"if a host program supplies this module, add {setting} to slopguard.toml"]
+    if rule == "not-found" and any(at.kind == "installed" for at in package.locations):
+        steps[0] = "uninstall it, and find out where it came from"
+    if blocks and blocks <= rules_with(Trait.LIFTED_BY_TRUST):
+        if package.own and "was-absent" in blocks:
+            steps = [step.format(name=name) for step in _OWN_UPLOAD]
+        steps.append(_WITH_DEPENDENCIES)
+        if package.organisation:
+            steps.append(_trust(package.organisation))
+    return steps
 
 
 def _is_installed_harm(finding: Finding) -> bool:
@@ -367,28 +375,16 @@ def _is_installed_harm(finding: Finding) -> bool:
 
 
 def _weight(finding: Finding) -> tuple[int, bool, bool]:
+    """Of the worst findings, one with advice of its own decides."""
     rule = RULES[finding.rule]
-    return finding.level.severity, Trait.DECISIVE in rule.traits, bool(rule.advice)
-
-
-def _with_the_others(blocks: Sequence[Finding]) -> str:
-    """How to decide once, where one approval may only lead to the next block."""
-    locks = [at.path for each in blocks for at in each.locations if at.kind == "lock"]
-    if not locks:
-        return " (add `--with-dependencies` for the blocked projects that it requires)"
-    path = locks[0] if _PLAIN_PATH.fullmatch(locks[0]) else "FILE"
-    return f" (`--from {path}` in place of the name covers all that the lock has blocked)"
+    return finding.level.severity, Trait.DECISIVE in rule.traits, rule.advice != REVIEW
 
 
 def _trust(organisation: str) -> str:
-    if is_valid_name(organisation) and len(organisation) <= _LONGEST_ORGANISATION:
-        holder = f"the organisation {organisation}"
-    else:
-        holder, organisation = "an organisation", "NAME"
-    return (
-        f"it belongs to {holder}: if you know it, and trust all that it publishes, add "
-        f'`trusted-owners = ["org:{organisation}"]` to slopguard.toml'
-    )
+    if not is_valid_name(organisation) or len(organisation) > _LONGEST_ORGANISATION:
+        organisation = "NAME"
+    setting = f'`trusted-owners = ["org:{organisation}"]`'
+    return f"if you trust all that its organisation publishes, add {setting} to slopguard.toml"
 
 
 def advice_on(
@@ -398,15 +394,15 @@ def advice_on(
     explained: bool = False,
     release: str = "",
     asked_for: str = "",
-) -> str:
+) -> list[str]:
     """An approval must name `release`. `asked_for` only says which version to review."""
-    step = RULES[rule].advice or (_DECIDE if explained else _REVIEW)
+    steps = [step for step in RULES[rule].advice if not (explained and CONTENTS in step)]
     if release:
-        step = step.replace(ALLOW, ALLOW_RELEASE)
+        steps = [step.replace(ALLOW, ALLOW_RELEASE) for step in steps]
     # People paste these commands into a shell.
     name, version = name if is_valid_name(name) else "NAME", plain_version(release) or "VERSION"
     subject = _subject(name, release or asked_for)
-    return step.format(name=name, version=version, rule=rule, subject=subject)
+    return [step.format(name=name, version=version, rule=rule, subject=subject) for step in steps]
 
 
 def _subject(name: str, version: str) -> str:

@@ -164,7 +164,7 @@ def test_a_target_with_nothing_installed_is_no_pass(run):
 def test_known_harm_says_that_the_machine_is_exposed(run, planted, index):
     index.set_status(SQUAT, "quarantined")
     out = " ".join(run("audit").out.split())
-    assert "this machine is exposed" in out
+    assert "it is installed: rebuild without it" in out
     assert " -> ".join(CHAIN) in out
 
 

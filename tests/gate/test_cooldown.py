@@ -229,7 +229,7 @@ def test_a_failure_of_another_kind_lifts_nothing(drive):
     result = uv.run("pip", "install", "leafy", "other==1.0", code=1)
     assert not uv.fetched(hijacked)
     assert result.err.count("No solution") == 1
-    assert "SLOPGUARD_COOLDOWN=0" in result.err
+    assert result.err.count("`slopguard allow") == 1 and ", or " not in result.err
 
 
 def test_the_advice_on_a_hold_keeps_to_the_policy(drive, tmp_path, monkeypatch):

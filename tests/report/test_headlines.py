@@ -1,6 +1,7 @@
 """One headline for a name, advice that leads somewhere, and the gate's last words."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,18 @@ def test_a_refusal_ends_with_what_was_refused_and_the_command_to_run(run, make_v
         "slopguard: refused: no file of a blocked project was fetched (sklearn)",
         "slopguard: next: run `slopguard pip install -U 'scikit-learn>=1'`",
     ]
+
+
+def test_a_refusal_has_one_next_step_and_says_nothing_twice(run, index):
+    index.add("zq-young")
+    env = {"UV_OFFLINE": None, "UV_DEFAULT_INDEX": index.url, "UV_PYTHON": sys.executable}
+    said = run("uv", "pip", "install", "--target=out", "reqeusts", "zq-young", env=env).err
+    assert said.splitlines()[-2:] == [
+        "slopguard: next: if you meant requests, run "
+        "`slopguard uv pip install --target=out requests zq-young`",
+        'slopguard: help: if you do mean reqeusts, run `slopguard allow reqeusts --reason "..."`',
+    ]
+    assert [said.count(each) for each in ("next:", "allow reqeusts", "explain zq-young")] == [1] * 3
 
 
 def test_the_gate_speaks_of_old_data_once_a_day(run, make_venv, home):

@@ -77,7 +77,7 @@ def test_the_advised_command_reaches_the_same_environment(make_venv, launches, p
     projects.add_established("scikit-learn")
     refused, active = make_venv(), make_venv()
     done = execute(refused.bin / "pip", "install", "sklearn", env=active.env)
-    advice = shlex.split(done.err.splitlines()[-1].split("`")[1])
+    advice = shlex.split(done.err.partition("slopguard: next:")[2].split("`")[1])
     run(*advice[1:], env=active.env, check=True)
     assert (refused.installed(), active.installed()) == ({"scikit-learn": "1.0"}, {})
 
