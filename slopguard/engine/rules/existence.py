@@ -152,7 +152,7 @@ def _missing(case: Case, *, registered: bool) -> Iterator[Finding]:
         lack = "matches `private`, but is on none of the trusted indexes"
     elif facts.answer is None:
         lack = (
-            f"is not in the bundled listing of public projects ({facts.index} was not asked, "
+            f"is no known public project ({facts.index} was not asked, "
             "since the name may be private)"
         )
     elif registered:
