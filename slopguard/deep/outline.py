@@ -15,6 +15,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from slopguard import __version__
 from slopguard.readers.python.syntax import (
@@ -37,7 +38,7 @@ GLOBALS = "edited globals"
 IMPORT_HOOK = "import hook"
 _LAZY = "lazy loader"
 _PATH = "edited __path__"
-_SYS_MODULES = "edited sys.modules"
+SYS_MODULES = "edited sys.modules"
 _UNPARSABLE = "module too large or unparsable"
 
 _READING_METHODS = {"get", "keys", "items", "values", "copy", "index", "pop", "remove"}
@@ -47,7 +48,7 @@ _READING_CALLS |= {"tuple", "iter_modules", "walk_packages", "format_map"}
 _ONLY_LABELS = re.compile(r"(?i:log|version|distribution|^(?:files|print|format|filterwarnings)$)")
 
 # What parses depends on the interpreter.
-_SCOPE = f"outline-2 {__version__} {sys.version_info.major}.{sys.version_info.minor}"
+_SCOPE = f"outline-3 {__version__} {sys.version_info.major}.{sys.version_info.minor}"
 
 
 @dataclass
@@ -77,7 +78,11 @@ class Outline:
     hides_names: str = ""
     hides_modules: str = ""
     hides_elsewhere: str = ""
-    """Why it may add modules outside its own package."""
+    """Why it may add any module, even outside its own package."""
+    registers: list[str] = field(default_factory=list)
+    """The keys that it puts into `sys.modules`; "*" stands for a computed ending."""
+    registers_for_callers: bool = False
+    """A function that only other modules call puts a computed key there."""
 
 
 class Outlines:
@@ -107,6 +112,7 @@ class Outlines:
 class _OutlineReader:
     def __init__(self, tree: ast.Module) -> None:
         self.outline = outline = Outline()
+        self._tree = tree
         self._parents: dict[ast.AST, ast.AST] = {}
         self._targets: dict[str, set[str]] = {}
         self._defined: set[str] = set()
@@ -281,13 +287,41 @@ class _OutlineReader:
         inside = [last_word(each) for each in ast.walk(entry or parent)]
         is_own = "__name__" in inside or "__package__" in inside
         if not self._is_only_read(node):
-            outline.hides_names = outline.hides_modules = _SYS_MODULES
+            outline.hides_names = outline.hides_modules = SYS_MODULES
             if not is_own:
-                outline.hides_elsewhere = _SYS_MODULES
+                self._note_registration(parent)
         elif is_own:  # A module that gets hold of itself can set anything.
-            outline.hides_names = _SYS_MODULES
+            outline.hides_names = SYS_MODULES
         elif entry and self._is_written_to(entry):
             self._note_unknown_patch(at_top)
+
+    def _note_registration(self, edit: ast.AST) -> None:
+        if isinstance(edit, ast.Subscript) and (key := _pattern_of(edit.slice)):
+            self.outline.registers.append(key)
+        elif self._may_run_on_import(edit):
+            self.outline.hides_elsewhere = SYS_MODULES
+        else:
+            self.outline.registers_for_callers = True
+
+    def _may_run_on_import(self, node: ast.AST) -> bool:
+        """False in a function, or a class's method, that the module defines and never uses."""
+        is_in_function = False
+        while not isinstance(parent := self._parents[node], ast.Module):
+            node = parent
+            is_in_function = is_in_function or isinstance(node, FUNCTIONS)
+        if not (is_in_function and isinstance(node, ast.FunctionDef | ast.ClassDef)):
+            return True
+        return bool(node.decorator_list) or node.name in self._used_names
+
+    @cached_property
+    def _used_names(self) -> set[str]:
+        """A definition's mentions of itself do not count."""
+        return {
+            each.id
+            for statement in self._tree.body
+            for each in ast.walk(statement)
+            if isinstance(each, ast.Name) and each.id not in bound_by(statement)
+        }
 
     def _note_unknown_patch(self, at_top: bool) -> None:
         if at_top:
@@ -349,6 +383,20 @@ def _called_by(node: ast.AST) -> list[ast.expr]:
     return []
 
 
+def _pattern_of(key: ast.expr) -> str:
+    """The string, or its literal beginning and "*". Empty if no part of it is in sight."""
+    match key:
+        case ast.Constant(str(whole)):
+            return whole
+        case (
+            ast.JoinedStr([ast.Constant(str(start)), *_])
+            | ast.BinOp(ast.Constant(str(start)), ast.Add() | ast.Mod())
+            | ast.Call(ast.Attribute(ast.Constant(str(start)), "format"))
+        ) if literal := re.split("[%{]", start)[0]:
+            return f"{literal}*"
+    return ""
+
+
 def _strings(node: ast.AST | None) -> list[str] | None:
     if not isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
         return None
@@ -387,6 +435,9 @@ def _tested(test: ast.expr, name: str, strings: _Strings) -> list[str] | None:
             return [word]
         case ast.Compare(ast.Name(left), [ast.In()], [collection]) if left == name:
             return strings(collection)
+        case ast.BoolOp(ast.Or(), alternatives):
+            parts = [_tested(each, name, strings) for each in alternatives]
+            return None if None in parts else [word for part in parts for word in part or ()]
     return None
 
 

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from slopguard.core.model import Access
-from slopguard.deep.outline import COMPILED, GLOBALS, IMPORT_HOOK, Outline, Outlines
+from slopguard.deep.outline import COMPILED, GLOBALS, IMPORT_HOOK, SYS_MODULES, Outline, Outlines
 from slopguard.index.replies import Wheel, WheelError
 
 Dotted = tuple[str, ...]
@@ -246,16 +246,28 @@ class Prover:
             doubts += [each.hides_elsewhere for _, each in loaded]
             if doubt := next(filter(None, doubts), ""):
                 return doubt
+        if any(_is_registered((*module, name), each.registers) for _, each in loaded):
+            return SYS_MODULES
+        # A missing module blocks, so there the function need not be seen to be called.
+        registrars = [owner for owner, each in loaded if each.registers_for_callers]
+        is_called = self._calls_into(registrars, [owner for owner, _ in loaded])
+        if registrars and (as_module or (is_called and module in modules.children)):
+            return SYS_MODULES
         patches = {modules.absolute(p, owner) for owner, each in loaded for p in each.patches}
         if not as_module and patches & {("*",), (*module, "*"), (*module, name)}:
             return GLOBALS
-        return GLOBALS if not as_module and self._calls_a_patcher(module, loaded) else ""
-
-    def _calls_a_patcher(self, module: Dotted, loaded: list[tuple[Dotted, Outline]]) -> bool:
-        modules = self.modules
-        called = [modules.absolute(c, module) for e in modules.outlines(module) for c in e.calls]
         patchers = [owner for owner, each in loaded if each.patches_callers]
-        return any(each[: len(owner)] == owner for owner in patchers for each in called)
+        return GLOBALS if not as_module and self._calls_into(patchers, [module]) else ""
+
+    def _calls_into(self, owners: list[Dotted], callers: list[Dotted]) -> bool:
+        """Whether one of the callers, as it loads, calls something of one of the owners."""
+        called = [
+            self.modules.absolute(target, caller)
+            for caller in callers
+            for outline in self.modules.outlines(caller)
+            for target in outline.calls
+        ]
+        return any(each[: len(owner)] == owner for owner in owners for each in called)
 
     def _loaded_with(self, lineage: list[Dotted]) -> list[tuple[Dotted, Outline]]:
         """These modules and those that they import, any of which may alter them."""
@@ -269,3 +281,10 @@ class Prover:
         owners = sorted({*lineage, *(imported & modules.files.keys())})
         modules.load(owners)
         return [(owner, outline) for owner in owners for outline in modules.outlines(owner)]
+
+
+def _is_registered(path: Dotted, keys: list[str]) -> bool:
+    """Whether a key of `sys.modules` may be this name, a module above it, or one below it."""
+    name = f"{'.'.join(path)}."
+    starts = (key[:-1] if key.endswith("*") else f"{key}." for key in keys)
+    return any(name.startswith(each) or each.startswith(name) for each in starts)

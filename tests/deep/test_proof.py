@@ -65,6 +65,8 @@ def absent(code, files):
         {INIT: "def __getattr__(n):\n if n == 'real': return 1\n raise AttributeError"},
         {INIT: "N = {'real': 1}\ndef __getattr__(n):\n if n in N: return N[n]\n raise E(n)"},
         {INIT: "real = 1\ndef __getattr__(n):\n if n == 'fake': raise E\n return globals()[n]"},
+        {INIT: "def __getattr__(n):\n if n in ['a'] or n == 'real': return 1\n raise E"},
+        {INIT: "from .a import real", "acme/a.py": "def real(n):\n sys.modules[n] = 1"},
     ],
 )
 def test_finds_the_real_name_and_proves_the_other_absent(files):
@@ -106,6 +108,22 @@ def test_cannot_tell_a_name(files, why):
         ({"acme.py": "import sys as s\ns.modules[key] = 1"}, "edited sys.modules"),
         ({INIT: "from . import a", "acme/a.py": "sys.meta_path.append(F)"}, "import hook"),
         ({INIT: "", "acme.pth": "import hook"}, "import hook"),
+        *(
+            ({INIT: "from . import a\na.add()", "acme/a.py": text}, "edited sys.modules")
+            for text in [
+                "sys.modules['acme.fake'] = 1",
+                "sys.modules['acme'] = 1",
+                "sys.modules[f'acme.{name}'] = 1",
+                "sys.modules[f'{top}.other'] = 1",
+                "sys.modules['%s.other' % top] = 1",
+                "sys.modules.update(more)",
+                "def add():\n sys.modules[name] = 1",
+            ]
+        ),
+        (
+            {INIT: "from . import a", "acme/a.py": "def add():\n sys.modules[n] = 1\nadd()"},
+            "edited sys.modules",
+        ),
         ({INIT: "def f(:"}, "module too large or unparsable"),
         ({INIT: "#" * (MAX_PARSED + 1)}, "module too large or unparsable"),
         ({INIT: "a\n" * (MAX_TOKENS + 1)}, "module too large or unparsable"),
@@ -115,6 +133,16 @@ def test_cannot_tell_a_name(files, why):
 def test_cannot_tell_a_module(code, files, why):
     found = examine(code, LocalWheel(files))
     assert (found.absences, set(found.doubts)) == ({}, {why})
+
+
+@pytest.mark.parametrize(
+    "key", ["f'acme.old.{n}'", "'acme.old.' + n", "'acme.old.%s' % n", "'acme.old.{}'.format(n)"]
+)
+def test_an_entry_in_sys_modules_hides_only_the_names_that_its_key_may_be(key):
+    files = {INIT: "from . import old", "acme/old.py": f"import sys\nsys.modules[{key}] = 1"}
+    assert absent("import acme.gone\nacme.fetch()", files) == ["acme.fetch", "acme.gone"]
+    found = examine("import acme.old.anything", LocalWheel(files))
+    assert (found.absences, found.doubts) == ({}, {"edited sys.modules": 1})
 
 
 def test_a_platform_wheel_is_read_like_a_pure_one_but_for_extensions():
