@@ -269,9 +269,10 @@ def _read(source: Source, format: str | None, deep: bool) -> None:
     if format in _WITH_COMMANDS:
         documents.install_lines.note_other_managers(source)
     if deep and source.imports:
-        source.imports = python.uses.with_uses(source.imports, source.python)
+        parts = [code for part in source.python for code in python.transcripts.typed_code(part)]
+        source.imports = python.uses.with_uses(source.imports, parts)
         if not source.path.endswith(".py"):
-            source.code = tuple(python.uses.code_lines(source.python))
+            source.code = tuple(python.uses.code_lines(parts))
 
 
 def _as_template(source: Source, format: str | None) -> Reading | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from slopguard.core.installers import ANY_PROGRAM, INSTALLERS, Installer
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
 from slopguard.readers.python import imports as python
+from slopguard.readers.python.transcripts import transcript_in
 from slopguard.readers.source import Excerpt, Piece, Source, after, cut, lines_of
 
 # Models also open a fence at the end of a sentence, and close one at the end of the code.
@@ -257,6 +258,7 @@ def loose_requirements(source: Source) -> Iterator[Piece]:
 
 def read_whole_imports(source: Source, *, indented: bool = False) -> None:
     """Where the language is not known, only a line that is an import and nothing else counts."""
+    source.python_parts = source.python_parts or transcript_in(source)
     if "import" not in source.text:
         return
     code = cut(source, 0, len(source.text))

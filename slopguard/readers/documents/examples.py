@@ -120,6 +120,7 @@ def _read_python(source: Source, answer: bool) -> None:
     python.read_python(code)
     if code is not source:
         source.absorb(code)
+        source.is_python = True  # Only the prompts tell `deep` the code from the output.
     if answer:
         # "Install it with: pip install x", in a comment or an error message, is advice too.
         blocks.read_prose(source, sentences=True)

@@ -8,6 +8,7 @@ from slopguard.core import submodules_on_demand
 if TYPE_CHECKING:
     from slopguard.readers.python import calls as calls
     from slopguard.readers.python import imports as imports
+    from slopguard.readers.python import transcripts as transcripts
     from slopguard.readers.python import uses as uses
 else:
     __getattr__ = submodules_on_demand(__name__)
