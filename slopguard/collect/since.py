@@ -16,10 +16,12 @@ from slopguard.core.model import (
     Import,
     LockedFile,
     Mention,
+    Name,
     Problem,
     Requirement,
     Use,
     declarations_among,
+    requirements_among,
 )
 from slopguard.core.settings import Settings
 from slopguard.store.disk import display
@@ -107,6 +109,9 @@ def fingerprint(path: str | Path) -> str | None:
 
 def added(found: Inventory, earlier: Earlier, settings: Settings) -> Inventory:
     new = set(map(_identity, _new_mentions(found, earlier, settings)))
+    # Another release may lack what old code uses.
+    repinned = frozenset(name for name, _ in _versions(found) - _versions(earlier.found))
+    new.update(_identity(e) for e in found.mentions if isinstance(e, Use) and e.name in repinned)
     old = [each for each in found.mentions if _identity(each) not in new]
     before = (code for program in earlier.found.programs for code in program.reported)
     old_lines = frozenset(line for code in before for line in code.stripped_lines)
@@ -115,13 +120,20 @@ def added(found: Inventory, earlier: Earlier, settings: Settings) -> Inventory:
         found,
         excluded=[e for e in found.excluded if (e.name, e.specifier) not in old_excluded],
         programs=[
-            each.changed(lambda code: code._replace(old_lines=old_lines)) for each in found.programs
+            each.changed(lambda code: code._replace(old_lines=old_lines, repinned=repinned))
+            for each in found.programs
         ],
         mentions=[each for each in found.mentions if _identity(each) in new],
         context=[*found.context, *declarations_among(old)],
         problems=_new_problems(found, earlier),
         to_resolve=list(changed_sets(found.to_resolve, earlier.found.to_resolve)),
     )
+
+
+def _versions(found: Inventory) -> set[tuple[Name, frozenset[str]]]:
+    """Those that manifests and locks ask for. An install command in a README does not count."""
+    required = requirements_among([*found.mentions, *found.context])
+    return {(e.name, terms_of(e).versions) for e in required if e.location.kind != "command"}
 
 
 def _identity(mention: Mention) -> object:

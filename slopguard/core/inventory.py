@@ -94,6 +94,8 @@ class Code(NamedTuple):
     """Stripped lines that were there before a change, and so are not reported."""
     trusted_lines: frozenset[str] | None = None
     """The only stripped lines whose ignore comments count; None if all do."""
+    repinned: frozenset[Name] = frozenset()
+    """The projects whose version the change alters. Old lines that misuse these are reported."""
 
     @property
     def stripped_lines(self) -> frozenset[str]:
@@ -101,7 +103,7 @@ class Code(NamedTuple):
 
     @property
     def is_unchanged(self) -> bool:
-        return bool(self.old_lines) and self.stripped_lines <= self.old_lines
+        return bool(self.old_lines) and not self.repinned and self.stripped_lines <= self.old_lines
 
     def locate(self, line: int, column: int, length: int, text: str) -> Location:
         """`line` counts from 1, and `column` from 0. `text` is that line."""

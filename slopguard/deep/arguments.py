@@ -5,16 +5,19 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from slopguard.deep.findings import Misuse, is_plain, similar_to
+from slopguard.deep.hints import PASSED_ON, is_marked_transparent
 from slopguard.deep.sources import Class, Definition, Function, Sources, callee_of, decorator_names
 from slopguard.deep.ty import Spot
 from slopguard.deep.unpacking import Library
-from slopguard.readers.python.syntax import last_word
+from slopguard.readers.python.syntax import dotted, last_word
 
 _PARAMETER = re.compile(r"(\*{0,2})(\w+)")
 _MOST_SHOWN = 60
+_MOST_RECEIVERS = 30
 
 # Any other decorator may take arguments of its own, whatever its annotations say.
 _KEEP_THE_SIGNATURE = frozenset(
@@ -30,13 +33,6 @@ class CallSite(NamedTuple):
     """The last character of its name."""
     inside: Spot
     """Just before its closing parenthesis."""
-
-    @property
-    def is_on_super(self) -> bool:
-        match self.node.func:
-            case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))):
-                return True
-        return False
 
 
 class _Faults(NamedTuple):
@@ -92,6 +88,7 @@ class Signature(NamedTuple):
 class Arguments:
     def __init__(self, sources: Sources) -> None:
         self._ty, self._sources = sources.ty, sources
+        self._passes_on_to = cache(self._passes_on_to_uncached)
 
     def confirm(self, call: CallSite) -> Iterator[Misuse]:
         declared = self._ty.declarations(call.callee)
@@ -104,7 +101,7 @@ class Arguments:
         if functions is None:
             return
         # An overload or a stub may be narrower than the code, and a subclass wider than its base.
-        written = [*functions, *self._overrides(library, functions, call)]
+        written = [*functions, *self._overrides(library, functions, call.node)]
         others = [_as_called(each, forms[0]) for each in written]
         faults = [
             self._faults_despite_decorators(form, call.node, functions)
@@ -113,8 +110,61 @@ class Arguments:
         if all(each.number for each in faults):
             best = min(range(len(forms)), key=lambda number: faults[number].number)
             accepted = {name for form in (*forms, *others) for name in form.names}
-            owner = self._name_of(declared[0])
+            named = self._sources.definitions(declared)
+            owner = _name_of(next(filter(_is_constant_in_stub, named), named[0]))
             yield from _misuses(library, owner, forms[best], faults[best], accepted)
+        elif all(each.more_keywords for each in forms):
+            yield from self._refused_further_on(written, call.node)
+
+    def _refused_further_on(self, called: list[Definition], call: ast.Call) -> Iterator[Misuse]:
+        """Keywords that `**kwargs` carry to a function which refuses them, and which is named."""
+        receivers = self._receivers(called)
+        forms = {each: _signature(each, bound=each.is_method) for each in receivers}
+        accepted = {name for form in forms.values() for name in form.names}
+        last = next((each for each in receivers if not forms[each].more_keywords), None)
+        if last and last.module.library:
+            faults = forms[last].faults(call)
+            if faults.unknown:
+                yield from _misuses(
+                    last.module.library, _name_of(last), forms[last], faults, accepted
+                )
+
+    def _receivers(self, called: list[Definition]) -> list[Definition]:
+        """Every function that the keywords of a call may reach. Empty if that cannot be told."""
+        found = list(called)
+        for each in found:  # It grows on the way.
+            further = self._passes_on_to(each)
+            if further is None or len(found) > _MOST_RECEIVERS:
+                return []
+            found += (new for new in further if new not in found)
+        return found
+
+    def _passes_on_to_uncached(self, function: Definition) -> list[Definition] | None:
+        """None unless all that it does with its `**kwargs` is in sight."""
+        module, calls = function.module, _calls_passing_on(function.node)
+        if calls is None or module.path.suffix != ".py" or self._opaque_decorators(function):
+            return None
+        found: list[Definition] = []
+        for call in calls:
+            name = last_word(call.func)
+            # Which class follows in the order of bases depends on the object.
+            if not name or _is_on_super(call) or module.library is None:
+                return None
+            targets = self._functions(self._ty.definitions(module.spot_of(call.func)))
+            if not targets or any(each.name not in (name, *_CONSTRUCTORS) for each in targets):
+                return None
+            found += [*targets, *self._overrides(module.library, targets, call)]
+        return found
+
+    def _opaque_decorators(self, function: Definition) -> list[ast.expr]:
+        """Those that may change what the function takes."""
+
+        def is_transparent(decorator: ast.expr) -> bool:
+            spots = self._ty.definitions(function.module.spot_of(callee_of(decorator)))
+            found = self._sources.definitions(spots)
+            return bool(found) and all(is_marked_transparent(each.node) for each in found)
+
+        return [each for each in _other_decorators(function.node) if not is_transparent(each)]
 
     def _functions(self, spots: Sequence[Spot]) -> list[Definition] | None:
         """Those that the call runs. None if that cannot be told."""
@@ -131,16 +181,16 @@ class Arguments:
                 if constructors is None:
                     return None
                 functions += constructors
-            else:
+            elif not _is_constant_in_stub(definition):
                 return None  # A variable, which anybody may have set.
         return functions
 
     def _overrides(
-        self, library: Library, functions: Sequence[Definition], call: CallSite
+        self, library: Library, functions: Sequence[Definition], call: ast.Call
     ) -> Iterator[Definition]:
-        name = last_word(call.node.func)
+        name = last_word(call.func)
         owners = {each.owner.name for each in functions if each.owner and each.name == name}
-        for owner in () if call.is_on_super else owners:
+        for owner in () if _is_on_super(call) else owners:
             for heir in self._sources.subclasses_naming(library, owner, f"def {name}("):
                 yield from _methods(heir, [name])
 
@@ -149,8 +199,10 @@ class Arguments:
     ) -> _Faults:
         """Decorators rename keywords, supply arguments, and let keywords be given by position."""
         faults = form.faults(call)
-        decorated = [(each.module, found) for each in of if (found := _other_decorators(each.node))]
-        if not faults.number or not decorated:
+        if not faults.number:
+            return faults
+        decorated = [(e.module, found) for e in of if (found := self._opaque_decorators(e))]
+        if not decorated:
             return faults
         given = {word for _, found in decorated for each in found for word in _names_in(each)}
         known, sources = set(given), self._sources
@@ -168,12 +220,43 @@ class Arguments:
         missing = tuple(each for each in faults.missing if not is_renamed and each not in given)
         return _Faults(unknown, missing, faults.extra if len(call.args) > len(form.names) else 0)
 
-    def _name_of(self, declared: Spot) -> str:
-        definition = self._sources.definition(declared)
-        words = [definition.name] if definition else []
-        if definition and definition.owner:
-            words.insert(0, definition.owner.name)
-        return ".".join(words) if words and is_plain(*words) else "that function"
+
+def _name_of(definition: Definition) -> str:
+    _, node, owner = definition
+    words = [last_word(node.target) if isinstance(node, ast.AnnAssign) else definition.name]
+    if owner:
+        words.insert(0, owner.name)
+    return ".".join(words) if is_plain(*words) else "that function"
+
+
+def _is_on_super(call: ast.Call) -> bool:
+    match call.func:
+        case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))):
+            return True
+    return False
+
+
+def _is_constant_in_stub(definition: Definition) -> bool:
+    """`zeros: Final[Constructor]` is how a stub gives several compiled functions one signature."""
+    match definition.node:
+        case ast.AnnAssign(annotation=ast.Subscript(value=kind)) if last_word(kind) == "Final":
+            return definition.module.path.suffix == ".pyi"
+    return False
+
+
+def _calls_passing_on(function: ast.AST) -> list[ast.Call] | None:
+    """Those that get its `**kwargs`. None if it looks into them, or drops them."""
+    if not isinstance(function, Function) or function.args.kwarg is None:
+        return []
+    name, calls, others = function.args.kwarg.arg, [], 0
+    for node in ast.walk(function):
+        if isinstance(node, ast.Name):
+            others += node.id == name
+        elif isinstance(node, ast.Call):
+            others -= dotted(node.func) == (name, "setdefault")
+            if any(not each.arg and dotted(each.value) == (name,) for each in node.keywords):
+                calls.append(node)
+    return calls if calls and len(calls) == others else None
 
 
 def signature_of(function: Function, *, bound: bool) -> Signature:
@@ -202,6 +285,9 @@ def signature_in(help: Mapping[str, Any]) -> Signature:
         text, end = label[slice(*parameter["label"])], parameter["label"][1]
         found = _PARAMETER.match(text)
         stars, name = found.groups() if found else ("", "_")
+        if name.startswith(PASSED_ON):
+            kinds["**"].append(name.removeprefix(PASSED_ON))
+            continue
         if gap.rstrip(", ").endswith("*") or stars:
             kind = "keyword"
         kinds[stars or kind].append(name)
@@ -256,12 +342,15 @@ def _constructors(lineage: Sequence[Class]) -> list[Definition] | None:
     return None
 
 
+def _signature(function: Definition, *, bound: bool) -> Signature:
+    assert isinstance(function.node, Function)
+    return signature_of(function.node, bound=bound)
+
+
 def _as_called(definition: Definition, seen_by_ty: Signature) -> Signature:
-    function = definition.node
-    assert isinstance(function, Function)
-    whole = signature_of(function, bound=False)
+    whole = _signature(definition, bound=False)
     is_unbound = bool(whole.positional) and whole.positional[:1] == seen_by_ty.positional[:1]
-    return signature_of(function, bound=definition.is_method and not is_unbound)
+    return _signature(definition, bound=definition.is_method and not is_unbound)
 
 
 def _misuses(

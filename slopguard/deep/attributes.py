@@ -103,6 +103,9 @@ class Attributes:
         modules = list(self._modules_of(lineage))
         if any(each.quotes(name) for each in modules) and any(m.sets_by_name for m in modules):
             return True
+        # ty sees what is set on `self`, but not on the object that a `__new__` makes.
+        if any(name in _members(each) for each in lineage):
+            return True
         if any(_may_be_behind_stub(self._sources, each, name) for each in lineage):
             return True
         if self._is_assigned(library, lineage, name):
@@ -113,7 +116,7 @@ class Attributes:
             if any(stem in _given_to_decorators(self._sources, each) for each in family):
                 return True
         heirs = self._sources.subclasses_naming(library, owner, name)
-        return any(name in _members(each) or each.module.quotes(name) for each in heirs)
+        return any(name in _members(each) or _may_make(each, name) for each in heirs)
 
     def _is_open_uncached(self, at: Spot) -> bool:
         """Whether any attribute at all may be there at run time."""
@@ -141,7 +144,8 @@ class Attributes:
     def _is_assigned(self, library: Library, lineage: Sequence[Class], name: str) -> bool:
         """By a plug-in on anything; by the wheel on what is named like the class."""
         outsiders = map(self._sources.census, self._sources.plug_ins(library))
-        if any(name in each.assigned for each in outsiders):
+        is_set_outside = any(name in each.assigned for each in outsiders)
+        if is_set_outside and not self._is_compiled(library, lineage[0]):
             return True
         classes = [each.node.name for each in lineage]
         for wheel in set(filter(None, (each.module.library for each in lineage))):
@@ -155,6 +159,20 @@ class Attributes:
             if any(len(each) > 2 and each in " ".join(classes).lower() for each in owners):
                 return True
         return False
+
+    def _is_compiled(self, library: Library, of: Class) -> bool:
+        """Only a stub shows it. The objects of such a class take no new attributes."""
+        classes = self._sources.census(library).classes
+        return all(path.endswith(".pyi") for name, path, _ in classes if name == of.node.name)
+
+
+def _may_make(heir: Class, name: str) -> bool:
+    """Whether a subclass may get the attribute from a string in its module."""
+    if heir.module.path.suffix == ".pyi" or not heir.module.quotes(name):
+        return False
+    if heir.node.decorator_list or heir.metaclass or "setattr(" in heir.module.text:
+        return True
+    return any(isinstance(e, ast.Constant) and e.value == name for e in ast.walk(heir.node))
 
 
 def _is_declared_in_a_class(receiver: Definition) -> bool:
@@ -188,10 +206,12 @@ def _is_declaration(of: Class) -> bool:
 
 
 def _takes_any_attribute(of: Class) -> bool:
-    """Whether it makes attributes of data: in its constructor, or in a loop over an argument."""
+    """Whether its constructor, or a loop over an argument, decides what attributes it has."""
     for method in of.methods:
         parts: list[ast.AST] = []
         if method.name == "__getattribute__":
+            return True
+        if method.name == "__new__" and _may_give_another_class(method):
             return True
         if method.name in _CONSTRUCTORS:
             parts = [method]
@@ -200,6 +220,11 @@ def _takes_any_attribute(of: Class) -> bool:
         if any(_sets_by_name(each) for part in parts for each in ast.walk(part)):
             return True
     return False
+
+
+def _may_give_another_class(new: Function) -> bool:
+    """One that simplifies its arguments has several ways out, and ty follows none of them."""
+    return not new.returns and sum(isinstance(each, ast.Return) for each in ast.walk(new)) > 1
 
 
 def _sets_by_name(node: ast.AST) -> bool:

@@ -118,7 +118,7 @@ def _digest(checked: Sequence[Code], others: Sequence[Code], environment: Enviro
     for code in (*checked, *others):
         old = sorted(code.stripped_lines & code.old_lines) if code.old_lines else None
         trusted = code.trusted_lines if code.trusted_lines is None else sorted(code.trusted_lines)
-        about = code.path, code.place, code.lines, old, trusted
+        about = code.path, code.place, code.lines, old, trusted, sorted(code.repinned)
         digest.update(ascii((about, len(code.text))).encode())
         digest.update(code.text.encode(errors="replace"))
     return digest.hexdigest()
@@ -139,10 +139,13 @@ class _Review:
                     self._call(file, complaint)
 
     def _attribute(self, file: _File, complaint: Complaint) -> None:
-        if not complaint.message.startswith(_ON_AN_OBJECT) or file.is_old(complaint.end.line):
+        is_old = file.is_old(complaint.end.line)
+        if not complaint.message.startswith(_ON_AN_OBJECT) or (is_old and not file.code.repinned):
             return
         use = file.attribute_ending(complaint.end)
         if use and (misuse := self._attributes.confirm(use, complaint.message)):
+            if is_old and misuse.project not in file.code.repinned:
+                return
             if file.tree is None:
                 self.found.unparsed.add(file.code.path)
             elif file.is_plain_use(use):
@@ -156,9 +159,14 @@ class _Review:
             self.found.unparsed.add(file.code.path)
         is_whole = complaint.rule in _ON_THE_WHOLE_CALL
         call = file.call_around(complaint.start, complaint.end, is_whole=is_whole)
-        if call is None or all(map(file.is_old, range(call.callee.line, call.inside.line + 1))):
+        if call is None:
+            return
+        is_old = all(map(file.is_old, range(call.callee.line, call.inside.line + 1)))
+        if is_old and not file.code.repinned:
             return
         for misuse in self._arguments.confirm(call):
+            if is_old and misuse.project not in file.code.repinned:
+                continue
             word = last_word(call.node.func)
             at = call.callee._replace(column=call.callee.column + 1 - len(word))
             if misuse.rule == "unknown-argument":
@@ -276,6 +284,8 @@ def _expects(node: ast.AST, error: str) -> bool:
             return any(each.type and _names(each.type, error) for each in handlers)
         case ast.With(items=items):
             return any(_names(each.context_expr, error) for each in items)
+        case ast.Call(args=[expected, ast.Lambda()]):  # raises(TypeError, lambda: ...)
+            return _names(expected, error)
         case ast.If(test=test) | ast.IfExp(test=test):
             return tests_what_is_there(test)
     return False

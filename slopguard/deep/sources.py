@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
+from slopguard.deep.hints import with_keywords_restored
 from slopguard.deep.ty import Spot, Ty
 from slopguard.deep.unpacking import Library
 from slopguard.readers.python.syntax import last_word, parse, without_docstrings
@@ -25,7 +26,7 @@ LISTED_NAME = "?"
 BUILT_NAME = "*"
 """Stands for one whose name is computed."""
 
-_CLASS = re.compile(r"class (\w++)(?:\[[^\]\n]{0,200}+\])?(?:\(([^():]{0,1000}+))?")
+_CLASS = re.compile(r"class (\w++) ?(?=[(:\[])(?:\[[^\]\n]{0,200}+\])?(?:\(([^():]{0,1000}+))?")
 _ASSIGNED = re.compile(r"\n[ \t]*+(?:\w++\.(?=\w++\.))*+(?!self\.)(\w++)\.(\w++) ?=(?!=)")
 _SET_BY_NAME = re.compile(r"""setattr\(\s*+(?:\w++\.)*+(\w++),\s*+(?:["'](\w++)["'],|(\w++),)?""")
 _LAST_WORD = re.compile(r"\b\w++(?![.=])")
@@ -100,7 +101,7 @@ class Module:
 
     @cached_property
     def text(self) -> str:
-        return without_docstrings(_text_of(self.path))
+        return with_keywords_restored(without_docstrings(_text_of(self.path)))
 
     def holds(self, word: str) -> bool:
         """A quick test, before the module is parsed."""

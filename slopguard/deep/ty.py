@@ -22,6 +22,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from slopguard.core.inventory import Code
+from slopguard.deep import hints
 
 _CAPABILITIES = {
     "general": {"positionEncodings": ["utf-32"]},  # Python's own way to count characters.
@@ -106,6 +107,7 @@ class CheckedCopy:
         paths = "".join(f"{each}\n" for each in libraries)
         for site in (f"lib/python{_PYTHON}/site-packages", "Lib/site-packages"):
             self._write(self._environment / site / "wheels.pth", paths)
+            self._write(self._environment / site / f"{hints.MODULE}.pyi", hints.STUB)
         description = f"home = {self.home}\nversion = {_PYTHON}.0\n"
         self._write(self._environment / "pyvenv.cfg", description)
         included = [path.relative_to(self.project).as_posix() for path in (self.canary, *checked)]

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.core.model import Mention, Name
-from slopguard.deep.findings import GETATTR_GIVES_DATA
+from slopguard.deep.hints import with_hints
 from slopguard.index.replies import MAX_MEMBER, MAX_READ, MIB, Wheel, WheelError
 from slopguard.readers.manifests.metadata import core_metadata
 from slopguard.store.disk import cause, real_path, wheel_texts_dir
 
 MOST_BYTES = 1024 * MIB
+_FORMAT = 2  # It goes up whenever the hints change, since stored texts hold them.
 _BLOCK = 4096
 _BATCH_BYTES = 16 * MIB
 _IN_USE_SECONDS = 3600
@@ -45,7 +46,7 @@ class Library(NamedTuple):
 def unpack(name: Name, wheel: Wheel) -> Library:
     """Raises WheelError."""
     # ty names files by their real paths, and its answers are matched against this folder.
-    library = Library(name, wheel.version, real_path(wheel_texts_dir() / wheel.key))
+    library = Library(name, wheel.version, real_path(_folder_of(wheel)))
     try:
         if _is_whole(library):
             with suppress(OSError):  # A cache that is read-only still serves.
@@ -88,7 +89,7 @@ class _WithStoredTexts:
     def __init__(self, wheel: Wheel) -> None:
         self.version, self.key, self.is_platform = wheel.version, wheel.key, wheel.is_platform
         self.paths, self.sizes, self.import_names = wheel.paths, wheel.sizes, wheel.import_names
-        self._wheel, self._site = wheel, wheel_texts_dir() / wheel.key / "site"
+        self._wheel, self._site = wheel, _folder_of(wheel) / "site"
 
     def read(self, paths: Iterable[str], *, keep: bool = True) -> dict[str, bytes]:
         found, rest = {}, []
@@ -98,6 +99,10 @@ class _WithStoredTexts:
             except OSError:
                 rest.append(path)
         return found | self._wheel.read(rest, keep=keep) if rest else found
+
+
+def _folder_of(wheel: Wheel) -> Path:
+    return wheel_texts_dir() / f"{wheel.key}-{_FORMAT}"
 
 
 def _is_whole(library: Library) -> bool:
@@ -182,9 +187,7 @@ def _write(site: str, files: dict[str, bytes]) -> None:
         os.makedirs(f"{site}/{folder}", exist_ok=True)
     for path, data in files.items():
         with open(f"{site}/{path}", "wb", buffering=0) as file:
-            if path in GETATTR_GIVES_DATA:  # With it, ty would take any method to be there.
-                data = data.replace(b"def __getattr__(", b"def __getdata__(")
-            file.write(data)
+            file.write(with_hints(path, data))
 
 
 def _entry(folder: Path) -> tuple[float, int, Path]:

@@ -60,6 +60,18 @@ class Same:
 @like(paint)
 def repaint(color=None): ...
 
+class Group:
+    def __new__(cls):
+        made = object.__new__(cls)
+        made.rank = 1
+        return made
+
+class Inverse:
+    def __new__(cls, of):
+        if of is None:
+            return Session()
+        return object.__new__(cls)
+
 class Lookup: ...
 codes = Lookup()
 for title in ("ok", "gone"):
@@ -134,8 +146,8 @@ acme_kit.anything(whatever=1)
 acme_kit.paint(colour=1)
 acme_kit.fetch(*args, **options)
 client.session.drain()
-acme_kit.Record(a=1).a
-acme_kit.Proxy().anything
+acme_kit.Record(a=1).a, acme_kit.Inverse(None).close()
+acme_kit.Proxy().anything, acme_kit.Group().rank, raises(TypeError, lambda: client.send())
 acme_kit.Text().get_size()
 client.extra = 1
 client.extra
@@ -242,6 +254,47 @@ def test_notebooks_answers_and_standard_input():
     assert finding.symbol == "Client.fake"
 
 
+TRANSCRIPT = """\
+>>> import acme_kit
+>>> client = acme_kit.Client()
+>>> client
+<acme_kit.Client at 0x7f, it's new>
+>>> client.send(1,
+...     cc=2)
+acme_kit.fetch(shown_as=1)
+...
+>>> client.known_to_fail()
+Traceback (most recent call last):
+  ...
+AttributeError: no
+>>> acme_kit.gone
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("a.md", "```pycon\n", "```\n"),
+        ("a.md", "```\n", "```\n"),
+        ("a.md", "```console\n$ python\n", "```\n"),
+        ("a.md", '```python\ndef f():\n    """\n    >>> acme_kit.no\n    """\n', "```\n"),
+        ("a.rst", "For example:\n\n", "\nThat's all.\n"),
+    ],
+)
+def test_in_a_transcript_only_what_was_typed_and_did_not_fail_is_checked(path, before, after):
+    Path(path).write_text(before + TRANSCRIPT + after)
+    found = findings(slopguard.scan(path, deep=True))
+    above = before.count("\n")
+    where = {(e.symbol, at.line - above, at.column) for e in found for at in e.locations}
+    assert where == {("Client.send.cc", 6, 9), ("acme_kit.gone", 13, 5)}
+
+
+def test_an_ipython_transcript():
+    typed = "In [1]: import acme_kit\nIn [2]: acme_kit.fetch(1,\n   ...:   bad=1)\nOut[2]: <a b>\n"
+    found = findings(slopguard.scan_text(f"```ipython\n{typed}```\n", deep=True))
+    assert places(found) == [(4, "unknown-argument", "fetch.bad")]
+
+
 def test_nothing_of_a_wheel_or_of_the_project_runs(index, run, tmp_path):
     marker = tmp_path / "ran"
     touch = f"open({str(marker)!r}, 'w')\n"
@@ -341,6 +394,28 @@ def test_only_new_lines_count_since_a_commit_and_only_old_comments_under_its_pol
     assert symbols("--since", "HEAD") == {"new"}
     assert symbols("--policy-from", "HEAD") == {"old", "new", "hidden"}
     assert symbols("--no-config") == {"old", "known", "new", "hidden"}
+
+
+def test_old_code_counts_since_a_commit_for_the_project_whose_pin_changes(index, run):
+    newer = (
+        KIT.replace("retries=0", "").replace("def send", "def post").replace("def anyt", "def t")
+    )
+    modules = {"acme_kit/__init__.py": newer}
+    index.add("acme-kit", "2.0", age_days=100, modules=modules, requires=["acme-base"])
+    Path("requirements.txt").write_text("acme-kit==1.0\nacme-base\n")
+    used = "acme_kit.fetch(1, retries=2)\nclient.send(1)\nacme_kit.anything()\n"
+    Path("app.py").write_text(f"{HEAD}{used}client.ping(1, always_wrong=2)\n")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "a"]):
+        git(*arguments)
+
+    def symbols():
+        report = run("scan", "--deep", "--format", "json", "--since", "HEAD").json
+        return {each["symbol"] for package in report["packages"] for each in package["findings"]}
+
+    Path("README.md").write_text("Run `pip install acme-base==1.0`.\n")
+    assert symbols() == set()
+    Path("requirements.txt").write_text("acme-kit==2.0\nacme-base\n")
+    assert symbols() == {"fetch.retries", "Client.send", "acme_kit.anything"}
 
 
 def test_watch_reports_a_new_symbol_as_new(run):
