@@ -36,7 +36,8 @@ _KEEP_THE_ARGUMENTS_CLASS = re.compile(
 _IN_BRACKETS = r"\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)"
 _FUNCTION = re.compile(
     rf"\n(?P<indent> {{0,8}}+)def (?P<name>\w++)(?P<parameters>{_IN_BRACKETS})"
-    r"(?P<result> ->[^:\n]++)?:(?P<body>(?:\r?\n(?:(?P=indent) [^\r\n]*+|[ \t]*+(?=[\r\n])))++)"
+    r"(?P<result> ->[^:\n]++)?:"
+    r"(?P<body>(?:\r?\n(?:(?:(?P=indent) | *+#)[^\r\n]*+|[ \t]*+(?=[\r\n])))++)"
 )
 _ANNOTATED = re.compile(rf"(def (\w++)({_IN_BRACKETS})) ->[^:\n]{{1,300}}+(?=:)")
 _DEFAULT_FLAG = re.compile(r"\b(\w++): Literal\[(True|False)\] = ")
@@ -45,7 +46,6 @@ _DOCUMENTED = re.compile(r":rtype: *+(?::class:)?`?~?((?:\w++\.)*+[A-Z]\w*+)`?\s
 _MORE_KEYWORDS = re.compile(r"\*\*(\w++)(?:: [\w.]++)?(?=,?\s*+\)\Z)")
 _LONE_STAR = re.compile(r"(?<!\*)\*(?!\*)")
 _STAND_IN = re.compile(rf"(?:\*, )?{PASSED_ON}(\w++)=None")
-_WORTH_A_LOOK = ("return self", ":rtype:", "**")
 
 
 def with_hints(path: str, data: bytes) -> bytes:
@@ -64,9 +64,7 @@ def _hinted_source(path: str, text: str) -> str:
         text = text.replace("def __getattr__(", "def __getdata__(")
     if path.startswith("pandas/") and 'Accessor("' in text:
         text = _PANDAS_ACCESSOR.sub(r'\1: "\3"\2', text)
-    if "wraps(" in text:
-        text = _with_decorators_marked(text)
-    if any(each in text for each in _WORTH_A_LOOK):
+    if _is_worth_a_look(text):
         text = _FUNCTION.sub(lambda found: _hinted_function(path, found), text)
     if f'-> "{MODULE}' in text:
         top = path.partition("/")[0].removesuffix(".py")
@@ -96,12 +94,22 @@ def is_marked_transparent(decorator: ast.AST) -> bool:
     return any(dotted(each)[:1] == (MODULE,) for each in getattr(decorator, "decorator_list", ()))
 
 
+def _is_worth_a_look(text: str) -> bool:
+    return "**" in text or "return self" in text or ":rtype:" in text
+
+
 def _hinted_function(path: str, function: re.Match[str]) -> str:
     indent, name, parameters, result, body = function.groups("")
+    if not (_is_worth_a_look(body) or (path, name) in _RESULTS):
+        return function[0]
     parts = body.split('"""')
     if len(parts) % 2 == 0:  # A string has lines that are not indented, so the body goes on.
         return function[0]
     code = "".join(parts[::2])
+    # After a blank line, so that it has no decorator of its own.
+    is_bare = function.string.endswith(("\n", "\n\r"), 0, function.start())
+    if "wraps(" in code and is_bare and not (indent or result):
+        return _mark_for(function[0]) + function[0]
     if not result and "yield" not in code:
         found = _RESULTS.get((path, name)) or _result_of(path, code, "".join(parts[1:2]) + '"')
         result = f' -> "{found}"' if found else ""
@@ -135,24 +143,15 @@ def _with_keywords_exposed(parameters: str, code: str) -> str:
     return f"{parameters[: more.start()]}{star}{PASSED_ON}{more[1]}=None{parameters[more.end() :]}"
 
 
-def _with_decorators_marked(text: str) -> str:
+def _mark_for(definition: str) -> str:
     """To ty, a decorator without annotations makes a function of which nothing is known."""
-    tree = parse(text.encode("latin-1"))
-    lines = text.split("\n")
-    for node in tree.body if tree else ():
-        if isinstance(node, ast.FunctionDef) and not (node.decorator_list or node.returns):
-            mark = _mark_for(node)
-            if mark and "".join(lines[node.lineno - 1 : node.lineno]).startswith("def "):
-                at = node.lineno - 1
-                lines[at] = f"import {MODULE}\n@{MODULE}.{mark}\n{lines[at]}"
-    return "\n".join(lines)
-
-
-def _mark_for(function: ast.FunctionDef) -> str:
-    if _is_transparent(function):
-        return "transparent"
-    made = _returned_function(function)
-    return "makes_transparent" if made and _is_transparent(made) else ""
+    match parse(definition):
+        case ast.Module([ast.FunctionDef() as function]):
+            if _is_transparent(function):
+                return f"\nimport {MODULE}\n@{MODULE}.transparent"
+            if (made := _returned_function(function)) and _is_transparent(made):
+                return f"\nimport {MODULE}\n@{MODULE}.makes_transparent"
+    return ""
 
 
 def _is_transparent(decorator: ast.FunctionDef) -> bool:

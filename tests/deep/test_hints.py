@@ -21,6 +21,7 @@ class Session:
     def mount(self, prefix):
         if prefix:
             return self
+# print(prefix)
         return prefix
 
     def request(self, method, url, timeout=None):
@@ -238,7 +239,8 @@ class Series(NDFrame):
     def sort(self): ...
 class DataFrame(NDFrame):
     def __getitem__(self, key):
-        return self._take(key, **self._options)
+        return take(self, key)
+    def pipe(self, **options): ...
     def sort(self, by): ...
 """,
     }
