@@ -185,6 +185,17 @@ def test_a_guarded_file_is_known_in_any_letter_case(home):
         assert "an agent may not do" in shell(f"rm {path}").reason, path
 
 
+def test_files_of_attributes_are_passed_over(index):
+    """macOS leaves them on shared disks and in archives."""
+    index.add_established("zq-steady")
+    write({"requirements.txt": "zq-steady\n"})
+    for name in ("._requirements.txt", "._app.py", "._README.md", ".DS_Store"):
+        Path(name).write_bytes(b"\0\5\26\7\0\2\0\0Mac OS X        \xb0ATTR")
+    assert slopguard.scan(["."]).verdict == "pass"
+    write({"._requirements.txt": "zq-hidden\n"})
+    assert slopguard.scan(["."]).verdict == "block"
+
+
 def test_the_gate_is_not_held_to_256_open_files(index):
     index.add_established("zq-steady")
     code = (

@@ -21,6 +21,8 @@ from slopguard.store.disk import UnreadableError, display
 
 # More files of one suffix than this, in one folder, are a data set.
 _MOST_OF_A_KIND = 500
+# On other systems' disks and in archives, macOS keeps a file's attributes in "._" plus its name.
+_APPLE_DOUBLE = b"\x00\x05\x16\x07"
 _COMPILED_SUFFIXES = (".txt", ".lock")
 # Names that lists of projects have, and other lists too.
 _HINTING_NAMES = (
@@ -70,6 +72,8 @@ def format_in(folder: Path, name: str) -> str | None:
 
 def format_of_file(path: Path, data: bytes | None = None) -> str | None:
     """`data` stands in for what is on the disk."""
+    if path.name.startswith("._") and (data or head_of(path)).startswith(_APPLE_DOUBLE):
+        return None
     by_name = format_in(path.parent, path.name)
     if not heads.depends_on_head(path.name, by_name):
         return by_name

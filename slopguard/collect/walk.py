@@ -87,7 +87,7 @@ class _FolderListing(NamedTuple):
     own_patterns: str = ""
     """If it has a .gitignore, the digest of the patterns with that file's."""
     undecided: Sequence[str] = ()
-    """Names that depend on more: on a link's target or a folder's contents."""
+    """Names that depend on more: on a link's target, or on contents."""
     other_ecosystems: Sequence[str] = ()
     excluded: Sequence[str] = ()
     module_sources: Sequence[str] = ()
@@ -231,7 +231,8 @@ class _Walk:
                 is_bulk = not format and name.endswith(bulk)
                 must_open = not (is_bulk or is_other) and depends_on_head(name, format)
                 is_wanted = format is not None or must_open or is_other
-            if (is_folder and name in _OUTPUT_UNLESS_PACKAGE) or _is_link(entry):
+            may_be_noise = name in _OUTPUT_UNLESS_PACKAGE if is_folder else name.startswith("._")
+            if may_be_noise or _is_link(entry):
                 undecided.append(name)
             elif not is_wanted:
                 continue
