@@ -14,6 +14,7 @@ from slopguard.audit import NOT_JUDGED, default_target, with_chains
 from slopguard.audit.lists import MAX_DOCUMENT_BYTES
 from slopguard.audit.releases import InstalledPackages, InstalledRelease
 from slopguard.cli import options
+from slopguard.cli.destination import destination
 from slopguard.cli.output import exit_code, read_stdin
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
 from slopguard.core.model import Level, Name, Problem
@@ -81,7 +82,7 @@ def audit(
     chosen = ScanOptions(None, baseline, write_baseline, policy_from, no_config)
     chosen.check()
     new_baseline = baseline or (DEFAULT_BASELINE if write_baseline else None)
-    deliver = options.destination(output, inputs=[*(targets or ()), new_baseline])
+    deliver = destination(output, inputs=[*(targets or ()), new_baseline])
     # The working folder's: settings inside a target cannot be trusted.
     load = partial(
         load_settings, index_url=index_url, offline=offline, strict=strict, project=not no_config
@@ -106,7 +107,7 @@ def _find(releases: list[str], targets: list[str] | None, format: str, output: P
     writers = {"text": _write_text, "json": _write_json}
     options.require_known("format for --find", [format], list(writers))
     wanted = [_sought(each) for each in releases]
-    deliver = options.destination(output, inputs=targets or ())
+    deliver = destination(output, inputs=targets or ())
     found = _search(_read(targets), wanted)
     deliver(partial(writers[format], found))
     return found.exit_code

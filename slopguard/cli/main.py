@@ -71,6 +71,11 @@ def _dispatch(arguments: list[str]) -> int:
         from slopguard.gate import guard
 
         return guard(command, arguments[1:])
+    if command == "scan":
+        from slopguard.cli.scanning import scan_if_plain
+
+        if (code := scan_if_plain(arguments[1:])) is not None:
+            return code
 
     from slopguard.cli.app import build_app
 

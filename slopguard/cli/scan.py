@@ -8,19 +8,19 @@ from typing import Annotated, TextIO
 import typer
 
 from slopguard.cli import options
+from slopguard.cli.destination import destination
 from slopguard.cli.output import exit_code, read_stdin
-from slopguard.collect import readings
+from slopguard.cli.scanning import scan_and_report
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Explanation, Level, Name, Report, worst
+from slopguard.core.model import Explanation, Level, Name, worst
 from slopguard.core.progress import progress_bar
 from slopguard.core.versions import plain_version
 from slopguard.evidence.settings import load_settings
 from slopguard.report import EXPLANATION_FORMATS, REPORT_FORMATS, writer_for
 from slopguard.report.wording import Pen
 from slopguard.session import Session, scanning
-from slopguard.session.scanning import DEFAULT_BASELINE, ScanOptions
+from slopguard.session.scanning import ScanOptions
 from slopguard.store.baseline import is_place_for_baseline
-from slopguard.store.config.loading import start_for
 from slopguard.store.config.values import shown
 
 
@@ -54,18 +54,12 @@ def scan(
     no_config: options.NoConfig = False,
 ) -> None:
     """Check the requirements and imports of files and folders."""
-    write = writer_for(format, REPORT_FORMATS)
     if write_baseline and baseline is None and paths:
         # In `--write-baseline FILE`, the file arrives among the paths.
         named = next(filter(is_place_for_baseline, paths), None)
         if named:
             baseline = Path(named)
             paths = [each for each in paths if each != named]
-    targets = paths or ["."]
-    if known_formats:
-        targets = scanning.of_known_format(targets)
-        if not targets and format == "text" and output is None:
-            return  # A hook stays quiet about a commit of other files.
     scan_options = ScanOptions(
         since, baseline, write_baseline, policy_from, no_config, known_formats
     )
@@ -78,22 +72,7 @@ def scan(
         transitive=transitive,
         project=not no_config,
     )
-    scan_options.check()
-    new_baseline = baseline or (DEFAULT_BASELINE if write_baseline else None)
-    deliver = options.destination(output, scanned=targets, inputs=[*(paths or ()), new_baseline])
-    stdin = read_stdin() if "-" in targets else None
-    with progress_bar() as progress, readings.allowed():
-        if not targets:
-            report = Report(files=0)
-        elif since is None and policy_from is None:
-            settings = load(start_for(targets))
-            report = scanning.scan(targets, settings, scan_options, stdin=stdin, progress=progress)
-        else:
-            from slopguard.session import revisions  # Most scans need no git.
-
-            report = revisions.scan(targets, scan_options, load, stdin=stdin, progress=progress)
-    deliver(lambda stream: write(report, stream, verbose=verbose))
-    raise typer.Exit(exit_code(report.verdict))
+    raise typer.Exit(scan_and_report(paths or [], scan_options, load, format, output, verbose))
 
 
 def check(
@@ -111,7 +90,7 @@ def check(
 ) -> None:
     """Check package names."""
     write = writer_for(format, REPORT_FORMATS)
-    deliver = options.destination(output, inputs=["-"] if "-" in requirements else ())
+    deliver = destination(output, inputs=["-"] if "-" in requirements else ())
     settings = load_settings(
         index_url=index_url, offline=offline, strict=strict, transitive=transitive
     )
@@ -138,7 +117,7 @@ def explain(
     """Show all the evidence on one project."""
     project, specifier = _release(name)
     write = writer_for(format, EXPLANATION_FORMATS)
-    deliver = options.destination(output)
+    deliver = destination(output)
     settings = load_settings(index_url=index_url, offline=offline, strict=strict)
     with progress_bar() as progress, Session(settings, progress=progress) as session:
         explanation = session.explain(project, specifier, contents=contents)

@@ -7,9 +7,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from packaging.markers import Marker
-from packaging.requirements import Requirement as Pep508Requirement
-
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import requirer_chains
 from slopguard.core.model import Include, Kind, Level, Name, Requirement, is_valid_name, normalise
@@ -156,6 +153,9 @@ class Entry(NamedTuple):
 
 @lru_cache(maxsize=4096)  # Manifests repeat their lines, a tox.ini by the thousand.
 def parse(text: str) -> Parsed:
+    # Slow to load, and a commit of code alone has its manifests in the cache.
+    from packaging.requirements import Requirement as Pep508Requirement
+
     try:
         parsed = Pep508Requirement(text)
         clauses = {str(clause) for clause in parsed.specifier}
@@ -303,6 +303,8 @@ def _reject_or_warn(entry: Entry, fault: InvalidEntry) -> None:
 
 
 def _check_marker(text: str, start: int) -> None:
+    from packaging.markers import Marker
+
     try:
         Marker(text[start:].strip())
     except RecursionError:

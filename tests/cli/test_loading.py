@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,14 @@ def test_a_command_loads_neither_rich_nor_the_other_commands(command):
     assert not loaded & {"slopguard.cli.watch", "slopguard.cli.setup", "slopguard.cli.services"}
     assert not loaded & {"rich", "httpx", "pydantic"}
     assert not loaded & {"tempfile", "slopguard.collect.snapshot"}
+
+
+@pytest.mark.parametrize("words", [(), ("--known-formats",), ("--known-formats", "--")])
+def test_a_commit_of_code_loads_no_parser(words):
+    Path("a.py").write_text("import os\n")
+    loaded = loaded_by("scan", *words, "a.py")
+    assert "slopguard.readers.python.imports" in loaded
+    assert not loaded & {"typer", "packaging.markers"}
 
 
 def test_the_entry_points_start_light():

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from slopguard.cli import options
+from slopguard.cli.destination import destination
 from slopguard.cli.output import say
 from slopguard.cli.watch import changes
 from slopguard.cli.watch.clones import Clones
@@ -68,7 +69,7 @@ def watch(
         raise UsageError("name a target: a folder, a git address, or a file that lists them")
     write = writer_for(format, REPORT_FORMATS)
     watched = find_targets(targets or [], audit or [])
-    deliver = options.destination(
+    deliver = destination(
         output,
         scanned=[str(each.folder) for each in watched if each.folder],
         inputs=[*(targets or ()), *(each.installed for each in watched)],
