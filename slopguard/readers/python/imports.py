@@ -8,41 +8,22 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from slopguard.core.installers import ANY_PROGRAM, STEMS
 from slopguard.core.model import ImportStatement
 from slopguard.readers import documents, manifests, python
-from slopguard.readers.python.syntax import STRING, PythonLexer, parse
+from slopguard.readers.python.syntax import PythonLexer, parse
 from slopguard.readers.source import MAX_MENTIONS, NO_IGNORES, OverLimit, Source, read_ignores
 
 OPTIONAL = "the import is optional"
 TYPING_ONLY = "the import is only for type checking"
 PLATFORM_ONLY = "the import depends on the platform or Python version"
 
-# Brackets are not followed: lines inside them are indented further than their statement, or
-# start with the closing bracket, so they leave the open blocks as they are.
-_LINE = re.compile(
-    r"(?:[^\S\n]*+(?:#.*+)?\n)*+([^\S\n]*+)"
-    r"(?:(try|except|finally|if|elif|else|with|def|async[ \t]++def|for|while)\b|([)\]}]))?"
-    rf"""(?:[^"'#\\\n]++|\\[\s\S]?|#.*+|{STRING})*+\n?"""
-)
-_HEADER = re.compile(rf"""(?:[^:"'#\[]++|\[[^\]]*+\]|#.*+|{STRING})*+""")
-_MAX_HEADER = 1000
 _MAX_PROBES = 500
-_LINE_COMMENT = re.compile(r"#.*")
-_CATCHES = re.compile(r"\b(?:ImportError|ModuleNotFoundError|Exception|BaseException)\b|^\s*+$")
-_TYPE_CHECKING = re.compile(r"(\bnot[\s(]++(?:\w++\.)?)?\b(?:TYPE_CHECKING|MYPY)\b")
-_PLATFORM = re.compile(
-    r"\b_?(?:sys\.(?:platform|version|hexversion|implementation)|os\.name|platform\.\w++\()"
-    r"|\bversion_info\b|\bplatform\b\s*+(?:[=!]=|in\b|\.startswith)"
-    r"|(?i:\b_?(?:is_?|on_)(?:win(?:dows|32)?|linux|mac(?:os)?|osx|darwin|posix|pypy|py\d++)\b)"
-    r"|\b_?(?:WIN(?:DOWS|32)?|LINUX|MACOS|OSX|DARWIN|POSIX|PYPY|JYTHON|PY_?\d\w*+)\b"
-)
 _PROBE = re.compile(r"""(?:importorskip|find_spec)\(\s*+(?:\w++\s*+=\s*+)?["']([\w.]++)["']""")
-_CLAUSES = ("except", "finally", "elif", "else")
 
 _GAP = r"(?:[^\S\n]|\\\n)"
 # Hyphens are no Python, but models write `import scikit-learn`.
@@ -108,7 +89,7 @@ def read_python(source: Source) -> None:
     starts = {each.start for each, modules in zip(statements, wanted, strict=True) if modules}
     for start, nested in regions.items():
         if offsets := [offset for offset in nested if offset in starts]:
-            excused.update(zip(offsets, _excuses(text, start, offsets), strict=True))
+            excused.update(zip(offsets, python.blocks.excuses(text, start, offsets), strict=True))
     comments = _Comments(source) if has_comments else None
     probes = _Probes(text if starts else "")
     for statement, modules in zip(statements, wanted, strict=True):
@@ -254,91 +235,6 @@ def _spelling(module: str) -> str:
     if module.replace(".", "").isidentifier():
         return module
     return _GAPS.sub("", module).replace("-", "_")
-
-
-def _excuses(text: str, start: int, offsets: Sequence[int]) -> list[str | None]:
-    """One for each import at `offsets`, which rise. A top-level statement begins at `start`."""
-    found: list[_EnclosingBlock | None] = []
-    own: dict[_EnclosingBlock, str] = {}
-    block: _EnclosingBlock | None = None
-    for line in _LINE.finditer(text, start):
-        margin, keyword, closing_bracket = line.groups()
-        if not closing_bracket:
-            indent = (
-                len(margin.rpartition("\f")[2].expandtabs()) if margin.strip(" ") else len(margin)
-            )
-            sibling = None
-            while block and block.indent >= indent:
-                sibling, block = block, block.parent
-            if keyword:
-                block = _EnclosingBlock(keyword, line.end(2), indent, block)
-                if keyword in _CLAUSES and sibling and sibling.indent == indent:
-                    block.first = sibling.first
-                if excuse := _enter(text, block):
-                    own[block] = excuse
-        while len(found) < len(offsets) and offsets[len(found)] < line.end():
-            found.append(block)
-        if len(found) == len(offsets) and not (block and block.within_try):
-            break
-    return [_excuse(block, own) for block in found]
-
-
-class _EnclosingBlock:
-    __slots__ = ("first", "header_at", "indent", "keyword", "parent", "state", "within_try")
-
-    def __init__(
-        self, keyword: str, header_at: int, indent: int, parent: _EnclosingBlock | None
-    ) -> None:
-        self.keyword = keyword
-        self.header_at = header_at
-        self.indent = indent
-        self.parent = parent
-        self.within_try: bool = keyword in ("try", "except") or bool(parent and parent.within_try)
-        self.first = self
-        """The clause that opens this one's statement."""
-        self.state: str | None = None
-        """What the clauses so far mean for an `else`, and for the body of a `try`."""
-
-
-def _enter(text: str, block: _EnclosingBlock) -> str | None:
-    """The excuse that a clause gives its own body."""
-    keyword, first = block.keyword, block.first
-    if keyword == "else":
-        return first.state
-    if keyword not in ("if", "elif", "except", "with"):
-        return None
-    match = _HEADER.match(text, block.header_at, block.header_at + _MAX_HEADER)
-    header = _LINE_COMMENT.sub("", match[0]) if match else ""
-    if keyword == "with":
-        caught = header.partition("suppress(")[2]
-        return OPTIONAL if caught and _CATCHES.search(caught) else None
-    if keyword == "except":
-        if not _CATCHES.search(header):
-            return None
-        first.state = OPTIONAL
-        return OPTIONAL
-    earlier = first.state
-    if typing := _TYPE_CHECKING.search(header):
-        if not typing[1]:
-            return TYPING_ONLY
-        first.state = TYPING_ONLY
-    elif _PLATFORM.search(header):
-        first.state = PLATFORM_ONLY
-        return PLATFORM_ONLY
-    return earlier
-
-
-def _excuse(block: _EnclosingBlock | None, own: dict[_EnclosingBlock, str]) -> str | None:
-    deferred = False  # A function's body runs after the `try` around its definition has ended.
-    for _ in range(100):  # Python's own limit on indentation.
-        if block is None:
-            break
-        excuse = block.state if block.keyword == "try" else own.get(block)
-        if excuse and not (deferred and excuse == OPTIONAL and block.keyword in ("try", "with")):
-            return excuse
-        deferred = deferred or block.keyword.endswith("def")
-        block = block.parent
-    return None
 
 
 class _Comments:
