@@ -116,8 +116,8 @@ class FirstParty:
     @cached_property
     def roots_elsewhere(self) -> ImportRoots:
         """Lists the whole tree."""
-        declared = self._roots_of(self._tree.all_manifests)
         packages = self._tree.listing.folders_with(_is_init)
+        declared = self._roots_of(self._tree.all_manifests)
         parents = [p.parent for p in packages if not self._is_in_package(p)]
         return ImportRoots((), _unique([*declared.certain, *parents]), declared.projects)
 

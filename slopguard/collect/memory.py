@@ -6,7 +6,7 @@ import inspect
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
@@ -75,6 +75,10 @@ class Table:
     def is_kept(self) -> bool:
         return self._store is not None
 
+    @property
+    def is_loaded(self) -> bool:
+        return self.is_kept and self._stored is not None
+
     def get(self, name: str, stamp: str | None) -> Any:
         if self._stored is None:
             self._stored = self._load()
@@ -89,6 +93,10 @@ class Table:
             self._current[name] = [stamp, value]
             self._added += 1
 
+    def drop(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._current.pop(name, None)
+
     def _load(self) -> dict[str, Any]:
         if self._store and (row := self._store.get(_SCOPE, [self._key]).get(self._key)):
             reader, _, body = row.value.partition(b"\n")
@@ -101,6 +109,7 @@ class Table:
         """What to store. After a `complete` scan, entries that it did not meet are dropped."""
         if self._added < self._worth:
             return []
+        self._added = 0
         entries = self._current if complete else (self._stored or {}) | self._current
         body = json.dumps(entries, separators=(",", ":")).encode()
         entry = CacheEntry(_reader_version() + b"\n" + body, time.time())
@@ -123,6 +132,8 @@ class ScanCache:
                 place = json.dumps([str(root), os.getcwd()])
                 self._store = Cache()
         self.folders = Table(self._store, f"folders {place}", WORTH_STORING)
+        self.outline = Table(self._store, f"outline {place}", WORTH_STORING)
+        """As `folders`, for a search for manifests alone."""
         self.manifests = Table(self._store, f"manifests {place}")
         self.others = Table(self._store, f"others {place}", WORTH_STORING)
         self.uses = Table(self._store, f"uses {place}", WORTH_STORING)
@@ -133,6 +144,7 @@ class ScanCache:
             return []
         self._store.put(
             self.folders.rows(complete=listed)
+            + self.outline.rows(complete=True)
             + self.manifests.rows(complete=read)
             + self.others.rows(complete=read)
             + self.uses.rows(complete=read)

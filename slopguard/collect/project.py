@@ -30,6 +30,7 @@ from slopguard.collect.walk import (
     is_excluded,
     is_package,
     walk,
+    walk_for_manifests,
 )
 from slopguard.core.model import Name, Reading
 from slopguard.core.settings import Settings
@@ -188,8 +189,12 @@ class ProjectTree:
 
     @cached_property
     def all_manifests(self) -> list[Document]:
-        """Shallowest first. Lists the whole tree."""
-        folders = self.listing.folders_with(lambda name, format: formats.is_manifest(format))
+        """Shallowest first. Searches the whole tree."""
+        if self.is_listed or not self.memory.outline.is_kept or is_shared_folder(self.root):
+            listing = self.listing
+        else:
+            listing = walk_for_manifests(self.root, self._excluded, self.memory.outline)
+        folders = listing.folders_with(lambda name, format: formats.is_manifest(format))
         homes = set(map(self._home, folders))
         ordered = sorted(homes, key=lambda folder: (len(folder.parts), folder.parts))
         return [manifest for folder in ordered for manifest in self.manifests_in(folder)]
@@ -200,8 +205,9 @@ class ProjectTree:
 
     def _format_of(self, path: Path) -> str | None:
         # Before a walk, loading what is remembered would cost more than opening a few files.
-        if self._listings and self.memory.folders.is_kept:
-            return remembered_format(str(path), self.memory.folders)
+        for table in (self.memory.folders, self.memory.outline):
+            if table.is_loaded:
+                return remembered_format(str(path), table)
         return format_of_file(path, self.files.unsaved(path))
 
     def _manifest_sources(self, folder: Path) -> Iterator[ListedFile]:

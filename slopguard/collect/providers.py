@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from slopguard.collect.memory import WORTH_STORING, Table
+from slopguard.collect.memory import Table
 from slopguard.collect.project import Document
 from slopguard.core.model import Name, normalise
 from slopguard.store.catalogue import ModuleProvider, catalogue, squash
@@ -15,6 +15,7 @@ _API_VERSION = re.compile(r"_v\d\w*+")
 
 # Deeper than any distribution's boundary. It keeps the work on an absurd line linear.
 _MAX_PARTS = 12
+_FEW_NAMES = 4
 
 
 class Known(NamedTuple):
@@ -106,8 +107,8 @@ def _module_spellings(package: Name) -> set[str]:
 
 
 def _modules_of(names: list[Name], known: Table) -> list[Sequence[str]]:
-    """Remembered for a lock, which has hundreds of names."""
-    stamp = " ".join(names) if len(names) > WORTH_STORING else None
+    """Remembered, since nearly each name has a page of its own in the catalogue to unpack."""
+    stamp = " ".join(names) if len(names) > _FEW_NAMES else None
     key = f"modules {names[:3]} {len(names)}"
     found = known.get(key, stamp) if stamp else None
     if type(found) is not list or len(found) != len(names):

@@ -1,7 +1,7 @@
 """Lists the files of a folder that are worth reading."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,7 @@ REQUIREMENTS_FOLDERS = ("requirements", "requirements.d", "reqs", "constraints")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _MODULE_SOURCES = (".proto", ".ui", ".qrc", ".i", ".pyx", ".so", ".pyd")
 _MOST_PATHS_FOR_GIT = 50
+_BARE = "bare folders"
 
 
 @dataclass
@@ -93,6 +94,12 @@ class _FolderListing(NamedTuple):
     module_sources: Sequence[str] = ()
     is_environment: bool = False
 
+    @property
+    def is_bare(self) -> bool:
+        """Its names alone say that it has no manifest, whatever patterns are in force."""
+        may_hide = self.ignored or self.excluded or self.own_patterns
+        return not (self.has_manifests or self.to_open or self.undecided or may_hide)
+
     def shortened(self) -> list[object]:
         fields: list[object] = list(self)
         while fields and not fields[-1]:
@@ -113,16 +120,57 @@ def walk(
     return _Walk(top, root, excluded, known or Table()).run()
 
 
+def walk_for_manifests(root: Path, excluded: tuple[Patterns, ...], known: Table) -> TreeListing:
+    """As `walk`, but it skips the branches that had no manifest last time, and have not changed."""
+    stored = known.get(_BARE, _BARE)
+    bare: dict[str, str] = stored if type(stored) is dict else {}
+    changed = [path for path, stamp in bare.items() if _signature_of(path) != stamp]
+    for path in _with_folders_above(changed):
+        bare.pop(path, None)
+    walker = _Walk(root, root, excluded, known, skipped=bare)
+    listing = walker.run()
+    needed = _with_folders_above(path for path, stamp in walker.bare.items() if not stamp)
+    newly_bare = {path: stamp for path, stamp in walker.bare.items() if path not in needed}
+    known.drop(newly_bare)
+    known.put(_BARE, _BARE, bare | newly_bare)
+    return listing
+
+
+def _signature_of(path: str) -> str | None:
+    try:
+        return signature(os.stat(path))
+    except (OSError, ValueError):
+        return None
+
+
+def _with_folders_above(paths: Iterable[str]) -> set[str]:
+    found = set()
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = os.path.dirname(path)
+    return found
+
+
 class _Walk:
     """Paths are strings here, since pathlib would take most of the time."""
 
-    def __init__(self, top: Path, root: Path, excluded: tuple[Patterns, ...], known: Table) -> None:
+    def __init__(
+        self,
+        top: Path,
+        root: Path,
+        excluded: tuple[Patterns, ...],
+        known: Table,
+        skipped: Iterable[str] = (),
+    ) -> None:
+        self.bare: dict[str, str | None] = {}
+        """For each folder met, its signature if nothing in it can be a manifest or hide one."""
         self._top = top
         self._root = root
         self._excluded = excluded
         self._known = known
         self._listing = TreeListing()
-        self._visited = {str(top)}
+        self._visited = {str(top), *skipped}
         self._pending = [(str(top), _inherited_ignores(top, root))]
         self._ignored: list[str] = []
         self._digests: dict[tuple[Patterns, ...], str] = {}
@@ -131,7 +179,9 @@ class _Walk:
         top = str(self._top)
         while self._pending:
             path, inherited = self._pending.pop()
-            folder, ignores = self._look_at(path, inherited)
+            stamp = _signature_of(path)
+            folder, ignores = self._look_at(path, stamp, inherited)
+            self.bare.setdefault(path, stamp if folder.is_bare else None)
             if not folder.is_environment or path == top:
                 self._take(path, folder, ignores)
         if self._ignored and os.path.exists(self._root / ".git"):
@@ -176,24 +226,24 @@ class _Walk:
             self._listing.without_manifests.discard(str(path.parent))
 
     def _look_at(
-        self, path: str, inherited: tuple[Patterns, ...]
+        self, path: str, stamp: str | None, inherited: tuple[Patterns, ...]
     ) -> tuple[_FolderListing, tuple[Patterns, ...]]:
         """The folder, and the ignore patterns that hold in it."""
+        stamp = stamp and stamp + self._digest(inherited)
+        if remembered := self._remembered(path, stamp):
+            if not remembered.own_patterns:
+                return remembered, inherited
+            ignores = inherited + ignore_file(Path(path))
+            if remembered.own_patterns == self._digest(ignores):
+                return remembered, ignores
         try:
-            if stamp := signature(os.stat(path)):
-                stamp += self._digest(inherited)
-            if remembered := self._remembered(path, stamp):
-                if not remembered.own_patterns:
-                    return remembered, inherited
-                ignores = inherited + ignore_file(Path(path))
-                if remembered.own_patterns == self._digest(ignores):
-                    return remembered, ignores
             with os.scandir(path) as found:
                 entries = {entry.name: entry for entry in found}
         except OSError as error:
             message = f"cannot read this folder: {cause(error)}"
             self._listing.problems.append(Problem(display(Path(path)), 0, message))
-            stamp, entries = None, {}
+            self.bare[path] = stamp = None
+            entries = {}
         ignores = inherited + (ignore_file(Path(path)) if ".gitignore" in entries else ())
         folder = self._classify(path, entries, ignores)
         self._known.put(path, stamp, folder.shortened())

@@ -28,6 +28,7 @@ from slopguard.readers import formats
 from slopguard.store.cache import Cache
 from slopguard.store.disk import cache_dir
 from tests.collect.tree.layout import inventory, names, repository, write
+from tests.support.commands import git
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows gives no change time")
 forks = pytest.mark.skipif(
@@ -124,6 +125,39 @@ def test_the_cache_hides_no_change(tree, change, name):
     change()
     assert name in names(found := remembered())
     assert found == inventory()
+
+
+SIBLING = '[project]\nname = "zz-sibling"\n'
+
+
+def ignored_but_tracked():
+    write({"zz_shop/part3/pyproject.toml": SIBLING, ".gitignore": "part3/\n"})
+    os.remove(".git/HEAD")
+    git("init", "-q")
+    git("add", "--force", "zz_shop/part3")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: write({"zz_shop/part3/pyproject.toml": SIBLING}),
+        lambda: write({"zz_shop/part3/deep/er/pyproject.toml": SIBLING}),
+        lambda: write({"zz_shop/part3/deep/new/pyproject.toml": SIBLING}),
+        lambda: os.rename(".tox/moved", "zz_shop/part3/deep/moved"),
+        lambda: write({"zz_shop/part4/.gitignore": ""}),
+        ignored_but_tracked,
+    ],
+)
+def test_a_remembered_search_for_manifests_hides_no_change(tree, change, monkeypatch):
+    hidden = ("zz_shop/part4/pyproject.toml", ".tox/moved/pyproject.toml")
+    write(dict.fromkeys(hidden, SIBLING) | {"zz_shop/part4/.gitignore": "*.toml\n"})
+    write({"zz_shop/part3/deep/er/notes.css": ""})
+    assert remembered("more.in").own == {"shop"}
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", None)
+        assert remembered("more.in").own == {"shop"}
+    change()
+    assert remembered("more.in").own == remembered("more.in").own == {"shop", "zz-sibling"}
 
 
 def test_what_one_scan_excluded_the_next_finds(tree):
