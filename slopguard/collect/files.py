@@ -2,6 +2,7 @@
 
 import os
 import stat
+from functools import lru_cache
 from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,18 @@ _MAY_BE_UTF_16 = (".txt", ".in", ".pip", ".ps1")
 
 def locate(folder: Path, written: str) -> Path:
     return Path(os.path.abspath(folder / os.path.expanduser(written.replace("\0", ""))))
+
+
+@lru_cache(maxsize=8192)
+def folder_path(folder: str) -> Path:
+    """One object for each folder, since paths are slow to make, to hash and to compare."""
+    return Path(folder)
+
+
+def parent_of(path: Path) -> Path:
+    folder = str(path).rpartition(os.sep)[0]
+    # Near the top, the separator may be part of the folder's name.
+    return folder_path(folder) if len(path.parts) > 2 else path.parent
 
 
 def on_disk(path: Path) -> str | None:
@@ -107,7 +120,6 @@ class Files:
         self._draft = draft or Draft()
         self._documents: dict[Path, dict[str, Any]] = {}
         self._folders: dict[str, _KnownFolder] = {}
-        self._parents: dict[str, Path] = {}
         self._statuses: dict[str, os.stat_result] = {}
         """Of regular files that `locate` found to be where they seem."""
         self._names: dict[Path, list[str]] = {}
@@ -150,26 +162,24 @@ class Files:
     def _folder(self, path: str) -> _KnownFolder:
         if path not in self._folders:
             above, _, name = path.rpartition("/")
-            if above in self._folders and name not in ("", ".", "..") and not os.path.islink(path):
-                real = self._folders[above].real / name
+            parent = self._folders.get(above) if name not in ("", ".", "..") else None
+            if parent is None or os.path.islink(path):
+                known = self._described(path, real_path(Path(path)))
+            elif parent.is_own and name.lower() != ".git" and not parent.shown.endswith("../"):
+                known = _KnownFolder(parent.real / name, True, f"{parent.shown}{name}/")
             else:
-                real = real_path(Path(path))
-            is_own = str(real) == path and (not self._within or is_inside(real, self._within))
-            shown = f"{display(real)}/".removeprefix("./") if is_own else ""
-            self._folders[path] = _KnownFolder(real, is_own, shown)
+                known = self._described(path, parent.real / name)
+            self._folders[path] = known
         return self._folders[path]
+
+    def _described(self, path: str, real: Path) -> _KnownFolder:
+        is_own = str(real) == path and (not self._within or is_inside(real, self._within))
+        return _KnownFolder(real, is_own, f"{display(real)}/".removeprefix("./") if is_own else "")
 
     def _resolve(self, path: Path) -> Path:
         if path.name in ("", "..") or os.name == "nt" or os.path.islink(path):
             return real_path(path)
         return self._folder(str(path.parent)).real / path.name
-
-    def parent_of(self, path: Path) -> Path:
-        """One object for each folder, since comparing equal paths is slow."""
-        folder = str(path).rpartition(os.sep)[0]
-        if folder not in self._parents:
-            self._parents[folder] = path.parent
-        return self._parents[folder]
 
     def names_in(self, folder: Path) -> list[str]:
         """Empty if the folder cannot be listed."""

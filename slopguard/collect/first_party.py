@@ -59,15 +59,17 @@ class ImportRoots(NamedTuple):
 
 class _FolderModules(NamedTuple):
     modules: frozenset[str]
-    folders: frozenset[str]
+    names: frozenset[str]
 
 
 class FirstParty:
+    """What it remembers is kept by paths as strings, which compare much faster."""
+
     def __init__(self, tree: ProjectTree) -> None:
         self._tree = tree
-        self._contents: dict[Path, _FolderModules] = {}
-        self._packages: dict[Path, bool] = {}
-        self._has_code: dict[Path, bool] = {}
+        self._contents: dict[str, _FolderModules] = {}
+        self._packages: dict[str, bool] = {}
+        self._has_code: dict[str, bool] = {}
         self._manifest_roots: dict[tuple[Path, ...], ImportRoots] = {}
         self._path_additions: dict[Path, list[Path]] = {}
 
@@ -91,7 +93,7 @@ class FirstParty:
             if self.is_package(above):
                 if above == root:
                     probable += self._parent_of_top_package(above)
-            elif "manage" in self._list(above).modules:  # Django's entry point
+            elif "manage" in self._list(str(above)).modules:  # Django's entry point
                 certain.append(above)
             else:
                 probable.append(above)
@@ -142,17 +144,17 @@ class FirstParty:
         return best
 
     def _find_under(self, root: Path, parts: Sequence[str]) -> Local:
-        folder = root
+        folder = start = str(root)
         for part in parts:
             contents = self._list(folder)
             if part in contents.modules:
                 return Local.YES
-            if part not in contents.folders:
+            if part not in contents.names or not os.path.isdir(below := os.path.join(folder, part)):
                 break
-            folder /= part
+            folder = below
             if self.is_package(folder):
                 return Local.YES
-        if folder != root and self._holds_code(root / parts[0]):
+        if folder != start and self._holds_code(os.path.join(start, parts[0])):
             return Local.NAMESPACE
         return Local.NO
 
@@ -190,12 +192,12 @@ class FirstParty:
     def _is_in_package(self, folder: Path) -> bool:
         return any(map(self.is_package, folders_up(folder, self._tree.root)[1:-1]))
 
-    def is_package(self, folder: Path) -> bool:
-        if folder not in self._packages:
-            self._packages[folder] = is_package(folder)
-        return self._packages[folder]
+    def is_package(self, folder: Path | str) -> bool:
+        if (path := str(folder)) not in self._packages:
+            self._packages[path] = is_package(path)
+        return self._packages[path]
 
-    def _holds_code(self, top: Path) -> bool:
+    def _holds_code(self, top: str) -> bool:
         """A docker/ or redis/ folder of settings files is no module."""
         if top not in self._has_code:
             levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
@@ -204,7 +206,7 @@ class FirstParty:
             )
         return self._has_code[top]
 
-    def _list(self, folder: Path) -> _FolderModules:
+    def _list(self, folder: str) -> _FolderModules:
         if folder not in self._contents:
             try:
                 names = os.listdir(folder)
@@ -212,7 +214,7 @@ class FirstParty:
                 names = []
             self._contents[folder] = _FolderModules(
                 frozenset(module for name in names for module in modules_from(name)),
-                frozenset(n for n in names if n.isidentifier() and os.path.isdir(folder / n)),
+                frozenset(filter(str.isidentifier, names)),
             )
         return self._contents[folder]
 

@@ -82,7 +82,7 @@ class Table:
     def get(self, name: str, stamp: str | None) -> Any:
         if self._stored is None:
             self._stored = self._load()
-        entry = self._stored.get(name)
+        entry = self._stored.get(name) or self._current.get(name)
         if stamp is None or type(entry) is not list or len(entry) != 2 or entry[0] != stamp:
             return None
         self._current[name] = entry
@@ -111,7 +111,7 @@ class Table:
             return []
         self._added = 0
         entries = self._current if complete else (self._stored or {}) | self._current
-        body = json.dumps(entries, separators=(",", ":")).encode()
+        body = json.dumps(entries, separators=(",", ":"), check_circular=False).encode()
         entry = CacheEntry(_reader_version() + b"\n" + body, time.time())
         return [(_SCOPE, self._key, entry)] if len(body) <= _MAX_ROW_BYTES else []
 
@@ -154,6 +154,8 @@ class ScanCache:
 
 def pack(reading: Reading) -> str:
     """Not for a reading with `code`. The path, which all locations share, is left out."""
+    if reading == _NOTHING:
+        return "{}"
     plain = _non_defaults(reading)
     for name in _RECORDS.keys() & plain.keys():
         plain[name] = list(map(_non_defaults, plain[name]))

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from slopguard.collect.files import Draft, Files
+from slopguard.collect.files import Draft, Files, parent_of
 from slopguard.collect.git import exclusions
 from slopguard.collect.includes import Inclusion, from_manifest
 from slopguard.collect.memory import ScanCache
@@ -99,7 +99,7 @@ class ProjectTree:
     def load(self, source: ListedFile) -> Document:
         """Raises UnreadableError."""
         real = self.files.locate(source.path)
-        format, folder = source.format, self.files.parent_of(source.path)
+        format, folder = source.format, parent_of(source.path)
         if format == "requirements" and self._is_manual_page(real):
             format = "rest"
         elif format == "requirements":
@@ -170,7 +170,7 @@ class ProjectTree:
                 found += self.manifests_in(each)
                 if len(each.parts) <= len(self.root.parts):
                     break
-                each = self.files.parent_of(each)
+                each = parent_of(each)
             else:
                 found += self._above[each]
             self._above[folder] = found

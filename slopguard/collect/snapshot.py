@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from slopguard.collect.git import read_git
 from slopguard.core.errors import UsageError
+from slopguard.readers.formats import format_of
 from slopguard.store.config.values import shown
 from slopguard.store.disk import cause, real_path
 
@@ -28,9 +29,11 @@ IGNORE_FILE = ".gitignore.inactive"
 _LINK, _SUBMODULE = "120000", "160000"
 _BATCH_FILES, _BATCH_BYTES, _LARGEST = 500, 32 << 20, 256 << 20
 # These files are created empty: their names can matter to an import, their content never does.
-_OPAQUE = (
-    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".mp3", ".mp4", ".wav"),
-    *(".woff", ".woff2", ".ttf", ".zip", ".gz", ".whl", ".jar", ".so", ".pyd", ".dll", ".mo"),
+_OPAQUE = (".zip", ".gz", ".whl", ".jar", ".so", ".pyd", ".dll")
+# These are left out, and with them half of a web project's files and folders.
+_ASSETS = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".svg", ".pdf", ".mp3", ".mp4", ".wav"),
+    *(".woff", ".woff2", ".ttf", ".mo", ".po", ".html", ".css", ".js", ".jsx", ".ts", ".tsx"),
 )
 
 
@@ -136,7 +139,7 @@ def snapshot_of(root: Path, revision: Revision) -> Iterator[Snapshot]:
 
 
 def _export(repository: Path, commit: str, folder: Path) -> None:
-    entries = list(_entries(repository, commit))
+    entries = [each for each in _entries(repository, commit) if not _is_asset(each)]
     # Folders first and links last, so that nothing is ever written through a link.
     for parent in {(folder / each.path).parent for each in entries}:
         parent.mkdir(parents=True, exist_ok=True)
@@ -186,6 +189,11 @@ def _is_plain_name(name: str) -> bool:
     if os.name == "nt" and ("\\" in name or ":" in name):
         return False
     return name.rstrip(". ").lower() not in ("", ".git")
+
+
+def _is_asset(entry: _TreeEntry) -> bool:
+    is_file = entry.mode not in (_LINK, _SUBMODULE)
+    return is_file and entry.path.lower().endswith(_ASSETS) and format_of(entry.path) is None
 
 
 def _is_opaque(entry: _TreeEntry) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from slopguard.collect.files import folder_path, parent_of
 from slopguard.collect.git import Patterns, ignore_file, leaves_out, read_git
 from slopguard.collect.memory import Table, signature
 from slopguard.collect.recognition import (
@@ -60,7 +61,7 @@ class TreeListing:
     def sources(self) -> list[ListedFile]:
         found = []
         for folder, files in self.files.items():
-            parent = Path(folder)
+            parent = folder_path(folder)
             found += [ListedFile(parent / name, format) for name, format in files.items()]
         return sorted(found, key=lambda source: source.path.parts)
 
@@ -70,7 +71,7 @@ class TreeListing:
         for folder, files in self.files.items():
             if any(test(name, format) for name, format in files.items()):
                 chosen.append(folder)
-        return sorted(map(Path, chosen), key=lambda folder: folder.parts)
+        return sorted(map(folder_path, chosen), key=lambda folder: folder.parts)
 
 
 class _FolderListing(NamedTuple):
@@ -107,8 +108,9 @@ class _FolderListing(NamedTuple):
         return fields
 
 
-def is_package(folder: Path) -> bool:
-    return os.path.isfile(folder / "__init__.py") or os.path.isfile(folder / "__init__.pyi")
+def is_package(folder: Path | str) -> bool:
+    init = os.path.join(folder, "__init__.py")
+    return os.path.isfile(init) or os.path.isfile(f"{init}i")
 
 
 def walk(
@@ -381,7 +383,7 @@ def folders_up(folder: Path, root: Path) -> list[Path]:
     """From a folder up to the root, both included."""
     folders = [folder]
     for _ in range(len(folder.parts) - len(root.parts)):
-        folders.append(folders[-1].parent)
+        folders.append(parent_of(folders[-1]))
     return folders
 
 

@@ -135,7 +135,7 @@ def may_hold_secret(json_text: str) -> bool:
     # A lock's reading has megabytes of JSON, nearly all of it digests and repeated strings.
     strings = dict.fromkeys(re.findall(_JSON_STRING_BUT_DIGEST, json_text))
     text = " ".join(strings).replace('\\"', '"').replace("\\t", " ")
-    return redact_variables(redact(text)) != text
+    return bool(text) and redact_variables(redact(text)) != text
 
 
 def _mask(secret: str, keep_width: bool) -> str:

@@ -15,7 +15,7 @@ from slopguard.readers.source import MAX_LINE_LENGTH, NO_IGNORES, Piece, Source,
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*+(?<![._-])"
 
 # A name counts as recognisable if what follows could belong to a requirement, not to a sentence.
-_LEADING_NAME = re.compile(
+_LEADING_NAME = (
     rf"""[\s"'`*\u2018-\u201f\u2022\u200b-\u200f\u2060\ufeff-]*+({_NAME})"""
     r"""(?=[\u200b-\u200f\u2060\ufeff]*+(?:\s*+(?:$|[\[(=<>!~^;,@#\u2260\u2264\u2265])"""
     r"""|["'`\u2018-\u201f](?!\w)|\s++(?:v?[0-9]|[-\u2013\u2014\\]|//)))"""
@@ -212,7 +212,7 @@ def odd_character(text: str) -> InvalidEntry | None:
 
 def recognise_name(text: str) -> re.Match[str] | None:
     """In an invalid requirement, the name that was evidently meant, as group 1."""
-    found = _LEADING_NAME.match(text)
+    found = re.match(_LEADING_NAME, text)
     return found if found and is_valid_name(found[1]) else None
 
 

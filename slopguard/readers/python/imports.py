@@ -9,10 +9,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
-from slopguard.core.installers import ANY_PROGRAM, STEMS
+from slopguard.core.installers import PROGRAMS
 from slopguard.core.model import ImportStatement
 from slopguard.readers import documents, manifests, python
 from slopguard.readers.python.syntax import PythonLexer, parse
@@ -37,7 +37,7 @@ _PLAIN_STATEMENT = re.compile(
 )
 # Matched against the reversed text before "import": the only way to look behind without bound.
 _BACK_GAP = r"(?:[^\S\n]|\n\\|[\u200b\ufeff])"
-_REVERSED_HEAD = re.compile(
+_REVERSED_HEAD = (
     rf"(?:{_BACK_GAP}*+((?:[\w.\-\u0300-\u036f]|{_BACK_GAP})+?)(?<!\w)morf)?"
     rf"(?:{_BACK_GAP}++yzal)?"  # Python 3.15's `lazy import`.
     rf"{_BACK_GAP}*(?:[\n;:]|>>>|\Z)"
@@ -52,7 +52,11 @@ _NAMES = re.compile(
 _NAME = re.compile(rf"#.*|\bas{_INNER_GAP}++\w*+|(\w++|\*)")
 _CLEAN_END = re.compile(r"[^\S\n]*+(?:$|#|;[^\S\n]*+\w)", re.MULTILINE)
 _COMMENT = re.compile(r"""(?:[^"'#\n]++|"[^"\n]*+"|'[^'\n]*+')*+(#.*+)?""")
-_INSTALLER = re.compile(rf"(?:{ANY_PROGRAM})(?![a-z])")
+# One for each initial: `re` seeks a fixed first letter faster than `in` seeks a short word.
+_INSTALLERS = [
+    re.compile(rf"(?:{'|'.join(programs)})(?![a-z])")
+    for _, programs in groupby(sorted(PROGRAMS), key=lambda program: program[0])
+]
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _GAPS = re.compile(r"[\s\\]+")
 _LOOKS_LIKE_CODE = re.compile(
@@ -167,7 +171,7 @@ def _candidates(text: str) -> Iterator[tuple[int, int, bool]]:
         else:
             while start > floor and text[start - 2 : start] == "\\\n":
                 start = text.rfind("\n", floor, start - 1) + 1 or floor
-            if back := _REVERSED_HEAD.match(text[start:keyword][::-1]):
+            if back := re.match(_REVERSED_HEAD, text[start:keyword][::-1]):
                 yield keyword, keyword - back.end(1) - 4 if back[1] else keyword, True
         floor = keyword
 
@@ -288,7 +292,7 @@ def _read_requests(source: Source) -> None:
     text = source.text
     if "/// script" in text:
         manifests.uv.read_script_block(source)
-    names_installer = any(word in text for word in STEMS) and _INSTALLER.search(text)
+    names_installer = any(each.search(text) for each in _INSTALLERS)
     is_for_nox = "install(" in text and ("session." in text or "nox" in text)
     if names_installer or is_for_nox:
         documents.in_python.read_commands(source)

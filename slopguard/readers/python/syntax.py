@@ -11,7 +11,7 @@ MAX_PARSED = 512 * 1024
 # A tree can take 2 kB for each of these.
 MAX_TOKENS = 100_000
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
-_COMMENT_OR_STRING = re.compile(
+_COMMENT_OR_STRING = (
     r"#.*+"
     r'|("""(?:[^"\\]++|\\[\s\S]|"(?!""))*+(?:""")?'
     r"|'''(?:[^'\\]++|\\[\s\S]|'(?!''))*+(?:''')?)"
@@ -77,7 +77,7 @@ def parse(text: str | bytes) -> ast.Module | None:
 
 def without_docstrings(text: str) -> str:
     """Every string in triple quotes is emptied. Lines keep their numbers."""
-    return _COMMENT_OR_STRING.sub(_emptied, text)
+    return re.sub(_COMMENT_OR_STRING, _emptied, text)
 
 
 def _emptied(found: re.Match[str]) -> str:
