@@ -18,7 +18,7 @@ child = os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ)
 _, status, usage = os.wait4(child, 0)
 seconds = time.perf_counter() - start
 with open(sys.argv[1], "w") as record:
-    print(seconds, usage.ru_maxrss, file=record)
+    print(seconds, usage.ru_maxrss, usage.ru_utime + usage.ru_stime, file=record)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 PYTHON = ([sys.executable, "-c", "pass"], 0)
@@ -30,6 +30,8 @@ MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 class Cost:
     seconds: float
     megabytes: float
+    busy: float = 0.0
+    """Seconds of processor time, those of its children included."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,8 @@ class Bench:
         )
         if done.returncode != expect:
             raise SystemExit(f"{command} exited {done.returncode}:\n{done.stdout}{done.stderr}")
-        seconds, peak = map(float, self._record.read_text().split())
-        return Cost(seconds, peak * MAXRSS_BYTES / 1e6)
+        seconds, peak, busy = map(float, self._record.read_text().split())
+        return Cost(seconds, peak * MAXRSS_BYTES / 1e6, busy)
 
     def forget(self):
         shutil.rmtree(self.environment["SLOPGUARD_HOME"], ignore_errors=True)
@@ -122,6 +124,10 @@ class Bench:
                 before()
                 results[-1].append(self.once(*case))
         return [
-            Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+            Cost(
+                statistics.median(c.seconds for c in costs),
+                max(c.megabytes for c in costs),
+                statistics.median(c.busy for c in costs),
+            )
             for costs in zip(*results[1:], strict=True)
         ]

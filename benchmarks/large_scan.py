@@ -12,7 +12,8 @@ def run(bench):
         return
     bench.settle()  # So that the first scan pays for filling the cache.
     scan, deptry, python = bench.compare(SCAN, DEPTRY, PYTHON, before=bench.forget)
-    yield Figure.ratio("first scan, against deptry", scan, deptry, limit=1)
+    yield Figure.ratio("first scan, against deptry", scan, deptry, limit=0.9)
+    yield Figure("first scan: processor time, against deptry", scan.busy / deptry.busy, "times", 1)
     yield Figure.ratio("first scan, against bare Python", scan, python)
     # The system reports only the larger of the two processes.
     yield Figure("first scan: memory of both processes", 2 * scan.megabytes, "MB", 150, "at most")

@@ -175,6 +175,8 @@ def _load_manifests(sources: list[ListedFile], tree: ProjectTree) -> None:
         if formats.is_manifest(source.format):
             with suppress(UnreadableError):
                 tree.load(source)
+    if tree.is_listed:
+        _ = tree.all_manifests  # Needed later, when there is no second process to wait for.
 
 
 def _is_guessed(source: ListedFile) -> bool:
