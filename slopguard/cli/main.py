@@ -6,7 +6,7 @@ import io
 import os
 import sys
 
-from slopguard.core import log
+from slopguard.core import log, skip_httpx_command
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
 from slopguard.core.installers import LAUNCHERS
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def main() -> NoReturn:
+    skip_httpx_command()
     if sys.platform == "win32" and os.path.basename(sys.argv[0]).startswith("pip-launcher"):
         from slopguard.cli import launcher  # There, pip's launcher is a copy of this program.
 

@@ -21,10 +21,8 @@ from slopguard.core.text import ago, count, day_of, moment, printable
 from slopguard.evidence import auto_update
 from slopguard.evidence.listings import LISTS_STALE_DAYS, RANKS_STALE_DAYS, record_sets
 from slopguard.evidence.settings import load_settings
-from slopguard.evidence.update import KINDS, feeds, refresh
 from slopguard.report import EXPLANATION_FORMATS
 from slopguard.report.json import iso_time
-from slopguard.session.revisions import settings_at
 from slopguard.store import datasets
 from slopguard.store.cache import cache_folders, cache_info, clear_cache, clear_folder
 from slopguard.store.catalogue import catalogue
@@ -63,6 +61,10 @@ def update(
     ] = None,
 ) -> None:
     """Fetch the data. A source that fails keeps its old data."""
+    # These load httpx and the scanner, which `log` and `cache` do without.
+    from slopguard.evidence.update import KINDS, feeds, refresh
+    from slopguard.session.revisions import settings_at
+
     options.require_known("kind of data", kinds or (), KINDS)
     load = partial(load_settings, ranks_url=ranks_url, malware_url=malware_url)
     settings = load() if policy_from is None else settings_at(policy_from, load)

@@ -19,3 +19,8 @@ def submodules_on_demand(package: str) -> Callable[[str], object]:
         return sys.modules[f"{package}.{name}"]
 
     return load
+
+
+def skip_httpx_command() -> None:
+    """httpx would load rich, click and pygments for a command line of its own. It does without."""
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

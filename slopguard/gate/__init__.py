@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
+from slopguard.core import skip_httpx_command
 from slopguard.core.errors import EXIT_INTERRUPTED
 from slopguard.core.programs import is_within_run, pass_through
 from slopguard.installers import fetches, locate, runner
@@ -33,8 +34,7 @@ def guard(installer: str, args: Sequence[str], program: Sequence[str] | None = N
 def _guard(
     installer: str, args: Sequence[str], program: Sequence[str], on_install: Callable[[], None]
 ) -> int:
-    # httpx would load rich, click and pygments for a command line of its own. It does without.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    skip_httpx_command()
     held = None
     if may_repeat := _may_have_receipt(installer, args) and len(program) == 1:
         from slopguard.core import inputs
