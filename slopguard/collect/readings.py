@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -68,13 +68,13 @@ class Readings:
 
     def read_ahead(
         self,
-        sources: Iterable[tuple[Path, str | None]],
+        sources: Sequence[tuple[Path, str | None]],
         manifests: Callable[[], object],
         own_packages: Callable[[], list[str]],
     ) -> None:
         """Read many files the quick way. `read` still gives each result, or its error.
 
-        `manifests` is called to read those, if a second process leaves time for it.
+        `manifests` is called to read all but the locks, if a second process leaves time for it.
         Imports of `own_packages` are left out: they are most of a project's, and name no other.
         """
         plain = [
@@ -92,7 +92,10 @@ class Readings:
             if job := self._recall(path, format, self._memory.others, variant):
                 # Under `deep`, any import at all marks another kind of file as code.
                 jobs.append(job._replace(skips=skips) if path.name.endswith(".py") else job)
-        python = [job for job in jobs if job.format == "python"]
+        # Locks come first, since one can take as long as hundreds of other files.
+        locks = (self._recall(*e, self._memory.manifests) for e in sources if formats.is_lock(e[1]))
+        shared = [job for job in locks if job and self.files.status(str(job.real))]
+        shared += (job for job in jobs if job.format == "python")
 
         def rarer_formats() -> None:
             # In one process only, since loading their readers is most of the cost.
@@ -101,7 +104,7 @@ class Readings:
                 if job.format != "python":
                     self._try(job)
 
-        for job, packed in share(python, self._try, self._packed, rarer_formats):
+        for job, packed in share(shared, self._try, self._packed, rarer_formats):
             if reading := unpack(packed, self.files.shown(job.real)):
                 self._keep(job, reading, packed)
         for job in jobs:

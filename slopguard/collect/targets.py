@@ -171,11 +171,12 @@ def _read_sources(sources: list[ListedFile], named: set[ListedFile], selection: 
 
 
 def _load_manifests(sources: list[ListedFile], tree: ProjectTree) -> None:
-    for source in sources:
-        if formats.is_manifest(source.format):
-            with suppress(UnreadableError):
-                tree.load(source)
-    if tree.is_listed:
+    manifests = [source for source in sources if formats.is_manifest(source.format)]
+    without_locks = [source for source in manifests if not formats.is_lock(source.format)]
+    for source in without_locks:
+        with suppress(UnreadableError):
+            tree.load(source)
+    if tree.is_listed and without_locks == manifests:
         _ = tree.all_manifests  # Needed later, when there is no second process to wait for.
 
 

@@ -337,6 +337,10 @@ def is_manifest(format: str | None) -> bool:
     return format in FORMATS and FORMATS[format].manifest
 
 
+def is_lock(format: str | None) -> bool:
+    return format is not None and format.endswith("lock")
+
+
 @cache
 def reader_for(format: str | None) -> Reader:
     return _entry(format).reader()

@@ -47,6 +47,8 @@ TREE = {
     "pyproject.toml": '[project]\nname = "shop"\ndependencies = ["zz-declared[x]>=1; os_name"]\n',
     "requirements.txt": "-r more.in\n--extra-index-url https://other.test/simple\nzz-a\n???\n",
     "more.in": "zz-b==1.0\n",
+    "uv.lock": 'version = 1\n[[package]]\nname = "zz-locked"\nversion = "1"\n'
+    'source = { registry = "https://other.test/simple" }\n',
     "dev-requirements.txt": "".join(f"zz-dev{n}\n" for n in range(60)) + "pillow\n",
     "pictures.py": "from PIL import Image\n",
     "README.md": "```sh\npip install zz-documented\n```\n",
@@ -280,6 +282,7 @@ class TestSecondProcess:
             assert remembered() == expected
         assert len(children) == 1
         assert len(read) < 240
+        assert "zz-locked" in names(expected)
         assert remembered() == expected
 
     @pytest.mark.parametrize("fault", [lambda: os._exit(9), lambda: 1 / 0])
