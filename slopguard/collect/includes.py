@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -174,9 +175,12 @@ def _as_path(target: str) -> str:
 
 def merge_mentions(mentions: Iterable[Requirement]) -> list[Requirement]:
     """One mention for each place, however many ways led to its file."""
-    merged: dict[Requirement, Requirement] = {}
-    for mention in mentions:
-        key = changed(mention, indexes=(), declares=True)
+    placed = [((each.name, each.location.path, each.location.line), each) for each in mentions]
+    counts = Counter(place for place, _ in placed)
+    merged: dict[object, Requirement] = {}
+    for place, mention in placed:
+        # Whole mentions are slow to copy and compare, and most are alone in their place.
+        key = place if counts[place] == 1 else changed(mention, indexes=(), declares=True)
         earlier = merged.setdefault(key, mention)
         if earlier is not mention:
             merged[key] = changed(
