@@ -50,7 +50,8 @@ TREE = {
     "uv.lock": 'version = 1\n[[package]]\nname = "zz-locked"\nversion = "1"\n'
     'source = { registry = "https://other.test/simple" }\n',
     "dev-requirements.txt": "".join(f"zz-dev{n}\n" for n in range(60)) + "pillow\n",
-    "pictures.py": "from PIL import Image\n",
+    "pictures.py": "from PIL import Image\nimport zz_helper\n",
+    "zz_helper/__init__.py": "",
     "README.md": "```sh\npip install zz-documented\n```\n",
     ".gitignore": "hidden.py\n",
     "zz_shop/__init__.py": "",
@@ -119,6 +120,7 @@ def add_unnoticeably():
         (lambda: write({"zz_shop/part0/tool": "#!/usr/bin/python\nimport zz_tool\n"}), "zz-tool"),
         (lambda: write({"build/__init__.py": ""}), "zz-built"),
         (lambda: os.rename("zz_shop", "moved"), "zz-shop"),
+        (lambda: os.rename("zz_helper", "moved"), "zz-helper"),
     ],
 )
 def test_the_cache_hides_no_change(tree, change, name):
