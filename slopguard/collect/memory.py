@@ -132,8 +132,8 @@ class ScanCache:
                 place = json.dumps([str(root), os.getcwd()])
                 self._store = Cache()
         self.folders = Table(self._store, f"folders {place}", WORTH_STORING)
-        self.outline = Table(self._store, f"outline {place}", WORTH_STORING)
-        """As `folders`, for a search for manifests alone."""
+        self.outline = Table(self._store, f"outline {place}")
+        """As `folders`, for a search for manifests alone, which a blocked commit soon repeats."""
         self.manifests = Table(self._store, f"manifests {place}")
         self.others = Table(self._store, f"others {place}", WORTH_STORING)
         self.uses = Table(self._store, f"uses {place}", WORTH_STORING)

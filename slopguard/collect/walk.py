@@ -134,7 +134,8 @@ def walk_for_manifests(root: Path, excluded: tuple[Patterns, ...], known: Table)
     needed = _with_folders_above(path for path, stamp in walker.bare.items() if not stamp)
     newly_bare = {path: stamp for path, stamp in walker.bare.items() if path not in needed}
     known.drop(newly_bare)
-    known.put(_BARE, _BARE, bare | newly_bare)
+    if changed or newly_bare:
+        known.put(_BARE, _BARE, bare | newly_bare)
     return listing
 
 
