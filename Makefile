@@ -56,6 +56,34 @@ test-ways: $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.runners
 	    micromamba create --quiet --yes --prefix $(abspath $(VENV))/conda --channel conda-forge python=3.12
 	EVERY_WAY=1 $(BIN)/pytest tests/cli/setup/test_ways_to_pip.py $(ARGS)
 
+# The main jobs and the portable tests, from a wheel, with Windows' own Python, pip and uv under Wine.
+.PHONY: test-windows
+WINDOWS := $(VENV)/windows
+WINE := tests/windows/wine.sh $(WINDOWS)
+test-windows: $(VENV)/.dev $(VENV)/.windows
+	rm -rf $(WINDOWS)/dist $(WINDOWS)/d/checkout
+	$(BIN)/python -m hatchling build --target wheel --directory $(WINDOWS)/dist
+	$(WINE) install $(WINDOWS)/dist/*.whl
+	mkdir $(WINDOWS)/d/checkout
+	tar -c --exclude __pycache__ tests hooks scripts pyproject.toml | tar -xC $(WINDOWS)/d/checkout
+	$(WINE) python -m tests.windows $(ARGS)
+
+# Python 3.12 needs a later Wine than Debian 12's. On Linux, micromamba puts pip into a second `lib`.
+# pip goes by Linux's markers, so what only Windows requires is named here.
+$(VENV)/.windows: $(VENV)/.runtime
+	command -v wine && command -v x86_64-w64-mingw32-gcc || \
+	    { $(AS_ROOT) apt-get update -qq && \
+	      $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes \
+	          --no-install-recommends wine wine64 gcc-mingw-w64-x86-64-win32; }
+	test -f $(WINDOWS)/python/python.exe || micromamba create --quiet --yes --platform win-64 \
+	    --prefix $(abspath $(WINDOWS))/python --channel conda-forge python=3.11
+	rm -rf $(WINDOWS)/python/lib $(WINDOWS)/wheels
+	$(PIP) download --dest $(WINDOWS)/wheels $(PINS) --platform win_amd64 --python-version 3.11 \
+	    --only-binary :all: '.[deep,mcp]' jsonschema pip pytest pytest-xdist trustme uv websockets \
+	    colorama distlib psutil pywin32 truststore
+	$(WINE) create
+	touch $@
+
 # The real coding agents, against a scripted model. It needs Node 20 or later.
 .PHONY: test-agents
 test-agents: $(VENV)/.dev $(VENV)/.agents

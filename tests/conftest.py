@@ -10,7 +10,7 @@ import pytest
 from tests.support import commands
 from tests.support.environments import Venv
 from tests.support.index import FakeIndex
-from tests.support.isolation import SITE, isolated_environment
+from tests.support.isolation import SITE, home_variables, isolated_environment
 from tests.support.site import loopback_only
 
 gc.set_threshold(100_000)  # As in site/sitecustomize.py.
@@ -64,10 +64,8 @@ def refused_hosts(isolated_session):
 def home(isolated_session, tmp_path, tmp_path_factory, monkeypatch):
     """The test's own home folder, outside its working folder, which is `tmp_path`."""
     folder = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("HOME", str(folder))
-    monkeypatch.setenv("USERPROFILE", str(folder))
-    monkeypatch.setenv("XDG_CONFIG_DIRS", str(folder / "etc"))
-    monkeypatch.setenv("SLOPGUARD_HOME", str(folder / "slopguard"))
+    for name, value in home_variables(folder).items():
+        monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
     return folder
 

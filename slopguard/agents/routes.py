@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from slopguard.agents.precheck import MOVERS, REMOVERS
 from slopguard.core.installers import LAUNCHERS, PROGRAMS
-from slopguard.core.programs import DISABLE, is_shim, on_path, real_program
+from slopguard.core.programs import DISABLE, SCRIPTS, is_shim, on_path, prefix_of, real_program
 from slopguard.installers.pip.setting import HANDED_OVER, hands_over, is_too_old, pip_versions
 from slopguard.readers.shell.installs import arguments_to, find_installer, is_unknown, program_name
 from slopguard.readers.shell.invocation import parse
@@ -86,7 +86,7 @@ class Shell(NamedTuple):
             return ""
         new = self.activated if self.activated in self.created else None
         if new and program_name(word) in ("pip", "python"):
-            return os.path.join(new, "bin", word)
+            return os.path.join(new, SCRIPTS, word)
         if past_shims:
             return real_program(word, self.environ) or ""
         return next(on_path(word, self.environ), "")
@@ -139,7 +139,7 @@ class Shell(NamedTuple):
         """Whether this pip, or this Python's, passes its command to slopguard's launcher."""
         if not program or parse("pip", args).has("python"):
             return False
-        prefix = Path(program).parent.parent
+        prefix = Path(prefix_of(program))
         is_heeded = self.is_known and HANDED_OVER not in self.environ
         if not (is_under_run or (is_heeded and hands_over((), prefix, self.environ))):
             return False
@@ -153,7 +153,7 @@ class Shell(NamedTuple):
 
     def _activating(self, environment: Path) -> Shell:
         """slopguard's lines in a start-up file put the shims first again, but may not be loaded."""
-        path = os.pathsep.join([str(environment / "bin"), self.environ.get("PATH", os.defpath)])
+        path = os.pathsep.join([str(environment / SCRIPTS), self.environ.get("PATH", os.defpath)])
         environ = {**self.environ, "PATH": path, "VIRTUAL_ENV": str(environment)}
         return self._replace(environ=environ, activated=environment)
 
@@ -223,10 +223,10 @@ def _pips(program: str) -> list[str]:
 
     if not (python := interpreter_of(program)):
         return []
-    prefix = Path(python).parent.parent
+    prefix = Path(prefix_of(python))
     prefixes = [prefix]
     if not (prefix / "pyvenv.cfg").exists():
-        prefix = Path(os.path.realpath(python)).parent.parent
+        prefix = Path(prefix_of(os.path.realpath(python)))
         prefixes = [prefix, prefix / "local", Path(os.path.expanduser("~/.local"))]
     own, *others = map(pip_versions, prefixes)
     # A wrapper such as pyenv's has none of its own, and may start any Python.

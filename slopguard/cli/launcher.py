@@ -11,12 +11,12 @@ import sys
 
 from slopguard.cli.shim import is_disabled, reported
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
-from slopguard.core.programs import pass_through
+from slopguard.core.programs import pass_through, prefix_of
 from slopguard.gate import guard
 from slopguard.installers import fetches
 from slopguard.installers.pip import only_reads
 from slopguard.installers.pip.caller import reopen_descriptors, restore_variables, same_pip
-from slopguard.installers.pip.setting import HANDED_OVER, own_python, prefix_of, without_launcher
+from slopguard.installers.pip.setting import HANDED_OVER, own_python, without_launcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 
 from slopguard.core import log, skip_httpx_command
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once, prepare_streams
 from slopguard.core.installers import LAUNCHERS
 
 # Agents run the hook before every command, so nothing slow is imported here.
@@ -18,16 +17,10 @@ if TYPE_CHECKING:
 
 def main() -> NoReturn:
     skip_httpx_command()
-    if sys.platform == "win32" and os.path.basename(sys.argv[0]).startswith("pip-launcher"):
-        from slopguard.cli import launcher  # There, pip's launcher is a copy of this program.
-
-        launcher.main()
     # Some agents deny on exit 2, so only a person at a terminal may get a usage error.
     if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv) and not os.isatty(0):
         _serve_hook("".join(sys.argv[2:3]))
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    prepare_streams()
     if sys.argv[1:2] and sys.argv[1] in LAUNCHERS:
         exit_at_once(run(sys.argv[1:]))
     if sys.argv[1:2] not in (["scan"], ["check"], ["audit"]):

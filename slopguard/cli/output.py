@@ -59,10 +59,15 @@ def deliver(write: Write) -> bool:
     except OSError as error:
         _silence_stdout()
         # A reader that has seen enough, such as `head`, does not change the verdict.
-        if not isinstance(error, BrokenPipeError):
+        if not _is_closed_pipe(error):
             raise UsageError(f"standard output cannot be written: {error.strerror}") from None
         return False
     return True
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    is_windows_form = sys.platform == "win32" and error.errno == errno.EINVAL
+    return isinstance(error, BrokenPipeError) or is_windows_form
 
 
 def read_stdin(limit: int = MAX_FILE_BYTES) -> bytes:

@@ -11,16 +11,17 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from io import FileIO
+from io import BytesIO, FileIO
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
 from slopguard.cli.output import say
 from slopguard.cli.setup import shims
+from slopguard.cli.setup.checks import write_text
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.core.programs import DISABLE, RUN_PREFIX, TASK_RUNNERS, TRAIL, is_shim
+from slopguard.core.programs import DISABLE, RUN_PREFIX, TASK_RUNNERS, TRAIL, is_shim, on_path
 from slopguard.core.settings import ROOT_VARIABLE
 from slopguard.core.text import count
 from slopguard.gate import enclosing
@@ -72,7 +73,7 @@ def _run(command: Sequence[str]) -> int:
         with _removed_when_unused(folder):
             environ = {name: value for name, value in os.environ.items() if name not in _DROPPED}
             environ |= _prepare(folder)
-            record = stack.enter_context(FileIO(folder / enclosing.RECORD))
+            record: BinaryIO = stack.enter_context(FileIO(folder / enclosing.RECORD))
             try:
                 code = _wait_for(command, environ)
             except OSError as error:
@@ -81,6 +82,9 @@ def _run(command: Sequence[str]) -> int:
                 return _EXIT_NOT_FOUND if is_missing else _EXIT_NOT_EXECUTABLE
             if code >= 0:
                 _wait_for_installs(folder)
+            if sys.platform == "win32":  # It cannot remove an open file.
+                with record:
+                    record = BytesIO(record.read())
         if code >= 0:
             _wait_for_installs(folder)  # Those that had not quite begun.
         if folder.exists():
@@ -153,7 +157,8 @@ def _removed_when_unused(folder: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            if not _is_in_use(folder):
+                shutil.rmtree(folder, ignore_errors=True)
         return
     reading, writing = os.pipe()
     remover = subprocess.Popen(
@@ -175,6 +180,19 @@ def _removed_when_unused(folder: Path) -> Iterator[None]:
             remover.wait(_GRACE_SECONDS)
 
 
+def _is_in_use(folder: Path) -> bool:
+    """Whether a program that still runs has its shims. Windows passes no pipe on to tell by."""
+    import psutil
+
+    started = psutil.Process().create_time()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            is_later = process.create_time() >= started
+            if is_later and str(folder) in process.environ().get("PATH", ""):
+                return True
+    return False
+
+
 def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
     """The command's exit code, or minus the signal that ended it."""
     child: subprocess.Popen[bytes] | None = None
@@ -190,6 +208,8 @@ def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
     # One that is ignored, as under nohup, stays so for the command too.
     heeded = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
     before = {number: signal.signal(number, forward) for number in heeded}
+    if sys.platform == "win32":  # It would search this process's PATH, which lacks the shims.
+        command = [next(on_path(command[0], environ), command[0]), *command[1:]]
     try:
         # Open descriptors stay open: make's job server and `<(command)` need them.
         child = subprocess.Popen(command, env=environ, close_fds=False)
@@ -244,8 +264,8 @@ def _guard_github_job() -> None:
     variables = _prepare(folder)
     programs = variables.pop("PATH").partition(os.pathsep)[0]
     itself = Path(programs, "slopguard")  # For the step that asks for the summary.
-    itself.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -EPm slopguard "$@"\n')
-    itself.chmod(0o755)
+    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -EPm slopguard "$@"\n'
+    write_text(itself, script, 0o755)
     with open(path, "a", encoding="utf-8") as file:
         print(programs, file=file)
     with open(env, "a", encoding="utf-8") as file:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from slopguard.core import log
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once, prepare_streams
 from slopguard.core.programs import (
     DISABLE,
     TASK_RUNNERS,
@@ -42,6 +42,7 @@ def main() -> NoReturn:
 
 def reported(work: Callable[[], int]) -> int:
     """The exit code. An error becomes a message."""
+    prepare_streams()
     try:
         log.start()
         return work()

@@ -134,8 +134,7 @@ class Files:
             raise UnreadableError("it is not a valid path")
         if self._is_plain(str(path)):
             return path
-        # On Windows, merely resolving \\host\share contacts that host.
-        if self._within and path.drive.lower() != self._within.drive.lower():
+        if self._is_on_another_drive(str(path)):
             raise UnreadableError(OUTSIDE)
         try:
             real = self._resolve(path)
@@ -145,12 +144,17 @@ class Files:
             raise UnreadableError(OUTSIDE)
         return real
 
+    def _is_on_another_drive(self, path: str) -> bool:
+        r"""On Windows, merely resolving \\host\share contacts that host."""
+        drive = os.path.splitdrive(path)[0]
+        return self._within is not None and drive.lower() != self._within.drive.lower()
+
     def _is_plain(self, path: str) -> bool:
         """Resolving costs a system call for each part, and most files share their folder."""
         if path in self._statuses:
             return True
-        folder, _, name = path.rpartition("/")
-        if os.name == "nt" or not folder or name.lower() == ".git":
+        folder, _, name = path.rpartition(os.sep)
+        if not folder or name.lower() == ".git" or self._is_on_another_drive(path):
             return False
         try:
             if self._folder(folder).is_own and stat.S_ISREG((status := os.lstat(path)).st_mode):
@@ -161,9 +165,10 @@ class Files:
 
     def _folder(self, path: str) -> _KnownFolder:
         if path not in self._folders:
-            above, _, name = path.rpartition("/")
+            above, _, name = path.rpartition(os.sep)
             parent = self._folders.get(above) if name not in ("", ".", "..") else None
-            if parent is None or os.path.islink(path):
+            # On Windows, a junction is no link, and a folder has several names.
+            if parent is None or os.name == "nt" or os.path.islink(path):
                 known = self._described(path, real_path(Path(path)))
             elif parent.is_own and name.lower() != ".git" and not parent.shown.endswith("../"):
                 known = _KnownFolder(parent.real / name, True, f"{parent.shown}{name}/")
@@ -246,5 +251,5 @@ class Files:
         """As reports show it."""
         if (path := str(real)) not in self._statuses:
             return display(real)
-        folder, _, name = path.rpartition("/")
+        folder, _, name = path.rpartition(os.sep)
         return self._folders[folder].shown + name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import subprocess
 import warnings
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Import, Location, Mention
+from slopguard.core.programs import real_program
 from slopguard.store.disk import UnreadableError, read_regular_file
 
 if TYPE_CHECKING:
@@ -44,9 +44,9 @@ _COMMIT = re.compile(rb"^\x00(\d+)$", re.MULTILINE)
 
 
 def find_git() -> str | None:
-    program = shutil.which("git")
-    # On Windows the working folder, which may be the scanned one, is searched first.
-    return program if program and os.path.isabs(program) else None
+    """Never one that the working folder, which may be the scanned one, supplies."""
+    folders = filter(os.path.isabs, os.get_exec_path())
+    return real_program("git", {**os.environ, "PATH": os.pathsep.join(folders) or os.devnull})
 
 
 def read_git(folder: Path, *arguments: str, timeout: float = 10.0) -> bytes | None:

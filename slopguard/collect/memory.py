@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -45,14 +46,18 @@ _RECORDS: dict[str, Callable[..., object]] = {
 _location_fields = attrgetter(*(field.name for field in fields(Location) if field.name != "path"))
 
 
-def signature(status: os.stat_result) -> str | None:
+def signature(path: str, status: os.stat_result) -> str | None:
     """Changes whenever the file does, or None where that cannot be relied on.
 
-    The change time and the inode carry it: no checkout or archive can set those. Windows gives
-    the creation time instead, and file systems that count whole seconds often make theirs up.
+    The change time and the inode carry it: no checkout or archive can set those. File systems
+    that count whole seconds often make theirs up.
     """
     changed, modified = status.st_ctime_ns, status.st_mtime_ns
-    if os.name == "nt" or not changed % 1_000_000_000:
+    if sys.platform == "win32":
+        from slopguard.core.windows import change_time_ns
+
+        changed = change_time_ns(path)
+    if not changed % 1_000_000_000:
         return None
     settled = time.time_ns() - SETTLING_NS
     if changed > settled or modified > settled:

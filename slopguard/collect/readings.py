@@ -121,7 +121,7 @@ class Readings:
         status = self.files.status(path) if table and table.is_kept else None
         if table is None or status is None:
             return _FileToRead(real, format, Table(), None)
-        if stamp := signature(status):
+        if stamp := signature(path, status):
             stamp += variant
         packed = table.get(f"{format} {path}", stamp)
         if packed and (reading := unpack(packed, self.files.shown(real))):

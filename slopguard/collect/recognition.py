@@ -101,7 +101,7 @@ def remembered_format(path: str, known: Table) -> str | None:
     """As `format_of_file`, without opening a file that has not changed."""
     try:
         # What a .in file is may depend on its neighbours.
-        stamp = None if path.endswith(".in") else signature(os.lstat(path))
+        stamp = None if path.endswith(".in") else signature(path, os.lstat(path))
     except OSError:
         stamp = None
     key = f"format {path}"  # The table also holds folders, under their paths.

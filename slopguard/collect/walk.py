@@ -141,7 +141,7 @@ def walk_for_manifests(root: Path, excluded: tuple[Patterns, ...], known: Table)
 
 def _signature_of(path: str) -> str | None:
     try:
-        return signature(os.stat(path))
+        return signature(path, os.stat(path))
     except (OSError, ValueError):
         return None
 

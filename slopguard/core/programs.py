@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 
 SHIM_MARK = "slopguard-shim-v1"
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
-LAUNCHER = "pip-launcher.exe" if sys.platform == "win32" else "pip-launcher"
+EXE = ".exe" if sys.platform == "win32" else ""
+LAUNCHER = f"pip-launcher{EXE}"
 """The shim that pip's `python` setting names."""
+SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
+"""The folder of an environment's programs."""
+PYTHON = f"{SCRIPTS}/python{EXE}"
 DISABLE = "SLOPGUARD_DISABLE"
 TRAIL = "SLOPGUARD_SHIM_TRAIL"
 """The wrappers that a shim has tried already."""
@@ -23,12 +27,21 @@ RUN_PREFIX = "slopguard-run-"
 TASK_RUNNERS = ("hatch", "tox", "nox", "pyproject-build")
 """Python programs that start a uv or pip of their own. Their shims only have that rerouted."""
 
+_SCRIPT_BYTES, _TRAILER_BYTES, _MARK_WITHIN = 4096, 2048, 512
+
 
 def installer_of(program: str) -> str:
     """`env/bin/pip3.12` is pip."""
-    name = os.path.basename(program).removesuffix(".exe")
+    name = os.path.normcase(os.path.basename(program)).removesuffix(".exe")
     stem = name.rstrip("0123456789.")
     return stem if stem in ("pip", "python") else name
+
+
+def prefix_of(program: str) -> str:
+    """The environment of a script or a Python. On Windows, a base Python lies at the top of it."""
+    folder = os.path.dirname(program)
+    is_top = sys.platform == "win32" and os.path.basename(folder).lower() not in ("scripts", "bin")
+    return folder if is_top else os.path.dirname(folder)
 
 
 def real_program(name: str, environ: Mapping[str, str] = os.environ) -> str | None:
@@ -44,35 +57,43 @@ def find_program(name: str, environ: Mapping[str, str]) -> str:
 def on_path(name: str, environ: Mapping[str, str]) -> Iterator[str]:
     """Every program of that name, shims included, in the order in which a shell looks."""
     endings = [""]
+    folders = environ.get("PATH", os.defpath).split(os.pathsep)
     if sys.platform == "win32":
         known = environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
         endings = endings if name.lower().endswith(tuple(known)) else known
-    folders = [""] if os.path.dirname(name) else environ.get("PATH", os.defpath).split(os.pathsep)
-    for folder in folders:
+        # Not the working folder, which `shutil.which` searches first here: it may be untrusted.
+        folders = [each.strip('"') for each in folders if each not in ("", ".")]
+    for folder in [""] if os.path.dirname(name) else folders:
         for ending in endings:
             path = os.path.join(folder, name + ending)
             if os.path.isfile(path) and os.access(path, os.X_OK):
                 yield os.path.abspath(path)
 
 
-def is_shim(path: str | os.PathLike[str]) -> bool:
-    """By content, so that a copy or a link in any folder is known too."""
+def script_of(path: str | os.PathLike[str]) -> bytes:
+    """The start of a script. On Windows, a Python script lies at the end of its .exe file."""
     try:
         with open(path, "rb") as file:
-            # On Windows the launcher is a binary, with no place for the mark.
-            return SHIM_MARK.encode() in file.read(128) or os.path.basename(path) == LAUNCHER
+            if not (head := file.read(_SCRIPT_BYTES)).startswith(b"MZ"):
+                return head
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TRAILER_BYTES))
+            tail = file.read()
     except OSError:
-        return False
+        return b""
+    return tail[tail.find(b"#!") :] if b"#!" in tail else b""
+
+
+def is_shim(path: str | os.PathLike[str]) -> bool:
+    """By content, so that a copy or a link in any folder is known too."""
+    script = script_of(path)
+    # Taken for a Python of the user's, it would have pip hand over to it without end.
+    is_launcher = bool(script) and os.path.basename(path) == LAUNCHER
+    return SHIM_MARK.encode() in script[:_MARK_WITHIN] or is_launcher
 
 
 def is_the_installer(path: str, name: str) -> bool:
     """Its own script or binary, and not a wrapper such as pyenv's."""
-    try:
-        with open(path, "rb") as file:
-            head = file.read(1024)
-    except OSError:
-        return False
-    if head.startswith(b"#!"):
+    if (head := script_of(path)).startswith(b"#!") and sys.platform != "win32":
         package = "piptools" if installer_of(name) == "pip-compile" else installer_of(name)
         return f"\nfrom {package}.".encode() in head
     return installer_of(os.path.realpath(path)) == installer_of(name)
@@ -86,8 +107,11 @@ def is_within_run() -> bool:
 def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     try:
         if sys.platform == "win32":  # There, exec returns to the shell at once.
+            import signal
             import subprocess
 
+            # Ctrl-C reaches the program too, which decides what it means.
+            signal.signal(signal.SIGINT, lambda *_: None)
             return subprocess.call(argv, env=environ)
         import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
 

@@ -109,7 +109,7 @@ def _read_uses(tree: ProjectTree, jobs: Sequence[_FileWithUses]) -> dict[Path, R
 
     def stamp(job: _FileWithUses) -> str | None:
         status = tree.files.status(str(job.real)) if table.is_kept else None
-        unchanged = signature(status) if status else None
+        unchanged = signature(str(job.real), status) if status else None
         return unchanged and f"{unchanged} {[each.module for each in job.imports]}"
 
     def keep(job: _FileWithUses, reading: Reading, packed: str | None = None) -> None:

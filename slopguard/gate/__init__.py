@@ -74,7 +74,7 @@ def leave_alone(installer: str, program: Sequence[str], args: Sequence[str]) -> 
 
 
 def _may_have_receipt(name: str, args: Sequence[str]) -> bool:
-    """Windows has no change time by which to tell that a file is the same."""
+    """Receipts rely on POSIX's change times, owners and signals."""
     repeats = name == "uvx" or (name == "uv" and not {"run", "sync", "install"}.isdisjoint(args))
     return repeats and os.name == "posix"
 

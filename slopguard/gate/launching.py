@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from slopguard.collect.git import find_git
 from slopguard.core.errors import EXIT_BLOCKED, UsageError
 from slopguard.gate.authority import Authority
 from slopguard.gate.listener import Listener
@@ -164,7 +164,7 @@ def _git_route(original: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         values = (original.get(spelling) for name in names for spelling in (name, name.upper()))
         return next(filter(None, values), "")
 
-    if (git := shutil.which("git")) is None:
+    if (git := find_git()) is None:
         return
     asked = subprocess.run([git, "config", "http.proxy"], capture_output=True, env=original)
     own = os.fsdecode(asked.stdout).strip()

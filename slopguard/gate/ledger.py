@@ -1,7 +1,6 @@
 """What has passed the gate: into a guarded cache in any run, and through the proxy in this one."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +11,7 @@ from slopguard.core import inputs
 from slopguard.core.model import Name, Package, is_valid_name
 from slopguard.installers.plan import CachedRelease
 from slopguard.store.cache import cache_parents, ledger_of
-from slopguard.store.disk import cache_dir, make_private, make_private_folder
+from slopguard.store.disk import cache_dir, make_private, make_private_folder, remove_tree
 
 _LONGEST_NAME = 255
 
@@ -38,7 +37,7 @@ class Ledger:
         inputs.ignore(f"{self._folder}{os.sep}", f"{cache}{os.sep}slopguard-")
         # In this order: another run makes the ledger first, and fills the cache afterwards.
         if cache and cache.is_dir() and os.listdir(cache) and not self._folder.exists():
-            shutil.rmtree(cache)  # Nothing says what it holds.
+            remove_tree(cache)  # Nothing says what it holds.
         # They hold private projects, and the installer notes the addresses of indexes there.
         for folder in filter(None, (self._folder, cache)):
             make_private_folder(folder)

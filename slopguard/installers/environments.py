@@ -8,9 +8,7 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +16,7 @@ from slopguard.collect.files import Files
 from slopguard.collect.includes import Inclusion
 from slopguard.collect.readings import Readings
 from slopguard.core.model import Name, Requirement, normalise
+from slopguard.core.programs import prefix_of, real_program, script_of
 from slopguard.core.versions import pinned_version
 from slopguard.installers.plan import StateBefore, run_silently
 from slopguard.installers.projects import entries_of, peek_document
@@ -35,7 +34,7 @@ import json
 print(json.dumps(["%d.%d.%d" % sys.version_info[:3], sys.path]))
 """
 _VERSION = re.compile(r"\d+\.\d+(?:\.\d+)?")
-_SHEBANG = re.compile(rb"#!(?:\S*/env +)?(\S++)\s")
+_SHEBANG = re.compile(rb'#!(?:\S*/env +)?("[^"\n]++"|\S++)\s')
 _WORD = re.compile(r"[\w.+!-]+")
 
 
@@ -94,14 +93,14 @@ def likely_environments(folder: Path, root: Path, environ: Mapping[str, str]) ->
     for place in (*inside, root):
         yield from sorted(marker.parent for marker in place.glob("*/pyvenv.cfg"))
     for name in ("python", "python3"):
-        if python := shutil.which(name, path=environ.get("PATH")):
+        if python := real_program(name, environ):
             yield environment_of(Path(python))
             return
 
 
 def environment_of(path: Path) -> Path:
     """`path` is an environment, or one of its programs."""
-    return path if os.path.isdir(path) else path.parent.parent
+    return path if os.path.isdir(path) else Path(prefix_of(str(path)))
 
 
 def spelled_by(stem: str) -> tuple[Name, str]:
@@ -152,12 +151,10 @@ def interpreter_of(program: str) -> str | None:
     """The Python that runs a script, or the program itself if it is one."""
     if Path(program).name.startswith(("python", "pypy")):
         return program
-    with suppress(OSError), open(program, "rb") as file:
-        found = _SHEBANG.match(file.readline(4096))
-        path = found[1].decode(errors="replace") if found else ""
-        if any(word in path.rpartition("/")[2] for word in ("python", "pypy")):
-            return shutil.which(path)
-    return None
+    found = _SHEBANG.match(script_of(program))
+    path = found[1].decode(errors="replace").strip('"') if found else ""
+    is_python = any(word in os.path.basename(path) for word in ("python", "pypy"))
+    return real_program(path) if is_python else None
 
 
 def _look_at(place: Path) -> tuple[str, Installed]:

@@ -28,6 +28,7 @@ from slopguard.installers.startup import FOLDER, REROUTE, isolated_interpreter, 
 from slopguard.installers.uv.command import found_layers
 from slopguard.installers.uv.plan import refuse_proxies
 from slopguard.readers.shell import invocation
+from slopguard.store.disk import remove_tree
 
 # Flags beat the gate's variables. It cannot add its own: pipx would record them for next time.
 _BYPASSES = {
@@ -71,7 +72,7 @@ class ManagedPlan(Plan):
     def evict(self, entries: Sequence[CachedRelease]) -> None:
         remove_archives(self.cache / "pip" / "wheels", entries)
         if (self.cache / "uv").exists():  # uv does not document its layout.
-            shutil.rmtree(self.cache / "uv")
+            remove_tree(self.cache / "uv")
 
 
 class Deferred(Plan):
@@ -132,7 +133,7 @@ def remove_archives(folder: Path, entries: Sequence[CachedRelease]) -> None:
     names = {entry.name for entry in entries}
     for path in [path for path in folder.rglob("*") if path.is_file()]:
         if path.exists() and any(claim.name in names for claim in claims_of(path.name)):
-            shutil.rmtree(path.parent)
+            remove_tree(path.parent)
 
 
 def refuse_uv_proxies(call: Call, start: Path) -> None:

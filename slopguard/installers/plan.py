@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import shutil
 import subprocess
 import sys
 from abc import ABC, abstractmethod
@@ -21,7 +20,7 @@ from slopguard.core.model import Name, Requirement, normalise
 from slopguard.core.versions import is_archive
 from slopguard.index.network import Network, without_login
 from slopguard.installers.local_files import LocalFiles
-from slopguard.store.disk import cache_dir
+from slopguard.store.disk import cache_dir, remove_tree
 
 _OWN_PYTHON = "{}.{}.{}".format(*sys.version_info)
 
@@ -186,7 +185,7 @@ class Plan(ABC):
     def evict(self, entries: Sequence[CachedRelease]) -> None:
         """Remove these from the cache. OSError or SubprocessError refuses the install."""
         if self.cache and self.cache.exists():
-            shutil.rmtree(self.cache)
+            remove_tree(self.cache)
 
 
 def all_named(operands: Iterable[str]) -> set[Name] | None:

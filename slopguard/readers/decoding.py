@@ -5,6 +5,7 @@ Every function here raises Undecodable, which names the cause, for a file that t
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import decode_source
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -13,6 +14,7 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 _HEAD_LENGTH = 8000
 # These codecs are for host names, and take quadratic time over a whole file.
 _SLOW_CODEC = re.compile(rb"(?i)coding[:=]\s*+[-_.]*+(punycode|idna)")
+_CODING_LINE = re.compile(rb"(?:.*+\n)?#.*coding[:=]")
 
 
 class Undecodable(ValueError):
@@ -23,10 +25,11 @@ class Undecodable(ValueError):
 
 
 def decode_requirements(data: bytes) -> str:
-    """As pip does: by a byte-order mark, a `coding:` line or the locale."""
-    # The library would give the same, but loading it costs a fifth of a commit's whole scan.
-    if data.isascii() and b"coding" not in data:
-        return decode_utf8(data)
+    """As pip does: by a byte-order mark or a `coding:` line, else as UTF-8, else by the locale."""
+    # The library is older than pip's preference for UTF-8, and slow to load.
+    if not _CODING_LINE.match(data):
+        with suppress(Undecodable):
+            return decode_utf8(data)
     from pip_requirements_parser import auto_decode
 
     _refuse_slow_codec(data)
@@ -67,7 +70,7 @@ def _decode(call: Callable[[bytes], str], data: bytes) -> str:
         if error.encoding.startswith("utf"):
             raise Undecodable(f"line {line} is not valid {error.encoding.upper()}") from None
         reason = f"line {line} is not valid in the encoding of its `coding:` line or of the locale"
-        raise Undecodable(reason, "if it is UTF-8, begin it with `# coding: utf-8`") from None
+        raise Undecodable(reason) from None
     except (LookupError, SyntaxError, ValueError) as error:
         raise Undecodable(f"it cannot be decoded ({str(error)[:100]})") from None
     if "\0" in text[:_HEAD_LENGTH]:

@@ -7,7 +7,6 @@ import hashlib
 import locale
 import os
 import re
-import shutil
 import sqlite3
 import sys
 import threading
@@ -32,6 +31,7 @@ from slopguard.store.disk import (
     clones_dir,
     data_dir,
     make_private_folder,
+    remove_tree,
     served_files_dir,
     served_pages_dir,
     wheel_texts_dir,
@@ -322,7 +322,7 @@ def remove_path(path: Path) -> None:
     """A link goes, and what it leads to stays."""
     try:
         if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
+            remove_tree(path)
         elif os.path.lexists(path):
             path.unlink()
     except OSError as error:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from slopguard.core.model import DAY
 from slopguard.core.text import redact
 from slopguard.store import sqlite
-from slopguard.store.disk import data_dir
+from slopguard.store.disk import data_dir, replace
 
 FORMAT = 1
 RANKS = "ranks"
@@ -99,7 +99,7 @@ class Dataset:
                     connection.commit()  # Which also syncs the file.
             except sqlite3.Error as error:
                 raise OSError(None, str(error)) from None
-            os.replace(draft, self.path)
+            replace(draft, self.path)
 
     def _row(self, query: str, *values: str) -> Any:
         return next(iter(self._rows(query, *values)), None)

@@ -2,6 +2,8 @@
 
 import os
 import stat
+import sys
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +23,7 @@ OUTSIDE = "it leads outside the scanned tree"
 
 PRIVATE = 0o600
 _OTHERS = 0o077
+_REPLACE_ATTEMPTS, _REPLACE_PAUSE = 40, 0.05
 
 # In order of trust: docs/ and tests/ often have a requirements.txt of their own.
 _MARKERS = (
@@ -180,12 +183,35 @@ def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> Non
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        replace(draft, target)
     except OSError as error:
         raise UsageError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def replace(draft: Path, target: Path) -> None:
+    """Windows refuses while a reader, such as a virus scanner, has either file open."""
+    for _ in range(_REPLACE_ATTEMPTS if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(_REPLACE_PAUSE)
+    return os.replace(draft, target)
+
+
+def remove_tree(folder: Path | str) -> None:
+    """Windows refuses to remove read-only files, such as git's objects in a clone or a cache."""
+    import shutil
+
+    try:
+        shutil.rmtree(folder)
+    except PermissionError:
+        if sys.platform == "win32":
+            for path in Path(folder).rglob("*"):
+                if not path.lstat().st_mode & stat.S_IWRITE:
+                    path.chmod(stat.S_IWRITE)
+        shutil.rmtree(folder)
 
 
 def find_root(start: Path) -> Path:

@@ -34,6 +34,11 @@ def test_a_cached_scan_to_an_ascii_pipe_names_the_list_and_loads_no_rich(run, in
     assert not loaded & {"rich", "httpx", "tomlkit", "sqlite_utils"}
 
 
+def test_a_redirected_report_is_utf_8_in_a_legacy_locale(run, index):
+    Path("Łódź.py").write_text("import zq_nowhere\n")
+    assert "Łódź.py" in run("scan", env={"PYTHONIOENCODING": "cp1252"}).out
+
+
 def test_explain_sets_the_suspect_beside_its_target(run, index):
     index.add_established("requests")
     index.add("reqeusts", owners=["[/bold]"])

@@ -1,5 +1,7 @@
 """A file gives the clean file's names, or is unverified with the cause."""
 
+import locale
+
 import pytest
 
 from slopguard.core.model import Level
@@ -24,6 +26,8 @@ READABLE = {
     "utf-32": set(),
     "cp1252": {"install.ps1", "README.md"},
 }
+if locale.getencoding() == "cp1252":
+    READABLE["cp1252"] |= {"requirements.txt", "<stdin>"}
 
 
 @pytest.mark.parametrize("encoding", READABLE)
@@ -43,10 +47,10 @@ def test_the_line_of_a_bad_byte_is_named():
     assert "line 2 is not valid UTF-8" in problem.message
 
 
-def test_a_locale_that_cannot_read_a_requirements_file_is_named(run):
+def test_a_requirements_file_is_utf_8_before_it_is_in_the_locales_encoding(run):
     ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     arguments = ("check", "-", "--offline", "--format=json")
-    refused = run(*arguments, stdin="# é\nflask\n", env=ascii_locale)
+    read = run(*arguments, stdin="# Łódź\nflask\n", env=ascii_locale)
+    assert [each["name"] for each in read.json["packages"]] == ["flask"]
+    refused = run(*arguments, stdin=b"# \x81\nflask\n", env=ascii_locale)
     assert "locale" in refused.json["problems"][0]["message"]
-    mended = run(*arguments, stdin="# coding: utf-8\n# é\nflask\n", env=ascii_locale)
-    assert [each["name"] for each in mended.json["packages"]] == ["flask"]

@@ -7,12 +7,13 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import slopguard
 from slopguard.readers import formats
 from slopguard.readers.python.syntax import parse
-from tests.support.isolation import CHECKOUT
 
 CODE = "import sys\nsys.path.append('lib')\n" + "x = [f(a, b) for a in c]\n" * 50
 
@@ -62,7 +63,7 @@ def test_one_module_parses_for_all():
             r"ast\.(parse|literal_eval)|compile", ast.unparse(node.func)
         )
 
-    sources = (CHECKOUT / "slopguard").rglob("*.py")
+    sources = Path(slopguard.__file__).parent.rglob("*.py")
     found = [
         each.name for each in sources if any(map(parses, ast.walk(ast.parse(each.read_bytes()))))
     ]

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.support.tools import require
+
 
 @dataclass(frozen=True)
 class Result:
@@ -83,7 +85,7 @@ def at_terminal(*arguments, typed="", env=None):
 
 
 def git(*arguments, check=True, **options):
-    return execute("git", *arguments, check=check, **options)
+    return execute(require("git"), *arguments, check=check, **options)
 
 
 def _text(data):

@@ -10,7 +10,21 @@ SITE = Path(__file__).with_name("site")
 
 # A list of what to keep, since a list of what to hide is never complete.
 KEPT = {"TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "COMSPEC", "PATHEXT", "LD_LIBRARY_PATH"}
-KEPT_PREFIXES = ("PYTEST_", "COVERAGE_", "HYPOTHESIS_")
+KEPT |= {"SYSTEMDRIVE", "WINDIR", "USERNAME", "PROCESSOR_ARCHITECTURE"}
+KEPT_PREFIXES = ("PYTEST_", "COVERAGE_", "HYPOTHESIS_", "WINE")
+
+
+def home_variables(home):
+    folders = {"HOME": home, "USERPROFILE": home, "XDG_CONFIG_DIRS": home / "etc"}
+    folders["SLOPGUARD_HOME"] = home / "slopguard"
+    if os.name == "nt":
+        roaming, local, shared = home / "AppData/Roaming", home / "AppData/Local", home / "etc"
+        folders |= {"APPDATA": roaming, "LOCALAPPDATA": local, "PROGRAMDATA": shared}
+        # platformdirs, pip's copy included, would ask Windows instead.
+        known = {"APPDATA": roaming, "LOCAL_APPDATA": local, "COMMON_APPDATA": shared}
+        known["PERSONAL"] = home / "Documents"
+        folders |= {f"WIN_PD_OVERRIDE_{name}": folder for name, folder in known.items()}
+    return {name: str(folder) for name, folder in folders.items()}
 
 
 def isolated_environment(home, index_url):
@@ -18,11 +32,8 @@ def isolated_environment(home, index_url):
     return {
         **kept,
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
-        "HOME": str(home),
-        "USERPROFILE": str(home),
-        "XDG_CONFIG_DIRS": str(home / "etc"),
+        **home_variables(home),
         "LANG": "C.UTF-8",
-        "SLOPGUARD_HOME": str(home / "slopguard"),
         "SLOPGUARD_INDEX_URL": index_url,
         "SLOPGUARD_AUTO_UPDATE": "0",
         # For whatever switches updates on: these addresses hold no data.
@@ -36,6 +47,7 @@ def isolated_environment(home, index_url):
         # uv and git are not Python, so the network guard cannot see into them.
         "UV_NO_CONFIG": "1",
         "UV_OFFLINE": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
         "GIT_ALLOW_PROTOCOL": "file",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_AUTHOR_NAME": "Test",

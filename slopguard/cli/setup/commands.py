@@ -1,5 +1,6 @@
 """The commands that set slopguard up and take it out: init, shims, doctor and uninstall."""
 
+import sys
 from functools import partial
 from typing import Annotated
 
@@ -111,6 +112,10 @@ def install(
     for name, each in shims.SHELLS.items():
         files = " and ".join(map(str, each.startup_files()))
         show(f"\n{name}, in {files}:\n  {each.line(shims.folder())}")
+    if sys.platform == "win32":
+        show(
+            f"\ncmd.exe has no start-up file. Put this first in your PATH:\n  {shims.bin_folder()}"
+        )
 
 
 @shims_app.command()

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +17,7 @@ import yaml
 from slopguard.cli.setup.checks import Check, State, line_end, read_text
 from slopguard.collect.git import find_git
 from slopguard.core.errors import UsageError
+from slopguard.core.programs import real_program
 
 CONFIG = ".pre-commit-config.yaml"
 _UNSAFE = f"{CONFIG}: its layout cannot be edited safely"
@@ -55,7 +55,7 @@ def check(root: Path) -> Check:
         detail = f"{CONFIG} lists slopguard, but git does not run pre-commit"
         return Check(State.FAULT, "commits", detail, "run `pre-commit install`")
     by_name = entry.get("language") == "system" and str(entry.get("entry")).startswith("slopguard ")
-    if by_name and not shutil.which("slopguard"):
+    if by_name and not real_program("slopguard"):
         detail = "the hook runs `slopguard`, which is not on PATH"
         return Check(State.FAULT, "commits", detail, "put slopguard on PATH")
     return Check(State.OK, "commits", "checked by pre-commit")

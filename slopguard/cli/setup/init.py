@@ -4,7 +4,6 @@ import difflib
 import json
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from slopguard.cli.setup.checks import line_end, read_text, write_text
 from slopguard.collect.git import read_git
 from slopguard.core.errors import EXIT_OK, EXIT_UNVERIFIED, EXIT_USAGE, UsageError
 from slopguard.core.installers import STEMS
+from slopguard.core.programs import real_program
 from slopguard.evidence.listings import Listings
 from slopguard.evidence.settings import load_settings
 from slopguard.store.config.files import FILE_NAME, find_project_file, short_path, stays_inside
@@ -135,7 +135,7 @@ def _activate_hook(job: InitRun) -> None:
         return
     if hook.exists() or hook.is_symlink():
         show(f"to do: {short_path(hook)} is yours, and was kept; `pre-commit install` chains it")
-    elif (program := shutil.which("pre-commit")) is None:
+    elif (program := real_program("pre-commit")) is None:
         show("to do: install pre-commit, then run `pre-commit install`")
     elif job.dry_run:
         show("would run `pre-commit install`")
@@ -172,7 +172,7 @@ def add_agent_hook(agent: str, user: bool, job: InitRun) -> None:
             show(f"to do: trust this folder in {agent.title()}, or it will not load the hook")
     if '"disableAllHooks"' in after and json.loads(after.lstrip("\ufeff")).get("disableAllHooks"):
         show(f"to do: disableAllHooks in {short_path(path)} keeps the hook from running")
-    if not shutil.which("slopguard"):
+    if not real_program("slopguard"):
         show("to do: put slopguard on PATH; the hook runs it by that name")
 
 

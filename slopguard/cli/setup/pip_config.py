@@ -3,12 +3,14 @@
 import locale
 import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from slopguard.cli.setup.checks import Check, State, line_end, read_text
 from slopguard.core.errors import UsageError
 from slopguard.core.programs import LAUNCHER, is_shim
+from slopguard.store.disk import real_path
 from slopguard.store.installer_config import parse_pip_file, pip_pythons, pip_user_file
 
 SUBJECT = "python -m pip"
@@ -27,7 +29,13 @@ def files() -> list[Path]:
 
 def spelled(launcher: Path) -> str:
     """As `read_text` gives it. pip reads in the locale's encoding, which Windows sets by region."""
-    data = str(launcher).encode(locale.getpreferredencoding(False), "surrogateescape")
+    data = os.fsencode(launcher)
+    # The code page may lack letters of the user's name, and pip's UTF-8 mode would misread it.
+    if sys.platform == "win32" and not data.isascii():
+        from slopguard.core.windows import short_path
+
+        path = os.path.join(short_path(str(launcher.parent)), launcher.name)
+        data = path.encode(locale.getencoding(), "replace")
     return data.decode(errors="surrogateescape")
 
 
@@ -43,6 +51,11 @@ def is_in_force(text: str, launcher: Path, path: Path) -> bool:
 
 def addition(text: str, launcher: Path, path: Path) -> tuple[int, str]:
     """Where to insert what, so that the line ends [global] and all else means the same."""
+    if spelled(launcher).count("?") > str(launcher).count("?"):
+        raise UsageError(
+            f"{path}: its encoding, {locale.getencoding()}, cannot spell {launcher}; "
+            "set SLOPGUARD_HOME to a folder with a plain name"
+        )
     mark = len(text) - len(body := text.removeprefix("\ufeff"))
     sections, end = parse_pip_file(body, path), line_end(text)
     own = sections.get("global", [])
@@ -80,7 +93,7 @@ def check(launcher: Path, is_current: bool) -> Check:
     again = "run `slopguard shims install`"
     value, origin = next(pip_pythons(None, os.environ), ("", ""))
     if is_shim(value):
-        if is_current or value != str(launcher):
+        if is_current or real_path(Path(value)) != real_path(launcher):
             return Check(State.OK, SUBJECT, f"pip hands over to slopguard, by {origin}")
         detail = f"{value} was written by another installation of slopguard"
         return Check(State.WARN, SUBJECT, detail, again)

@@ -32,7 +32,7 @@ from platformdirs import user_data_path
 from slopguard.cli.setup.checks import Check, State
 from slopguard.core.errors import EXIT_BLOCKED
 from slopguard.core.installers import INSTALLERS, PROGRAMS
-from slopguard.core.programs import DISABLE, installer_of, is_shim, on_path
+from slopguard.core.programs import DISABLE, PYTHON, installer_of, is_shim, on_path
 from slopguard.gate.enclosing import REHEARSAL
 from slopguard.store.disk import home_dir
 
@@ -187,7 +187,7 @@ def _prepare(scratch: Path, index: _CanaryIndex, *, deny: bool) -> tuple[Path, d
             shutil.copyfile(next(filter(os.path.isfile, places)), scratch / choice)
     environment = work / ".venv"
     venv.create(environment, symlinks=sys.platform != "win32")
-    python = environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    python = environment / PYTHON
 
     inherited = {
         name: value

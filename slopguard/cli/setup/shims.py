@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,15 +12,14 @@ from typing import NamedTuple
 
 import platformdirs
 
-from slopguard.cli.setup import pip_config
+from slopguard.cli.setup import pip_config, shim_programs
 from slopguard.cli.setup.checks import Check, State, line_end, read_text, write_text
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import GUARDED
 from slopguard.core.programs import (
     DISABLE,
+    EXE,
     LAUNCHER,
-    SHIM_CODE,
-    SHIM_MARK,
     TASK_RUNNERS,
     is_shim,
     on_path,
@@ -95,42 +93,6 @@ _SOURCE = "if [ -f {0} ]; then . {0}; fi"
 SHIM_NAMES = tuple(name for each in GUARDED for name in (*each.programs, *each.spellings))
 _VERSIONED = tuple(f"pip3.{minor}" for minor in range(8, 17))
 _RECORD = "edits.json"
-_GONE = "slopguard is no longer where its shims expect it, so nothing was run."
-_FIX = "Install it again and run: slopguard shims install. Or delete"
-
-# -E and -P: neither PYTHONPATH nor the working folder may put other code in slopguard's place.
-_POSIX = """\
-#!/bin/sh
-# {mark}: written by `slopguard shims install`.
-python={python}
-if [ -x "$python" ] && [ -f {entry} ]; then
-    exec "$python" -EPc '{code}' {name} "$@"
-fi
-echo "{name}: {gone}" >&2
-echo "{fix} $0" >&2
-exit 127
-"""
-_LAUNCHER = """\
-#!/bin/sh
-# {mark}: pip hands over to this, since its `python` setting names it.
-if [ -x {python} ] && [ -f {entry} ]; then
-    exec {python} -EPc 'from slopguard.cli.launcher import main; raise SystemExit(main())' "$@"
-fi
-printf '%s\\n' {message} >&2
-exit 127
-"""
-_WINDOWS = """\
-@echo off
-rem {mark}: written by `slopguard shims install`.
-if not exist "{python}" goto gone
-if not exist "{entry}" goto gone
-"{python}" -EPc "{code}" {name} %*
-exit /b %errorlevel%
-:gone
-echo {name}: {gone} 1>&2
-echo {fix} "%~f0" 1>&2
-exit /b 127
-"""
 
 
 class Shell(NamedTuple):
@@ -146,6 +108,13 @@ class Shell(NamedTuple):
     def line(self, folder: Path) -> str:
         """The line for a start-up file. It does nothing once the script is gone."""
         return self.loader.format(self.quote(str(folder / self.script_name)))
+
+
+def _quote_bourne(path: str) -> str:
+    """Git Bash spells a drive as a folder, since a colon would divide its PATH."""
+    if drive := re.match(r"([A-Za-z]):\\", path):
+        path = f"/{drive[1].lower()}/" + path[drive.end() :].replace("\\", "/")
+    return shlex.quote(path)
 
 
 def _quote_fish(text: str) -> str:
@@ -180,8 +149,8 @@ def _zsh_files() -> list[Path]:
 
 
 SHELLS = {
-    "bash": Shell("setup.bash", _BOURNE + _BASH, _SOURCE, shlex.quote, _bash_files),
-    "zsh": Shell("setup.zsh", _BOURNE + _ZSH, _SOURCE, shlex.quote, _zsh_files),
+    "bash": Shell("setup.bash", _BOURNE + _BASH, _SOURCE, _quote_bourne, _bash_files),
+    "zsh": Shell("setup.zsh", _BOURNE + _ZSH, _SOURCE, _quote_bourne, _zsh_files),
     "fish": Shell(
         "setup.fish",
         _FISH,
@@ -191,7 +160,7 @@ SHELLS = {
     ),
     "powershell": Shell(
         "setup.ps1",
-        _POWERSHELL,
+        "\ufeff" + _POWERSHELL,  # Without this mark, Windows PowerShell reads a legacy code page.
         "if (Test-Path -LiteralPath {0}) {{ . {0} }}",
         _quote_powershell,
         lambda: [_powershell_profile()],
@@ -216,48 +185,31 @@ def bin_folder() -> Path:
     return folder() / "bin"
 
 
-def shim_files(name: str, *, windows: bool = sys.platform == "win32") -> dict[str, str]:
-    """Texts by file name. Windows gets the sh form too, for Git Bash."""
-    paths = {"python": sys.executable, "entry": str(Path(__file__).parents[1] / "shim.py")}
-    words = {"mark": SHIM_MARK, "code": SHIM_CODE, "name": name, "gone": _GONE, "fix": _FIX}
-    files = {name: _POSIX.format(**words, **{k: shlex.quote(v) for k, v in paths.items()})}
-    if windows:
-        text = _WINDOWS.format(**words, **{k: v.replace("%", "%%") for k, v in paths.items()})
-        files[f"{name}.cmd"] = text.replace("\n", "\r\n")
-    return files
+def _setting_that_names(launcher: Path) -> str:
+    if launcher.parent != bin_folder():
+        return "the variable PIP_PYTHON"
+    places = " and ".join(map(str, pip_config.files()))
+    return f"the line `python = {launcher}` from {places}"
 
 
-def _launcher_text(target: Path) -> str:
-    setting = "the variable PIP_PYTHON"
-    if target == bin_folder():
-        places = " and ".join(map(str, pip_config.files()))
-        setting = f"the line `python = {target / LAUNCHER}` from {places}"
-    return _LAUNCHER.format(
-        mark=SHIM_MARK,
-        python=shlex.quote(sys.executable),
-        entry=shlex.quote(str(Path(__file__).parents[1] / "launcher.py")),
-        message=shlex.quote(f"pip: {_GONE}\n{_FIX} {setting}"),
-    )
+def _holds(path: Path, program: bytes) -> bool:
+    return os.path.isfile(path) and path.read_bytes() == program
 
 
 def write_shims(target: Path, names: Sequence[str] | None = None) -> Path:
     """Writes every shim, or those named, and pip's launcher, whose path is returned."""
     names = _names() if names is None else names
-    wanted = {target / k: v for name in names for k, v in shim_files(name).items()}
+    launcher = target / LAUNCHER
+    wanted = {target / f"{name}{EXE}": shim_programs.shim(name) for name in names}
     for path in wanted:
         if os.path.lexists(path) and not is_shim(path):
             raise UsageError(f"{path}: is not one of slopguard's shims; move it away first")
-    for path, text in wanted.items():
-        write_text(path, text, 0o755)
-    launcher = target / LAUNCHER
-    if sys.platform == "win32":
-        # A .cmd file would take the > of `pip install "a>1"` for a redirection.
-        write_atomically(
-            launcher, Path(sysconfig.get_path("scripts"), "slopguard.exe").read_bytes()
-        )
-    else:
-        write_text(launcher, _launcher_text(target), 0o755)
-    for path in set(filter(is_shim, target.iterdir())) - {*wanted, launcher}:
+    wanted[launcher] = shim_programs.launcher(_setting_that_names(launcher))
+    for path, program in wanted.items():
+        # Windows cannot replace a program while it runs.
+        if not (_holds(path, program) and os.access(path, os.X_OK)):
+            write_atomically(path, program, mode=0o755)
+    for path in set(filter(is_shim, target.iterdir())) - wanted.keys():
         _delete(path)
     return launcher
 
@@ -302,10 +254,7 @@ def status() -> list[Check]:
         checks.append(Check(State.FAULT, DISABLE, "is set, so no shim guards", f"unset {DISABLE}"))
     checks = checks or [Check(State.WARN, "shims", "there is no installer on PATH")]
     launcher = bin_folder() / LAUNCHER
-    # The rest of the text depends on XDG_CONFIG_HOME.
-    start = _launcher_text(bin_folder()).partition("\nfi\n")[0]
-    is_current = sys.platform == "win32" or (read_text(launcher) or "").startswith(start)
-    return [*checks, pip_config.check(launcher, is_current)]
+    return [*checks, pip_config.check(launcher, shim_programs.is_own_launcher(launcher))]
 
 
 def _status_of(name: str) -> Check | None:
@@ -313,15 +262,14 @@ def _status_of(name: str) -> Check | None:
         return None
     found = list(on_path(name, os.environ))
     if is_shim(found[0]):
-        first, current = Path(found[0]), shim_files(name)
-        if first.name in current and read_text(first) in current.values():
+        if _holds(Path(found[0]), shim_programs.shim(name)):
             return Check(State.OK, name, f"shim, then {real}")
         detail = f"{found[0]} was written by another installation of slopguard"
         return Check(State.WARN, name, detail, "run `slopguard shims install`")
     if any(map(is_shim, found)):
         fix = "load the set-up line in this shell: `slopguard shims install` prints it"
         return Check(State.FAULT, name, f"{real} comes before the shim on PATH", fix)
-    if is_shim(bin_folder() / name):
+    if is_shim(bin_folder() / f"{name}{EXE}"):
         fix = "run `slopguard shims install --shell NAME`, then open a new shell"
         return Check(State.FAULT, name, f"the shim is not on PATH, so {real} runs", fix)
     return Check(State.FAULT, name, f"no shim, so {real} runs", "run `slopguard shims install`")

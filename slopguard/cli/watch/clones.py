@@ -1,9 +1,7 @@
 """Keeps a clone of each git address: the default branch, with its whole history."""
 
 import os
-import shutil
 import signal
-import stat
 import subprocess
 import sys
 import tempfile
@@ -17,7 +15,7 @@ from slopguard.cli.watch.targets import PORTS
 from slopguard.collect.git import HARMLESS, OF_THE_CALLER, find_git
 from slopguard.core.model import DAY
 from slopguard.core.text import redact
-from slopguard.store.disk import UnreadableError, cause, clones_dir, real_path
+from slopguard.store.disk import UnreadableError, cause, clones_dir, real_path, remove_tree
 
 _UNUSED_DAYS = 30
 _BRANCH = "refs/heads/watched"
@@ -183,8 +181,5 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 
 def _remove(folder: Path) -> None:
-    if sys.platform == "win32":  # Git's objects are read-only.
-        for path in (folder / ".git").rglob("*"):
-            with suppress(OSError):
-                path.chmod(stat.S_IWRITE)
-    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        remove_tree(folder)

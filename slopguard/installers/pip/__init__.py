@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from slopguard.core.errors import UsageError
-from slopguard.core.programs import is_shim
+from slopguard.core.programs import EXE, SCRIPTS, is_shim
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
-
-_SCRIPTS, _SUFFIX = ("Scripts", ".exe") if sys.platform == "win32" else ("bin", "")
 
 
 def locate(environ: Mapping[str, str]) -> list[str]:
@@ -42,7 +39,7 @@ def fetches(name: str, args: Sequence[str]) -> bool:
 
 def _in_environment(prefix: str, variable: str) -> list[str]:
     # No falling back to PATH: that pip would install into some other environment.
-    scripts = os.path.join(prefix, _SCRIPTS)
+    scripts = os.path.join(prefix, SCRIPTS)
     if script := _find([scripts], "pip", "pip3"):
         return [script]
     from glob import escape, glob
@@ -58,6 +55,6 @@ def _in_environment(prefix: str, variable: str) -> list[str]:
 
 
 def _find(folders: Sequence[str], *names: str) -> str | None:
-    paths = (os.path.join(folder, name + _SUFFIX) for name in names for folder in folders)
+    paths = (os.path.join(folder, name + EXE) for name in names for folder in folders)
     programs = (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
     return next((path for path in programs if not is_shim(path)), None)

@@ -9,13 +9,22 @@ import os
 import sys
 
 from slopguard.core.errors import UsageError
-from slopguard.core.programs import LAUNCHER, is_the_installer, on_path
+from slopguard.core.programs import (
+    LAUNCHER,
+    PYTHON,
+    installer_of,
+    is_the_installer,
+    on_path,
+    prefix_of,
+)
 from slopguard.installers.python import installer_run, read_command
 
 # Every pip command loads this module, so it imports little.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+
+    import psutil
 
 _PROC = "/proc"
 _ENDS_EARLY = (
@@ -98,31 +107,52 @@ def _caller(runner: str) -> tuple[list[str], Mapping[str, str], str]:
     from contextlib import suppress
 
     with suppress(psutil.Error):
-        # On Windows, programs that only start this one stand between. They name the launcher.
         for each in psutil.Process().parents():
             argv = each.cmdline()
-            if sys.platform != "win32" or not any(word.endswith(LAUNCHER) for word in argv):
+            if sys.platform != "win32":
                 # macOS hides the environment of some signed programs.
                 return argv, each.environ() or os.environ, each.exe()
+            # Programs that only start this one stand between. They name the launcher.
+            elif not any(word.endswith(LAUNCHER) for word in argv):  # noqa: RET505 (for mypy)
+                return argv, each.environ(), _windows_python(each)
     return [], {}, ""
+
+
+if sys.platform == "win32":
+
+    def _windows_python(process: psutil.Process) -> str:
+        """An environment's python.exe only starts the base one, with the same arguments."""
+        from slopguard.core.windows import program_of
+
+        outer = program_of(process.ppid())
+        if installer_of(outer) in ("python", "pythonw") and _is_environment(prefix_of(outer)):
+            parent = process.parent()
+            if parent and parent.cmdline()[1:] == process.cmdline()[1:]:
+                return outer
+        return program_of(process.pid)
+
+
+def _is_environment(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "pyvenv.cfg"))
 
 
 def _interpreter(argv: list[str], environ: Mapping[str, str], executable: str, runner: str) -> str:
     """The caller's `sys.executable`."""
-    # On macOS and Windows, an environment's Python starts the base one, and names itself here.
+    if sys.platform == "win32" and installer_of(executable) in ("python", "pythonw"):
+        return executable
+    # On macOS, an environment's Python starts the base one, and names itself here.
     if named := environ.get("__PYVENV_LAUNCHER__"):
         return named
     path = next(on_path(argv[0], environ), "") if argv else ""
     is_named = bool(path) and os.path.realpath(path) == os.path.realpath(executable)
-    may_be_base = sys.platform == "win32" or ".app/Contents/MacOS/" in path
+    may_be_base = ".app/Contents/MacOS/" in path
     if is_named and not may_be_base:
         return path
     # It has changed its title or its folder, or is the base of an environment.
     folder = runner
     while folder != (folder := os.path.dirname(folder)):
-        if os.path.isfile(os.path.join(folder, "pyvenv.cfg")):
-            inside = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
-            return os.path.join(folder, inside)
+        if _is_environment(folder):
+            return os.path.join(folder, PYTHON)
     if is_named:
         return path
     # To guess could install into another environment.

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from slopguard.core.errors import UsageError
-from slopguard.core.programs import LAUNCHER, is_shim
+from slopguard.core.programs import LAUNCHER, is_shim, prefix_of
 from slopguard.installers.python import installer_run
 from slopguard.store import pip_files
 
@@ -24,11 +22,6 @@ HANDED_OVER = "_PIP_RUNNING_IN_SUBPROCESS"
 
 DISPLACED = "SLOPGUARD_PIP_PYTHON"
 """What PIP_PYTHON was before the launcher was put there."""
-
-
-def prefix_of(program: str) -> str:
-    """The environment of a pip or a Python, where a pip.conf may lie."""
-    return os.path.dirname(os.path.dirname(program))
 
 
 def hands_over(args: Sequence[str], prefix: Path | str | None, environ: Mapping[str, str]) -> bool:

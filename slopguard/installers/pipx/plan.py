@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from platformdirs import user_data_path
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
+from slopguard.core.programs import real_program
 from slopguard.index.network import load_network
 from slopguard.installers import arguments
 from slopguard.installers.arguments import requested
@@ -28,7 +28,7 @@ from slopguard.installers.pip.plan import add_options, option_values
 from slopguard.installers.plan import CachedRelease, StateBefore, Step, pip_timeout, uv_timeout
 from slopguard.installers.projects import named_in
 from slopguard.readers.shell.invocation import parse, parse_pip
-from slopguard.store.disk import home_dir
+from slopguard.store.disk import home_dir, remove_tree
 from slopguard.store.installer_config import pip_options
 
 
@@ -112,7 +112,7 @@ class PipxPlan(ManagedPlan):
             environments.append(Path(self._shared()))
         asked = [self._environ.get("PIPX_DEFAULT_PYTHON", "")]
         asked += (word.text for word in command.values("python"))
-        python = shutil.which(asked[-1]) or interpreter_of(self._argv[0])
+        python = real_program(asked[-1]) or interpreter_of(self._argv[0])
         return take_survey(environments or [python], upgraded=None, python=asked[-1])
 
     def _shared(self) -> str:
@@ -128,7 +128,7 @@ class PipxPlan(ManagedPlan):
         for environment in (self.cache / "run" / ".cache").glob("*/"):
             roots = [each.parent for each in environment.rglob("pyvenv.cfg")]
             if names & Installed(roots).names:
-                shutil.rmtree(environment)
+                remove_tree(environment)
 
     def _home(self) -> Path:
         if self._command.has("global"):

@@ -56,7 +56,7 @@ def _own_command() -> list[str]:
 
 
 def _is_installer(command: list[str]) -> bool:
-    name = os.path.basename(command[0]).replace(".exe", "").rstrip("0123456789.")
+    name = os.path.normcase(os.path.basename(command[0])).replace(".exe", "").rstrip("0123456789.")
     if name != "python":
         return name in INSTALLERS
     words = iter(command[1:])
@@ -73,7 +73,10 @@ def _is_installer(command: list[str]) -> bool:
 def _head(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read(1024)
+            if (head := file.read(1024)).startswith(b"MZ"):  # Windows' .exe ends with its script.
+                file.seek(-1024, os.SEEK_END)
+                return file.read().rpartition(b"#!")[2]
+            return head
     except OSError:
         return b""
 
@@ -183,6 +186,6 @@ def _found_installer(args: Any, options: dict[str, Any]) -> list[str]:
     if os.path.dirname(program):
         program = os.path.join(os.fsdecode(options.get("cwd") or ""), program)
     found = which(program, path=os.pathsep.join(os.get_exec_path(environ)))
-    if found is None or b"slopguard-shim-v1" in _head(found)[:128]:
+    if found is None or b"slopguard-shim-v1" in _head(found)[:512]:
         return []
     return [os.path.abspath(found), *rest]

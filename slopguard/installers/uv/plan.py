@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
@@ -14,7 +13,7 @@ from slopguard.collect.resolver_options import UvSettingsFile
 from slopguard.core import inputs
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
-from slopguard.core.programs import find_program
+from slopguard.core.programs import find_program, real_program
 from slopguard.index.network import load_network
 from slopguard.installers.arguments import requested
 from slopguard.installers.call import Call
@@ -40,6 +39,7 @@ from slopguard.installers.uv.command import (
 )
 from slopguard.installers.uv.repeating import RENEWING, deciding_sync, is_repeatable, watch
 from slopguard.readers.shell.invocation import SETTLED, Option, option_parser, parse
+from slopguard.store.disk import remove_tree
 
 _LEAVE_MANIFESTS = {"sync", "lock", "run", "export", "tree", "build", "check", "venv"}
 _LEAVE_MANIFESTS |= {"pip", "tool"}
@@ -293,7 +293,7 @@ class _UvPlan(Plan):
         leftovers = list(self.cache.glob("sdists-v*/url"))
         leftovers += (path for path, held in self._script_environments().items() if held & names)
         for folder in leftovers:
-            shutil.rmtree(os.path.realpath(folder))
+            remove_tree(os.path.realpath(folder))
 
     def _script_environments(self) -> dict[Path, set[Name]]:
         return {path: Installed([path]).names for path in self.cache.glob("environments-v*/*")}
@@ -348,7 +348,7 @@ class _RunPlan(_UvPlan):
         if installers.is_install(words) or not self._is_repeatable():
             return None
         [args] = self._preparations(command.folder)
-        if command.subcommand == "run" and args[0] == "run" and (true := shutil.which("true")):
+        if command.subcommand == "run" and args[0] == "run" and (true := real_program("true")):
             args[-len(_NOTHING) :] = [true]  # It starts in a tenth of Python's time.
         is_any = command.subcommand == "run" and not command.parsed.has(*_KINDS_OF_PROGRAM)
         is_any = is_any and command.folder == Path.cwd() and is_plain_program(target.text)

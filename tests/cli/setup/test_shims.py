@@ -1,11 +1,13 @@
 import json
 import shutil
 import sys
+from pathlib import PureWindowsPath
+from unittest import mock
 
 import pytest
 
-from slopguard.cli.setup import shims
-from slopguard.core.programs import is_shim
+from slopguard.cli.setup import shim_programs, shims
+from slopguard.core.programs import is_shim, script_of
 from slopguard.installers import python
 from slopguard.installers.call import this_process
 from tests.support.commands import execute
@@ -106,7 +108,7 @@ def test_a_missing_program(shim_folder, prepend):
     assert "poetry is not installed" in done.err
 
 
-@pytest.mark.parametrize("lost", ["sys.executable", "slopguard.cli.setup.shims.__file__"])
+@pytest.mark.parametrize("lost", ["sys.executable", "slopguard.cli.setup.shim_programs.__file__"])
 def test_a_missing_slopguard_runs_nothing(lost, prepend, script, tmp_path, monkeypatch):
     monkeypatch.setattr(lost, str(tmp_path / "gone" / "away"))
     list(shims.install())
@@ -171,11 +173,24 @@ def test_status(shim_folder, prepend, script, tmp_path, run):
         assert (shown.code, words in shown.out) == (code, True), shown
 
 
-def test_a_windows_shim_is_recognised(tmp_path):
-    text = shims.shim_files("pip", windows=True)["pip.cmd"]
-    (tmp_path / "pip.cmd").write_bytes(text.encode())
-    assert is_shim(tmp_path / "pip.cmd")
+def test_a_windows_shim_names_its_python_and_runs_as_a_zip_file(tmp_path, script, prepend):
+    python, shim = "C:\\Users\\José Łukasz\\python.exe", tmp_path / "pip.exe"
+    with (
+        mock.patch.multiple(sys, platform="win32", executable=python),
+        mock.patch("sysconfig.get_platform", return_value="win-amd64"),
+    ):
+        shim.write_bytes(shim_programs.shim("pip"))
+    assert is_shim(shim)
     assert not is_shim(sys.executable)
+    assert script_of(shim).startswith(f'#!"{python}" -EP\n'.encode())
+    prepend(script(tmp_path / "real/pip", 'echo "real $1"').parent)
+    assert execute(sys.executable, "-EP", shim, "--version").out == "real --version\n"
+
+
+def test_git_bash_gets_a_folder_without_a_colon():
+    text = shims.SHELLS["bash"].script(PureWindowsPath("C:/Users/José N/shims"))
+    shown = execute("bash", "-c", text + 'echo "${PATH%%:*}"', check=True)
+    assert shown.out == "/c/Users/José N/shims\n"
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
-import subprocess
+import os
 
 import pytest
 
 from slopguard.core.model import Level
 from tests.collect.imports.test_resolver import resolve
 from tests.collect.tree.layout import imported, inventory, names, repository, write
+from tests.support.commands import git
 
 ANSWER = "Try this:\n\n```python\nimport zzinvented, zzown\n```\n"
 
@@ -53,7 +54,7 @@ def test_only_a_workspace_member_takes_its_sibling_as_local():
 def test_a_named_page_is_an_answer_unless_it_is_the_projects():
     write({"guide.md": ANSWER, "saved.md": ANSWER, "README.md": ANSWER, "zzown.py": ""})
     for arguments in (["init"], ["add", "guide.md"]):
-        subprocess.run(["git", *arguments], check=True, capture_output=True)
+        git(*arguments)
     for path, is_excused in ("guide.md", True), ("README.md", True), ("saved.md", False):
         [reference] = inventory(path).mentions
         assert (reference.name, bool(reference.excuse)) == ("zzinvented", is_excused)
@@ -73,6 +74,7 @@ def test_a_commands_file_is_sought_from_its_folder_then_the_root():
     assert (names(found), found.problems) == ({"flask", "click"}, [])
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs symlinks")
 def test_a_dangling_page_only_warns_unless_it_is_named(tmp_path):
     repository({})
     (tmp_path / "README.md").symlink_to("gone")

@@ -1,9 +1,8 @@
-import subprocess
-
 import pytest
 
 from tests.collect.imports.test_resolver import resolve
 from tests.collect.tree.layout import imported, inventory, names, paths, repository, write
+from tests.support.commands import git
 
 
 @pytest.mark.parametrize(
@@ -136,8 +135,8 @@ def test_what_git_tracks_is_scanned_though_ignored():
     write(dict.fromkeys([*tracked, "lib/new.py"], "import zzinvented\n"))
     write({".gitignore": "lib/\ngen_*\n"})
     for arguments in (["init"], ["add", "--force", *tracked]):
-        subprocess.run(["git", *arguments], check=True, capture_output=True)
-    subprocess.run(["git", "mv", "lib/gone.py", "lib/moved.txt"], check=True)
+        git(*arguments)
+    git("mv", "lib/gone.py", "lib/moved.txt")
     found = inventory(exclude=("skip.py",))
     assert paths(found) == {"lib/a.py", "gen_b.py"}
     assert (set(imported(found)), found.problems) == ({"zzinvented"}, [])

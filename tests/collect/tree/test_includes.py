@@ -53,7 +53,7 @@ def test_depth_is_bounded_and_diamonds_do_not_multiply():
     [
         ("../secret.txt", "outside"),
         ("../absent.txt", "outside"),
-        ("{tmp}/secret.txt", "outside"),
+        ('"{tmp}/secret.txt"', "outside"),
         ("{uri}/secret.txt", "outside"),
         (".git/config", "outside"),
         ("https://user:hunter2@files.test/r.txt", "not fetched"),

@@ -30,7 +30,6 @@ from slopguard.store.disk import cache_dir
 from tests.collect.tree.layout import inventory, names, repository, write
 from tests.support.commands import git
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows gives no change time")
 forks = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
 )
@@ -71,7 +70,7 @@ def remembered(*paths, **settings):
 def tree(monkeypatch):
     monkeypatch.setattr(memory, "SETTLING_NS", 20_000_000)
     repository(TREE)
-    if not os.stat(".").st_ctime_ns % 10**9:
+    if not os.stat(".").st_mtime_ns % 10**9:
         pytest.skip("this file system counts whole seconds")
 
 
@@ -180,7 +179,7 @@ def test_a_file_written_a_moment_ago_is_not_trusted():
     repository(TREE)
     for name in TREE:
         os.utime(name, (1e9, 1e9))
-    assert memory.signature(os.stat("build/lib.py")) is None
+    assert memory.signature("build/lib.py", os.stat("build/lib.py")) is None
 
 
 def test_other_readers_start_afresh(tree, read, monkeypatch):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -116,6 +117,7 @@ def test_a_sentence_in_a_fence_is_no_wrapper():
     assert find_installs("if the build breaks the pip install step retries", prose=True) == []
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs bash")
 @pytest.mark.parametrize(
     "word",
     ["{a,b}", "x-{a,b}-{c,d}", "{a,b{c,d}}e", "a{,-b}", "'{a,b}'", '{a,"b,c"}', r"{a\,b}", "{a,b"],

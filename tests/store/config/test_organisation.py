@@ -180,7 +180,8 @@ def test_the_gate_and_hooks_do_not_run_without_it(stocked, policy, run):
 def test_an_agent_cannot_rewrite_the_policy_or_its_lists(policy):
     path = policy('deny-lists = ["deny.txt"]')
     write(path.with_name("deny.txt"), "flask\n")
-    for command in (f"rm {path}", f"rm {path.with_name('deny.txt')}", "XDG_CONFIG_DIRS=/ pip list"):
+    removals = [f"rm '{each}'" for each in (path, path.with_name("deny.txt"))]
+    for command in (*removals, "XDG_CONFIG_DIRS=/ pip list"):
         assert "slopguard's settings" in shell(command).reason, command
 
 

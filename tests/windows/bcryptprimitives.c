@@ -1,0 +1,8 @@
+/* Rust programs, such as uv, need this one function, which Wine 8 lacks. */
+#include <windows.h>
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size)
+{
+    return RtlGenRandom(data, (ULONG)size);
+}
