@@ -20,7 +20,8 @@ pytestmark = pytest.mark.external
 
 SQUAT = "quartzflow-kit"
 HERE = "{}.{}".format(*sys.version_info)
-CUTOFF = (datetime.now(UTC) - timedelta(days=600)).strftime("%Y-%m-%dT%H:%M:%SZ")
+# It is part of tests' names, which workers that start at different moments must agree on.
+CUTOFF = (datetime.now(UTC) - timedelta(days=600)).strftime("%Y-%m-01T00:00:00Z")
 
 
 @pytest.fixture(autouse=True)
