@@ -105,16 +105,15 @@ def is_within_run() -> bool:
 
 
 def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
+    import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
+
     try:
         if sys.platform == "win32":  # There, exec returns to the shell at once.
-            import signal
             import subprocess
 
             # Ctrl-C reaches the program too, which decides what it means.
             signal.signal(signal.SIGINT, lambda *_: None)
             return subprocess.call(argv, env=environ)
-        import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
-
         # Python ignores it, and the program would inherit that.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execve(argv[0], list(argv), environ)

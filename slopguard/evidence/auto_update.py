@@ -263,7 +263,8 @@ def _detach(kinds: list[str], settings: Settings) -> None:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
-        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+        # With no console at all, an environment's python.exe would open a window for the base one.
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
 
     def reap() -> None:

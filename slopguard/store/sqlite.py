@@ -1,6 +1,7 @@
 """Opens, locks and repairs slopguard's SQLite files."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -24,9 +25,14 @@ class TooNew(Exception):
 TROUBLE = (sqlite3.Error, OSError, UnicodeError, Damaged, TooNew)
 
 
+def uri_of(path: Path) -> str:
+    """SQLite refuses a host, so that of a Windows network share goes into the path."""
+    return re.sub(r"^file://(?!/)", "file:////", path.as_uri())
+
+
 def connect(path: Path, wait: float, mode: str = "rw") -> sqlite3.Connection:
     # Readers ask for "rw" too, so that they can roll back what a killed writer left.
-    connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=wait, uri=True)
+    connection = sqlite3.connect(f"{uri_of(path.absolute())}?mode={mode}", timeout=wait, uri=True)
     # A new file is still empty here, and its journal will get the same mode.
     if make_private(path):
         make_stored_files_private()
@@ -35,7 +41,7 @@ def connect(path: Path, wait: float, mode: str = "rw") -> sqlite3.Connection:
 
 def connect_immutable(path: Path, *, shared: bool = False) -> sqlite3.Connection:
     """This takes no file locks, so a read-only installation works. `shared` is among threads."""
-    address = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+    address = f"{uri_of(path.absolute())}?mode=ro&immutable=1"
     return sqlite3.connect(address, uri=True, check_same_thread=not shared)
 
 

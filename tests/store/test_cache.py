@@ -1,10 +1,14 @@
 import sqlite3
 import time
 from contextlib import closing
+from unittest import mock
+
+import pytest
 
 from slopguard.core.model import DAY
 from slopguard.store import cache
 from slopguard.store.cache import Cache, CacheEntry, cache_info, clear_cache
+from slopguard.store.sqlite import uri_of
 
 
 def put(store, key="key", age=0):
@@ -45,3 +49,13 @@ def test_a_locked_file_warns_once_and_is_kept(monkeypatch):
 def test_an_unwritable_home_warns_once(tmp_path):
     (tmp_path / "file").touch()
     assert len(put(put(Cache(tmp_path / "file/cache.db"))).warnings) == 1
+
+
+def test_sqlite_accepts_the_address_of_a_network_share(tmp_path):
+    """On Linux, //tmp/x is the folder /tmp/x."""
+    if tmp_path.drive:
+        pytest.skip("needs a share")
+    share = mock.Mock(as_uri=lambda: f"file:/{tmp_path.as_uri().removeprefix('file://')}/cache.db")
+    with closing(sqlite3.connect(uri_of(share), uri=True)) as connection:
+        connection.execute("CREATE TABLE one (value)")
+    assert (tmp_path / "cache.db").exists()

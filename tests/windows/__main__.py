@@ -10,5 +10,6 @@ PORTABLE = (
 )
 
 sys.stdout.reconfigure(encoding="utf-8")
-options = ["-q", "-ra", "-m", "not external", "--numprocesses", "2", "--dist", "worksteal"]
+# One test at a time, or a single worker would get all the slow ones, which come first.
+options = ["-q", "-ra", "-m", "not external", "--numprocesses=3", "--maxschedchunk=1"]
 sys.exit(pytest.main([*options, "tests/windows", *PORTABLE, *sys.argv[1:]]))

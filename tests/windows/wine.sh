@@ -1,10 +1,10 @@
-#!/bin/sh
+#!/bin/bash
 # Runs a program with Windows' CPython under Wine, in the folder that `make test-windows` prepares.
 #
 #   wine.sh FOLDER create           makes the two drives, and an environment with the wheels
 #   wine.sh FOLDER install WHEEL    installs slopguard there
 #   wine.sh FOLDER python ARGUMENT...
-set -eu
+set -euo pipefail
 folder=$(realpath "$1") action=$2
 shift 2
 here=$(dirname "$(realpath "$0")")
@@ -19,8 +19,13 @@ clean() {
         WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe,winedbg.exe=" "$@"
 }
 
+# Python cannot use a file of Linux's as a standard stream, but it can a pipe.
+piped() {
+    : | clean wine "$@" 2>&1 | cat
+}
+
 pip_install() {
-    clean wine "$python" -m pip install --quiet --disable-pip-version-check --no-index \
+    piped "$python" -m pip install --quiet --disable-pip-version-check --no-index \
         --no-compile "$@"
 }
 
@@ -37,7 +42,7 @@ create)
     ln -sfn "$folder/python" "$folder/wine/drive_c/python"
     x86_64-w64-mingw32-gcc -shared "$here/bcryptprimitives.c" \
         -o "$folder/wine/drive_c/windows/system32/bcryptprimitives.dll"
-    clean wine C:/python/python.exe -m venv --clear "C:/users/$user/env"
+    piped C:/python/python.exe -m venv --clear "C:/users/$user/env"
     cd "$folder/wheels"
     pip_install --no-deps ./*.whl
     ;;
@@ -45,9 +50,7 @@ install)
     pip_install --no-deps --force-reinstall "$@"
     ;;
 python)
-    # Python cannot use a file or a terminal of Linux's as a standard stream, but it can a pipe.
     cd "$folder/d/checkout"
-    { : | { clean wine "$python" "$@" 2>&1 && echo 0 >&3 || echo $? >&3; } | cat; } 3>"$folder/code"
-    exit "$(cat "$folder/code")"
+    piped "$python" "$@"
     ;;
 esac

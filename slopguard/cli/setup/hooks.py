@@ -24,7 +24,7 @@ _UNSAFE = f"{CONFIG}: its layout cannot be edited safely"
 _RUNS_SLOPGUARD = re.compile(r"""slopguard["'}]* scan\b""")
 _SEVERAL_COMMANDS = re.compile(r"[&|;\n]")
 # Digests of each release's hooks/pre-commit, without comments. The wheel does not hold the file.
-_SHIPPED_HOOKS = frozenset({"db825f77371da2e1", "88d92a6b4bfc5061"})
+_SHIPPED_HOOKS = frozenset({"db825f77371da2e1", "88d92a6b4bfc5061", "59a5adc21194737f"})
 _LOCAL_ENTRY = """\
 - repo: local
   hooks:
