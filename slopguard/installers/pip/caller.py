@@ -107,7 +107,9 @@ def _caller(runner: str) -> tuple[list[str], Mapping[str, str], str]:
     from contextlib import suppress
 
     with suppress(psutil.Error):
-        for each in psutil.Process().parents():
+        # Only as far as needed: a distant ancestor may end while it is looked at.
+        each = psutil.Process()
+        while each := each.parent():
             argv = each.cmdline()
             if sys.platform != "win32":
                 # macOS hides the environment of some signed programs.
