@@ -20,12 +20,13 @@ from slopguard.collect.scanning import take_inventory
 from slopguard.core import model
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory
+from slopguard.core.model import place_order
 from slopguard.core.progress import progress_bar
 from slopguard.core.text import count
 from slopguard.evidence.names.wrong_name import find_wrong_name
 from slopguard.evidence.settings import load_settings
 from slopguard.readers import formats
-from slopguard.report.wording import BOLD, Pen, clean, place_order
+from slopguard.report.wording import BOLD, Pen, clean
 from slopguard.session import Session, revisions
 from slopguard.session.scanning import ScanOptions
 from slopguard.store.catalogue import catalogue

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from slopguard.core.behaviour import Behaviour, ReleaseReading
 
 DAY = 86_400
+BEHAVIOUR_DAYS = 14
 
 Name = NewType("Name", str)
 """A normalised project name."""
@@ -277,6 +278,10 @@ class Problem:
     target: str | None = None
     change: Change | None = None
     observed: Observed = ""
+
+
+def place_order(at: Location | Problem) -> tuple[str, int, int, int]:
+    return at.path, at.cell or 0, at.line, at.column
 
 
 class ImportStatement(NamedTuple):
@@ -549,6 +554,28 @@ class Inquiry(NamedTuple):
 # What a wheel shows
 
 
+class Inspection(NamedTuple):
+    """A request to read what some files of a release do unasked."""
+
+    project: Project
+    release: Release
+    settled: Release | None = None
+    """With it, only what is added to that release counts. It may be `release` itself."""
+    filenames: tuple[str, ...] = ()
+    """With none, the file that this machine would install."""
+    among: tuple[str, ...] = ()
+    """With no `filenames`: it takes only a file that has one of these names or hashes."""
+    is_built: bool = False
+    """With no `filenames`: it takes the sdist."""
+    is_broad: bool = False
+    """With no `filenames`: also the sdist, and a file that came long after the others."""
+    settled_days: int = BEHAVIOUR_DAYS
+    """The least age of a file with which another is compared."""
+
+    def __hash__(self) -> int:
+        return hash((self.project.name, self.release, self.filenames))  # Not every release.
+
+
 class Coverage(NamedTuple):
     """How the uses fared under `deep`."""
 
@@ -589,6 +616,10 @@ class Finding:
     @property
     def refuses_if_enforced(self) -> bool:
         return self.level in REFUSED or self.observed == "would-refuse"
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -finding.level.severity)
 
 
 def observed_in(findings: Iterable[Finding | Problem]) -> Observed:
@@ -754,6 +785,11 @@ class Facts:
     @property
     def project(self) -> Project | None:
         return self.answer.project if self.answer else None
+
+    @property
+    def is_outage(self) -> bool:
+        """The reference index was asked, and gave no answer."""
+        return self.answer is not None and self.answer.outcome is Outcome.UNKNOWN
 
     @property
     def trusted_project(self) -> Project | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from slopguard.core.model import Level, Name
+from slopguard.core.model import BEHAVIOUR_DAYS, Level, Name
 
 RANKS_URL = "https://hugovk.dev/top-pypi-packages/top-pypi-packages.min.json"
 MALWARE_URL = "https://storage.googleapis.com/osv-vulnerabilities/PyPI/all.zip"
@@ -33,7 +33,7 @@ class Thresholds(NamedTuple):
     established_rank: int = 5000
     fresh_days: int = 3
     provenance_days: int = 14
-    behaviour_days: int = 14
+    behaviour_days: int = BEHAVIOUR_DAYS
     fresh_requirer_days: int = 14
     owner_change_days: int = 7
     unmaintained_days: int = 1826

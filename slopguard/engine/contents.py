@@ -3,14 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 
 from slopguard.core.behaviour import Behaviour, ReleaseReading
-from slopguard.core.model import Name, Outcome
+from slopguard.core.model import Inspection, Name, Outcome
 from slopguard.core.rules import is_known_harm
 from slopguard.core.versions import chosen_release
 from slopguard.engine.judging import Judge
 from slopguard.engine.rules import apply_rules
 from slopguard.engine.rules.behaviour import is_recent, settled_release
 from slopguard.engine.rules.case import Case
-from slopguard.index.inspection import Inspection
 
 Read = Callable[[Collection[Inspection]], Mapping[Inspection, tuple[Behaviour, ...]]]
 

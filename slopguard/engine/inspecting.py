@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from slopguard.core.behaviour import Behaviour
-from slopguard.core.model import Name
+from slopguard.core.model import Inspection, Name
 from slopguard.engine.rules.behaviour import Wanted, settled_release
 from slopguard.engine.rules.case import Case
 from slopguard.evidence.gathering import Evidence
-from slopguard.index.inspection import Inspection
 
 
 def with_readings(

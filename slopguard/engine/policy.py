@@ -35,8 +35,10 @@ from slopguard.core.model import (
     Package,
     Problem,
     Purpose,
+    gravest_first,
     matches_any,
     observed_in,
+    place_order,
     worst,
 )
 from slopguard.core.rules import RULES, is_known_harm
@@ -143,9 +145,7 @@ class Policy:
             if Purpose.BEFORE_GATE not in self.purpose or each.rule not in _LEFT_TO_THE_GATE
         }
         weighed = {observed(each, self._settings) for each in weighed}
-        return tuple(
-            sorted(weighed, key=lambda p: (p.path, p.cell or 0, p.line, p.column, p.message))
-        )
+        return tuple(sorted(weighed, key=lambda each: (place_order(each), each.message)))
 
     def carry_over(self, package: Package, earlier: Iterable[Finding]) -> Package:
         """Add findings of an earlier run that could not be checked again, at today's levels."""
@@ -356,7 +356,7 @@ class Policy:
 
     def _hardened(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         hardened = (replace(each, level=self._harden(each.rule, each.level)) for each in findings)
-        return tuple(sorted(hardened, key=lambda finding: -finding.level.severity))
+        return tuple(gravest_first(hardened))
 
     def _harden(self, rule: str, level: Level) -> Level:
         # `strict` hardens the user's own warnings, not the question that the hook adds to them.
@@ -386,8 +386,7 @@ class Policy:
             for each in decision.findings
             if each.rule not in _OF_THE_COOLDOWN or places.isdisjoint(each.locations)
         ]
-        gravest_first = sorted([*others, *held], key=lambda finding: -finding.level.severity)
-        return decision._replace(findings=tuple(gravest_first), held=tuple(held))
+        return decision._replace(findings=tuple(gravest_first([*others, *held])), held=tuple(held))
 
     # Step 7: observe mode
 
@@ -395,13 +394,12 @@ class Policy:
         """Last, so that it tells exactly what the other steps would have done."""
         if not (self.observes and decision.findings):
             return decision
-        findings = [
+        findings = gravest_first(
             each
             if is_known_harm(each) or (case and _exposes_private_name(case, each))
             else _as_warning(each, is_hold=each in decision.held)
             for each in decision.findings
-        ]
-        findings.sort(key=lambda finding: -finding.level.severity)
+        )
         notes, observed = decision.notes, observed_in(findings)
         if observed in WOULD_STOP and findings[0].level not in REFUSED:
             notes += (f"observe mode: the policy {observed.replace('-', ' ')} it",)

@@ -23,6 +23,7 @@ from slopguard.core.model import (
     Requirement,
     guesses_among,
     is_valid_name,
+    place_order,
     requirements_among,
 )
 from slopguard.core.rules import RULES, Trait, has_trait
@@ -122,9 +123,7 @@ def _package(judged: Judged, run: Mapping[Name, Judged], judge: Judge) -> Packag
             replace(f, locations=_written_places(f.locations)) for f in decision.findings
         ),
         suggestions=tuple(name for name in guesses if _is_sound(name, run, listings)),
-        locations=tuple(
-            sorted(locations, key=lambda at: (at.path, at.cell or 0, at.line, at.column))
-        ),
+        locations=tuple(sorted(locations, key=place_order)),
         notes=(
             *(f"approved: {why}" for why in reasons),
             *decision.notes,

@@ -20,6 +20,7 @@ from slopguard.core.model import (
     Answer,
     Facts,
     Home,
+    Inspection,
     Mention,
     Metadata,
     Name,
@@ -46,7 +47,7 @@ from slopguard.store.sightings import ApprovalUses, TrustLinks, observe
 
 if TYPE_CHECKING:
     from slopguard.core.behaviour import Behaviour
-    from slopguard.index.inspection import Inspection, Inspector
+    from slopguard.index.inspection import Inspector
 
 # Their version numbers say when they were released, so a mirror's dates can be tested.
 CALENDARS = {

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import slopguard
 from slopguard.core import inputs, log
 from slopguard.core.behaviour import Act, Behaviour, Effect, Trigger, Unread
-from slopguard.core.model import DAY, Name, Project, Release
-from slopguard.core.settings import Settings, Thresholds
+from slopguard.core.model import DAY, Inspection, Name, Release
+from slopguard.core.settings import Settings
 from slopguard.core.versions import file_rank, name_digest, version_order
 from slopguard.index import replies
 from slopguard.index.discovery import Index
@@ -31,26 +31,6 @@ _FOR_ALL = re.compile(r"-(?:py2\.)?py3-none-any\.whl\Z")
 _AT_ONCE = 8
 # For all the files that are wanted together. A project's short `timeout` must not cut it.
 _LEAST_SECONDS = 120.0
-
-
-class Inspection(NamedTuple):
-    project: Project
-    release: Release
-    settled: Release | None = None
-    """With it, only what is added to that release counts. It may be `release` itself."""
-    filenames: tuple[str, ...] = ()
-    """With none, the file that this machine would install."""
-    among: tuple[str, ...] = ()
-    """With no `filenames`: it takes only a file that has one of these names or hashes."""
-    is_built: bool = False
-    """With no `filenames`: it takes the sdist."""
-    is_broad: bool = False
-    """With no `filenames`: also the sdist, and a file that came long after the others."""
-    settled_days: int = Thresholds().behaviour_days
-    """The least age of a file with which another is compared."""
-
-    def __hash__(self) -> int:
-        return hash((self.project.name, self.release, self.filenames))  # Not every release.
 
 
 class Pair(NamedTuple):

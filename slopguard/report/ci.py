@@ -14,7 +14,7 @@ from urllib.parse import quote
 from slopguard import __version__
 from slopguard.core.model import Level, Location, Problem, Report
 from slopguard.core.rules import RULES
-from slopguard.core.text import redact
+from slopguard.core.text import listed, redact
 from slopguard.report import wording
 from slopguard.report.entries import (
     NO_FILE,
@@ -110,7 +110,7 @@ def _annotation(entry: ReportItem, point: Point, paths: RepositoryPaths) -> str:
     lines = {
         "repository": entry.target,
         "change": WORDS[entry.change] if entry.change else "",
-        "at": wording.some([wording.position(at) for at in point.places], 3),
+        "at": listed([wording.position(at) for at in point.places], 3),
         "note": "; ".join(entry.notes),
         "guess": entry.guess,
         **dict(entry.advice),

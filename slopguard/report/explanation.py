@@ -9,10 +9,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from slopguard.core.model import DAY, Explanation, Level, Outcome, Project
+from slopguard.core.model import DAY, Explanation, Level, Outcome, Project, gravest_first
 from slopguard.core.text import count, day_of
 from slopguard.report.contents import write_contents
-from slopguard.report.wording import Pen, advice_for, clean, gravest_first, guess, lines_in_question
+from slopguard.report.wording import Pen, advice_for, clean, guess, lines_in_question
 
 _STYLES = {
     Level.BLOCK: "bold red",

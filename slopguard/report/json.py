@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TextIO
 
 from slopguard.core import model
-from slopguard.report.wording import Pen, clean, is_watch, lines_in_question, place_order
+from slopguard.report.wording import Pen, clean, is_watch, lines_in_question
 
 if TYPE_CHECKING:
     from slopguard.core.behaviour import ReleaseReading
@@ -18,7 +18,9 @@ SCHEMA = 1
 
 def write_json(report: model.Report, stream: TextIO, *, verbose: bool = False) -> None:
     verdicts = [package.verdict for package in report.packages]
-    problems = sorted(report.problems, key=lambda p: (p.target or "", place_order(p), p.message))
+    problems = sorted(
+        report.problems, key=lambda p: (p.target or "", model.place_order(p), p.message)
+    )
     packages = sorted(report.packages, key=lambda p: (p.target or "", p.name))
     document: dict[str, Any] = {
         "verdict": report.verdict,
@@ -164,7 +166,7 @@ def _findings(findings: Iterable[model.Finding]) -> list[dict[str, Any]]:
 
 
 def _locations(locations: Iterable[model.Location]) -> list[dict[str, Any]]:
-    places = sorted({(*place_order(at), at.kind) for at in locations})
+    places = sorted({(*model.place_order(at), at.kind) for at in locations})
     return [
         {"path": path, **_cell(cell), "line": line, "column": column, "kind": kind}
         for path, cell, line, column, kind in places

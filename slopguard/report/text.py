@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple, TextIO
 
 from slopguard.core.installers import ANY_PROGRAM
-from slopguard.core.model import Finding, Level, Location, Package, Problem, Report
-from slopguard.core.text import disarm, printable, redact, redact_variables
+from slopguard.core.model import Finding, Level, Location, Package, Problem, Report, place_order
+from slopguard.core.text import disarm, listed, printable, redact, redact_variables
 from slopguard.report import wording
 from slopguard.report.wording import BLUE, BOLD, LEVEL_COLOURS, Pen, clean, write_lines
 
@@ -86,7 +86,7 @@ def _without_findings(
 
 
 def _problems(problems: Iterable[Problem], pen: Pen, closing: str | None = None) -> Iterator[str]:
-    for problem in sorted(problems, key=wording.place_order):
+    for problem in sorted(problems, key=place_order):
         yield _heading(problem.level, problem.rule, problem.message, pen)
         yield from _source(problem, 1, problem.level, pen)
         if problem.level is not Level.WARN:
@@ -117,7 +117,7 @@ def _order(package: Package) -> tuple[list[tuple[str, int, int, int]], str]:
 
 
 def _positions(package: Package, finding: Finding) -> list[tuple[str, int, int, int]]:
-    return [wording.place_order(at) for at in wording.places(package, finding)]
+    return [place_order(at) for at in wording.places(package, finding)]
 
 
 def _heading(level: Level, rule: str, message: str, pen: Pen) -> str:
@@ -194,11 +194,11 @@ def _findings(
     if places:
         yield from _source(places[0], places[0].length, gravest.level, pen)
     if others := [wording.position(at) for at in places[1:]]:
-        yield _aside("also at", wording.some(others, _PLACES_SHOWN), margin, pen)
+        yield _aside("also at", listed(others, _PLACES_SHOWN), margin, pen)
     for finding in group if is_summed_up else group[1:]:
         evidence = _predicate(package, finding)
         if (own := wording.places(package, finding)) != list(places):
-            evidence += f" (at {wording.some(list(map(wording.position, own)), _PLACES_SHOWN)})"
+            evidence += f" (at {listed(list(map(wording.position, own)), _PLACES_SHOWN)})"
         milder = "" if finding.level is gravest.level else f" ({finding.level})"
         yield _aside(finding.rule + milder, evidence, margin, pen)
     for finding in group:
@@ -216,7 +216,7 @@ def _folded(group: Sequence[Package], pen: Pen, closing: str | None) -> Iterator
     margin = _margin(0)
     message = f"{len(names)} packages {_predicate(group[0], finding)}"
     yield _heading(finding.level, finding.rule, message, pen)
-    yield _aside("names", wording.some(names, _NAMES_SHOWN), margin, pen)
+    yield _aside("names", listed(names, _NAMES_SHOWN), margin, pen)
     if closing not in names:
         yield from _advice(wording.advice_for(group[0], [finding]), margin, pen, closing)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 from urllib.parse import unquote
 
 from slopguard.core import model
-from slopguard.core.model import Finding, Level, Package, is_valid_name
+from slopguard.core.model import Finding, Level, Package, gravest_first, is_valid_name, place_order
 from slopguard.core.rules import ALLOW, ALLOW_RELEASE, CONTENTS, REVIEW, RULES, Trait, rules_with
 from slopguard.core.text import chain_of, count, disarm, listed, printable, redact
 from slopguard.core.versions import plain_version
@@ -131,16 +131,8 @@ def is_open(problem: model.Problem) -> bool:
     return problem.change != "resolved"
 
 
-def gravest_first(findings: Iterable[model.Finding]) -> list[model.Finding]:
-    return sorted(findings, key=lambda finding: -finding.level.severity)
-
-
 def shown(package: model.Package) -> list[model.Finding]:
     return gravest_first(each for each in package.findings if each.level is not model.Level.PASS)
-
-
-def place_order(at: model.Location | model.Problem) -> tuple[str, int, int, int]:
-    return at.path, at.cell or 0, at.line, at.column
 
 
 def places(package: model.Package, finding: model.Finding) -> list[model.Location]:
@@ -184,11 +176,6 @@ def chains(package: model.Package) -> list[str]:
 
 def guess(package: model.Package) -> str:
     return f"did you mean {' or '.join(package.suggestions[:3])}?" if package.suggestions else ""
-
-
-def some(items: Sequence[str], limit: int) -> str:
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
 
 
 def nothing_to_do(report: model.Report) -> str:

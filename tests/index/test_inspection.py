@@ -17,11 +17,11 @@ import pytest
 from packaging.tags import sys_tags
 
 from slopguard.core.behaviour import Effect
+from slopguard.core.model import Inspection
 from slopguard.core.settings import Settings
 from slopguard.evidence.gathering import Evidence
 from slopguard.index import comparison, contents
 from slopguard.index.contents import ArchiveContents
-from slopguard.index.inspection import Inspection
 from tests.support import hijacks
 from tests.support.server import HANG_UP, Response
 
@@ -378,7 +378,7 @@ WARM = """\
 import sys
 from slopguard.core.settings import Settings
 from slopguard.evidence.gathering import Evidence
-from slopguard.index.inspection import Inspection
+from slopguard.core.model import Inspection
 evidence = Evidence(Settings(index_url=sys.argv[1]))
 project = evidence.lookups.projects(evidence.indexes.reference, ["zz"])["zz"].project
 print(*evidence.behaviour([Inspection(project, *project.releases[::-1])]).values())

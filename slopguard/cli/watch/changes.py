@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from slopguard.core.model import Change, Finding, Level, Location, Name, Package, Problem, Report
+from slopguard.core.model import (
+    Change,
+    Finding,
+    Level,
+    Location,
+    Name,
+    Package,
+    Problem,
+    Report,
+    gravest_first,
+)
 from slopguard.core.rules import Trait, rules_with
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, day_of
@@ -14,7 +24,7 @@ from slopguard.engine.approvals import EARLIER_STAGE
 from slopguard.engine.policy import Policy
 from slopguard.evidence import team_server
 from slopguard.evidence.team_server import for_chat
-from slopguard.report.wording import UNREADABLE_TARGET, gravest_first
+from slopguard.report.wording import UNREADABLE_TARGET
 from slopguard.store.passes import OpenFinding, OpenProblem, TargetState, WebhookMessage
 
 _MOST_TELLING: tuple[Change, ...] = (

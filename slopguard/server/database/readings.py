@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import select
 
 from slopguard.core.behaviour import Behaviour
-from slopguard.core.model import Name
-from slopguard.index.inspection import Inspection, behaviour_from, reader_version
+from slopguard.core.model import Inspection, Name
+from slopguard.index.inspection import behaviour_from, reader_version
 from slopguard.server.database import Database
 from slopguard.server.database.tables import shared
 

@@ -10,9 +10,8 @@ from werkzeug.exceptions import BadRequest
 
 from slopguard.core.behaviour import ReleaseReading
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Name
+from slopguard.core.model import Inspection, Name
 from slopguard.engine.contents import contents_of
-from slopguard.index.inspection import Inspection
 from slopguard.report.contents import ContentsList, list_of
 from slopguard.server.access import admit_reading, is_signed_in, needs
 from slopguard.server.database import readings
