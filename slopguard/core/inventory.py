@@ -79,6 +79,9 @@ class RequirementSet(NamedTuple):
             (e.name, e.specifier, e.extras, e.marker, e.url, e.declares) for e in self.requirements
         )
 
+    def has_option(self, *names: str) -> bool:
+        return any(each.partition("=")[0] in names for each in self.options)
+
 
 class Code(NamedTuple):
     """A Python file, or the Python parts of a notebook or a document, one after another."""

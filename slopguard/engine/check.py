@@ -12,15 +12,7 @@ from slopguard.core.inventory import (
     group_by_name,
     with_locked_versions,
 )
-from slopguard.core.model import (
-    Coverage,
-    Import,
-    Name,
-    Package,
-    Report,
-    Use,
-    is_guess,
-)
+from slopguard.core.model import Coverage, Import, Name, Package, Report, is_guess
 from slopguard.core.rules import RULES, Trait, has_trait
 from slopguard.core.versions import pinned_version
 from slopguard.engine.judging import Judge, Judged
@@ -53,9 +45,9 @@ def check(inventory: Inventory, judge: Judge, examine: Examine | None = None) ->
     if inventory.to_resolve:
         from slopguard.engine.transitive import judge_with_dependencies
 
-        inventory, judged = judge_with_dependencies(inventory, judge, _judge_names)
+        inventory, judged = judge_with_dependencies(inventory, judge)
     else:
-        judged = _judge_names(inventory, judge)
+        judged = judge.mentions(inventory)
     coverage = None
     if examine:
         coverage, notes = examine(inventory, judged, judge)
@@ -107,10 +99,3 @@ def _has_private_sources(inventory: Inventory, judge: Judge) -> bool:
     run = [*inventory.mentions, *inventory.context]
     named = {*inventory.indexes, *(index for each in run for index in each.indexes)}
     return not all(map(comes_from_index, run)) or not all(map(indexes.knows, named))
-
-
-def _judge_names(inventory: Inventory, judge: Judge) -> dict[Name, Judged]:
-    """Apply the rules and the policy, and seek more evidence on the suspects."""
-    named = [each for each in inventory.mentions if not isinstance(each, Use)]
-    groups = group_by_name(named, inventory.context)
-    return judge.names(groups, inventory.context, inventory.own)

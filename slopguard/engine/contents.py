@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 
 from slopguard.core.behaviour import Behaviour, ReleaseReading
-from slopguard.core.model import Inspection, Name, Outcome
+from slopguard.core.model import Inspection, Name
 from slopguard.core.rules import is_known_harm
 from slopguard.core.versions import chosen_release
+from slopguard.engine.inspecting import comparison
 from slopguard.engine.judging import Judge
 from slopguard.engine.rules import apply_rules
-from slopguard.engine.rules.behaviour import is_recent, settled_release
+from slopguard.engine.rules.behaviour import is_recent
 from slopguard.engine.rules.case import Case
 
 Read = Callable[[Collection[Inspection]], Mapping[Inspection, tuple[Behaviour, ...]]]
@@ -32,8 +33,9 @@ def contents_of(
     if project is None or release is None:
         return ReleaseReading(name, refusal=_why_no_release(case))
     recent = is_recent(case, release)
-    whole = Inspection(project, release, None, filenames, is_broad=True)
-    added = whole._replace(settled=settled_release(case, release) if recent else None)
+    added = comparison(case, release) if recent else Inspection(project, release)
+    added = added._replace(filenames=filenames, is_broad=True)
+    whole = added._replace(settled=None)
     found = (read or judge.evidence.behaviour)({whole, added})
     if whole not in found or added not in found:
         return ReleaseReading(name, version)
@@ -53,6 +55,6 @@ def _why_no_release(case: Case) -> str:
     facts = case.facts
     if case.is_private or facts.answer is None:
         return f"the name may be private, and only projects on {facts.index} are read"
-    if facts.answer.outcome is Outcome.UNKNOWN:
+    if facts.is_outage:
         return f"it could not be looked up: {facts.answer.reason or 'no answer'}"
     return f"{facts.index} has no such {'release' if case.project else 'project'}"

@@ -84,9 +84,8 @@ def held_files(
 
 def taken_without_gate(case: Case, project: Project, cooldown: Cooldown) -> Iterator[Finding]:
     """Where a bare installer would take a file that the gate would leave out."""
-    for specifier, mentions in case.by_specifier.items():
-        release = case.chosen[specifier]
-        if release is None or release.version in cooldown.approved or case.is_pinned(specifier):
+    for specifier, release, mentions in case.selections:
+        if release.version in cooldown.approved or case.is_pinned(specifier):
             continue
         if release.version in cooldown.releases:
             # The gate, too, lets it through if the range leaves no other. Of a release that was
@@ -107,9 +106,8 @@ def taken_without_gate(case: Case, project: Project, cooldown: Cooldown) -> Iter
 
 def forced_by_dependency(case: Case, project: Project, cooldown: Cooldown) -> Iterator[Finding]:
     """Where a release's requirement asks for one whose hold only the user can lift."""
-    for specifier, mentions in case.by_specifier.items() if cooldown.firm else ():
-        release = case.chosen[specifier]
-        if release is None or not (hold := cooldown.firm.get(release.version)):
+    for _, release, mentions in case.selections:
+        if not (hold := cooldown.firm.get(release.version)):
             continue
         resolved = (e for e in mentions if e.cooled and (e.chain or e.location.leads_to))
         forcing = [each for each in resolved if hold.rule not in each.ignores]

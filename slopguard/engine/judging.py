@@ -5,15 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import NamedTuple
 
 from slopguard.core import log
-from slopguard.core.inventory import Groups, group_by_name
+from slopguard.core.inventory import Groups, Inventory, group_by_name
 from slopguard.core.model import (
     REFUSED,
     Answer,
     Finding,
+    Inspection,
     Level,
     Location,
     Mention,
@@ -22,24 +22,18 @@ from slopguard.core.model import (
     Purpose,
     Release,
     Requirement,
+    Use,
     is_guess,
     matches_any,
 )
 from slopguard.core.rules import Trait, has_trait
-from slopguard.engine.chains import extra_evidence
 from slopguard.engine.fixes import security_fixes
+from slopguard.engine.inspecting import missing_comparisons, missing_readings, with_readings
 from slopguard.engine.policy import Decision, Policy
 from slopguard.engine.rules import apply_rules
-from slopguard.engine.rules.behaviour import (
-    Wanted,
-    is_recent,
-    lacks_trust,
-    settled_by,
-    settled_release,
-    to_read,
-)
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.releases import to_compare
+from slopguard.engine.trust import TrustSearch
 from slopguard.evidence.gathering import Evidence
 from slopguard.evidence.scope import Scope
 
@@ -67,6 +61,11 @@ class Judge:
         self.policy = policy
         self._is_before_gate = False
 
+    def mentions(self, inventory: Inventory) -> dict[Name, Judged]:
+        """Judge the names in it. A `Use` is left to the check of wheels."""
+        named = [each for each in inventory.mentions if not isinstance(each, Use)]
+        return self.names(group_by_name(named, inventory.context), inventory.context, inventory.own)
+
     def names(
         self,
         groups: Groups,
@@ -89,10 +88,9 @@ class Judge:
         """Like `cases`, but their cooldown also heeds what releases add, and security fixes."""
         cases = self.cases(groups, own)
         self._add_fixes(cases)
-        if recent := {name: case for name, case in cases.items() if self._to_compare(case)}:
-            judged = self._in_full(recent, context, whole=False)
-            cases |= {name: each.case for name, each in judged.items()}
-        return cases
+        recent = {n: case for n, case in cases.items() if missing_comparisons(case, self.policy)}
+        judged = self._in_full(recent, context, whole=False)
+        return cases | {name: each.case for name, each in judged.items()}
 
     def read_ahead(self, groups: Groups) -> None:
         """Has the files read that a later check of these will need."""
@@ -147,15 +145,7 @@ class Judge:
     ) -> dict[Name, Case]:
         others = (each for each in context if each.name not in cases and not is_guess(each))
         run = {**self.cases(group_by_name(others, ())), **cases}
-        return extra_evidence(
-            suspects,
-            run,
-            self.evidence,
-            self.cases,
-            self._is_blocked,
-            self._with_added,
-            self.settings.timeout,
-        )
+        return TrustSearch(suspects, run, self.evidence, self.policy, self.cases).run()
 
     def _in_full(
         self, cases: Mapping[Name, Case], context: Sequence[Mention], *, whole: bool
@@ -183,57 +173,21 @@ class Judge:
             # Only the gate learns whether that index has the name, and this one is a namesake.
             if self._is_before_gate and any(map(case.untrusted_indexes, case.indexed)):
                 continue
-            recent = self._to_compare(case)
-            untrusted = self._to_read_whole(case) if whole else []
-            if recent or untrusted:
-                is_refused = decision.verdict_without_holds in REFUSED
-                if not (is_refused or has_trait(raised, Trait.KNOWN_HARM)):
-                    compared += recent
-                    entire += untrusted
+            if decision.verdict_without_holds in REFUSED or has_trait(raised, Trait.KNOWN_HARM):
+                continue
+            compared += missing_comparisons(case, self.policy)
+            entire += missing_readings(case, self.policy) if whole else []
         if not (compared or entire):
             return {}
-        from slopguard.engine.inspecting import with_readings  # Most scans read nothing.
-
-        if self._is_before_gate and not entire and all(map(_has_fallback, compared)):
-            self.evidence.in_background(lambda: with_readings(compared, [], self.evidence))
+        cases = {name: each.case for name, each in judged.items()}
+        can_wait = all(_has_fallback(cases[each.project.name], each) for each in compared)
+        if self._is_before_gate and can_wait and not entire:
+            self.evidence.in_background(lambda: self.evidence.behaviour(set(compared)))
             return {}
-        found = with_readings(compared, entire, self.evidence)
-        cases = {name: replace(judged[name].case, facts=each.facts) for name, each in found.items()}
+        cases = with_readings(cases, compared, entire, self.evidence)
         self._complete(cases)
         self._add_fixes(cases)  # A reading may have held the release that was to stand in.
         return cases
-
-    def _with_added(self, releases: Iterable[tuple[Case, Release]]) -> dict[Name, Case]:
-        """For requirers, which need not be of the run. Only those that gain a reading."""
-        wanted = [
-            Wanted(case, release)
-            for case, release in releases
-            if is_recent(case, release) and release.version not in case.facts.added
-            if self.policy.level_of("new-behaviour")
-        ]
-        if not wanted:
-            return {}
-        from slopguard.engine.inspecting import with_readings
-
-        return with_readings(wanted, [], self.evidence)
-
-    def _to_compare(self, case: Case) -> list[Wanted]:
-        # An install says so if only the project's settings have let a release through.
-        users = self.settings.personal.thresholds
-        if users.behaviour_days > case.thresholds.behaviour_days and case.installing:
-            case = replace(case, thresholds=users)
-        if case.project is None or (case.project.last_upload or 0) <= settled_by(case):
-            return []
-        wanted = to_read(case, whole=False)
-        if wanted and not self.policy.would_heed(case, "new-behaviour"):
-            wanted = [each for each in wanted if each.release.version in case.facts.fixes]
-        fixes = case.facts.fixes.keys() - case.facts.added - {e.release.version for e in wanted}
-        unread = (each for each in case.project.releases if fixes and each.version in fixes)
-        return wanted + [Wanted(case, each) for each in unread]
-
-    def _to_read_whole(self, case: Case) -> list[Wanted]:
-        wanted = to_read(case, whole=True) if lacks_trust(case) else []
-        return wanted if wanted and self.policy.would_heed(case, "unasked-code") else []
 
     def _complete(self, cases: dict[Name, Case]) -> None:
         """Adds the cooldown, and the facts on the releases that it leaves."""
@@ -297,11 +251,6 @@ class Judge:
             known = {**facts.metadata, version: metadata}
             cases[name] = cases[name].with_facts(metadata=known, unread_advisories=unread)
 
-    def _is_blocked(self, case: Case) -> bool:
-        """Observe mode lets such a project in, but it vouches for no other."""
-        decision = self.decide(case).decision
-        return (decision.if_enforced or decision.verdict_without_holds) is Level.BLOCK
-
     def _is_suspect(self, judged: Judged) -> bool:
         """Whether more evidence could clear a finding, or make it worse."""
         only_harm_counts = self.policy.purpose & (Purpose.PRESENT | Purpose.SERVED)
@@ -315,10 +264,9 @@ class Judge:
         )
 
 
-def _has_fallback(wanted: Wanted) -> bool:
-    case, release, _ = wanted
+def _has_fallback(case: Case, comparison: Inspection) -> bool:
     is_bare = case.by_specifier.keys() == {""} and not case.facts.fixes
-    return is_bare and bool(case.facts.cooldown and settled_release(case, release))
+    return is_bare and bool(case.facts.cooldown and comparison.settled)
 
 
 def _log_decision(judged: Judged) -> None:

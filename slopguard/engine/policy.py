@@ -44,7 +44,8 @@ from slopguard.core.model import (
 from slopguard.core.rules import RULES, is_known_harm
 from slopguard.core.settings import Approval, Settings
 from slopguard.core.text import listed
-from slopguard.engine.approvals import Approvals, Baseline, why_unconfirmed
+from slopguard.engine.approvals import Approvals, why_unconfirmed
+from slopguard.engine.baseline import Baseline
 from slopguard.engine.cooldown import cooldown_of, forced_by_dependency, taken_without_gate
 from slopguard.engine.rules import apply_rules
 from slopguard.engine.rules.case import Case
@@ -96,7 +97,7 @@ class Policy:
     ) -> None:
         self.observes = settings.mode == "observe"
         self.purpose = purpose | Purpose.OBSERVING if self.observes else purpose
-        self._settings = settings
+        self.settings = settings
         self._floor = settings.floor
         self._baseline = baseline or Baseline()
         self._levels = _levels_for(purpose, settings)
@@ -126,7 +127,7 @@ class Policy:
         if self.purpose & (Purpose.PRESENT | Purpose.SERVED | Purpose.NEWCOMERS):
             return False
         # An install says so if only the project's settings have let it through.
-        users_level = self._settings.personal.levels.get(rule, RULES[rule].level)
+        users_level = self.settings.personal.levels.get(rule, RULES[rule].level)
         if not self.level_of(rule):
             return case.installing and users_level is not None
         finding = case.finding(rule, Level.BLOCK, "")
@@ -144,7 +145,7 @@ class Policy:
             if (level := self._levels.get(each.rule, each.level))
             if Purpose.BEFORE_GATE not in self.purpose or each.rule not in _LEFT_TO_THE_GATE
         }
-        weighed = {observed(each, self._settings) for each in weighed}
+        weighed = {observed(each, self.settings) for each in weighed}
         return tuple(sorted(weighed, key=lambda each: (place_order(each), each.message)))
 
     def carry_over(self, package: Package, earlier: Iterable[Finding]) -> Package:
@@ -162,19 +163,19 @@ class Policy:
 
     def cooldown(self, case: Case) -> Cooldown | None:
         """None if it is switched off, or the project is not the reference index's."""
-        if not self._settings.cooldown or case.age_days is None:
+        if not self.settings.cooldown or case.age_days is None:
             return None
         return cooldown_of(case, self._approvals_of(case), self.level_of)
 
     @property
     def longest_hold(self) -> float:
         """In seconds. The cooldown holds no older file, whatever is approved."""
-        limits = self._settings.thresholds
+        limits = self.settings.thresholds
         return max(limits.fresh_days, limits.provenance_days, limits.behaviour_days) * DAY
 
     def deciding_file(self, case: Case, decision: Decision) -> str:
         """The project's file without which an install would have gone the other way, if any."""
-        personal = self._settings.without_project
+        personal = self.settings.without_project
         if personal is None or not case.installing:
             return ""
         plain = replace(
@@ -192,7 +193,7 @@ class Policy:
         approving = (each.origin for each in decision.approvals if each.origin not in users_files)
         rules = [f"rules.{each.rule}" for each in raised]
         keys = ["private"] if is_unasked else [*rules, "strict", "deny", "trusted-owners"]
-        files, origins = self._floor.project_files, self._settings.origins
+        files, origins = self._floor.project_files, self.settings.origins
         setting = (file for key in keys for file in origins.get(key, ()) if file in files)
         return next(chain(approving, setting), files[-1])
 
@@ -236,7 +237,7 @@ class Policy:
         # What the project may not lower. A finding can be graver than its rule's usual level.
         least = []
         if self._authority(case, finding) is not _Authority.PROJECT:
-            least.append(self._settings.personal.levels.get(finding.rule, usual))
+            least.append(self.settings.personal.levels.get(finding.rule, usual))
         is_locked = not self._floor.local_approvals and finding.rule not in self._floor.levels
         if is_locked or self._denying_policies(case, finding):
             least.append(usual)
@@ -280,7 +281,7 @@ class Policy:
         )
 
     def _approvals_of(self, case: Case) -> Approvals:
-        return Approvals(case, self._approvals.get(case.facts.name, ()), self._settings.root)
+        return Approvals(case, self._approvals.get(case.facts.name, ()), self.settings.root)
 
     def _approval_for(
         self, case: Case, finding: Finding, mention: Mention, approvals: Approvals
@@ -292,7 +293,7 @@ class Policy:
         if authority is _Authority.ORGANISATION:
             covering = [each for each in covering if each.origin in self._floor.policies]
         elif authority is _Authority.USER:
-            covering = [each for each in covering if each in self._settings.personal.approvals]
+            covering = [each for each in covering if each in self.settings.personal.approvals]
         # Only a policy's own approval lifts its denial.
         if covering and self._denying_policies(case, finding) <= {e.origin for e in covering}:
             return covering[0]
@@ -330,8 +331,11 @@ class Policy:
     # Step 3: the baseline
 
     def _after_baseline(self, case: Case, decision: Decision) -> Decision:
-        binding = [each for each in decision.findings if self._is_binding(case, each)]
-        kept, accepted, lapse, doubt = self._baseline.weigh(case, decision.findings, binding)
+        lapse = self._baseline.lapse(case, decision.findings)
+        free = (each for each in decision.findings if not (lapse or self._is_binding(case, each)))
+        accepted = [each for each in free if self._baseline.accepts(case, each)]
+        kept = [each for each in decision.findings if each not in accepted]
+        doubt = self._baseline.doubt(case) if accepted else None
         notes = list(decision.notes)
         if accepted:
             notes.append(f"in the baseline: {listed(sorted({each.rule for each in accepted}))}")
@@ -360,8 +364,8 @@ class Policy:
 
     def _harden(self, rule: str, level: Level) -> Level:
         # `strict` hardens the user's own warnings, not the question that the hook adds to them.
-        is_question = rule == "unproven" and rule not in self._settings.levels
-        if level is Level.WARN and self._settings.strict and not is_question:
+        is_question = rule == "unproven" and rule not in self.settings.levels
+        if level is Level.WARN and self.settings.strict and not is_question:
             return Level.BLOCK
         return level
 

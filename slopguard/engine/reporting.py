@@ -178,9 +178,7 @@ def _headline(case: Case, findings: Sequence[Finding]) -> str:
 
 
 def _passes_on_rank_alone(case: Case) -> bool:
-    facts = case.facts
-    failed = facts.answer is not None and facts.answer.outcome is Outcome.UNKNOWN
-    return failed and facts.rank is not None and not facts.private
+    return case.facts.is_outage and case.facts.rank is not None and not case.facts.private
 
 
 def _is_private_unchecked(case: Case) -> bool:
@@ -284,9 +282,9 @@ def _held_back(case: Case) -> Iterator[str]:
     cooldown = case.cooldown
     if case.project is None or cooldown is None or not cooldown.releases:
         return
-    for specifier in case.by_specifier:
-        chosen, newest = case.chosen[specifier], chosen_release(case.project, specifier)
-        if chosen and newest and newest != chosen:
+    for specifier, chosen, _ in case.selections:
+        newest = chosen_release(case.project, specifier)
+        if newest and newest != chosen:
             until = day_of(cooldown.releases[newest.version])
             note = f"{chosen.version} was judged: the cooldown holds {newest.version} until {until}"
             if added_acts(case, newest):
@@ -301,7 +299,7 @@ def _evidence_for(case: Case) -> Iterator[str]:
     if project is None:
         return
     yield from (vouch.reason for vouch in vouches(case))
-    if project.first_upload is not None and not case.younger_than(case.thresholds.young_days):
+    if project.first_upload is not None and not case.is_young:
         yield f"it was first uploaded {ago(project.first_upload, case.now)}"
     elif (listed_at := case.facts.public_by) and case.least_age_days >= case.thresholds.young_days:
         yield f"the bundled listing has a release of it from {ago(listed_at, case.now)}"
@@ -313,7 +311,7 @@ def _evidence_against(case: Case) -> Iterator[str]:
     if project is None or vouches(case):
         return
     yield "nobody vouches for it"
-    if case.facts.borrowed and not case.younger_than(case.thresholds.young_days):
+    if case.facts.borrowed and not case.is_young:
         yield f"its name is built from that of {case.facts.borrowed.target}"
     for relative in case.facts.inquiry.relatives:
         if relative.owners is not None and project.owners is not None:

@@ -23,7 +23,7 @@ from slopguard.core.model import (
     requirements_among,
 )
 from slopguard.core.text import listed
-from slopguard.core.versions import chosen_release, pinned_version
+from slopguard.core.versions import chosen_release, pinned_version, version_order
 from slopguard.engine.judging import Judge, Judged
 from slopguard.index.replies import NoWheelError, Wheel, WheelError
 from slopguard.index.wheels import WheelRequest
@@ -83,7 +83,7 @@ class Wheels:
             if (release := chosen_release(project, candidate.specifier, cooldown))
         ]
         if offers and verdict is not Level.UNVERIFIED:
-            best = _highest(offers)
+            best = max(offers, key=lambda each: version_order(each.release.version))
             if best.release.has_wheel:
                 return best
             return NoWheelError(f"{name} {best.release.version} has no wheel")
@@ -168,14 +168,6 @@ class ImportResolver:
                     question.faults[name] = error
                 if error.is_refusal:
                     self._refused[str(error)] = None
-
-
-def _highest(offers: Sequence[WheelRequest]) -> WheelRequest:
-    if len(offers) == 1:
-        return offers[0]
-    from packaging.version import Version  # A cached scan does without it.
-
-    return max(offers, key=lambda each: Version(each.release.version))
 
 
 @lru_cache(maxsize=4096)

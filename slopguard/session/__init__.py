@@ -7,18 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import (
-    Answer,
-    Explanation,
-    Home,
-    Name,
-    Progress,
-    Purpose,
-    Report,
-)
+from slopguard.core.model import Answer, Explanation, Home, Name, Progress, Purpose, Report
 from slopguard.core.settings import Settings
 from slopguard.engine import check as stages
-from slopguard.engine.approvals import Baseline
+from slopguard.engine.baseline import Baseline
 from slopguard.engine.judging import Judge
 from slopguard.engine.policy import Policy
 from slopguard.engine.reporting import explanation_of

@@ -18,7 +18,7 @@ from slopguard.core.inventory import Inventory
 from slopguard.core.model import Mention, Progress, Report
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed
-from slopguard.engine.approvals import Baseline
+from slopguard.engine.baseline import Baseline
 from slopguard.session.scanning import (
     ScanOptions,
     check_with_baseline,

@@ -18,7 +18,7 @@ from slopguard.core.inventory import Inventory
 from slopguard.core.model import Name, Problem, Progress, Reading, Report, requirements_among
 from slopguard.core.settings import Settings
 from slopguard.core.text import count
-from slopguard.engine.approvals import Baseline, Scanned
+from slopguard.engine.baseline import Baseline, Scanned
 from slopguard.engine.judging import Judged
 from slopguard.readers import formats
 from slopguard.readers.manifests.requirements import read_arguments

@@ -78,6 +78,15 @@ def test_what_is_new_is_marked_and_the_verdict_is_that_of_check(index, explain, 
     assert run_here(["explain", "requests==newest"]) == 2
 
 
+def test_the_comparison_follows_behaviour_days(index, explain):
+    Path("slopguard.toml").write_text("[thresholds]\nbehaviour-days = 5\n")
+    index.add_established("requests")
+    index.add("requests", "1.1", age_days=8)
+    index.add("requests", "1.2", age_days=4, modules={"a.py": NETWORK})
+    contents = explain("requests==1.2")[1]
+    assert (contents["since"], [act["new"] for act in contents["acts"]]) == ("1.1", [True])
+
+
 def test_a_wheel_added_late_is_read_though_it_is_for_another_machine(index, explain):
     index.add_established("requests")
     index.add("requests", age_days=1, tag="cp27-none-win32", modules={"a.py": NETWORK})

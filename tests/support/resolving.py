@@ -5,8 +5,8 @@ from pathlib import Path
 
 from slopguard.collect.files import Files
 from slopguard.collect.scanning import take_inventory
+from slopguard.engine.transitive.offers import Releases
 from slopguard.engine.transitive.resolution import resolve
-from slopguard.engine.transitive.strategy import Releases
 from slopguard.evidence.settings import load_settings
 from slopguard.installers.arguments import requested, with_sets_to_resolve
 from slopguard.installers.call import Call

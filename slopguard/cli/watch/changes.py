@@ -20,7 +20,7 @@ from slopguard.core.model import (
 from slopguard.core.rules import Trait, rules_with
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, day_of
-from slopguard.engine.approvals import EARLIER_STAGE
+from slopguard.engine.baseline import EARLIER_STAGE
 from slopguard.engine.policy import Policy
 from slopguard.evidence import team_server
 from slopguard.evidence.team_server import for_chat

@@ -19,7 +19,7 @@ from slopguard.core import model
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import Inventory, comes_from_index
 from slopguard.core.settings import Settings
-from slopguard.engine.approvals import Baseline, ForeignSources
+from slopguard.engine.baseline import Baseline, foreign_sources
 from slopguard.engine.policy import Policy
 from slopguard.evidence.gathering import Evidence
 from slopguard.evidence.scope import Scope
@@ -171,11 +171,10 @@ class TargetScanner:
         if is_clone and os.path.lexists(folder / ".gitmodules"):
             note = "Submodules were not fetched: list them as targets."
             report = replace(report, notes=(*report.notes, note))
-        sources = ForeignSources(found.mentions)
         accepted_missing = {each.name for each in baseline.entries if each.absent}
         index_states = {
             each.name: self._index_state(judged[each.name].case.facts)._replace(
-                sources=sources.of(each.name, each.findings),
+                sources=tuple(sorted(foreign_sources(judged[each.name].case, each.findings))),
                 accepted_missing=each.name in accepted_missing,
             )
             for each in report.packages

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from slopguard.core.model import DAY, Finding, Level, Release, Requirement
-from slopguard.core.versions import covers, name_digest, version_order
+from slopguard.core.model import DAY, Finding, Level, Release
+from slopguard.core.versions import covers
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.reputation import vouches
 
@@ -15,32 +15,9 @@ if TYPE_CHECKING:
     from slopguard.core.behaviour import Act, Behaviour
 
 
-class Files(NamedTuple):
-    """What one mention asks for. The fields are those of an `Inspection`."""
-
-    filenames: tuple[str, ...] = ()
-    among: tuple[str, ...] = ()
-    is_built: bool = False
-
-    def narrowed(self) -> Files:
-        """Of several files, only the one that this machine would take."""
-        return Files(among=self.filenames) if len(self.filenames) > 1 else self
-
-
-class Wanted(NamedTuple):
-    """A release whose files the rules need to have read."""
-
-    case: Case
-    release: Release
-    files: frozenset[Files] = frozenset({Files()})
-
-
 def new_behaviour(case: Case) -> Iterator[Finding]:
-    for specifier, mentions in case.by_specifier.items() if case.facts.added else ():
-        release = case.chosen[specifier]
-        if release is None or not is_recent(case, release):
-            continue
-        if _leaves_late_files_out(case, release, specifier):
+    for specifier, release, mentions in case.selections if case.facts.added else ():
+        if not takes_recent_files(case, release, specifier):
             continue
         readings = case.facts.added.get(release.version, ())
         subject = f"{case.facts.name} {release.version}"
@@ -74,9 +51,7 @@ def unasked_code(case: Case) -> Iterator[Finding]:
         acts = (act for act in reading.acts if is_young or act.effect in gravest)
         return reading._replace(acts=tuple(acts))
 
-    for specifier, mentions in case.by_specifier.items():
-        if (release := case.chosen[specifier]) is None:
-            continue
+    for _, release, mentions in case.selections:
         readings = list(map(counted, case.facts.behaviour.get(release.version, ())))
         subject = f"{case.facts.name} {release.version}"
         if found := tuple(each for each in readings if each.acts):
@@ -105,6 +80,10 @@ def is_recent(case: Case, release: Release) -> bool:
     return (release.last_upload or 0) > settled_by(case)
 
 
+def takes_recent_files(case: Case, release: Release, specifier: str) -> bool:
+    return is_recent(case, release) and not _leaves_late_files_out(case, release, specifier)
+
+
 def is_late(case: Case, release: Release) -> bool:
     """Whether it is a settled release that has gained a file since."""
     return is_recent(case, release) and (release.first_upload or 0) <= settled_by(case)
@@ -126,65 +105,6 @@ def is_listed(case: Case, release: Release) -> bool:
     if metadata and metadata.malware_record:
         return True
     return any(covers(each, release.version) for each in (*facts.malware, *facts.denials))
-
-
-def settled_release(case: Case, release: Release) -> Release | None:
-    """What a recent release is compared with: the nearest below it, so a backport's own line."""
-    if is_late(case, release):
-        return release
-    releases = case.project.releases if case.project else ()
-    at = releases.index(release)
-    is_final = not version_order(release.version).is_prerelease
-    settled = (
-        each
-        for each in (*reversed(releases[:at]), *releases[at + 1 :])
-        if each.first_upload and each.first_upload <= settled_by(case) and not is_listed(case, each)
-    )
-
-    def doubts(each: Release) -> tuple[bool, bool]:
-        # A yanked release may be a hijack that was noticed, and few people try a pre-release.
-        return each.yanked, is_final and version_order(each.version).is_prerelease
-
-    return min(settled, key=doubts, default=None)
-
-
-def to_read(case: Case, *, whole: bool) -> list[Wanted]:
-    """The releases that would be installed and lack a reading: a `whole` one, or a comparison."""
-    known = case.facts.behaviour if whole else case.facts.added
-    asking: dict[Release, list[Requirement]] = {}
-    for specifier, mentions in case.by_specifier.items():
-        release = case.chosen[specifier]
-        if release is None or release.version in known:
-            continue
-        if whole or (
-            is_recent(case, release) and not _leaves_late_files_out(case, release, specifier)
-        ):
-            asking.setdefault(release, []).extend(mentions)
-    return [
-        Wanted(case, release, _files_for(case, release, mentions))
-        for release, mentions in asking.items()
-        if not is_listed(case, release)
-    ]
-
-
-def _files_for(case: Case, release: Release, mentions: Sequence[Requirement]) -> frozenset[Files]:
-    listed = set(release.name_digests.split())
-    found = set()
-    for each in mentions:
-        if given := _filenames(each):
-            names = tuple(sorted(name for name in given if name_digest(name) in listed))
-            # The gate judges any other file of a lock, if it is asked for.
-            found.add(Files(names).narrowed() if case.installing else Files(names))
-        elif each.files or not each.is_locked:
-            hashes = (*each.hashes.split(), *(file.sha256 for file in each.files))
-            found.add(Files((), hashes, each.is_built))
-    return frozenset(found or {Files()})
-
-
-def _filenames(mention: Requirement) -> list[str]:
-    if mention.filename:
-        return [mention.filename]
-    return [each.filename for each in mention.files if each.filename]
 
 
 def _is_fresh(case: Case, release: Release) -> bool:

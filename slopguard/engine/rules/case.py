@@ -131,6 +131,15 @@ class Case:
             for specifier in {each.specifier for each in self.indexed}
         }
 
+    @cached_property
+    def selections(self) -> list[tuple[str, Release, list[Requirement]]]:
+        """Each specifier that selects a release, with that release and its requirements."""
+        return [
+            (specifier, release, requirements)
+            for specifier, requirements in self.by_specifier.items()
+            if (release := self.chosen[specifier])
+        ]
+
     def is_pinned(self, specifier: str) -> bool:
         """Whether the user or a lock asks for that very release, with all of its files."""
         mentions = self.by_specifier[specifier]
@@ -174,8 +183,12 @@ class Case:
         return self.age_days is not None and self.age_days < days
 
     @property
+    def is_young(self) -> bool:
+        return self.younger_than(self.thresholds.young_days)
+
+    @property
     def may_be_young(self) -> bool:
-        return self.age_days is None or self.younger_than(self.thresholds.young_days)
+        return self.age_days is None or self.is_young
 
     def untrusted_indexes(self, mention: Mention) -> list[str]:
         return [index for index in mention.indexes if index in self.facts.untrusted]

@@ -27,7 +27,7 @@ def existence(case: Case) -> Iterator[Finding]:
     if project and project.status == "quarantined":
         message = f"{facts.name} is quarantined: the index's administrators suspect malware"
         yield case.finding("quarantined", Level.BLOCK, message)
-    elif facts.answer and _failed(facts.answer) and not facts.private:
+    elif facts.answer and facts.is_outage and not facts.private:
         if facts.rank is None:
             yield _unreachable(case, facts.answer)
         else:

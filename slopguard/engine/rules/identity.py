@@ -85,7 +85,7 @@ def dependency_confusion(case: Case) -> Iterator[Finding]:
         )
         yield case.finding("dependency-confusion", Level.BLOCK, message, leaks)
         return
-    if facts.private and facts.answer and facts.answer.outcome is Outcome.UNKNOWN:
+    if facts.private and facts.answer and facts.is_outage:
         message = f"{facts.name} could not be checked for a public namesake: {facts.answer.reason}"
         yield case.finding("unreachable", Level.UNVERIFIED, message)
     if not (public and public.releases):
@@ -123,10 +123,10 @@ def _level_by_standing(case: Case) -> Level | None:
     if by_owner(case):  # An official alias.
         return None
     if case.age_days is not None:
-        return Level.BLOCK if case.younger_than(case.thresholds.young_days) else Level.WARN
+        return Level.BLOCK if case.is_young else Level.WARN
     if case.least_age_days >= case.thresholds.young_days:
         return Level.WARN
-    if case.project or (facts.answer and facts.answer.outcome is Outcome.UNKNOWN):
+    if case.project or facts.is_outage:
         return Level.UNVERIFIED if facts.rank is None else Level.WARN
     return Level.BLOCK
 
@@ -169,10 +169,10 @@ def _public_file(case: Case, public: Project) -> Iterator[Finding]:
 
 def _public_namesake(case: Case, public: Project) -> Iterator[Finding]:
     facts = case.facts
-    if not (facts.private or facts.homes or case.namesakes):
+    if not (facts.private or facts.homes):
         return
     as_public = case.as_public()
-    suspect = not vouches(as_public) and as_public.younger_than(case.thresholds.young_days)
+    suspect = not vouches(as_public) and as_public.is_young
     if facts.private:
         where = "matches `private`"
         # The gate lets no public file of such a name through.

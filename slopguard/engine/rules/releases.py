@@ -26,10 +26,7 @@ _LONGEST_EXTRA = 24
 
 def releases(case: Case) -> Iterator[Finding]:
     name = case.facts.name
-    for specifier, mentions in case.by_specifier.items():
-        release = case.chosen[specifier]
-        if release is None:
-            continue
+    for specifier, release, mentions in case.selections:
         if release.yanked:
             message = f"{name} {release.version} is yanked, and no other release matches"
             yield case.finding("yanked", Level.WARN, message, mentions)

@@ -4,16 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from slopguard.core.model import (
-    DAY,
-    Finding,
-    Level,
-    Outcome,
-    Project,
-    Requirer,
-    Resemblance,
-    TrustLink,
-)
+from slopguard.core.model import DAY, Finding, Level, Project, Requirer, Resemblance, TrustLink
 from slopguard.core.text import ago, count, day_of
 from slopguard.engine.rules.case import Case, track_record
 
@@ -68,7 +59,7 @@ def passes_trust_on(case: Case) -> Vouch | None:
         return None
     by_rank = _by_rank(case)
     # Downloads can be bought, so a low rank needs age beside it.
-    if by_rank and not (by_rank.firm and (_is_top_ranked(case) or not _is_young(case))):
+    if by_rank and not (by_rank.firm and (_is_top_ranked(case) or not case.is_young)):
         by_rank = None
     return next(iter(_firmest_first(by_rank, by_owner(case), _by_requirer(case))), None)
 
@@ -77,12 +68,8 @@ def is_established(case: Case) -> bool:
     """On an index without dates, rank alone decides."""
     project = case.project
     is_open = project is not None and project.status != "quarantined"
-    return (
-        is_open
-        and _is_top_ranked(case)
-        and not _is_young(case)
-        and not _rank_is_older_than_files(case)
-    )
+    is_old = not (case.is_young or _rank_is_older_than_files(case))
+    return is_open and is_old and _is_top_ranked(case)
 
 
 def by_owner(case: Case) -> Vouch | None:
@@ -124,10 +111,6 @@ def _is_top_ranked(case: Case) -> bool:
     return case.facts.rank is not None and case.facts.rank <= case.thresholds.established_rank
 
 
-def _is_young(case: Case) -> bool:
-    return case.younger_than(case.thresholds.young_days)
-
-
 def _by_rank(case: Case) -> Vouch | None:
     facts, limits = case.facts, case.thresholds
     if facts.rank is None:
@@ -142,7 +125,7 @@ def _by_rank(case: Case) -> Vouch | None:
             return Vouch(f"{reason} and has the same owners, but its old files are gone", False)
         return None
     # Downloads can be bought.
-    if facts.lookalike and _is_young(case) and not _is_top_ranked(case):
+    if facts.lookalike and case.is_young and not _is_top_ranked(case):
         return None
     if not case.younger_than(limits.ranked_min_days):
         return Vouch(reason)
@@ -200,9 +183,8 @@ def _soften(finding: Finding, why: str) -> Finding:
 
 
 def _suspicions(case: Case) -> Iterator[Finding]:
-    answer = case.facts.answer
     if case.project is None:
-        if answer and answer.outcome is Outcome.UNKNOWN:
+        if case.facts.is_outage:
             yield from _name_of_unknown_age(case, "the project could not be checked")
         return
     yield from _was_absent(case, case.project)
@@ -242,28 +224,26 @@ def _age(case: Case, project: Project) -> Iterator[Finding]:
     record = track_record(project, case.now)
     if _rank_is_older_than_files(case):
         record += "; its download rank is older than its files, so it may have changed hands"
-    young = case.younger_than(limits.young_days)
     if case.younger_than(limits.new_days):
         yield case.finding("new-project", Level.BLOCK, f"{name} is new: {record}")
-    elif young:
+    elif case.is_young:
         yield case.finding("young-project", Level.WARN, f"{name} is young: {record}")
     if case.is_thin:
         weeks = count(project.upload_weeks, "week")
         message = f"{name} has next to no history: uploads in only {weeks}"
-        message += "" if young else f"; {record}"
-        yield case.finding("thin", Level.BLOCK if young else Level.WARN, message)
+        message += "" if case.is_young else f"; {record}"
+        yield case.finding("thin", Level.BLOCK if case.is_young else Level.WARN, message)
 
 
 def _name(case: Case, project: Project) -> Iterator[Finding]:
     facts = case.facts
-    young = case.younger_than(case.thresholds.young_days)
     if facts.lookalike:
-        level = Level.BLOCK if young or case.is_thin else Level.WARN
+        level = Level.BLOCK if case.is_young or case.is_thin else Level.WARN
         message = _looks_like(case, facts.lookalike)
         # Otherwise a finding on its age gives the record.
         message += f"; {track_record(project, case.now)}" if level is Level.WARN else ""
         yield case.finding("lookalike", level, message)
-    if facts.borrowed and young:
+    if facts.borrowed and case.is_young:
         yield case.finding("borrowed-name", Level.BLOCK, _borrows(case, facts.borrowed))
 
 

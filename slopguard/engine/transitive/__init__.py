@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from slopguard.core.inventory import Inventory, RequirementSet, requirer_chains
@@ -26,9 +26,8 @@ from slopguard.engine.judging import Judge, Judged
 from slopguard.engine.transitive import results
 from slopguard.engine.transitive.results import Choice, Resolution, ResolvedSet, pinned_mention
 
-JudgeNames = Callable[[Inventory, Judge], dict[Name, Judged]]
-
 _FEW_SETS = 2
+_OVERRIDES = ("override-dependencies", "override-version")
 # For one project, and for several.
 _UNREAD = ("what {} requires was not checked", "what {} require was not checked")
 _UNANSWERED = ("the dependency {} was not checked", "the dependencies {} were not checked")
@@ -38,7 +37,7 @@ _NOT_DROPPED = "The project's settings for uv do not hide known harm that pip wo
 
 
 def judge_with_dependencies(
-    inventory: Inventory, judge: Judge, judge_names: JudgeNames
+    inventory: Inventory, judge: Judge
 ) -> tuple[Inventory, dict[Name, Judged]]:
     """A cached result is tried first, and checked against the verdicts that are needed anyway."""
     sets = list(_sets_to_resolve(inventory, only_harm=judge.settings.transitive is False))
@@ -55,7 +54,7 @@ def judge_with_dependencies(
         if judge.policy.purpose & Purpose.UNCOOLED:
             named = [taken for each in named for taken in found.as_taken(each)]
         mentions = [*named, *found.mentions]
-        return found, judge_names(replace(inventory, mentions=mentions), judge)
+        return found, judge.mentions(replace(inventory, mentions=mentions))
 
     # This also looks up all that the user wrote, side by side and before any deadline has passed.
     if known or len(wanted) != 1 or judge.settings.deadline:
@@ -94,7 +93,7 @@ def _is_locked(wanted: RequirementSet) -> bool:
     versions = dict(wanted.locked)
     if wanted.is_all_new and any(each.location.kind == "command" for each in wanted.requirements):
         return False  # Only resolving ties an installer's argument to its locked release.
-    if any(each.startswith(("constraint-", "override-", "stale-lock=")) for each in wanted.options):
+    if wanted.has_option("stale-lock", "constraint-dependencies", *_OVERRIDES):
         return False
     return all(
         not each.extras and (each.url or satisfies(versions[each.name], each.specifier))
@@ -108,8 +107,8 @@ def _resolve(
     sets: Mapping[str, RequirementSet], inventory: Inventory, judge: Judge
 ) -> dict[str, ResolvedSet]:
     # Loading the resolver takes longer than all else in a cached scan.
+    from slopguard.engine.transitive.offers import Releases
     from slopguard.engine.transitive.resolution import read_ahead, resolve
-    from slopguard.engine.transitive.strategy import Releases
 
     run = requirements_among([*inventory.mentions, *inventory.context])
     releases = Releases(judge, run, inventory.own)
@@ -192,7 +191,7 @@ class _Dependencies:
             doubt = "it was refused while its requirers were being resolved"
         # Whatever made the lock has built the sdist, or read the address.
         is_answered = choice.is_kept or choice.name in wanted.compiled
-        if is_answered and (doubt.endswith("building it") or not choice.version):
+        if is_answered and (choice.must_be_built or not choice.version):
             doubt = ""
         # The rules speak of these two, and a comment quiets what cannot be read.
         is_told = doubt in (results.ELSEWHERE, results.FROM_ADDRESS)
@@ -307,7 +306,7 @@ class _Dependencies:
 
 def _built(wanted: RequirementSet, found: Resolution) -> set[Name]:
     """The projects of which the installer is told to take the sdist."""
-    if not any("binary" in option for option in wanted.options):
+    if not wanted.has_option("no-binary", "no-binary-package"):
         return set()
     from slopguard.engine.transitive.strategy import Strategy  # Slow to load, and seldom wanted.
 

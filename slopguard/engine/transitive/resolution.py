@@ -33,6 +33,7 @@ from slopguard.core.versions import (
     satisfies,
     version_order,
 )
+from slopguard.engine.transitive.offers import Releases, Subject
 from slopguard.engine.transitive.results import (
     ELSEWHERE,
     FROM_ADDRESS,
@@ -42,10 +43,10 @@ from slopguard.engine.transitive.results import (
     page_stamp,
     pinned_mention,
 )
-from slopguard.engine.transitive.strategy import Releases, Strategy, Subject, is_wheel
+from slopguard.engine.transitive.strategy import Strategy, is_wheel
 from slopguard.index.distributions import Distribution
 from slopguard.index.graph import Graph
-from slopguard.readers.manifests.metadata import CoreMetadata, Need, marker_holds
+from slopguard.readers.manifests.metadata import MUST_BE_BUILT, CoreMetadata, Need, marker_holds
 
 MOST_PROJECTS = 1000
 MOST_ROUNDS = 5000
@@ -60,7 +61,6 @@ _PYTHON = Name("<python>")
 _PLAIN_SPECIFIER = re.compile(r"(?:[\d<>=!~,.* ]|a|b|rc|dev|post){0,80}")
 # resolvelib checks every pin against every demand in each round.
 _satisfies = lru_cache(maxsize=20_000)(satisfies)
-_pinned_version = lru_cache(maxsize=4096)(pinned_version)
 
 _Key = tuple[Name, str]
 """A project, with one of its extras or with none."""
@@ -130,7 +130,7 @@ def resolve(wanted: RequirementSet, releases: Releases, settings: Settings) -> R
             attempts.append(_Attempt(wanted, roots, strategy, releases, ends, trusting=trusting))
             return attempts[-1].run()
 
-        found = attempt(trusting="stale-lock=" not in options)
+        found = attempt(trusting=not wanted.has_option("stale-lock"))
         kept = {name for name, _ in (*wanted.locked, *wanted.installed)}
         has_moved = any(each.name in kept and not each.is_kept for each in found.chosen)
         # A release that has to move may take with it those that require it.
@@ -257,7 +257,7 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
         backtrack_causes: Sequence[tuple[_Demand, _Candidate | None]],
     ) -> tuple[bool, bool]:
         """As installers do: pins first, then what has conflicted. Ties go to the first met."""
-        is_pinned = any(_pinned_version(each.specifier) for each, _ in information[identifier])
+        is_pinned = any(pinned_version(each.specifier) for each, _ in information[identifier])
         causes = {each.name for cause in backtrack_causes for each in cause if each}
         return not is_pinned, identifier[0] not in causes
 
@@ -599,6 +599,7 @@ class _Attempt(AbstractProvider[_Demand, _Candidate, _Key]):
             is_refused=candidate in self._metadata and self._metadata[candidate] is None,
             is_kept=version in kept or bool(kept and not version and not candidate.url),
             is_other_release=any(version not in each for each in alone),
+            must_be_built=self._doubts.get(candidate) == MUST_BE_BUILT,
         )
 
 

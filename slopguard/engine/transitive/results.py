@@ -45,6 +45,8 @@ class Choice(NamedTuple):
     """It is locked or installed already."""
     is_other_release: bool = False
     """Judging the user's line alone would look at another release."""
+    must_be_built: bool = False
+    """The doubt is that only building its sdist would tell what it requires."""
 
 
 class Resolution(NamedTuple):
