@@ -19,7 +19,7 @@ from slopguard.core.model import (
 from slopguard.installers.environments import Installed, likely_environments
 from slopguard.readers.manifests.metadata import need_in
 from slopguard.session import Session
-from slopguard.session.approving import walk
+from slopguard.session.dependencies import walk
 
 
 class KnownProjects:

@@ -35,6 +35,7 @@ from slopguard.gate import enclosing
 from slopguard.installers import locate
 from slopguard.installers.plan import InstallRequest
 from slopguard.report import wording
+from slopguard.report.advice import advice_for, labelled, with_guess
 from slopguard.session import Session
 from slopguard.store.disk import cache_dir
 
@@ -101,14 +102,14 @@ class Dialogue:
         # What is typed on the command line is mended there, and not in a file.
         positions = request.arguments.get(package.name) if package.suggestions else None
         advised = replace(package, suggestions=()) if positions else package
-        steps = wording.advice_for(advised, wording.shown(package))
+        steps = advice_for(advised, wording.shown(package))
         if positions:
             words = _renamed(command.args, positions, package.suggestions[0])
             again = f"run `{redact(shlex.join([*_way_back(command), *words]))}`"
             is_certain = any(each.rule == "wrong-name" for each in package.findings)
-            steps = [again] if is_certain else wording.with_guess(steps, package, again)
+            steps = [again] if is_certain else with_guess(steps, package, again)
         self.refuse(why)
-        for label, step in wording.labelled(steps):
+        for label, step in labelled(steps):
             self.say(f"{label}: {step}")
 
     def accepts_warnings(self, report: Report, session: Session) -> bool:

@@ -19,7 +19,7 @@ from slopguard.index.pages import File
 from slopguard.installers.plan import InstallRequest, StateBefore
 from slopguard.readers.manifests.metadata import CoreMetadata, Need, core_metadata, marker_holds
 from slopguard.session import Session
-from slopguard.session.approving import indexed_metadata, public_projects
+from slopguard.session.dependencies import indexed_metadata, public_projects
 
 
 class Demands:

@@ -183,7 +183,7 @@ class _ChainSearch:
 
     def _read(self, releases: list[ReleaseId], opens_files: bool) -> dict[ReleaseId, CoreMetadata]:
         """From what passed through the proxy, else from files, else from the JSON API."""
-        from slopguard.session.approving import indexed_metadata  # Only needed after a block.
+        from slopguard.session.dependencies import indexed_metadata  # Needed after a block.
 
         found = {e: metadata for e in releases if (metadata := _seen_metadata(self._traffic, e))}
         if opens_files:

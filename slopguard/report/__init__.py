@@ -12,10 +12,12 @@ from slopguard.store.config.values import shown
 
 # A run loads only the format that it writes.
 if TYPE_CHECKING:
-    from slopguard.report import ci as ci
     from slopguard.report import explanation as explanation
+    from slopguard.report import github as github
     from slopguard.report import html as html
     from slopguard.report import json as json
+    from slopguard.report import markdown as markdown
+    from slopguard.report import sarif as sarif
     from slopguard.report import text as text
 else:
     __getattr__ = submodules_on_demand(__name__)
@@ -25,9 +27,9 @@ Writer = Callable[..., None]
 REPORT_FORMATS: dict[str, Callable[[], Writer]] = {
     "text": lambda: report.text.write_text,
     "json": lambda: report.json.write_json,
-    "sarif": lambda: report.ci.write_sarif,
-    "github": lambda: report.ci.write_annotations,
-    "markdown": lambda: report.ci.write_markdown,
+    "sarif": lambda: report.sarif.write_sarif,
+    "github": lambda: report.github.write_annotations,
+    "markdown": lambda: report.markdown.write_markdown,
     "html": lambda: report.html.write_html,
 }
 EXPLANATION_FORMATS: dict[str, Callable[[], Writer]] = {

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from slopguard.core.model import Change, Level, Location, Package, Problem, Report
 from slopguard.report import wording
+from slopguard.report.advice import MEND, advice_for, labelled
 from slopguard.report.wording import UNREADABLE_TARGET, WORDS, is_news, is_open
 
 _URGENCY = {change: place for place, change in enumerate((*WORDS, None))}
@@ -56,6 +57,12 @@ def entries(report: Report) -> list[ReportItem]:
     return sorted(found, key=lambda e: (-e.level.severity, _URGENCY[e.change], e.target, e.subject))
 
 
+def worth_telling(report: Report, verbose: bool) -> list[ReportItem]:
+    """A target that was not read is told on every run: its silence would look like good news."""
+    found = entries(report)
+    return [each for each in found if verbose or each.change != "unchanged" or each.is_whole_target]
+
+
 def by_target(ordered: Iterable[ReportItem]) -> dict[str, list[ReportItem]]:
     """Each target stands where its most urgent entry does."""
     groups: dict[str, list[ReportItem]] = defaultdict(list)
@@ -78,10 +85,7 @@ def _of_package(package: Package) -> Iterator[ReportItem]:
             for finding in findings
         )
         change = "unchanged" if package.change == "resolved" else package.change
-        guess, advice = (
-            wording.guess(package),
-            wording.labelled(wording.advice_for(package, findings)),
-        )
+        guess, advice = wording.guess(package), labelled(advice_for(package, findings))
         code = (line for finding in findings for line in wording.lines_in_question(finding))
         notes = (*code, *(f"via {chain}" for chain in wording.chains(package)), *package.notes)
         yield ReportItem(
@@ -101,7 +105,7 @@ def _of_package(package: Package) -> Iterator[ReportItem]:
 def _of_problem(problem: Problem) -> ReportItem:
     level = problem.level if is_open(problem) else Level.PASS
     point = Point(level, problem.rule, problem.message, (problem,), problem.change)
-    advice = () if level in (Level.WARN, Level.PASS) else wording.labelled([wording.MEND])
+    advice = () if level in (Level.WARN, Level.PASS) else labelled([MEND])
     target = problem.target or ""
     subject = "whole repository" if problem.rule == UNREADABLE_TARGET else problem.path
     return ReportItem(

@@ -11,8 +11,9 @@ from rich.text import Text
 
 from slopguard.core.model import DAY, Explanation, Level, Outcome, Project, gravest_first
 from slopguard.core.text import count, day_of
+from slopguard.report.advice import advice_for
 from slopguard.report.contents import write_contents
-from slopguard.report.wording import Pen, advice_for, clean, guess, lines_in_question
+from slopguard.report.wording import Pen, clean, guess, lines_in_question
 
 _STYLES = {
     Level.BLOCK: "bold red",

@@ -11,6 +11,7 @@ from slopguard.core.installers import ANY_PROGRAM
 from slopguard.core.model import Finding, Level, Location, Package, Problem, Report, place_order
 from slopguard.core.text import disarm, listed, printable, redact, redact_variables
 from slopguard.report import wording
+from slopguard.report.advice import MEND, advice_for, labelled
 from slopguard.report.wording import BLUE, BOLD, LEVEL_COLOURS, Pen, clean, write_lines
 
 _MAX_CHARACTERS = 100
@@ -90,7 +91,7 @@ def _problems(problems: Iterable[Problem], pen: Pen, closing: str | None = None)
         yield _heading(problem.level, problem.rule, problem.message, pen)
         yield from _source(problem, 1, problem.level, pen)
         if problem.level is not Level.WARN:
-            yield from _advice([wording.MEND], _margin(problem.line), pen, closing)
+            yield from _advice([MEND], _margin(problem.line), pen, closing)
         yield ""
 
 
@@ -162,12 +163,12 @@ def _package(package: Package, pen: Pen, closing: str | None) -> Iterator[str]:
         if group is groups[0]:
             yield from _asides(package, margin, pen)
         if package.name != closing:
-            yield from _advice(wording.advice_for(package, group), margin, pen, closing)
+            yield from _advice(advice_for(package, group), margin, pen, closing)
 
 
 def _advice(steps: Sequence[str], margin: str, pen: Pen, closing: str | None) -> Iterator[str]:
     """A refusal has one next step, at its end."""
-    for label, step in [("help", steps[0])] if closing else wording.labelled(steps):
+    for label, step in [("help", steps[0])] if closing else labelled(steps):
         yield _aside(label, step, margin, pen)
 
 
@@ -218,7 +219,7 @@ def _folded(group: Sequence[Package], pen: Pen, closing: str | None) -> Iterator
     yield _heading(finding.level, finding.rule, message, pen)
     yield _aside("names", listed(names, _NAMES_SHOWN), margin, pen)
     if closing not in names:
-        yield from _advice(wording.advice_for(group[0], [finding]), margin, pen, closing)
+        yield from _advice(advice_for(group[0], [finding]), margin, pen, closing)
 
 
 def _passes(packages: Iterable[Package], pen: Pen) -> Iterator[str]:

@@ -38,13 +38,8 @@ from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import PYTHON, current_team
 from slopguard.session import Session
-from slopguard.session.approving import (
-    NEVER_COVERED,
-    OF_THE_REQUIREMENT,
-    named,
-    public_projects,
-    walk,
-)
+from slopguard.session.approving import NEVER_COVERED, OF_THE_REQUIREMENT, named
+from slopguard.session.dependencies import public_projects, walk
 from slopguard.store.config import schema
 
 State = Literal["installable", "partly-checked", "refused", "missing", "unknown"]

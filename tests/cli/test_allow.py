@@ -6,7 +6,7 @@ import pytest
 
 from slopguard.cli.main import run as run_here
 from slopguard.readers.manifests.metadata import need_in
-from slopguard.session import approving
+from slopguard.session import dependencies
 from slopguard.store.config.loading import load_settings
 from tests.support.commands import at_terminal
 
@@ -136,7 +136,7 @@ def test_requirements_that_cannot_be_read_are_owned_up_to(make_index, allow):
 
 
 def test_too_many_dependencies_write_nothing(family, allow, monkeypatch):
-    monkeypatch.setattr(approving, "MOST_DEPENDENCIES", 3)
+    monkeypatch.setattr(dependencies, "MOST_DEPENDENCIES", 3)
     code, said = allow(ROOT, "--with-dependencies")
     assert (code, approved()) == (2, {})
     assert "write a lock file" in said

@@ -8,7 +8,7 @@ from slopguard.cli.main import run as run_here
 from slopguard.core.model import Finding, Level, Location, Package, Report
 from slopguard.core.rules import RULES
 from slopguard.report import REPORT_FORMATS, writer_for
-from slopguard.report.wording import advice_for
+from slopguard.report.advice import advice_for
 
 
 def package(*rules, level=Level.BLOCK, path="requirements.txt", kind="requirement", **fields):

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from slopguard.core.model import Level, Package, Report
 from slopguard.core.rules import RULES
-from slopguard.report import REPORT_FORMATS, ci
+from slopguard.report import REPORT_FORMATS, sarif
 from tests.support.commands import git
 from tests.support.reports import HOSTILE, KINDS, a_pass, hostile, package, render
 
@@ -93,11 +93,11 @@ def test_sarif_has_help_for_every_rule_and_keeps_targets_apart():
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_RESULTS", 30), ("MAX_GZIPPED_BYTES", 4500)])
 def test_sarif_over_a_limit_keeps_the_worst_and_says_so(monkeypatch, limit, value):
-    monkeypatch.setattr(ci, limit, value)
+    monkeypatch.setattr(sarif, limit, value)
     text = render(Report(tuple(package(f"p{n}", *KINDS[n % 5]) for n in range(100))), "sarif")
     run = sarif_run(text)
-    assert 20 <= len(run["results"]) <= ci.MAX_RESULTS
-    assert len(gzip.compress(text.encode())) < ci.MAX_GZIPPED_BYTES
+    assert 20 <= len(run["results"]) <= sarif.MAX_RESULTS
+    assert len(gzip.compress(text.encode())) < sarif.MAX_GZIPPED_BYTES
     assert {result["level"] for result in run["results"][:20]} == {"error"}
     assert f"{100 - len(run['results'])} less severe results are left out" in text
 

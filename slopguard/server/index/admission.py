@@ -39,7 +39,7 @@ from slopguard.server.database.history import Leads
 from slopguard.server.index.refusals import findings_in, installer, refusals_in
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team
-from slopguard.session.approving import public_projects
+from slopguard.session.dependencies import public_projects
 from slopguard.store.history import index_key
 
 # One user's requests within this time count as one install.
