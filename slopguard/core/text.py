@@ -79,6 +79,7 @@ _DISTRIBUTION = r".*\.(?:whl|tar\.gz|metadata)"
 _JSON_STRING_BUT_DIGEST = r'"[0-9a-f]{64}"|("(?:[^"\\]++|\\.)*+")'
 
 _LONGEST_NAME, _MOST_WORDS = 64, 6
+_YEAR = 365.25 * DAY
 
 
 def printable(text: str) -> str:
@@ -196,9 +197,9 @@ def ago(then: float, now: float) -> str:
         return "less than an hour ago"
     if seconds < DAY:
         return count(int(seconds // 3600), "hour") + " ago"
-    if seconds < 730 * DAY:
+    if seconds < 2 * _YEAR:
         return count(int(seconds // DAY), "day") + " ago"
-    return count(int(seconds // (365.25 * DAY)), "year") + " ago"
+    return count(int(seconds // _YEAR), "year") + " ago"
 
 
 def day_of(time: float) -> date:

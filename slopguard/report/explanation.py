@@ -9,8 +9,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from slopguard.core.model import DAY, Explanation, Level, Outcome, Project, gravest_first
-from slopguard.core.text import count, day_of
+from slopguard.core.model import Explanation, Level, Outcome, Project, gravest_first
+from slopguard.core.text import ago, day_of
 from slopguard.report.advice import advice_for
 from slopguard.report.contents import write_contents
 from slopguard.report.wording import Pen, clean, guess, lines_in_question
@@ -118,11 +118,7 @@ def facts_of(project: Project | None, rank: int | None, now: float) -> dict[str,
 
 
 def date_and_age(seconds: float | None, now: float) -> str:
-    if seconds is None:
-        return "unknown"
-    days = max(int((now - seconds) // DAY), 0)
-    age = count(days, "day") if days < 730 else count(days // 365, "year")
-    return f"{day_of(seconds)} ({age} ago)"
+    return "unknown" if seconds is None else f"{day_of(seconds)} ({ago(seconds, now)})"
 
 
 def _timeline(project: Project, now: float) -> Iterator[RenderableType]:
