@@ -10,7 +10,16 @@ from typing import NamedTuple
 from slopguard.core.errors import UsageError
 from slopguard.core.inventory import requirer_chains
 from slopguard.core.model import Include, Kind, Level, Name, Requirement, is_valid_name, normalise
-from slopguard.readers.source import MAX_LINE_LENGTH, NO_IGNORES, Piece, Source, as_clause, quoted
+from slopguard.readers.source import (
+    MAX_LINE_LENGTH,
+    NO_IGNORES,
+    Piece,
+    Source,
+    aligned,
+    as_clause,
+    offset_map,
+    quoted,
+)
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*+(?<![._-])"
 
@@ -79,15 +88,7 @@ class Entry(NamedTuple):
         """For a value written in that span, perhaps with escapes, folds or indentation."""
         if source.text.startswith(text, start):
             return cls(source, text, lambda at: start + at)
-        offsets = [start]
-        for character in text:
-            found = -1 if character.isspace() else source.text.find(character, start, end)
-            offsets[-1:] = [start if found < 0 else found] * 2
-            if found >= 0:
-                start = found + 1
-            elif not character.isspace():
-                end = start  # It was escaped. Searching on could take quadratic time.
-        return cls(source, text, lambda at: offsets[min(at, len(text))])
+        return cls(source, text, offset_map(list(aligned(source, text, start, end))))
 
     def piece(self, text: str) -> "Entry":
         """The entry for a value that was cut or unquoted from this one."""

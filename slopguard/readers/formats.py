@@ -74,8 +74,6 @@ class Format(NamedTuple):
     """A regular expression for all of "folder/name", in lower case. The default matches none."""
     manifest: bool = False
     """It declares the dependencies of the folder that it is in."""
-    fence_labels: tuple[str, ...] = ()
-    """The labels of the Markdown code blocks that hold it."""
     decode: Callable[[bytes], str] = decode_utf8
 
 
@@ -93,12 +91,7 @@ FORMATS = {
     "pylock": Format(
         lambda: manifests.locks.read_pylock, r".*/pylock(?:\.[^./]++)?\.toml", manifest=True
     ),
-    "pipfile": Format(
-        lambda: manifests.pipfile.read_pipfile,
-        r".*/pipfile",
-        manifest=True,
-        fence_labels=("pipfile",),
-    ),
+    "pipfile": Format(lambda: manifests.pipfile.read_pipfile, r".*/pipfile", manifest=True),
     "pipfile-lock": Format(
         lambda: manifests.pipfile.read_pipfile_lock, r".*/pipfile\.lock", manifest=True
     ),
@@ -144,22 +137,13 @@ FORMATS = {
         decode=decode_yaml,
     ),
     "pyproject": Format(
-        lambda: manifests.pyproject.read_pyproject,
-        r".*/pyproject\.toml",
-        manifest=True,
-        fence_labels=("toml",),
+        lambda: manifests.pyproject.read_pyproject, r".*/pyproject\.toml", manifest=True
     ),
-    "python": Format(
-        lambda: python.imports.read_python,
-        r".*\.py[iw]?",
-        fence_labels=("python", "python3", "py", "pycon"),
-        decode=decode_python,
-    ),
+    "python": Format(lambda: python.imports.read_python, r".*\.py[iw]?", decode=decode_python),
     "requirements": Format(
         lambda: manifests.requirements.read_requirements,
         _REQUIREMENTS_NAMES,
         manifest=True,
-        fence_labels=("requirements", "pip-requirements"),
         decode=decode_requirements,
     ),
     "notebook": Format(lambda: documents.pages.read_notebook, r".*\.ipynb"),
@@ -180,19 +164,16 @@ FORMATS = {
     "dockerfile": Format(
         lambda: documents.scripts.read_dockerfile,
         r"[^/]*+/(?:.*\.)?(?:docker|container)file(?:[._-](?!.*dockerignore).*)?",
-        fence_labels=("dockerfile", "docker", "containerfile"),
         decode=decode_document,
     ),
     "makefile": Format(
         lambda: documents.scripts.read_makefile,
         r".*/(?:gnu)?makefile|.*\.mk",
-        fence_labels=("makefile", "make"),
         decode=decode_document,
     ),
     "justfile": Format(
         lambda: documents.scripts.read_justfile,
         r".*/\.?justfile|.*\.just(?:file)?",
-        fence_labels=("just", "justfile"),
         decode=decode_document,
     ),
     "devcontainer": Format(

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate
@@ -265,6 +265,18 @@ def ignores_after(source: Source, offset: int) -> frozenset[str]:
     return NO_IGNORES
 
 
+def offset_map(pieces: Sequence[Piece]) -> Callable[[int], int]:
+    """From an offset in the joined pieces to one in the original."""
+    starts = [0, *accumulate(len(text) for text, _ in pieces[:-1])]
+
+    def offset_of(at: int) -> int:
+        index = bisect_right(starts, at) - 1
+        text, origin = pieces[index]
+        return origin + min(at - starts[index], len(text))
+
+    return offset_of
+
+
 class Excerpt(Source):
     """Text put together from pieces of a source. Its locations are those of that source."""
 
@@ -272,8 +284,7 @@ class Excerpt(Source):
         kept = [piece for piece in pieces if piece[0]]
         super().__init__(whole.path, "".join(text for text, _ in kept).replace("\r", " "))
         self._whole = whole
-        self._origins = [origin for _, origin in kept] or [0]
-        self._starts = [0, *accumulate(len(text) for text, _ in kept[:-1])]
+        self._offset_of = offset_map(kept or [("", 0)])
 
     def locate(self, offset: int, length: int, kind: Kind) -> Location:
         self._check_room()
@@ -282,8 +293,7 @@ class Excerpt(Source):
     def offset_in(self, outer: Source, offset: int) -> int:
         """`outer` is what this was taken from, directly or through other excerpts."""
         whole = self._whole
-        piece = bisect_right(self._starts, offset) - 1
-        origin = min(self._origins[piece] + offset - self._starts[piece], len(whole.text))
+        origin = min(self._offset_of(offset), len(whole.text))
         if whole is not outer and isinstance(whole, Excerpt):
             return whole.offset_in(outer, origin)
         return origin
@@ -309,12 +319,14 @@ def after(piece: Piece, count: int) -> Piece:
 
 
 def substitute(
-    source: Source, pattern: re.Pattern[str], replacement: Callable[[re.Match[str]], str | Piece]
+    source: Source,
+    pattern: re.Pattern[str],
+    replacement: str | Callable[[re.Match[str]], str | Piece],
 ) -> Excerpt:
     pieces: list[Piece] = []
     at = 0
     for found in pattern.finditer(source.text):
-        new = replacement(found)
+        new = replacement if isinstance(replacement, str) else replacement(found)
         pieces.append((source.text[at : found.start()], at))
         pieces.append((new, found.start()) if isinstance(new, str) else new)
         at = found.end()

@@ -39,7 +39,6 @@ _TOKEN = re.compile(
     r"|'''(?:[^']++|'(?!''))*+'{0,5}"
     rf"""|{_BASIC}"?|'[^'\n]*+'?|#.*+|[^\s"'#,\[\]{{}}][^\n"'#,\[\]{{}}]*+|."""
 )
-_STRING_UNIT = re.compile(r"\\(?:[ \t]*+\n\s*+|u.{4}|U.{8}|x..|.)|[\s\S]")
 
 T = TypeVar("T")
 
@@ -136,8 +135,11 @@ class TomlDocument:
         text = self.get(path, str)
         if text is None:
             return None
-        entry = Entry(self.source, text, lambda at: self.positions.offset_in_string(path, at))
-        return entry._replace(ignores=self._ignores_at(self.positions.offset(path)))
+        start = self.positions.offset(path)
+        _, end = self.positions.values.get(path, (start, start))
+        quotes = 3 if self.source.text.startswith(('"""', "'''"), start) else 1
+        entry = Entry.aligned(self.source, text, start + quotes, end)
+        return entry._replace(ignores=self._ignores_at(start))
 
     def key(self, path: KeyPath) -> Entry:
         """The last key of the path, where a table is keyed by project name."""
@@ -195,26 +197,6 @@ class TomlPositions:
         while path and path not in self.values and path not in self.keys:
             path = path[:-1]
         return self.values[path][0] if path in self.values else self.keys.get(path, 0)
-
-    def offset_in_string(self, path: KeyPath, index: int) -> int:
-        """Of one character of a string value, allowing for its quotes and escapes."""
-        if path not in self.values:
-            return self.offset(path)
-        text = self.text
-        start, end = self.values[path]
-        quote = text[start]
-        if text.startswith(quote * 3, start):
-            start += 4 if text.startswith("\n", start + 3) else 3
-        else:
-            start += 1
-        if quote == "'" or text.find("\\", start, end) < 0:
-            return min(start + index, end)
-        for unit in _STRING_UNIT.finditer(text, start, end):
-            if unit[0].rstrip() != "\\":
-                if index == 0:
-                    return unit.start()
-                index -= 1
-        return end
 
     def salvage(self) -> dict[str, Any]:
         """The strings of a text that tomllib rejects, in their tables and arrays."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from slopguard.core.model import Kind, Level
+from slopguard.core.model import Kind
 from slopguard.readers.entries import Entry, odd_character
 from slopguard.readers.source import (
     MAX_DEPTH,
@@ -74,8 +74,7 @@ def open_tree(source: Source, load: Callable[[Source], Node]) -> Iterator[Node]:
         del source.problems[known + 1 :]
 
 
-def load_yaml(source: Source, level: Level | None = Level.UNVERIFIED) -> Node:
-    """With a `level` of None, a broken text is no problem."""
+def load_yaml(source: Source) -> Node:
     import yaml  # Slow to load, and JSON does without it.
 
     builder = _Builder()
@@ -101,9 +100,9 @@ def load_yaml(source: Source, level: Level | None = Level.UNVERIFIED) -> Node:
                 anchors[event.anchor or ""] = node
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else at
-        _report(source, "YAML", at, error.problem or "", level)
+        _report(source, "YAML", at, error.problem or "")
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        _report(source, "YAML", at, str(error), level)
+        _report(source, "YAML", at, str(error))
     return builder.result()
 
 
@@ -144,19 +143,18 @@ class _Builder:
         return self.root.items[0] if len(self.root.items) == 1 else self.root
 
 
-def _report(source: Source, language: str, at: int, reason: str, level: Level | None) -> None:
-    if level:
-        at = min(at, len(source.text.rstrip()))
-        # A no-break space after a key only trips the parser on the next line.
-        before = "".join(source.text[max(at - 200, 0) : at].split("\n")[-2:])
-        character = "\xa0" if "\xa0" in before else source.text[at : at + 1].strip("\n")
-        odd = _TAB if character == "\t" else odd_character(character)
-        shown = odd or as_clause(reason)
-        source.problem(at, f"invalid {language}, so some entries may be unchecked: {shown}", level)
+def _report(source: Source, language: str, at: int, reason: str) -> None:
+    at = min(at, len(source.text.rstrip()))
+    # A no-break space after a key only trips the parser on the next line.
+    before = "".join(source.text[max(at - 200, 0) : at].split("\n")[-2:])
+    character = "\xa0" if "\xa0" in before else source.text[at : at + 1].strip("\n")
+    odd = _TAB if character == "\t" else odd_character(character)
+    shown = odd or as_clause(reason)
+    source.problem(at, f"invalid {language}, so some entries may be unchecked: {shown}")
 
 
-def load_json(source: Source, level: Level | None = Level.UNVERIFIED) -> Node:
-    """Comments and trailing commas are read past; a `level` of None also forgives them."""
+def load_json(source: Source) -> Node:
+    """Comments and trailing commas are a problem, but are read past."""
     builder = _Builder()
     at = 0
     try:
@@ -168,12 +166,11 @@ def load_json(source: Source, level: Level | None = Level.UNVERIFIED) -> Node:
                 builder.close(end)
             elif word[0] != "/":
                 builder.add(Node("scalar", at, end, _json_scalar(word)))
-        if level:
-            json.loads(source.text, parse_int=str)
+        json.loads(source.text, parse_int=str)
     except json.JSONDecodeError as error:
-        _report(source, "JSON", error.pos, error.msg.removesuffix(" at"), level)
+        _report(source, "JSON", error.pos, error.msg.removesuffix(" at"))
     except RecursionError:
-        _report(source, "JSON", at, _TOO_DEEP, level)
+        _report(source, "JSON", at, _TOO_DEEP)
     return builder.result()
 
 

@@ -106,7 +106,7 @@ def _on_one_line(folded: re.Match[str]) -> Piece:
 
 
 def _read_step(source: Source, raw: Source, context: _StepContext) -> None:
-    script = substitute(raw, _TEMPLATE, lambda _: UNKNOWN)
+    script = substitute(raw, _TEMPLATE, UNKNOWN)
     read_script(
         script,
         dialect_of(context.shell),
@@ -120,7 +120,8 @@ def _read_step(source: Source, raw: Source, context: _StepContext) -> None:
 def read_devcontainer(source: Source) -> None:
     if not INSTALLER.search(source.text) and "toolsToInstall" not in source.text:
         return
-    root = load_json(source, level=None)  # Comments and trailing commas are allowed.
+    # Comments and trailing commas are allowed here, so the problems are dropped.
+    root = load_json(Source(source.path, source.text))
     indexes = " ".join(_index_values(root, "containerEnv", "remoteEnv")).split()
     for feature, options in root.get("features").pairs:
         name = feature.text.rpartition("/")[2].partition(":")[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from slopguard.readers.documents import blocks, configuration, scripts
 from slopguard.readers.documents.blocks import Block
 from slopguard.readers.documents.install_lines import INSTALLER, read_script
-from slopguard.readers.formats import FORMATS, format_of, is_manifest, reader_for
+from slopguard.readers.formats import format_of, is_manifest, reader_for
 from slopguard.readers.manifests import pyproject
 from slopguard.readers.python import imports as python
 from slopguard.readers.source import Excerpt, Piece, Source, cut, lines_of, substitute
@@ -27,6 +27,14 @@ _SHELL_LABELS = frozenset(
 PYTHON_LABELS = ("python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3", "pyi")
 PLAIN_LABELS = ("", "text", "txt", "plaintext", "plain", "pip", "none", "default", "code")
 _SETTINGS_LABELS = ("toml", "ini", "cfg", "yaml", "yml", "json", "jsonc", "json5")
+# Other labels, such as "dockerfile", are read as a file's name.
+_FORMAT_LABELS = {
+    "yaml": "workflow",
+    "yml": "workflow",
+    "docker": "dockerfile",
+    "make": "makefile",
+    "just": "justfile",
+}
 _DOCKERFILE = re.compile(r"^(?:FROM|RUN) \S", re.MULTILINE)
 _WORKFLOW = re.compile(r"^[ \t]*+(?:- )?(?:run|script|steps):", re.MULTILINE)
 _CONDA = re.compile(r"^[ \t]*+- pip:", re.MULTILINE)
@@ -44,7 +52,7 @@ def read_block(block: Block, *, answer: bool) -> None:
     if not source.text.strip():
         return
     if label in ("diff", "patch"):
-        added = substitute(source, _DIFF_MARGIN, lambda _: "")
+        added = substitute(source, _DIFF_MARGIN, "")
         read_block(Block(added, "", block.heading), answer=answer)
         source.absorb(added)
     elif format := _manifest_format(block, answer):
@@ -59,7 +67,7 @@ def read_block(block: Block, *, answer: bool) -> None:
         _read_shell(source, label, answer)
     elif label in PLAIN_LABELS:
         _read_unlabelled(source, answer)
-    elif (format := _labelled(label) or format_of(label)) and not is_manifest(format):
+    elif (format := _FORMAT_LABELS.get(label) or format_of(label)) and not is_manifest(format):
         read_as(format, source)
     if label in ("json", "jsonc", "json5", "toml"):
         configuration.read_mcp(source)
@@ -116,7 +124,7 @@ def _entries(text: str) -> list[str]:
 def _read_python(source: Source, answer: bool) -> None:
     code = source
     if ">>>" in source.text or "In [" in source.text:
-        code = substitute(source, _PYTHON_PROMPT, lambda _: "")
+        code = substitute(source, _PYTHON_PROMPT, "")
     python.read_python(code)
     if code is not source:
         source.absorb(code)
@@ -159,7 +167,7 @@ def _embedded_files(source: Source) -> Iterator[tuple[str, Source]]:
         target = _WRITTEN_FILE.match(source.text, echo.end())
         if target and format_of(target[1]) == "requirements" and "$" not in echo[0]:
             written = cut(source, *echo.span(echo.lastindex or 0))
-            yield "requirements", substitute(written, _ESCAPED_LINE_END, lambda _: "\n")
+            yield "requirements", substitute(written, _ESCAPED_LINE_END, "\n")
     lines = lines_of(source)
     for line, _ in lines:
         if marker := _HERE_DOCUMENT.search(line):
@@ -191,12 +199,6 @@ def _read_unlabelled(source: Source, answer: bool) -> None:
             blocks.read_prose(source, sentences=True)
         else:
             _read_shell(source, "", answer)
-
-
-def _labelled(label: str) -> str | None:
-    if label in ("yaml", "yml"):
-        return "workflow"
-    return next((name for name, format in FORMATS.items() if label in format.fence_labels), None)
 
 
 def read_as(format: str, source: Source) -> None:

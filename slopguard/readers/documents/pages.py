@@ -31,7 +31,7 @@ from slopguard.readers.heads import is_certain_entry
 from slopguard.readers.manifests import pyproject, requirements
 from slopguard.readers.manifests.requirements import logical_lines
 from slopguard.readers.python import imports as python
-from slopguard.readers.python.syntax import PythonLexer
+from slopguard.readers.python.syntax import matches_in_code
 from slopguard.readers.source import MAX_LINES, Excerpt, OverLimit, Source, cut, substitute
 
 _TREE_FOLDER = re.compile(r"(?:[\u251c\u2514]\u2500*+|[|`+]--) *+(\w++)/|^[ \t]*+(\w++)/ *+$", re.M)
@@ -270,11 +270,7 @@ def _sniff(text: str) -> str | None:
 
 def _is_fenced(text: str) -> bool:
     """Fences inside a docstring make no Markdown, nor does a heading underlined with tildes."""
-    lexer = PythonLexer(text)
-    return any(
-        (fence[1][0] == "`" or fence[2]) and lexer.in_code(fence.start())
-        for fence in _FENCE.finditer(text)
-    )
+    return any(fence[1][0] == "`" or fence[2] for fence in matches_in_code(_FENCE, text))
 
 
 def _read_advice(source: Source) -> None:

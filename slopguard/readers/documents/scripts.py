@@ -107,7 +107,7 @@ def read_makefile(source: Source) -> None:
     }
     for recipe in _MAKE_RECIPE.finditer(text):
         pieces = _expand_make((recipe[1], recipe.start(1)), values, 0, [_MAX_GROWTH])
-        script = substitute(Excerpt(source, pieces), _MAKE_CONTINUATION, lambda _: " ")
+        script = substitute(Excerpt(source, pieces), _MAKE_CONTINUATION, " ")
         read_script(script, into=source)
 
 

@@ -15,7 +15,7 @@ from slopguard.readers.manifests.origins import (
     strings,
     undeclared,
 )
-from slopguard.readers.python.syntax import PythonLexer
+from slopguard.readers.python.syntax import matches_in_code
 from slopguard.readers.source import Source, quoted
 from slopguard.readers.toml import KeyPath, TomlDocument
 
@@ -208,5 +208,4 @@ def _strings(value: Any, skip: str | None = None) -> list[str]:
 
 
 def recognises(text: str) -> bool:
-    lexer = PythonLexer(text)  # Python code may hold a whole manifest in a string.
-    return any(lexer.in_code(table.start()) for table in _TELLING_TABLE.finditer(text))
+    return any(matches_in_code(_TELLING_TABLE, text))  # Python may hold a manifest in a string.

@@ -1,10 +1,9 @@
 """Requirements files, read as pip reads them, and requirements given as arguments."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from slopguard.core.model import Kind, Name, Reading, is_valid_name, normalise
 from slopguard.readers import manifests
@@ -25,6 +24,7 @@ from slopguard.readers.source import (
     OverLimit,
     Piece,
     Source,
+    offset_map,
     read_ignores,
 )
 
@@ -167,15 +167,15 @@ def logical_lines(source: Source, environ: Mapping[str, str]) -> Iterator[Entry]
         text = code.strip()
         if not text:
             continue
-        offset_of = _mapping(pieces, len(code) - len(code.lstrip()))
+        offset_of = offset_map(pieces)
+        margin = len(code) - len(code.lstrip())
         if len(text) > MAX_LINE_LENGTH:
-            source.problem(offset_of(0), TOO_LONG)
+            source.problem(offset_of(margin), TOO_LONG)
             continue
         ignores = NO_IGNORES
         if comment and "slopguard" in line:
-            end = pieces[-1][1] + len(pieces[-1][0])
-            ignores = read_ignores(source, _mapping(pieces, 0)(comment.start()), end)
-        entry = Entry(source, text, offset_of, ignores=ignores)
+            ignores = read_ignores(source, offset_of(comment.start()), offset_of(len(line)))
+        entry = Entry(source, line, offset_of, ignores=ignores).cut(margin, margin + len(text))
         yield _expand(entry, environ) if environ and "${" in text else entry
 
 
@@ -195,17 +195,6 @@ def _joined(text: str) -> Iterator[list[Piece]]:
         offset += len(line) + 1
     if pieces:
         yield pieces
-
-
-def _mapping(pieces: list[Piece], skipped: int) -> Callable[[int], int]:
-    starts = [0, *accumulate(len(text) for text, _ in pieces[:-1])]
-
-    def offset_of(at: int) -> int:
-        index = bisect_right(starts, at + skipped) - 1
-        text, offset = pieces[index]
-        return offset + min(at + skipped - starts[index], len(text))
-
-    return offset_of
 
 
 def _expand(entry: Entry, environ: Mapping[str, str]) -> Entry:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from slopguard.core.model import Level, Name, normalise
-from slopguard.readers.documents.install_lines import INSTALLER, read_script
+from slopguard.readers.documents.install_lines import INDEX_VARIABLE, INSTALLER, read_script
 from slopguard.readers.entries import TOO_LONG, Entry, Parsed
 from slopguard.readers.manifests.origins import (
     Origin,
@@ -58,12 +58,9 @@ _TOX_COMMANDS = ("commands_pre", "commands", "commands_post")
 # Stricter, since a command has spaces and colons of its own.
 _TOX_COMMAND_CONDITION = re.compile(r"(?:[\w.!{}-]|, ?)++ ?:\s++")
 _TOX_REFERENCE = re.compile(r"\{\[([^\]{}]++)\]([\w-]++)\}")
-_TOX_INDEX_VARIABLE = re.compile(r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS)\s*+=\s*+(\S++)")
+_TOX_INDEXES = re.compile(rf"(?:{INDEX_VARIABLE.pattern})\s*+=\s*+(\S++)")
 
 _HATCH_LISTS = ("dependencies", "extra-dependencies")
-_HATCH_INDEX_VARIABLE = re.compile(
-    r"(?:PIP|UV)_(?:(?:EXTRA_)?INDEX_URL|FIND_LINKS|(?:DEFAULT_)?INDEX)"
-)
 
 _PDM = ("tool", "pdm")
 
@@ -96,8 +93,8 @@ def _read_test_requirements(document: TomlDocument, path: KeyPath) -> None:
 
 
 def _read_task(source: Source, pieces: Iterable[Piece]) -> None:
-    filled = substitute(Excerpt(source, pieces), _FIELD, lambda _: UNKNOWN)
-    read_script(substitute(filled, _IGNORE_FAILURE, lambda _: ""), into=source)
+    filled = substitute(Excerpt(source, pieces), _FIELD, UNKNOWN)
+    read_script(substitute(filled, _IGNORE_FAILURE, ""), into=source)
 
 
 def _read_word_list(document: TomlDocument, path: KeyPath) -> None:
@@ -179,7 +176,7 @@ def read_tox_sections(source: Source, sections: Sections) -> None:
                 for line in _tox_lines(sections, name, "deps", seen):
                     _add_template(line)
                 for line in section.get("setenv", []) + section.get("set_env", []):
-                    source.indexes += _TOX_INDEX_VARIABLE.findall(line.text)
+                    source.indexes += _TOX_INDEXES.findall(line.text)
                 for key in _TOX_COMMANDS:
                     _read_task(source, _tox_script(section.get(key, [])))
 
@@ -278,7 +275,7 @@ def read_hatch_tables(document: TomlDocument, hatch: KeyPath = ("tool", "hatch")
                 if entry := document.entry(path):
                     _add_template(entry)
             for variable in document.children((*environment, "env-vars")):
-                if _HATCH_INDEX_VARIABLE.fullmatch(str(variable[-1])):
+                if INDEX_VARIABLE.fullmatch(str(variable[-1])):
                     document.source.indexes += (document.get(variable, str) or "").split()
     build = (*hatch, "build")
     targets = [build, *document.children((*build, "targets"))]

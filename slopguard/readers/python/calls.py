@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from slopguard.core.model import UNKNOWN_FOLDER
-from slopguard.readers.python.syntax import STRING, PythonLexer, parse
+from slopguard.readers.python.syntax import STRING, matches_in_code, parse
 
 _BY_STRING = re.compile(
     r"""(?:import_module|__import__)\(\s*+(?:name\s*+=\s*+)?(["'])([^\W\d][\w.]*+)\1\s*+([,)])"""
@@ -34,11 +34,10 @@ _JOINS = frozenset({"join", "joinpath", "Path", "PurePath", "getcwd", "cwd"})
 
 def imports_by_string(text: str) -> Iterator[tuple[int, int, int]]:
     """For each literal, absolute one: where the call starts, and the module's span."""
-    lexer = PythonLexer(text)
-    for call in _BY_STRING.finditer(text):
+    for call in matches_in_code(_BY_STRING, text):
         start = call.start()
         # Another object's `import_module` may look anywhere.
-        if not (_CALLERS.match(text, start) and lexer.in_code(start)):
+        if not _CALLERS.match(text, start):
             continue
         if call[3] == ")" or not _RELATIVE.match(text, call.end()):
             yield start, *call.span(2)
@@ -49,8 +48,7 @@ def path_edits(text: str) -> list[str]:
 
     `UNKNOWN_FOLDER` is among them if they come from a loop, or a list that is not spelt out.
     """
-    lexer = PythonLexer(text)
-    edits = list(islice((e for e in _EDIT.finditer(text) if lexer.in_code(e.start())), _MAX_EDITS))
+    edits = list(islice(matches_in_code(_EDIT, text), _MAX_EDITS))
     if not edits:
         return []
     assignments = [(each[1], each.end()) for each in _ASSIGNMENT.finditer(text, 0, edits[-1].end())]

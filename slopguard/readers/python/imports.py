@@ -15,7 +15,7 @@ from typing import NamedTuple
 from slopguard.core.installers import PROGRAMS
 from slopguard.core.model import ImportStatement
 from slopguard.readers import documents, manifests, python
-from slopguard.readers.python.syntax import PythonLexer, parse
+from slopguard.readers.python.syntax import PythonLexer, matches_in_code, parse
 from slopguard.readers.source import MAX_MENTIONS, NO_IGNORES, OverLimit, Source, read_ignores
 
 OPTIONAL = "the import is optional"
@@ -270,11 +270,9 @@ class _Probes:
         self._first: dict[str, dict[str, int]] = {}
         if "importorskip(" not in text and "util.find_spec(" not in text:
             return
-        lexer = PythonLexer(text)
-        for call in islice(_PROBE.finditer(text), _MAX_PROBES):
-            if lexer.in_code(call.start()):
-                under_top = self._first.setdefault(call[1].partition(".")[0], {})
-                under_top.setdefault(f"{call[1]}.", call.start())
+        for call in islice(matches_in_code(_PROBE, text), _MAX_PROBES):
+            under_top = self._first.setdefault(call[1].partition(".")[0], {})
+            under_top.setdefault(f"{call[1]}.", call.start())
 
     def excuse(self, module: str, offset: int, nested: bool) -> str | None:
         """An import in a function may run after a call that stands below it."""

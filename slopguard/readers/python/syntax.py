@@ -5,19 +5,13 @@ import gc
 import re
 import threading
 import warnings
+from collections.abc import Iterator
 from itertools import accumulate, islice
 
 MAX_PARSED = 512 * 1024
 # A tree can take 2 kB for each of these.
 MAX_TOKENS = 100_000
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
-_COMMENT_OR_STRING = (
-    r"#.*+"
-    r'|("""(?:[^"\\]++|\\[\s\S]|"(?!""))*+(?:""")?'
-    r"|'''(?:[^'\\]++|\\[\s\S]|'(?!''))*+(?:''')?)"
-    r'|"(?:[^"\\\n]++|\\[\s\S])*+"?'
-    r"|'(?:[^'\\\n]++|\\[\s\S])*+'?"
-)
 _MAX_WORDS = 24
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -77,12 +71,12 @@ def parse(text: str | bytes) -> ast.Module | None:
 
 def without_docstrings(text: str) -> str:
     """Every string in triple quotes is emptied. Lines keep their numbers."""
-    return re.sub(_COMMENT_OR_STRING, _emptied, text)
+    return _STRING_OR_COMMENT.sub(_emptied, text)
 
 
 def _emptied(found: re.Match[str]) -> str:
-    long_string = found[1]
-    return found[0] if long_string is None else '"""' + "\n" * long_string.count("\n") + '"""'
+    is_long = found[0].startswith(('"""', "'''"))
+    return '"""' + "\n" * found[0].count("\n") + '"""' if is_long else found[0]
 
 
 def dotted(node: ast.AST) -> tuple[str, ...]:
@@ -113,6 +107,12 @@ def bound_by(node: ast.AST) -> list[str]:
         case ast.MatchMapping(rest=str(name)):
             return [name]
     return []
+
+
+def matches_in_code(pattern: str | re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Those that start outside strings and comments."""
+    lexer = PythonLexer(text)
+    return (found for found in re.finditer(pattern, text) if lexer.in_code(found.start()))
 
 
 class PythonLexer:
@@ -201,9 +201,3 @@ class NodeOffsets:
             self._columns[number] = [at for at, character in encoded for _ in character]
         columns = self._columns[number]
         return self._starts[number - 1] + columns[min(byte, len(columns) - 1)]
-
-
-def string_body(literal: str, start: int) -> tuple[str, int]:
-    """What is between the quotes, and its offset. An escaped quote keeps its length."""
-    quotes = 3 if literal[:3] in ('"""', "'''") else 1
-    return literal[quotes:-quotes].replace('\\"', ' "').replace("\\'", " '"), start + quotes

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from slopguard.readers.python.syntax import PythonLexer, parse
+from slopguard.readers.python.syntax import matches_in_code, parse
 from slopguard.readers.source import Excerpt, Piece, Source, after, cut, lines_of
 
 _PROMPT = re.compile(r"^[ \t]*+(?:>>>|In \[\d++\]:)(?: |$)", re.MULTILINE)
@@ -13,11 +13,10 @@ _FAILURE = re.compile(r"[ \t]*+(?:Traceback \(most|[\w.]*Error\b(?::| ++Tracebac
 
 def typed_code(source: Source) -> list[Source]:
     """Each statement apart, after any code above the first prompt. Other text is given whole."""
-    prompts = (each.start() for each in _PROMPT.finditer(source.text))
-    first = next(filter(PythonLexer(source.text).in_code, prompts), None)  # Not in a docstring.
+    first = next(matches_in_code(_PROMPT, source.text), None)  # Not in a docstring.
     if first is None:
         return [source]
-    above, rest = cut(source, 0, first), cut(source, first, len(source.text))
+    above, rest = cut(source, 0, first.start()), cut(source, first.start(), len(source.text))
     typed: list[Source] = [Excerpt(rest, each) for each in _statements(rest)]
     return [above, *typed] if parse(above.text) else typed
 

@@ -22,6 +22,7 @@ from slopguard.core.installers import (
     UNKNOWN,
     options_in_variables,
 )
+from slopguard.readers import manifests
 from slopguard.readers.shell import invocation
 from slopguard.readers.shell.invocation import GRAMMARS, Invocation, Word
 from slopguard.readers.shell.lexer import Token
@@ -39,7 +40,7 @@ _UNKNOWN_PART = re.compile(
     r"[$`{}…]|\.\.\.|%[A-Za-z_]\w{0,80}%|%%?[a-z]$|<[A-Za-z.]|^[\[<]|^[\w.-]*\*"
 )
 _NAMED = re.compile(r"[A-Za-z0-9][\w.-]*+(?:\[[\w,. -]*+\])?")
-_RELEASE = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,5}")
+_CARET_OR_TILDE = re.compile(r"[\^~]\d{1,9}(?:\.\d{1,9}){0,5}")
 _VERSION = re.compile(r"v?\d[\w.*+!-]*")
 _ARCHIVE = re.compile(r"\.(?:whl|zip|tar|tgz)\b")
 _LIST_FILE = re.compile(r"\.(?:txt|in|pip|lock)$")
@@ -271,13 +272,8 @@ def _specifier(constraint: str) -> str:
         return ""
     if constraint.startswith((">", "<", "!=", "~=")):
         return constraint
-    if constraint.startswith(("^", "~")) and _RELEASE.fullmatch(version := constraint[1:]):
-        parts = [int(part) for part in version.split(".")]
-        if constraint[0] == "~":
-            fixed = min(1, len(parts) - 1)
-        else:
-            fixed = next((i for i, part in enumerate(parts) if part), len(parts) - 1)
-        return f">={version},<" + ".".join(map(str, [*parts[:fixed], parts[fixed] + 1]))
+    if _CARET_OR_TILDE.fullmatch(constraint):
+        return manifests.poetry.to_specifier(constraint)
     return f"=={constraint}" if _VERSION.fullmatch(constraint) else ""
 
 
