@@ -5,7 +5,7 @@ from pathlib import Path
 
 from slopguard.cli.destination import destination
 from slopguard.cli.output import exit_code, read_stdin
-from slopguard.collect import readings
+from slopguard.collect import parallel
 from slopguard.core.errors import EXIT_OK
 from slopguard.core.model import Report
 from slopguard.core.progress import progress_bar
@@ -47,7 +47,7 @@ def scan_and_report(
     new_baseline = options.baseline or (DEFAULT_BASELINE if options.write_baseline else None)
     deliver = destination(output, scanned=targets, inputs=[*paths, new_baseline])
     stdin = read_stdin() if "-" in targets else None
-    with progress_bar() as progress, readings.allowed():
+    with progress_bar() as progress, parallel.allowed():
         if not targets:
             report = Report(files=0)
         elif options.since is None and options.policy_from is None:

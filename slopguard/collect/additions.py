@@ -8,7 +8,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from slopguard.collect.files import Draft, on_disk
-from slopguard.collect.git import read_git
+from slopguard.collect.git import listed_paths
 from slopguard.collect.imports import Resolver
 from slopguard.collect.project import ProjectTree, Recogniser
 from slopguard.collect.recognition import format_of_file
@@ -215,8 +215,8 @@ class Committed:
 
     def _files_with(self, pattern: str) -> set[str]:
         search = ("grep", "-l", "-z", "-i", "-I", "-E", "--no-textconv", "-e", pattern)
-        listing = os.fsdecode(read_git(self._root, *search, "HEAD", "--") or b"")
-        return {each.removeprefix("HEAD:") for each in listing.split("\0") if each}
+        found = listed_paths(self._root, *search, "HEAD", "--") or ()
+        return {each.removeprefix("HEAD:") for each in found}
 
     def _read(self, paths: Collection[str] | None) -> Iterator[Reading]:
         """With None, the manifests and locks."""

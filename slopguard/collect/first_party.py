@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -67,11 +67,11 @@ class FirstParty:
 
     def __init__(self, tree: ProjectTree) -> None:
         self._tree = tree
-        self._contents: dict[str, _FolderModules] = {}
-        self._packages: dict[str, bool] = {}
-        self._has_code: dict[str, bool] = {}
+        self._modules_in = cache(_modules_in)
+        self._is_package = cache(is_package)
+        self._holds_code = cache(_holds_code)
+        self._added_by_set_up = cache(self._find_added_by_set_up)
         self._manifest_roots: dict[tuple[Path, ...], ImportRoots] = {}
-        self._path_additions: dict[Path, list[Path]] = {}
 
     def roots_near(self, folder: Path, added: Sequence[str]) -> ImportRoots:
         """For a file in `folder` that itself puts the `added` folders on the path."""
@@ -93,24 +93,20 @@ class FirstParty:
             if self.is_package(above):
                 if above == root:
                     probable += self._parent_of_top_package(above)
-            elif "manage" in self._list(str(above)).modules:  # Django's entry point
+            elif "manage" in self._modules_in(str(above)).modules:  # Django's entry point
                 certain.append(above)
             else:
                 probable.append(above)
         is_open = any(each.name == UNKNOWN_FOLDER for each in probable)
         return ImportRoots(_unique(certain), _unique(probable), declared.projects, is_open)
 
-    def _added_by_set_up(self, folder: Path) -> list[Path]:
+    def _find_added_by_set_up(self, folder: Path) -> list[Path]:
         """What the files that run before the others in a folder put on the path."""
-        if folder not in self._path_additions:
-            self._path_additions[folder] = []
-            for name in _SET_UP_FILES.intersection(self._tree.files.names_in(folder)):
-                with suppress(UnreadableError):
-                    document = self._tree.load(ListedFile(folder / name, "python"))
-                    self._path_additions[folder] += self._inside_tree(
-                        folder, document.reading.import_roots
-                    )
-        return self._path_additions[folder]
+        added: list[str] = []
+        for name in _SET_UP_FILES.intersection(self._tree.files.names_in(folder)):
+            with suppress(UnreadableError):
+                added += self._tree.load(ListedFile(folder / name, "python")).reading.import_roots
+        return self._inside_tree(folder, added)
 
     def has(self, folder: Path, module: str) -> bool:
         return self._find_under(folder, [module]) is Local.YES
@@ -146,7 +142,7 @@ class FirstParty:
     def _find_under(self, root: Path, parts: Sequence[str]) -> Local:
         folder = start = str(root)
         for part in parts:
-            contents = self._list(folder)
+            contents = self._modules_in(folder)
             if part in contents.modules:
                 return Local.YES
             if part not in contents.names or not os.path.isdir(below := os.path.join(folder, part)):
@@ -193,30 +189,24 @@ class FirstParty:
         return any(map(self.is_package, folders_up(folder, self._tree.root)[1:-1]))
 
     def is_package(self, folder: Path | str) -> bool:
-        if (path := str(folder)) not in self._packages:
-            self._packages[path] = is_package(path)
-        return self._packages[path]
+        return self._is_package(str(folder))
 
-    def _holds_code(self, top: str) -> bool:
-        """A docker/ or redis/ folder of settings files is no module."""
-        if top not in self._has_code:
-            levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
-            self._has_code[top] = any(
-                modules_from(name) for _, _, names in levels for name in names
-            )
-        return self._has_code[top]
 
-    def _list(self, folder: str) -> _FolderModules:
-        if folder not in self._contents:
-            try:
-                names = os.listdir(folder)
-            except OSError:
-                names = []
-            self._contents[folder] = _FolderModules(
-                frozenset(module for name in names for module in modules_from(name)),
-                frozenset(filter(str.isidentifier, names)),
-            )
-        return self._contents[folder]
+def _holds_code(top: str) -> bool:
+    """A docker/ or redis/ folder of settings files is no module."""
+    levels = islice(os.walk(top), _MAX_NAMESPACE_FOLDERS)
+    return any(modules_from(name) for _, _, names in levels for name in names)
+
+
+def _modules_in(folder: str) -> _FolderModules:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        names = []
+    return _FolderModules(
+        frozenset(module for name in names for module in modules_from(name)),
+        frozenset(filter(str.isidentifier, names)),
+    )
 
 
 def _unique(folders: Iterable[Path]) -> tuple[Path, ...]:

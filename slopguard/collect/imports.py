@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,15 +58,12 @@ class Resolver:
         self._clues = _Clues(tree, self._first_party)
         self._contexts: dict[tuple[Path, tuple[str, ...], Path | None, bool], _FolderContext] = {}
         self._declared: dict[tuple[Path, ...], DeclaredProjects] = {}
-        self._never_third_party: dict[str, bool] = {}
+        self._is_settled = cache(self._is_never_third_party)
 
     def mentions(self, document: Document) -> Iterator[Import]:
         context = None
         for statement in document.reading.imports:
-            top = statement.module.partition(".")[0]
-            if top not in self._never_third_party:
-                self._never_third_party[top] = self._is_never_third_party(top)
-            if self._never_third_party[top]:
+            if self._is_settled(statement.module.partition(".")[0]):
                 continue
             context = context or self._context_of(document)
             for found in self._attribute(statement, context):

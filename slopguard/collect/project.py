@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.collect.files import Draft, Files, parent_of
-from slopguard.collect.git import exclusions
+from slopguard.collect.gitignore import exclusions
 from slopguard.collect.includes import Inclusion, from_manifest
 from slopguard.collect.memory import ScanCache
 from slopguard.collect.readings import Readings

@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from slopguard.collect.git import Patterns, exclusions, ignore_file, leaves_out, read_git
+from slopguard.collect.git import listed_paths
+from slopguard.collect.gitignore import Patterns, exclusions, ignore_file, leaves_out
 from slopguard.collect.recognition import format_in, format_of_file
 from slopguard.collect.since import Earlier, accessed_path, fingerprint, terms_of
 from slopguard.collect.snapshot import IGNORE_FILE, Snapshot
@@ -162,10 +163,10 @@ def hidden_files(
 
 
 def _listed(root: Path, *which: str) -> list[Path]:
-    listing = read_git(root, "ls-files", "-z", *which, timeout=120)
-    if listing is None:
+    names = listed_paths(root, "ls-files", "-z", *which, timeout=120)
+    if names is None:
         raise UsageError(f"git cannot list the files of {root}; `git status` says why")
-    return [root / name for name in os.fsdecode(listing).split("\0") if name]
+    return [root / name for name in names]
 
 
 def _newly_ignored(snapshot: Snapshot, excluded: tuple[Patterns, ...]) -> Iterator[Path]:

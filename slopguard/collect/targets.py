@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from slopguard.collect.git import exclusions, read_git
+from slopguard.collect.git import listed_paths
+from slopguard.collect.gitignore import exclusions
 from slopguard.collect.project import Document, ProjectTree
 from slopguard.collect.recognition import ListedFile, format_in, format_of_file
 from slopguard.collect.walk import is_excluded, walk
@@ -16,7 +17,6 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Problem, Requirement
 from slopguard.core.settings import Settings
 from slopguard.readers import formats
-from slopguard.readers.formats import format_when_named
 from slopguard.store.disk import (
     UnreadableError,
     cause,
@@ -140,10 +140,10 @@ def _mark_answers(named: list[ListedFile], root: Path) -> list[ListedFile]:
     for source in named:
         if source.format == "markdown" and source.path.is_relative_to(root):
             name = source.path.relative_to(root).as_posix()
-            if format_when_named(name) == "answer":
+            if formats.format_when_named(name) == "answer":
                 pages[name] = source
     if pages and os.path.exists(root / ".git"):
-        for tracked in os.fsdecode(read_git(root, "ls-files", "-z") or b"").split("\0"):
+        for tracked in listed_paths(root, "ls-files", "-z") or ():
             pages.pop(tracked, None)
     answers = set(pages.values())
     return [each._replace(format="answer") if each in answers else each for each in named]

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.collect.files import folder_path, parent_of
-from slopguard.collect.git import Patterns, ignore_file, leaves_out, read_git
+from slopguard.collect.git import listed_paths
+from slopguard.collect.gitignore import Patterns, ignore_file, leaves_out
 from slopguard.collect.memory import Table, signature
 from slopguard.collect.recognition import (
     ListedFile,
@@ -361,15 +362,13 @@ def _tracked_yet_ignored(ignored: list[str], top: Path) -> Iterator[tuple[Path, 
     else:
         # Ten times slower in a large tree, since git looks for a .gitignore in every folder.
         which = ["--ignored", "--exclude-standard"]
-    listed = read_git(top, "--no-literal-pathspecs", "ls-files", "-z", "--cached", *which)
-    for name in filter(None, os.fsdecode(listed or b"").split("\0")):
+    listed = listed_paths(top, "--no-literal-pathspecs", "ls-files", "-z", "--cached", *which)
+    for name in listed or ():
         path = top / name
         if ".." in path.parts or not path.is_relative_to(top) or not os.path.lexists(path):
             continue
         folders = folders_up(path.parent, top)[:-1]
-        if any(
-            os.path.islink(each) or _is_output(each) or _is_environment(each) for each in folders
-        ):
+        if any(os.path.islink(each) or is_never_walked(each) for each in folders):
             continue
         format = format_of_file(path)
         if format and not os.path.isdir(path):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from slopguard.collect.additions import Edit
 from slopguard.collect.imports import Resolver
 from slopguard.collect.memory import pack, signature, unpack
+from slopguard.collect.parallel import share
 from slopguard.collect.project import Document, ProjectTree
-from slopguard.collect.readings import share
 from slopguard.collect.requirement_sets import project_python
 from slopguard.core.inventory import Code, Inventory, Program
 from slopguard.core.model import Import, ImportStatement, Reading, Use, is_guess

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 
-from slopguard.collect.git import earliest_commit, earliest_ignore_comment
+from slopguard.collect.blame import earliest_commit, earliest_ignore_comment
 from slopguard.core.inventory import Groups
 from slopguard.core.model import (
     DAY,

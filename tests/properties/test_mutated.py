@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 from pip._internal.req import req_file
 from pip._internal.req.constructors import install_req_from_editable, parse_req_from_line
 
-from slopguard.collect.git import Patterns
+from slopguard.collect.gitignore import Patterns
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, normalise
 from slopguard.readers.formats import FORMATS, read

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.collect import memory, readings
+from slopguard.collect import memory, parallel
 from slopguard.collect.memory import pack, unpack
 from slopguard.collect.scanning import take_inventory
 from slopguard.core.model import (
@@ -279,7 +279,7 @@ class TestSecondProcess:
     def test_it_finds_the_same_and_fills_the_cache(self, tree, read, children):
         expected = inventory()
         read.clear()
-        with readings.allowed():
+        with parallel.allowed():
             assert remembered() == expected
         assert len(children) == 1
         assert len(read) < 240
@@ -294,7 +294,7 @@ class TestSecondProcess:
             return real(*arguments, **options) if os.getpid() == parent else fault()
 
         monkeypatch.setattr(formats, "read", failing)
-        with readings.allowed():
+        with parallel.allowed():
             assert inventory() == expected
         assert children
 
@@ -303,7 +303,7 @@ class TestSecondProcess:
             raise BlockingIOError
 
         monkeypatch.setattr(os, "fork", refuse)
-        with readings.allowed():
+        with parallel.allowed():
             found = inventory()
         assert found == inventory()
 
@@ -311,14 +311,14 @@ class TestSecondProcess:
         def interrupt(item):
             raise KeyboardInterrupt
 
-        with readings.allowed(), pytest.raises(KeyboardInterrupt):
-            list(readings.share(range(500), interrupt, lambda item: time.sleep(60)))
+        with parallel.allowed(), pytest.raises(KeyboardInterrupt):
+            list(parallel.share(range(500), interrupt, lambda item: time.sleep(60)))
         assert children
 
     def test_there_is_none_for_the_api_or_beside_threads(self, tree, children, monkeypatch):
         inventory()
         monkeypatch.setattr(threading, "active_count", lambda: 2)
-        with readings.allowed():
+        with parallel.allowed():
             inventory()
         assert children == []
 
