@@ -303,18 +303,15 @@ def _is_locked_with_others(line: Requirement) -> bool:
 
 def _workspace_of(document: Document, tree: ProjectTree) -> list[Document]:
     """The manifests of the uv workspace that it is in, the root's first."""
-    for root in (
-        each for each in tree.manifests_above(document.folder) if each.reading.workspace_members
-    ):
-        below = (
-            e
-            for e in tree.all_manifests
-            if e.real.name == root.real.name and root.folder in e.folder.parents
-        )
+    for root in tree.manifests_above(document.folder):
+        if not (globs := root.reading.workspace_members):
+            continue
         members = [
-            e
-            for e in below
-            if is_member(e.folder.relative_to(root.folder).as_posix(), root.reading)
+            each
+            for each in tree.all_manifests
+            if each.real.name == root.real.name
+            and root.folder in each.folder.parents
+            and is_member(each.folder.relative_to(root.folder).as_posix(), globs)
         ]
         if any(each.real == document.real for each in (root, *members)):
             return [root, *members]

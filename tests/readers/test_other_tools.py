@@ -81,6 +81,16 @@ def test_modal(call):
     assert [each[0] for each in requests("a.py", text)] == ["aa", "bb"]
 
 
+def test_a_computed_name_in_an_image_gets_a_note():
+    assert read("a.py", b"image.pip_install(names())").unchecked == ("computed",)
+
+
+@pytest.mark.parametrize("variable", ["PIP_INDEX_URL", "UV_INDEX", "UV_DEFAULT_INDEX"])
+def test_toxs_index_variables(variable):
+    text = f"[testenv]\ndeps = aa\nsetenv =\n  {variable} = {INDEX}\n"
+    assert requests("tox.ini", text) == [("aa", "", None, (INDEX,))]
+
+
 def test_modals_index_and_files():
     text = f'image.uv_pip_install("aa", requirements=["r.txt"], index_url="{INDEX}")'
     assert requests("a.py", text) == [("aa", "", None, (INDEX,))]

@@ -28,12 +28,18 @@ followed for from gives globally had has have here hint hints how if in inside i
 instruction instructions into is isn it its just later like line lines locally manually may
 message messages might missing must my necessary needed needs no normally not now of on once one
 only option optional optionally options or other our output plus prior required requires
-respectively returns runs says separately should since so some something statement step steps
+respectively returns runs says separately should since so some statement step steps
 still such suggestion takes than that the their them then there these they this those though
 through throws to too under unless until up uses using usually via was we were what whatever when
 where which while will with within without won work worked works would you your yourself
+- \u2013 \u2014 // ->
 """
 _SENTENCE_WORDS = frozenset(_SENTENCE.split())
+_PLACEHOLDER = (
+    r"(?i)(?:(?:my|your|some|any|the|other|another|new|example|missing)[-_]?)?"
+    r"(?:package|pkg|library|lib|module|project|dependency|plugin|tool|app)"
+    r"(?:s|[-_]?(?:names?|\d|[abxyz]))?|your[-_].*|name|foo|bar|baz|x{1,4}|xyz|something|[\d.]++"
+)
 
 # Each case is spelt out, since ignoring case would slow the search of every file.
 INSTALLER = re.compile(
@@ -97,7 +103,7 @@ def read_script(
             continue
         inherited = options_in_variables(install.installer, dict(variables))
         install = install._replace(options=(*inherited, *install.options))
-        _add_requirements(source, install, prose, indexes)
+        _add_requirements(source, _without_prose(install) if prose else install, prose, indexes)
         # A pattern such as dist/*.whl stands for the project's own build.
         if not prose and any(not word.text.endswith(_BUILT) for word in install.unknown):
             source.unchecked.append(COMPUTED)
@@ -115,6 +121,27 @@ def read_script(
         into.absorb(source)
 
 
+def _without_prose(install: Install) -> Install:
+    """Ends the requirements where a sentence takes over, and leaves placeholders out."""
+    requirements: list[Token] = []
+    doubtful: list[Token] = []
+    words = [(each, requirements) for each in install.requirements]
+    if install.doubtful:
+        words += [(each, doubtful) for each in install.doubtful]
+        words.sort(key=lambda pair: pair[0].start)
+    for word, kind in words:
+        bare = word.text.rstrip(".,:")
+        ends_clause = bare != word.text and bare[-1:].isalnum() and "/" not in bare
+        kept = word.cut(0, len(bare)) if ends_clause else word
+        if kept.text.lower() in _SENTENCE_WORDS:
+            break
+        if not re.fullmatch(_PLACEHOLDER, re.split(r"[\[=<>~!]", kept.text)[0]):
+            kind.append(kept)
+        if ends_clause and not word.text.endswith(","):
+            break
+    return install._replace(requirements=tuple(requirements), doubtful=tuple(doubtful))
+
+
 def _add_requirements(source: Source, install: Install, prose: bool, around: Sequence[str]) -> None:
     indexes = tuple(dict.fromkeys([*around, *(index.text for index in install.indexes)]))
     # The last tells which words belong to one command, since that may span lines.
@@ -123,9 +150,7 @@ def _add_requirements(source: Source, install: Install, prose: bool, around: Seq
     words = [(word, False) for word in install.requirements]
     words += [(word, True) for word in install.editables]
     for number, (word, editable) in enumerate(words + [(each, False) for each in install.doubtful]):
-        if prose and word.text.lower() in _SENTENCE_WORDS:
-            break
-        if not word.text or (prose and word.text.replace(".", "").isdigit()):
+        if not word.text:
             continue
         found = _Scratch(source)
         ignores = _ignores(source, word)

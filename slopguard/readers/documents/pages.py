@@ -56,7 +56,7 @@ _TYPOGRAPHY = str.maketrans(
     '      """\'\'---',
 )
 _INVISIBLE = re.compile(
-    r"\x1b\[[0-9;]*+m|[\0\u200b\u2060\ufeff\u00ad]|(?<= )[\u2013\u2014](?=[a-zA-Z])"
+    r"\x1b\[[0-9;]*+m|[\0\u200b\u2060\ufeff\u00ad]|(?<= )[\u2013\u2014](?=[a-zA-Z-])"
 )
 
 _FENCE = re.compile(r"^[ \t>]*+(`{3,}+|~{3,}+)[ \t]*+([\w+-]*+)[^`\n]*+$", re.MULTILINE)
@@ -159,7 +159,8 @@ def _as_typed(source: Source) -> Source:
     def typed(found: re.Match[str]) -> str:
         if found[0] not in "\u2013\u2014":
             return ""
-        return "--" if plain.text[found.end() + 1 : found.end() + 2].isalpha() else "-"
+        following = plain.text[found.end() : found.end() + 2]
+        return "--" if len(following) == 2 and following.isalpha() else "-"
 
     return substitute(plain, _INVISIBLE, typed)
 

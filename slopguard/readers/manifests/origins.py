@@ -119,7 +119,7 @@ def one_install(source: Source) -> Iterator[None]:
 
 def inherit(member: Reading, root: Reading, folder: str) -> Reading:
     """Gives a uv workspace's sources to a member. `folder` is its own, relative to the root's."""
-    if not is_member(folder, root):
+    if not is_member(folder, root.workspace_members):
         return member
     sources: dict[str, list[Requirement]] = {}
     for source in root.workspace_sources:
@@ -135,12 +135,11 @@ def inherit(member: Reading, root: Reading, folder: str) -> Reading:
     return member._replace(mentions=tuple(mentions))
 
 
-def is_member(folder: str, root: Reading) -> bool:
-    globs = root.workspace_members
-    excluded = (glob[1:] for glob in globs if glob.startswith("!"))
-    return any(_matches(folder, e) for e in globs) and not any(
-        _matches(folder, e) for e in excluded
-    )
+def is_member(folder: str, globs: Sequence[str]) -> bool:
+    """All are relative to the workspace's root. A glob that starts with "!" excludes."""
+    if any(_matches(folder, glob[1:]) for glob in globs if glob.startswith("!")):
+        return False
+    return any(_matches(folder, glob) for glob in globs)
 
 
 def _matches(folder: str, glob: str) -> bool:

@@ -1,28 +1,17 @@
 """Finds the commands and the installs in shell text. Positions are offsets into that text."""
 
 import re
-from collections.abc import Sequence
 
 from slopguard.readers.shell.installs import STANDARD_INPUT, Install, parse_argv, program_name
 from slopguard.readers.shell.lexer import MAX_LENGTH, Dialect, Token
 from slopguard.readers.shell.walker import Command, Walker, enter
-from slopguard.readers.shell.wrappers import is_english
 
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u202f\u2011", "''\"\"  -")
-_PROMPT = re.compile(
-    r"^[ \t]*+(?:\([\w .-]{1,40}\) ?)?"
+# A shell's prompt, or the mark of a notebook's `!pip` or `%pip`.
+_PROMPT = (
+    r"(?m)^[ \t]*+(?:\([\w .-]{1,40}\) ?)?"
     r"(?:[\w.-]{1,40}@[\w.:~/ -]{1,100}[$#] |(?:PS ?)?[A-Z]:\\[^>\n]{0,100}>"
-    r"|PS>|>{1,3} |[$%\u276f] )",
-    re.MULTILINE,
-)
-_LONG_DASH = re.compile(r"(?<= )[\u2013\u2014](?=[A-Za-z-])")
-# Editors turn `--` into one long dash, which leaves no room to put both back.
-_DASHED_FLAG = re.compile(r"(?<= )[\u2013\u2014](?:upgrade|user|quiet|pre|dev|no-[a-z-]+)(?![\w-])")
-_PLACEHOLDER = re.compile(
-    r"(?:(?:my|your|some|any|the|other|another|new|example|missing)[-_]?)?"
-    r"(?:package|pkg|library|lib|module|project|dependency|plugin|tool|app)"
-    r"(?:s|[-_]?(?:names?|\d|[abxyz]))?|your[-_].*|name|foo|bar|baz|x{1,4}|xyz|something",
-    re.IGNORECASE,
+    r"|PS>|>{1,3} |[$%\u276f] )"
+    r"|(?:^|(?<=[;&|]))[ \t]*+[!%](?=\S)(?!\w++%)"
 )
 
 
@@ -30,31 +19,18 @@ def find_commands(text: str, dialect: Dialect = "posix", *, prose: bool = False)
     """Every simple command that may run, without its wrappers."""
     if len(text) > MAX_LENGTH:
         return [Command([Token.at(text[0])], {}, too_complex=True)]
+    if prose:
+        text = re.sub(_PROMPT, lambda prompt: " " * len(prompt[0]), text)  # So that offsets hold.
     walker = Walker(len(text), prose)
-    walker.read(Token.at(_as_typed(text) if prose else text), dialect)
+    walker.read(Token.at(text), dialect)
     return walker.commands
 
 
-def _as_typed(text: str) -> str:
-    """Plain quotes and blanks, and no prompts. Every character keeps its offset."""
-    text = _DASHED_FLAG.sub(_blank, text.translate(_TYPOGRAPHY))
-    return _PROMPT.sub(_blank, _LONG_DASH.sub("-", text))
-
-
-def _blank(match: re.Match[str]) -> str:
-    return " " * len(match[0])
-
-
 def find_installs(text: str, dialect: Dialect = "posix", *, prose: bool = False) -> list[Install]:
-    """`prose` is for documents. It overlooks some names, so never use it on what will be run."""
-    installs = _installs_of(find_commands(text, dialect, prose=prose))
-    return [_without_prose(install) for install in installs] if prose else installs
-
-
-def _installs_of(commands: Sequence[Command]) -> list[Install]:
+    """`prose` is for documents. It overlooks some commands, so never use it on what will be run."""
     installs = []
     written = _WrittenFiles()
-    for command in commands:
+    for command in find_commands(text, dialect, prose=prose):
         written.note(command)
         if command.too_complex:
             word = command.words[0]
@@ -124,27 +100,3 @@ def _as_arguments(text: Token) -> list[Token]:
         elif content := content.partition(" --")[0].rstrip():
             arguments.append(line.cut(len(content) - len(content.lstrip()), len(content)))
     return arguments
-
-
-def _without_prose(install: Install) -> Install:
-    """Ends the requirements where a sentence takes over, and sets placeholders aside."""
-    requirements: list[Token] = []
-    unknown = list(install.unknown)
-    doubtful: list[Token] = []
-    words = [(each, requirements) for each in install.requirements]
-    if install.doubtful:
-        words += [(each, doubtful) for each in install.doubtful]
-        words.sort(key=lambda pair: pair[0].start)
-    for word, kind in words:
-        if is_english(word.text):
-            break
-        bare = word.text.rstrip(".,:")
-        ends_sentence = bare != word.text and bare[-1:].isalnum() and "/" not in bare
-        kept = word.cut(0, len(bare)) if ends_sentence else word
-        name = re.split(r"[\[=<>~!]", kept.text, maxsplit=1)[0]
-        (unknown if _PLACEHOLDER.fullmatch(name) else kind).append(kept)
-        if ends_sentence and not word.text.endswith(","):
-            break
-    return install._replace(
-        requirements=tuple(requirements), doubtful=tuple(doubtful), unknown=tuple(unknown)
-    )

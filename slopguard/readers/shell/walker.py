@@ -107,7 +107,7 @@ class Walker:
             redirections.append((operator, value))
             if operator.startswith("<"):
                 stdin = value if operator.startswith("<<") else None
-        words = self._skip_keywords(_without_prompt(words) if self._prose else words)
+        words = self._skip_keywords(words)
         if self._assign_whole(words):
             return None
         count = next((i for i, w in enumerate(words) if not _is_assignment(w)), len(words))
@@ -322,18 +322,6 @@ def _array_start(word: list[WordPart]) -> list[list[WordPart]]:
         return []
     written = word[0].written
     return [[WordPart(written, variable=found.name)], [WordPart(written.cut(len(found.name)))]]
-
-
-def _without_prompt(words: list[list[WordPart]]) -> list[list[WordPart]]:
-    """Drops the mark of a notebook's `!pip` or `%pip`."""
-    if not words or not words[0]:
-        return words
-    first, *rest = words[0]
-    if first.written.text in ("!", "%") and rest:
-        return [rest, *words[1:]]
-    if first.written.text.startswith("!") and len(first.written.text) > 1:
-        return [[first._replace(written=first.written.cut(1)), *rest], *words[1:]]
-    return words
 
 
 def _is_assignment(word: list[WordPart]) -> bool:

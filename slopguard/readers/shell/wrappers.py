@@ -28,7 +28,7 @@ _SCRIPT_OPTIONS = {
 }
 
 _ENGLISH = re.compile(
-    "a|an|the|and|or|to|for|from|in|into|is|it|its|if|of|on|as|at|by|with|without|will|would|"
+    "an|the|and|or|to|for|from|in|into|is|it|its|if|of|on|as|at|by|with|without|will|would|"
     "should|can|does|this|that|these|those|them|then|which|when|your|you|are|was|not|using|via|"
     "command|commands|fails|failed|etc|[\u2013\u2014-]|//|->"
 )
@@ -254,10 +254,6 @@ def _shell_script(args: Sequence[Token], stdin: Token | None, takes_user: bool) 
     return stdin
 
 
-def is_english(word: str) -> bool:
-    return _ENGLISH.fullmatch(word) is not None
-
-
 def command_within(name: str, words: Sequence[Token], prose: bool) -> Inner | None:
     """An install among the arguments of a program, `name`, that is not known to be a wrapper.
 
@@ -321,4 +317,4 @@ def _may_run(before: list[str], prose: bool) -> bool:
         return False
     if any(text in ("echo", "printf", "grep", "which") for text in before):
         return False
-    return not (prose and any(is_english(text) for text in before if text != "a"))
+    return not (prose and any(map(_ENGLISH.fullmatch, before)))

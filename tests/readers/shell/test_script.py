@@ -1,5 +1,6 @@
 import pytest
 
+from slopguard.readers.formats import read
 from slopguard.readers.shell.installs import parse_argv
 from slopguard.readers.shell.script import find_commands, find_installs
 
@@ -227,6 +228,7 @@ def test_windows(dialect, text):
         r"PS C:\a> env\Scripts\pip install real",
         "!pip install real",
         "%pip install real",
+        "!cd a && !pip install real",
         "!{sys.executable} -m pip install real",
         "pip\xa0install \u201creal\u201d",
         "pip install \u2013-upgrade real",
@@ -239,8 +241,9 @@ def test_windows(dialect, text):
     ],
 )
 def test_prose(text):
-    (word,) = find_installs(text, prose=True)[0].requirements
-    assert word.text == text[word.start : word.end] == "real"
+    (found,) = read("a.md", f"```sh\n{text}\n```".encode()).mentions
+    at = found.location
+    assert found.name == at.text[at.column - 1 :][: at.length] == "real"
 
 
 def test_a_command_that_will_run_gets_no_allowance_for_prose():
