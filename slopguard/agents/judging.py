@@ -398,7 +398,7 @@ def _checked(session: Session, inventory: Inventory) -> Result:
 
 def _are_committed(indexes: Sequence[str], root: Path) -> bool:
     """Then the repository's owners chose them, and not the agent."""
-    from slopguard.collect.additions import Committed  # It loads the readers.
+    from slopguard.collect.committed import Committed  # It loads the readers.
 
     return all(map(Committed(root, ()).names_index, indexes))
 

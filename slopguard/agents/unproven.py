@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib.metadata import Distribution
 from pathlib import Path
 
-from slopguard.collect.additions import Committed
+from slopguard.collect.committed import Committed
 from slopguard.core.model import (
     Import,
     Mention,

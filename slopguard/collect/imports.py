@@ -58,12 +58,12 @@ class Resolver:
         self._clues = _Clues(tree, self._first_party)
         self._contexts: dict[tuple[Path, tuple[str, ...], Path | None, bool], _FolderContext] = {}
         self._declared: dict[tuple[Path, ...], DeclaredProjects] = {}
-        self._is_settled = cache(self._is_never_third_party)
+        self._is_never_third_party = cache(self._is_standard_or_own)
 
     def mentions(self, document: Document) -> Iterator[Import]:
         context = None
         for statement in document.reading.imports:
-            if self._is_settled(statement.module.partition(".")[0]):
+            if self._is_never_third_party(statement.module.partition(".")[0]):
                 continue
             context = context or self._context_of(document)
             for found in self._attribute(statement, context):
@@ -86,7 +86,7 @@ class Resolver:
         for statement in statements:
             yield from self._uses(statement, context)
 
-    def _is_never_third_party(self, top: str) -> bool:
+    def _is_standard_or_own(self, top: str) -> bool:
         """Most imports are decided here, whatever folder they stand in."""
         if is_stdlib(top) or top in _SUPPLIED_BY_TYPE_CHECKERS:
             return True

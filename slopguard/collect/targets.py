@@ -140,7 +140,7 @@ def _mark_answers(named: list[ListedFile], root: Path) -> list[ListedFile]:
     for source in named:
         if source.format == "markdown" and source.path.is_relative_to(root):
             name = source.path.relative_to(root).as_posix()
-            if formats.format_when_named(name) == "answer":
+            if not formats.is_documentation(name):
                 pages[name] = source
     if pages and os.path.exists(root / ".git"):
         for tracked in listed_paths(root, "ls-files", "-z") or ():

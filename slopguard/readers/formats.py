@@ -146,7 +146,7 @@ FORMATS = {
         manifest=True,
         decode=decode_requirements,
     ),
-    "notebook": Format(lambda: documents.pages.read_notebook, r".*\.ipynb"),
+    "notebook": Format(lambda: documents.notebooks.read_notebook, r".*\.ipynb"),
     "markdown": Format(
         lambda: documents.pages.read_markdown,
         r".*\.(?:md|mdx|mdc|markdown|qmd)|.*/(?:\.(?:cursor|windsurf|cline)rules|llms\.txt)",
@@ -188,7 +188,7 @@ FORMATS = {
 }
 _NAMES = tuple(FORMATS)
 # Standard input, or a file whose name says nothing. It is most often a list of requirements.
-_UNKNOWN = Format(lambda: documents.pages.read_unknown, decode=decode_requirements)
+_UNKNOWN = Format(lambda: documents.unknown.read_unknown, decode=decode_requirements)
 
 
 def read(
@@ -283,10 +283,9 @@ def _has_tag(line: str) -> bool:
     return _JINJA_TAG.search(code) is not None or code.lstrip().startswith(("{%", "{#"))
 
 
-def format_when_named(path: str) -> str:
-    """For a Markdown file given by itself: a project's documentation, or a saved answer."""
-    found = re.fullmatch(_DOCUMENTATION_PATHS, path.replace("\\", "/").lower())
-    return "markdown" if found else "answer"
+def is_documentation(path: str) -> bool:
+    """Tells a project's own Markdown file from a saved answer, by its path from the root."""
+    return re.fullmatch(_DOCUMENTATION_PATHS, path.replace("\\", "/").lower()) is not None
 
 
 def format_of(path: str) -> str | None:

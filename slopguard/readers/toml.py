@@ -127,6 +127,11 @@ class TomlDocument:
         """The paths of an array's items, or else the path itself."""
         return list(self.items(path)) if isinstance(self.peek(*path), list) else [path]
 
+    def version_at(self, path: KeyPath) -> str:
+        """Of a dependency that is a string, or a table with a `version`. Empty if it has none."""
+        is_table = isinstance(self.peek(*path), dict)
+        return self.get((*path, "version") if is_table else path, str) or ""
+
     def entry_if_string(self, path: KeyPath) -> Entry | None:
         """A value of another type is no problem."""
         return self.entry(path) if isinstance(self.peek(*path), str) else None

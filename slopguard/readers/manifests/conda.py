@@ -148,12 +148,10 @@ def _pixi_features(document: TomlDocument, top: KeyPath) -> Iterator[KeyPath]:
 
 def _read_pixi_packages(document: TomlDocument, table: KeyPath, indexes: tuple[str, ...]) -> None:
     for path in document.children(table):
-        value = document.peek(*path)
-        version = document.get((*path, "version") if isinstance(value, dict) else path, str) or ""
-        version = as_specifier(version.strip())
-        origin = _pixi_origin(value) or Origin(indexes)
+        specifier = as_specifier(document.version_at(path))
+        origin = _pixi_origin(document.peek(*path)) or Origin(indexes)
         extras = strings(document.peek(*path, "extras"))
-        add_named(document.key(path), "" if version == "*" else version, origin, extras)
+        add_named(document.key(path), specifier, origin, extras)
         if origin.path is not None:
             document.source.local_projects.append(normalise(str(path[-1])))
 

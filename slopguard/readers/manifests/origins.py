@@ -41,7 +41,10 @@ def address(url: str, system: str = "") -> Origin:
 
 
 def as_specifier(version: str) -> str:
-    """Some tools take a bare version for `==`."""
+    """Some tools take a bare version for `==`, and a star for any."""
+    version = version.strip()
+    if version in ("*", "==*"):
+        return ""
     return f"=={version}" if version[:1].isdigit() else version
 
 

@@ -30,7 +30,7 @@ def read_pipfile(source: Source) -> None:
                 for path in document.children(category):
                     value = document.peek(*path)
                     table = value if isinstance(value, dict) else {}
-                    version = document.get((*path, "version") if table is value else path, str)
+                    version = document.version_at(path)
                     _add_package(document.key(path), {**table, "version": version}, indexes)
 
 
@@ -43,10 +43,9 @@ def _index_table(sources: list[dict[str, Any]]) -> dict[str, tuple[str, ...]]:
 def _add_package(name: Entry, table: dict[str, Any], indexes: dict[str, tuple[str, ...]]) -> None:
     index = text_of(table, "index")
     origin = direct_origin(table) or Origin(indexes.get(index, (index,) if "://" in index else ()))
-    version = as_specifier(text_of(table, "version").strip())
     bare, _, inline = name.text.partition("[")
     extras = [*strings(table.get("extras")), *inline.rstrip("]").replace(",", " ").split()]
-    add_named(name._replace(text=bare), "" if version in ("*", "==*") else version, origin, extras)
+    add_named(name._replace(text=bare), as_specifier(text_of(table, "version")), origin, extras)
 
 
 def read_pipfile_lock(source: Source) -> None:

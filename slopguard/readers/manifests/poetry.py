@@ -45,7 +45,9 @@ def read_tables(document: TomlDocument) -> None:
     def add(table: KeyPath) -> None:
         for key in document.children(table):
             for path in _alternatives(document, key):
-                _add(document, key, path, origin_of(path))
+                specifier = to_specifier(document.version_at(path))
+                extras = strings(document.peek(*path, "extras"))
+                add_named(document.key(key), specifier, origin_of(path), extras)
 
     groups = [(*group, "dependencies") for group in document.children((*_POETRY, "group"))]
     tables = [(*_POETRY, "dependencies"), (*_POETRY, "dev-dependencies"), *groups]
@@ -66,14 +68,6 @@ def read_tables(document: TomlDocument) -> None:
 
 def _alternatives(document: TomlDocument, key: KeyPath) -> list[KeyPath]:
     return [] if str(key[-1]).lower() == "python" else document.one_or_more(key)
-
-
-def _add(document: TomlDocument, key: KeyPath, path: KeyPath, origin: Origin) -> None:
-    value = document.peek(*path)
-    is_table = isinstance(value, dict)
-    constraint = document.get((*path, "version") if is_table else path, str) or ""
-    extras = strings(value.get("extras")) if is_table else ()
-    add_named(document.key(key), to_specifier(constraint), origin, extras)
 
 
 def to_specifier(constraint: str) -> str:

@@ -120,13 +120,11 @@ def _via_edges(blocks: list[tuple[Name, str]]) -> Edges:
     return edges
 
 
-def read_arguments(
-    arguments: Sequence[str], path: str = "<command line>", kind: Kind = "requirement"
-) -> Reading:
+def read_arguments(arguments: Sequence[str], kind: Kind = "requirement") -> Reading:
     """Each argument is one requirement, address or path, and counts as a line."""
-    source = Source(path, "")
+    source = Source("<command line>", "")
     for number, argument in enumerate(arguments[:MAX_MENTIONS], start=1):
-        line = Source(path, argument.replace("\r", " ").replace("\n", " "), number)
+        line = Source(source.path, argument.replace("\r", " ").replace("\n", " "), number)
         entry = Entry(line, line.text, lambda at: at, kind).piece(line.text.strip())
         if len(argument) > MAX_LINE_LENGTH:
             entry.problem(TOO_LONG)

@@ -7,13 +7,9 @@ from collections.abc import Iterable
 
 from slopguard.core.model import Level, is_valid_name, normalise
 from slopguard.readers.entries import Entry, add_standard
+from slopguard.readers.ini import Sections, read_ini
 from slopguard.readers.manifests.setup_values import GAP, Evaluator, TooComplex, Value
-from slopguard.readers.manifests.task_runners import (
-    Sections,
-    add_partly_known,
-    read_ini,
-    read_tox_sections,
-)
+from slopguard.readers.manifests.task_runners import add_partly_known, read_tox_sections
 from slopguard.readers.python import imports as python
 from slopguard.readers.python.syntax import PARSE_ERRORS, NodeOffsets, last_word, syntax_tree
 from slopguard.readers.source import MAX_SETUP_LENGTH, OverLimit, Source, ignores_after, quoted

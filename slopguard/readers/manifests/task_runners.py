@@ -1,4 +1,4 @@
-"""The environments and tasks of tox, Hatch and PDM, and the INI that tox and setuptools use."""
+"""The environments and tasks of tox, Hatch and PDM."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 from slopguard.core.model import Level, Name, normalise
 from slopguard.readers.documents.install_lines import INDEX_VARIABLE, INSTALLER, read_script
 from slopguard.readers.entries import TOO_LONG, Entry, Parsed
+from slopguard.readers.ini import Sections, read_ini
 from slopguard.readers.manifests.origins import (
     Origin,
     add_named,
@@ -21,14 +22,12 @@ from slopguard.readers.manifests.origins import (
 from slopguard.readers.manifests.requirements import add_line
 from slopguard.readers.source import (
     MAX_LINE_LENGTH,
-    NO_IGNORES,
     UNKNOWN,
     Excerpt,
     Piece,
     Source,
     command_line,
     quoted,
-    read_ignores,
     substitute,
 )
 from slopguard.readers.toml import KeyPath, TomlDocument
@@ -43,14 +42,6 @@ _ROOT = re.compile(r"\{(?:toxinidir|tox_root|root(?::\w++)*+)\}")
 _WITH_DEFAULT = re.compile(r"\{(?:env|matrix):[^{}:]++:([^{}]*+)\}")
 _BUILT_HERE = re.compile(r"(?:-e\s*+)?\{(?:distshare|distdir|toxworkdir|work_dir|packages?)\}")
 _NAME_BEFORE = re.compile(r"([A-Za-z0-9][\w.-]*+)\s*+(?:[\[<>=!~;]|\{(?:env|matrix):\w*VERSION)")
-
-Sections = dict[str, dict[str, list[Entry]]]
-"""By section and key, the lines of a value."""
-
-_INI_LINE = re.compile(r"^([^\S\n]*+)([^\s#;].*+)", re.MULTILINE)
-_INI_HEADER = re.compile(r"\[([^\]]++)\]")
-_INI_KEY = re.compile(r"([^=:]++)[=:]\s*+")
-_INI_COMMENT = re.compile(r"(?<!\S)#")
 
 # `py3{11,12}-!lint, docs: `, or tox 3's `:index-name:`. The colon of an address is neither.
 _TOX_CONDITION = re.compile(r"(?:(?:[\w.!, -]|\{[\w.!, -]*+\})++:(?![/\\])|:\w++:)\s*+")
@@ -112,48 +103,6 @@ def add_partly_known(entry: Entry, shown: str) -> None:
     else:
         message = f"{shown} is only known when the tool runs, so it was not checked"
         entry.problem(message, level=Level.WARN)
-
-
-def read_ini(source: Source) -> Sections:
-    """Keys come in lower case, with `_` for `-`."""
-    sections: Sections = {}
-    section: dict[str, list[Entry]] | None = None
-    value: list[Entry] | None = None
-    indent = 0
-    broken = False
-    for line in _INI_LINE.finditer(source.text):
-        start, text = line.start(2), line[2]
-        if value is not None and len(line[1]) > indent:
-            value += _ini_value(source, start, text)
-        elif header := _INI_HEADER.match(text):
-            section, value = sections.setdefault(header[1].strip().lower(), {}), None
-        elif (
-            section is not None and (key := _INI_KEY.match(text)) and not _is_requirement(key, text)
-        ):
-            indent = len(line[1])
-            value = section.setdefault(key[1].strip().lower().replace("-", "_"), [])
-            value += _ini_value(source, start + key.end(), text[key.end() :])
-        else:
-            if not broken:
-                reason = "this line is no section, no setting and not indented under one"
-                source.problem(start, f"invalid INI, so some entries may be unchecked: {reason}")
-            broken = True
-    return sections
-
-
-def _ini_value(source: Source, start: int, text: str) -> list[Entry]:
-    ignores = NO_IGNORES
-    if comment := _INI_COMMENT.search(text):
-        if "slopguard" in text:
-            ignores = read_ignores(source, start + comment.start(), start + len(text))
-        text = text[: comment.start()]
-    text = text.rstrip()
-    return [Entry(source, text, lambda at: start + at, ignores=ignores)] if text else []
-
-
-def _is_requirement(key: re.Match[str], text: str) -> bool:
-    """`name>=1` that lost its indentation would pass for a setting, and go unchecked."""
-    return key[1].endswith(("<", ">", "~", "!")) or text.startswith("==", key.end(1))
 
 
 def read_tox(source: Source) -> None:
