@@ -44,6 +44,7 @@ class Literals:
     def __init__(self, text: str, longest: int) -> None:
         """A call or an assignment is read up to `longest` characters."""
         self._text, self._longest = text, longest
+        self._known: dict[int, Value] = {}
         self._steps = 0
 
     def arguments(self, start: int) -> tuple[list[tuple[str, Expression]], int]:
@@ -102,15 +103,21 @@ class Literals:
 
     def _of_name(self, name: _Part, depth: int) -> Value:
         """What it was last given, and each string that was added since."""
-        values = []
-        for start in self._starts_of_values(name):
-            items, end = self._parse(start, one_line=True)
-            # Names that hold each other multiply.
-            self._steps += 1 + (end - start) // 10
-            if self._steps > _MAX_STEPS:
-                raise OverLimit(_MAX_STEPS, "steps to read its commands")
-            values.append(self._sequence(items, depth + 1))
+        values = [self._value_at(start, depth) for start in self._starts_of_values(name)]
         return _joined(values, is_list=bool(values) and values[0].is_list)
+
+    def _value_at(self, start: int, depth: int) -> Value:
+        if start not in self._known:
+            self._known[start] = Value([])  # It may refer to itself.
+            items, end = self._parse(start, one_line=True)
+            self._steps += (end - start) // 10
+            self._known[start] = self._sequence(items, depth + 1)
+        value = self._known[start]
+        # Names that hold each other multiply.
+        self._steps += 1 + sum(1 + len(text) // 10 for each in value.strings for text, _ in each)
+        if self._steps > _MAX_STEPS:
+            raise OverLimit(_MAX_STEPS, "steps to read its commands")
+        return value
 
     def _starts_of_values(self, name: _Part) -> list[int]:
         bindings, added = self._bindings[name.text], self._additions[name.text]
@@ -157,12 +164,14 @@ def _is_plus(part: _Part) -> bool:
 
 
 def _as_text(parts: Expression) -> list[Piece]:
-    pieces = []
+    pieces: list[Piece] = []
     for part in parts:
         if _is(part, "%", ".format", ".split"):
             break
-        if not _is_plus(part):
-            pieces.append((part.text if part.is_string else UNKNOWN, part.start))
+        if part.is_string:
+            pieces.append((part.text, part.start))
+        elif not _is_plus(part) and not (pieces and pieces[-1][0] == UNKNOWN):
+            pieces.append((UNKNOWN, part.start))
     return pieces or [(UNKNOWN, parts[0].start)]
 
 
