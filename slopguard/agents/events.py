@@ -8,7 +8,10 @@ import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
+
+    from slopguard.readers.shell.lexer import Dialect
 
 
 AGENTS = ("claude", "codex", "gemini", "cursor", "copilot")
@@ -44,7 +47,6 @@ _AFTER_REMEDY = "Otherwise ask the user; do not guess at other names."
 _BEFORE_REMEDY = "The user decides. If they decline:"
 RUN_GUARDED = "Run it behind slopguard's gate instead"
 _NOBODY_TO_ASK = "Denied, because a person must decide this and the hook cannot ask one here."
-CALLS_UNCHECKED = "The calls that this edit adds could not be checked."
 _MOST_SENTENCES = 6
 
 
@@ -60,6 +62,7 @@ class HookEvent:
         self.is_edit = moment in _BEFORE and self.tool in _EDITORS
         is_command = moment in _BEFORE and self.tool in _SHELLS
         self.command = _command(self.tool, self.arguments) if is_command else ""
+        self.dialect = _dialect(self.agent, self.tool)
         own_folder = text_in(
             self.arguments, "dir_path", "directory", "workdir", "working_directory", "cwd"
         )
@@ -79,43 +82,45 @@ class HookEvent:
 class Ruling:
     """What the hook has to say: sentences, each with a level. The gravest decides."""
 
-    def __init__(self) -> None:
-        self._sentences: dict[str, int] = {}
-        self._remedies: dict[str, str] = {}
+    def __init__(self, pending: tuple[int, str] | None = None) -> None:
+        self.pending = pending
+        """The level and sentence to add if a failure or the deadline ends the current check."""
+        self._sentences: dict[str, tuple[int, str]] = {}
         self._advice: dict[str, None] = {}
 
     def advise(self, sentence: str) -> None:
         """It decides nothing, and is said however many findings there are."""
         self._advice[sentence] = None
 
-    def add(self, level: int, sentence: str, remedy: str = "") -> Ruling:
+    def add(self, level: int, sentence: str, remedy: str = "") -> None:
         """`remedy` is what the agent may do about it without the user."""
-        self._remedies[sentence] = self._remedies.get(sentence, remedy) and remedy
-        self._sentences[sentence] = max(level, self._sentences.get(sentence, NEUTRAL))
-        return self
+        old_level, old_remedy = self._sentences.get(sentence, (level, remedy))
+        self._sentences[sentence] = max(level, old_level), old_remedy and remedy
 
-    def joined(self, other: Ruling) -> Ruling:
-        both = Ruling()
-        for ruling in (self, other):
-            for sentence, level in ruling._sentences.items():
-                both.add(level, sentence, ruling._remedies[sentence])
-        both._advice = self._advice | other._advice
-        return both
+    def forbid(self, actions: Iterable[str]) -> None:
+        for action in actions:
+            self.add(HOLD, f"This {action}, which an agent may not do.")
+
+    def copy(self) -> Ruling:
+        """Safe while another thread adds: a check stays pending until its findings are in."""
+        other = Ruling(self.pending)
+        other._sentences, other._advice = self._sentences.copy(), self._advice.copy()
+        return other
 
     @property
     def level(self) -> int:
-        return max(self._sentences.values(), default=NEUTRAL)
+        return max((level for level, _ in self._sentences.values()), default=NEUTRAL)
 
     def remedies(self, least: int) -> list[str]:
-        """For the sentences from that level up. None if one of them needs the user anyway."""
-        found = {self._remedies[each]: 0 for each, at in self._sentences.items() if at >= least}
+        """For the sentences from that level up. Empty if one of them needs the user anyway."""
+        found = dict.fromkeys(remedy for at, remedy in self._sentences.values() if at >= least)
         if "" in found:
             return []
         # A command that must be changed first is not to be run as it is.
         return [each for each in found if not each.startswith(RUN_GUARDED)] or list(found)
 
     def summary(self) -> list[str]:
-        gravest = sorted(self._sentences, key=lambda sentence: -self._sentences[sentence])
+        gravest = sorted(self._sentences, key=lambda sentence: -self._sentences[sentence][0])
         more = len(gravest) - _MOST_SENTENCES
         return [*gravest[:_MOST_SENTENCES], *[f"And {more} more."] * (more > 0), *self._advice]
 
@@ -187,6 +192,12 @@ def _arguments(payload: dict[str, Any]) -> dict[str, Any]:
         is_table = given.lstrip().startswith('{"')
         return json_table(given) or {"command": salvage_command(given) if is_table else given}
     return given if isinstance(given, dict) else {}
+
+
+def _dialect(agent: str, tool: str) -> Dialect:
+    # On Windows, only Claude's tools really run Bash.
+    is_bash = os.name != "nt" or (agent == "claude" and tool in ("bash", "monitor"))
+    return "posix" if is_bash and not tool.endswith("powershell") else "powershell"
 
 
 def _command(tool: str, arguments: dict[str, Any]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import gc
 import os
 import re
 import sys
@@ -20,6 +19,7 @@ from slopguard.agents.events import (
     salvage_command,
 )
 from slopguard.agents.precheck import is_everyday, may_matter
+from slopguard.core import tune_for_short_run
 from slopguard.core.installers import ANY_PROGRAM
 
 TYPE_CHECKING = False
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _SECONDS_VARIABLE = "SLOPGUARD_HOOK_TIMEOUT"
 _DEFAULT_SECONDS, _MOST_SECONDS = 10.0, 3600.0
 _MOST_BYTES = 64 << 20
+_UNPARSED = HOLD, "This command may install something, and could not be checked."
 _INSTALLING = (
     rf"(?i)\b(?:{ANY_PROGRAM})[\d.]{{0,5}}\b[^\n;&|]{{0,200}}?"
     r"\b(?:install|add|sync|download|wheel|inject|run)\b|\buvx\s"
@@ -38,9 +39,7 @@ _INSTALLING = (
 
 def serve(agent: str) -> NoReturn:
     run = Run(agent, _seconds())
-    # Nearly every object is made by an import and lives to the end, so seeking cycles is waste.
-    gc.set_threshold(200_000)
-    sys.setswitchinterval(0.0005)  # So that a long reading does not hold up the look-ups.
+    tune_for_short_run()
     finished = _thread.allocate_lock()
     finished.acquire()
 
@@ -73,8 +72,7 @@ class Run:
         self.ends = time.monotonic() + seconds
         self.data = bytearray()
         self.event: HookEvent | None = None
-        self.ruling: Ruling | None = None
-        """What to say if the review gets no further. None until the command is parsed."""
+        self.ruling = Ruling(_UNPARSED)
 
     def read(self) -> None:
         """Stops at a whole event, since the stream may never be closed."""
@@ -91,20 +89,18 @@ class Run:
         payload = json_table(text)
         self.event = event = HookEvent(self.agent, payload or {"command": salvage_command(text)})
         if not event.is_edit and _is_harmless(event):
-            self.ruling = Ruling()
+            self.ruling.pending = None
             return
         from slopguard.agents.review import review
 
-        for ruling in review(event, os.environ, self.ends, damaged=payload is None):
-            self.ruling = ruling
+        review(event, self.ruling, self.ends, damaged=payload is None)
 
     def answer(self) -> str:
         event = self.event or HookEvent(self.agent, {"command": salvage_command(decode(self.data))})
-        ruling = self.ruling
-        if ruling is None:
-            ruling = Ruling()
-            if re.search(_INSTALLING, event.command):
-                ruling.add(HOLD, "This command may install something, and could not be checked.")
+        ruling = self.ruling.copy()
+        is_cleared = ruling.pending == _UNPARSED and not re.search(_INSTALLING, event.command)
+        if ruling.pending and not is_cleared:
+            ruling.add(*ruling.pending)
         return answer(event, ruling)
 
 
@@ -112,7 +108,7 @@ def _is_harmless(event: HookEvent) -> bool:
     if not may_matter(event.command):
         return True
     try:
-        return not event.tool.endswith("powershell") and is_everyday(event.command, event.folder)
+        return event.dialect == "posix" and is_everyday(event.command, event.folder)
     except (OSError, ValueError):
         return False
 

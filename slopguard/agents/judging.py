@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from slopguard.agents.events import BLOCK, CALLS_UNCHECKED, HOLD, NOTE, WARN, Ruling
+from slopguard.agents.events import BLOCK, HOLD, NOTE, WARN, Ruling
 from slopguard.core.errors import PolicyError, UsageError
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
@@ -39,7 +40,7 @@ from slopguard.store.catalogue import catalogue
 from slopguard.store.disk import find_root, real_path
 
 if TYPE_CHECKING:
-    from slopguard.agents.commands import InstallStep
+    from slopguard.agents.installs import Installs, InstallStep
     from slopguard.collect.additions import Edit
     from slopguard.engine.check import Result
     from slopguard.session import Session
@@ -60,6 +61,10 @@ _UNRESOLVED = "Not all dependencies were checked (`slopguard check` or `scan` sh
 _MISSING = "A requirement or a file is missing or unreadable, and was not checked."
 _OBSERVED = "The organisation's policy only observes for now; once enforced, it would stop this."
 _PRESENT = "It is already installed or locked where this runs, which the user must know."
+_UNVOUCHED = "Whether anybody vouches for a little-used project here could not be told."
+_CALLS_UNCHECKED = "The calls that this edit adds could not be checked."
+_FOLDER_UNTOLD = "The hook is not told this command's folder, so this may be of another one."
+_NAME_THE_FOLDER = "Name the folder: start the command with `cd` and an absolute path."
 # The rest is for old cache entries and bundled data to stand in for an index that is silent.
 _SHARE_FOR_LOOK_UPS = 0.6
 _SECONDS_TO_ANSWER = 0.3
@@ -72,42 +77,55 @@ _MOST_LINKS = 5
 _MOST_NAMED = 6
 
 
-class UnprovenCandidates(NamedTuple):
-    """The projects of one install or edit that may be `unproven`, if they are newcomers."""
-
-    mentions: dict[Name, list[Mention]]
-    inventory: Inventory
-    settings: Settings
-    folder: Path
-    only_warns: bool
-    purpose: Purpose
-
-
 class PackageChecks:
     """The checks of one hook event. Each adds what it finds to `ruling`."""
 
-    def __init__(
-        self,
-        folder: Path,
-        environ: Mapping[str, str],
-        ends: float,
-        ruling: Ruling,
-        *,
-        can_ask: bool,
-    ) -> None:
+    def __init__(self, folder: Path, ends: float, ruling: Ruling, *, can_ask: bool) -> None:
         """`folder` is the agent's, and `ends` the hook's deadline by the monotonic clock."""
         self.folder = folder
-        self.environ = environ
         self.ruling = ruling
-        self.may_be_unproven: list[UnprovenCandidates] = []
-        self.folder_remedy = ""
-        """While it is set, a finding may only mean that the wrong folder was checked."""
-        self.guarded_forms: Callable[[], Mapping[int, str]] = dict
         self._ends = ends
         self._purpose = Purpose.AGENT if can_ask else Purpose.AGENT | Purpose.UNATTENDED
         self._recorder = Recorder("hook")
+        self._installs: Installs | None = None
+        self._folder_remedy = ""
+        """While it is set, a finding may only mean that the wrong folder was checked."""
+        self._slower: list[Callable[[], None]] = []
+        """Checks that come last, since a block makes them needless."""
 
-    def runtime(self, call: Call) -> None:
+    def check_installs(self, installs: Installs) -> None:
+        from slopguard.agents.installs import UNJUDGED  # An edit does without the shell's parser.
+
+        self._installs = installs
+        self._folder_remedy = _NAME_THE_FOLDER if installs.needs_folder() else ""
+        for step in installs.steps:
+            self._runtime(step.call)
+            if request := self._request_of(step):
+                self.ruling.pending = installs.unjudged if step.is_guarded else UNJUDGED
+                self._install(step, request)
+        if self._folder_remedy:
+            self.ruling.pending = installs.unjudged
+            for step, request in installs.elsewhere():
+                self._install(step, request)
+            if self.ruling.level > NOTE:
+                self.ruling.advise(_FOLDER_UNTOLD)
+        self._folder_remedy = ""
+
+    def finish(self, edits: list[Edit]) -> None:
+        """Checks the edits' packages, makes the slower checks, and records the events."""
+        for edit in edits:
+            self._edit(edit)
+        self._slower += (partial(self._calls, edit) for edit in edits if edit.may_add_calls())
+        for check in self._slower:
+            if self.ruling.level < BLOCK:
+                check()
+        self.ruling.pending = None
+        # Trouble goes to standard error: it is no concern of the model's.
+        for note in self._recorder.save(ends=self._ends - _SECONDS_TO_ANSWER):
+            with suppress(OSError, ValueError):
+                os.write(2, f"slopguard: {printable(note)}\n".encode())
+
+    def _runtime(self, call: Call) -> None:
         """Known harm that is installed or locked where the command starts a program."""
         if call.name == "pip":  # It starts none, and need not load the other installers.
             return
@@ -134,21 +152,21 @@ class PackageChecks:
             for package in report.packages:
                 self._recorder.add(package, versions.get(package.name, ""))
 
-    def request_of(self, step: InstallStep) -> InstallRequest | None:
+    def _request_of(self, step: InstallStep) -> InstallRequest | None:
         """None if there is nothing to check."""
         try:
             return step.request()
         except UsageError:
             if not step.is_guarded:
-                self._unchecked(_UNREADABLE, self.folder_remedy)
+                self._unchecked(_UNREADABLE, self._folder_remedy)
             return None
 
-    def install(self, step: InstallStep, request: InstallRequest) -> None:
+    def _install(self, step: InstallStep, request: InstallRequest) -> None:
         """All that the command may fetch. What cannot be told is left to the gate, if any."""
         call, folder = step.call, step.call.folder
         inventory, project = request.inventory, request.project or folder
         if inventory.incomplete and not step.is_guarded:
-            remedy = self._guarded_form(step) or self.folder_remedy or _SPELL_OUT
+            remedy = self._guarded_form(step) or self._folder_remedy or _SPELL_OUT
             self._unchecked(_UNTOLD, remedy)
         named = {*inventory.indexes, *(url for each in inventory.mentions for url in each.indexes)}
         named -= {each for each in named if step.is_guarded and call.is_unknown(each)}
@@ -173,9 +191,10 @@ class PackageChecks:
         except UsageError:
             self.ruling.add(HOLD, _BROKEN)
             return
-        self._note_candidates(report, inventory, settings, project, gate & Purpose.BEFORE_GATE)
+        gate &= Purpose.BEFORE_GATE
+        self._slower.append(partial(self._newcomers, report, inventory, settings, project, gate))
 
-    def edit(self, edit: Edit) -> None:
+    def _edit(self, edit: Edit) -> None:
         """The packages that it adds to its file."""
         path = edit.path
         if not edit.may_add():
@@ -186,21 +205,35 @@ class PackageChecks:
             if added.mentions or added.problems or added.indexes or added.to_resolve:
                 self._recorder.begin(settings, ["edit", path.name], real_path(path.parent))
                 report = self._check(added, settings, self._purpose)
-                self._note_candidates(report, added, settings, path.parent)
+                self._slower.append(partial(self._newcomers, report, added, settings, path.parent))
         except PolicyError:
             self.ruling.add(HOLD, _BROKEN)
         except UsageError:
             self.ruling.add(NOTE, _BROKEN)
 
-    def newcomers(self, candidates: UnprovenCandidates) -> None:
+    def _newcomers(
+        self,
+        checked: Report,
+        inventory: Inventory,
+        settings: Settings,
+        at: Path,
+        gate: Purpose = Purpose.SCAN,
+    ) -> None:
         """Asks about those that nobody vouches for. The cheapest ways to clear one come first."""
+        from slopguard.engine.policy import Policy
+
+        purpose = self._purpose | Purpose.NEWCOMERS | gate
+        if not (level := Policy(settings, purpose).level_of("unproven")):
+            return
+        self.ruling.pending = (WARN if level is Level.WARN else HOLD), _UNVOUCHED
+        if not (candidates := _little_used(checked, inventory)):
+            return
         from slopguard.agents.unproven import KnownProjects
 
-        inventory, settings = candidates.inventory, candidates.settings
-        known = KnownProjects(settings.root, candidates.folder, self.environ, inventory.mentions)
-        if not (mentions := known.without_known(candidates.mentions)):
+        known = KnownProjects(settings.root, self._known(at), inventory.mentions)
+        if not (mentions := known.without_known(candidates)):
             return
-        with self._session(settings, candidates.purpose) as session:
+        with self._session(settings, purpose) as session:
             context = [*inventory.mentions, *inventory.context]
             report = session.check(Inventory(mentions, context=context, own=inventory.own))
             names = {each.name for each in report.packages if each.findings}
@@ -214,16 +247,16 @@ class PackageChecks:
         if plain := sorted(filter(is_plain_name, names))[:_MOST_NAMED]:
             self.ruling.advise(_how_to_approve(plain, settings))
 
-    def deep_settings(self, edit: Edit) -> Settings | None:
-        """None unless the edit's calls are to be checked."""
-        if edit.may_add_calls():
-            with suppress(UsageError):  # They are reported once an edit adds a package.
-                settings = self._settings(edit.path.parent)
-                return settings if settings.deep else None
-        return None
-
-    def calls(self, edit: Edit, settings: Settings) -> None:
+    def _calls(self, edit: Edit) -> None:
         """Calls that cannot be checked in time hold no edit up."""
+        self.ruling.pending = None
+        try:
+            settings = self._settings(edit.path.parent)
+        except UsageError:  # It is reported once an edit adds a package.
+            return
+        if not settings.deep:
+            return
+        self.ruling.pending = NOTE, _CALLS_UNCHECKED
         with self._session(settings, self._purpose) as session:
             from slopguard.deep.programs import added_calls  # Slow to load, and seldom wanted.
 
@@ -235,13 +268,7 @@ class PackageChecks:
                     sentence = f"{finding.message.rstrip('?')}."
                     self._add(finding, sentence, _CORRECT_CALL)
         if report.deep and not report.deep.calls_checked:
-            self.ruling.add(NOTE, CALLS_UNCHECKED)
-
-    def save_events(self) -> None:
-        """Trouble goes to standard error: it is no concern of the model's."""
-        for note in self._recorder.save(ends=self._ends - _SECONDS_TO_ANSWER):
-            with suppress(OSError, ValueError):
-                os.write(2, f"slopguard: {printable(note)}\n".encode())
+            self.ruling.add(NOTE, _CALLS_UNCHECKED)
 
     def _check(
         self,
@@ -256,7 +283,7 @@ class PackageChecks:
             remote = (i for i in inventory.indexes if "$" in i or "://" in i.removeprefix("file:"))
             unknown = [each for each in remote if not session.indexes.knows(each)]
             if unknown and not _are_committed(unknown, settings.root):
-                self._unchecked(_UNTRUSTED, self.folder_remedy, settings)
+                self._unchecked(_UNTRUSTED, self._folder_remedy, settings)
             result = _checked(session, inventory)
             places = {each.location for each in inventory.mentions}
             if unlikely := [each for each in offered if each.location not in places]:
@@ -283,13 +310,12 @@ class PackageChecks:
         self, report: Report, step: InstallStep | None = None, held: Container[Name] = ()
     ) -> None:
         """`held` are blocked only because no gate is behind the step."""
-        for package in [e for e in report.packages if e.link and is_plain_name(e.name)][
-            :_MOST_LINKS
-        ]:
-            self.ruling.advise(f"The user can see why, or ask for approval, at <{package.link}>.")
+        links = [each.link for each in report.packages if each.link and is_plain_name(each.name)]
+        for link in links[:_MOST_LINKS]:
+            self.ruling.advise(f"The user can see why, or ask for approval, at <{link}>.")
         for package in report.packages:
             if package.verdict is not Level.PASS:
-                remedy = self.folder_remedy or _remedy(package)
+                remedy = self._folder_remedy or _remedy(package)
                 if package.name in held:
                     remedy = self._guarded_form(step) or _USE_OLDER
                 self._add(package, about(package), remedy)
@@ -302,10 +328,10 @@ class PackageChecks:
                 self.ruling.add(NOTE, f"{file} of this project decided on {_quoted(package.name)}.")
         for problem in (each for each in report.problems if each.level is not Level.PASS):
             if problem.rule == "foreign-source":
-                self._add(problem, _FROM_ADDRESS, self.folder_remedy)
+                self._add(problem, _FROM_ADDRESS, self._folder_remedy)
             else:
                 sentence = _UNRESOLVED if problem.rule == "unresolved" else _MISSING
-                remedy = self.folder_remedy or self._guarded_form(step)
+                remedy = self._folder_remedy or self._guarded_form(step)
                 self._add(problem, sentence, remedy)
 
     def _add(self, found: Package | Finding | Problem, sentence: str, remedy: str) -> None:
@@ -325,42 +351,7 @@ class PackageChecks:
         self._add(problem, sentence, remedy)
 
     def _guarded_form(self, step: InstallStep | None) -> str:
-        """How to run it behind the gate; empty if it is there already, or there is no way."""
-        if step is None or step.is_guarded:
-            return ""
-        return self.guarded_forms().get(step.command.words[0].start, "")
-
-    def _note_candidates(
-        self,
-        report: Report,
-        inventory: Inventory,
-        settings: Settings,
-        at: Path,
-        gate: Purpose = Purpose.SCAN,
-    ) -> None:
-        from slopguard.engine.policy import Policy
-
-        purpose = self._purpose | Purpose.NEWCOMERS | gate
-        level = Policy(settings, purpose).level_of("unproven")
-        # By place, since the engine may have moved an import under the project that provides it.
-        by_place: dict[Location, list[Mention]] = {}
-        for each in inventory.mentions:
-            by_place.setdefault(each.location, []).append(each)
-        named = {each.name for each in inventory.mentions}
-        mentions = {
-            package.name: [each for place in package.locations for each in by_place.get(place, ())]
-            for package in report.packages
-            # A dependency stands at its requirer's place, and is not the agent's choice.
-            if package.name in named or not package.chains
-            # Rank vouches for a project, unless it has a finding on its age or name.
-            if catalogue().rank(package.name) is None
-            or has_trait(package.findings, Trait.AGE_OR_NAME)
-        }
-        if level and mentions:
-            folder, only_warns = self._known(at), level is Level.WARN
-            self.may_be_unproven.append(
-                UnprovenCandidates(mentions, inventory, settings, folder, only_warns, purpose)
-            )
+        return self._installs.guarded_form(step) if self._installs and step else ""
 
     def _known(self, folder: Path) -> Path:
         return real_path(self.folder if folder == NOWHERE else folder)
@@ -394,6 +385,23 @@ def _checked(session: Session, inventory: Inventory) -> Result:
     if scope.has_reused_miss and result.report.verdict is not Level.BLOCK:
         return session.check_in_full(inventory)
     return result
+
+
+def _little_used(report: Report, inventory: Inventory) -> dict[Name, list[Mention]]:
+    """The mentions of each project that the agent chose, and that no rank vouches for."""
+    # By place, since the engine may have moved an import under the project that provides it.
+    by_place: dict[Location, list[Mention]] = {}
+    for each in inventory.mentions:
+        by_place.setdefault(each.location, []).append(each)
+    named = {each.name for each in inventory.mentions}
+    return {
+        package.name: [each for place in package.locations for each in by_place.get(place, ())]
+        for package in report.packages
+        # A dependency stands at its requirer's place, and is not the agent's choice.
+        if package.name in named or not package.chains
+        # Rank vouches for a project, unless it has a finding on its age or name.
+        if catalogue().rank(package.name) is None or has_trait(package.findings, Trait.AGE_OR_NAME)
+    }
 
 
 def _are_committed(indexes: Sequence[str], root: Path) -> bool:

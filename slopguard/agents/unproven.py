@@ -9,13 +9,7 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 from slopguard.collect.committed import Committed
-from slopguard.core.model import (
-    Import,
-    Mention,
-    Name,
-    Requirement,
-    requirements_among,
-)
+from slopguard.core.model import Import, Mention, Name, Requirement, requirements_among
 from slopguard.installers.environments import Installed, likely_environments
 from slopguard.readers.manifests.metadata import need_in
 from slopguard.session import Session
@@ -25,11 +19,9 @@ from slopguard.session.dependencies import walk
 class KnownProjects:
     """Those that are committed or installed, and what they require."""
 
-    def __init__(
-        self, root: Path, folder: Path, environ: Mapping[str, str], run: Sequence[Mention]
-    ) -> None:
+    def __init__(self, root: Path, folder: Path, run: Sequence[Mention]) -> None:
         """`run` is all that the command or the edit mentions."""
-        self._installed = Installed(likely_environments(folder, root, environ))
+        self._installed = Installed(likely_environments(folder, root, os.environ))
         self._committed = Committed(root, _requirement_files(run, root))
         self._run = run
 

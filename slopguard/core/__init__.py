@@ -24,3 +24,12 @@ def submodules_on_demand(package: str) -> Callable[[str], object]:
 def skip_httpx_command() -> None:
     """httpx would load rich, click and pygments for a command line of its own. It does without."""
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
+def tune_for_short_run() -> None:
+    import gc
+
+    # Most objects are made by imports and live to the end. Searching them for cycles is waste.
+    gc.set_threshold(200_000)
+    # Else each step of a thread that serves or awaits a request waits 5 ms for one that computes.
+    sys.setswitchinterval(0.0005)

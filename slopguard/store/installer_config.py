@@ -98,8 +98,13 @@ def pip_pythons(prefix: Path | str | None, environ: Mapping[str, str]) -> Iterat
     if value := _pip_variables(environ).get("python"):
         yield value, "PIP_PYTHON"
     for path, text in reversed(pip_files.read_all(prefix).items()):
-        settings = parse_pip_file(text, path).get("global", []) if "python" in text.lower() else []
-        yield from ((v, path) for k, v in reversed(settings) if _option_name(k) == "python")
+        yield from ((value, path) for value in pip_pythons_in(text, path))
+
+
+def pip_pythons_in(text: str, path: Path | str) -> Iterator[str]:
+    """The values in one file, the strongest first: of two spellings, pip takes the later."""
+    settings = parse_pip_file(text, path).get("global", []) if "python" in text.lower() else []
+    return (value for key, value in reversed(settings) if _option_name(key) == "python")
 
 
 def pip_user_file(environ: Mapping[str, str] = os.environ) -> Path:

@@ -258,3 +258,4 @@ def test_a_command_that_only_the_parser_can_clear_loads_no_values():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "slopguard.readers.shell.walker" in loaded
     assert not loaded & {"slopguard.core.model", "dataclasses", "packaging"}
+    assert "slopguard.installers.call" not in loaded

@@ -339,6 +339,7 @@ def test_dropping_the_launcher_goes_to_the_user(request):
         "pip config edit",
         f"sed -i /python/d {file}",
         f"sed -i s/global/install/ {file}",
+        f"echo '--python = /usr/bin/python3' >> {file}",  # pip takes the later spelling.
         f"rm {file}",
         f"rm -r {file.parent}",
         "printf '[global]\\npython =\\n' > .venv/pip.conf",

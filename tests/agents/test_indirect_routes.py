@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.agents import edits, hook
+from slopguard.agents import commands, hook
 from slopguard.agents.precheck import is_everyday
 from slopguard.store import disk
 from tests.agents.hooking import event_for, reply_in, shell, stock, tool, write
@@ -29,6 +29,7 @@ DENIED = [
     "pip list | grep -q ghostlib || pip install ghostlib",
     "echo 'pip install ghostlib' | sh",
     "echo ghostlib > requirements.txt",
+    "echo -ne 'ghostlib\\n' >> requirements.txt",
     "echo ghostlib | tee -a requirements.txt",
 ]
 ASKED = [
@@ -58,6 +59,7 @@ NEUTRAL = [
     """python -c 'subprocess.run(["grep", "pip install", "README.md"])'""",
     "git restore --staged slopguard.toml",
     "git apply --check bad.patch",
+    "echo -n -e 'flask\\n' >> requirements.txt",
     f"git apply <<'EOF'\n{diff('requirements.txt', 'flask')}EOF",
     "find . -name slopguard.toml",
     "touch slopguard.toml",
@@ -85,10 +87,10 @@ def project(index):
 
 
 @pytest.mark.parametrize(
-    ("decision", "commands"), [("deny", DENIED), ("ask", ASKED), ("neutral", NEUTRAL)]
+    ("decision", "lines"), [("deny", DENIED), ("ask", ASKED), ("neutral", NEUTRAL)]
 )
-def test_commands(decision, commands):
-    assert [command for command in commands if shell(command).decision != decision] == []
+def test_commands(decision, lines):
+    assert [command for command in lines if shell(command).decision != decision] == []
 
 
 def test_start_process():
@@ -119,7 +121,7 @@ def test_the_short_cut_sees_lists_in_the_users_settings(monkeypatch, own_home):
 
 
 def test_a_self_approval_outlasts_a_later_failure(monkeypatch):
-    monkeypatch.setattr(edits, "apply_command", lambda *_: 1 / 0)
+    monkeypatch.setattr(commands, "apply_command", lambda *_: 1 / 0)
     run = hook.Run("claude")
     run.data += json.dumps(event_for("Bash", {"command": "rm a; slopguard allow x"})).encode()
     with pytest.raises(ZeroDivisionError):
