@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from slopguard.cli import options
-from slopguard.cli.output import at_terminal, say, show, show_json
+from slopguard.cli.output import at_terminal, confirm, say, show, show_json
 from slopguard.collect.scanning import take_inventory
 from slopguard.core import model
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED, UsageError
@@ -207,7 +207,7 @@ def _present(proposal: Proposal, problems: list[model.Problem]) -> None:
         say(printable(line))
     for problem in problems:
         say(f"Not read: {position(problem)}: {printable(problem.message)}")
-    if proposal.answers and at_terminal() and not typer.confirm("Approve?", err=True):
+    if proposal.answers and at_terminal() and not confirm("Approve?"):
         say("Nothing was approved.")
         raise typer.Exit(EXIT_BLOCKED)
 

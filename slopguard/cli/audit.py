@@ -1,11 +1,10 @@
 """The audit command, and its search for one release."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, NamedTuple, TextIO
+from typing import Annotated, TextIO
 
 import typer
 
@@ -17,7 +16,7 @@ from slopguard.cli import options
 from slopguard.cli.destination import destination
 from slopguard.cli.output import exit_code, read_stdin
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.core.model import Level, Name, Problem
+from slopguard.core.model import Level, Name, place_order
 from slopguard.core.progress import progress_bar
 from slopguard.core.text import chain_of, count
 from slopguard.core.versions import satisfies
@@ -29,24 +28,8 @@ from slopguard.report.wording import clean, position, write_lines
 from slopguard.session.scanning import DEFAULT_BASELINE, ScanOptions
 from slopguard.store.disk import find_root
 
-
-class _Match(NamedTuple):
-    release: InstalledRelease
-    chain: tuple[Name, ...]
-
-
-class _ReleaseSearch(NamedTuple):
-    matches: list[_Match]
-    examined: int
-    problems: list[Problem]
-    notes: list[str]
-
-    @property
-    def exit_code(self) -> int:
-        if self.matches:
-            return EXIT_BLOCKED
-        is_whole = all(each.level is Level.WARN for each in self.problems)
-        return EXIT_OK if is_whole else EXIT_UNVERIFIED
+_Match = tuple[InstalledRelease, tuple[Name, ...]]
+"""A release, and the chain of requirements that ends in it."""
 
 
 def audit(
@@ -108,9 +91,18 @@ def _find(releases: list[str], targets: list[str] | None, format: str, output: P
     options.require_known("format for --find", [format], list(writers))
     wanted = [_sought(each) for each in releases]
     deliver = destination(output, inputs=targets or ())
-    found = _search(_read(targets), wanted)
-    deliver(partial(writers[format], found))
-    return found.exit_code
+    installed = _read(targets)
+    matches = [
+        (release, (*chain, release.name) if chain else ())
+        for release, chain in with_chains(installed.releases)
+        if any(_is_match(release, each) for each in wanted)
+    ]
+    matches.sort(key=lambda match: place_order(match[0].location))
+    deliver(partial(writers[format], matches, installed))
+    if matches:
+        return EXIT_BLOCKED
+    is_whole = all(each.level is Level.WARN for each in installed.problems)
+    return EXIT_OK if is_whole else EXIT_UNVERIFIED
 
 
 def _read(targets: list[str] | None) -> InstalledPackages:
@@ -129,16 +121,6 @@ def _sought(text: str) -> Need:
     return found
 
 
-def _search(installed: InstalledPackages, wanted: Sequence[Need]) -> _ReleaseSearch:
-    matches = [
-        _Match(release, (*chain, release.name) if chain else ())
-        for release, chain in with_chains(installed.releases)
-        if any(_is_match(release, each) for each in wanted)
-    ]
-    matches.sort(key=lambda each: (each.release.location.path, each.release.location.line))
-    return _ReleaseSearch(matches, len(installed.releases), installed.problems, installed.notes)
-
-
 def _is_match(release: InstalledRelease, wanted: Need) -> bool:
     """A release of unknown version may be the one, so it is listed."""
     if release.name != wanted.name:
@@ -146,26 +128,25 @@ def _is_match(release: InstalledRelease, wanted: Need) -> bool:
     return not release.version or satisfies(release.version, wanted.specifier)
 
 
-def _write_text(found: _ReleaseSearch, stream: TextIO) -> None:
-    lines = [_line(match) for match in found.matches]
-    lines += [f"not read: {position(each)}: {each.message}" for each in found.problems]
-    lines += [f"note: {note}" for note in found.notes]
-    outcome = f"found in {count(len(found.matches), 'place')}" if found.matches else "not found"
-    lines.append(f"{outcome}, among {count(found.examined, 'installed release')}")
+def _write_text(matches: list[_Match], installed: InstalledPackages, stream: TextIO) -> None:
+    lines = [_line(*match) for match in matches]
+    lines += [f"not read: {position(each)}: {each.message}" for each in installed.problems]
+    lines += [f"note: {note}" for note in installed.notes]
+    outcome = f"found in {count(len(matches), 'place')}" if matches else "not found"
+    lines.append(f"{outcome}, among {count(len(installed.releases), 'installed release')}")
     write_lines(stream, map(clean, lines))
 
 
-def _line(match: _Match) -> str:
-    release = match.release
+def _line(release: InstalledRelease, chain: tuple[Name, ...]) -> str:
     remarks = [NOT_JUDGED[release.origin]] if release.origin in NOT_JUDGED else []
-    if match.chain:
-        remarks.append("via " + chain_of(match.chain))
+    if chain:
+        remarks.append("via " + chain_of(chain))
     line = f"{position(release.location)}: {release.name} {release.version or '(unknown version)'}"
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 
-def _write_json(found: _ReleaseSearch, stream: TextIO) -> None:
-    matches = [
+def _write_json(matches: list[_Match], installed: InstalledPackages, stream: TextIO) -> None:
+    found = [
         {
             "name": release.name,
             "version": release.version or None,
@@ -174,8 +155,8 @@ def _write_json(found: _ReleaseSearch, stream: TextIO) -> None:
             "origin": release.origin,
             "chain": chain,
         }
-        for release, chain in found.matches
+        for release, chain in matches
     ]
-    problems = [{"path": p.path, "line": p.line, "message": p.message} for p in found.problems]
-    rest = {"examined": found.examined, "problems": problems, "notes": found.notes}
-    write_document({"matches": matches, **rest}, stream)
+    problems = [{"path": p.path, "line": p.line, "message": p.message} for p in installed.problems]
+    rest = {"examined": len(installed.releases), "problems": problems, "notes": installed.notes}
+    write_document({"matches": found, **rest}, stream)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -14,7 +13,7 @@ from typing import Annotated, NamedTuple, TextIO
 import typer
 
 from slopguard.cli import options
-from slopguard.cli.output import deliver, exit_code, say
+from slopguard.cli.output import confirm, deliver, exit_code, say
 from slopguard.collect.recognition import format_of_file
 from slopguard.collect.scanning import take_inventory
 from slopguard.core import model
@@ -35,6 +34,7 @@ from slopguard.store.disk import UnreadableError, read_regular_file, real_path, 
 
 _LOCKED = "a lock is never edited: mend the manifest, then lock again"
 _HASHED = "its hashes are of the other project's files: mend the source, then compile again"
+_UNANSWERED = "no answer; --yes makes the certain replacements without asking"
 # In these commands and files, the name is also that of the program to start.
 _RUNS_IT = re.compile(r"\b(?:uvx|(?:pipx|tool)\s++run)\b|\.jsonc?\n")
 
@@ -82,7 +82,7 @@ def fix(
     written = 0
     for edit in edits:
         _show(edit)
-        if not diff and (yes or _agrees(edit)):
+        if not diff and (yes or confirm(f"Change {clean(edit.path)}?", _UNANSWERED)):
             edit.write()
             written += len(edit.made)
     for each in left:
@@ -108,14 +108,6 @@ def _show(edit: FileFix) -> None:
     for each in reversed(edit.made):
         if not each.certain:
             say(f"{_place(each.mention)}: {each.name} is a guess at what was meant")
-
-
-def _agrees(edit: FileFix) -> bool:
-    print(f"Change {clean(edit.path)}? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        say("no answer; --yes makes the certain replacements without asking")
-    return answer.strip().lower() in ("y", "yes")
 
 
 def _place(mention: model.Mention) -> str:

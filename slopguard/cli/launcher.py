@@ -9,8 +9,8 @@ import _signal as signal  # type: ignore[import-not-found]  # `signal` would loa
 import os
 import sys
 
-from slopguard.cli.shim import is_disabled, reported
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once
+from slopguard.cli.shim import exit_after, is_disabled
+from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
 from slopguard.core.programs import pass_through, prefix_of
 from slopguard.gate import guard
 from slopguard.installers import fetches
@@ -28,13 +28,13 @@ _RESUME = "from slopguard.cli.launcher import resume; resume()"
 
 
 def main() -> NoReturn:
-    exit_at_once(reported(_launch))
+    exit_after(_launch)
 
 
 def resume() -> NoReturn:
     """The arguments are the number of words that start pip, those words, and pip's arguments."""
     count, words = int(sys.argv[1]), sys.argv[2:]
-    exit_at_once(reported(lambda: guard("pip", words[count:], program=words[:count])))
+    exit_after(lambda: guard("pip", words[count:], program=words[:count]))
 
 
 def _launch() -> int:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import sys
 
-from slopguard.core import log, skip_httpx_command
+from slopguard.core import log, skip_httpx_command, tune_for_short_run
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once, prepare_streams
 from slopguard.core.installers import LAUNCHERS
 
 # Agents run the hook before every command, so nothing slow is imported here.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
 
@@ -25,25 +26,25 @@ def main() -> NoReturn:
         exit_at_once(run(sys.argv[1:]))
     if sys.argv[1:2] not in (["scan"], ["check"], ["audit"]):
         sys.exit(run(sys.argv[1:]))
-    import gc
-
-    # Nearly every object lives to the end, so searching for cycles is waste.
-    gc.set_threshold(200_000)
-    # A thread that waits for a reply would otherwise wait 5 ms more for each one.
-    sys.setswitchinterval(0.0005)
+    tune_for_short_run()
     exit_at_once(run(sys.argv[1:]))
 
 
 def run(arguments: list[str]) -> int:
+    return reported(lambda: _dispatch(arguments))
+
+
+def reported(work: Callable[[], int], prefix: str = "") -> int:
+    """The exit code. An error becomes a message."""
     try:
         log.start()
-        return _dispatch(arguments)
+        return work()
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except Exception as error:
         from slopguard.cli.output import report_failure
 
-        return report_failure(error)
+        return report_failure(error, prefix)
 
 
 def _serve_hook(agent: str) -> NoReturn:

@@ -84,12 +84,13 @@ def at_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def confirm(question: str) -> bool:
-    """False without a terminal."""
-    if not at_terminal():
-        return False
+def confirm(question: str, if_unanswered: str = "") -> bool:
+    """Whether the answer on standard input is yes. `if_unanswered` is said at the input's end."""
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        say(if_unanswered)
+    return answer.strip().lower() in ("y", "yes")
 
 
 def report_failure(error: Exception, prefix: str = "") -> int:

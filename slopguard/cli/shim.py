@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from slopguard.core import log
-from slopguard.core.errors import EXIT_INTERRUPTED, UsageError, exit_at_once, prepare_streams
+from slopguard.cli.main import reported
+from slopguard.core.errors import UsageError, exit_at_once, prepare_streams
 from slopguard.core.programs import (
     DISABLE,
     TASK_RUNNERS,
@@ -32,31 +32,20 @@ _SCRIPT_RUNNERS = ("make", "gmake", "just", "sh", "bash", "zsh")
 _ADDED_BY_THE_GATE = ("--proxy=", "--cert=", "--cache-dir=", "--no-cache-dir", "--timeout=")
 
 
-class _NotFound(UsageError):
-    """There is no program behind the shim."""
-
-
 def main() -> NoReturn:
-    exit_at_once(reported(lambda: launch(sys.argv[1], sys.argv[2:])))
+    exit_after(lambda: launch(sys.argv[1], sys.argv[2:]))
 
 
-def reported(work: Callable[[], int]) -> int:
-    """The exit code. An error becomes a message."""
+def exit_after(work: Callable[[], int]) -> NoReturn:
     prepare_streams()
-    try:
-        log.start()
-        return work()
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
-    except Exception as error:
-        from slopguard.cli.output import report_failure
-
-        code = report_failure(error, prefix="slopguard: ")
-        return _EXIT_NOT_FOUND if isinstance(error, _NotFound) else code
+    exit_at_once(reported(work, prefix="slopguard: "))
 
 
 def launch(name: str, args: Sequence[str]) -> int:
-    program = _next_program(name, args)
+    if (program := _next_program(name, args)) is None:
+        cause = "there is none on PATH behind slopguard's shim"
+        print(f"slopguard: error: {name} is not installed: {cause}", file=sys.stderr)
+        return _EXIT_NOT_FOUND
     if is_disabled(name):
         return leave_alone(installer_of(name), [program], args)
     if installer_of(name) in TASK_RUNNERS:
@@ -81,10 +70,8 @@ def _may_read_uv(word: str) -> bool:
 
 def _with_shim_in_uv(args: Sequence[str]) -> Sequence[str]:
     """uv names itself in UV for what it runs, so that `UV ?= uv` in a Makefile skips the shim."""
-    position, shim = (
-        _position_of_program(args),
-        next(filter(is_shim, on_path("uv", os.environ)), None),
-    )
+    position = _position_of_program(args)
+    shim = next(filter(is_shim, on_path("uv", os.environ)), None)
     if not (position and shim and os.name == "posix"):
         return args
     word = args[position]
@@ -115,7 +102,7 @@ def is_disabled(name: str) -> bool:
     return disabled
 
 
-def _next_program(name: str, args: Sequence[str]) -> str:
+def _next_program(name: str, args: Sequence[str]) -> str | None:
     """A wrapper such as pyenv's may search PATH and come back here: it is then passed over.
 
     The trail only chooses the program. Nothing in it can switch the guard off.
@@ -136,4 +123,4 @@ def _next_program(name: str, args: Sequence[str]) -> str:
         if step not in trail:
             os.environ[TRAIL] = " ".join([*trail, step])
             return path
-    raise _NotFound(f"{name} is not installed: there is none on PATH behind slopguard's shim")
+    return None

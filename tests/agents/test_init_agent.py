@@ -7,7 +7,7 @@ import pytest
 
 from slopguard.agents.events import AGENTS
 from slopguard.cli.main import run
-from slopguard.cli.setup.init import template
+from slopguard.cli.setup.agent_hooks import template
 from tests.agents.hooking import write
 
 TEMPLATES = Path(__file__).parents[2] / "hooks" / "agents"

@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from slopguard.cli.setup.init import template
+from slopguard.agents.guarded_files import hook_file
+from slopguard.cli.setup.agent_hooks import template
 from tests.agents.hooking import shell, tool, write
 
 PYPROJECT = """\
@@ -145,6 +146,23 @@ def test_these_commands_go_to_the_user():
 
 def test_these_commands_do_not():
     assert {c: r for c in FOR_THE_AGENT if (r := shell(c)).decision != "neutral"} == {}
+
+
+@pytest.mark.parametrize(
+    ("agent", "variable"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR"),
+        ("codex", "CODEX_HOME"),
+        ("gemini", "GEMINI_CLI_HOME"),
+        ("copilot", "COPILOT_HOME"),
+    ],
+)
+def test_removing_an_agents_folder_that_a_variable_has_moved(agent, variable, monkeypatch):
+    monkeypatch.setenv(variable, os.path.abspath("sub"))
+    assert shell("rm -r sub").decision == "neutral"
+    write({str(file := hook_file(agent, None)): json.dumps(template(agent))})
+    assert goes_to_the_user(shell("rm -r sub"))
+    assert goes_to_the_user(tool("Write", file_path=str(file), content="{}"))
 
 
 def test_powershell():

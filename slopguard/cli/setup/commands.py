@@ -163,7 +163,7 @@ def uninstall(
         show("There is nothing to remove.")
     if dry_run or not parts:
         return
-    if not (yes or confirm("Remove these?")):
+    if not (yes or (at_terminal() and confirm("Remove these?"))):
         show("Nothing was removed." + ("" if at_terminal() else " Add --yes to confirm."))
         return
     left = [part for part in parts if not _removed(part)]

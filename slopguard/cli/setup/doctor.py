@@ -13,7 +13,7 @@ from slopguard.cli.setup.proof import by_name, prove
 from slopguard.cli.stores import AutoUpdate, auto_update_status, statuses
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Outcome
-from slopguard.core.programs import TASK_RUNNERS, installer_of, real_program
+from slopguard.core.programs import installer_of, real_program
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, printable
 from slopguard.evidence.gathering import CALENDARS, UNPROTECTED, have_late_dates, real_dates_step
@@ -31,7 +31,7 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
     for name in installers:
         if not real_program(name):
             raise UsageError(f"there is no {name} on PATH")
-    yield "Shims", [c for c in shims.status() if not installers or _concerns(c, installers)]
+    yield "Shims", shims.status(installers)
     try:
         settings = load_settings(offline=offline)
         reference = check_reference(settings)
@@ -52,12 +52,6 @@ def examine(installers: Sequence[str], *, offline: bool) -> Iterator[tuple[str, 
     nothing = Check(State.UNPROVEN, "installers", "there is none on PATH to try")
     yield "Install attempts", proofs or [nothing]
     yield "Not guarded", list(ways.open_ways())
-
-
-def _concerns(check: Check, installers: Sequence[str]) -> bool:
-    programs = (*shims.SHIM_NAMES, "pip-compile", *TASK_RUNNERS)
-    is_installer = check.subject in programs or check.subject.startswith("pip3")
-    return check.subject in installers or not is_installer
 
 
 def check_origins(settings: Settings) -> Iterator[Check]:

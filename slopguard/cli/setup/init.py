@@ -2,27 +2,24 @@
 
 import difflib
 import json
-import os
-import re
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import typer
 
+from slopguard.agents.guarded_files import hook_file
 from slopguard.cli import stores
 from slopguard.cli.output import say, show
-from slopguard.cli.setup import hooks
-from slopguard.cli.setup.checks import line_end, read_text, write_text
+from slopguard.cli.setup import agent_hooks, hooks
+from slopguard.cli.setup.checks import read_text, write_text
 from slopguard.collect.git import read_git
 from slopguard.core.errors import EXIT_OK, EXIT_UNVERIFIED, EXIT_USAGE, UsageError
-from slopguard.core.installers import STEMS
 from slopguard.core.programs import real_program
 from slopguard.evidence.listings import Listings
 from slopguard.evidence.settings import load_settings
 from slopguard.store.config.files import FILE_NAME, find_project_file, short_path, stays_inside
-from slopguard.store.disk import home_dir
 
 _SETTINGS = """\
 # slopguard's settings for this project. `slopguard allow` adds approvals here.
@@ -31,27 +28,6 @@ _SETTINGS = """\
 # exclude = ["vendor/"]   # paths that a scan leaves out
 # strict = true           # turn warnings into blocks
 """
-
-# Above the hook's own deadline: an agent that stops waiting runs the command.
-_SECONDS = 30
-# Cursor's matcher has no flag for ignoring case.
-_ANY_INSTALLER = "|".join("".join(f"[{c.upper()}{c}]" for c in stem) for stem in STEMS)
-# Cursor documents no neutral answer, so the hook sees only commands that may concern it.
-_CURSOR_COMMANDS = (
-    rf"{_ANY_INSTALLER}|slopguard|SLOPGUARD|commit|no-verify|hooks"
-    r"|requirements|import |\.toml|\.cursor|\.claude|>>|\b(rm|mv|cp|sed|tee|patch|apply)\b"
-)
-_CLAUDE_TOOLS = "Bash|PowerShell|Monitor|Write|Edit|MultiEdit|NotebookEdit"
-# Earlier releases wrote these. Any other matcher is the user's own, and stays.
-_NEWER_MATCHERS = {"Bash|PowerShell|Write|Edit|MultiEdit|NotebookEdit": _CLAUDE_TOOLS}
-# The folder in a project, the one in the home folder, the variable that moves that, and the file.
-_PLACES = {
-    "claude": (".claude", ".claude", "CLAUDE_CONFIG_DIR", "settings.json"),
-    "codex": (".codex", ".codex", "CODEX_HOME", "hooks.json"),
-    "gemini": (".gemini", ".gemini", "GEMINI_CLI_HOME", "settings.json"),
-    "cursor": (".cursor", ".cursor", "", "hooks.json"),
-    "copilot": (".github", ".copilot", "COPILOT_HOME", "hooks/slopguard.json"),
-}
 
 
 class InitRun(NamedTuple):
@@ -149,14 +125,14 @@ def _activate_hook(job: InitRun) -> None:
 
 
 def add_agent_hook(agent: str, user: bool, job: InitRun) -> None:
-    path = settings_path(agent, None if user else job.root)
+    path = hook_file(agent, None if user else job.root)
     before = read_text(path) or ""
     try:
-        after = _with_hook(before, agent)
+        after = agent_hooks.with_hook(before, agent)
     except (ValueError, RecursionError) as error:
         raise UsageError(
             f"{short_path(path)}: {error}; it was left as it is. Correct it, or add:\n"
-            + json.dumps(template(agent), indent=2)
+            + json.dumps(agent_hooks.template(agent), indent=2)
         ) from None
     if after == before:
         show(f"kept the hook in {short_path(path)}")
@@ -192,124 +168,3 @@ def fetch_data(job: InitRun) -> None:
 
 
 STEPS: Sequence[Step] = (_add_settings, _add_hook_entry, _activate_hook)
-
-
-def settings_path(agent: str, root: Path | None) -> Path:
-    """The user's file if there is no root."""
-    in_project, in_home, variable, name = _PLACES[agent]
-    if root is not None:
-        return root / in_project / name
-    if not (moved := os.environ.get(variable)):
-        return home_dir().absolute() / in_home / name
-    # Gemini's variable stands for the home folder; the others, for the agent's folder in it.
-    return Path(moved, in_home if agent == "gemini" else "", name).absolute()
-
-
-def template(agent: str) -> dict[str, Any]:
-    command = f"slopguard hook {agent}"
-    if agent == "copilot":
-        entry = {"type": "command", "bash": command, "powershell": command, "timeoutSec": _SECONDS}
-        return {"version": 1, "hooks": {"preToolUse": [entry]}}
-    if agent == "cursor":
-        matchers = {
-            "beforeShellExecution": _CURSOR_COMMANDS,
-            "preToolUse": "Write|StrReplace|Edit|Delete|ApplyPatch",
-        }
-        hooks = {
-            event: [{"command": command, "matcher": matcher, "timeout": _SECONDS}]
-            for event, matcher in matchers.items()
-        }
-        return {"version": 1, "hooks": hooks}
-    event, matcher, timeout = {
-        "claude": ("PreToolUse", _CLAUDE_TOOLS, _SECONDS),
-        "codex": ("PreToolUse", "Bash|apply_patch", _SECONDS),
-        "gemini": ("BeforeTool", "run_shell_command|write_file|replace", _SECONDS * 1000),
-    }[agent]
-    entry = {"type": "command", "command": command, "timeout": timeout}
-    return {"hooks": {event: [{"matcher": matcher, "hooks": [entry]}]}}
-
-
-def _with_hook(text: str, agent: str) -> str:
-    document = _parsed(text)
-    wanted, changed = template(agent), False
-    if "version" in wanted:
-        document.setdefault("version", wanted["version"])
-    for event, entries in wanted["hooks"].items():
-        present = document.setdefault("hooks", {}).setdefault(event, [])
-        if not isinstance(present, list):
-            raise ValueError(f"hooks.{event} must be a list")
-        ours = [each for each in present if _runs_hook(each, agent)]
-        if not ours:
-            present += entries
-            changed = True
-        for entry in ours:
-            matcher = entry.get("matcher") if isinstance(entry, dict) else None
-            if newer := _NEWER_MATCHERS.get(str(matcher)):
-                entry["matcher"] = newer
-                changed = True
-    return _written(document, text) if changed else text
-
-
-def without_hook(text: str, agent: str) -> str:
-    """Empty if nothing else is left."""
-    document = _parsed(text)
-    if not _runs_hook(events := document.get("hooks", {}), agent):
-        return text
-    for event, entries in list(events.items()):
-        if isinstance(entries, list) and _runs_hook(entries, agent):
-            events[event] = _others(entries, agent)
-            if not events[event]:
-                del events[event]
-    if not events:
-        del document["hooks"]
-    return _written(document, text) if document.keys() - {"version"} else ""
-
-
-def _others(entries: list[Any], agent: str) -> list[Any]:
-    """A matcher may run the user's own hooks beside ours."""
-    rest = []
-    for entry in entries:
-        inner = entry.get("hooks") if isinstance(entry, dict) else None
-        if not _runs_hook(entry, agent):
-            rest.append(entry)
-        elif isinstance(inner, list):
-            if others := _others(inner, agent):
-                rest.append(entry | {"hooks": others})
-        elif re.search(r"[&|;]|\\n", json.dumps(_commands_of(entry))):
-            raise ValueError("the entry runs other commands too")
-    return rest
-
-
-def _commands_of(entry: Any) -> list[object]:
-    if not isinstance(entry, dict):
-        return [entry]
-    return [entry.get(key) for key in ("command", "bash", "powershell")]
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    body = text.removeprefix("\ufeff")
-    try:
-        document = json.loads(body if body.strip() else "{}", object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno} is not plain JSON") from None
-    if not isinstance(document, dict) or not isinstance(document.get("hooks", {}), dict):
-        raise ValueError("it, and `hooks` in it, must be JSON objects")
-    return document
-
-
-def _written(document: dict[str, Any], text: str) -> str:
-    """With the indentation, line ends and byte order mark of the earlier text."""
-    body = text.removeprefix("\ufeff")
-    indented = re.search(r'\n([ \t]++)"', body)
-    written = json.dumps(document, indent=indented[1] if indented else 2, ensure_ascii=False)
-    return text.removesuffix(body) + f"{written}\n".replace("\n", line_end(text))
-
-
-def _runs_hook(entry: object, agent: str) -> bool:
-    return bool(re.search(rf"slopguard(?:\.exe)?[\\\"']* hook {agent}\b", json.dumps(entry)))
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
-        raise ValueError("a key occurs twice, and rewriting would lose one")
-    return table

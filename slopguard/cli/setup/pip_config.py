@@ -11,7 +11,12 @@ from slopguard.cli.setup.checks import Check, State, line_end, read_text
 from slopguard.core.errors import UsageError
 from slopguard.core.programs import LAUNCHER, is_shim
 from slopguard.store.disk import real_path
-from slopguard.store.installer_config import parse_pip_file, pip_pythons, pip_user_file
+from slopguard.store.installer_config import (
+    parse_pip_file,
+    pip_pythons,
+    pip_pythons_in,
+    pip_user_file,
+)
 
 SUBJECT = "python -m pip"
 
@@ -44,9 +49,7 @@ def has_line(text: str) -> bool:
 
 
 def is_in_force(text: str, launcher: Path, path: Path) -> bool:
-    settings = parse_pip_file(text.removeprefix("\ufeff"), path).get("global", [])
-    values = [value for key, value in settings if key.removeprefix("--") == "python"]
-    return values[-1:] == [spelled(launcher)]
+    return next(pip_pythons_in(text.removeprefix("\ufeff"), path), None) == spelled(launcher)
 
 
 def addition(text: str, launcher: Path, path: Path) -> tuple[int, str]:

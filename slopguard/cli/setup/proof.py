@@ -9,7 +9,6 @@ from __future__ import annotations
 import base64
 import hashlib
 import io
-import json
 import os
 import shlex
 import shutil
@@ -32,14 +31,15 @@ from platformdirs import user_data_path
 from slopguard.cli.setup.checks import Check, State
 from slopguard.core.errors import EXIT_BLOCKED
 from slopguard.core.installers import INSTALLERS, PROGRAMS
+from slopguard.core.model import Name
 from slopguard.core.programs import DISABLE, PYTHON, installer_of, is_shim, on_path
 from slopguard.gate.enclosing import REHEARSAL
+from slopguard.index.pages import JSON, File, Page
 from slopguard.store.disk import home_dir
 
-CARRIER = "slopguard-doctor-carrier"
-CANARY = "slopguard-doctor-canary"
+CARRIER = Name("slopguard-doctor-carrier")
+CANARY = Name("slopguard-doctor-canary")
 _HOST = "127.0.0.1"
-_JSON = "application/vnd.pypi.simple.v1+json"
 # Old enough, and over enough weeks, that no rule about age objects.
 _RELEASES = {f"1.{minor}": f"{2020 + minor}-03-01T00:00:00.000000Z" for minor in range(3)}
 _SECONDS = 180
@@ -243,15 +243,19 @@ class _CanaryIndex(ThreadingTCPServer):
         self.origin = f"http://{_HOST}:{self.server_address[1]}"
         self.url = f"{self.origin}/simple/"
         self.fetched: set[str] = set()
-        self.wheels = {
-            f"{name.replace('-', '_')}-{version}-py3-none-any.whl": (
-                name,
-                version,
-                _wheel(name, version),
-            )
+        self.wheels: dict[str, tuple[Name, bytes]] = {}
+        self.pages: dict[str, Page] = {
+            name: Page(name, [self._publish(name, version) for version in _RELEASES])
             for name in (CARRIER, CANARY)
-            for version in _RELEASES
         }
+
+    def _publish(self, name: Name, version: str) -> File:
+        filename = f"{name.replace('-', '_')}-{version}-py3-none-any.whl"
+        wheel = _wheel(name, version)
+        self.wheels[filename] = name, wheel
+        url = f"{self.origin}/files/{filename}"
+        hashes = {"sha256": hashlib.sha256(wheel).hexdigest()}
+        return File(filename, url, version, _RELEASES[version], hashes, size=len(wheel))
 
     def handle_error(self, request: object, client_address: object) -> None:
         """An installer that hangs up is judged by what it fetched."""
@@ -273,10 +277,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.removeprefix(self.server.origin)
         kind, _, name = path.strip("/").partition("/")
-        if kind == "simple" and name in (CARRIER, CANARY):
-            self._reply(200, *self._page(name))
+        if kind == "simple" and name in self.server.pages:
+            media_type = JSON if JSON in self.headers.get("Accept", "") else "text/html"
+            self._reply(200, media_type, self.server.pages[name].render(media_type))
         elif kind == "files" and name in self.server.wheels:
-            project, _, wheel = self.server.wheels[name]
+            project, wheel = self.server.wheels[name]
             self.server.fetched.add(project)
             self._reply(200, "application/octet-stream", wheel)
         else:
@@ -289,28 +294,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         pass
-
-    def _page(self, name: str) -> tuple[str, bytes]:
-        listed = [
-            (file, _RELEASES[version], wheel, hashlib.sha256(wheel).hexdigest())
-            for file, (project, version, wheel) in self.server.wheels.items()
-            if project == name
-        ]
-        if _JSON not in self.headers.get("Accept", ""):
-            links = (f'<a href="/files/{f}#sha256={digest}">{f}</a>' for f, _, _, digest in listed)
-            return "text/html", f"<!DOCTYPE html><html>{''.join(links)}</html>".encode()
-        files = [
-            {
-                "filename": file,
-                "url": f"{self.server.origin}/files/{file}",
-                "hashes": {"sha256": digest},
-                "size": len(wheel),
-                "upload-time": uploaded,
-            }
-            for file, uploaded, wheel, digest in listed
-        ]
-        page = {"meta": {"api-version": "1.1"}, "name": name, "versions": [*_RELEASES]}
-        return _JSON, json.dumps(page | {"files": files}).encode()
 
     def _reply(self, status: int, content_type: str, body: bytes) -> None:
         self.send_response(status)

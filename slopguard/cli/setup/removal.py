@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.agents.events import AGENTS
-from slopguard.cli.setup import hooks, init, shims
+from slopguard.agents.guarded_files import hook_file
+from slopguard.cli.setup import agent_hooks, hooks, shims
 from slopguard.cli.setup.checks import read_text, write_text
 from slopguard.collect.git import read_git
 from slopguard.core.errors import UsageError
@@ -142,9 +143,9 @@ def _git_hook(root: Path) -> Iterator[Removable]:
 def _agent_entries(root: Path | None) -> Iterator[Removable]:
     """The user's own if there is no root."""
     for agent in AGENTS:
-        path = init.settings_path(agent, root)
-        if root is None or (stays_inside(path, root) and path != init.settings_path(agent, None)):
-            without = partial(init.without_hook, agent=agent)
+        path = hook_file(agent, root)
+        if root is None or (stays_inside(path, root) and path != hook_file(agent, None)):
+            without = partial(agent_hooks.without_hook, agent=agent)
             yield from _entry(f"the hook for {agent}", path, without)
 
 

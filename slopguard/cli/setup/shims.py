@@ -232,7 +232,7 @@ def remove() -> Iterator[str]:
     # These first: every pip would fail if its configuration named a launcher that has gone.
     for edit in reversed(_all_edits()):
         yield from _undo(edit)
-    shims = _installed()
+    shims = list(filter(is_shim, bin_folder().glob("*")))
     for path in (*shims, folder() / _RECORD, *(folder() / s.script_name for s in SHELLS.values())):
         _delete(path)
     for path in (bin_folder(), folder(), data_dir()):
@@ -247,9 +247,9 @@ def edited_files() -> list[Path]:
     return list(dict.fromkeys(Path(edit.path) for edit in _all_edits()))
 
 
-def status() -> list[Check]:
-    """What each installer's name leads to on this PATH."""
-    checks = [check for name in _names() if (check := _status_of(name))]
+def status(names: Sequence[str] = ()) -> list[Check]:
+    """What these names, or all the installers', lead to on this PATH."""
+    checks = [check for name in dict.fromkeys(names or _names()) if (check := _status_of(name))]
     if os.environ.get(DISABLE) == "1":
         checks.append(Check(State.FAULT, DISABLE, "is set, so no shim guards", f"unset {DISABLE}"))
     checks = checks or [Check(State.WARN, "shims", "there is no installer on PATH")]
@@ -283,10 +283,6 @@ def _names() -> list[str]:
             found = (re.fullmatch(r"(pip3\.\d+t?)(\.exe)?", entry) for entry in os.listdir(place))
             names += sorted(match[1] for match in found if match)
     return list(dict.fromkeys(names))
-
-
-def _installed() -> list[Path]:
-    return [path for path in bin_folder().glob("*") if is_shim(path)]
 
 
 def _delete(path: Path) -> None:

@@ -1,10 +1,9 @@
 """The watch command. A run is recorded last, so one that ends early is repeated and not lost."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -15,23 +14,21 @@ from slopguard.cli.destination import destination
 from slopguard.cli.output import say
 from slopguard.cli.watch import changes
 from slopguard.cli.watch.clones import Clones
-from slopguard.cli.watch.survey import TargetResult, TargetScanner
+from slopguard.cli.watch.survey import TargetScanner
 from slopguard.cli.watch.targets import WatchTarget, find_targets
+from slopguard.cli.watch.webhook import notify, with_webhook
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
 from slopguard.core.model import Finding, Level, Name, Package, Problem, Report, Totals
 from slopguard.core.progress import progress_bar
-from slopguard.core.settings import Settings
 from slopguard.core.text import count, listed
 from slopguard.evidence.settings import load_settings
 from slopguard.index.discovery import discover
 from slopguard.report import REPORT_FORMATS, writer_for
 from slopguard.report.wording import UNREADABLE_TARGET
 from slopguard.store import passes
-from slopguard.store.config import values
 from slopguard.store.history import History
 
 _MOST_NOTES = 12
-_WEBHOOK_VARIABLE = "SLOPGUARD_WEBHOOK_URL"
 
 
 def watch(
@@ -75,52 +72,33 @@ def watch(
         inputs=[*(targets or ()), *(each.installed for each in watched)],
     )
     load = partial(load_settings, index_url=index_url, offline=offline, strict=strict)
-    settings = _with_webhook(load(project=False), webhook)
+    settings = with_webhook(load(project=False), webhook)
     reference, history = discover(settings).reference.url, History()
     with passes.taking_turns(history, say):
         memory = passes.recall(history, reference, [each.key for each in watched])
-        tally = _Tally()
+        reports: list[Report] = []
+        states: dict[str, passes.TargetState] = {}
+        unanswered: set[Name] = set()
         with progress_bar() as progress:
             clones = Clones(git_timeout, offline=settings.offline)
             scanner = TargetScanner(settings, load, clones, progress, no_config=no_config)
             for target, result in scanner.run(watched):
-                tally.add(target, memory.states.get(target.key, passes.TargetState()), result)
-        report = tally.report(memory.totals)
+                before = memory.states.get(target.key, passes.TargetState())
+                if isinstance(result, str):
+                    own, states[target.key] = changes.unreadable(before, result)
+                else:
+                    own, states[target.key] = changes.compare(before, *result)
+                    unanswered |= {name for name, at in result.index_states.items() if at.doubtful}
+                reports.append(own)
+        report = _combined(watched, reports, unanswered, memory.totals)
         if deliver(lambda stream: write(report, stream, verbose=verbose)):
-            outbox = _notify(report, memory.outbox, settings)
-            passes.record(history, reference, tally.states, report.passes[-1], outbox)
+            outbox = notify(report, memory.outbox, settings)
+            passes.record(history, reference, states, report.passes[-1], outbox)
         else:
             say("warning: the report was cut short, so the next run reports these changes again")
     for warning in history.warnings:
         say(f"warning: {warning}")
-    raise typer.Exit(_exit_code(report, unanswered=bool(tally.unanswered)))
-
-
-def _with_webhook(settings: Settings, flag: str | None) -> Settings:
-    given = flag or os.environ.get(_WEBHOOK_VARIABLE, "").strip()
-    try:
-        return replace(settings, webhook_url=values.address(given)) if given else settings
-    except values.InvalidSetting:
-        source = "--webhook" if flag else _WEBHOOK_VARIABLE
-        raise UsageError(f"{source}: expected an http or https address") from None
-
-
-def _notify(
-    report: Report, unsent: Sequence[passes.WebhookMessage], settings: Settings
-) -> Sequence[passes.WebhookMessage]:
-    """Gives what is still to be sent."""
-    if not settings.webhook_url:
-        return unsent
-    alerts = changes.digest([*unsent, *changes.alerts_of(report)])
-    if not alerts:
-        return ()
-    fault: str | None = "was not called (offline)"
-    if not settings.offline:
-        fault = changes.post(settings.webhook_url, alerts)
-    if fault:
-        say(f"warning: the webhook {fault}; the next run sends these changes again")
-        return alerts
-    return ()
+    raise typer.Exit(_exit_code(report, unanswered=bool(unanswered)))
 
 
 def _exit_code(report: Report, *, unanswered: bool) -> int:
@@ -138,66 +116,46 @@ def _open(packages: Iterable[Package], problems: Iterable[Problem]) -> list[Find
     return [*(finding for package in packages for finding in package.findings), *problems]
 
 
-@dataclass
-class _Tally:
-    states: dict[str, passes.TargetState] = field(default_factory=dict)
-    unanswered: set[Name] = field(default_factory=set)
-    _labels: list[str] = field(default_factory=list)
-    _packages: list[Package] = field(default_factory=list)
-    _problems: list[Problem] = field(default_factory=list)
-    _notes: dict[str, list[str]] = field(default_factory=dict)
-    _counts: Counter[str] = field(default_factory=Counter)
-    _not_judged: Counter[str] = field(default_factory=Counter)
-    _has_audits: bool = False
+def _combined(
+    targets: list[WatchTarget], reports: list[Report], unanswered: set[Name], past: Sequence[Totals]
+) -> Report:
+    """One report from each target's own."""
+    packages: list[Package] = []
+    problems: list[Problem] = []
+    noted: dict[str, list[str]] = {}
+    not_judged: Counter[str] = Counter()
+    for target, report in zip(targets, reports, strict=True):
+        packages += (replace(each, target=target.label) for each in report.packages)
+        problems += (replace(each, target=target.label) for each in report.problems)
+        not_judged.update(dict(report.not_judged or ()))
+        for note in report.notes:
+            noted.setdefault(note, []).append(target.label)
+    notes = _widest_notes(noted, len(targets))
+    if names := sorted(unanswered):
+        notes.insert(0, f"No fresh answer on {count(len(names), 'name')}: {listed(names)}")
+    levels = Counter(each.level for each in _open(packages, problems))
+    now = Totals(time.time(), levels[Level.BLOCK], levels[Level.UNVERIFIED], levels[Level.WARN])
+    return Report(
+        packages=tuple(packages),
+        problems=tuple(problems),
+        notes=tuple(notes),
+        ignored=sum(each.ignored for each in reports),
+        approved=sum(each.approved for each in reports),
+        baselined=sum(each.baselined for each in reports),
+        not_judged=tuple(not_judged.items()) if any(each.installed for each in targets) else None,
+        files=sum(each.files or 0 for each in reports),
+        targets=tuple(each.label for each in targets),
+        passes=(*past, now)[-passes.PASSES_KEPT :],
+    )
 
-    def add(
-        self, target: WatchTarget, before: passes.TargetState, result: TargetResult | str
-    ) -> None:
-        if isinstance(result, str):
-            compared = changes.unreadable(before, result)
-        else:
-            report = result.report
-            compared = changes.compare(before, report, result.index_states, result.policy)
-            self.unanswered |= {name for name, each in result.index_states.items() if each.doubtful}
-            self._counts.update(
-                files=report.files or 0,
-                ignored=report.ignored,
-                approved=report.approved,
-                baselined=report.baselined,
-            )
-            self._not_judged.update(dict(report.not_judged or ()))
-            for note in report.notes:
-                self._notes.setdefault(note, []).append(target.label)
-        self._has_audits |= target.installed is not None
-        self.states[target.key] = compared.state
-        self._labels.append(target.label)
-        self._packages += (replace(each, target=target.label) for each in compared.packages)
-        self._problems += (replace(each, target=target.label) for each in compared.problems)
 
-    def report(self, earlier: Sequence[Totals]) -> Report:
-        levels = Counter(each.level for each in _open(self._packages, self._problems))
-        now = Totals(time.time(), levels[Level.BLOCK], levels[Level.UNVERIFIED], levels[Level.WARN])
-        return Report(
-            packages=tuple(self._packages),
-            problems=tuple(self._problems),
-            notes=tuple(self._summary_notes()),
-            ignored=self._counts["ignored"],
-            approved=self._counts["approved"],
-            baselined=self._counts["baselined"],
-            not_judged=tuple(self._not_judged.items()) if self._has_audits else None,
-            files=self._counts["files"],
-            targets=tuple(self._labels),
-            passes=(*earlier, now)[-passes.PASSES_KEPT :],
-        )
-
-    def _summary_notes(self) -> list[str]:
-        widest_first = sorted(self._notes.items(), key=lambda each: -len(each[1]))
-        notes = []
-        for note, labels in widest_first[:_MOST_NOTES]:
-            concerns_one = len(labels) == 1 and len(self._labels) > 1
-            notes.append(f"{labels[0]}: {note}" if concerns_one else note)
-        if (more := len(widest_first) - _MOST_NOTES) > 0:
-            notes.append(f"{count(more, 'more note')}: `slopguard scan` shows a target's own.")
-        if names := sorted(self.unanswered):
-            notes.insert(0, f"No fresh answer on {count(len(names), 'name')}: {listed(names)}")
-        return notes
+def _widest_notes(noted: dict[str, list[str]], targets: int) -> list[str]:
+    """`noted` gives the targets that have each note."""
+    widest_first = sorted(noted.items(), key=lambda each: -len(each[1]))
+    notes = [
+        f"{labels[0]}: {note}" if len(labels) == 1 and targets > 1 else note
+        for note, labels in widest_first[:_MOST_NOTES]
+    ]
+    if (more := len(noted) - _MOST_NOTES) > 0:
+        notes.append(f"{count(more, 'more note')}: `slopguard scan` shows a target's own.")
+    return notes

@@ -1,8 +1,7 @@
-"""What has changed for a target since the last run, and the message for the webhook."""
+"""What has changed for a target since the last run."""
 
 import hashlib
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from slopguard.core.model import (
     Change,
     Finding,
     Level,
-    Location,
     Name,
     Package,
     Problem,
@@ -19,25 +17,16 @@ from slopguard.core.model import (
 )
 from slopguard.core.rules import Trait, rules_with
 from slopguard.core.settings import Settings
-from slopguard.core.text import count, day_of
 from slopguard.engine.baseline import EARLIER_STAGE
 from slopguard.engine.policy import Policy
-from slopguard.evidence import team_server
-from slopguard.evidence.team_server import for_chat
 from slopguard.report.wording import UNREADABLE_TARGET
-from slopguard.store.passes import OpenFinding, OpenProblem, TargetState, WebhookMessage
+from slopguard.store.passes import OpenFinding, OpenProblem, TargetState
 
 _MOST_TELLING: tuple[Change, ...] = (
     *("quarantined", "registered", "new-owners"),
     *("new", "resolved", "unchanged"),
 )
 _CARRIED_OVER = "carried over from an earlier run: it could not be checked this time"
-
-MAX_BYTES = 12_000
-_MESSAGE_LENGTH = 240
-_PLACE_LENGTH = 100
-_RANKS = {Level.BLOCK: 1, Level.UNVERIFIED: 3, Level.WARN: 4, Level.PASS: 5}
-_TAKEN, _NEW_OWNERS, _REST = 0, 2, 6
 
 
 class IndexState(NamedTuple):
@@ -64,15 +53,10 @@ class IndexState(NamedTuple):
         return self.doubtful or (self.extras_unread and rule == "unknown-extra")
 
 
-class TargetChanges(NamedTuple):
-    packages: list[Package]
-    problems: list[Problem]
-    state: TargetState
-
-
 def compare(
     before: TargetState, report: Report, index_states: Mapping[Name, IndexState], policy: Policy
-) -> TargetChanges:
+) -> tuple[Report, TargetState]:
+    """The report with each change marked, and what to remember for the next run."""
     state = TargetState(before.readings + 1)
     problems = _compare_problems(before, report.problems, state)
     # A place that has become unreadable since a finding was last seen may be what hides it.
@@ -91,22 +75,22 @@ def compare(
         packages.append(package)
         if still_open:
             state.findings[name] = still_open
-    return TargetChanges(packages, problems, state)
+    return replace(report, packages=tuple(packages), problems=tuple(problems)), state
 
 
-def unreadable(before: TargetState, fault: str) -> TargetChanges:
+def unreadable(before: TargetState, fault: str) -> tuple[Report, TargetState]:
     """Everything that was open stays open."""
     problem = Problem(".", 0, f"cannot read this target: {fault}", rule=UNREADABLE_TARGET)
-    others = {key: each for key, each in before.problems.items() if key != _key(problem)}
     unread = Policy(Settings())  # The target's own settings cannot be read either.
-    packages, problems, state = compare(
+    report, state = compare(
         TargetState(before.readings, before.findings), Report(problems=(problem,)), {}, unread
     )
-    if _key(problem) in before.problems:
-        problems = [replace(problem, change="unchanged")]
-    state.problems |= others
-    problems += [replace(each.problem, change="unchanged") for each in others.values()]
-    return TargetChanges(packages, problems, state)
+    state.problems |= {key: each for key, each in before.problems.items() if key != _key(problem)}
+    problems = (
+        replace(each.problem, change="unchanged" if key in before.problems else "new")
+        for key, each in state.problems.items()
+    )
+    return replace(report, problems=tuple(problems)), state
 
 
 def _compare_package(
@@ -213,70 +197,3 @@ def _key(problem: Problem) -> str:
     """Without the line's number, so that moving it changes nothing."""
     text = f"{problem.rule}\0{problem.path}\0{problem.text.strip()}"
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def alerts_of(report: Report) -> Iterator[WebhookMessage]:
-    day = day_of(report.passes[-1].time)
-    for package in report.packages:
-        if package.change != "unchanged":
-            rank, text = _about_package(package)
-            yield WebhookMessage(rank, f"{day} {text}")
-    for problem in report.problems:
-        if problem.change != "unchanged":
-            what = _labelled(problem.level, problem.rule, problem.message)
-            where = _where(problem.target, problem)
-            yield WebhookMessage(_RANKS[problem.level], f"{day} {problem.change}: {where}: {what}")
-
-
-def digest(alerts: Iterable[WebhookMessage]) -> list[WebhookMessage]:
-    """The most urgent that fit one message, and a count of the rest."""
-    kept, room, rest = [], MAX_BYTES - 200, 0
-    for alert in sorted(alerts, key=lambda alert: alert.rank):
-        room -= len(json.dumps(alert.text))
-        if room >= 0 and alert.rank != _REST:
-            kept.append(alert)
-        else:
-            rest += alert.changes
-    if rest:
-        kept.append(WebhookMessage(_REST, f"and {rest:,} more: see the report", rest))
-    return kept
-
-
-def post(address: str, alerts: Sequence[WebhookMessage]) -> str | None:
-    """Why it failed, if it did."""
-    heading = f"slopguard watch: {count(sum(alert.changes for alert in alerts), 'change')}"
-    lines = [heading, *(alert.text for alert in alerts)]
-    return team_server.post_to_webhook(address, "\n".join(lines))
-
-
-def _about_package(package: Package) -> tuple[int, str]:
-    changed = [each for each in package.findings if each.change != "unchanged"]
-    shown = changed or package.resolved or package.findings
-    level = changed[0].level if changed else Level.PASS
-    rank = _RANKS[level]
-    if package.change in ("registered", "quarantined"):
-        rank = _TAKEN
-    elif package.change == "new-owners":
-        rank = min(rank, _NEW_OWNERS)
-    places = shown[0].locations if shown else package.locations
-    where = _where(package.target, next(iter(places), None))
-    text = f"{package.change}: {for_chat(package.name, _PLACE_LENGTH)} in {where}"
-    if changed:
-        rules = ", ".join(dict.fromkeys(each.rule for each in changed))
-        return rank, f"{text}: {_labelled(level, rules, changed[0].message)}"
-    gone = ", ".join(each.rule for each in package.resolved)
-    return rank, f"{text}: no longer {gone}" if gone else text
-
-
-def _labelled(level: Level, rules: str, message: str) -> str:
-    if level is Level.PASS:
-        return f"no longer {rules}"
-    return f"{level}[{rules}] {for_chat(message, _MESSAGE_LENGTH)}"
-
-
-def _where(target: str | None, at: Location | Problem | None) -> str:
-    text = for_chat(target or "", _PLACE_LENGTH)
-    if at is None or at.path == ".":
-        return text
-    line = f":{at.line}" if at.line else ""
-    return f"{text} ({for_chat(at.path, _PLACE_LENGTH)}{line})"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.cli.watch.changes import MAX_BYTES
+from slopguard.cli.watch.webhook import MAX_BYTES
 from tests.support.server import Response, Server
 
 NAME = "zorblat-quux"
