@@ -151,17 +151,18 @@ def _drops_launcher(path: Path, after: str | None) -> bool:
     """Another file of pip's, such as an environment's, can override the one that names it."""
     before = _python_setting(on_disk(path) or "", path)
     if after is None:
-        return is_shim(before)
-    return _python_setting(after, path) != before and (is_shim(before) or has_launcher())
+        return is_shim(before or "")
+    return _python_setting(after, path) != before and (is_shim(before or "") or has_launcher())
 
 
-def _python_setting(text: str, path: Path) -> str:
+def _python_setting(text: str, path: Path) -> str | None:
+    """None if there is none. An empty one still overrides other files'."""
     from slopguard.store.installer_config import pip_pythons_in
 
     try:
-        return next(pip_pythons_in(text, path), "")
+        return next(pip_pythons_in(text, path), None)
     except UsageError:  # Then no pip runs at all.
-        return ""
+        return None
 
 
 def has_launcher() -> bool:
