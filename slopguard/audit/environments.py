@@ -238,9 +238,8 @@ class EnvironmentSearch:
             for fault in record.faults:
                 self._problem(record.path, fault)
             if record.name:
-                origin = corrected_origin(
-                    self._managers.origin(record), record.name, record.version
-                )
+                origin = self._managers.origin(record)
+                origin = corrected_origin(origin, record.name, record.version)
                 release = InstalledRelease(
                     record.name,
                     record.version,

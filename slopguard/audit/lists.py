@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from slopguard.audit import sboms
-from slopguard.audit.documents import DamagedDocument, ListedRelease, ReleaseList, tables
+from slopguard.audit.documents import DamagedDocument, ReleaseList, tables
 from slopguard.audit.releases import (
     MANAGERS,
     InstalledPackages,
@@ -36,6 +36,7 @@ _HEAD_LENGTH = 100_000
 _NAME_PLACE = r'"name"\s*+:\s*+"([^"]*+)'
 _TABLE_HEAD = re.compile(r"^(Package +Version\b.*+)\r?\n-++ [- ]++\r?$", re.MULTILINE)
 _HEADING = re.compile(r"[A-Z]\w*+(?: [a-z]++)*+")
+_COLUMNS = ("installer", "location", "editable_project_location")
 _ROW = re.compile(r"(\S++) ++(\d\S*+)(?: .*+)?")
 
 MAX_DOCUMENT_BYTES = 64 * 1024 * 1024
@@ -128,7 +129,7 @@ def _read_freeze(document: ReleaseList) -> None:
             path = source.local_paths.pop()
             name, version = comments.get(offset) or _release_of(line, path)
             origin: Provenance = "editable" if is_editable else local_origin(path)
-            document.add(ListedRelease(name, version, offset, origin))
+            document.add(name, version, offset, origin)
         elif source.includes:
             source.includes.clear()
             document.problem(offset, "an audit follows no included file; `slopguard scan` does")
@@ -138,12 +139,12 @@ def _read_freeze(document: ReleaseList) -> None:
 def _add_named(document: ReleaseList, found: Requirement, offset: int, is_editable: bool) -> None:
     pin = _PIN.fullmatch(found.specifier)
     if is_editable:
-        document.add(ListedRelease(found.name, "", offset, "editable"))
+        document.add(found.name, "", offset, "editable")
     elif found.url:
         version = _version_in(found.url, found.name)
-        document.add(ListedRelease(found.name, version, offset, *address_origin(found.url)))
+        document.add(found.name, version, offset, *address_origin(found.url))
     else:
-        document.add(ListedRelease(found.name, pin[1] if pin else "", offset))
+        document.add(found.name, pin[1] if pin else "", offset)
         if not pin:
             document.problem(offset, "this gives no installed version; only the name was checked")
 
@@ -162,17 +163,13 @@ def _version_in(address: str, name: Name) -> str:
 
 
 def _read_json_list(document: ReleaseList) -> None:
-    places = document.places(_NAME_PLACE)
     for entry in tables({"the list": document.json()}, "the list"):
         name = text_of(entry, "name")
-        origin = _listed_origin(text_of(entry, "installer"), text_of(entry, "location"))
-        if text_of(entry, "editable_project_location"):
-            origin = "editable"
-        document.add(ListedRelease(name, text_of(entry, "version"), places.take(name), origin))
+        origin = _listed_origin(entry)
+        document.add(name, text_of(entry, "version"), document.offset_of(_NAME_PLACE, name), origin)
 
 
 def _read_inspection(document: ReleaseList) -> None:
-    places = document.places(_NAME_PLACE)
     for entry in tables(document.json(), "installed"):
         metadata = entry.get("metadata")
         name = text_of(metadata, "name")
@@ -181,14 +178,15 @@ def _read_inspection(document: ReleaseList) -> None:
         if owner and (owner != "unknown" or origin == "index"):
             origin, url = owner, None
         requires = _required(metadata.get("requires_dist")) if isinstance(metadata, dict) else ()
-        version = text_of(metadata, "version")
-        document.add(ListedRelease(name, version, places.take(name), origin, url, requires))
+        offset = document.offset_of(_NAME_PLACE, name)
+        document.add(name, text_of(metadata, "version"), offset, origin, url, requires)
 
 
 def _read_table(document: ReleaseList) -> None:
     head = _TABLE_HEAD.search(document.text)
     assert head
-    starts = {each[0]: each.start() for each in _HEADING.finditer(head[1])}
+    # By each column's key in the JSON form.
+    starts = {e[0].lower().replace(" ", "_"): e.start() for e in _HEADING.finditer(head[1])}
 
     def cell(row: str, heading: str) -> str:
         start = starts.get(heading, len(row))
@@ -196,17 +194,18 @@ def _read_table(document: ReleaseList) -> None:
 
     for line in re.compile(r"\S.*+").finditer(document.text, head.end()):
         if row := _ROW.fullmatch(line[0]):
-            origin = _listed_origin(cell(row[0], "Installer"), cell(row[0], "Location"))
-            if cell(row[0], "Editable project location"):
-                origin = "editable"
-            document.add(ListedRelease(row[1], row[2], line.start(), origin))
+            origin = _listed_origin({key: cell(row[0], key) for key in _COLUMNS})
+            document.add(row[1], row[2], line.start(), origin)
         elif not line[0].startswith("[notice]"):
             document.problem(line.start(), "this is not a name and a version; it was not checked")
 
 
-def _listed_origin(installer: str, folder: str) -> Provenance:
-    """`pip list -v` gives the record's folder. One that names no installer is an egg-info."""
-    return _installed_by(installer, f"{folder}/any.egg-info") or "index"
+def _listed_origin(entry: dict[str, Any]) -> Provenance:
+    if text_of(entry, "editable_project_location"):
+        return "editable"
+    # `pip list -v` gives the record's folder. One that names no installer is an egg-info.
+    record = f"{text_of(entry, 'location')}/any.egg-info"
+    return _installed_by(text_of(entry, "installer"), record) or "index"
 
 
 def _installed_by(installer: str, path: str) -> Provenance | None:

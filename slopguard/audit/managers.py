@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from slopguard.audit.records import InstallRecord, Tree
 from slopguard.audit.releases import MANAGERS, Provenance, is_system_folder, origin_by_place
@@ -45,8 +46,8 @@ class Managers:
         """`report` is given the path of a database that cannot be read, and the cause."""
         self._tree = tree
         self._report = report
-        self._listed: dict[tuple[str, Provenance], set[str] | None] = {}
-        self._rpms: dict[str, set[str] | None] = {}
+        self._list = cache(self._list_uncached)
+        self._rpm_records = cache(self._rpm_records_uncached)
 
     def origin(self, record: InstallRecord) -> Provenance:
         if record.installer in MANAGERS:
@@ -96,20 +97,18 @@ class Managers:
         place = _PREFIX_PLACE.fullmatch(path)
         return place is not None and place[2] in (self._list(place[1], "conda") or ())
 
-    def _list(self, root: str, manager: Provenance) -> set[str] | None:
+    def _list_uncached(self, root: str, manager: Provenance) -> set[str] | None:
         """None if there is no database."""
-        if (root, manager) not in self._listed:
-            patterns = ("conda-meta/*",) if manager == "conda" else _LISTS
-            paths = (path for each in patterns for path in self._expanded(root, each))
-            lists = []
-            for database in filter(DATABASE.search, paths):
-                try:
-                    if (data := self._tree.read(database)) is not None:
-                        lists.append(_items_in(database, data))
-                except UnreadableError as error:
-                    self._report(database, f"the file cannot be read: {error}")
-            self._listed[root, manager] = set().union(*lists) if lists else None
-        return self._listed[root, manager]
+        patterns = ("conda-meta/*",) if manager == "conda" else _LISTS
+        paths = (path for each in patterns for path in self._expanded(root, each))
+        lists = []
+        for database in filter(DATABASE.search, paths):
+            try:
+                if (data := self._tree.read(database)) is not None:
+                    lists.append(_items_in(database, data))
+            except UnreadableError as error:
+                self._report(database, f"the file cannot be read: {error}")
+        return set().union(*lists) if lists else None
 
     def _expanded(self, root: str, pattern: str) -> Iterator[str]:
         before, star, after = f"/{pattern}".partition("/*")
@@ -126,18 +125,17 @@ class Managers:
             path = f"{folder}/{name}"
             yield from self._expanded(path, after[1:]) if after else [path]
 
-    def _rpm_records(self, root: str) -> set[str] | None:
+    def _rpm_records_uncached(self, root: str) -> set[str] | None:
         """None if the system has no rpm."""
-        if root not in self._rpms:
-            self._rpms[root] = None
-            if any(self._tree.is_folder(f"{root}/{each}") for each in _RPM_FOLDERS):
-                names = self._rpms[root] = set()
-                for path in dict.fromkeys(self._tree.real(root + each) for each in RPM_DATABASE):
-                    try:
-                        names |= _names_in_rpm(self._tree.chunks(path))
-                    except UnreadableError as error:
-                        self._report(path, f"the file cannot be read: {error}")
-        return self._rpms[root]
+        if not any(self._tree.is_folder(f"{root}/{each}") for each in _RPM_FOLDERS):
+            return None
+        names = set()
+        for path in dict.fromkeys(self._tree.real(root + each) for each in RPM_DATABASE):
+            try:
+                names |= _names_in_rpm(self._tree.chunks(path))
+            except UnreadableError as error:
+                self._report(path, f"the file cannot be read: {error}")
+        return names
 
 
 def condensed(database: str, data: bytes) -> bytes:

@@ -12,16 +12,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import BinaryIO, Literal, NamedTuple, Protocol, cast
 
 from slopguard.audit.releases import Provenance, direct_origin
-from slopguard.audit.streams import MIB, reading_disk
+from slopguard.audit.streams import MIB, Budget, reading_disk, zip_members
 from slopguard.core.model import Name, is_valid_name, normalise
 from slopguard.installers.environments import spelled_by
-from slopguard.readers.decoding import MAX_FILE_BYTES
 from slopguard.readers.manifests.metadata import headers_in, requirement_lines
 from slopguard.store.catalogue import catalogue
-from slopguard.store.disk import UnreadableError, display, read_regular_file
+from slopguard.store.disk import UnreadableError, display, read_limited, read_regular_file
 
 EntryKind = Literal["folder", "file", "link"]
 _Read = Callable[[str], bytes | None]
@@ -157,21 +156,12 @@ def _inside(tree: Tree, folder: str) -> _Read:
 
 
 def _zipped(egg: bytes) -> _Read:
-    import zipfile  # Eggs are rare, and it is slow to load.
-
     def read(name: str) -> bytes | None:
         try:
-            with zipfile.ZipFile(io.BytesIO(egg)) as archive:
-                member = archive.getinfo(f"EGG-INFO/{name}")
-                # zipfile does not bound what the other methods unpack at a time.
-                is_bounded = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-                if member.file_size > MAX_FILE_BYTES or not is_bounded:
-                    raise ValueError(f"{name} is too large, or oddly compressed")
-                with archive.open(member) as file:
-                    return file.read(MAX_FILE_BYTES)
-        except KeyError:
-            return None
-        except Exception as error:  # zipfile has no one error for a damaged archive.
+            members = {each.path: data for each, data in zip_members(io.BytesIO(egg), Budget())}
+            content = members.get(f"/EGG-INFO/{name}")
+            return read_limited(cast(BinaryIO, content)) if content else None
+        except UnreadableError as error:
             raise UnreadableError(f"the egg cannot be read: {error}") from error
 
     return read
@@ -213,9 +203,8 @@ def _read_egg_link(record: InstallRecord, tree: Tree, stem: str) -> None:
     if record.name is None:
         raise UnreadableError("the link is not named after a project")
     source = text_in(tree.read(record.path)).partition("\n")[0].strip()
-    info = posixpath.join(
-        posixpath.dirname(record.path), source, f"{stem.replace('-', '_')}.egg-info"
-    )
+    checkout = posixpath.join(posixpath.dirname(record.path), source)
+    info = posixpath.join(checkout, f"{stem.replace('-', '_')}.egg-info")
     if tree.is_folder(info):  # The checkout may be gone, or not be in the image.
         _read_egg_info(record, _inside(tree, info))
 
@@ -263,11 +252,7 @@ def site_contents(tree: Tree, records: Iterable[InstallRecord]) -> SiteContents:
             for path in _owned_paths(files):
                 (contents.vendored if "/" in path else contents.entries).add(path)
         elif record.name:
-            stated = (
-                _read_if_possible(tree, f"{record.path}/top_level.txt")
-                .decode(errors="replace")
-                .split()
-            )
+            stated = text_in(_read_if_possible(tree, f"{record.path}/top_level.txt")).split()
             modules = (*(stated or catalogue().modules_of(record.name)), record.name)
             names = {re.split("[./]", each)[0].replace("-", "_") for each in modules}
             contents.entries.update(names)

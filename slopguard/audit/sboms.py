@@ -8,13 +8,8 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from slopguard.audit.documents import (
-    Component,
-    DamagedDocument,
-    ReleaseList,
-    add_components,
-    tables,
-)
+from slopguard.audit.components import Component, add_components
+from slopguard.audit.documents import DamagedDocument, ReleaseList, tables
 from slopguard.audit.releases import address_origin
 from slopguard.readers.manifests.origins import strings, text_of
 from slopguard.readers.source import MAX_DEPTH, MAX_TOKENS, OverLimit
@@ -135,7 +130,7 @@ def _cyclonedx_component(table: _Object, *, is_subject: bool, is_uvs: bool) -> C
         text_of(table, "name"),
         text_of(table, "version"),
         text_of(table, "purl"),
-        stated_ecosystem="pypi" if kind == "python" else kind,
+        ecosystem="pypi" if kind == "python" else kind,
         is_package=text_of(table, "type") in _PACKAGE_TYPES and not is_heading,
         is_subject=is_subject,
         path=text_of(properties, "syft:location:0:path", "aquasecurity:trivy:FilePath"),
@@ -373,7 +368,7 @@ def _spdx_package(table: _Object) -> tuple[str, Component]:
         text_of(table, "name"),
         "" if version == "NOASSERTION" else version,
         text_of(table, "software_packageUrl") or next(purls, ""),
-        stated_ecosystem=_ecosystem(found[1]) if found and found[1] else "",
+        ecosystem=_ecosystem(found[1]) if found and found[1] else "",
         is_package=purpose not in _NO_PACKAGES and not is_heading,
         is_direct="/direct_url.json" in source,
         path=found[2] if found else "",

@@ -339,7 +339,9 @@ def is_zip(head: bytes, name: str = ".") -> bool:
     return head.startswith(_ZIP_MEMBER) and "." in name
 
 
-def zip_members(file: io.FileIO, budget: Budget) -> Iterator[tuple[Member, ArchiveStream]]:
+def zip_members(
+    file: io.FileIO | io.BytesIO, budget: Budget
+) -> Iterator[tuple[Member, ArchiveStream]]:
     """Empty unless the zip holds a release's metadata. A member is unpacked when it is read."""
     import zipfile  # Most audits meet no zip.
 
