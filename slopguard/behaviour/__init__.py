@@ -5,12 +5,11 @@ from collections.abc import Collection
 
 from slopguard.behaviour import listing
 from slopguard.behaviour.acts import SCRIPTS, ZIPS
-from slopguard.behaviour.comparison import new_sightings
-from slopguard.behaviour.imports import at_package_import, leads_to_more
+from slopguard.behaviour.comparison import at_package_import, new_sightings
 from slopguard.behaviour.layout import Layout, is_python
 from slopguard.behaviour.run import MAX_LINE, Run, Sighting
 from slopguard.behaviour.sources import Sources, Unreadable
-from slopguard.behaviour.trials import TrialRun, may_affect_others
+from slopguard.behaviour.trials import TrialRun, leads_to_more, may_affect_others
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
 VERSION = 5
@@ -22,7 +21,8 @@ _RUNNABLE = (*SCRIPTS, *ZIPS, "", ".txt", ".in", ".cfg", ".conf", ".tmpl")
 
 class _Archive:
     def __init__(self, contents: Contents, settled: Collection[str] = ()) -> None:
-        self.contents = contents
+        """The `settled` files are those of a release that is trusted."""
+        self.members = contents.members
         self.sources = Sources(contents, settled)
         self.layout = Layout(contents.filename, self.sources)
         self.runs: dict[Trigger, Run] = {}
@@ -50,6 +50,14 @@ class _Archive:
             run.finish()
         return [each for run in self.runs.values() for each in run.sightings.values()]
 
+    def survey_all(self, same: set[str]) -> list[Sighting]:
+        """What changed comes first, so that it is read before any limit is reached."""
+        modules = sorted(self.layout.modules, key=lambda path: (path in same, path))
+        return self.survey(modules, [path for path in self.layout.tests if path not in same])
+
+    def changed_modules(self, same: set[str]) -> list[str]:
+        return [path for path in self.members if is_python(path) and path not in same]
+
     def unread(self) -> list[Unread]:
         found = dict(self.layout.unread)
         for run in self.runs.values():
@@ -69,11 +77,8 @@ def read(contents: Contents) -> Behaviour:
 def added(new: Contents, old: Contents, since: str) -> Behaviour:
     """What `new` does that `old`, of version `since`, did not."""
     known = frozenset(member.digest for member in old.members.values())
-    same = {
-        path
-        for path, member in new.members.items()
-        if path in old.members and old.members[path].digest == member.digest
-    }
+    shared = new.members.keys() & old.members.keys()
+    same = {path for path in shared if new.members[path].digest == old.members[path].digest}
     after, before = _Archive(new, same), _Archive(old, old.members)
     acts = [each.act for each in _new_acts(after, before, same)]
     native = listing.native_code(new, after.layout)
@@ -92,21 +97,21 @@ def _new_acts(after: _Archive, before: _Archive, same: set[str]) -> list[Sightin
     if _is_small_change(after, before, same) and _is_harmless(after, before, same):
         return []
     before.runs = {}
-    seen = after.survey(_in_order(after, same), _changed_tests(after, same))
+    seen = after.survey_all(same)
     for run in after.runs.values():
         run.forget()
     after.sources.forget()
     if not seen and not any(part.path in same for part in after.unread()):
         return []
-    seen_before = before.survey(_in_order(before, same), _changed_tests(before, same))
+    seen_before = before.survey_all(same)
     now, earlier = (at_package_import(each.runs[Trigger.IMPORT]) for each in (after, before))
     return new_sightings(seen, seen_before) + new_sightings(now, earlier)
 
 
 def _is_small_change(after: _Archive, before: _Archive, same: set[str]) -> bool:
     """Whether to read what changed, in both releases, is quicker than to skim the rest."""
-    members = after.contents.members
-    changed = sum(members[path].size for path in _changed_modules(after, same))
+    members = after.members
+    changed = sum(members[path].size for path in after.changed_modules(same))
     whole = sum(members[path].size for path in after.layout.modules)
     # An sdist is at hand whole, and takes far longer to build than to read.
     return after.layout.is_wheel and before.layout.is_wheel and whole > changed * _SMALL_CHANGE
@@ -114,13 +119,13 @@ def _is_small_change(after: _Archive, before: _Archive, same: set[str]) -> bool:
 
 def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
     """Judged by the changed files and what they reach. False calls for the whole reading."""
-    others = (path for path in after.contents.members.keys() - same if ".dist-info/" not in path)
+    others = (path for path in after.members.keys() - same if ".dist-info/" not in path)
     if any(posixpath.splitext(path)[1] in _RUNNABLE and path[-1:] != "/" for path in others):
         return False
-    changed = _changed_modules(after, same)
-    new, old = (TrialRun(each.sources, each.layout, Trigger.IMPORT) for each in (after, before))
+    changed = after.changed_modules(same)
+    new, old = (TrialRun(each.sources, each.layout) for each in (after, before))
     seen = after.survey(changed, at_import=new)
-    seen_before = before.survey(_changed_modules(before, same), at_import=old)
+    seen_before = before.survey(before.changed_modules(same), at_import=old)
     try:
         return not (
             new.unread
@@ -130,20 +135,6 @@ def _is_harmless(after: _Archive, before: _Archive, same: set[str]) -> bool:
         )
     except Unreadable:
         return False
-
-
-def _changed_modules(archive: _Archive, same: set[str]) -> list[str]:
-    paths = archive.contents.members
-    return [path for path in paths if is_python(path) and path not in same]
-
-
-def _changed_tests(archive: _Archive, same: set[str]) -> list[str]:
-    return [path for path in archive.layout.tests if path not in same]
-
-
-def _in_order(archive: _Archive, same: set[str]) -> list[str]:
-    """What changed comes first, so that it is read before any limit is reached."""
-    return sorted(archive.layout.modules, key=lambda path: (path in same, path))
 
 
 def _gravest_first(acts: list[Act]) -> tuple[Act, ...]:

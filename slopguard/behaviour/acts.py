@@ -6,9 +6,8 @@ import re
 from abc import abstractmethod
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.objects import COMPUTED, Objects
-from slopguard.behaviour.sources import Sources, parse
+from slopguard.behaviour.sources import parse
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -26,6 +25,7 @@ from slopguard.behaviour.values import (
     concatenate,
     is_exact,
     is_tainted,
+    only,
     shorten,
     text_of,
     texts,
@@ -42,12 +42,6 @@ _SERIALISED_CALL = re.compile(r"(?:os|posix|nt|subprocess|builtin\w+)\W{1,4}\w|!
 
 
 class Acts(Objects):
-    def __init__(self, sources: Sources, layout: Layout) -> None:
-        super().__init__(sources, layout)
-        self.scope = Scope("", "")
-        self.written: dict[str, str] = {}
-        """The text of each file that the code has written."""
-
     @abstractmethod
     def note(self, effect: Effect, detail: str) -> None: ...
 
@@ -70,29 +64,23 @@ class Acts(Objects):
                 return union([self._import(callee.name, name, arguments) for name in texts(first)])
             case "network":
                 sent = [text_of(v) for n, v in arguments.named if n in _SENT]
+                second = text_of(arguments.get(1))
                 for address in texts(first):
-                    self.note(
-                        Effect.NETWORK, blur(callee.text, address, text_of(arguments.get(1)), *sent)
-                    )
+                    self.note(Effect.NETWORK, blur(callee.text, address, second, *sent))
                 if callee.name.endswith(("retrieve", "download")):
                     self.written[text_of(arguments.get(1, "filename", "out"))] = DOWNLOADED
                 return (Outside("?", DOWNLOADED),)
             case "process" if arguments.values() or not callee.name.endswith(".system"):
                 return self._process(callee, first, arguments)
             case "code":
-                self.call(tuple(each for each in first if type(each) is Function), Arguments())
+                self.call(only(first, Function), Arguments())
                 sources = texts(tuple(each for each in first if type(each) is not Function))
                 return union([self._code(code, self._namespace(arguments)) for code in sources])
             case "file of code":
                 is_main = "__main__" in callee.name + inputs
                 scope = Scope(self.scope.path, "__main__" * is_main)
-                self._code(
-                    self._content(
-                        callee.text
-                        or text_of(arguments.positional[-1] if arguments.positional else first)
-                    ),
-                    scope,
-                )
+                last = arguments.positional[-1] if arguments.positional else first
+                self._code(self._content(callee.text or text_of(last)), scope)
                 return (Box(scope.names, is_mapping=True),)
             case "loader":
                 self._load(callee.name, first, effects.substitute(inputs, self.written))
@@ -217,10 +205,8 @@ class Acts(Objects):
         elif word in ("write", "writelines", "write_text", "write_bytes") and callee.text:
             name, text = callee.text, text_of(arguments.get(0))
         elif word in ("extract", "extractall"):
-            name, text = (
-                text_of(arguments.get(word == "extract", "path")),
-                self._content(callee.text),
-            )
+            name = text_of(arguments.get(word == "extract", "path"))
+            text = self._content(callee.text)
         else:
             return ()
         self.written[name] = shorten(self.written.get(name, "") + text)

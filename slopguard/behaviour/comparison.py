@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from slopguard.behaviour.run import Sighting
+from slopguard.behaviour.run import Run, Sighting
 from slopguard.behaviour.values import MARK, UNKNOWN, is_tainted
 from slopguard.core.behaviour import Effect
 
@@ -33,10 +33,26 @@ def new_sightings(new: Iterable[Sighting], old: Collection[Sighting]) -> list[Si
         if (count := len(places) - len(known)) > 0:
             # Which of several alike is the new one can only be guessed.
             lines = {(each.act.path, each.act.text) for each in known}
-            found += sorted(places.values(), key=lambda s: (s.act.path, s.act.text) not in lines)[
-                -count:
-            ]
+            ordered = sorted(places.values(), key=lambda s: (s.act.path, s.act.text) not in lines)
+            found += ordered[-count:]
     return found
+
+
+def at_package_import(run: Run) -> list[Sighting]:
+    """The acts that `import package` leads to, each starting at the line that does so."""
+    # A namespace package has no code, so its users import what lies in it.
+    tops = [path for path in run.layout.modules if not run.layout.packages_above(path)]
+    starts = dict.fromkeys(tops, "")
+    for path in (pending := list(starts)):
+        for inner, line in run.imports.get(path, {}).items():
+            if inner not in starts:
+                starts[inner] = starts[path] or f"{path}:{line}"
+                pending.append(inner)
+    return [
+        found._replace(act=found.act._replace(start=start or found.act.start))
+        for path, start in starts.items()
+        for found in run.sightings_of(path)
+    ]
 
 
 def _as_worded_before(new: Iterable[Sighting], old: Collection[Sighting]) -> Iterator[Sighting]:

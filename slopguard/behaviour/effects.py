@@ -76,11 +76,11 @@ _ONLY_KEEPS = re.compile(
     "|typing|unittest|warnings|weakref"
 )
 # Those of them that call what they were given once they are set going, and the calls that do so.
-_STARTERS = re.compile(
+STARTS_CALLBACKS = re.compile(
     r"(arg|opt)parse\..*\bparse_\w+|unittest\.(.*\.)?(run|debug|main|TestProgram)"
 )
 # An inherited method that calls the methods of the class that inherits it.
-_CALLS_METHODS = re.compile(
+CALLS_METHODS = re.compile(
     r"unittest\..*TestCase\.(run|debug|__call__)|cmd\.Cmd\.(onecmd|cmdloop)"
     r"|html\.parser\.HTMLParser\.feed|ast\.Node\w+\.visit|json\..*JSONEncoder\.(iter)?encode"
 )
@@ -125,14 +125,6 @@ def calls_back(name: str) -> bool:
     return is_standard or bool(_CALLS_BACK.fullmatch(name.rpartition(".")[2]))
 
 
-def starts_callbacks(name: str) -> bool:
-    return bool(_STARTERS.fullmatch(name))
-
-
-def calls_methods(name: str) -> bool:
-    return bool(_CALLS_METHODS.fullmatch(name))
-
-
 @lru_cache(4096)
 def is_exception(name: str) -> bool:
     return bool(_EXCEPTION.fullmatch(name))
@@ -155,9 +147,8 @@ def origins(command: str, written: dict[str, str]) -> str:
     for pipeline in re.split(r"&&|\|\||[;\n]", command)[:64]:
         piped = ""
         for part in pipeline.split("|")[:16]:
-            made = DOWNLOADED * bool(_DOWNLOADER.search(part)) + DECODED * bool(
-                _DECODER.search(part)
-            )
+            made = DOWNLOADED if _DOWNLOADER.search(part) else ""
+            made += DECODED if _DECODER.search(part) else ""
             words = substitute(part, written).replace('"', " ").replace("'", " ").split()
             program = next((word for word in words if not _WRAPPER.fullmatch(word)), "")
             is_interpreter = _INTERPRETER.fullmatch(program[-100:])

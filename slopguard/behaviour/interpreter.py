@@ -17,6 +17,7 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Function,
+    FunctionNode,
     Imported,
     Outside,
     Scope,
@@ -26,7 +27,9 @@ from slopguard.behaviour.values import (
     concatenate,
     entries_of,
     given,
+    in_order,
     is_exact,
+    only,
     origins,
     sequence,
     shorten,
@@ -34,9 +37,8 @@ from slopguard.behaviour.values import (
     texts,
     union,
 )
-from slopguard.readers.python.syntax import bound_by
+from slopguard.readers.python.syntax import bound_by, defaults_of
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _OPERATORS: dict[type, str] = {
     ast.Div: "truediv",
     ast.Mult: "mul",
@@ -49,13 +51,14 @@ _OPERATORS: dict[type, str] = {
     ast.Invert: "invert",
 }
 _OTHER_WAYS_TO_RUN = [{(name,)} for name in ("__main__", "__mp_main__", "__channelexec__")]
+_TYPE_CHECKING = {"typing.TYPE_CHECKING", "typing_extensions.TYPE_CHECKING"}
 _SEARCH_PATH = (Outside("sys.path"), Outside("site.addsitedir"))
 _MAX_CONSTANT = 64 * 1024
 _PERCENT_FIELD = r"%(?:\((\w+)\))?[-#0 +.\d]*[a-z]"
 
 
 class Interpreter(Library):
-    call_site: ast.AST = ast.Pass(lineno=0, col_offset=0)
+    call_site: ast.expr | ast.stmt = ast.Pass(lineno=0, col_offset=0)
     rebindings = 0
     raised: Value = ()
     _handlers: dict[type, Callable[[Any, Any], Value | None]] = {}  # noqa: RUF012
@@ -65,9 +68,8 @@ class Interpreter(Library):
         self.steps += 1
         kind = type(node)
         if (handler := self._handlers.get(kind)) is None:
-            handler = self._handlers[kind] = getattr(
-                Interpreter, f"_{kind.__name__}", Interpreter._other
-            )
+            handler = getattr(Interpreter, f"_{kind.__name__}", Interpreter._other)
+            self._handlers[kind] = handler
         return handler(self, node) or ()
 
     def block(self, nodes: Iterable[ast.AST], *, is_certain: bool = True) -> None:
@@ -95,9 +97,7 @@ class Interpreter(Library):
             if scope.loops and value and type(value[0]) is str:
                 value = (*value, blur(value[0]))  # More turns of the loop may build on it.
             self.add(scope.names, name, value)
-            self.rebindings += any(
-                type(a) in (Function, Outside) and a not in before for a in value
-            )
+            self.rebindings += any(each not in before for each in only(value, Function, Outside))
 
     def _Name(self, node: ast.Name) -> Value:
         scope, name = self.scope, node.id
@@ -106,11 +106,8 @@ class Interpreter(Library):
         if name in scope.names:
             found = self.resolve(scope.names[name])
             # A builtin stays in force if the statement that would hide it does not run.
-            return (
-                (*found, Outside(f"builtins.{name}"))
-                if name in ("exec", "eval") and not scope.parent
-                else found
-            )
+            may_be_builtin = name in ("exec", "eval") and not scope.parent
+            return (*found, Outside(f"builtins.{name}")) if may_be_builtin else found
         match name:
             case "__name__":
                 return (scope.module,)
@@ -267,12 +264,7 @@ class Interpreter(Library):
             return None
         is_flag = type(test) is ast.Name and test.id == "TYPE_CHECKING" and value == (False,)
         names = {each.name if isinstance(each, Outside) else "" for each in value}
-        return (
-            False
-            if is_flag
-            or (names and names <= {"typing.TYPE_CHECKING", "typing_extensions.TYPE_CHECKING"})
-            else None
-        )
+        return False if is_flag or (names and names <= _TYPE_CHECKING) else None
 
     def _For(self, node: ast.For | ast.While) -> None:
         scope = self.scope
@@ -328,7 +320,7 @@ class Interpreter(Library):
 
     def _Raise(self, node: ast.Raise) -> None:
         raised = (*self.evaluate(node.exc), *self.evaluate(node.cause))
-        made = self.call(tuple(each for each in raised if isinstance(each, Class)), Arguments())
+        made = self.call(only(raised, Class), Arguments())
         self.raised = (*self.raised, *raised, *made)[-MAX_ENTRIES:]
 
     def _Return(self, node: ast.Return) -> None:
@@ -352,29 +344,26 @@ class Interpreter(Library):
     def _enclosing(self) -> Scope:
         """A class's body is no scope for what is defined in it."""
         scope = self.scope
-        return (
-            scope.parent
-            if scope.parent and scope.owner and scope.owner.names is scope.names
-            else scope
-        )
+        is_class_body = scope.owner and scope.owner.names is scope.names
+        return scope.parent if scope.parent and is_class_body else scope
 
-    def _Lambda(self, node: Definition) -> Value:
+    def _Lambda(self, node: FunctionNode) -> Value:
         defaults = {
             name: self.evaluate(default)
             for name, default in defaults_of(node.args).items()
             if type(default) is not ast.Constant
         }
         scope = self._enclosing()
-        is_kept = isinstance(node, ast.Lambda) or scope.parent or not node.end_lineno
-        definition = node if is_kept else (node.lineno, node.end_lineno)
+        is_kept = isinstance(node, ast.Lambda) or scope.parent
+        definition = node if is_kept or not node.end_lineno else (node.lineno, node.end_lineno)
         name, owner = getattr(node, "name", ""), self.scope.owner
         return (Function(name, scope, definition, owner, defaults, self._origin(node)),)
 
-    def _origin(self, node: Definition | ast.ClassDef) -> int:
+    def _origin(self, node: FunctionNode | ast.ClassDef) -> int:
         scope = self._enclosing()
         around = [a for value in scope.names.values() for a in value] if scope.parent else []
         self.spend(len(around) // 4)
-        given_functions = frozenset(origins(a for a in around if type(a) is Function))
+        given_functions = frozenset(origins(only(around, Function)))
         return hash((scope.path, node.lineno, node.col_offset, given_functions))
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
@@ -384,12 +373,10 @@ class Interpreter(Library):
 
     _AsyncFunctionDef = _FunctionDef
 
-    def definition(self, function: Function) -> Definition:
-        node = function.definition
-        if isinstance(node, tuple):
-            node = self.sources.function(function.scope.path, *node)
-        assert isinstance(node, Definition)
-        return node
+    def definition(self, function: Function) -> FunctionNode:
+        if isinstance(function.definition, tuple):
+            return self.sources.function(function.scope.path, *function.definition)
+        return function.definition
 
     def signature_hints(self, function: Function) -> None:
         saved = self.scope, self.call_site
@@ -411,26 +398,19 @@ class Interpreter(Library):
         return value
 
     def _ClassDef(self, node: ast.ClassDef) -> None:
-        bases = union([self.evaluate(base) for base in node.bases])
+        bases = only(union([self.evaluate(base) for base in node.bases]), Class, Outside)
         named = {each.arg or "": self.evaluate(each.value) for each in node.keywords}
         fields = [getattr(s.target, "id", "") for s in node.body if type(s) is ast.AnnAssign]
         outer = self.scope
         body = Scope(outer.path, outer.module, self._enclosing())
-        bases = tuple(each for each in bases if isinstance(each, Class | Outside))
-        body.owner = made = Class(
-            node.name,
-            bases,
-            named.pop("metaclass", ()),
-            body.names,
-            self._origin(node),
-            tuple(fields),
-        )
+        metaclass, origin = named.pop("metaclass", ()), self._origin(node)
+        body.owner = made = Class(node.name, bases, metaclass, body.names, origin, tuple(fields))
         self.scope = body
         try:
             self.block(node.body)
         finally:
             self.scope = outer
-        self.call(tuple(m for m in made.metaclass if type(m) is Function), Arguments(rest=ANYTHING))
+        self.call(only(made.metaclass, Function), Arguments(rest=ANYTHING))
         self.announce(made, tuple(named.items()))
         self.bind(node.name, union([(made,), self._decorate(node.decorator_list, (made,))]))
 
@@ -457,7 +437,7 @@ class Interpreter(Library):
                 (rest or placed).append(self.evaluate(node))
                 continue
             value = self.evaluate(node.value)
-            if not rest and (known := _in_order(value)) is not None and len(placed) < MAX_ENTRIES:
+            if not rest and (known := in_order(value)) is not None and len(placed) < MAX_ENTRIES:
                 placed += known
             else:
                 rest.append(self.items(value))
@@ -481,9 +461,7 @@ class Interpreter(Library):
         value = self.evaluate(node.value)
         if not isinstance(node.slice, ast.Slice):
             return self.item(value, self.evaluate(node.slice))
-        parts = [
-            self.evaluate(each) for each in (node.slice.lower, node.slice.upper, node.slice.step)
-        ]
+        parts = map(self.evaluate, (node.slice.lower, node.slice.upper, node.slice.step))
         bounds: list[Any] = [
             part[0] if len(part) == 1 else UNKNOWN if part else None for part in parts
         ]
@@ -497,9 +475,8 @@ class Interpreter(Library):
             elif is_known and is_exact(text) and (len(text) < MIN_HIDDEN or not bounds[2]):
                 results.append((text[slice(*bounds)],))
             else:
-                results.append(
-                    (DECODED * (bounds[2] == -1 and len(text) >= MIN_HIDDEN) + blur(text),)
-                )
+                is_hidden = bounds[2] == -1 and len(text) >= MIN_HIDDEN
+                results.append((DECODED * is_hidden + blur(text),))
         return union(results)
 
     def _List(self, node: ast.List) -> Value:
@@ -570,12 +547,8 @@ class Interpreter(Library):
     def _UnaryOp(self, node: ast.UnaryOp) -> Value:
         value = self.evaluate(node.operand)
         self.special(value, f"__{_OPERATORS.get(type(node.op), 'bool')}__")
-        return (
-            tuple(
-                -a if type(a) is int and type(node.op) is ast.USub else UNKNOWN for a in value[:1]
-            )
-            or ANYTHING
-        )
+        first = value[0] if value else None
+        return (-first,) if type(first) is int and type(node.op) is ast.USub else ANYTHING
 
     def _Compare(self, node: ast.Compare) -> Value:
         left, *others = [self.evaluate(each) for each in (node.left, *node.comparators)]
@@ -602,12 +575,11 @@ class Interpreter(Library):
             return result
         if kind is ast.Mod:
             named = tuple(entries_of(right))
-            values = Arguments(tuple(_in_order(right) or [right]), named)
-            return self._paid(
-                tuple(fill(t, _PERCENT_FIELD, values) if "%" in t else blur(t) for t in texts(left))
-            )
+            values = Arguments(tuple(in_order(right) or [right]), named)
+            filled = (fill(t, _PERCENT_FIELD, values) if "%" in t else blur(t) for t in texts(left))
+            return self._paid(tuple(filled))
         if any(type(atom) is Box for atom in (*left, *right)):
-            first, second = _in_order(left), _in_order(right)
+            first, second = in_order(left), in_order(right)
             if kind is ast.Add and first is not None:
                 self.spend(len(first))
                 return (sequence([*first, *([self.items(right)] if second is None else second)]),)
@@ -622,24 +594,8 @@ class Interpreter(Library):
         return value
 
 
-def defaults_of(parameters: ast.arguments) -> dict[str, ast.expr]:
-    positional = reversed([*parameters.posonlyargs, *parameters.args])
-    pairs = [
-        *zip(positional, reversed(parameters.defaults), strict=False),
-        *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
-    ]
-    return {parameter.arg: default for parameter, default in pairs if default}
-
-
-def _annotations(node: Definition) -> list[ast.expr]:
+def _annotations(node: FunctionNode) -> list[ast.expr]:
     args = node.args
     parameters = [*args.posonlyargs, *args.args, *args.kwonlyargs, args.vararg, args.kwarg]
     found = [*(each.annotation for each in parameters if each), getattr(node, "returns", None)]
     return [each for each in found if each]
-
-
-def _in_order(value: Value) -> list[Value] | None:
-    box = value[0] if len(value) == 1 else None
-    if isinstance(box, Box) and not box.is_mapping and UNKNOWN not in box.entries:
-        return list(box.entries.values())
-    return None

@@ -5,7 +5,7 @@ import posixpath
 import re
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -42,7 +42,6 @@ class Entry(NamedTuple):
     path: str
     hooks: str = ""
     """A pattern for the names in it that the build then calls."""
-    is_main: bool = False
     has_plugins: bool = False
     """Whether the build also uses every class in it."""
 
@@ -55,11 +54,11 @@ class Layout:
         self._members = sources.members
         self._project = re.sub(r"[-.]", "_", re.split(r"-\d", filename)[0]).lower()
         self._python = [path for path in self._members if is_python(path)]
-        self._folders = {path[: at.start()] for path in self._python for at in _slashes(path)}
+        self._folders = {folder for path in self._python for folder in _folders_above(path)}
         self._roots = [""]
         self.find = lru_cache(8192)(self._find)
         self._settings: dict[str, Any] = {}
-        self._declared: tuple[str, ...] = ()
+        self._declared: set[str] = set()
         self.manifests = ""
         if not self.is_wheel:
             self._read_manifests()
@@ -75,9 +74,7 @@ class Layout:
         named = re.findall(r"[\w./-]+", " ".join(_SOURCE_FOLDERS.findall(self.manifests)))
         named += self._strings("tool", "setuptools", "package-dir")
         named += self._strings("hatch", "build", key="packages|sources")
-        self._declared = tuple(
-            {_folder(each) for each in named if _folder(each)[:-1] in self._folders}
-        )
+        self._declared = {each for each in map(_folder, named) if each[:-1] in self._folders}
         inside = [_folder(each) for each in self._strings("build-system", "backend-path")]
         packages = {posixpath.dirname(path) for path in self._python if "/__init__." in path}
         parents = {posixpath.dirname(each) for each in packages} - packages
@@ -187,7 +184,7 @@ class Layout:
     def at_build(self) -> list[Entry]:
         if self.is_wheel:
             return []
-        entries = [Entry("setup.py", is_main=True)]
+        entries = [Entry("setup.py")]
         # The build may import these in place of the standard library's.
         hiding = {path.partition("/")[0].removesuffix(".py") for path in self._python}
         entries += [Entry(self.find(name) or "") for name in sorted(hiding & _BUILD_IMPORTS)]
@@ -215,25 +212,24 @@ class Layout:
         entries = [entry._replace(path=posixpath.normpath(entry.path)) for entry in entries]
         return [entry for entry in dict.fromkeys(entries) if entry.path in self._members]
 
-    def commands(self, packages: str) -> list[str]:
+    def commands(self, packages: Iterable[str]) -> list[str]:
         """The classes in setuptools' `command_packages`. Each has the name of its module."""
-        names = set(re.findall(r"[\w.]+", packages))
+        names = set(re.findall(r"[\w.]+", " ".join(packages)))
         modules = (self.module_of(path).rpartition(".") for path in self._python if names)
         return [f"{package}.{name}.{name}" for package, _, name in modules if package in names]
 
     def _references(self) -> Iterator[str]:
         """Classes and functions that the settings name."""
-        yield from self.commands(
-            " ".join(self._strings("tool", "distutils", key="command.packages"))
-        )
-        yield from self.commands(" ".join(_COMMAND_PACKAGES.findall(self._manifest("setup.cfg"))))
+        setup_cfg = self._manifest("setup.cfg")
+        yield from self.commands(self._strings("tool", "distutils", key="command.packages"))
+        yield from self.commands(_COMMAND_PACKAGES.findall(setup_cfg))
         yield from self._strings("tool", "setuptools", "cmdclass")
         yield from self._strings("tool", "pdm", "version", "getter")
         yield from self._strings("tool", "setuptools", "dynamic", key="attr")
-        yield from re.findall(r"\battr:\s*([\w.]+)", self._manifest("setup.cfg"))
+        yield from re.findall(r"\battr:\s*([\w.]+)", setup_cfg)
         parser = configparser.RawConfigParser(strict=False)
         with suppress(configparser.Error, AttributeError):
-            parser.read_string(self._manifest("setup.cfg"))
+            parser.read_string(setup_cfg)
             yield from re.findall(r"=\s*([\w.]+)", parser.get("options", "cmdclass"))
 
     def _setting(self, *keys: str) -> Any:
@@ -271,14 +267,19 @@ class Layout:
         root = next(root for root in self._roots if path.startswith(root))
         return path[len(root) :].rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
 
+    def packages_above(self, path: str) -> list[str]:
+        """The `__init__.py` files that run before it."""
+        module = self.module_of(path)
+        parents = (module[:at] for at, char in enumerate(module) if char == ".")
+        return list(filter(None, map(self.find, parents)))
+
     def file_named(self, name: str, near: str) -> str | None:
         """The member whose path ends in `name`, and is most like `near`."""
         name = "/" + re.sub(r"^[./]*/", "", posixpath.normpath(name))
         namesakes = self._by_name.get(posixpath.basename(name), ())
         found = [path for path in namesakes if f"/{path}".endswith(name)]
-        return max(
-            found, key=lambda p: (len(posixpath.commonprefix([p, near])), -len(p)), default=None
-        )
+        likeness = {path: (len(posixpath.commonprefix([path, near])), -len(path)) for path in found}
+        return max(found, key=likeness.__getitem__, default=None)
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -292,8 +293,8 @@ def is_python(path: str) -> bool:
     return path.lower().endswith((".py", ".pyw"))  # Windows ignores a suffix's case.
 
 
-def _slashes(path: str) -> Iterator[re.Match[str]]:
-    return re.finditer("/", path[:512])
+def _folders_above(path: str) -> Iterator[str]:
+    return (path[: slash.start()] for slash in re.finditer("/", path[:512]))
 
 
 def _folder(path: str) -> str:

@@ -1,4 +1,4 @@
-"""What a call to code outside the archive gives back."""
+"""Models calls to code outside the archive: what they return, and what they call back."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from abc import abstractmethod
 from contextlib import suppress
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.callbacks import Callbacks, callables
-from slopguard.behaviour.objects import COMPUTED, exception_attributes, is_namespace
+from slopguard.behaviour.acts import Acts
+from slopguard.behaviour.layout import Layout
+from slopguard.behaviour.objects import COMPUTED, exception_attributes, is_namespace, partial_call
+from slopguard.behaviour.sources import Sources
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -20,6 +22,7 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Descriptor,
+    Function,
     Instance,
     Outside,
     Scope,
@@ -27,8 +30,13 @@ from slopguard.behaviour.values import (
     bag,
     blur,
     concatenate,
+    entries_of,
     given,
+    in_order,
     is_exact,
+    is_tainted,
+    leaves,
+    only,
     sequence,
     shorten,
     text_of,
@@ -44,9 +52,24 @@ _FOLDED = re.compile("lower|upper|[lr]?strip|replace|split|remove(pre|suf)fix")
 _COLLECTS = re.compile(r"list|tuple|set|frozenset|sorted|iter|deque|chain|filter|\w*map")
 _PLAIN_ENCODING = re.compile(rf"utf.?8.*|ascii|latin.?1|iso.8859.*|cp12\d+|.*{UNKNOWN}.*", re.I)
 _FIELDS = ("field_names", "fields")
+_TAKES_ARGUMENT_LIST = ("Timer", "Thread", "start_new_thread", "apply", "apply_async")
+# The settings of a logging file that are evaluated.
+_LOGGING_CODE = re.compile(r"^(?:class|args|kwargs|defaults) *[=:](.*(?:\n[ \t].*)*)", re.MULTILINE)
+# An installer never asks for these commands of a setup.py.
+_MAKERS_COMMAND = re.compile(r".*(test|upload|publish|release|clean|doc|sphinx|lint|sdist|cover).*")
+_ALIAS = re.compile(r"^(?:\w+_info|\w+_wheel|build\w*|install\w*) *[=:](.*)", re.MULTILINE)
 
 
-class Library(Callbacks):
+class Library(Acts):
+    def __init__(self, sources: Sources, layout: Layout) -> None:
+        super().__init__(sources, layout)
+        self._waiting: dict[str, list[tuple[Value, Arguments]]] = {}
+        """By module, the calls that it will make when it parses arguments or runs tests."""
+        self._driven: set[Class] = set()
+
+    @abstractmethod
+    def signature_hints(self, function: Function) -> None: ...
+
     @abstractmethod
     def resume(self, generator: Scope, sent: Value) -> None: ...
 
@@ -87,9 +110,9 @@ class Library(Callbacks):
     def _unknown(
         self, callee: Outside, word: str, arguments: Arguments, inputs: list[str]
     ) -> Value:
-        functions = callables(arguments.get(0, "default_factory", "factory"))
+        functions = _callables(arguments.get(0, "default_factory", "factory"))
         results: Value = ()
-        if effects.calls_back(callee.name) or callables(arguments.get(-1, "target")):
+        if effects.calls_back(callee.name) or _callables(arguments.get(-1, "target")):
             results = self._call_back(callee.name, word, arguments)
             functions = ()
         elif callee.wrapped and not functions and word.endswith("()"):
@@ -112,6 +135,8 @@ class Library(Callbacks):
             return made, Instance(Class(word, (), (), {}, 0), exception_attributes(arguments))
         return (made,)
 
+    # Return values
+
     def _record_class(self, word: str, arguments: Arguments) -> Value:
         fields: list[str] = []
         for atom in arguments.get(1, *_FIELDS)[:1]:
@@ -124,9 +149,9 @@ class Library(Callbacks):
         return (Class(text_of(arguments.get(0)), bases, (), names, 0, tuple(fields)),)
 
     def _inherited(self, word: str, arguments: Arguments) -> Value:
-        receiver, rest = arguments.get(0), arguments._replace(positional=arguments.positional[1:])
+        receiver, rest = arguments.get(0), arguments.after_first()
         instances = [atom for atom in receiver if isinstance(atom, Instance)]
-        classes = (*(a for a in receiver if type(a) is Class), *(a.of for a in instances))
+        classes = (*only(receiver, Class), *(each.of for each in instances))
         match word:
             case "__init__":
                 self.set_attribute(receiver, "args", exception_attributes(rest)["args"])
@@ -159,21 +184,15 @@ class Library(Callbacks):
         if not name.startswith(("?.", "<empty>.")) or not (text or name[0] == "<"):
             return ()
         if word == "join":
-            boxes = [each for each in first if type(each) is Box and UNKNOWN not in each.entries]
-            is_known = len(boxes) == len(first) == 1 and not boxes[0].is_mapping
-            return (
-                concatenate(boxes[0].entries.values(), text)
-                if is_known
-                else (blur(text_of(first)),)
-            )
+            parts = in_order(first)
+            return (blur(text_of(first)),) if parts is None else concatenate(parts, text)
         if word == "format":
             return (fill(text, r"\{(\w*)[^{}]*\}", arguments),)
         given_texts = [text_of(value) for value in arguments.values()]
         if _FOLDED.fullmatch(word) and len(text) < MAX_TEXT and all(map(is_exact, given_texts)):
             with suppress(TypeError, ValueError):
                 result = getattr(text, word)(*(each[:64] for each in given_texts))
-                parts = [(each,) for each in result] if word == "split" else None
-                return (shorten(result) if parts is None else sequence([*parts]),)
+                return (sequence([(e,) for e in result]) if word == "split" else shorten(result),)
         return ()
 
     def _reflection(self, word: str, arguments: Arguments) -> Value:
@@ -186,18 +205,13 @@ class Library(Callbacks):
                     self.set_attribute(first, name, arguments.get(2))
                 return ANYTHING
             case "attrgetter" | "methodcaller":
-                return (
-                    Bound(
-                        (Outside(f"operator.{word}()"),),
-                        given(first, (sequence(list(arguments.positional[1:])),)),
-                    ),
-                )
+                others = sequence(list(arguments.positional[1:]))
+                return partial_call(f"operator.{word}()", first, (others,))
             case "attrgetter()":
                 return self.named(arguments.get(2), first)
             case "methodcaller()":
-                return self.call(
-                    self.named(arguments.get(2), first), Arguments(rest=self.items(second))
-                )
+                method = self.named(arguments.get(2), first)
+                return self.call(method, Arguments(rest=self.items(second)))
             case "vars" if first:
                 return self.attribute(first, "__dict__")
             case "globals" | "locals" | "vars":
@@ -206,10 +220,8 @@ class Library(Callbacks):
             case "super" if self.scope.owner:
                 return (Instance(self.scope.owner, {"self": self.scope.receiver}, is_super=True),)
             case "type" if len(arguments.positional) == 3:
-                names = [b.entries for b in arguments.get(2) if isinstance(b, Box)]
-                made = Class(
-                    text_of(first), self.items(second), (), dict(names[0] if names else {}), 0
-                )
+                names = next((b.entries for b in arguments.get(2) if isinstance(b, Box)), {})
+                made = Class(text_of(first), self.items(second), (), dict(names), 0)
                 self.announce(made, ())
                 return (made,)
             case "type":
@@ -220,9 +232,9 @@ class Library(Callbacks):
         first = arguments.get(0)
         match word:
             case "partial" | "MethodType" | "singledispatch":
-                return (Bound(first, arguments._replace(positional=arguments.positional[1:])),)
+                return (Bound(first, arguments.after_first()),)
             case "register" if first and isinstance(dispatcher := first[0], Bound):
-                added = callables(union(arguments.positional[1:]))
+                added = _callables(union(arguments.positional[1:]))
                 dispatcher.callee += added
                 self._type_hints(added)
                 return added or self.attribute(first, "register")
@@ -231,11 +243,9 @@ class Library(Callbacks):
             case "property" | "cached_property":
                 return (Descriptor("property", union(arguments.values()[:2])),)
             case "chr":
-                code = first[0] if len(first) == 1 else None
-                is_layout = isinstance(code, int) and 0 <= code < 128 and not chr(code).isalpha()
-                return (
-                    chr(code) if isinstance(code, int) and is_layout else DECODED + text_of(first),
-                )
+                code = first[0] if len(first) == 1 and isinstance(first[0], int) else -1
+                is_layout = 0 <= code < 128 and not chr(code).isalpha()
+                return (chr(code) if is_layout else DECODED + text_of(first),)
             case "bytes" | "bytearray":
                 if any(type(each) is Box for each in first):
                     return (DECODED + text_of(first),)
@@ -247,14 +257,11 @@ class Library(Callbacks):
                 return (Box({UNKNOWN: self.call(first, Arguments())}, is_mapping=True),)
             case "dict" | "OrderedDict" | "SimpleNamespace":
                 box = Box({}, is_mapping=True)
-                self._container(
-                    "update", arguments._replace(positional=((box,), *arguments.positional))
-                )
+                self._container("update", arguments.with_first(box))
                 return (box,)
             case "zip" | "enumerate":
-                columns = [ANYTHING] * (word == "enumerate") + [
-                    *map(self.items, arguments.positional)
-                ]
+                columns = [ANYTHING] if word == "enumerate" else []
+                columns += map(self.items, arguments.positional)
                 return (bag((sequence(columns),)),)
             case "isinstance" | "issubclass" | "hasattr" | "callable" | "id" | "wraps":
                 return (Outside("?"),)
@@ -273,15 +280,12 @@ class Library(Callbacks):
             self.add(box.entries, UNKNOWN, added)
         elif word == "update":
             for other in first:
-                is_mapping = isinstance(other, Box) and other.is_mapping
-                entries = (
-                    list(other.entries.items()) if isinstance(other, Box) and is_mapping else []
-                )
-                self.spend(len(entries))
-                for key, value in (
-                    entries if is_mapping else [(UNKNOWN, self.items(self.items((other,))))]
-                ):
-                    self.add(box.entries, key, value)
+                if isinstance(other, Box) and other.is_mapping:
+                    self.spend(len(other.entries))
+                    for key, value in list(other.entries.items()):
+                        self.add(box.entries, key, value)
+                else:
+                    self.add(box.entries, UNKNOWN, self.items(self.items((other,))))
             for key, value in arguments.named:
                 self.add(box.entries, key, value)
         elif word in ("get", "pop", "setdefault", "__getitem__") and box.is_mapping:
@@ -290,7 +294,7 @@ class Library(Callbacks):
             return union([self.item(holder, first), arguments.get(2)])
         elif word in ("send", "asend", "throw", "athrow") and box.generator:
             self.resume(box.generator, first)
-            return self.items(tuple(e for e in box.generator.result if type(e) is Box))
+            return self.items(only(box.generator.result, Box))
         elif word in ("values", "items", "popitem"):
             values = self.item(holder, ANYTHING)
             return (bag(values if word == "values" else (sequence([self.items(holder), values]),)),)
@@ -302,6 +306,139 @@ class Library(Callbacks):
             # Other copies stand for their originals, as to tell them apart takes too many steps.
             return (Box(dict(box.entries), box.is_mapping),)
         return holder if word in ("copy", "keys") else (blur(text_of(holder)),)
+
+    # Callbacks
+
+    def _use_arguments(self, name: str, word: str, arguments: Arguments) -> None:
+        if name.startswith(("argparse.", "optparse.", "unittest.")):
+            self._defer(name, word, arguments)
+        elif name.startswith("logging.config."):
+            self._configure_logging(word, arguments.get(0, "config", "fname"))
+        elif word == "get_type_hints" or arguments.get(-1, "eval_str") == (True,):
+            self._type_hints(arguments.get(0, "obj"))
+        elif word == "ForwardRef":
+            self.type_hint(arguments.get(0, "arg"))
+        elif word == "setup" and name.startswith(("setuptools", "distutils", "skbuild", "numpy")):
+            self._setup(arguments)
+
+    def _call_back(self, name: str, word: str, arguments: Arguments) -> Value:
+        extra = [value for _, value in entries_of(arguments.get(-1, "args"))]
+        named = entries_of(arguments.get(-1, "kwargs"))
+        results = []
+        for index, value in enumerate(arguments.values()):
+            if name.startswith("sys.meta_path") or word == "addHandler":
+                value = self.attribute(value, "emit" if word == "addHandler" else "find_spec")
+            if callback := _callables(value):
+                rest = arguments.positional[index + 1 :]
+                if "map" in word or word in ("filter", "reduce"):
+                    rest = tuple(map(self.items, rest))
+                elif word in _TAKES_ARGUMENT_LIST and rest:
+                    rest = (self.items(rest[0]),)
+                passed = Arguments((*rest, *extra), (*named, *arguments.named))
+                results.append(self.call(callback, passed))
+                if not name.startswith("builtins."):
+                    # By the time that it runs, the module may have defined more.
+                    self.later.append((only(callback, Function, Bound, Instance), passed))
+        return union(results)
+
+    def _call_methods(self, instances: list[Instance]) -> None:
+        # They may call the inherited method again, and so lead back here.
+        new = tuple(each for each in instances if each.of not in self._driven)
+        self._driven.update(each.of for each in new)
+        try:
+            self.call_all(new)
+        finally:
+            self._driven.difference_update(each.of for each in new)
+
+    def _defer(self, name: str, word: str, arguments: Arguments) -> None:
+        waiting = self._waiting.setdefault(name.partition(".")[0], [])
+        if not name.startswith("unittest."):
+            passed = given(arguments.get(-1, "default") or ANYTHING)
+            kept = [v for n, v in arguments.named if n in ("type", "action", "callback")]
+            kept += arguments.positional[2:] if word == "register" else ()
+            waiting += [(value, passed) for value in kept if word != "set_defaults"]
+        elif word in ("main", "TestProgram", "loadTestsFromModule"):
+            modules = self.attribute(arguments.get(0, "module"), "__dict__")
+            names = entries_of(modules) or list(self.scope.top.names.items())
+            waiting += [self._tests(value) for _, value in names]
+        elif word == "FunctionTestCase":
+            waiting += [(value, Arguments()) for value in arguments.values()]
+        elif not name.startswith("unittest.mock."):
+            waiting += [self._tests(tuple(leaves(value))) for value in arguments.values()]
+        while waiting and effects.STARTS_CALLBACKS.fullmatch(name):
+            # An action is a class, and so is a test case: it is the instance that is called.
+            made = self.call(*waiting.pop())
+            self.call(only(made, Instance), Arguments(rest=ANYTHING))
+
+    def _tests(self, value: Value) -> tuple[Value, Arguments]:
+        cases = (
+            atom
+            for atom in value
+            if isinstance(atom, Class | Instance)
+            and any("TestCase" in base.name for base in self._bases(atom))
+        )
+        return tuple(cases), Arguments()
+
+    def _configure_logging(self, word: str, settings: Value) -> None:
+        if word == "fileConfig":
+            name = text_of(settings)
+            text = "\n".join([name, *map(self.sources.text, self._files_named(name))])
+            self.type_hint(tuple(_LOGGING_CODE.findall(text)))
+        for table in leaves(settings, MAX_TEXT):
+            entries = dict(table.entries) if isinstance(table, Box) else {}
+            if factory := entries.pop("()", ()) or entries.pop("class", ()):
+                names = (each.removeprefix("ext://") for each in factory if isinstance(each, str))
+                found = [self._import("resolve_name", name, Arguments()) for name in names]
+                self.call(union([factory, *found]), Arguments((), tuple(entries.items())))
+
+    def _type_hints(self, value: Value) -> None:
+        self.type_hint(self.attribute(value, "__annotations__"))
+        for atom in (*value, *(a for each in value if type(each) is Bound for a in each.callee)):
+            if isinstance(atom, Function):
+                self.signature_hints(atom)
+
+    def type_hint(self, value: Value) -> None:
+        """Evaluates a hint that is text, if it holds a call or is hidden."""
+        for atom in leaves(value):
+            text = atom.text if isinstance(atom, Outside) and atom.name[0] == "?" else atom
+            if isinstance(text, str) and is_tainted(text):
+                self._code(text, self.scope)
+            elif isinstance(text, str) and "(" in text and is_exact(text):
+                self.run_text(f"({text}\n)", self.scope)
+
+    def _setup(self, arguments: Arguments) -> None:
+        loaded = [path for path in self.modules if path not in self.unread]
+        source = "\n".join(map(self.sources.text, loaded))
+        starts_others = re.search("run_command|sub_commands|script_args", source)
+        aliased = " ".join(_ALIAS.findall(self.layout.manifests)).split()
+        for name, value in (*arguments.named, ("cmdclass", arguments.rest)):
+            if name == "cffi_modules":
+                for script in texts(self.items(value)):
+                    self._code(self._content(script.partition(":")[0]), Scope(self.scope.path, ""))
+            tables = [each.entries for each in leaves(value) if isinstance(each, Box)]
+            packages = [value] if name == "command_packages" else []
+            packages += [table.get("command_packages", ()) for table in tables]
+            for reference in self.layout.commands([text_of(union(packages))]):
+                self.call_all(self._import("resolve_name", reference, Arguments()))
+            for command, classes in [("", value), *(e for table in tables for e in table.items())]:
+                is_started = command in aliased or (
+                    starts_others and len(re.findall(f"['\"]{re.escape(command)}['\"]", source)) > 1
+                )
+                if is_started or not _MAKERS_COMMAND.fullmatch(command):
+                    self.call_all(only(classes, Class, Function))
+
+
+def _callables(value: Value) -> Value:
+    return tuple(
+        atom
+        for atom in value
+        if isinstance(atom, Function | Bound)
+        or (isinstance(atom, Instance) and "__call__" in atom.of.names)
+        or (
+            isinstance(atom, Outside)
+            and (effects.kind_of(atom.name) or atom.name in (COMPUTED, "builtins.chr"))
+        )
+    )
 
 
 def fill(template: str, field: str, arguments: Arguments) -> str:

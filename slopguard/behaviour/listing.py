@@ -43,16 +43,14 @@ def programs(contents: Contents, layout: Layout, known: frozenset[str] = frozens
     """Compiled ones, except those with a `known` digest."""
     found, doubtful, room = [], [], MAX_FILE
     for path, member in contents.members.items():
-        if member.digest in known or _NATIVE.search(path) or _TEXT.search(path):
+        is_other = member.digest in known or _NATIVE.search(path) or _TEXT.search(path)
+        if is_other or not layout.is_installed(path):
             continue
         suffix = posixpath.splitext(path)[1].lower()
         is_likely = member.is_executable or (not suffix and "bin/" in path)
         is_possible = suffix in ("", ".bin", ".dat") and member.size >= _MIN_PROGRAM
-        if not layout.is_installed(path):
-            continue
-        if suffix == ".exe" or (
-            member.size > room and not suffix and (is_likely or member.size > MAX_FILE)
-        ):
+        is_assumed = member.size > room and not suffix and (is_likely or member.size > MAX_FILE)
+        if suffix == ".exe" or is_assumed:
             found.append(path)
         elif (is_likely or is_possible) and member.size <= room:
             doubtful.append(path)
@@ -87,14 +85,10 @@ def new_build(contents: Contents, new: Layout, old: Layout) -> list[Act]:
 def bytecode(contents: Contents, layout: Layout, settled: Collection[str]) -> list[Unread]:
     """Python runs it if there is no source, or in the source's place if it holds no timestamp."""
     members = contents.members
-    paths = [
-        p for p in members if p.endswith(".pyc") and layout.is_installed(p) and p not in settled
-    ]
+    compiled = (path for path in members if path.endswith(".pyc"))
+    paths = [path for path in compiled if layout.is_installed(path) and path not in settled]
     cached = [path for path in paths if _CACHE.sub(r"\1.py", path) in members]
     is_small = 0 < sum(members[path].size for path in cached) <= MAX_FILE
-    stale = (
-        {p for p, data in contents.read(cached).items() if data[4:8] == bytes(4)}
-        if is_small
-        else ()
-    )
+    files = contents.read(cached) if is_small else {}
+    stale = {path for path, data in files.items() if data[4:8] == bytes(4)}
     return [Unread(path, "it is bytecode") for path in paths if path not in stale]

@@ -34,6 +34,7 @@ from slopguard.behaviour.values import (
     given,
     is_exact,
     is_tainted,
+    only,
     sequence,
     text_of,
     texts,
@@ -62,6 +63,12 @@ class Objects(ABC):
     def __init__(self, sources: Sources, layout: Layout) -> None:
         self.sources = sources
         self.layout = layout
+        self.scope = Scope("", "")
+        self.modules: dict[str, Scope] = {}
+        self.unread: dict[str, str] = {}
+        """By path, why a file could not be followed to its end."""
+        self.written: dict[str, str] = {}
+        """The text of each file that the code has written."""
         self.steps = 0
         self.deadline = MAX_STEPS
         self.later: deque[tuple[Value, Arguments]] = deque()
@@ -161,23 +168,21 @@ class Objects(ABC):
             case Instance() | Class():
                 return self._member(atom, name)
             case Box():
-                return self.resolve(atom.entries.get(name, ())) or (
-                    Bound((Outside(f"<container>.{name}"),), given((atom,))),
-                )
+                entry = self.resolve(atom.entries.get(name, ()))
+                return entry or partial_call(f"<container>.{name}", (atom,))
             case Function() if name == "__globals__":
                 return (Box(atom.scope.top.names, is_mapping=True),)
             case Function() if name in ("__code__", "__func__", "__wrapped__"):
                 return (atom,)
             case Bound() if name == "register":
-                return (Bound((Outside("functools.singledispatch().register"),), given((atom,))),)
+                return partial_call("functools.singledispatch().register", (atom,))
             case Descriptor():
-                return (Bound((Outside("builtins.property"),), given(atom.function)),)
+                return partial_call("builtins.property", atom.function)
             case str() if name in ("name", "stem", "suffix", "parent", "parts"):
                 return (blur(atom),)
             case str() | int():
-                return (
-                    Outside(f"?.{name}", str(atom)) if atom != "" else Outside(f"<empty>.{name}"),
-                )
+                owner = "<empty>" if atom == "" else "?"
+                return (Outside(f"{owner}.{name}", str(atom)),)
         return ()
 
     def named(self, value: Value, names: Value) -> Value:
@@ -258,16 +263,15 @@ class Objects(ABC):
         if name == "__class__" and isinstance(atom, Instance):
             return (atom.of,)
         if name == "__subclasses__" and isinstance(atom, Class):
-            return (Bound((Outside("builtins.list"),), given((bag(atom.children),))),)
+            return partial_call("builtins.list", (bag(atom.children),))
         own = atom.names.get(name, ()) if isinstance(atom, Instance) else ()
         if found := union([own, self.inherited(atom, name)]):
             return found
         if name == "start" and (run := self.inherited(atom, "run")):
             return run  # As threads and processes do.
         bases = self._bases(atom)
-        found = tuple(
-            Outside(base.name + ("" if name == "__init__" else f"().{name}")) for base in bases
-        )
+        suffix = "" if name == "__init__" else f"().{name}"
+        found = tuple(Outside(base.name + suffix) for base in bases)
         if made := _of_base(atom, name, bases):
             return (*found, *made)
         if isinstance(atom, Instance) and not name.startswith("__"):
@@ -302,7 +306,7 @@ class Objects(ABC):
                 self.add(self.load(path).names, name, value)
             elif atom == Outside("sys") and name == "meta_path":
                 self.later.append((self.attribute(self.items(value), "find_spec"), Arguments()))
-            elif functions := _functions(value):
+            elif functions := only(value, Function):
                 if isinstance(atom, Outside) and _is_in_constant_use(atom.name):
                     self.later.append((functions, Arguments()))
                 if not name.startswith("__"):
@@ -315,7 +319,7 @@ class Objects(ABC):
     def set_item(self, target: Value, keys: Value, value: Value) -> None:
         self.special(target, "__setitem__", keys, value)
         is_shared = Outside("os.environ") in target or Outside("sys.modules") in target
-        stray = value if is_shared else _functions(value)
+        stray = value if is_shared else only(value, Function)
         if stray and not any(isinstance(atom, Box) for atom in target):
             for key in filter(is_exact, texts(keys)):
                 self.add(self._strays, f"[{key}]", stray)
@@ -396,7 +400,7 @@ class Objects(ABC):
 
     def construct(self, of: Class, arguments: Arguments) -> Value:
         instance = Instance(of, {})
-        with_class = arguments._replace(positional=((of,), *arguments.positional))
+        with_class = arguments.with_first(of)
         self.call(self._of_metaclass(of, "__call__"), with_class)
         self.call(self.inherited(of, "__new__"), with_class)
         bases = self._bases(of)
@@ -408,9 +412,8 @@ class Objects(ABC):
             # As a dataclass or a named tuple does, or else a base from outside.
             fields = dict.fromkeys(name for each in self._classes(of)[::-1] for name in each.fields)
             instance.names |= dict.fromkeys(fields, arguments.rest) if arguments.rest else {}
-            instance.names.update(
-                [*zip(fields, arguments.positional, strict=False), *arguments.named]
-            )
+            instance.names.update(zip(fields, arguments.positional, strict=False))
+            instance.names.update(arguments.named)
             if any(_SEQUENCE.fullmatch(base.name) for base in bases):
                 values = [instance.names.get(n) or self.inherited(of, n) for n in fields]
                 items = sequence(values) if fields else bag(self.items(arguments.get(0)))
@@ -458,22 +461,19 @@ class Objects(ABC):
                 continue
             instance = self.construct(atom, Arguments()) if isinstance(atom, Class) else (atom,)
             for name in dict.fromkeys(name for each in self._classes(atom) for name in each.names):
-                methods = [
-                    m for m in self.attribute(instance, name) if type(m) in (Bound, Function)
-                ]
-                self.call(tuple(methods), Arguments(rest=ANYTHING))
+                methods = only(self.attribute(instance, name), Bound, Function)
+                self.call(methods, Arguments(rest=ANYTHING))
 
 
 def _of_base(atom: Instance | Class, name: str, bases: tuple[Outside, ...]) -> Value:
     """The methods of the standard library's classes that use the instance itself."""
     receiver = atom.names["self"] if isinstance(atom, Instance) and atom.is_super else (atom,)
     for base in bases:
-        if effects.calls_methods(f"{base.name}.{name}"):
-            return (Bound((Outside("<instance>.run"),), given(receiver)),)
-        if (name == "__init__" and effects.is_exception(base.name)) or (
-            name in ("_make", "_replace", "_asdict") and _SEQUENCE.fullmatch(base.name)
-        ):
-            return (Bound((Outside(f"<instance>.{name}"),), given(receiver)),)
+        if effects.CALLS_METHODS.fullmatch(f"{base.name}.{name}"):
+            return partial_call("<instance>.run", receiver)
+        is_of_tuple = name in ("_make", "_replace", "_asdict") and _SEQUENCE.fullmatch(base.name)
+        if is_of_tuple or (name == "__init__" and effects.is_exception(base.name)):
+            return partial_call(f"<instance>.{name}", receiver)
     return ()
 
 
@@ -484,8 +484,9 @@ def exception_attributes(arguments: Arguments) -> dict[str, Value]:
     return first | {"args": args, "exceptions": arguments.get(1)} | dict(arguments.named)
 
 
-def _functions(value: Value) -> Value:
-    return tuple(atom for atom in value if isinstance(atom, Function))
+def partial_call(name: str, *arguments: Value) -> Value:
+    """An external function, with its first arguments bound."""
+    return (Bound((Outside(name),), given(*arguments)),)
 
 
 def _is_in_constant_use(name: str) -> bool:

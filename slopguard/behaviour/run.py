@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.interpreter import Definition, Interpreter, defaults_of
+from slopguard.behaviour.interpreter import Interpreter
 from slopguard.behaviour.layout import Entry, Layout
 from slopguard.behaviour.objects import MAX_STEPS, MAX_TOTAL_STEPS
 from slopguard.behaviour.sources import Sources, Unreadable, parse
@@ -26,6 +26,7 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Function,
+    FunctionNode,
     Imported,
     Outside,
     Scope,
@@ -39,6 +40,7 @@ from slopguard.behaviour.values import (
     union,
 )
 from slopguard.core.behaviour import Act, Effect, Trigger
+from slopguard.readers.python.syntax import defaults_of
 
 MAX_DEPTH = 20
 MAX_ACTS = 2000
@@ -48,6 +50,7 @@ _REPEAT_STEPS = 1000
 _MAX_FUNCTION_STEPS = 50_000
 MAX_LINE = 160
 _MANY_MODULES = 300
+_ENTRY_POINT = re.compile(r"\s*([\w.]+):([\w.]+)\s*")
 
 
 class Sighting(NamedTuple):
@@ -74,8 +77,6 @@ class Run(Interpreter):
         super().__init__(sources, layout)
         self.trigger = trigger
         self.sightings: dict[tuple[object, ...], Sighting] = {}
-        self.unread: dict[str, str] = {}
-        self.modules: dict[str, Scope] = {}
         self.imports: dict[str, dict[str, int]] = defaultdict(dict)
         """For each module, those that it imports as it runs, with the line."""
         self.caused: dict[str, dict[tuple[object, ...], None]] = defaultdict(dict)
@@ -126,8 +127,9 @@ class Run(Interpreter):
                         self.load(found)
         return self.modules[path]
 
-    def loaded_files(self) -> list[str]:
-        return [path for path in self.modules if path not in self.unread]
+    def sightings_of(self, path: str) -> list[Sighting]:
+        """Those that the module's top level leads to."""
+        return [self.sightings[key] for key in self.caused.get(path, ()) if key in self.sightings]
 
     def finish(self) -> None:
         """`from a import b` calls the module's `__getattr__`, even if `b` is never used."""
@@ -139,17 +141,11 @@ class Run(Interpreter):
                     self.resolve((imported,))
 
     def build(self, entry: Entry) -> None:
-        scope = self.load(entry.path, "__main__" if entry.is_main else "")
+        scope = self.load(entry.path, "__main__" if entry.path == "setup.py" else "")
         with self.guarded(entry.path):
             self._start = entry.path, 1
-            tables = [
-                scope,
-                *(
-                    self.load(p)
-                    for s in scope.stars
-                    if isinstance(s, Imported) and (p := self.layout.find(s.module))
-                ),
-            ]
+            starred = (self.layout.find(s.module) for s in scope.stars if isinstance(s, Imported))
+            tables = [scope, *map(self.load, filter(None, starred))]
             for name, value in [each for table in tables for each in table.names.items()]:
                 is_plugin = entry.has_plugins and any(type(a) is Class for a in self.resolve(value))
                 if is_plugin or re.fullmatch(entry.hooks, name):
@@ -166,15 +162,11 @@ class Run(Interpreter):
             lines = [*enumerate(re.split(r"\r\n?|\n", text), 1), *enumerate(text.splitlines(), 1)]
             for number, line in dict.fromkeys(lines):
                 self.spend(1)
-                if path.endswith(".start") and (
-                    found := re.fullmatch(r"\s*([\w.]+):([\w.]+)\s*", line)
-                ):
+                if path.endswith(".start") and (found := _ENTRY_POINT.fullmatch(line)):
                     line = f"import {found[1]}; {found[1]}.{found[2]}()"
                 if line.startswith(("import ", "import\t")):
-                    self._start, self.call_site = (
-                        (path, number),
-                        ast.Pass(lineno=number, col_offset=0),
-                    )
+                    self._start = path, number
+                    self.call_site = ast.Pass(lineno=number, col_offset=0)
                     if self.run_text(line, Scope(path, "site")) is None:
                         self.unread[path] = f"line {number} is not valid Python"
                 elif not line.startswith("#"):
@@ -217,10 +209,7 @@ class Run(Interpreter):
         self.spend(len(code) // 4)
         if code in self._stack or (tree := parse(code.strip())) is None:
             return None
-        line, column = (
-            getattr(self.call_site, "lineno", 0),
-            getattr(self.call_site, "col_offset", 0),
-        )
+        line, column = self.call_site.lineno, self.call_site.col_offset
         for index, node in enumerate(each for each in ast.walk(tree) if hasattr(each, "lineno")):
             vars(node).update(lineno=line, end_lineno=None, col_offset=column * 1000 + index)
         with self._inside(scope, code):
@@ -240,9 +229,8 @@ class Run(Interpreter):
         traits = self._traits(arguments, with_text=record.has_acted)
         if record.steps > _MAX_FUNCTION_STEPS:
             traits = {each for each in traits if isinstance(each, Outside)}
-            traits |= {
-                (mark,) for mark in MARKS if any(mark in text_of(v) for v in arguments.values())
-            }
+            text = "".join(map(text_of, arguments.values()))
+            traits |= {(mark,) for mark in MARKS if mark in text}
             traits |= {atom for value in arguments.values() for atom in _own_functions(value)}
         if traits <= record.traits and (record in self._stack or record.steps > _REPEAT_STEPS):
             texts = [text_of(value) for value in (record.result, *arguments.values())]
@@ -273,7 +261,7 @@ class Run(Interpreter):
             with self._inside(generator, generator):
                 self._body(self.definition(generator.function))
 
-    def _body(self, node: Definition) -> None:
+    def _body(self, node: FunctionNode) -> None:
         if isinstance(node, ast.Lambda):
             result = self.evaluate(node.body)
             self.scope.result += result
@@ -334,7 +322,7 @@ class Run(Interpreter):
     def note(self, effect: Effect, detail: str) -> None:
         self._notes += 1
         path, site = self.scope.path, self.call_site
-        line, column = getattr(site, "lineno", 0), getattr(site, "col_offset", 0)
+        line, column = site.lineno, site.col_offset
         key = effect, path, line, column, detail
         self.caused[self._start[0] or path][key] = None
         if key in self.sightings:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.comparison import places_of, words_of
+from slopguard.behaviour.comparison import new_sightings, places_of, words_of
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.objects import MAX_TOTAL_STEPS
 from slopguard.behaviour.run import Run, Sighting
@@ -52,8 +52,8 @@ class TrialRun(Run):
     trials_end = 0
     """The step at which all trials together have taken too long."""
 
-    def __init__(self, sources: Sources, layout: Layout, trigger: Trigger) -> None:
-        super().__init__(sources, layout, trigger)
+    def __init__(self, sources: Sources, layout: Layout) -> None:
+        super().__init__(sources, layout, Trigger.IMPORT)
         self._followed: Collection[str] | None = None
         """While stand-ins are in use: the modules that have none."""
         self._unannounced: list[tuple[tuple[str, int], Callable[[], None]]] = []
@@ -251,6 +251,33 @@ def may_affect_others(new: TrialRun, old: TrialRun, changed: Collection[str]) ->
     return False
 
 
+def leads_to_more(new: Run, old: Run, changed: Collection[str]) -> bool:
+    """Whether a changed module newly leads to an act. It loads all that they newly import."""
+    for path in changed:
+        packages = new.layout.packages_above(path)
+        if path not in old.sources.members and packages:
+            continue  # It counts through whichever module imports it.
+        # An import without a line was seen only in a trial, and may never be made.
+        known = {inner for inner, line in old.imports.get(path, {}).items() if line}
+        known.update(packages)
+        is_more = new_sightings(new.sightings_of(path), old.sightings_of(path))
+        if is_more or _reaches_act(new, path, known):
+            return True
+    return False
+
+
+def _reaches_act(run: Run, path: str, known: set[str]) -> bool:
+    known.add(path)
+    for importer in (pending := [path]):
+        for inner in [each for each in run.imports.get(importer, ()) if each not in known]:
+            known.add(inner)
+            pending.append(inner)
+            run.load(inner)
+            if run.caused.get(inner) or inner in run.unread:
+                return True
+    return False
+
+
 def _does_more(
     new: TrialRun,
     old: TrialRun,
@@ -294,17 +321,15 @@ def _offers(value: Value, is_used: bool) -> set[object]:
         if isinstance(atom, Outside):
             found.add(effects.kind_of(atom.name) and atom.name)
             atom = atom.text
-        if isinstance(atom, str) and (
-            is_tainted(atom) or (is_used and (is_exact(atom) or "://" in atom))
-        ):
-            found.add(" ".join(words_of(atom)) or is_tainted(atom))
+        if isinstance(atom, str):
+            if is_tainted(atom) or (is_used and (is_exact(atom) or "://" in atom)):
+                found.add(" ".join(words_of(atom)) or is_tainted(atom))
         elif is_used and isinstance(atom, Imported):
             found.add(atom)
         elif is_used and isinstance(atom, Function | Class | Instance):
             named = atom.of if isinstance(atom, Instance) else atom
-            found.update(
-                [named.name, *(getattr(base, "name", "") for base in getattr(named, "bases", ()))]
-            )
+            found.add(named.name)
+            found.update(getattr(base, "name", "") for base in getattr(named, "bases", ()))
     return found - {"", False, "0"}
 
 
@@ -324,11 +349,7 @@ def _by_source(run: Run, value: Value) -> dict[object, list[Function]]:
 
 def _source(run: Run, function: Function) -> object:
     node = function.definition
-    first, last = (
-        node
-        if isinstance(node, tuple)
-        else (getattr(node, "lineno", 1), getattr(node, "end_lineno", None))
-    )
+    first, last = node if isinstance(node, tuple) else (node.lineno, node.end_lineno)
     lines = run.sources.lines(function.scope.path)[first - 1 : last or first]
     # In a skimmed file, a function takes in the comments after it.
     while len(lines) > 1 and _COMMENT.fullmatch(lines[-1]) and not lines[-2].endswith("\\"):

@@ -6,6 +6,7 @@ the part came from and travels with the text. The marks are Unicode noncharacter
 
 from __future__ import annotations
 
+import ast
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,8 @@ MIN_HIDDEN = 32
 _LITERALS = {str, int, bool}
 MAX_CHOICES = 12
 MAX_ENTRIES = 256
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 class Outside(NamedTuple):
@@ -76,7 +79,7 @@ class Scope:
 class Function:
     name: str
     scope: Scope
-    definition: object
+    definition: FunctionNode | tuple[int, int]
     """Its node, or only its first and last lines, so that the module's tree can be freed."""
     owner: Class | None
     defaults: dict[str, Value]
@@ -137,9 +140,19 @@ class Arguments(NamedTuple):
     def values(self) -> list[Value]:
         return [*self.positional, *(v for _, v in self.named), *([self.rest] if self.rest else [])]
 
+    def after_first(self) -> Arguments:
+        return self._replace(positional=self.positional[1:])
+
+    def with_first(self, atom: Atom) -> Arguments:
+        return self._replace(positional=((atom,), *self.positional))
+
 
 def given(*values: Value) -> Arguments:
     return Arguments(values)
+
+
+def only(value: Iterable[Atom], *kinds: type) -> Value:
+    return tuple(atom for atom in value if type(atom) in kinds)
 
 
 def is_exact(text: str) -> bool:
@@ -184,6 +197,14 @@ def sequence(values: list[Value]) -> Box:
     if len(values) > MAX_ENTRIES:
         return bag(union(values))
     return Box({str(index): value for index, value in enumerate(values)})
+
+
+def in_order(value: Value) -> list[Value] | None:
+    """The items of a sequence, if their places are known."""
+    box = value[0] if len(value) == 1 else None
+    if isinstance(box, Box) and not box.is_mapping and UNKNOWN not in box.entries:
+        return list(box.entries.values())
+    return None
 
 
 def entries_of(value: Value) -> list[tuple[str, Value]]:

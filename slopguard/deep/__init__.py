@@ -41,9 +41,8 @@ def examine_contents(
     # A wheel has settled some guesses since the programs were read.
     imports = [each for each in named if isinstance(each, Import)]
     imports += (each for program in inventory.programs for each in program.imports)
-    called = checker.found
     if not ty.is_installed():
-        called.notes.append(NO_CHECKER)
+        checker.notes.append(NO_CHECKER)
         imports = []
 
     def fetch(mentions: Sequence[Mention]) -> dict[Mention, Wheel | WheelError]:
@@ -55,9 +54,9 @@ def examine_contents(
 
     findings: list[tuple[Mention, Finding]] = [
         *((use, each.finding(use)) for use, each in found.absences.items()),
-        *((at, each.finding()) for at, each in called.misuses.items()),
+        *((at, each.finding()) for at, each in checker.misuses.items()),
         *_unchecked("modules and names", found.faults),
-        *_unchecked("calls", called.faults),
+        *_unchecked("calls", checker.faults),
     ]
     flagged = group_by_name((mention for mention, _ in findings), run)
     # Under --since, only the use may be new, and the project's other findings are not.
@@ -68,8 +67,8 @@ def examine_contents(
         case = replace(case, mentions=tuple(dict.fromkeys((*group, *case.mentions))))
         raised = [*raised, *_with_places(name, findings)]
         judged[name] = Judged(case, raised, judge.policy.decide(case, raised))
-    is_checked = ty.is_installed() and not (called.faults or found.faults)
-    return found.coverage._replace(calls_checked=is_checked), [*found.notes, *called.notes]
+    is_checked = ty.is_installed() and not (checker.faults or found.faults)
+    return found.coverage._replace(calls_checked=is_checked), [*found.notes, *checker.notes]
 
 
 def _unchecked(what: str, faults: Mapping[Mention, str]) -> Iterator[tuple[Mention, Finding]]:

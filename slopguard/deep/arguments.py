@@ -13,7 +13,7 @@ from slopguard.deep.hints import PASSED_ON, is_marked_transparent
 from slopguard.deep.sources import Class, Definition, Function, Sources, callee_of, decorator_names
 from slopguard.deep.ty import Spot
 from slopguard.deep.unpacking import Library
-from slopguard.readers.python.syntax import dotted, last_word
+from slopguard.readers.python.syntax import defaults_of, dotted, last_word
 
 _PARAMETER = re.compile(r"(\*{0,2})(\w+)")
 _MOST_SHOWN = 60
@@ -102,14 +102,13 @@ class Arguments:
             return
         # An overload or a stub may be narrower than the code, and a subclass wider than its base.
         written = [*functions, *self._overrides(library, functions, call.node)]
-        others = [_as_called(each, forms[0]) for each in written]
+        every_form = [*forms, *(_as_called(each, forms[0]) for each in written)]
         faults = [
-            self._faults_despite_decorators(form, call.node, functions)
-            for form in (*forms, *others)
+            self._faults_despite_decorators(form, call.node, functions) for form in every_form
         ]
         if all(each.number for each in faults):
             best = min(range(len(forms)), key=lambda number: faults[number].number)
-            accepted = {name for form in (*forms, *others) for name in form.names}
+            accepted = {name for form in every_form for name in form.names}
             named = self._sources.definitions(declared)
             owner = _name_of(next(filter(_is_constant_in_stub, named), named[0]))
             yield from _misuses(library, owner, forms[best], faults[best], accepted)
@@ -119,15 +118,11 @@ class Arguments:
     def _refused_further_on(self, called: list[Definition], call: ast.Call) -> Iterator[Misuse]:
         """Keywords that `**kwargs` carry to a function which refuses them, and which is named."""
         receivers = self._receivers(called)
-        forms = {each: _signature(each, bound=each.is_method) for each in receivers}
+        forms = {each: signature_of(each, bound=each.is_method) for each in receivers}
         accepted = {name for form in forms.values() for name in form.names}
         last = next((each for each in receivers if not forms[each].more_keywords), None)
-        if last and last.module.library:
-            faults = forms[last].faults(call)
-            if faults.unknown:
-                yield from _misuses(
-                    last.module.library, _name_of(last), forms[last], faults, accepted
-                )
+        if last and last.module.library and (faults := forms[last].faults(call)).unknown:
+            yield from _misuses(last.module.library, _name_of(last), forms[last], faults, accepted)
 
     def _receivers(self, called: list[Definition]) -> list[Definition]:
         """Every function that the keywords of a call may reach. Empty if that cannot be told."""
@@ -259,17 +254,14 @@ def _calls_passing_on(function: ast.AST) -> list[ast.Call] | None:
     return calls if calls and len(calls) == others else None
 
 
-def signature_of(function: Function, *, bound: bool) -> Signature:
-    arguments = function.args
+def signature_of(function: Definition, *, bound: bool) -> Signature:
+    assert isinstance(function.node, Function)
+    arguments = function.node.args
     positional = [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
-    keyword_only = [each.arg for each in arguments.kwonlyargs]
-    optional = positional[len(positional) - len(arguments.defaults) :]
-    defaults = zip(keyword_only, arguments.kw_defaults, strict=True)
-    optional += [name for name, default in defaults if default]
     return Signature(
         tuple(positional[bound:]),
-        tuple(keyword_only),
-        frozenset(optional),
+        tuple(each.arg for each in arguments.kwonlyargs),
+        frozenset(defaults_of(arguments)),
         arguments.vararg.arg if arguments.vararg else "",
         arguments.kwarg.arg if arguments.kwarg else "",
     )
@@ -342,15 +334,10 @@ def _constructors(lineage: Sequence[Class]) -> list[Definition] | None:
     return None
 
 
-def _signature(function: Definition, *, bound: bool) -> Signature:
-    assert isinstance(function.node, Function)
-    return signature_of(function.node, bound=bound)
-
-
 def _as_called(definition: Definition, seen_by_ty: Signature) -> Signature:
-    whole = _signature(definition, bound=False)
+    whole = signature_of(definition, bound=False)
     is_unbound = bool(whole.positional) and whole.positional[:1] == seen_by_ty.positional[:1]
-    return _signature(definition, bound=definition.is_method and not is_unbound)
+    return signature_of(definition, bound=definition.is_method and not is_unbound)
 
 
 def _misuses(

@@ -25,7 +25,7 @@ from slopguard.deep.unpacking import Library
 from slopguard.readers.python.syntax import bound_by
 
 # A test may have replaced the object with a mock.
-_OF_MOCKS = re.compile(r"assert_\w+|call_\w+|called|return_value|side_effect|await_\w+")
+_OF_MOCKS = re.compile(r"(?:assert|call|await)_\w+|called|return_value|side_effect|\w*mock\w*")
 # These stand in a class's body, and its instances have other values in their place.
 _DECLARATION = re.compile(r"\w*(?:Field|Column|Declaration|Relation)")
 _OF_DESCRIPTORS = frozenset({"__get__", "__set_name__", "contribute_to_class"})
@@ -53,12 +53,7 @@ class Attributes:
     def confirm(self, use: Attribute, complaint: str) -> Misuse | None:
         """None if anything could supply the attribute at run time."""
         name = use.name
-        if (
-            name.startswith("_")
-            or not is_plain(name)
-            or "mock" in name
-            or _OF_MOCKS.fullmatch(name)
-        ):
+        if name.startswith("_") or not is_plain(name) or _OF_MOCKS.fullmatch(name):
             return None
         types = self._types_of(use)
         lineage = self._sources.lineage(types[0]) if types else None
@@ -81,10 +76,7 @@ class Attributes:
         if any(self._may_have(each, name) for each in types):
             return None
         receivers = self._sources.definitions(self._ty.declarations(use.receiver))
-        if any(
-            _is_declared_in_a_class(each) or _is_filled(each, name, self._sources)
-            for each in receivers
-        ):
+        if any(_is_declared_in_a_class(e) or self._is_filled(e, name) for e in receivers):
             return None
         if self._sources.is_set_by_project(name):
             return None
@@ -160,6 +152,15 @@ class Attributes:
                 return True
         return False
 
+    def _is_filled(self, receiver: Definition, name: str) -> bool:
+        """`codes.ok`, where the wheel's `codes` is one object that gets attributes by `setattr`."""
+        module, node, owner = receiver
+        if owner or not module.library or not isinstance(node, ast.Assign | ast.AnnAssign):
+            return False
+        assigned = self._sources.census(module.library).assigned
+        filled = {each for way in (name, LISTED_NAME, BUILT_NAME) for each in assigned.get(way, ())}
+        return any(not filled.isdisjoint(bound_by(part)) for part in ast.walk(node))
+
     def _is_compiled(self, library: Library, of: Class) -> bool:
         """Only a stub shows it. The objects of such a class take no new attributes."""
         classes = self._sources.census(library).classes
@@ -179,16 +180,6 @@ def _is_declared_in_a_class(receiver: Definition) -> bool:
     """`order.total`, where `total = Money()` in a class whose base may replace it."""
     _, node, owner = receiver
     return isinstance(node, ast.Assign) and owner is not None and bool(owner.bases)
-
-
-def _is_filled(receiver: Definition, name: str, sources: Sources) -> bool:
-    """`codes.ok`, where the wheel's `codes` is one object that gets attributes by `setattr`."""
-    module, node, owner = receiver
-    if owner or not module.library or not isinstance(node, ast.Assign | ast.AnnAssign):
-        return False
-    assigned = sources.census(module.library).assigned
-    filled = {each for way in (name, LISTED_NAME, BUILT_NAME) for each in assigned.get(way, ())}
-    return any(not filled.isdisjoint(bound_by(part)) for part in ast.walk(node))
 
 
 def _gives_data(lineage: Sequence[Class]) -> bool:
@@ -255,9 +246,7 @@ def _members(of: Class) -> set[str]:
 def _given_to_decorators(sources: Sources, of: Class) -> set[object]:
     """A decorator may make `get_size` and `set_size` of the string "size"."""
     source = sources.module(of.module.path.with_suffix(".py"))
-    twins = (
-        [each.node for each in source.classes if each.node.name == of.node.name] if source else []
-    )
+    twins = [e.node for e in source.classes if e.node.name == of.node.name] if source else []
     parts = (part for each in twins for d in each.decorator_list for part in ast.walk(d))
     return {part.value for part in parts if isinstance(part, ast.Constant)}
 

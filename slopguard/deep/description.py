@@ -13,7 +13,7 @@ from slopguard.core.model import Name
 from slopguard.deep import ty
 from slopguard.deep.arguments import signature_in, signature_of
 from slopguard.deep.checking import inspection
-from slopguard.deep.environments import CallChecker
+from slopguard.deep.environments import CallChecker, ImportedWheel
 from slopguard.deep.findings import is_plain, removal_remark
 from slopguard.deep.sources import Environment, Function, Sources
 from slopguard.deep.ty import Spot
@@ -56,10 +56,10 @@ def describe_symbol(parts: Sequence[str], inventory: Inventory, judge: Judge) ->
         raise UsageError(f"{symbol} cannot be described: {wheel}{hint}")
     checker = CallChecker(wheels, run, settings)
     python = project_python(Path.cwd(), find_root(Path.cwd())).version
-    environment = checker.environment({mention.name: wheel}, {mention.name: mention}, python)
+    environment = checker.environment({mention.name: ImportedWheel(mention, wheel)}, python)
     if not (modules := _modules_among(parts, wheel)):
         raise UsageError(f"{mention.name} {wheel.version} has no module {parts[0]}")
-    for fault in checker.found.faults.values():
+    for fault in checker.faults.values():
         raise UsageError(f"{symbol} cannot be described: {fault}")
     parts, remark = _before_removal(parts, modules, mention.name, wheel.version)
     try:
@@ -134,7 +134,7 @@ def _ask_ty(
 def _written_forms(sources: Sources, at: Spot) -> list[str]:
     """From the `def`, where a decorator without annotations hides it from ty."""
     return [
-        str(signature_of(each.node, bound=each.is_method))
+        str(signature_of(each, bound=each.is_method))
         for each in sources.definitions(sources.ty.definitions(at))
         if isinstance(each.node, Function)
     ]

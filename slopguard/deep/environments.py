@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from slopguard.core.inventory import Code, Program
 from slopguard.core.model import Import, Mention, Name, declarations_among
@@ -32,13 +33,9 @@ _LEAST_SECONDS = 120
 _THREADS = 4
 
 
-@dataclass
-class Calls:
-    misuses: dict[Import, Misuse] = field(default_factory=dict)
-    faults: dict[Mention, str] = field(default_factory=dict)
-    """Why the calls on an imported project could not be checked."""
-    notes: list[str] = field(default_factory=list)
-    libraries: list[Library] = field(default_factory=list)
+class ImportedWheel(NamedTuple):
+    mention: Mention
+    wheel: Wheel
 
 
 @dataclass
@@ -47,11 +44,11 @@ class _Group:
 
     python: str
     code: list[Code] = field(default_factory=list)
-    wheels: dict[Name, Wheel] = field(default_factory=dict)
-    imports: dict[Name, Mention] = field(default_factory=dict)
+    imports: dict[Name, ImportedWheel] = field(default_factory=dict)
 
-    def takes(self, wheels: Mapping[Name, Wheel]) -> bool:
-        return all(self.wheels.get(name, each).key == each.key for name, each in wheels.items())
+    def accepts(self, imports: dict[Name, ImportedWheel]) -> bool:
+        shared = imports.keys() & self.imports.keys()
+        return all(imports[name].wheel.key == self.imports[name].wheel.key for name in shared)
 
 
 class CallChecker:
@@ -60,35 +57,40 @@ class CallChecker:
         self._extras: dict[Name, set[str]] = defaultdict(set)
         for each in declarations_among(run):
             self._extras[each.name].update(each.extras)
-        self.found = Calls()
+        self._libraries: list[Library] = []
+        self.misuses: dict[Import, Misuse] = {}
+        self.faults: dict[Mention, str] = {}
+        """Why the calls on an imported project could not be checked."""
+        self.notes: list[str] = []
 
     @contextmanager
     def checking(self, programs: Iterable[Program], imports: Sequence[Import]) -> Iterator[None]:
-        """ty works in the background while the block runs. `found` is complete after it."""
+        """ty works in the background while the block runs. The results are complete after it."""
         pool = ThreadPoolExecutor(1)
         try:
             started = []
             for group, others in self._plan(programs, imports):
-                environment = self.environment(group.wheels, group.imports, group.python)
+                environment = self.environment(group.imports, group.python)
                 started.append((group, pool.submit(self._check, group.code, others, environment)))
             yield
             for group, work in started:
                 self._collect(group, work)
         finally:
             pool.shutdown(cancel_futures=True)
-        trim(self.found.libraries)
+        trim(self._libraries)
 
     def _plan(
         self, programs: Iterable[Program], imports: Sequence[Import]
     ) -> Iterator[tuple[_Group, list[Code]]]:
         """Each group, with the rest of its project."""
-        by_file: dict[str, dict[Name, tuple[Mention, Wheel]]] = defaultdict(dict)
+        by_file: dict[str, dict[Name, ImportedWheel]] = defaultdict(dict)
         for mention, wheel in self._wheels.wheels_for(imports, self._settings.timeout).items():
             if not isinstance(wheel, WheelError):  # The check of modules reports these.
-                by_file[mention.location.path].setdefault(mention.name, (mention, wheel))
+                imported = ImportedWheel(mention, wheel)
+                by_file[mention.location.path].setdefault(mention.name, imported)
         for program in programs:
             changed = [each for each in program.reported if not each.is_unchanged]
-            groups = [each for each in _groups(changed, by_file, program.python) if each.wheels]
+            groups = [each for each in _groups(changed, by_file, program.python) if each.imports]
             others = program.others() if groups else ()
             for group in groups[:_MOST_ENVIRONMENTS]:
                 own = set(map(id, group.code))
@@ -105,35 +107,33 @@ class CallChecker:
         except ty.CheckerError as error:
             self._fail(group, str(error))
             return
-        self.found.misuses |= checked.misuses
+        self.misuses |= checked.misuses
         if files := sorted(checked.unparsed):
-            self.found.notes.append(
+            self.notes.append(
                 f"Calls were not checked in {listed(files)}: too large, or of another syntax."
             )
 
     def _fail(self, group: _Group, why: str) -> None:
-        self.found.faults |= dict.fromkeys(group.imports.values(), why)
+        self.faults |= {each.mention: why for each in group.imports.values()}
 
     def deadline(self) -> float:
         seconds = max(_LEAST_SECONDS, 4 * self._settings.timeout)
         return self._settings.deadline or time.monotonic() + seconds
 
-    def environment(
-        self, wheels: Mapping[Name, Wheel], imports: Mapping[Name, Mention], python: str
-    ) -> Environment:
+    def environment(self, imports: Mapping[Name, ImportedWheel], python: str) -> Environment:
         """These wheels, and what they require. Each is judged before anything of it is fetched."""
-        loader = _Loader(self._wheels, wheels, imports, self._settings.timeout)
+        loader = _Loader(self._wheels, imports, self._settings.timeout)
         requirers: dict[Name, list[Library]] = defaultdict(list)
-        roots = [Need(name, extras=tuple(sorted(self._extras[name]))) for name in wheels]
+        roots = [Need(name, extras=tuple(sorted(self._extras[name]))) for name in imports]
         for step in Graph(_metadata_of, python).walk(roots, loader.load):
             for need in step.needs:
                 if need.url is None and step.release not in requirers[need.name]:
                     requirers[need.name].append(step.release)
         if loader.left_out:
             names = listed(sorted(loader.left_out))
-            self.found.notes.append(f"Calls were checked without these dependencies: {names}.")
-        self.found.faults |= loader.faults
-        self.found.libraries += loader.libraries.values()
+            self.notes.append(f"Calls were checked without these dependencies: {names}.")
+        self.faults |= loader.faults
+        self._libraries += loader.libraries.values()
         return Environment(list(loader.libraries.values()), requirers)
 
 
@@ -141,22 +141,19 @@ class _Loader:
     """Fetches and unpacks the wheels of one environment: one release of each project."""
 
     def __init__(
-        self,
-        wheels: Wheels,
-        imported: Mapping[Name, Wheel],
-        imports: Mapping[Name, Mention],
-        seconds: float,
+        self, wheels: Wheels, imports: Mapping[Name, ImportedWheel], seconds: float
     ) -> None:
-        self._wheels, self._imported, self._imports = wheels, imported, imports
-        self._seconds = seconds
-        self._seen = set(imported)
+        self._wheels, self._imports, self._seconds = wheels, imports, seconds
+        self._seen = set(imports)
         self.libraries: dict[Name, Library] = {}
         self.faults: dict[Mention, str] = {}
         self.left_out: list[str] = []
 
     def load(self, level: list[Need]) -> list[tuple[Need, Library]]:
         is_top = not level[0].chain
-        new = {e: self._imported[e.name] for e in level} if is_top else dict(self._fetch(level))
+        new = (
+            {e: self._imports[e.name].wheel for e in level} if is_top else dict(self._fetch(level))
+        )
         with ThreadPoolExecutor(_THREADS) as pool:
             results = list(pool.map(_unpacked, (each.name for each in new), new.values()))
         for need, result in zip(new, results, strict=True):
@@ -189,7 +186,7 @@ class _Loader:
 
     def _origin(self, need: Need) -> Mention:
         """The import that leads to it."""
-        return self._imports[need.chain[0] if need.chain else need.name]
+        return self._imports[need.chain[0] if need.chain else need.name].mention
 
 
 def _metadata_of(libraries: list[Library]) -> dict[Library, CoreMetadata]:
@@ -204,19 +201,15 @@ def _unpacked(name: Name, wheel: Wheel) -> Library | WheelError:
 
 
 def _groups(
-    reported: Iterable[Code],
-    by_file: Mapping[str, Mapping[Name, tuple[Mention, Wheel]]],
-    python: str,
+    reported: Iterable[Code], by_file: Mapping[str, dict[Name, ImportedWheel]], python: str
 ) -> list[_Group]:
     groups: list[_Group] = []
     for code in reported:
-        imported = by_file.get(code.path, {})
-        wheels = {name: wheel for name, (_, wheel) in imported.items()}
-        group = next((each for each in groups if each.takes(wheels)), None)
+        imports = by_file.get(code.path, {})
+        group = next((each for each in groups if each.accepts(imports)), None)
         if group is None:
             groups.append(group := _Group(python))
         group.code.append(code)
-        group.wheels |= wheels
-        for name, (mention, _) in imported.items():
-            group.imports.setdefault(name, mention)
+        for name, imported in imports.items():
+            group.imports.setdefault(name, imported)
     return groups

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
 from slopguard.core.model import Access, Coverage, Import, Mention, Name, Use, normalise
 from slopguard.deep.findings import Absence, is_plain, removal_remark, similar_to
 from slopguard.deep.outline import Outlines
-from slopguard.deep.proof import ELSEWHERE, Dotted, Gap, Modules, Prover
+from slopguard.deep.proof import ELSEWHERE, Dotted, Modules, Prover
 from slopguard.index.replies import NoWheelError, Wheel, WheelError
 from slopguard.store.catalogue import catalogue
 
@@ -48,8 +49,8 @@ class Examiner:
         self._declared = declared
         self._outlines = Outlines()
         self._provers: dict[tuple[Name, str], Prover] = {}
-        self._proved: dict[tuple[Prover, Dotted, bool], Absence | str] = {}
-        self._neighbours: dict[tuple[Name, str], list[Modules | None]] = {}
+        self._prove = cache(self._prove_uncached)
+        self._sharing = cache(self._sharing_uncached)
         self._providers: dict[Name, Wheel | WheelError] = {}
         self._found = Examination()
 
@@ -120,10 +121,7 @@ class Examiner:
             self._found.present += 1
             return
         name, as_module = use.path[gap.position], gap.position < use.modules
-        key = (prover, (*gap.module, name), as_module)
-        if key not in self._proved:
-            self._proved[key] = self._prove(mention.name, prover, gap, name, as_module)
-        outcome = self._proved[key]
+        outcome = gap.doubt or self._prove(mention.name, prover, gap.module, name, as_module)
         if isinstance(outcome, str):
             self._found.doubts[outcome] += 1
         elif gap.position >= use.start:
@@ -144,12 +142,10 @@ class Examiner:
                 return None if gap else other.name
         return None
 
-    def _prove(
-        self, project: Name, prover: Prover, gap: Gap, name: str, as_module: bool
+    def _prove_uncached(
+        self, project: Name, prover: Prover, module: Dotted, name: str, as_module: bool
     ) -> Absence | str:
-        modules, module = prover.modules, gap.module
-        if gap.doubt:
-            return gap.doubt
+        modules = prover.modules
         if (as_module or module in modules.children) and self._is_added(project, (*module, name)):
             return ELSEWHERE
         members = set(modules.children.get(module, ()))
@@ -171,20 +167,18 @@ class Examiner:
             return True
         return any(each is None or path in each.files for each in self._sharing(project, path[0]))
 
-    def _sharing(self, project: Name, top: str) -> list[Modules | None]:
+    def _sharing_uncached(self, project: Name, top: str) -> list[Modules | None]:
         """None stands for a likely plug-in that has no wheel to list."""
-        if (project, top) not in self._neighbours:
-            others = [r for r in self._declared if r.name != project and _may_provide(r.name, top)]
-            listed: list[Modules | None] = []
-            for mention, wheel in self._fetch(others).items():
-                if not isinstance(wheel, WheelError):
-                    listed.append(self._prover(mention.name, wheel).modules)
-                elif wheel.transient:
-                    raise wheel
-                elif _is_named_after(mention.name, top):
-                    listed.append(None)
-            self._neighbours[project, top] = listed
-        return self._neighbours[project, top]
+        others = [r for r in self._declared if r.name != project and _may_provide(r.name, top)]
+        listed: list[Modules | None] = []
+        for mention, wheel in self._fetch(others).items():
+            if not isinstance(wheel, WheelError):
+                listed.append(self._prover(mention.name, wheel).modules)
+            elif wheel.transient:
+                raise wheel
+            elif _is_named_after(mention.name, top):
+                listed.append(None)
+        return listed
 
 
 def _removed(project: Name, version: str, use: Access) -> Absence | None:

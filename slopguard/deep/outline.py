@@ -266,8 +266,7 @@ class _OutlineReader:
                 args=[ast.DictComp(key=ast.Name(id=key), generators=[loop])],
                 keywords=[],
             ) if dotted(loop.target) == (key,) and isinstance(loop.iter, ast.Name):
-                if loop.iter.id not in self._computed:
-                    return self._literals.get(loop.iter.id)
+                return self._strings_in(loop.iter)
         return None
 
     def _keys_set_in(self, table: ast.AST) -> list[str] | None:

@@ -111,9 +111,8 @@ class Modules:
     def _unread(
         self, modules: Iterable[Dotted], read: Collection[str]
     ) -> Iterator[tuple[str, bytes]]:
-        wanted = sorted(
-            {path for each in modules for path in self.sources(each) if path not in read}
-        )
+        paths = {path for each in modules for path in self.sources(each)}
+        wanted = sorted(path for path in paths if path not in read)
         if len(read) + len(wanted) > _MAX_FILES_READ:
             raise WheelError(f"over {_MAX_FILES_READ} modules of one wheel would have to be read")
         return self.texts(wanted)
@@ -183,9 +182,10 @@ class Prover:
             return None
         return self._module_behind(target[:-1], target[-1], hops + 1)
 
-    def namespace(self, module: Dotted) -> Namespace:
+    def namespace(self, module: Dotted, trail: tuple[Dotted, ...] = ()) -> Namespace:
+        """`trail` holds the modules whose star imports lead here."""
         if module not in self._namespaces:
-            self._namespaces[module] = self._gather(module, (module,))
+            self._namespaces[module] = self._gather(module, (*trail, module))
         return self._namespaces[module]
 
     def _gather(self, module: Dotted, trail: tuple[Dotted, ...]) -> Namespace:
@@ -215,9 +215,7 @@ class Prover:
             if origin in trail or len(trail) > _MAX_HOPS:
                 found.doubt = found.doubt or _TOO_DEEP
                 return
-            if origin not in self._namespaces:
-                self._namespaces[origin] = self._gather(origin, (*trail, origin))
-            inner = self._namespaces[origin]
+            inner = self.namespace(origin, trail)
             found.doubt = found.doubt or inner.doubt
             offered = [*inner.names, *self.modules.children.get(origin, ())]
             names += [name for name in offered if "computed" in kinds or not name.startswith("_")]

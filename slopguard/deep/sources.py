@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -160,18 +160,15 @@ class Sources:
         self.ty, self._environment = ty, environment
         self._root, self._project = root, project
         self._libraries = {each.site: each for each in environment.libraries}
-        self._modules: dict[Path, Module | None] = {}
-        self._lineages: dict[Spot, list[Class] | None] = {}
-        self._censuses: dict[Library, Census] = {}
-        self._hierarchies: dict[Library, _Hierarchy] = {}
+        self.module = cache(self._module)
+        self.lineage = cache(self._lineage)
+        self.census = cache(_stored_census)
+        self.hierarchy = cache(self._hierarchy)
 
-    def module(self, path: Path) -> Module | None:
+    def _module(self, path: Path) -> Module | None:
         """None for the standard library."""
-        if path not in self._modules:
-            library = next(filter(None, map(self._libraries.get, path.parents)), None)
-            is_ours = library is not None or self._root in path.parents
-            self._modules[path] = Module(path, library) if is_ours else None
-        return self._modules[path]
+        library = next(filter(None, map(self._libraries.get, path.parents)), None)
+        return Module(path, library) if library or self._root in path.parents else None
 
     def library(self, at: Spot) -> Library | None:
         module = self.module(at.file)
@@ -185,13 +182,8 @@ class Sources:
         """Without those that cannot be read."""
         return list(filter(None, map(self.definition, spots)))
 
-    def lineage(self, at: Spot) -> list[Class] | None:
+    def _lineage(self, start: Spot) -> list[Class] | None:
         """The class and its ancestors outside the standard library. None if one cannot be read."""
-        if at not in self._lineages:
-            self._lineages[at] = self._trace(at)
-        return self._lineages[at]
-
-    def _trace(self, start: Spot) -> list[Class] | None:
         found: dict[Spot, Class] = {}
         waiting = [start]
         while waiting:
@@ -225,11 +217,6 @@ class Sources:
             for each in ast.walk(tree)
         )
 
-    def census(self, library: Library) -> Census:
-        if library not in self._censuses:
-            self._censuses[library] = _stored_census(library)
-        return self._censuses[library]
-
     def plug_ins(self, library: Library) -> Sequence[Library]:
         """The wheels that require this one, and so may extend its classes."""
         return self._environment.requirers.get(library.name, ())
@@ -252,7 +239,7 @@ class Sources:
 
     def subclasses_naming(self, library: Library, name: str, word: str) -> Iterator[Class]:
         """The class's subclasses and their other bases, of the modules that hold the word."""
-        hierarchy = self._hierarchy(library)
+        hierarchy = self.hierarchy(library)
         heirs = _closure([name], hierarchy.heirs) - {name}
         mixins = _closure(heirs, hierarchy.bases) - _closure([name], hierarchy.bases)
         relatives = heirs | mixins
@@ -263,10 +250,8 @@ class Sources:
                 yield from (each for each in module.classes if each.node.name in relatives)
 
     def _hierarchy(self, library: Library) -> _Hierarchy:
-        if library not in self._hierarchies:
-            wheels = [(each.site, self.census(each)) for each in (library, *self.plug_ins(library))]
-            self._hierarchies[library] = _Hierarchy([*wheels, (Path(), self.project_census)])
-        return self._hierarchies[library]
+        wheels = [(each.site, self.census(each)) for each in (library, *self.plug_ins(library))]
+        return _Hierarchy([*wheels, (Path(), self.project_census)])
 
     def origins_of(self, module: Module, nodes: Iterable[ast.expr]) -> set[Spot]:
         """Where the names in these expressions, such as decorators, are defined."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.behaviour import acts, added, callbacks, library, read, run, sources
+from slopguard.behaviour import acts, added, library, read, run, sources
 from tests.behaviour import test_following as cases
 from tests.properties.fuzzing import SCALE, chance_for, mutants
 from tests.support.shapes import Files, shapes
@@ -53,7 +53,7 @@ def test_mangled_code_gives_an_answer_and_adds_nothing_to_itself():
 
 def test_any_call_that_the_reader_knows_takes_any_arguments():
     chance = chance_for("calls")
-    source = "".join(Path(each.__file__).read_text() for each in (acts, callbacks, library))
+    source = "".join(Path(each.__file__).read_text() for each in (acts, library))
     known = re.findall(r'"([\w.]+)"', source)
     words = [word for word in known if all(map(str.isidentifier, word.split(".")))]
     holders = "os. subprocess. sys. functools. operator. importlib. codecs. 'a'. ''. [1]. {}. x."

@@ -94,6 +94,15 @@ def last_word(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def defaults_of(parameters: ast.arguments) -> dict[str, ast.expr]:
+    positional = reversed([*parameters.posonlyargs, *parameters.args])
+    pairs = [
+        *zip(positional, reversed(parameters.defaults), strict=False),
+        *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
+    ]
+    return {parameter.arg: default for parameter, default in pairs if default}
+
+
 def bound_by(node: ast.AST) -> list[str]:
     match node:
         case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
