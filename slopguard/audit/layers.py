@@ -14,9 +14,9 @@ from slopguard.audit.streams import (
     HEAD_BYTES,
     MAX_ZIP_NESTING,
     MIB,
+    ArchiveMember,
     ArchiveStream,
     Budget,
-    Member,
     compression_of,
     is_zip,
     rooted,
@@ -96,7 +96,7 @@ def read_zip(file: io.FileIO, budget: Budget, path: str = "", depth: int = 1) ->
 
 
 def _keep(
-    layer: ImageLayer, member: Member, stream: ArchiveStream, budget: Budget, depth: int = 0
+    layer: ImageLayer, member: ArchiveMember, stream: ArchiveStream, budget: Budget, depth: int = 0
 ) -> bool:
     """Adds the member if it tells what is installed. The stream stands at its content."""
     path = member.path
@@ -122,7 +122,7 @@ def _keep(
 
 
 def _unzipped(
-    member: Member, stream: ArchiveStream, budget: Budget, depth: int
+    member: ArchiveMember, stream: ArchiveStream, budget: Budget, depth: int
 ) -> ImageLayer | _Unread:
     if depth > MAX_ZIP_NESTING:
         return _Unread(f"zips are read only {MAX_ZIP_NESTING} deep")
@@ -138,7 +138,7 @@ def _unzipped(
         return _Unread(f"it cannot be copied to a temporary file: {cause(error)}")
 
 
-def _is_read(member: Member, name: str) -> bool:
+def _is_read(member: ArchiveMember, name: str) -> bool:
     if name in _ONLY_NOTED:
         return False
     if name.endswith(".pth"):  # PyTorch's weights have the same suffix.
@@ -155,7 +155,7 @@ def _is_noted(folder: str, name: str) -> bool:
     return name in _ONLY_NOTED or (name.endswith(".whl") and folder.endswith(PEX_WHEELS))
 
 
-def _content(member: Member, name: str, stream: ArchiveStream, budget: Budget) -> _Content:
+def _content(member: ArchiveMember, name: str, stream: ArchiveStream, budget: Budget) -> _Content:
     if member.kind == "folder":
         return None
     if member.kind == "link":

@@ -164,7 +164,7 @@ class ArchiveStream:
         return ArchiveStream(lambda most: self.read(min(most, end - self.position)))
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     path: str
     """Starts with "/", and has no "." or ".."."""
     kind: _MemberKind
@@ -238,7 +238,7 @@ def is_tar(start: bytes) -> bool:
     return start[257:262] == b"ustar"
 
 
-def tar_members(stream: ArchiveStream, budget: Budget) -> Iterator[Member]:
+def tar_members(stream: ArchiveStream, budget: Budget) -> Iterator[ArchiveMember]:
     """Of a tar stream. While a member is looked at, the stream stands at its content.
 
     `tarfile` takes several times as long for each, and reads an extended header of any size.
@@ -310,7 +310,7 @@ def _extension(stream: ArchiveStream, flag: bytes, size: int, budget: Budget) ->
     return fields
 
 
-def _member(header: bytes, flag: bytes, size: int, extended: dict[bytes, bytes]) -> Member:
+def _member(header: bytes, flag: bytes, size: int, extended: dict[bytes, bytes]) -> ArchiveMember:
     name = _terminated(header[:100])
     if header[345] and header[257:263] == b"ustar\0":
         name = _terminated(header[345:500]) + b"/" + name
@@ -325,7 +325,7 @@ def _member(header: bytes, flag: bytes, size: int, extended: dict[bytes, bytes])
     if flag == b"\0" and name.endswith(b"/"):
         kind = "folder"
     path = rooted(name.decode(errors="replace"))
-    return Member(path, kind, size if kind == "file" else 0, link.decode(errors="replace"))
+    return ArchiveMember(path, kind, size if kind == "file" else 0, link.decode(errors="replace"))
 
 
 def _terminated(field: bytes) -> bytes:
@@ -341,7 +341,7 @@ def is_zip(head: bytes, name: str = ".") -> bool:
 
 def zip_members(
     file: io.FileIO | io.BytesIO, budget: Budget
-) -> Iterator[tuple[Member, ArchiveStream]]:
+) -> Iterator[tuple[ArchiveMember, ArchiveStream]]:
     """Empty unless the zip holds a release's metadata. A member is unpacked when it is read."""
     import zipfile  # Most audits meet no zip.
 
@@ -368,7 +368,7 @@ def zip_members(
     if any("-info" in e.filename or e.filename.endswith((".pex", "-INFO")) for e in entries):
         for each in entries:
             path = rooted(each.filename.replace("\\", "/"))
-            member = Member(path, "folder" if each.is_dir() else "file", each.file_size, "")
+            member = ArchiveMember(path, "folder" if each.is_dir() else "file", each.file_size, "")
             yield member, ArchiveStream(source(each))
 
 

@@ -8,7 +8,7 @@ from slopguard.behaviour.acts import SCRIPTS, ZIPS
 from slopguard.behaviour.comparison import at_package_import, new_sightings
 from slopguard.behaviour.layout import Layout, is_python
 from slopguard.behaviour.run import MAX_LINE, Run, Sighting
-from slopguard.behaviour.sources import Sources, Unreadable
+from slopguard.behaviour.sources import SourceFiles, Unreadable
 from slopguard.behaviour.trials import TrialRun, leads_to_more, may_affect_others
 from slopguard.core.behaviour import Act, Behaviour, Contents, Effect, Trigger, Unread
 
@@ -23,7 +23,7 @@ class _Archive:
     def __init__(self, contents: Contents, settled: Collection[str] = ()) -> None:
         """The `settled` files are those of a release that is trusted."""
         self.members = contents.members
-        self.sources = Sources(contents, settled)
+        self.sources = SourceFiles(contents, settled)
         self.layout = Layout(contents.filename, self.sources)
         self.runs: dict[Trigger, Run] = {}
 

@@ -6,7 +6,7 @@ import re
 from abc import abstractmethod
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.objects import COMPUTED, Objects
+from slopguard.behaviour.objects import COMPUTED, ObjectModel
 from slopguard.behaviour.sources import parse
 from slopguard.behaviour.values import (
     ANYTHING,
@@ -17,8 +17,8 @@ from slopguard.behaviour.values import (
     UNKNOWN,
     Arguments,
     Box,
+    External,
     Function,
-    Outside,
     Scope,
     Value,
     blur,
@@ -41,7 +41,7 @@ _SENT = ("data", "json", "params", "content", "body", "files", "headers", "cooki
 _SERIALISED_CALL = re.compile(r"(?:os|posix|nt|subprocess|builtin\w+)\W{1,4}\w|!!python/object")
 
 
-class Acts(Objects):
+class ActFinder(ObjectModel):
     @abstractmethod
     def note(self, effect: Effect, detail: str) -> None: ...
 
@@ -55,11 +55,11 @@ class Acts(Objects):
     @abstractmethod
     def import_module(self, name: str, level: int = 0) -> Value: ...
 
-    def _effect(self, kind: str, callee: Outside, arguments: Arguments, inputs: str) -> Value:
+    def _effect(self, kind: str, callee: External, arguments: Arguments, inputs: str) -> Value:
         first = arguments.get(0, "args", "cmd", "command", "source", "name", "url", "path_name")
         match kind:
             case "decoder":
-                return (Outside("?", DECODED + self._content(inputs) + inputs),)
+                return (External("?", DECODED + self._content(inputs) + inputs),)
             case "import":
                 return union([self._import(callee.name, name, arguments) for name in texts(first)])
             case "network":
@@ -69,7 +69,7 @@ class Acts(Objects):
                     self.note(Effect.NETWORK, blur(callee.text, address, second, *sent))
                 if callee.name.endswith(("retrieve", "download")):
                     self.written[text_of(arguments.get(1, "filename", "out"))] = DOWNLOADED
-                return (Outside("?", DOWNLOADED),)
+                return (External("?", DOWNLOADED),)
             case "process" if arguments.values() or not callee.name.endswith(".system"):
                 return self._process(callee, first, arguments)
             case "code":
@@ -86,7 +86,7 @@ class Acts(Objects):
                 self._load(callee.name, first, effects.substitute(inputs, self.written))
             case "computed":
                 self.note(Effect.COMPUTED_CODE, inputs)
-                return (Outside(COMPUTED, inputs),)
+                return (External(COMPUTED, inputs),)
         return ()
 
     def _load(self, way: str, first: Value, loaded: str) -> None:
@@ -96,7 +96,7 @@ class Acts(Objects):
             self.note(Effect.COMPUTED_CODE if is_doubtful else _running(loaded), loaded)
         elif way.startswith("types."):
             for code in first:
-                if isinstance(code, Outside) and code.name == "builtins.compile()":
+                if isinstance(code, External) and code.name == "builtins.compile()":
                     self._code(code.text, self.scope)
         elif is_data:
             if any(is_exact(text) and _SERIALISED_CALL.search(text) for text in texts(first)):
@@ -108,10 +108,10 @@ class Acts(Objects):
 
     def _import(self, way: str, name: str, arguments: Arguments) -> Value:
         if is_tainted(name):
-            return (Outside(COMPUTED, name),)
+            return (External(COMPUTED, name),)
         if not is_exact(name):
             self.has_computed_import = True
-            return (Outside("?"),)
+            return (External("?"),)
         if name.startswith(".") and is_exact(package := text_of(arguments.get(1, "package"))):
             level = len(name) - len(name.lstrip("."))
             name = f"{package.rsplit('.', level - 1)[0]}.{name[level:]}"
@@ -140,7 +140,7 @@ class Acts(Objects):
     def _digest(self, path: str) -> str:
         return f" digest:{self.sources.members[path].digest}"
 
-    def _process(self, callee: Outside, first: Value, arguments: Arguments) -> Value:
+    def _process(self, callee: External, first: Value, arguments: Arguments) -> Value:
         words = [("pip",), first] if callee.name.startswith("pip.") else [first]
         if not callee.name.startswith("subprocess.") and len(arguments.positional) > 1:
             words = list(arguments.positional[callee.name.startswith("os.spawn") :])
@@ -166,7 +166,7 @@ class Acts(Objects):
             if inline := re.search(r"python\S*(?: -\w+)* -c (['\"]?)(.*)\1", command, re.DOTALL):
                 self.run_text(MARK.sub("_", inline[2]), Scope(self.scope.path, "__main__"))
             output += DOWNLOADED * bool(re.search(r"\b(curl|wget)\b", command))
-        return (Outside("process()", output + text_of(first)[:80]),)
+        return (External("process()", output + text_of(first)[:80]),)
 
     def _namespace(self, arguments: Arguments) -> Scope:
         for box in arguments.get(1, "globals"):
@@ -195,7 +195,7 @@ class Acts(Objects):
         name = effects.substitute(name.replace(FROM_FILE, UNKNOWN), self.written)
         return f"{FROM_FILE}{name}{FROM_FILE}"
 
-    def _file(self, callee: Outside, word: str, arguments: Arguments) -> Value:
+    def _file(self, callee: External, word: str, arguments: Arguments) -> Value:
         if word in ("read", "read_text", "read_bytes", "readlines", "get_data", "recv"):
             name = callee.text or text_of(arguments.get(1))
             return (DOWNLOADED if word == "recv" else self._content(name),)

@@ -1,4 +1,4 @@
-"""Which calls, and which commands, have an effect. The patterns are for `Outside.name`."""
+"""Which calls, and which commands, have an effect. The patterns are for `External.name`."""
 
 import re
 import sys

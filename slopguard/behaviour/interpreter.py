@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from slopguard.behaviour.library import Library, fill
+from slopguard.behaviour.library import LibraryCalls, fill
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -16,10 +16,10 @@ from slopguard.behaviour.values import (
     Arguments,
     Box,
     Class,
+    External,
     Function,
     FunctionNode,
     Imported,
-    Outside,
     Scope,
     Value,
     bag,
@@ -52,12 +52,12 @@ _OPERATORS: dict[type, str] = {
 }
 _OTHER_WAYS_TO_RUN = [{(name,)} for name in ("__main__", "__mp_main__", "__channelexec__")]
 _TYPE_CHECKING = {"typing.TYPE_CHECKING", "typing_extensions.TYPE_CHECKING"}
-_SEARCH_PATH = (Outside("sys.path"), Outside("site.addsitedir"))
+_SEARCH_PATH = (External("sys.path"), External("site.addsitedir"))
 _MAX_CONSTANT = 64 * 1024
 _PERCENT_FIELD = r"%(?:\((\w+)\))?[-#0 +.\d]*[a-z]"
 
 
-class Interpreter(Library):
+class Interpreter(LibraryCalls):
     call_site: ast.expr | ast.stmt = ast.Pass(lineno=0, col_offset=0)
     rebindings = 0
     raised: Value = ()
@@ -97,7 +97,7 @@ class Interpreter(Library):
             if scope.loops and value and type(value[0]) is str:
                 value = (*value, blur(value[0]))  # More turns of the loop may build on it.
             self.add(scope.names, name, value)
-            self.rebindings += any(each not in before for each in only(value, Function, Outside))
+            self.rebindings += any(each not in before for each in only(value, Function, External))
 
     def _Name(self, node: ast.Name) -> Value:
         scope, name = self.scope, node.id
@@ -107,20 +107,20 @@ class Interpreter(Library):
             found = self.resolve(scope.names[name])
             # A builtin stays in force if the statement that would hide it does not run.
             may_be_builtin = name in ("exec", "eval") and not scope.parent
-            return (*found, Outside(f"builtins.{name}")) if may_be_builtin else found
+            return (*found, External(f"builtins.{name}")) if may_be_builtin else found
         match name:
             case "__name__":
                 return (scope.module,)
             case "__package__":
                 return (self.package(1),)
             case "__builtins__":
-                return (Outside("builtins"),)
+                return (External("builtins"),)
             case "__path__":
                 self.has_computed_import = True
                 return ANYTHING
             case "__file__":
                 return ANYTHING
-        return (*self.in_module(scope, name), Outside(f"builtins.{name}"))
+        return (*self.in_module(scope, name), External(f"builtins.{name}"))
 
     def package(self, level: int) -> str:
         level -= self.scope.path.endswith("__init__.py")
@@ -134,7 +134,7 @@ class Interpreter(Library):
             case ast.Attribute():
                 holder = self.evaluate(target.value)
                 self.set_attribute(holder, target.attr, value)
-                self.special(holder, "__setattr__", (target.attr,), value)
+                self.call_special(holder, "__setattr__", (target.attr,), value)
                 if target.attr == "__annotations__":
                     self.type_hint(value)
             case ast.Subscript():
@@ -178,7 +178,7 @@ class Interpreter(Library):
         elif node and (is_type or not isinstance(node, ast.Name | ast.Constant)):
             names = self.scope.top.names
             value = names.get(node.id, ()) if isinstance(node, ast.Name) else self.evaluate(node)
-            if is_type and value and type(value[0]) in (str, Outside):
+            if is_type and value and type(value[0]) in (str, External):
                 self.call_site = node
                 self.type_hint(value)
 
@@ -259,11 +259,11 @@ class Interpreter(Library):
                     return isinstance(op, ast.NotEq)
                 return None
         value = self.evaluate(test)
-        self.special(value, "__bool__")
+        self.call_special(value, "__bool__")
         if self.has_set_type_checking:
             return None
         is_flag = type(test) is ast.Name and test.id == "TYPE_CHECKING" and value == (False,)
-        names = {each.name if isinstance(each, Outside) else "" for each in value}
+        names = {each.name if isinstance(each, External) else "" for each in value}
         return False if is_flag or (names and names <= _TYPE_CHECKING) else None
 
     def _For(self, node: ast.For | ast.While) -> None:
@@ -304,10 +304,10 @@ class Interpreter(Library):
         for item in node.items:
             managers.append(manager := self.evaluate(item.context_expr))
             yielded = [self.items((each,)) for each in manager if isinstance(each, Box)]
-            entered = self.special(manager, f"{prefix}enter__")
+            entered = self.call_special(manager, f"{prefix}enter__")
             self.assign(item.optional_vars, union([entered, *yielded]) or manager)
         self.block(node.body, is_certain=False)
-        self.special(union(managers), f"{prefix}exit__")
+        self.call_special(union(managers), f"{prefix}exit__")
 
     _AsyncWith = _With
 
@@ -392,13 +392,13 @@ class Interpreter(Library):
             decorator = self.evaluate(node)
             self.call_site = node
             result = self.call(decorator, given(value))
-            known = tuple(each for each in result if not isinstance(each, str | int | Outside))
+            known = tuple(each for each in result if not isinstance(each, str | int | External))
             # What cannot be followed is taken to wrap what it was given.
             value = known if known and len(known) == len(result) else union([known, value])
         return value
 
     def _ClassDef(self, node: ast.ClassDef) -> None:
-        bases = only(union([self.evaluate(base) for base in node.bases]), Class, Outside)
+        bases = only(union([self.evaluate(base) for base in node.bases]), Class, External)
         named = {each.arg or "": self.evaluate(each.value) for each in node.keywords}
         fields = [getattr(s.target, "id", "") for s in node.body if type(s) is ast.AnnAssign]
         outer = self.scope
@@ -411,7 +411,7 @@ class Interpreter(Library):
         finally:
             self.scope = outer
         self.call(only(made.metaclass, Function), Arguments(rest=ANYTHING))
-        self.announce(made, tuple(named.items()))
+        self.run_class_hooks(made, tuple(named.items()))
         self.bind(node.name, union([(made,), self._decorate(node.decorator_list, (made,))]))
 
     def _Call(self, node: ast.Call) -> Value:
@@ -449,7 +449,7 @@ class Interpreter(Library):
         value = node.value
         if isinstance(value, str | bytes):
             text = value if isinstance(value, str) else value.decode("latin-1")
-            return (text,) if len(text) <= _MAX_CONSTANT else self._paid((shorten(text),))
+            return (text,) if len(text) <= _MAX_CONSTANT else self._charged((shorten(text),))
         return (value,) if isinstance(value, int) and value < 2**64 else ()
 
     def _Attribute(self, node: ast.Attribute) -> Value:
@@ -498,7 +498,7 @@ class Interpreter(Library):
             pairs = [(ANYTHING, union(value for _, value in pairs))]
         for keys, value in pairs:
             if keys is None:
-                self.call_outside(Outside("<container>.update"), given((box,), value))
+                self.call_external(External("<container>.update"), given((box,), value))
             else:
                 self.set_item((box,), keys, value)
         return (box,)
@@ -526,11 +526,12 @@ class Interpreter(Library):
     _SetComp = _GeneratorExp = _DictComp = _ListComp
 
     def _JoinedStr(self, node: ast.JoinedStr) -> Value:
-        return self._paid(concatenate([self.evaluate(part) for part in node.values]))
+        return self._charged(concatenate([self.evaluate(part) for part in node.values]))
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Value:
         value, style = self.evaluate(node.value), self.evaluate(node.format_spec)
-        value = self.special(value, "__format__", style) or self.special(value, "__str__") or value
+        formatted = self.call_special(value, "__format__", style)
+        value = formatted or self.call_special(value, "__str__") or value
         return (DECODED * (style == ("c",)) + blur(text_of(value)),) if style else value
 
     def _Await(self, node: ast.Await | ast.Starred) -> Value:
@@ -546,15 +547,15 @@ class Interpreter(Library):
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Value:
         value = self.evaluate(node.operand)
-        self.special(value, f"__{_OPERATORS.get(type(node.op), 'bool')}__")
+        self.call_special(value, f"__{_OPERATORS.get(type(node.op), 'bool')}__")
         first = value[0] if value else None
         return (-first,) if type(first) is int and type(node.op) is ast.USub else ANYTHING
 
     def _Compare(self, node: ast.Compare) -> Value:
         left, *others = [self.evaluate(each) for each in (node.left, *node.comparators)]
-        self.special(left, f"__{type(node.ops[0]).__name__.lower()}__", others[0])
+        self.call_special(left, f"__{type(node.ops[0]).__name__.lower()}__", others[0])
         if isinstance(node.ops[0], ast.In | ast.NotIn):
-            self.special(others[0], "__contains__", left)
+            self.call_special(others[0], "__contains__", left)
         return ANYTHING
 
     def _BinOp(self, node: ast.BinOp) -> Value:
@@ -570,14 +571,14 @@ class Interpreter(Library):
     def _operate(self, left: Value, operator: ast.operator, right: Value) -> Value:
         kind = type(operator)
         name = _OPERATORS.get(kind) or kind.__name__.lower()
-        result = self.special(left, f"__{name}__", right)
-        if result := result or self.special(right, f"__r{name}__", left):
+        result = self.call_special(left, f"__{name}__", right)
+        if result := result or self.call_special(right, f"__r{name}__", left):
             return result
         if kind is ast.Mod:
             named = tuple(entries_of(right))
             values = Arguments(tuple(in_order(right) or [right]), named)
             filled = (fill(t, _PERCENT_FIELD, values) if "%" in t else blur(t) for t in texts(left))
-            return self._paid(tuple(filled))
+            return self._charged(tuple(filled))
         if any(type(atom) is Box for atom in (*left, *right)):
             first, second = in_order(left), in_order(right)
             if kind is ast.Add and first is not None:
@@ -585,10 +586,11 @@ class Interpreter(Library):
                 return (sequence([*first, *([self.items(right)] if second is None else second)]),)
             return (bag(union([self.item(left, ANYTHING), self.item(right, ANYTHING)])),)
         if kind in (ast.Add, ast.Div) and not any(type(atom) is int for atom in (*left, *right)):
-            return self._paid(concatenate([left, right], "/" if kind is ast.Div else ""))
-        return self._paid((DECODED * (kind is ast.BitXor) + blur(text_of(left), text_of(right)),))
+            return self._charged(concatenate([left, right], "/" if kind is ast.Div else ""))
+        mark = DECODED if kind is ast.BitXor else ""
+        return self._charged((mark + blur(text_of(left), text_of(right)),))
 
-    def _paid(self, value: Value) -> Value:
+    def _charged(self, value: Value) -> Value:
         """Text counts as steps, which thus limit memory too."""
         self.spend(sum(len(atom) for atom in value if isinstance(atom, str)) // 32)
         return value

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from slopguard.behaviour.sources import Sources, Unreadable
+from slopguard.behaviour.sources import SourceFiles, Unreadable
 
 _NOT_INSTALLED = re.compile(
     r"(?:^|/)(?:tests?|[\w-]+[_-]tests?|tests?[_-][\w-]+)/"
@@ -36,7 +36,7 @@ _BUILD_IMPORTS = sys.stdlib_module_names - {"__main__"} | {"setuptools", "wheel"
 _BACKEND_HOOKS = r"(?:get_requires_for_|prepare_metadata_for_)?build_(?:wheel|editable)"
 
 
-class Entry(NamedTuple):
+class BuildFile(NamedTuple):
     """A file that a build runs."""
 
     path: str
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class Layout:
-    def __init__(self, filename: str, sources: Sources) -> None:
+    def __init__(self, filename: str, sources: SourceFiles) -> None:
         self.is_wheel = filename.endswith(".whl")
         self.unread: dict[str, str] = {}
         self._sources = sources
@@ -181,34 +181,35 @@ class Layout:
         name = next(self._strings("build-system", "build-backend"), "setuptools.build_meta")
         return name.partition(":")[0].strip(), bool(self._setting("build-system", "backend-path"))
 
-    def at_build(self) -> list[Entry]:
+    def at_build(self) -> list[BuildFile]:
         if self.is_wheel:
             return []
-        entries = [Entry("setup.py")]
+        entries = [BuildFile("setup.py")]
         # The build may import these in place of the standard library's.
         hiding = {path.partition("/")[0].removesuffix(".py") for path in self._python}
-        entries += [Entry(self.find(name) or "") for name in sorted(hiding & _BUILD_IMPORTS)]
+        entries += [BuildFile(self.find(name) or "") for name in sorted(hiding & _BUILD_IMPORTS)]
         if self.backend[1]:
             holder = next(self._strings("build-system", "build-backend"), "").partition(":")[2]
             hooks = re.escape(holder.partition(".")[0]) or _BACKEND_HOOKS
-            entries.append(Entry(self.find(self.backend[0]) or "", hooks))
+            entries.append(BuildFile(self.find(self.backend[0]) or "", hooks))
         scripts = [
             *self._strings("tool", "pdm", "build", "custom-hook"),
             *self._strings("tool", "pdm", "build", "setup-script"),
             *(["pdm_build.py"] if "pdm" in self.backend[0] else []),
         ]
-        entries += [Entry(path, r"pdm_build_\w+|build") for path in scripts]
-        entries += [Entry(path, "build", True) for path in self._strings("tool", "poetry", "build")]
+        entries += [BuildFile(path, r"pdm_build_\w+|build") for path in scripts]
+        scripts = list(self._strings("tool", "poetry", "build"))
+        entries += [BuildFile(path, "build", has_plugins=True) for path in scripts]
         if "hatch" in self.backend[0] or self.backend[1]:
             scripts = ["hatch_build.py", *self._strings("hatch", "build", key="path")]
             scripts += self._strings("hatch", "metadata", key="path")
             if "custom" in repr(self._setting("hatch")):
-                entries += [Entry(path, r"get_\w+", has_plugins=True) for path in scripts]
+                entries += [BuildFile(path, r"get_\w+", has_plugins=True) for path in scripts]
             if self._setting("hatch", "version", "source") == "code":
-                entries += map(Entry, self._strings("hatch", "version", "path"))
+                entries += map(BuildFile, self._strings("hatch", "version", "path"))
         for reference in self._references():
             module, _, name = reference.strip().replace(":", ".").rpartition(".")
-            entries.append(Entry(self.find(module) or "", re.escape(name)))
+            entries.append(BuildFile(self.find(module) or "", re.escape(name)))
         entries = [entry._replace(path=posixpath.normpath(entry.path)) for entry in entries]
         return [entry for entry in dict.fromkeys(entries) if entry.path in self._members]
 

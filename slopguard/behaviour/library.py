@@ -7,10 +7,10 @@ from abc import abstractmethod
 from contextlib import suppress
 
 from slopguard.behaviour import effects
-from slopguard.behaviour.acts import Acts
+from slopguard.behaviour.acts import ActFinder
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.objects import COMPUTED, exception_attributes, is_namespace, partial_call
-from slopguard.behaviour.sources import Sources
+from slopguard.behaviour.sources import SourceFiles
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -22,9 +22,9 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Descriptor,
+    External,
     Function,
     Instance,
-    Outside,
     Scope,
     Value,
     bag,
@@ -60,8 +60,8 @@ _MAKERS_COMMAND = re.compile(r".*(test|upload|publish|release|clean|doc|sphinx|l
 _ALIAS = re.compile(r"^(?:\w+_info|\w+_wheel|build\w*|install\w*) *[=:](.*)", re.MULTILINE)
 
 
-class Library(Acts):
-    def __init__(self, sources: Sources, layout: Layout) -> None:
+class LibraryCalls(ActFinder):
+    def __init__(self, sources: SourceFiles, layout: Layout) -> None:
         super().__init__(sources, layout)
         self._waiting: dict[str, list[tuple[Value, Arguments]]] = {}
         """By module, the calls that it will make when it parses arguments or runs tests."""
@@ -73,7 +73,7 @@ class Library(Acts):
     @abstractmethod
     def resume(self, generator: Scope, sent: Value) -> None: ...
 
-    def call_outside(self, callee: Outside, arguments: Arguments) -> Value:
+    def call_external(self, callee: External, arguments: Arguments) -> Value:
         name, word = callee.name, callee.name.rpartition(".")[2]
         if name.startswith("<container>."):
             return self._container(word, arguments)
@@ -95,20 +95,20 @@ class Library(Acts):
             if sent := arguments.get(0, "input"):
                 self._process(callee, (f"{callee.text} {text_of(sent)}",), Arguments())
         elif name in ("os.getenv", "os.environ.get"):
-            preset = self.item((Outside("os.environ"),), arguments.get(0))
+            preset = self.item((External("os.environ"),), arguments.get(0))
             inputs += [each for each in preset if isinstance(each, str) and is_exact(each)]
         elif word == "__getattribute__":
-            return self.named((Outside(name.rpartition(".")[0]),), arguments.get(0))
+            return self.named((External(name.rpartition(".")[0]),), arguments.get(0))
         if result := kind and self._effect(kind, callee, arguments, blur(callee.text, *inputs)):
             return result
         if word == "get" and is_namespace(name[:-4]):
-            return self.item((Outside(name[:-4]),), arguments.get(0))
+            return self.item((External(name[:-4]),), arguments.get(0))
         if result := self._file(callee, word, arguments) or self._text(callee, word, arguments):
             return result
         return self._unknown(callee, word, arguments, inputs)
 
     def _unknown(
-        self, callee: Outside, word: str, arguments: Arguments, inputs: list[str]
+        self, callee: External, word: str, arguments: Arguments, inputs: list[str]
     ) -> Value:
         functions = _callables(arguments.get(0, "default_factory", "factory"))
         results: Value = ()
@@ -130,7 +130,7 @@ class Library(Acts):
         text = blur(callee.text, *inputs, text_of(results))
         if _UNCHANGED.fullmatch(word) and (word != "str" or len(inputs) < 2):
             text = callee.text or (inputs[0] if inputs else text)
-        made = Outside(f"{callee.name}()", text, bag(functions) if functions else None)
+        made = External(f"{callee.name}()", text, bag(functions) if functions else None)
         if effects.is_exception(callee.name) and any(map(_holds_code, arguments.values())):
             return made, Instance(Class(word, (), (), {}, 0), exception_attributes(arguments))
         return (made,)
@@ -144,7 +144,7 @@ class Library(Acts):
                 name = self.item(field, (0,)) if field and type(field[0]) is Box else field
                 fields += text_of(name).replace(",", " ").split()
         defaults = self.items(arguments.get(-1, "defaults"))
-        bases = () if word == "make_dataclass" else (Outside("builtins.tuple"),)
+        bases = () if word == "make_dataclass" else (External("builtins.tuple"),)
         names = dict.fromkeys(fields, defaults) if _holds_code(defaults) else {}
         return (Class(text_of(arguments.get(0)), bases, (), names, 0, tuple(fields)),)
 
@@ -165,13 +165,13 @@ class Library(Acts):
                 self._call_methods(instances)
         return ()
 
-    def _text(self, callee: Outside, word: str, arguments: Arguments) -> Value:
+    def _text(self, callee: External, word: str, arguments: Arguments) -> Value:
         name, text, first = callee.name, callee.text, arguments.get(0)
         if word == "joinpath" or name.endswith(("path.join", "Path")):
             return concatenate([*([(text,)] if text else []), *arguments.values()], "/")
         if word in ("spec_from_file_location", "SourceFileLoader", "SourcelessFileLoader"):
             way = "__main__." * ("__main__" in first) + name
-            return (Outside(f"{way}()", text_of(arguments.get(1, "location", "path"))),)
+            return (External(f"{way}()", text_of(arguments.get(1, "location", "path"))),)
         if word == "translate" and len(text) >= MIN_HIDDEN and is_exact(text):
             return (DECODED + blur(text),)
         if name == "codecs.decode" or (text and word == "decode"):
@@ -222,7 +222,7 @@ class Library(Acts):
             case "type" if len(arguments.positional) == 3:
                 names = next((b.entries for b in arguments.get(2) if isinstance(b, Box)), {})
                 made = Class(text_of(first), self.items(second), (), dict(names), 0)
-                self.announce(made, ())
+                self.run_class_hooks(made, ())
                 return (made,)
             case "type":
                 return tuple(each.of for each in first if isinstance(each, Instance))
@@ -264,9 +264,9 @@ class Library(Acts):
                 columns += map(self.items, arguments.positional)
                 return (bag((sequence(columns),)),)
             case "isinstance" | "issubclass" | "hasattr" | "callable" | "id" | "wraps":
-                return (Outside("?"),)
+                return (External("?"),)
             case "str" | "repr" | "len" | "bool" | "hash" | "print":
-                result = self.special(first, "__str__" if word == "print" else f"__{word}__")
+                result = self.call_special(first, "__str__" if word == "print" else f"__{word}__")
                 return result or (() if word in ("str", "repr") else ANYTHING)
         return ()
 
@@ -400,7 +400,7 @@ class Library(Acts):
     def type_hint(self, value: Value) -> None:
         """Evaluates a hint that is text, if it holds a call or is hidden."""
         for atom in leaves(value):
-            text = atom.text if isinstance(atom, Outside) and atom.name[0] == "?" else atom
+            text = atom.text if isinstance(atom, External) and atom.name[0] == "?" else atom
             if isinstance(text, str) and is_tainted(text):
                 self._code(text, self.scope)
             elif isinstance(text, str) and "(" in text and is_exact(text):
@@ -435,7 +435,7 @@ def _callables(value: Value) -> Value:
         if isinstance(atom, Function | Bound)
         or (isinstance(atom, Instance) and "__call__" in atom.of.names)
         or (
-            isinstance(atom, Outside)
+            isinstance(atom, External)
             and (effects.kind_of(atom.name) or atom.name in (COMPUTED, "builtins.chr"))
         )
     )
@@ -460,4 +460,4 @@ def fill(template: str, field: str, arguments: Arguments) -> str:
 
 
 def _holds_code(value: Value) -> bool:
-    return any(type(a) not in (str, int, Outside) or text_of((a,)) == UNKNOWN != a for a in value)
+    return any(type(a) not in (str, int, External) or text_of((a,)) == UNKNOWN != a for a in value)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from slopguard.behaviour import effects
 from slopguard.behaviour.layout import Layout
-from slopguard.behaviour.sources import Sources, Unreadable
+from slopguard.behaviour.sources import SourceFiles, Unreadable
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -23,10 +23,10 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Descriptor,
+    External,
     Function,
     Imported,
     Instance,
-    Outside,
     Scope,
     Value,
     bag,
@@ -59,8 +59,10 @@ _IMPLICIT = re.compile(
 )
 
 
-class Objects(ABC):
-    def __init__(self, sources: Sources, layout: Layout) -> None:
+class ObjectModel(ABC):
+    """The lowest layer. ActFinder, LibraryCalls, Interpreter and Run each extend the one before."""
+
+    def __init__(self, sources: SourceFiles, layout: Layout) -> None:
         self.sources = sources
         self.layout = layout
         self.scope = Scope("", "")
@@ -79,7 +81,7 @@ class Objects(ABC):
         self.has_computed_import = False
         self.imported_names: dict[Imported, None] = {}
         self._missing: dict[Class, dict[tuple[Instance, str, int], Value]] = {}
-        self._strays: dict[str, Value] = {}
+        self._stored_outside: dict[str, Value] = {}
         """What was stored, by attribute or key, on things that are not followed."""
         self._resolving: set[Imported] = set()
         self._implicit: dict[Class, list[str]] = {}
@@ -92,7 +94,7 @@ class Objects(ABC):
     def call_function(self, function: Function, arguments: Arguments) -> Value: ...
 
     @abstractmethod
-    def call_outside(self, callee: Outside, arguments: Arguments) -> Value: ...
+    def call_external(self, callee: External, arguments: Arguments) -> Value: ...
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -101,7 +103,7 @@ class Objects(ABC):
 
     def module(self, name: str) -> Atom:
         top = name.partition(".")[0]
-        for alias in self._strays.get(f"[{name}]", ()):
+        for alias in self._stored_outside.get(f"[{name}]", ()):
             if isinstance(alias, Imported) and self.layout.find(name) is None:
                 return alias  # It was put in `sys.modules`.
         if top not in sys.stdlib_module_names and top:
@@ -111,7 +113,7 @@ class Objects(ABC):
                     name = self.layout.module_of(path) + name[len(top) :]
             if self.layout.find(name) is not None:
                 return Imported(name)
-        return Outside(_ALIASES.get(name, name[:120]) if top.isidentifier() else "?")
+        return External(_ALIASES.get(name, name[:120]) if top.isidentifier() else "?")
 
     def resolve(self, value: Value) -> Value:
         for atom in value:
@@ -146,19 +148,19 @@ class Objects(ABC):
 
     def attribute(self, value: Value, name: str) -> Value:
         self.spend(len(value))
-        if name in self._strays:
+        if name in self._stored_outside:
             found = [self._attribute(atom, name) for atom in value]
-            is_stray = any(isinstance(atom, Outside | Function) for atom in value)
-            return union([*found, self._strays[name] if is_stray else ()]) or ANYTHING
+            is_external = any(isinstance(atom, External | Function) for atom in value)
+            return union([*found, self._stored_outside[name] if is_external else ()]) or ANYTHING
         if len(value) == 1:
-            return self._attribute(value[0], name) or (Outside(f"?.{name}"),)
-        return union([self._attribute(atom, name) for atom in value]) or (Outside(f"?.{name}"),)
+            return self._attribute(value[0], name) or (External(f"?.{name}"),)
+        return union([self._attribute(atom, name) for atom in value]) or (External(f"?.{name}"),)
 
     def _attribute(self, atom: Atom, name: str) -> Value:
         if name == "__call__" and not isinstance(atom, Instance | Class):
             return (atom,)
         match atom:
-            case Outside():
+            case External():
                 return (_inside(atom, name),)
             case Imported() if name == "__dict__":
                 path = self.layout.find(atom.module)
@@ -182,7 +184,7 @@ class Objects(ABC):
                 return (blur(atom),)
             case str() | int():
                 owner = "<empty>" if atom == "" else "?"
-                return (Outside(f"{owner}.{name}", str(atom)),)
+                return (External(f"{owner}.{name}", str(atom)),)
         return ()
 
     def named(self, value: Value, names: Value) -> Value:
@@ -191,8 +193,8 @@ class Objects(ABC):
         for name in texts(names):
             if is_exact(name):
                 found.append(self.attribute(value, name[:200]))
-            elif is_tainted(name) or any(Outside(each) in value for each in _POWERFUL - {"sys"}):
-                found.append((Outside(COMPUTED, name),))
+            elif is_tainted(name) or any(External(each) in value for each in _POWERFUL - {"sys"}):
+                found.append((External(COMPUTED, name),))
             else:
                 prefix = MARK.split(name, 1)[0]
                 for atom in value:
@@ -223,9 +225,9 @@ class Objects(ABC):
     def _classes(self, atom: Instance | Class) -> list[Class]:
         return [each for each in self.lineage(atom) if isinstance(each, Class)]
 
-    def _bases(self, atom: Instance | Class) -> tuple[Outside, ...]:
+    def _bases(self, atom: Instance | Class) -> tuple[External, ...]:
         """Its ancestors from outside the archive."""
-        return tuple(each for each in self.lineage(atom) if isinstance(each, Outside))
+        return tuple(each for each in self.lineage(atom) if isinstance(each, External))
 
     def inherited(self, atom: Instance | Class, name: str) -> Value:
         """What the archive's classes give for a name, bound to `atom`."""
@@ -271,7 +273,7 @@ class Objects(ABC):
             return run  # As threads and processes do.
         bases = self._bases(atom)
         suffix = "" if name == "__init__" else f"().{name}"
-        found = tuple(Outside(base.name + suffix) for base in bases)
+        found = tuple(External(base.name + suffix) for base in bases)
         if made := _of_base(atom, name, bases):
             return (*found, *made)
         if isinstance(atom, Instance) and not name.startswith("__"):
@@ -283,10 +285,10 @@ class Objects(ABC):
         known = self._missing.setdefault(instance.of, {})
         key = instance, name, sum(map(len, instance.names.values()))
         if len(known) < _MANY_MISSING or key not in known:
-            known[key] = self.special((instance,), "__getattr__", (name,))
+            known[key] = self.call_special((instance,), "__getattr__", (name,))
         return known[key]
 
-    def special(self, value: Value, name: str, *arguments: Value) -> Value:
+    def call_special(self, value: Value, name: str, *arguments: Value) -> Value:
         """Calls the method by which instances take part in a piece of syntax."""
         methods = [self.inherited(atom, name) for atom in value if type(atom) is Instance]
         return self.call(union(methods), given(*arguments)) if any(methods) else ()
@@ -304,50 +306,50 @@ class Objects(ABC):
                 self.add(atom.entries, name, value)
             elif isinstance(atom, Imported) and (path := self.layout.find(atom.module)):
                 self.add(self.load(path).names, name, value)
-            elif atom == Outside("sys") and name == "meta_path":
+            elif atom == External("sys") and name == "meta_path":
                 self.later.append((self.attribute(self.items(value), "find_spec"), Arguments()))
             elif functions := only(value, Function):
-                if isinstance(atom, Outside) and _is_in_constant_use(atom.name):
+                if isinstance(atom, External) and _is_in_constant_use(atom.name):
                     self.later.append((functions, Arguments()))
                 if not name.startswith("__"):
-                    self.add(self._strays, name, functions)
+                    self.add(self._stored_outside, name, functions)
 
     def add(self, table: dict[str, Value], key: str, value: Value) -> None:
         table[key] = union([table[key], value]) if key in table else value
         self.spend(len(table[key]) // 8)
 
     def set_item(self, target: Value, keys: Value, value: Value) -> None:
-        self.special(target, "__setitem__", keys, value)
-        is_shared = Outside("os.environ") in target or Outside("sys.modules") in target
-        stray = value if is_shared else only(value, Function)
-        if stray and not any(isinstance(atom, Box) for atom in target):
+        self.call_special(target, "__setitem__", keys, value)
+        is_shared = External("os.environ") in target or External("sys.modules") in target
+        stored = value if is_shared else only(value, Function)
+        if stored and not any(isinstance(atom, Box) for atom in target):
             for key in filter(is_exact, texts(keys)):
-                self.add(self._strays, f"[{key}]", stray)
+                self.add(self._stored_outside, f"[{key}]", stored)
         for box in (atom for atom in target if isinstance(atom, Box)):
             for key in texts(keys):
                 self.add(box.entries, key if box.is_mapping and is_exact(key) else UNKNOWN, value)
 
     def item(self, value: Value, keys: Value) -> Value:
-        found = [self.special(value, "__getitem__", keys)]
-        if self._strays and any(isinstance(atom, Instance | Outside) for atom in value):
-            found += [self._strays.get(f"[{key}]", ()) for key in texts(keys)]
+        found = [self.call_special(value, "__getitem__", keys)]
+        if self._stored_outside and any(isinstance(atom, Instance | External) for atom in value):
+            found += [self._stored_outside.get(f"[{key}]", ()) for key in texts(keys)]
         for atom in value:
             if isinstance(atom, Box):
                 for key in texts(keys):
                     if is_exact(key) and (atom.is_mapping or key in atom.entries):
                         found += [atom.entries.get(key, ()), atom.entries.get(UNKNOWN, ())]
-                        found.append((Outside("builtins"),) if key == "__builtins__" else ())
+                        found.append((External("builtins"),) if key == "__builtins__" else ())
                     else:
                         found += [*atom.entries.values(), (blur(key),) if DECODED in key else ()]
             elif isinstance(atom, Instance) and _ITEMS in atom.names:
                 found.append(self.item(atom.names[_ITEMS], keys))
-            elif isinstance(atom, Outside) and atom.name == "sys.modules":
-                found.append(self.call_outside(Outside("importlib.import_module"), given(keys)))
-            elif isinstance(atom, Outside) and atom.name.startswith("plumbum."):
-                found.append((Outside("plumbum.cmd.run", blur(atom.text, text_of(keys))),))
-            elif isinstance(atom, Outside) and is_namespace(atom.name):
-                found.append(self.named((Outside(atom.name.removesuffix(".__dict__")),), keys))
-            elif isinstance(atom, str | Outside):
+            elif isinstance(atom, External) and atom.name == "sys.modules":
+                found.append(self.call_external(External("importlib.import_module"), given(keys)))
+            elif isinstance(atom, External) and atom.name.startswith("plumbum."):
+                found.append((External("plumbum.cmd.run", blur(atom.text, text_of(keys))),))
+            elif isinstance(atom, External) and is_namespace(atom.name):
+                found.append(self.named((External(atom.name.removesuffix(".__dict__")),), keys))
+            elif isinstance(atom, str | External):
                 found.append((blur(text_of((atom,))),))
             elif isinstance(atom, Class):
                 self.call(self.inherited(atom, "__class_getitem__"), given((atom,), keys))
@@ -358,11 +360,11 @@ class Objects(ABC):
     def items(self, value: Value) -> Value:
         """What a loop over it gives."""
         found: list[Value] = []
-        for atom in (*value, *self.special(value, "__iter__")):
+        for atom in (*value, *self.call_special(value, "__iter__")):
             if isinstance(atom, Box):
                 found += [tuple(atom.entries)] if atom.is_mapping else atom.entries.values()
             elif isinstance(atom, Instance):
-                found.append(self.special((atom,), "__next__"))
+                found.append(self.call_special((atom,), "__next__"))
                 found.append(self.items(atom.names[_ITEMS]) if _ITEMS in atom.names else ())
             else:
                 found.append((blur(text_of((atom,))),))
@@ -378,8 +380,8 @@ class Objects(ABC):
             match atom:
                 case Function():
                     yield self.call_function(atom, arguments)
-                case Outside():
-                    yield self.call_outside(atom, arguments)
+                case External():
+                    yield self.call_external(atom, arguments)
                 case Bound(arguments=first):
                     positional = (first.positional + arguments.positional)[:MAX_ENTRIES]
                     named = (arguments.named + first.named)[:MAX_ENTRIES]
@@ -394,7 +396,7 @@ class Objects(ABC):
                 case Descriptor():
                     yield self.call(atom.function, arguments)
                 case str() if is_tainted(atom):
-                    yield self.call_outside(Outside(COMPUTED, atom), arguments)
+                    yield self.call_external(External(COMPUTED, atom), arguments)
                 case _:
                     yield (blur(*map(text_of, arguments.values())),)
 
@@ -420,9 +422,9 @@ class Objects(ABC):
                 instance.names[_ITEMS] = (items,)
             else:
                 self.call(bases, arguments)
-            self.special((instance,), "__post_init__")
+            self.call_special((instance,), "__post_init__")
             for field in (atom for value in list(of.names.values()) for atom in value):
-                if isinstance(field, Outside) and field.wrapped and "ield()" in field.name:
+                if isinstance(field, External) and field.wrapped and "ield()" in field.name:
                     self.call(field.wrapped.entries[UNKNOWN], Arguments())
         if of not in self._implicit:
             names = [n for each in self._classes(of) for n in each.names]
@@ -436,7 +438,7 @@ class Objects(ABC):
         metaclasses = union(each.metaclass for each in self._classes(of))
         return union(self.inherited(each, name) for each in metaclasses if isinstance(each, Class))
 
-    def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
+    def run_class_hooks(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
         """Makes the calls that Python makes for a new class."""
         for base in new.bases:
             if isinstance(base, Class):
@@ -448,10 +450,10 @@ class Objects(ABC):
         self.call(self._of_metaclass(new, "__init__"), Arguments(((new,), *details), named))
         parents = Instance(new, {"self": (new,)}, is_super=True)
         self.call(self.inherited(parents, "__init_subclass__"), Arguments((), named))
-        if any(isinstance(base, Outside) and base.name.startswith("enum.") for base in new.bases):
+        if any(isinstance(base, External) and base.name.startswith("enum.") for base in new.bases):
             self.construct(new, Arguments(rest=ANYTHING))
         for name, value in list(new.names.items()):
-            self.special(value, "__set_name__", (new,), (name,))
+            self.call_special(value, "__set_name__", (new,), (name,))
 
     def call_all(self, value: Value) -> None:
         """As a framework may: a function, or every method of a class or an instance."""
@@ -465,7 +467,7 @@ class Objects(ABC):
                 self.call(methods, Arguments(rest=ANYTHING))
 
 
-def _of_base(atom: Instance | Class, name: str, bases: tuple[Outside, ...]) -> Value:
+def _of_base(atom: Instance | Class, name: str, bases: tuple[External, ...]) -> Value:
     """The methods of the standard library's classes that use the instance itself."""
     receiver = atom.names["self"] if isinstance(atom, Instance) and atom.is_super else (atom,)
     for base in bases:
@@ -486,7 +488,7 @@ def exception_attributes(arguments: Arguments) -> dict[str, Value]:
 
 def partial_call(name: str, *arguments: Value) -> Value:
     """An external function, with its first arguments bound."""
-    return (Bound((Outside(name),), given(*arguments)),)
+    return (Bound((External(name),), given(*arguments)),)
 
 
 def _is_in_constant_use(name: str) -> bool:
@@ -499,12 +501,12 @@ def is_namespace(name: str) -> bool:
     return name == "builtins" or name.endswith((".__dict__", ".__globals__", ".f_globals"))
 
 
-def _inside(outside: Outside, name: str) -> Outside:
+def _inside(outside: External, name: str) -> External:
     if outside.name == COMPUTED:
         return outside
     if name.strip("_") in _POWERFUL and (outside.name, name) != ("socket", "socket"):
-        return Outside(name.strip("_"))
+        return External(name.strip("_"))
     if name == "__self__" and outside.name.startswith("builtins."):
-        return Outside("builtins")
+        return External("builtins")
     way = outside.name if len(outside.name) < 120 else "?"
-    return Outside(f"{way}.{name}", outside.text, outside.wrapped)
+    return External(f"{way}.{name}", outside.text, outside.wrapped)

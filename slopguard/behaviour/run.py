@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from slopguard.behaviour import effects
 from slopguard.behaviour.interpreter import Interpreter
-from slopguard.behaviour.layout import Entry, Layout
+from slopguard.behaviour.layout import BuildFile, Layout
 from slopguard.behaviour.objects import MAX_STEPS, MAX_TOTAL_STEPS
-from slopguard.behaviour.sources import Sources, Unreadable, parse
+from slopguard.behaviour.sources import SourceFiles, Unreadable, parse
 from slopguard.behaviour.values import (
     ANYTHING,
     MARKS,
@@ -25,10 +25,10 @@ from slopguard.behaviour.values import (
     Arguments,
     Box,
     Class,
+    External,
     Function,
     FunctionNode,
     Imported,
-    Outside,
     Scope,
     Value,
     blur,
@@ -63,7 +63,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class _Record:
+class _CallHistory:
     """Of the calls to one function so far."""
 
     traits: set[object] = field(default_factory=set)
@@ -73,7 +73,7 @@ class _Record:
 
 
 class Run(Interpreter):
-    def __init__(self, sources: Sources, layout: Layout, trigger: Trigger) -> None:
+    def __init__(self, sources: SourceFiles, layout: Layout, trigger: Trigger) -> None:
         super().__init__(sources, layout)
         self.trigger = trigger
         self.sightings: dict[tuple[object, ...], Sighting] = {}
@@ -85,7 +85,7 @@ class Run(Interpreter):
         self._stack: list[object] = []
         self._notes = 0
         self._last_step = MAX_TOTAL_STEPS
-        self._records: dict[int, _Record] = defaultdict(_Record)
+        self._histories: dict[int, _CallHistory] = defaultdict(_CallHistory)
 
     @contextmanager
     def guarded(self, path: str) -> Iterator[None]:
@@ -140,7 +140,7 @@ class Run(Interpreter):
                     self._start = "", 0
                     self.resolve((imported,))
 
-    def build(self, entry: Entry) -> None:
+    def build(self, entry: BuildFile) -> None:
         scope = self.load(entry.path, "__main__" if entry.path == "setup.py" else "")
         with self.guarded(entry.path):
             self._start = entry.path, 1
@@ -188,7 +188,7 @@ class Run(Interpreter):
                 self.load(path)
         for path, text in list(self.written.items())[-64:]:
             if is_tainted(text) and re.search(rf"\b{re.escape(words[-1])}\.(py|pyc|so|pyd)$", path):
-                self.call_outside(Outside("builtins.exec"), Arguments(((text,),)))
+                self.call_external(External("builtins.exec"), Arguments(((text,),)))
         return (module,)
 
     @contextmanager
@@ -225,32 +225,32 @@ class Run(Interpreter):
                 self.block(self.sources.statements(path))
 
     def call_function(self, function: Function, arguments: Arguments) -> Value:
-        record = self._records[function.origin]
-        traits = self._traits(arguments, with_text=record.has_acted)
-        if record.steps > _MAX_FUNCTION_STEPS:
-            traits = {each for each in traits if isinstance(each, Outside)}
+        history = self._histories[function.origin]
+        traits = self._traits(arguments, with_text=history.has_acted)
+        if history.steps > _MAX_FUNCTION_STEPS:
+            traits = {each for each in traits if isinstance(each, External)}
             text = "".join(map(text_of, arguments.values()))
             traits |= {(mark,) for mark in MARKS if mark in text}
             traits |= {atom for value in arguments.values() for atom in _own_functions(value)}
-        if traits <= record.traits and (record in self._stack or record.steps > _REPEAT_STEPS):
-            texts = [text_of(value) for value in (record.result, *arguments.values())]
+        if traits <= history.traits and (history in self._stack or history.steps > _REPEAT_STEPS):
+            texts = [text_of(value) for value in (history.result, *arguments.values())]
             self.spend(sum(map(len, texts)) // 32)
-            things = (atom for atom in record.result if not isinstance(atom, str | int))
+            things = (atom for atom in history.result if not isinstance(atom, str | int))
             return (blur(*filter(is_tainted, texts)), *things)
         if len(self._stack) >= MAX_DEPTH:
             self.later.append(((function,), arguments))
             return (blur(*map(text_of, arguments.values())),)
-        record.traits |= traits
+        history.traits |= traits
         steps, notes, outer = self.steps, self._notes, function.scope
         scope = Scope(outer.path, outer.module, outer, owner=function.owner, function=function)
         scope.receiver = arguments.get(0)
-        with self._inside(scope, record):
+        with self._inside(scope, history):
             node = self.definition(function)
             self._receive(function, node.args, arguments)
             self._body(node)
-        record.has_acted |= self._notes != notes
-        record.steps += self.steps - steps + 10
-        record.result = scope.result
+        history.has_acted |= self._notes != notes
+        history.steps += self.steps - steps + 10
+        history.result = scope.result
         return scope.result
 
     def resume(self, generator: Scope, sent: Value) -> None:
@@ -274,8 +274,8 @@ class Run(Interpreter):
         for value in arguments.values():
             is_list = any(type(atom) is Box and not atom.is_mapping for atom in value)
             for atom in leaves(value, 2 * MAX_ENTRIES if is_list else 16):
-                if isinstance(atom, Outside):
-                    traits.add(effects.kind_of(atom.name) and Outside(atom.name))
+                if isinstance(atom, External):
+                    traits.add(effects.kind_of(atom.name) and External(atom.name))
                     atom = atom.text
                 if isinstance(atom, str) and (with_text or is_tainted(atom)):
                     traits.add(atom)
@@ -314,7 +314,7 @@ class Run(Interpreter):
         self.imported_names.clear()
         self._implicit.clear()
         self.raised = ()
-        self._records.clear()
+        self._histories.clear()
         self._missing.clear()
         if is_large:
             gc.collect()  # Scopes and their functions hold one another.

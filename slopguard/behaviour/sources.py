@@ -52,7 +52,7 @@ def parse(text: str, lines_before: int = 0) -> ast.Module | None:
         return parse(bracketed, lines_before) if bracketed != text else None
 
 
-class Sources:
+class SourceFiles:
     def __init__(self, contents: Contents, settled: Collection[str] = ()) -> None:
         """The `settled` files were in a release that is trusted, so they may be skimmed."""
         self.members = contents.members

@@ -10,7 +10,7 @@ from slopguard.behaviour.comparison import new_sightings, places_of, words_of
 from slopguard.behaviour.layout import Layout
 from slopguard.behaviour.objects import MAX_TOTAL_STEPS
 from slopguard.behaviour.run import Run, Sighting
-from slopguard.behaviour.sources import Sources
+from slopguard.behaviour.sources import SourceFiles
 from slopguard.behaviour.values import (
     ANYTHING,
     DECODED,
@@ -22,10 +22,10 @@ from slopguard.behaviour.values import (
     Box,
     Class,
     Descriptor,
+    External,
     Function,
     Imported,
     Instance,
-    Outside,
     Scope,
     Value,
     is_exact,
@@ -41,7 +41,7 @@ _ISOLATED_STEPS = 3000
 # Not the last line of a string.
 _COMMENT = re.compile(r"""\s*(?:#(?!.*(?:"{3}|'{3})).*)?""")
 # Its mark travels with any text that is made from it.
-_STAND_IN = Outside("<unchanged>", DECODED)
+_STAND_IN = External("<unchanged>", DECODED)
 
 _Evaluated = list[tuple[ast.AST | None, Value]]
 
@@ -52,11 +52,11 @@ class TrialRun(Run):
     trials_end = 0
     """The step at which all trials together have taken too long."""
 
-    def __init__(self, sources: Sources, layout: Layout) -> None:
+    def __init__(self, sources: SourceFiles, layout: Layout) -> None:
         super().__init__(sources, layout, Trigger.IMPORT)
         self._followed: Collection[str] | None = None
         """While stand-ins are in use: the modules that have none."""
-        self._unannounced: list[tuple[tuple[str, int], Callable[[], None]]] = []
+        self._pending_hooks: list[tuple[tuple[str, int], Callable[[], None]]] = []
         """Each with the place of its class."""
         self._shared: set[Atom] = set()
         """What modules hold that a metaclass or `__init_subclass__` may add to."""
@@ -65,7 +65,7 @@ class TrialRun(Run):
         """What a function gives and does if it is called, unless that takes too many steps."""
         kept = self.sightings, self.unread
         self.sightings, self.unread = {}, {}
-        self._records.clear()
+        self._histories.clear()
         receiver = ((Instance(function.owner, {}),),) if function.owner else ()
         result: Value = ()
         self._last_step = self.trials_end  # Also for the modules that it loads.
@@ -97,9 +97,12 @@ class TrialRun(Run):
         if self._followed is None or path in self._followed:
             scope = super().load(path, name)
             # After the trials, a module is wanted for all that its import does.
-            while not self.trials_end and path in (paths := [at[0] for at, _ in self._unannounced]):
+            while not self.trials_end:
+                paths = [at[0] for at, _ in self._pending_hooks]
+                if path not in paths:
+                    break
                 with self.guarded(path):
-                    self._catch_up(paths.index(path))
+                    self._run_pending_hook(paths.index(path))
             return scope
         self._contacts += 1
         self._evaluated.append((None, (path,)))
@@ -120,34 +123,34 @@ class TrialRun(Run):
             self._shared.update(atom for atom in value if _may_be_registry(atom))
         super().bind(name, value)
 
-    def announce(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
+    def run_class_hooks(self, new: Class, named: tuple[tuple[str, Value], ...]) -> None:
         """A metaclass can take most of a package's steps, so it waits until its work could show."""
         if self.trials_end and not self._enclosing().parent:
-            self._unannounced.append((self._start, partial(super().announce, new, named)))
+            self._pending_hooks.append((self._start, partial(super().run_class_hooks, new, named)))
         else:
-            super().announce(new, named)
+            super().run_class_hooks(new, named)
 
-    def _announced(self, value: Value) -> Value:
-        while self._unannounced and not self._shared.isdisjoint(value):
-            self._catch_up(0)
+    def _after_hooks(self, value: Value) -> Value:
+        while self._pending_hooks and not self._shared.isdisjoint(value):
+            self._run_pending_hook(0)
         return value
 
-    def _catch_up(self, place: int) -> None:
-        saved, (self._start, announce) = self._start, self._unannounced.pop(place)
-        announce()
+    def _run_pending_hook(self, place: int) -> None:
+        saved, (self._start, run_class_hooks) = self._start, self._pending_hooks.pop(place)
+        run_class_hooks()
         self._start = saved
 
     def attribute(self, value: Value, name: str) -> Value:
-        return super().attribute(self._announced(value), name)
+        return super().attribute(self._after_hooks(value), name)
 
     def item(self, value: Value, keys: Value) -> Value:
-        return super().item(self._announced(value), keys)
+        return super().item(self._after_hooks(value), keys)
 
     def items(self, value: Value) -> Value:
-        return super().items(self._announced(value))
+        return super().items(self._after_hooks(value))
 
     def call(self, callee: Value, arguments: Arguments) -> Value:
-        return super().call(self._announced(callee), arguments)
+        return super().call(self._after_hooks(callee), arguments)
 
     def in_module(self, scope: Scope, name: str) -> Value:
         if self._followed is not None and scope.names.get(UNKNOWN) == (_STAND_IN,):
@@ -187,7 +190,7 @@ def _may_be_registry(atom: Atom) -> bool:
     return any(
         not each.entries
         if isinstance(each, Box)
-        else not isinstance(each, str | int | Outside | Imported)
+        else not isinstance(each, str | int | External | Imported)
         for each in leaves((atom,))
     )
 
@@ -318,7 +321,7 @@ def _offers(value: Value, is_used: bool) -> set[object]:
     """What in a value could change a caller's act. A new name matters only if it hides one."""
     found: set[object] = set()
     for atom in leaves(value):
-        if isinstance(atom, Outside):
+        if isinstance(atom, External):
             found.add(effects.kind_of(atom.name) and atom.name)
             atom = atom.text
         if isinstance(atom, str):

@@ -26,7 +26,7 @@ MAX_ENTRIES = 256
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-class Outside(NamedTuple):
+class External(NamedTuple):
     """A thing from outside the archive, named by the way to it: `requests.Session().get`."""
 
     name: str
@@ -120,7 +120,7 @@ class Descriptor:
 
 
 Atom: TypeAlias = (
-    str | int | Outside | Imported | Box | Function | Class | Instance | Bound | Descriptor
+    str | int | External | Imported | Box | Function | Class | Instance | Bound | Descriptor
 )
 Value: TypeAlias = tuple[Atom, ...]
 ANYTHING: Value = (UNKNOWN,)
@@ -185,7 +185,7 @@ def union(values: Iterable[Value]) -> Value:
     plain = [
         atom
         for atom in atoms
-        if type(atom) in _LITERALS or (type(atom) is Outside and atom.name[0] == "?")
+        if type(atom) in _LITERALS or (type(atom) is External and atom.name[0] == "?")
     ]
     if len(plain) <= MAX_CHOICES:
         return atoms
@@ -229,7 +229,7 @@ def text_of(value: Value, depth: int = 2) -> str:
 def _text(atom: Atom, depth: int = 2) -> str:
     if isinstance(atom, str | int):
         return str(atom)
-    if isinstance(atom, Outside):
+    if isinstance(atom, External):
         return atom.text or _WELL_KNOWN.get(atom.name, UNKNOWN)
     if isinstance(atom, Box) and depth:
         values = islice(atom.entries.values(), MAX_ENTRIES if depth > 1 else MAX_CHOICES)

@@ -10,8 +10,15 @@ from typing import Any, NamedTuple
 
 from slopguard.deep.findings import Misuse, is_plain, similar_to
 from slopguard.deep.hints import PASSED_ON, is_marked_transparent
-from slopguard.deep.sources import Class, Definition, Function, Sources, callee_of, decorator_names
-from slopguard.deep.ty import Spot
+from slopguard.deep.sources import (
+    ClassInfo,
+    Definition,
+    Function,
+    Sources,
+    callee_of,
+    decorator_names,
+)
+from slopguard.deep.ty import Position
 from slopguard.deep.unpacking import Library
 from slopguard.readers.python.syntax import defaults_of, dotted, last_word
 
@@ -29,13 +36,13 @@ _CONSTRUCTORS = ("__init__", "__new__")
 
 class CallSite(NamedTuple):
     node: ast.Call
-    callee: Spot
+    callee: Position
     """The last character of its name."""
-    inside: Spot
+    inside: Position
     """Just before its closing parenthesis."""
 
 
-class _Faults(NamedTuple):
+class _Mismatch(NamedTuple):
     unknown: tuple[str, ...]
     missing: tuple[str, ...]
     extra: int
@@ -56,14 +63,14 @@ class Signature(NamedTuple):
     def names(self) -> tuple[str, ...]:
         return (*self.positional, *self.keyword_only)
 
-    def faults(self, call: ast.Call) -> _Faults:
+    def faults(self, call: ast.Call) -> _Mismatch:
         keywords = [each.arg for each in call.keywords]
         is_counted = not any(isinstance(each, ast.Starred) for each in call.args)
         unknown = [each for each in keywords if each and each not in self.names]
         given = {*self.positional[: len(call.args)], *keywords, *self.optional}
         missing = [each for each in self.names if each not in given]
         extra = max(len(call.args) - len(self.positional), 0)
-        return _Faults(
+        return _Mismatch(
             () if self.more_keywords else tuple(unknown),
             tuple(missing) if is_counted and None not in keywords else (),
             extra if is_counted and not self.more_positional else 0,
@@ -85,7 +92,7 @@ class Signature(NamedTuple):
         return f"{name}=..." if name in self.optional else name
 
 
-class Arguments:
+class ArgumentChecker:
     def __init__(self, sources: Sources) -> None:
         self._ty, self._sources = sources.ty, sources
         self._passes_on_to = cache(self._passes_on_to_uncached)
@@ -145,7 +152,7 @@ class Arguments:
             # Which class follows in the order of bases depends on the object.
             if not name or _is_on_super(call) or module.library is None:
                 return None
-            targets = self._functions(self._ty.definitions(module.spot_of(call.func)))
+            targets = self._functions(self._ty.definitions(module.position_of(call.func)))
             if not targets or any(each.name not in (name, *_CONSTRUCTORS) for each in targets):
                 return None
             found += [*targets, *self._overrides(module.library, targets, call)]
@@ -155,16 +162,16 @@ class Arguments:
         """Those that may change what the function takes."""
 
         def is_transparent(decorator: ast.expr) -> bool:
-            spots = self._ty.definitions(function.module.spot_of(callee_of(decorator)))
-            found = self._sources.definitions(spots)
+            positions = self._ty.definitions(function.module.position_of(callee_of(decorator)))
+            found = self._sources.definitions(positions)
             return bool(found) and all(is_marked_transparent(each.node) for each in found)
 
         return [each for each in _other_decorators(function.node) if not is_transparent(each)]
 
-    def _functions(self, spots: Sequence[Spot]) -> list[Definition] | None:
+    def _functions(self, positions: Sequence[Position]) -> list[Definition] | None:
         """Those that the call runs. None if that cannot be told."""
         functions = []
-        for at in dict.fromkeys(spots):
+        for at in dict.fromkeys(positions):
             definition = self._sources.definition(at)
             if definition is None:
                 return None
@@ -186,12 +193,12 @@ class Arguments:
         name = last_word(call.func)
         owners = {each.owner.name for each in functions if each.owner and each.name == name}
         for owner in () if _is_on_super(call) else owners:
-            for heir in self._sources.subclasses_naming(library, owner, f"def {name}("):
-                yield from _methods(heir, [name])
+            for subclass in self._sources.subclasses_naming(library, owner, f"def {name}("):
+                yield from _methods(subclass, [name])
 
     def _faults_despite_decorators(
         self, form: Signature, call: ast.Call, of: Sequence[Definition]
-    ) -> _Faults:
+    ) -> _Mismatch:
         """Decorators rename keywords, supply arguments, and let keywords be given by position."""
         faults = form.faults(call)
         if not faults.number:
@@ -213,7 +220,7 @@ class Arguments:
         unknown = tuple(each for each in faults.unknown if each not in known)
         is_renamed = len(unknown) < len(faults.unknown)
         missing = tuple(each for each in faults.missing if not is_renamed and each not in given)
-        return _Faults(unknown, missing, faults.extra if len(call.args) > len(form.names) else 0)
+        return _Mismatch(unknown, missing, faults.extra if len(call.args) > len(form.names) else 0)
 
 
 def _name_of(definition: Definition) -> str:
@@ -314,7 +321,7 @@ def _other_decorators(node: ast.AST) -> list[ast.expr]:
     return [each for name, each in named if name not in _KEEP_THE_SIGNATURE]
 
 
-def _methods(of: Class, names: Sequence[str]) -> list[Definition]:
+def _methods(of: ClassInfo, names: Sequence[str]) -> list[Definition]:
     return [
         each
         for each in of.module.definitions.values()
@@ -322,7 +329,7 @@ def _methods(of: Class, names: Sequence[str]) -> list[Definition]:
     ]
 
 
-def _constructors(lineage: Sequence[Class]) -> list[Definition] | None:
+def _constructors(lineage: Sequence[ClassInfo]) -> list[Definition] | None:
     """None where a decorator or a metaclass writes the constructor, in a way of its own."""
     for each in lineage:
         if written := _methods(each, _CONSTRUCTORS):
@@ -341,7 +348,7 @@ def _as_called(definition: Definition, seen_by_ty: Signature) -> Signature:
 
 
 def _misuses(
-    library: Library, owner: str, form: Signature, faults: _Faults, accepted: set[str]
+    library: Library, owner: str, form: Signature, faults: _Mismatch, accepted: set[str]
 ) -> Iterator[Misuse]:
     """A keyword that another overload takes is a matter of types, which are not checked."""
     found = Misuse("argument-count", library.name, library.version, owner, (), str(form))

@@ -13,14 +13,14 @@ from slopguard.deep.findings import GETATTR_GIVES_DATA, Misuse, is_plain, remova
 from slopguard.deep.sources import (
     BUILT_NAME,
     LISTED_NAME,
-    Class,
+    ClassInfo,
     Definition,
     Function,
     Module,
     Sources,
     decorator_names,
 )
-from slopguard.deep.ty import Spot
+from slopguard.deep.ty import Position
 from slopguard.deep.unpacking import Library
 from slopguard.readers.python.syntax import bound_by
 
@@ -34,23 +34,23 @@ _RESTORING = frozenset({"set_params", "__setstate__", "__setattr__", "__deepcopy
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 
 
-class Attribute(NamedTuple):
+class AttributeUse(NamedTuple):
     """Where the scanned code reads one."""
 
     name: str
-    start: Spot
-    receiver: Spot
+    start: Position
+    receiver: Position
     """The last character of what stands before the dot."""
     is_called: bool
 
 
-class Attributes:
+class AttributeChecker:
     def __init__(self, sources: Sources) -> None:
         self._ty, self._sources = sources.ty, sources
         self._may_have = cache(self._may_have_uncached)
         self._is_open = cache(self._is_open_uncached)
 
-    def confirm(self, use: Attribute, complaint: str) -> Misuse | None:
+    def confirm(self, use: AttributeUse, diagnostic: str) -> Misuse | None:
         """None if anything could supply the attribute at run time."""
         name = use.name
         if name.startswith("_") or not is_plain(name) or _OF_MOCKS.fullmatch(name):
@@ -60,15 +60,15 @@ class Attributes:
         if lineage is None:
             return None
         library, owner = lineage[0].module.library, lineage[0].node.name
-        # ty was asked about a spot, and may have answered for another expression.
-        if library is None or not is_plain(owner) or owner not in re.findall(r"\w+", complaint):
+        # ty was asked about a position, and may have answered for another expression.
+        if library is None or not is_plain(owner) or owner not in re.findall(r"\w+", diagnostic):
             return None
         misuse = Misuse("unknown-attribute", library.name, library.version, owner, (name,))
         if remark := removal_remark(library.name, library.version, owner, name):
             is_patched = self._sources.is_set_by_project(name)
             return None if is_patched else misuse._replace(remark=remark)
         if _gives_data(lineage):
-            may_be_data = not use.is_called and not complaint.startswith("Class ")
+            may_be_data = not use.is_called and not diagnostic.startswith("Class ")
             if may_be_data or self._sources.may_be_registered(library, name):
                 return None
         if name in self._sources.project_census.assigned:
@@ -83,12 +83,12 @@ class Attributes:
         members, guess = similar_to(name, self._ty.members(use.start))
         return misuse._replace(members=members, guess=guess)
 
-    def _types_of(self, use: Attribute) -> list[Spot]:
+    def _types_of(self, use: AttributeUse) -> list[Position]:
         """Empty unless every class that the object may have is a wheel's. None is no class."""
         types = [each for each in self._ty.types(use.receiver) if each.file.name != "types.pyi"]
         return types if all(map(self._sources.library, types)) else []
 
-    def _may_have_uncached(self, at: Spot, name: str) -> bool:
+    def _may_have_uncached(self, at: Position, name: str) -> bool:
         lineage, library = self._sources.lineage(at), self._sources.library(at)
         if lineage is None or library is None or self._is_open(at):
             return True
@@ -107,33 +107,33 @@ class Attributes:
             family = chain(lineage, self._sources.subclasses_naming(library, owner, f'"{stem}"'))
             if any(stem in _given_to_decorators(self._sources, each) for each in family):
                 return True
-        heirs = self._sources.subclasses_naming(library, owner, name)
-        return any(name in _members(each) or _may_make(each, name) for each in heirs)
+        subclasses = self._sources.subclasses_naming(library, owner, name)
+        return any(name in _members(each) or _may_make(each, name) for each in subclasses)
 
-    def _is_open_uncached(self, at: Spot) -> bool:
+    def _is_open_uncached(self, at: Position) -> bool:
         """Whether any attribute at all may be there at run time."""
         return any(
             _is_declaration(each) or _takes_any_attribute(each) or self._has_open_metaclass(each)
             for each in self._sources.lineage(at) or ()
         )
 
-    def _has_open_metaclass(self, of: Class) -> bool:
+    def _has_open_metaclass(self, of: ClassInfo) -> bool:
         """A metaclass can add anything, unless it says that it only fills in declared fields."""
         if of.metaclass is None:
             return False
-        spots = self._ty.declarations(of.module.spot_of(of.metaclass))
-        makers = [each for spot in spots for each in self._sources.lineage(spot) or ()]
+        positions = self._ty.declarations(of.module.position_of(of.metaclass))
+        makers = [each for position in positions for each in self._sources.lineage(position) or ()]
         words = {word for each in makers for word in decorator_names(each.node)}
         return "dataclass_transform" not in words
 
-    def _modules_of(self, lineage: Sequence[Class]) -> Iterator[Module]:
+    def _modules_of(self, lineage: Sequence[ClassInfo]) -> Iterator[Module]:
         for each in lineage:
             yield each.module
             for at in self._sources.origins_of(each.module, each.node.decorator_list):
                 if module := self._sources.module(at.file):
                     yield module
 
-    def _is_assigned(self, library: Library, lineage: Sequence[Class], name: str) -> bool:
+    def _is_assigned(self, library: Library, lineage: Sequence[ClassInfo], name: str) -> bool:
         """By a plug-in on anything; by the wheel on what is named like the class."""
         outsiders = map(self._sources.census, self._sources.plug_ins(library))
         is_set_outside = any(name in each.assigned for each in outsiders)
@@ -161,19 +161,19 @@ class Attributes:
         filled = {each for way in (name, LISTED_NAME, BUILT_NAME) for each in assigned.get(way, ())}
         return any(not filled.isdisjoint(bound_by(part)) for part in ast.walk(node))
 
-    def _is_compiled(self, library: Library, of: Class) -> bool:
+    def _is_compiled(self, library: Library, of: ClassInfo) -> bool:
         """Only a stub shows it. The objects of such a class take no new attributes."""
         classes = self._sources.census(library).classes
         return all(path.endswith(".pyi") for name, path, _ in classes if name == of.node.name)
 
 
-def _may_make(heir: Class, name: str) -> bool:
+def _may_make(subclass: ClassInfo, name: str) -> bool:
     """Whether a subclass may get the attribute from a string in its module."""
-    if heir.module.path.suffix == ".pyi" or not heir.module.quotes(name):
+    if subclass.module.path.suffix == ".pyi" or not subclass.module.quotes(name):
         return False
-    if heir.node.decorator_list or heir.metaclass or "setattr(" in heir.module.text:
+    if subclass.node.decorator_list or subclass.metaclass or "setattr(" in subclass.module.text:
         return True
-    return any(isinstance(e, ast.Constant) and e.value == name for e in ast.walk(heir.node))
+    return any(isinstance(e, ast.Constant) and e.value == name for e in ast.walk(subclass.node))
 
 
 def _is_declared_in_a_class(receiver: Definition) -> bool:
@@ -182,7 +182,7 @@ def _is_declared_in_a_class(receiver: Definition) -> bool:
     return isinstance(node, ast.Assign) and owner is not None and bool(owner.bases)
 
 
-def _gives_data(lineage: Sequence[Class]) -> bool:
+def _gives_data(lineage: Sequence[ClassInfo]) -> bool:
     """Its `__getattr__` was hidden from ty, so only a call is certain to fail."""
     return any(
         each.node.name == name and each.module.path.match(path)
@@ -191,12 +191,12 @@ def _gives_data(lineage: Sequence[Class]) -> bool:
     )
 
 
-def _is_declaration(of: Class) -> bool:
+def _is_declaration(of: ClassInfo) -> bool:
     is_descriptor = any(each.name in _OF_DESCRIPTORS for each in of.methods)
     return is_descriptor or _DECLARATION.fullmatch(of.node.name) is not None
 
 
-def _takes_any_attribute(of: Class) -> bool:
+def _takes_any_attribute(of: ClassInfo) -> bool:
     """Whether its constructor, or a loop over an argument, decides what attributes it has."""
     for method in of.methods:
         parts: list[ast.AST] = []
@@ -231,7 +231,7 @@ def _sets_by_name(node: ast.AST) -> bool:
     return False
 
 
-def _members(of: Class) -> set[str]:
+def _members(of: ClassInfo) -> set[str]:
     found = set()
     for statement in of.node.body:
         has_own_scope = isinstance(statement, Function | ast.ClassDef)
@@ -243,7 +243,7 @@ def _members(of: Class) -> set[str]:
     return found
 
 
-def _given_to_decorators(sources: Sources, of: Class) -> set[object]:
+def _given_to_decorators(sources: Sources, of: ClassInfo) -> set[object]:
     """A decorator may make `get_size` and `set_size` of the string "size"."""
     source = sources.module(of.module.path.with_suffix(".py"))
     twins = [e.node for e in source.classes if e.node.name == of.node.name] if source else []
@@ -251,7 +251,7 @@ def _given_to_decorators(sources: Sources, of: Class) -> set[object]:
     return {part.value for part in parts if isinstance(part, ast.Constant)}
 
 
-def _may_be_behind_stub(sources: Sources, of: Class, name: str) -> bool:
+def _may_be_behind_stub(sources: Sources, of: ClassInfo, name: str) -> bool:
     """A stub may leave out what its source, or its compiled module, has."""
     if of.module.path.suffix != ".pyi":
         return False

@@ -1,4 +1,4 @@
-"""Has ty check code against the text of wheels, and keeps the complaints that hold up."""
+"""Has ty check code against the text of wheels, and keeps the diagnostics that hold up."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from typing import NamedTuple
 from slopguard.core.inventory import Code
 from slopguard.core.model import Import, Location
 from slopguard.core.text import may_hold_secret
-from slopguard.deep.arguments import Arguments, CallSite
-from slopguard.deep.attributes import Attribute, Attributes
+from slopguard.deep.arguments import ArgumentChecker, CallSite
+from slopguard.deep.attributes import AttributeChecker, AttributeUse
 from slopguard.deep.findings import Misuse
 from slopguard.deep.sources import Environment, Sources
 from slopguard.deep.ty import (
-    COMPLAINTS,
     FOR_TYPE_CHECKERS,
+    RULES,
     CheckedCopy,
     CheckerError,
-    Complaint,
-    Spot,
+    Diagnostic,
+    Position,
     Ty,
 )
 from slopguard.readers.python.syntax import dotted, last_word, parse
@@ -48,18 +48,18 @@ _CALL_RULES = frozenset({"unknown-argument", "argument-count", "unknown-attribut
 
 
 @dataclass
-class Checked:
+class CheckResult:
     misuses: dict[Import, Misuse] = field(default_factory=dict)
     """By a mention of the project that defines the symbol."""
     unparsed: set[str] = field(default_factory=set)
-    """Files on which ty's complaints could not be examined."""
+    """Files on which ty's diagnostics could not be examined."""
 
     def encoded(self) -> str:
         rows = [(astuple(at.location), sorted(at.ignores), m) for at, m in self.misuses.items()]
         return json.dumps([rows, sorted(self.unparsed)])
 
     @classmethod
-    def decoded(cls, value: bytes) -> Checked:
+    def decoded(cls, value: bytes) -> CheckResult:
         rows, unparsed = json.loads(value)
         found = cls(unparsed=set(unparsed))
         for location, ignores, fields in rows:
@@ -75,17 +75,17 @@ class Inspection(NamedTuple):
     sources: Sources
     checked: dict[Path, Code]
     """By the path of each one's copy."""
-    complaints: list[Complaint]
+    diagnostics: list[Diagnostic]
 
 
 def check_calls(
     checked: Sequence[Code], others: Sequence[Code], environment: Environment, deadline: float
-) -> Checked:
+) -> CheckResult:
     """`others` are the project's other files. The result is cached. Raises CheckerError."""
     scope = f"calls {code_version('deep', 'readers/python')}"
     cache, key = Cache(), _digest(checked, others, environment)
     if entry := cache.get(scope, [key]).get(key):
-        return Checked.decoded(entry.value)
+        return CheckResult.decoded(entry.value)
     with inspection(checked, others, environment, deadline) as work:
         found = _Review(work).found
     if not may_hold_secret(text := found.encoded()):
@@ -107,7 +107,7 @@ def inspection(
             texts = {path: code.text for path, code in files.items()}
             with closing(Ty(copy, deadline)) as ty:
                 sources = Sources(ty, environment, copy.project, texts)
-                yield Inspection(sources, reported, ty.complaints())
+                yield Inspection(sources, reported, ty.diagnostics())
     except OSError as error:
         raise CheckerError(f"ty could not be given the code: {cause(error)}") from None
 
@@ -125,40 +125,41 @@ def _digest(checked: Sequence[Code], others: Sequence[Code], environment: Enviro
 
 
 class _Review:
-    """Goes through ty's complaints, and keeps in `found` those that are confirmed."""
+    """Goes through ty's diagnostics, and keeps in `found` those that are confirmed."""
 
     def __init__(self, work: Inspection) -> None:
-        self.found, self._sources = Checked(), work.sources
-        self._attributes, self._arguments = Attributes(work.sources), Arguments(work.sources)
+        self.found, self._sources = CheckResult(), work.sources
+        self._attributes = AttributeChecker(work.sources)
+        self._arguments = ArgumentChecker(work.sources)
         files = {path: _File(code, path) for path, code in work.checked.items()}
-        for complaint in work.complaints:
-            if file := files.get(complaint.start.file):
-                if complaint.rule == "missing-attribute":
-                    self._attribute(file, complaint)
-                elif complaint.rule in COMPLAINTS:
-                    self._call(file, complaint)
+        for diagnostic in work.diagnostics:
+            if file := files.get(diagnostic.start.file):
+                if diagnostic.rule == "missing-attribute":
+                    self._attribute(file, diagnostic)
+                elif diagnostic.rule in RULES:
+                    self._call(file, diagnostic)
 
-    def _attribute(self, file: _File, complaint: Complaint) -> None:
-        is_old = file.is_old(complaint.end.line)
-        if not complaint.message.startswith(_ON_AN_OBJECT) or (is_old and not file.code.repinned):
+    def _attribute(self, file: _File, diagnostic: Diagnostic) -> None:
+        is_old = file.is_old(diagnostic.end.line)
+        if not diagnostic.message.startswith(_ON_AN_OBJECT) or (is_old and not file.code.repinned):
             return
-        use = file.attribute_ending(complaint.end)
-        if use and (misuse := self._attributes.confirm(use, complaint.message)):
+        use = file.attribute_ending(diagnostic.end)
+        if use and (misuse := self._attributes.confirm(use, diagnostic.message)):
             if is_old and misuse.project not in file.code.repinned:
                 return
             if file.tree is None:
                 self.found.unparsed.add(file.code.path)
             elif file.is_plain_use(use):
-                mention = file.mention(misuse, use.start, len(use.name), complaint.start.line)
+                mention = file.mention(misuse, use.start, len(use.name), diagnostic.start.line)
                 self.found.misuses[mention] = misuse
 
-    def _call(self, file: _File, complaint: Complaint) -> None:
-        if complaint.related and not any(map(self._sources.library, complaint.related)):
+    def _call(self, file: _File, diagnostic: Diagnostic) -> None:
+        if diagnostic.related and not any(map(self._sources.library, diagnostic.related)):
             return
         if file.tree is None:
             self.found.unparsed.add(file.code.path)
-        is_whole = complaint.rule in _ON_THE_WHOLE_CALL
-        call = file.call_around(complaint.start, complaint.end, is_whole=is_whole)
+        is_whole = diagnostic.rule in _ON_THE_WHOLE_CALL
+        call = file.call_around(diagnostic.start, diagnostic.end, is_whole=is_whole)
         if call is None:
             return
         is_old = all(map(file.is_old, range(call.callee.line, call.inside.line + 1)))
@@ -177,7 +178,7 @@ class _Review:
 
 
 class _File:
-    """Finds the places that complaints are about. It is parsed only if a finding is near."""
+    """Finds the places that diagnostics are about. It is parsed only if a finding is near."""
 
     def __init__(self, code: Code, path: Path) -> None:
         self.code, self._path = code, path
@@ -186,7 +187,7 @@ class _File:
     def is_old(self, line: int) -> bool:
         return self._lines[line - 1].strip() in self.code.old_lines
 
-    def mention(self, misuse: Misuse, at: Spot, length: int, *lines: int) -> Import:
+    def mention(self, misuse: Misuse, at: Position, length: int, *lines: int) -> Import:
         """A comment counts on the line itself, and where its expression begins or ends."""
         text = self._lines[at.line - 1][:MAX_LINE_LENGTH]
         location = self.code.locate(at.line, at.column, length, text)
@@ -200,7 +201,7 @@ class _File:
         own = self._comments.get(line, NO_IGNORES)
         return own | _CALL_RULES if FOR_TYPE_CHECKERS.search(text) else own
 
-    def attribute_ending(self, end: Spot) -> Attribute | None:
+    def attribute_ending(self, end: Position) -> AttributeUse | None:
         before = self._lines[end.line - 1][: end.column]
         found = _NAME_AT_END.search(before, max(end.column - _LONGEST_NAME, 0))
         if found is None:
@@ -209,11 +210,12 @@ class _File:
         while not front.strip() and line > 1:  # A chain of methods, one to a line.
             line -= 1
             front = self._lines[line - 1].partition("  #")[0].rstrip(" \t\\")
-        start = Spot(self._path, end.line, found.start())
+        start = Position(self._path, end.line, found.start())
         is_called = self._lines[end.line - 1].startswith("(", end.column)
-        return Attribute(found[0], start, Spot(self._path, line, max(len(front) - 1, 0)), is_called)
+        receiver = Position(self._path, line, max(len(front) - 1, 0))
+        return AttributeUse(found[0], start, receiver, is_called)
 
-    def is_plain_use(self, attribute: Attribute) -> bool:
+    def is_plain_use(self, attribute: AttributeUse) -> bool:
         """It is read, and the code does not reckon with its absence."""
         end = attribute.start._replace(column=attribute.start.column + len(attribute.name))
         trail = self._trail(attribute.start, end)
@@ -223,7 +225,7 @@ class _File:
         is_probed = re.search(rf"""attr\([^\n]*["']{attribute.name}["']""", self.code.text)
         return not is_probed and not any(_expects(each, "AttributeError") for each in trail)
 
-    def call_around(self, start: Spot, end: Spot, *, is_whole: bool) -> CallSite | None:
+    def call_around(self, start: Position, end: Position, *, is_whole: bool) -> CallSite | None:
         """ty points at the whole call, or at one of its arguments, which may be a call too."""
         trail = self._trail(start, end)
         calls = [each for each in trail if isinstance(each, ast.Call)]
@@ -236,18 +238,18 @@ class _File:
         node = calls[-1]
         return CallSite(node, _before(self._end(node.func)), _before(self._end(node)))
 
-    def start_of(self, node: ast.expr | ast.keyword) -> Spot:
-        return self._spot(node.lineno, node.col_offset)
+    def start_of(self, node: ast.expr | ast.keyword) -> Position:
+        return self._position(node.lineno, node.col_offset)
 
-    def _end(self, node: ast.expr) -> Spot:
-        return self._spot(node.end_lineno or 1, node.end_col_offset or 0)
+    def _end(self, node: ast.expr) -> Position:
+        return self._position(node.end_lineno or 1, node.end_col_offset or 0)
 
-    def _spot(self, line: int, offset: int) -> Spot:
+    def _position(self, line: int, offset: int) -> Position:
         """`ast` counts bytes."""
         text = self._lines[line - 1].encode(errors="replace")[:offset].decode(errors="ignore")
-        return Spot(self._path, line, len(text))
+        return Position(self._path, line, len(text))
 
-    def _trail(self, start: Spot, end: Spot) -> list[ast.AST]:
+    def _trail(self, start: Position, end: Position) -> list[ast.AST]:
         """The nodes that hold this span, the outermost first."""
         trail: list[ast.AST] = []
         waiting: list[ast.AST] = [self.tree] if self.tree else []
@@ -273,8 +275,8 @@ class _File:
         return comments_by_line(Source(self.code.path, self.code.text))
 
 
-def _before(spot: Spot) -> Spot:
-    return spot._replace(column=spot.column - 1)
+def _before(position: Position) -> Position:
+    return position._replace(column=position.column - 1)
 
 
 def _expects(node: ast.AST, error: str) -> bool:

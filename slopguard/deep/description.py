@@ -16,7 +16,7 @@ from slopguard.deep.checking import inspection
 from slopguard.deep.environments import CallChecker, ImportedWheel
 from slopguard.deep.findings import is_plain, removal_remark
 from slopguard.deep.sources import Environment, Function, Sources
-from slopguard.deep.ty import Spot
+from slopguard.deep.ty import Position
 from slopguard.engine.judging import Judge
 from slopguard.engine.wheels import Wheels
 from slopguard.index.replies import Wheel, WheelError
@@ -116,9 +116,9 @@ def _ask_ty(
     code = Code("", ("probe.py",), head + "\n".join(probes))
     with inspection([code], (), environment, deadline) as work:
 
-        def end_of(probe: int, back: int) -> Spot:
+        def end_of(probe: int, back: int) -> Position:
             line = head.count("\n") + probe + 1
-            return Spot(next(iter(work.checked)), line, len(probes[probe]) - back)
+            return Position(next(iter(work.checked)), line, len(probes[probe]) - back)
 
         server, last = work.sources.ty, 0
         while last + 1 < len(expressions) and server.declarations(end_of(last + 1, 3)):
@@ -131,7 +131,7 @@ def _ask_ty(
     return _Description(modules + last, list(dict.fromkeys(forms)), members[:_MOST_MEMBERS])
 
 
-def _written_forms(sources: Sources, at: Spot) -> list[str]:
+def _written_forms(sources: Sources, at: Position) -> list[str]:
     """From the `def`, where a decorator without annotations hides it from ty."""
     return [
         str(signature_of(each, bound=each.is_method))

@@ -15,7 +15,7 @@ from slopguard.core.model import Import, Mention, Name, declarations_among
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed, plain_name
 from slopguard.deep import ty
-from slopguard.deep.checking import Checked, check_calls
+from slopguard.deep.checking import CheckResult, check_calls
 from slopguard.deep.findings import Misuse
 from slopguard.deep.sources import Environment
 from slopguard.deep.unpacking import Library, trim, unpack
@@ -98,10 +98,10 @@ class CallChecker:
             for group in groups[_MOST_ENVIRONMENTS:]:
                 self._fail(group, f"the scan needs over {_MOST_ENVIRONMENTS} sets of versions")
 
-    def _check(self, code: list[Code], others: list[Code], environment: Environment) -> Checked:
+    def _check(self, code: list[Code], others: list[Code], environment: Environment) -> CheckResult:
         return check_calls(code, others, environment, self.deadline())
 
-    def _collect(self, group: _Group, work: Future[Checked]) -> None:
+    def _collect(self, group: _Group, work: Future[CheckResult]) -> None:
         try:
             checked = work.result()
         except ty.CheckerError as error:

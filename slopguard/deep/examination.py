@@ -10,6 +10,7 @@ from functools import cache
 
 from slopguard.core.model import Access, Coverage, Import, Mention, Name, Use, normalise
 from slopguard.deep.findings import Absence, is_plain, removal_remark, similar_to
+from slopguard.deep.hints import MODULE
 from slopguard.deep.outline import Outlines
 from slopguard.deep.proof import ELSEWHERE, Dotted, Modules, Prover
 from slopguard.index.replies import NoWheelError, Wheel, WheelError
@@ -150,7 +151,8 @@ class Examiner:
             return ELSEWHERE
         members = set(modules.children.get(module, ()))
         if not as_module:
-            members.update(prover.namespace(module).names)
+            # The unpacked text of a wheel holds our own hints.
+            members.update(n for n in prover.namespace(module).names if not n.startswith(MODULE))
         return Absence(
             modules.wheel.version,
             ".".join(module) if is_plain(*module) else "that module",

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.deep.hints import with_keywords_restored
-from slopguard.deep.ty import Spot, Ty
+from slopguard.deep.ty import Position, Ty
 from slopguard.deep.unpacking import Library
 from slopguard.readers.python.syntax import last_word, parse, without_docstrings
 from slopguard.store.disk import write_atomically
@@ -62,7 +62,7 @@ class Definition(NamedTuple):
         return self.owner is not None and not is_static
 
 
-class Class(NamedTuple):
+class ClassInfo(NamedTuple):
     module: Module
     node: ast.ClassDef
 
@@ -107,9 +107,9 @@ class Module:
         """A quick test, before the module is parsed."""
         return word in _text_of(self.path)
 
-    def spot_of(self, expression: ast.expr) -> Spot:
+    def position_of(self, expression: ast.expr) -> Position:
         """Its last character."""
-        return Spot(self.path, expression.end_lineno or 1, (expression.end_col_offset or 1) - 1)
+        return Position(self.path, expression.end_lineno or 1, (expression.end_col_offset or 1) - 1)
 
     def quotes(self, word: str) -> bool:
         """Names that are made at run time are mostly listed somewhere as strings."""
@@ -127,10 +127,10 @@ class Module:
         return {each.node.lineno: each for each in self._below(tree, None)} if tree else {}
 
     @property
-    def classes(self) -> Iterator[Class]:
+    def classes(self) -> Iterator[ClassInfo]:
         for _, node, _ in self.definitions.values():
             if isinstance(node, ast.ClassDef):
-                yield Class(self, node)
+                yield ClassInfo(self, node)
 
     def _below(self, parent: ast.AST, owner: ast.ClassDef | None) -> Iterator[Definition]:
         for node in ast.iter_child_nodes(parent):
@@ -170,21 +170,21 @@ class Sources:
         library = next(filter(None, map(self._libraries.get, path.parents)), None)
         return Module(path, library) if library or self._root in path.parents else None
 
-    def library(self, at: Spot) -> Library | None:
+    def library(self, at: Position) -> Library | None:
         module = self.module(at.file)
         return module.library if module else None
 
-    def definition(self, at: Spot) -> Definition | None:
+    def definition(self, at: Position) -> Definition | None:
         module = self.module(at.file)
         return module.definitions.get(at.line) if module else None
 
-    def definitions(self, spots: Iterable[Spot]) -> list[Definition]:
+    def definitions(self, positions: Iterable[Position]) -> list[Definition]:
         """Without those that cannot be read."""
-        return list(filter(None, map(self.definition, spots)))
+        return list(filter(None, map(self.definition, positions)))
 
-    def _lineage(self, start: Spot) -> list[Class] | None:
+    def _lineage(self, start: Position) -> list[ClassInfo] | None:
         """The class and its ancestors outside the standard library. None if one cannot be read."""
-        found: dict[Spot, Class] = {}
+        found: dict[Position, ClassInfo] = {}
         waiting = [start]
         while waiting:
             at = waiting.pop()
@@ -193,7 +193,7 @@ class Sources:
             definition = self.definition(at)
             if not definition or not isinstance(definition.node, ast.ClassDef):
                 return None
-            found[at] = Class(definition.module, definition.node)
+            found[at] = ClassInfo(definition.module, definition.node)
             if len(found) > _MOST_ANCESTORS:
                 return None
             waiting += reversed(self.ty.bases(at))
@@ -237,12 +237,12 @@ class Sources:
         texts = filter(listed.search, map(_text_of, library.site.rglob("*.py")))
         return any(listed.search(without_docstrings(text)) for text in texts)
 
-    def subclasses_naming(self, library: Library, name: str, word: str) -> Iterator[Class]:
+    def subclasses_naming(self, library: Library, name: str, word: str) -> Iterator[ClassInfo]:
         """The class's subclasses and their other bases, of the modules that hold the word."""
         hierarchy = self.hierarchy(library)
-        heirs = _closure([name], hierarchy.heirs) - {name}
-        mixins = _closure(heirs, hierarchy.bases) - _closure([name], hierarchy.bases)
-        relatives = heirs | mixins
+        subclasses = _closure([name], hierarchy.subclasses) - {name}
+        mixins = _closure(subclasses, hierarchy.bases) - _closure([name], hierarchy.bases)
+        relatives = subclasses | mixins
         files = {file for each in relatives for file in hierarchy.files.get(each, ())}
         for root, path in sorted(files):
             module = self.module(root / path)
@@ -253,11 +253,11 @@ class Sources:
         wheels = [(each.site, self.census(each)) for each in (library, *self.plug_ins(library))]
         return _Hierarchy([*wheels, (Path(), self.project_census)])
 
-    def origins_of(self, module: Module, nodes: Iterable[ast.expr]) -> set[Spot]:
+    def origins_of(self, module: Module, nodes: Iterable[ast.expr]) -> set[Position]:
         """Where the names in these expressions, such as decorators, are defined."""
         parts = (each for node in nodes for each in ast.walk(node))
         names = [each for each in parts if isinstance(each, ast.Name | ast.Attribute)]
-        return {at for name in names for at in self.ty.definitions(module.spot_of(name))}
+        return {at for name in names for at in self.ty.definitions(module.position_of(name))}
 
 
 def callee_of(decorator: ast.expr) -> ast.expr:
@@ -272,13 +272,13 @@ class _Hierarchy:
     def __init__(self, censuses: Iterable[tuple[Path, Census]]) -> None:
         self.files: dict[str, list[tuple[Path, str]]] = defaultdict(list)
         self.bases: dict[str, set[str]] = defaultdict(set)
-        self.heirs: dict[str, set[str]] = defaultdict(set)
+        self.subclasses: dict[str, set[str]] = defaultdict(set)
         for root, census in censuses:
             for name, path, bases in census.classes:
                 self.files[name].append((root, path))
                 self.bases[name].update(bases)
                 for base in bases:
-                    self.heirs[base].add(name)
+                    self.subclasses[base].add(name)
 
 
 def _closure(names: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:

@@ -35,14 +35,14 @@ _CAPABILITIES = {
     },
 }
 
-COMPLAINTS = (
+RULES = (
     "missing-attribute",
     "unknown-argument",
     "missing-argument",
     "too-many-positional-arguments",
     "no-matching-overload",
 )
-# The newest syntax and the fullest standard library give the fewest false complaints.
+# The newest syntax and the fullest standard library give the fewest false diagnostics.
 _PYTHON = "3.13"
 _SKIPPED_BY_TY = frozenset({"dist", "venv", "node_modules", "_build", "__pypackages__"})
 _SCRIPT_BLOCK = re.compile(r"^# ///", re.MULTILINE)
@@ -54,7 +54,7 @@ class CheckerError(Exception):
     """The message is a clause that begins with "ty"."""
 
 
-class Spot(NamedTuple):
+class Position(NamedTuple):
     """Lines count from 1, as in `ast`, and characters from 0."""
 
     file: Path
@@ -62,12 +62,12 @@ class Spot(NamedTuple):
     column: int
 
 
-class Complaint(NamedTuple):
+class Diagnostic(NamedTuple):
     rule: str
     message: str
-    start: Spot
-    end: Spot
-    related: list[Spot]
+    start: Position
+    end: Position
+    related: list[Position]
     """For a call, where ty found the callable."""
 
 
@@ -119,7 +119,7 @@ class CheckedCopy:
             "src.include": included,
             "src.respect-ignore-files": False,
             "rules.all": "ignore",
-            **{f"rules.{rule}": "error" for rule in COMPLAINTS},
+            **{f"rules.{rule}": "error" for rule in RULES},
         }
         lines = (f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in settings.items())
         self._write(self.settings, "".join(lines))
@@ -187,18 +187,18 @@ class Ty:
         with suppress(OSError):
             self._input.close()
 
-    def complaints(self) -> list[Complaint]:
-        """The first question. ty does not answer it until it has at least one complaint."""
+    def diagnostics(self) -> list[Diagnostic]:
+        """The first question. ty does not answer it until it has at least one diagnostic."""
         self._ask("initialize", self._greeting)
         self._send({"method": "initialized", "params": {}})
         found = [
-            Complaint(
+            Diagnostic(
                 each["code"],
                 each["message"].partition("\n")[0],
-                _spot(file["uri"], each["range"]["start"]),
-                _spot(file["uri"], each["range"]["end"]),
+                _position(file["uri"], each["range"]["start"]),
+                _position(file["uri"], each["range"]["end"]),
                 [
-                    _spot(other["location"]["uri"], other["location"]["range"]["start"])
+                    _position(other["location"]["uri"], other["location"]["range"]["start"])
                     for other in each.get("relatedInformation") or ()
                 ],
             )
@@ -210,48 +210,48 @@ class Ty:
             raise CheckerError("ty did not check the code")
         return found
 
-    def declarations(self, at: Spot) -> list[Spot]:
-        """Of the name at that spot: in a stub, if there is one."""
-        return self._spots("declaration", at)
+    def declarations(self, at: Position) -> list[Position]:
+        """Of the name at that position: in a stub, if there is one."""
+        return self._positions("declaration", at)
 
-    def definitions(self, at: Spot) -> list[Spot]:
+    def definitions(self, at: Position) -> list[Position]:
         """The same, but in the source beside a stub."""
-        return self._spots("definition", at)
+        return self._positions("definition", at)
 
-    def types(self, at: Spot) -> list[Spot]:
-        """The classes of the expression that ends at that spot."""
+    def types(self, at: Position) -> list[Position]:
+        """The classes of the expression that ends at that position."""
         lines = at.file.read_text(encoding="utf-8").split("\n")
         front, rest = lines[at.line - 1][: at.column], lines[at.line - 1][at.column :]
         if not rest.startswith((")", "]")) or front.endswith((" ", "(", ")")):
-            return self._spots("typeDefinition", at)
+            return self._positions("typeDefinition", at)
         # At the end of `f(x)`, ty would answer for `x`. A space sets the bracket apart.
         lines[at.line - 1] = f"{front} {rest}"
         document = {"uri": at.file.as_uri(), "languageId": "python", "version": 1}
         opened = {"textDocument": {**document, "text": "\n".join(lines)}}
         self._send({"method": "textDocument/didOpen", "params": opened})
-        found = self._spots("typeDefinition", at._replace(column=at.column + 1))
+        found = self._positions("typeDefinition", at._replace(column=at.column + 1))
         self._send({"method": "textDocument/didClose", "params": {"textDocument": document}})
         return found
 
-    def bases(self, of_class: Spot) -> list[Spot]:
+    def bases(self, of_class: Position) -> list[Position]:
         return [
-            _spot(base["uri"], base["selectionRange"]["start"])
+            _position(base["uri"], base["selectionRange"]["start"])
             for item in self._ask_at("prepareTypeHierarchy", of_class) or ()
             for base in self._ask("typeHierarchy/supertypes", {"item": item}) or ()
         ]
 
-    def signatures(self, in_call: Spot) -> list[dict[str, Any]]:
+    def signatures(self, in_call: Position) -> list[dict[str, Any]]:
         return list((self._ask_at("signatureHelp", in_call) or {}).get("signatures", ()))
 
-    def members(self, after_dot: Spot) -> list[str]:
+    def members(self, after_dot: Position) -> list[str]:
         found = self._ask_at("completion", after_dot) or {}
         return [item["label"] for item in found.get("items", ())]
 
-    def _spots(self, question: str, at: Spot) -> list[Spot]:
+    def _positions(self, question: str, at: Position) -> list[Position]:
         found = self._ask_at(question, at) or ()
-        return [_spot(each["uri"], each["range"]["start"]) for each in found]
+        return [_position(each["uri"], each["range"]["start"]) for each in found]
 
-    def _ask_at(self, question: str, at: Spot) -> Any:
+    def _ask_at(self, question: str, at: Position) -> Any:
         position = {"line": at.line - 1, "character": at.column}
         where = {"textDocument": {"uri": at.file.as_uri()}, "position": position}
         return self._ask(f"textDocument/{question}", where)
@@ -288,8 +288,9 @@ class Ty:
         return CheckerError("ty did not finish in time" if is_late else "ty stopped unexpectedly")
 
 
-def _spot(uri: str, position: dict[str, int]) -> Spot:
-    return Spot(Path(url2pathname(urlsplit(uri).path)), position["line"] + 1, position["character"])
+def _position(uri: str, position: dict[str, int]) -> Position:
+    file = Path(url2pathname(urlsplit(uri).path))
+    return Position(file, position["line"] + 1, position["character"])
 
 
 def _safe_name(name: str) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from slopguard.core.model import Name, Use
 from slopguard.deep.examination import Examiner
+from slopguard.deep.hints import with_hints
 from slopguard.readers import formats
 from slopguard.readers.python.syntax import MAX_PARSED, MAX_TOKENS
 
@@ -236,3 +237,10 @@ def test_hints_are_identifiers():
     found = examine("from acme import fake, Clinet, load", LocalWheel(files))
     hints = [(each.guess, each.home) for each in found.absences.values()]
     assert hints == [(None, None), ("Client", None), (None, "acme.io")]
+
+
+def test_the_hints_in_an_unpacked_wheel_are_not_offered_as_its_members():
+    hinted = with_hints(INIT, b"_real = 1\nclass A:\n def copy(self):\n  return self\n").decode()
+    assert "import _slopguard" in hinted
+    (absence,) = examine("from acme import _fake", LocalWheel({INIT: hinted})).absences.values()
+    assert sorted(absence.members) == ["A", "_real"]

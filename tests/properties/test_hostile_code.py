@@ -101,5 +101,5 @@ def test_skimming_finds_the_functions_that_parsing_does():
     for module in (ast, pytest.approx, pytest.fixture):
         with open(inspect.getsourcefile(module), "rb") as file:
             archive = Files({"a.py": file.read()})
-        skimmed, parsed = sources.Sources(archive, ["a.py"]), sources.Sources(archive)
+        skimmed, parsed = sources.SourceFiles(archive, ["a.py"]), sources.SourceFiles(archive)
         assert [*outline(skimmed.statements("a.py"))] == [*outline(parsed.statements("a.py"))]
