@@ -35,8 +35,8 @@ from slopguard.engine.rules.behaviour import added_acts
 from slopguard.engine.rules.case import Case
 from slopguard.engine.rules.identity import owners_in_words
 from slopguard.engine.rules.reputation import vouches
-from slopguard.evidence.gathering import UNPROTECTED, real_dates_step
 from slopguard.evidence.listings import Listings
+from slopguard.evidence.mirror_dates import UNPROTECTED, real_dates_step
 from slopguard.evidence.names import compare
 from slopguard.store.disk import display
 

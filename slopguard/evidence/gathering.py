@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Protocol
@@ -33,13 +31,14 @@ from slopguard.core.model import (
 )
 from slopguard.core.settings import Settings
 from slopguard.core.versions import serves
+from slopguard.evidence.mirror_dates import copies_dates, undated, with_copy_dates
 from slopguard.evidence.names import Comparisons
 from slopguard.evidence.names.wrong_name import find_wrong_name
 from slopguard.evidence.scope import Disclosure, Scope, is_listed
-from slopguard.index.discovery import Addresses, Index, discover, pypi_url
+from slopguard.index.discovery import Addresses, Index, discover
 from slopguard.index.lookups import Lookups
 from slopguard.index.replies import Wheel, WheelError
-from slopguard.index.wheels import WheelRequest
+from slopguard.index.wheels import WheelCache, WheelRequest
 from slopguard.index.workers import Workers
 from slopguard.store.catalogue import catalogue, public_by
 from slopguard.store.history import History
@@ -49,75 +48,10 @@ if TYPE_CHECKING:
     from slopguard.core.behaviour import Behaviour
     from slopguard.index.inspection import Inspector
 
-# Their version numbers say when they were released, so a mirror's dates can be tested.
-CALENDARS = {
-    Name("certifi"): re.compile(r"20(?P<year>\d\d)\.(?P<month>0?[1-9]|1[0-2])\.\d+"),
-    Name("packaging"): re.compile(r"(?P<year>[1-9]\d)\.\d+"),
-}
-_GRACE_MONTHS = 2
-# One popular name may really have been registered anew. Several in one run have not.
-TOO_MANY_REBORN = 2
-
-UNPROTECTED = (
-    "a project that the bundled listing does not show to be old is unverified, and no fresh "
-    "release is held back"
-)
-
 # As long as PyPI itself lets a page be reused.
 _INSTALL_MAX_AGE = 600
 _BEST_OUTCOMES = (Outcome.FOUND, Outcome.UNKNOWN, Outcome.ABSENT)
 _PREFETCHES_AT_ONCE = 8
-
-
-def have_late_dates(projects: Iterable[Project]) -> bool:
-    """Whether the projects in `CALENDARS` are dated later than their versions say."""
-    late = []
-    for project in projects:
-        for release in project.releases:
-            stated = CALENDARS[project.name].fullmatch(release.version)
-            if stated and release.first_upload is not None:
-                uploaded = datetime.fromtimestamp(release.first_upload, UTC)
-                due = (2000 + int(stated["year"])) * 12 + int(stated.groupdict().get("month", 12))
-                late.append(uploaded.year * 12 + uploaded.month > due + _GRACE_MONTHS)
-    return sum(late) > len(late) / 4
-
-
-def count_reborn(gathered: Iterable[Facts], top_rank: int) -> int:
-    """How many of the most downloaded projects seem younger than their rank."""
-    return sum(
-        facts.rank <= top_rank and (facts.project.first_upload or 0) > facts.ranked_at
-        for facts in gathered
-        if facts.rank and facts.project
-    )
-
-
-def real_dates_step(settings_file: str) -> str:
-    return (
-        f'put `index-url = "{pypi_url()}"` at the top of {settings_file}; installers keep using '
-        "the mirror, and names that you list under `private` are not disclosed"
-    )
-
-
-def with_copy_dates(facts: Facts) -> Facts:
-    """Drops the dates of a project that is ranked, or is older by the bundled listing."""
-    facts = replace(facts, dates_are_copies=True)
-    if facts.answer is None or facts.project is None:
-        return facts
-    listed = public_by(facts.name)
-    if facts.rank or (listed and listed < (facts.project.first_upload or 0)):
-        return replace(facts, answer=undated(facts.answer), public_by=listed)
-    return facts
-
-
-def undated(answer: Answer) -> Answer:
-    project = answer.project
-    if project is None:
-        return answer
-    releases = tuple(one._replace(first_upload=None, last_upload=None) for one in project.releases)
-    undated = project._replace(
-        releases=releases, first_upload=None, last_upload=None, upload_weeks=0
-    )
-    return answer._replace(project=undated)
 
 
 class TrustLinkStore(Protocol):
@@ -148,6 +82,7 @@ class Evidence:
         self.indexes = discover(settings)
         self.lookups = Lookups(settings, progress, shared=history is not None)
         self._settings, self._is_shared = settings, history is not None
+        self._wheels = WheelCache(settings, self.lookups)
         self._inspector: Inspector | None = None
         self._starting = threading.Lock()
         self._history = History()
@@ -188,7 +123,7 @@ class Evidence:
             for name in heard
             if self.disclosure.is_mirror_ahead(heard[name], answers.get(name))
         ]
-        answers |= self._refresh(reference, ahead, scope)
+        answers |= self._answers(reference, ahead, scope, max_age=time.time() - scope.started)
         for name, found in self._in_find_links(indexed, answers):
             heard.setdefault(name, []).append(found)
         pasts = self._observe(reference.url, answers)
@@ -222,7 +157,7 @@ class Evidence:
                 denials=scope.listings.denials(name),
                 past=pasts.get(name, Past()),
             )
-        if self._copies_dates(gathered.values(), scope):
+        if copies_dates(reference, gathered.values(), scope.settings.thresholds, self.lookups):
             gathered = {name: with_copy_dates(facts) for name, facts in gathered.items()}
         return gathered | self._compared(gathered.values(), scope)
 
@@ -310,7 +245,7 @@ class Evidence:
     def wheels(
         self, wanted: Collection[WheelRequest], seconds: float
     ) -> dict[WheelRequest, Wheel | WheelError]:
-        return self.lookups.wheels(wanted, seconds)
+        return self._wheels.wheels(wanted, seconds)
 
     def behaviour(self, wanted: Collection[Inspection]) -> dict[Inspection, tuple[Behaviour, ...]]:
         """One for each file, from the reference index. What cannot be fetched is an `Unread`."""
@@ -343,9 +278,6 @@ class Evidence:
             return answers
         return {name: undated(answer) for name, answer in answers.items()}
 
-    def _refresh(self, index: Index, names: Iterable[Name], scope: Scope) -> dict[Name, Answer]:
-        return self._answers(index, names, scope, max_age=time.time() - scope.started)
-
     def _split_public(
         self, names: Iterable[Name], scope: Scope
     ) -> tuple[Groups, dict[Name, Answer]]:
@@ -360,25 +292,6 @@ class Evidence:
             if (answer := _best_answer(heard[name], ())[1]).outcome is Outcome.UNKNOWN:
                 withheld[name] = answer
         return public, withheld
-
-    def _copies_dates(self, gathered: Collection[Facts], scope: Scope) -> bool:
-        """Whether the reference index is a mirror that dates files by when it copied them."""
-        reference, settings = self.indexes.reference, scope.settings
-        young_since = time.time() - settings.thresholds.young_days * DAY
-        first_uploads = (facts.project.first_upload or 0 for facts in gathered if facts.project)
-        if reference.is_pypi or max(first_uploads, default=0) < young_since:
-            return False
-        if self.lookups.copies_dates(reference):
-            return True
-        reborn = count_reborn(gathered, settings.thresholds.established_rank)
-        if not reborn:
-            return False
-        if reborn < TOO_MANY_REBORN:
-            answers = self._answers(reference, CALENDARS, scope).values()
-            if not have_late_dates(each.project for each in answers if each.project):
-                return False
-        self.lookups.note_copy_dates(reference)
-        return True
 
     def _current(self, index: Index, groups: Groups, scope: Scope) -> dict[Name, Answer]:
         answers = self._answers(index, groups, scope)
@@ -427,7 +340,7 @@ class Evidence:
             if name not in public or not serves(public[name].project, groups[name])
         ]
         for url in folders if lacking else ():
-            from slopguard.index.pages import read_find_links
+            from slopguard.index.folders import read_find_links
 
             for name, project in read_find_links(url, lacking).items():
                 yield name, (Index(url, "your find-links"), Answer(Outcome.FOUND, project))

@@ -22,7 +22,8 @@ from slopguard.core.model import (
 )
 from slopguard.core.versions import claims_of, file_name, name_digest, version_order
 from slopguard.index.discovery import Index, canonical, is_pypi_host
-from slopguard.index.pages import File, Page, index_of, path_of, project_of
+from slopguard.index.folders import path_of
+from slopguard.index.pages import File, Page, index_of, project_of
 from slopguard.index.replies import NoAnswer
 from slopguard.installers.local_files import metadata_of, offers
 from slopguard.store.catalogue import catalogue

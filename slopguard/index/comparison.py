@@ -31,7 +31,7 @@ _turns = {is_long: threading.Lock() for is_long in (False, True)}
 _Opened = ArchiveContents | UnusableError | NoAnswer
 
 
-class Comparisons:
+class FileReader:
     """For one batch. Thread-safe."""
 
     def __init__(self, distributions: Distributions, lookups: Lookups, timeout: float) -> None:

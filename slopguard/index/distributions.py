@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from packaging.version import Version
 
 from slopguard.core.model import Name, Project, Release
 from slopguard.core.versions import claim_for
-from slopguard.index import replies
+from slopguard.index.caching import compress, decompress
 from slopguard.index.discovery import Index
 from slopguard.index.lookups import Lookups
 from slopguard.index.replies import NoAnswer, Reply, UnusableError
-from slopguard.store.cache import CacheEntry
 
 if TYPE_CHECKING:
     from slopguard.index.downloads import FileLink
@@ -109,7 +106,7 @@ class Distributions:
 
     def link(self, wanted: Distribution, deadline: float) -> FileLink:
         """Raises NoAnswer."""
-        from slopguard.index.downloads import link_to
+        from slopguard.index.downloads import link_to  # A cached run opens no archive.
 
         address, files = self._page(wanted.page, deadline)
         file = next((each for each in files if each.filename == wanted.filename), None)
@@ -121,27 +118,20 @@ class Distributions:
         self, kind: str, wanted: list[_Wanted], fetch: Callable[[_Wanted, float], object]
     ) -> dict[_Wanted, Any]:
         found: dict[_Wanted, Any] = {}
-        cache, rows = self._lookups.cache, []
+        stored = self._lookups.stored
         for index in dict.fromkeys(each.source for each in wanted):
-            scope = replies.scope(kind, index)
             asked = dict.fromkeys(each for each in wanted if each.source == index)
-            entries = {} if index.is_local else cache.get(scope, [each.key for each in asked])
-            found |= {e: replies.decompress(entries[e.key]) for e in asked if e.key in entries}
+            entries = stored.get(index, kind, [each.key for each in asked])
+            found |= {each: decompress(entries[each.key]) for each in asked if each.key in entries}
             for each, result in self._lookups.ask(index, asked.keys() - found.keys(), fetch):
                 found[each] = result
-                if not (index.is_local or isinstance(result, NoAnswer)):
-                    rows.append(
-                        (scope, each.key, CacheEntry(replies.compress(result), time.time()))
-                    )
-        cache.put(rows)
+                if not isinstance(result, NoAnswer):
+                    stored.add(index, kind, each.key, compress(result))
         return found
 
     def _page(self, page: PageState, deadline: float) -> tuple[str, list[File]]:
-        from slopguard.index.downloads import list_files  # A cached run needs no page or archive.
-
         if page not in self._pages:
-            connect = partial(self._lookups.remote, page.source, page.private)
-            self._pages[page] = list_files(page.source, page.name, connect, deadline)
+            self._pages[page] = self._lookups.files(page.source, page.name, page.private, deadline)
         return self._pages[page]
 
     def _list(self, page: PageState, deadline: float) -> list[tuple[object, ...]]:

@@ -8,11 +8,11 @@ import io
 import re
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import IO, NamedTuple, Protocol, cast
 from urllib.parse import urljoin, urlsplit
 
 from packaging.tags import Tag
@@ -29,7 +29,8 @@ from slopguard.index.archives import (
     metadata_in,
 )
 from slopguard.index.discovery import Index
-from slopguard.index.pages import File, path_of, read_files
+from slopguard.index.folders import path_of
+from slopguard.index.pages import File
 from slopguard.index.replies import (
     MAX_DOWNLOAD,
     MAX_MEMBER,
@@ -42,9 +43,6 @@ from slopguard.index.replies import (
 )
 from slopguard.index.workers import Workers
 from slopguard.readers.manifests.metadata import MUST_BE_BUILT, CoreMetadata, core_metadata
-
-if TYPE_CHECKING:
-    from slopguard.index.remote import Remote
 
 # Holds the end record with the longest comment, and mostly the directory and METADATA too.
 _TAIL = 96 * 1024
@@ -85,13 +83,6 @@ class FileLink(NamedTuple):
         # The query is left out: it is often a signature that differs on each request.
         address = f"{self.filename} {self.url.partition('?')[0]}"
         return self.sha256 or f"at-{hashlib.sha256(address.encode(errors='replace')).hexdigest()}"
-
-
-def list_files(
-    index: Index, name: Name, connect: Callable[[], Remote], deadline: float
-) -> tuple[str, list[File]]:
-    """The address of the project's page, and what it lists. Raises NoAnswer."""
-    return read_files(index, name) if index.is_local else connect().files(name, deadline)
 
 
 def link_to(index: Index, page: str, file: File) -> FileLink | None:
@@ -149,43 +140,20 @@ def open_source(
         raise NoAnswer(f"could not be read ({error.strerror})") from None
 
 
-class WheelOpener:
-    """Keeps one release's wheel open. Raises as `open_source` does. Not thread-safe."""
-
-    def __init__(
-        self, index: Index, name: Name, version: str, connect: Callable[[], Remote]
-    ) -> None:
-        self._index, self._name, self._version = index, name, Version(version)
-        self._connect = connect
-        self._link: FileLink | None = None
-        self._archive: ZipArchive | None = None
-        self.deadline = 0.0
-        """For the next requests."""
-
-    def link(self) -> FileLink:
-        self._link = self._link or self._choose()
-        return self._link
-
-    def archive(self) -> ZipArchive:
-        self._archive = self._archive or ZipArchive(open_source(self.link(), self._get))
-        return self._archive
-
-    def _choose(self) -> FileLink:
-        """The same wheel on every machine, so that a laptop and CI agree."""
-        page, files = list_files(self._index, self._name, self._connect, self.deadline)
-        ranked = []
-        for file in (each for each in files if _PLAIN_NAME.fullmatch(each.filename)):
-            with suppress(ValueError):
-                name, version, _, tags = parse_wheel_filename(file.filename)
-                is_wanted = (str(name), version) == (self._name, self._version)
-                if is_wanted and (link := link_to(self._index, page, file)):
-                    ranked.append((not file.yanked, max(map(_preference, tags)), link))
-        if not ranked:
-            raise UnusableError("has no usable address on the index")
-        return max(ranked)[2]
-
-    def _get(self, url: str, headers: Mapping[str, str], **options: Any) -> Reply:
-        return self._connect().file(url, headers, self.deadline, **options)
+def choose_wheel(
+    index: Index, name: Name, version: str, page: str, files: Iterable[File]
+) -> FileLink:
+    """The same one on every machine, so that a laptop and CI agree. Raises UnusableError."""
+    ranked = []
+    for file in (each for each in files if _PLAIN_NAME.fullmatch(each.filename)):
+        with suppress(ValueError):
+            its_name, its_version, _, tags = parse_wheel_filename(file.filename)
+            is_wanted = (str(its_name), its_version) == (name, Version(version))
+            if is_wanted and (link := link_to(index, page, file)):
+                ranked.append((not file.yanked, max(map(_preference, tags)), link))
+    if not ranked:
+        raise UnusableError("has no usable address on the index")
+    return max(ranked)[2]
 
 
 class StoredFile:

@@ -18,13 +18,12 @@ from slopguard.core.behaviour import Act, Behaviour, Effect, Trigger, Unread
 from slopguard.core.model import DAY, Inspection, Name, Release
 from slopguard.core.settings import Settings
 from slopguard.core.versions import file_rank, name_digest, version_order
-from slopguard.index import replies
+from slopguard.index.caching import compress, decompress
 from slopguard.index.discovery import Index
 from slopguard.index.distributions import Distribution, Distributions, PageState
 from slopguard.index.lookups import Lookups
 from slopguard.index.replies import NoAnswer
 from slopguard.index.workers import Memo, Workers
-from slopguard.store.cache import CacheEntry
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _FOR_ALL = re.compile(r"-(?:py2\.)?py3-none-any\.whl\Z")
@@ -88,30 +87,28 @@ class Inspector:
     def _find(
         self, index: Index, pairs: list[Pair], distributions: Distributions
     ) -> Iterator[tuple[str, Behaviour | NoAnswer]]:
-        cache, scope = self._lookups.cache, replies.scope(f"behaviour {reader_version()}", index)
-        entries = {} if index.is_local else cache.get(scope, [each.key for each in pairs])
+        stored, kind = self._lookups.stored, f"behaviour {reader_version()}"
+        entries = stored.get(index, kind, [each.key for each in pairs])
         for key, entry in entries.items():
             log.debug("cache hit: behaviour of %s", key)
-            yield key, behaviour_from(replies.decompress(entry))
+            yield key, behaviour_from(decompress(entry))
         missing: dict[str, list[Pair]] = {}
         for pair in (each for each in pairs if each.key not in entries):
             missing.setdefault(pair.new.key, []).append(pair)
         if not missing:
             return
-        from slopguard.index.comparison import Comparisons  # A warm run loads no reader.
+        from slopguard.index.comparison import FileReader  # A warm run loads no reader.
 
-        comparisons = Comparisons(distributions, self._lookups, self._settings.timeout)
+        reader = FileReader(distributions, self._lookups, self._settings.timeout)
 
         def read(file: str, deadline: float) -> list[Behaviour | NoAnswer]:
             group = missing[file]
             self.fetched.add(group[0].new.name)
-            readings = list(comparisons.read(group[0].new, [each.old for each in group], deadline))
-            # Here, so that they are kept even if the caller has stopped waiting.
-            cache.put(
-                (scope, pair.key, CacheEntry(replies.compress(reading), time.time()))
-                for pair, reading in zip(group, readings, strict=True)
-                if not (index.is_local or isinstance(reading, NoAnswer))
-            )
+            readings = list(reader.read(group[0].new, [each.old for each in group], deadline))
+            for pair, reading in zip(group, readings, strict=True):
+                if not isinstance(reading, NoAnswer):
+                    stored.add(index, kind, pair.key, compress(reading))
+            stored.save()  # Now, since the caller may have stopped waiting.
             return readings
 
         seconds = max(_LEAST_SECONDS, 4 * self._settings.timeout)

@@ -24,20 +24,23 @@ from slopguard.core.model import (
     is_valid_name,
 )
 from slopguard.core.settings import Settings
-from slopguard.index import replies
+from slopguard.index import caching
+from slopguard.index.caching import IndexCache, Record
 from slopguard.index.discovery import Index
-from slopguard.index.replies import MAX_IN_FLIGHT, NoAnswer, Record, Wheel, WheelError
-from slopguard.index.wheels import WheelCache, WheelRequest
+from slopguard.index.replies import BAD_PROVENANCE, MAX_IN_FLIGHT, NoAnswer
 from slopguard.index.workers import Memo, Workers
 from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:
     from slopguard.index.client import Client
+    from slopguard.index.pages import File
     from slopguard.index.patience import Patience
     from slopguard.index.remote import Remote
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+_ReleaseKey = tuple[Name, str]
+"""A name and a version."""
 
 _VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9.!+_-]{0,127}")
 # A fix often comes out before its advisory, so "there is none" must not be believed for long.
@@ -56,26 +59,23 @@ class Lookups:
         self._settings = settings
         self._progress = progress
         self.cache = Cache()
-        self._workers = Workers(sys.maxsize if shared else MAX_IN_FLIGHT, ends=settings.deadline)
+        self.stored = IndexCache(self.cache)
+        self.workers = Workers(sys.maxsize if shared else MAX_IN_FLIGHT, ends=settings.deadline)
         self.warnings = self.cache.warnings
         self._projects: Memo[Name, Answer] = Memo(_ABANDONED)
-        self._metadata: Memo[tuple[Name, str], Metadata | None] = Memo(None)
-        self.metadata_faults: dict[tuple[Name, str], str] = {}
+        self._metadata: Memo[_ReleaseKey, Metadata | None] = Memo(None)
+        self.metadata_faults: dict[_ReleaseKey, str] = {}
         """Tells a request that failed from an index that has no metadata."""
-        self._advisories: Memo[tuple[Name, str], tuple[Advisory, ...] | None] = Memo(None)
+        self._advisories: Memo[_ReleaseKey, tuple[Advisory, ...] | None] = Memo(None)
         self._publishers: Memo[tuple[Name, Release], str | None] = Memo(None)
-        self._wheels = WheelCache(settings, self.cache, self.remote, self._workers)
         self._client: Client | None = None
         self._remotes: dict[tuple[str, bool], Remote] = {}
-        self._json_apis: dict[tuple[str, bool], bool | None] = {}
-        self._unsaved: list[tuple[str, str, CacheEntry]] = []
         self._done = self._total = 0
         self._connecting = threading.Lock()
-        self._saving = threading.Lock()
         self._counting = threading.Lock()
 
     @cached_property
-    def patience(self) -> Patience:
+    def _patience(self) -> Patience:
         from slopguard.index.patience import Patience  # Only the server has a use for it.
 
         return Patience()
@@ -109,14 +109,14 @@ class Lookups:
         return self._projects.peek((index.url, False), name)
 
     def metadata(
-        self, index: Index, releases: Iterable[tuple[Name, str]]
-    ) -> dict[tuple[Name, str], Metadata | None]:
+        self, index: Index, releases: Iterable[_ReleaseKey]
+    ) -> dict[_ReleaseKey, Metadata | None]:
         """None where the index does not say, or could not be asked."""
         return self._metadata.get(index.url, releases, partial(self._find_metadata, index))
 
     def advisories(
-        self, index: Index, releases: Iterable[tuple[Name, str]]
-    ) -> dict[tuple[Name, str], tuple[Advisory, ...] | None]:
+        self, index: Index, releases: Iterable[_ReleaseKey]
+    ) -> dict[_ReleaseKey, tuple[Advisory, ...] | None]:
         """None where the index could not be asked."""
         return self._advisories.get(index.url, releases, partial(self._find_advisories, index))
 
@@ -125,11 +125,6 @@ class Lookups:
     ) -> dict[tuple[Name, Release], str | None]:
         """Of attested releases. Empty where the index does not say; None if it gave no answer."""
         return self._publishers.get(index.url, releases, partial(self._find_publishers, index))
-
-    def wheels(
-        self, wanted: Collection[WheelRequest], seconds: float
-    ) -> dict[WheelRequest, Wheel | WheelError]:
-        return self._wheels.wheels(wanted, seconds)
 
     def forget_failures(self, older_than: float) -> bool:
         def has_failed(answer: Answer) -> bool:
@@ -140,14 +135,6 @@ class Lookups:
         forgotten = [each.forget(lambda found: found is None, older_than) for each in of_releases]
         return projects or any(forgotten)
 
-    def copies_dates(self, index: Index) -> bool:
-        """Whether an earlier run noticed that it dates files by when it copied them."""
-        entry = self.cache.get(replies.scope("copy-dates", index), [""]).get("")
-        return entry is not None
-
-    def note_copy_dates(self, index: Index) -> None:
-        self.cache.put([(replies.scope("copy-dates", index), "", CacheEntry(b"", time.time()))])
-
     def ask(
         self,
         index: Index,
@@ -157,54 +144,65 @@ class Lookups:
         workers: Workers | None = None,
         seconds: float | None = None,
     ) -> Iterator[tuple[Key, Value | NoAnswer]]:
-        """Runs `look_up` for each key, side by side, unless the run is offline.
+        """Runs `look_up` for each key, side by side, and then saves what was added to `stored`.
 
         Long work brings its own `workers`, and says how many `seconds` all of it may take.
         """
-        if not keys or (self._settings.offline and not index.is_local):
-            yield from ((key, NoAnswer("was not asked (offline)")) for key in keys)
+        if not keys:
             return
-
-        self._count(index, total=len(keys))
         try:
             if not index.is_local:
                 self.remote(index)  # Loads httpx now, before the deadlines start.
-        except UsageError as error:
-            self._count(index, done=len(keys))
-            yield from ((key, NoAnswer(f"was not asked: {error}")) for key in keys)
+        except NoAnswer as failure:
+            yield from ((key, failure) for key in keys)
             return
-        workers = workers or self._workers
+        self._count(index, total=len(keys))
+        workers = workers or self.workers
         ends = time.monotonic() + seconds if seconds else math.inf
         for result in workers.run(keys, look_up, seconds or self._settings.timeout, ends):
             yield result
             self._count(index, done=1)
-        self._save()
+        self.stored.save()
 
     def remote(self, index: Index, private: bool = False) -> Remote:
-        key = (index.url, private)
+        """The only way to the network. Raises NoAnswer if it may not, or cannot, be used."""
+        if self._settings.offline:
+            raise NoAnswer("was not asked (offline)")
         with self._connecting:
-            if key not in self._remotes:
-                if self._client is None and index.url.startswith("https:"):
-                    from slopguard.index.network import load_network
-
-                    load_network().load_ahead()
-                from slopguard.index import client, remote
-
-                self._client = self._client or client.Client(shared=self._shared)
-                entry = self.cache.get(replies.scope("json-api", index), [""]).get("")
-                known = None
-                if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, True)):
-                    known = entry.value == b"yes"
-                self._json_apis[key] = known
-                self._remotes[key] = remote.Remote(
-                    index, self._client, self._settings, known, private
-                )
+            if (key := (index.url, private)) not in self._remotes:
+                try:
+                    self._remotes[key] = self._connect(index, private)
+                except UsageError as error:
+                    raise NoAnswer(f"was not asked: {error}") from None
             return self._remotes[key]
 
+    def files(
+        self, index: Index, name: Name, private: bool, deadline: float
+    ) -> tuple[str, list[File]]:
+        """The address of the project's page, and what it lists. Raises NoAnswer."""
+        if not index.is_local:
+            return self.remote(index, private).files(name, deadline)
+        from slopguard.index.folders import read_files
+
+        return read_files(index, name)
+
     def close(self) -> None:
-        self._save()
+        self.stored.save()
         if self._client:
             self._client.close()
+
+    def _connect(self, index: Index, private: bool) -> Remote:
+        if self._client is None and index.url.startswith("https:"):
+            from slopguard.index.network import load_network
+
+            load_network().load_ahead()
+        from slopguard.index import client, remote
+
+        self._client = self._client or client.Client(shared=self._shared)
+        entry, has_json_api = self.stored.get_one(index, "json-api", ""), None
+        if entry and (entry.value == b"yes" or self._is_within(entry.stored_at, found=True)):
+            has_json_api = entry.value == b"yes"
+        return remote.Remote(index, self._client, self._settings, has_json_api, private)
 
     def _ask_patiently(
         self,
@@ -217,167 +215,160 @@ class Lookups:
 
         def finish(key: Key, deadline: float) -> Value:
             value = look_up(key, deadline)
-            self._save()  # Nobody may be waiting any longer.
+            self.stored.save()  # Nobody may be waiting any longer.
             return value
 
         def wait_for(key: Key, deadline: float) -> Value:
             request = partial(finish, key, deadline)
-            return self.patience.ask(index, key, request, can_do_without=key in dispensable)
+            return self._patience.ask(index, key, request, can_do_without=key in dispensable)
 
         return self.ask(index, keys, wait_for if self._shared else look_up)
 
     def _find_projects(
         self, index: Index, names: list[Name], since: float, private: bool
     ) -> Iterator[tuple[Name, Answer]]:
-        scope = replies.scope("project", index)
         valid = [name for name in names if is_valid_name(name)]
         for name in set(names).difference(valid):
             yield name, Answer(Outcome.ABSENT, checked_at=time.time())
-        entries = {} if index.is_local else self.cache.get(scope, valid)
-        cached = {name: replies.decode_record(entry) for name, entry in entries.items()}
+        entries = self.stored.get(index, "project", valid)
+        cached = {Name(name): caching.decode_record(entry) for name, entry in entries.items()}
         wanted = []
         for name in valid:
-            if (
-                (record := cached.get(name))
-                and record.checked_at >= since
-                and self._is_fresh(record)
-            ):
+            if (record := cached.get(name)) and self._is_fresh(record, since):
                 log.debug("cache hit: project %s on %s", name, index.url)
-                yield name, self._answer(record)
+                yield name, _answer(record)
             else:
                 wanted.append(name)
 
-        renew = partial(self._workers.renew, self._settings.timeout)
-
         def look_up(name: Name, deadline: float) -> Record:
-            if index.is_local:
-                from slopguard.index.pages import read_project
-
-                return Record(read_project(index, name), time.time(), {})
-            record = self.remote(index, private).project(name, cached.get(name), deadline, renew)
-            if not _knows_less(record, cached.get(name)):
-                self._unsaved.append((scope, name, replies.encode_record(record)))
-            return record
+            return self._fetch_project(index, name, private, cached.get(name), deadline)
 
         # A private index may well lack a name that matches no pattern.
         is_optional = index.reference_url is not None and not private
-        found = [Name(name) for name, record in cached.items() if record and record.project]
+        found = [name for name, record in cached.items() if record.project]
         dispensable = wanted if is_optional else found
         for name, result in self._ask_patiently(index, wanted, look_up, dispensable):
-            if isinstance(result, NoAnswer):
-                reason = f"{index.label} {result}"
-                if not self._settings.offline:
-                    inputs.expire()  # The next run must ask again.
-                old = cached.get(name)
-                if old:
-                    log.debug("cache hit: project %s, expired, as %s", name, reason)
-                unknown = Answer(Outcome.UNKNOWN, reason=reason)
-                yield name, self._answer(old, reason) if old else unknown
+            if not isinstance(result, NoAnswer):
+                yield name, _answer(result)
                 continue
-            yield name, self._answer(result)
+            reason = f"{index.label} {result}"
+            if not self._settings.offline:
+                inputs.expire()  # The next run must ask again.
+            if name in cached:
+                log.debug("cache hit: project %s, expired, as %s", name, reason)
+                yield name, _answer(cached[name], reason)
+            else:
+                yield name, Answer(Outcome.UNKNOWN, reason=reason)
+
+    def _fetch_project(
+        self, index: Index, name: Name, private: bool, old: Record | None, deadline: float
+    ) -> Record:
+        if index.is_local:
+            from slopguard.index.folders import read_project
+
+            return Record(read_project(index, name), time.time(), {})
+        remote = self.remote(index, private)
+        had_json_api = remote.has_json_api
+        renew = partial(self.workers.renew, self._settings.timeout)
+        record = remote.project(name, old, deadline, renew)
+        if remote.has_json_api != had_json_api:
+            self.stored.add(index, "json-api", "", b"yes" if remote.has_json_api else b"no")
+        if not _knows_less(record, old):
+            self.stored.add(index, "project", name, caching.encode_record(record))
+        return record
 
     def _find_metadata(
-        self, index: Index, releases: list[tuple[Name, str]]
-    ) -> Iterator[tuple[tuple[Name, str], Metadata | None]]:
-        scope = replies.scope("release", index)
+        self, index: Index, releases: list[_ReleaseKey]
+    ) -> Iterator[tuple[_ReleaseKey, Metadata | None]]:
+        def is_fresh(entry: CacheEntry) -> bool:
+            return self._is_within(entry.stored_at, found=entry.value != b"null")
+
         keys = _release_keys(index, releases)
-        entries = self.cache.get(scope, keys.values())
-        wanted: dict[tuple[Name, str], Metadata | None] = {}
-        for release in releases:
-            entry = entries.get(keys.get(release, ""))
-            metadata = replies.decode_metadata(entry) if entry else None
-            fresh = entry and self._is_within(entry.stored_at, found=metadata is not None)
-            if fresh:
-                log.debug("cache hit: metadata of %s %s on %s", *release, index.url)
-            if fresh or release not in keys:
-                yield release, metadata
-            else:
-                wanted[release] = metadata
-        asked = {each: keys[each] for each in wanted}
-        known = {each for each in asked if asked[each] in entries}
-        for release, result in self._ask_metadata(index, asked, known):
+        fresh, expired = self._cached(index, "release", keys, caching.decode_metadata, is_fresh)
+        yield from fresh.items()
+        wanted = [release for release in keys if release not in fresh]
+        for release, result in self._ask_metadata(index, wanted, expired):
             if isinstance(result, NoAnswer):
                 self.metadata_faults[release] = f"{index.label} {result}"
-                yield release, wanted[release]
+                yield release, expired.get(release)
             else:
                 if result is None:  # Else it stays, for a thread whose own request has just failed.
                     self.metadata_faults.pop(release, None)
                 yield release, result
 
     def _find_advisories(
-        self, index: Index, releases: list[tuple[Name, str]]
-    ) -> Iterator[tuple[tuple[Name, str], tuple[Advisory, ...] | None]]:
-        keys = _release_keys(index, releases)
-        entries = self.cache.get(replies.scope("advisories", index), keys.values())
-        known = {e: replies.decode_advisories(entries[keys[e]]) for e in keys if keys[e] in entries}
-        for release in known:
-            if self._is_within(entries[keys[release]].stored_at, True, most=_ADVISORY_SECONDS):
-                del keys[release]
-                yield release, known[release]
-        for release, result in self._ask_metadata(index, keys, known):
+        self, index: Index, releases: list[_ReleaseKey]
+    ) -> Iterator[tuple[_ReleaseKey, tuple[Advisory, ...] | None]]:
+        def is_fresh(entry: CacheEntry) -> bool:
+            return self._is_within(entry.stored_at, found=True, most=_ADVISORY_SECONDS)
+
+        keys, decode = _release_keys(index, releases), caching.decode_advisories
+        fresh, expired = self._cached(index, "advisories", keys, decode, is_fresh)
+        yield from fresh.items()
+        wanted = [release for release in keys if release not in fresh]
+        for release, result in self._ask_metadata(index, wanted, expired):
             if isinstance(result, NoAnswer):
-                yield release, known.get(release)
+                yield release, expired.get(release)
             else:
                 yield release, result.advisories if result else ()
 
     def _ask_metadata(
-        self,
-        index: Index,
-        keys: Mapping[tuple[Name, str], str],
-        known: Collection[tuple[Name, str]],
-    ) -> Iterator[tuple[tuple[Name, str], Metadata | NoAnswer | None]]:
+        self, index: Index, releases: list[_ReleaseKey], dispensable: Collection[_ReleaseKey]
+    ) -> Iterator[tuple[_ReleaseKey, Metadata | NoAnswer | None]]:
         """One reply renews both a release's metadata and its advisories."""
 
-        def look_up(release: tuple[Name, str], deadline: float) -> Metadata | None:
+        def look_up(release: _ReleaseKey, deadline: float) -> Metadata | None:
             result = self.remote(index).metadata(*release, deadline)
-            now, advisories = time.time(), result.advisories if result else ()
-            for kind, entry in (
-                ("release", replies.encode_metadata(result, now)),
-                ("advisories", replies.encode_advisories(advisories, now)),
-            ):
-                self._unsaved.append((replies.scope(kind, index), keys[release], entry))
+            key, advisories = " ".join(release), result.advisories if result else ()
+            self.stored.add(index, "release", key, caching.encode(caching.flat_metadata(result)))
+            self.stored.add(index, "advisories", key, caching.encode(advisories))
             return result
 
-        return self._ask_patiently(index, keys, look_up, known)
+        return self._ask_patiently(index, releases, look_up, dispensable)
 
     def _find_publishers(
         self, index: Index, releases: list[tuple[Name, Release]]
     ) -> Iterator[tuple[tuple[Name, Release], str]]:
-        scope = replies.scope("publisher", index)
-        entries = self.cache.get(scope, [release.attested_file for _, release in releases])
-        wanted = []
-        for name, release in releases:
-            entry = entries.get(release.attested_file)
+        def is_fresh(entry: CacheEntry) -> bool:
             # A file's attestation never changes, so only "no answer" expires.
-            if entry and (entry.value or self._is_within(entry.stored_at, found=True)):
-                log.debug("cache hit: publisher of %s on %s", release.attested_file, index.url)
-                yield (name, release), entry.value.decode()
-            elif index.is_local or self._settings.offline:
-                yield (name, release), ""
-            else:
-                wanted.append((name, release))
+            return bool(entry.value) or self._is_within(entry.stored_at, found=True)
 
         def look_up(key: tuple[Name, Release], deadline: float) -> str:
-            return self.remote(index).publisher(*key, deadline)
+            publisher = self.remote(index).publisher(*key, deadline)
+            self.stored.add(index, "publisher", keys[key], publisher.encode())
+            return publisher
 
-        known = [key for key in wanted if key[1].attested_file in entries]
-        for key, result in self._ask_patiently(index, wanted, look_up, known):
+        keys = {(name, release): release.attested_file for name, release in releases}
+        fresh, expired = self._cached(index, "publisher", keys, _text_of, is_fresh)
+        yield from fresh.items()
+        wanted = [key for key in keys if key not in fresh]
+        if index.is_local or self._settings.offline:
+            yield from ((key, "") for key in wanted)
+            return
+        for key, result in self._ask_patiently(index, wanted, look_up, expired):
             if not isinstance(result, NoAnswer):
-                entry = CacheEntry(result.encode(), time.time())
-                self._unsaved.append((scope, key[1].attested_file, entry))
                 yield key, result
-            elif key in known or str(result) == replies.BAD_PROVENANCE:
+            elif key in expired or str(result) == BAD_PROVENANCE:
                 yield key, ""
 
-    def _save(self) -> None:
-        with self._saving:
-            entries = [self._unsaved.pop() for _ in range(len(self._unsaved))]
-            for key, remote in list(self._remotes.items()):
-                if remote.has_json_api != self._json_apis[key] and entries:
-                    self._json_apis[key] = remote.has_json_api
-                    entry = CacheEntry(b"yes" if remote.has_json_api else b"no", time.time())
-                    entries.append((replies.scope("json-api", remote.index), "", entry))
-            self.cache.put(entries)
+    def _cached(
+        self,
+        index: Index,
+        kind: str,
+        keys: Mapping[Key, str],
+        decode: Callable[[CacheEntry], Value],
+        is_fresh: Callable[[CacheEntry], bool],
+    ) -> tuple[dict[Key, Value], dict[Key, Value]]:
+        """The fresh values and the expired ones. `keys` gives each one's key in the cache."""
+        entries = self.stored.get(index, kind, keys.values())
+        fresh, expired = {}, {}
+        for key, text in keys.items():
+            if (entry := entries.get(text)) and is_fresh(entry):
+                log.debug("cache hit: %s of %s on %s", kind, text, index.url)
+                fresh[key] = decode(entry)
+            elif entry:
+                expired[key] = decode(entry)
+        return fresh, expired
 
     def _count(self, index: Index, done: int = 0, total: int = 0) -> None:
         if self._progress and not index.is_local:
@@ -386,9 +377,9 @@ class Lookups:
                 self._total += total
                 self._progress(self._done, self._total)
 
-    def _is_fresh(self, record: Record) -> bool:
+    def _is_fresh(self, record: Record, since: float) -> bool:
         project = record.project
-        if project and project.details_error:
+        if record.checked_at < since or (project and project.details_error):
             return False
         # An empty project is as likely to change soon as a missing one.
         return self._is_within(record.checked_at, found=bool(project and project.releases))
@@ -402,15 +393,17 @@ class Lookups:
             inputs.expire(checked_at + lifetime)
         return is_within
 
-    def _answer(self, record: Record, reason: str | None = None) -> Answer:
-        if record.project is None:
-            return Answer(Outcome.ABSENT, None, record.checked_at, reason)
-        return Answer(Outcome.FOUND, record.project, record.checked_at, reason)
+
+def _answer(record: Record, reason: str | None = None) -> Answer:
+    outcome = Outcome.ABSENT if record.project is None else Outcome.FOUND
+    return Answer(outcome, record.project, record.checked_at, reason)
 
 
-def _release_keys(
-    index: Index, releases: Iterable[tuple[Name, str]]
-) -> dict[tuple[Name, str], str]:
+def _text_of(entry: CacheEntry) -> str:
+    return entry.value.decode()
+
+
+def _release_keys(index: Index, releases: Iterable[_ReleaseKey]) -> dict[_ReleaseKey, str]:
     """Their keys in the cache, without the releases that cannot be asked about."""
     return {
         (name, version): f"{name} {version}"

@@ -1,21 +1,19 @@
-"""A project's page in the Simple API, as JSON, HTML or a folder: parsed, filtered and rendered."""
+"""A project's page in the Simple API, as JSON or HTML: parsed, filtered and rendered."""
 
 from __future__ import annotations
 
 import hashlib
 import io
 import json
-import os
 import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import parse_qs, quote, urljoin, urlsplit
+from urllib.parse import parse_qs, urljoin, urlsplit
 
 from packaging.version import Version
 
@@ -30,7 +28,6 @@ from slopguard.core.versions import (
     name_digest,
     splits,
 )
-from slopguard.index.discovery import Index
 from slopguard.index.replies import NoAnswer
 
 if TYPE_CHECKING:
@@ -413,7 +410,7 @@ def _project_from(page: Page) -> Project:
         if file.version and is_archive(file.filename):
             identity: tuple[Name, str] | None = page.name, file.version
         else:
-            identity = identify(file.filename, page.name)
+            identity = _identify(file.filename, page.name)
         if identity and identity[0] == page.name:
             by_spelling.setdefault(identity[1], []).append((file, _credible_date(file, now)))
         elif identity:
@@ -440,7 +437,7 @@ def _project_from(page: Page) -> Project:
     )
 
 
-def identify(filename: str, name: Name) -> tuple[Name, str] | None:
+def _identify(filename: str, name: Name) -> tuple[Name, str] | None:
     """The project and version of a file, also of one that no installer takes any longer."""
     # pypi_simple's patterns backtrack badly on long runs of hyphens.
     if len(filename) > 400 or filename.count("-") > name.count("-") + 12:
@@ -478,60 +475,3 @@ def _release(version: Version, group: Sequence[tuple[File, int | None]]) -> Rele
         next((file.filename for file, _ in group if file.attested), ""),
         " ".join(name_digest(file.filename) for file, _ in group),
     )
-
-
-def read_project(index: Index, name: Name) -> Project | None:
-    root = path_of(index.url)
-    with _folder_faults():
-        if not root.is_dir():
-            raise NoAnswer("is not a folder")
-        return _page_in(root / name, name).project() if (root / name).is_dir() else None
-
-
-def read_files(index: Index, name: Name) -> tuple[str, list[File]]:
-    """The address of the project's folder, or of a find-links folder, and the files there."""
-    root = path_of(index.url)
-    with _folder_faults():
-        folder = root / name if (root / name).is_dir() else root
-        files = _files_in(root) if folder == root else _page_in(folder, name).files
-    return f"{folder.absolute().as_uri()}/", files
-
-
-def read_find_links(url: str, names: Iterable[Name]) -> dict[Name, Project]:
-    """The projects that a find-links folder has files of."""
-    try:
-        files = {normalise(entry): File(entry) for entry in os.listdir(path_of(url))}
-    except OSError:  # pip passes over it too.
-        return {}
-    found = {}
-    for name in names:
-        own = [file for key, file in files.items() if re.match(rf"{re.escape(name)}-\d", key)]
-        with suppress(NoAnswer):
-            if own and (project := Page(name, own).project()).releases:
-                found[name] = project
-    return found
-
-
-def path_of(url: str) -> Path:
-    from urllib.request import url2pathname  # It takes 10 ms to load.
-
-    parts = urlsplit(url)
-    return Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))
-
-
-def _page_in(folder: Path, name: Name) -> Page:
-    if (written := folder / "index.html").is_file():
-        return Page.parse(name, "text/html", written.read_bytes())
-    return Page(name, _files_in(folder))
-
-
-def _files_in(folder: Path) -> list[File]:
-    return [File(entry, quote(os.fsencode(entry))) for entry in os.listdir(folder)]
-
-
-@contextmanager
-def _folder_faults() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise NoAnswer(f"cannot be read ({error.strerror})") from None

@@ -16,11 +16,12 @@ from packaging.version import Version
 from slopguard.core.model import Advisory, Metadata, Name, Project, Release, normalise
 from slopguard.core.settings import Settings
 from slopguard.core.versions import claims_of, file_name, is_of_another_project, plain_version
+from slopguard.index.caching import Record
 from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
 from slopguard.index.packed import LARGE_BYTES, PackedPage, turn_to_parse
 from slopguard.index.pages import ACCEPT, File, Page
-from slopguard.index.replies import BAD_PROVENANCE, NoAnswer, Record, Reply, refusal
+from slopguard.index.replies import BAD_PROVENANCE, NoAnswer, Reply, refusal
 from slopguard.readers import entries
 
 _REPOSITORY_LABELS = ("source", "sourcecode", "repository", "code", "github", "homepage")

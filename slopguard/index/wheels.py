@@ -6,35 +6,32 @@ import hashlib
 import threading
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopguard.core import log
-from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, Release
 from slopguard.core.settings import Settings
+from slopguard.index.caching import compress, decompress
 from slopguard.index.discovery import Index
+from slopguard.index.lookups import Lookups
 from slopguard.index.replies import (
     MAX_MEMBER,
     MAX_READ,
     MIB,
     TOO_SLOW,
     NoAnswer,
+    Reply,
     UnusableError,
     Wheel,
     WheelError,
-    compress,
-    decompress,
-    scope,
 )
-from slopguard.index.workers import Workers
-from slopguard.store.cache import Cache, CacheEntry
 
 if TYPE_CHECKING:
-    from slopguard.index.downloads import WheelOpener
-    from slopguard.index.remote import Remote
+    from slopguard.index.archives import ZipArchive
+    from slopguard.index.downloads import FileLink
 
 _KEPT_OPEN = 32
 
@@ -45,8 +42,12 @@ class WheelRequest(NamedTuple):
     release: Release
     private: bool = False
 
+    @property
+    def key(self) -> str:
+        return f"{self.name} {self.release.version}"
+
     def __str__(self) -> str:
-        return f"the wheel of {self.name} {self.release.version}"
+        return f"the wheel of {self.key}"
 
 
 class _WheelContents(NamedTuple):
@@ -63,20 +64,10 @@ class WheelCache:
     Entries are kept apart by index, since a hash cannot be checked on part of a file.
     """
 
-    def __init__(
-        self,
-        settings: Settings,
-        cache: Cache,
-        remote: Callable[[Index, bool], Remote],
-        workers: Workers,
-    ) -> None:
-        self._settings = settings
-        self._cache = cache
-        self._connect = remote
-        self._workers = workers
+    def __init__(self, settings: Settings, lookups: Lookups) -> None:
+        self._settings, self._lookups, self._stored = settings, lookups, lookups.stored
         self._known: dict[WheelRequest, Wheel | WheelError] = {}
-        self._openers: dict[WheelRequest, tuple[WheelOpener, threading.Lock]] = {}
-        self._lock = threading.Lock()
+        self._opener = lru_cache(_KEPT_OPEN)(partial(_Opener, lookups))
 
     def wheels(
         self, wanted: Collection[WheelRequest], seconds: float
@@ -103,17 +94,19 @@ class WheelCache:
                 if seconds <= 0:
                     raise NoAnswer(TOO_SLOW)
                 if not each.source.is_local:
-                    self._remote(each)  # Loads httpx now, before the deadlines start.
+                    self._lookups.remote(
+                        each.source
+                    )  # Loads httpx now, before the deadlines start.
                 asked.append(each)
             except NoAnswer as failure:
                 yield each, failure
         if asked:
-            yield from self._workers.run(asked, self._fetch, seconds)
+            yield from self._lookups.workers.run(asked, self._fetch, seconds)
 
     def _cached(
         self, wanted: WheelRequest, *, however_old: bool = False
     ) -> Wheel | WheelError | None:
-        entry = self._get("wheel-choice", wanted, [_choice_key(wanted)]).get(_choice_key(wanted))
+        entry = self._stored.get_one(wanted.source, "wheel-choice", wanted.key)
         if entry is None:
             return None
         digests, key, refusal = decompress(entry)
@@ -122,20 +115,19 @@ class WheelCache:
         is_fresh = time.time() - entry.stored_at < self._settings.cache_hours * 3600
         if digests != wanted.release.digests or not (lasts or is_fresh):
             return None
-        log.debug("cache hit: wheel of %s on %s", _choice_key(wanted), wanted.source.url)
+        log.debug("cache hit: wheel of %s on %s", wanted.key, wanted.source.url)
         if refusal:
             return _refusal(wanted, refusal)
         listing = self._listing(wanted, key)
-        return self._wheel(wanted, listing) if listing else None
+        return _CachedWheel(self, wanted, listing) if listing else None
 
     def _listing(self, wanted: WheelRequest, key: str) -> _WheelContents | None:
-        entry = self._get("wheel-listing", wanted, [key]).get(key)
+        entry = self._stored.get_one(wanted.source, "wheel-listing", key)
         return _WheelContents(*decompress(entry)) if entry else None
 
     def _fetch(self, wanted: WheelRequest, deadline: float) -> Wheel | WheelError:
-        choice, digests = _choice_key(wanted), wanted.release.digests
         try:
-            with self._opener(wanted, deadline) as opener:
+            with self._opener(wanted).until(deadline) as opener:
                 link = opener.link()
                 if (listing := self._listing(wanted, link.key)) is None:
                     archive = opener.archive()
@@ -143,93 +135,84 @@ class WheelCache:
                         link.key, link.filename, archive.sizes, archive.import_names()
                     )
         except UnusableError as error:
-            self._put(wanted, [("wheel-choice", choice, compress([digests, "", str(error)]))])
+            self._save_choice(wanted, refusal=str(error))
             return _refusal(wanted, error)
-        chosen = ("wheel-choice", choice, compress([digests, link.key, ""]))
-        self._put(wanted, [chosen, ("wheel-listing", link.key, compress(listing))])
-        return self._wheel(wanted, listing)
+        self._stored.add(wanted.source, "wheel-listing", link.key, compress(listing))
+        self._save_choice(wanted, link.key)
+        return _CachedWheel(self, wanted, listing)
 
-    def _wheel(self, wanted: WheelRequest, listing: _WheelContents) -> Wheel:
-        return _CachedWheel(wanted, listing, partial(self._read, wanted, listing))
+    def _save_choice(self, wanted: WheelRequest, key: str = "", refusal: str = "") -> None:
+        choice = compress([wanted.release.digests, key, refusal])
+        self._stored.add(wanted.source, "wheel-choice", wanted.key, choice)
+        self._stored.save()
 
-    def _read(
-        self, wanted: WheelRequest, listing: _WheelContents, paths: list[str], keep: bool
+    def members(
+        self, wanted: WheelRequest, key: str, paths: list[str], keep: bool
     ) -> dict[str, bytes]:
-        sizes = [listing.sizes[path] for path in paths]
-        if max(sizes, default=0) > MAX_MEMBER:
-            raise _refusal(wanted, f"has a member of more than {MAX_MEMBER // MIB} MiB")
-        if sum(sizes) > MAX_READ:
-            raise _refusal(wanted, f"has more than {MAX_READ // MIB} MiB to read at once")
-        keys = {path: f"{listing.key} {path}" for path in paths if listing.sizes[path]}
-        entries = self._get("wheel-member", wanted, keys.values()) if keep else {}
-        found = dict.fromkeys(paths, b"")
-        found |= {
-            p: zlib.decompress(entries[key].value) for p, key in keys.items() if key in entries
-        }
-        if missing := [path for path, key in keys.items() if key not in entries]:
-            try:
-                with self._opener(wanted, self._workers.renew(self._settings.timeout)) as opener:
-                    if opener.link().key != listing.key:
-                        raise UnusableError("has changed since it was listed")
-                    fetched = opener.archive().read(missing)
-            except NoAnswer as failure:
-                raise _fault(wanted, failure) from None
-            except UnusableError as error:
-                raise _refusal(wanted, error) from None
-            if keep:
-                packed = {keys[path]: zlib.compress(data, 1) for path, data in fetched.items()}
-                self._put(wanted, [("wheel-member", *each) for each in packed.items()])
-            found |= fetched
-        return found
+        """Of the wheel that was listed under `key`. Raises NoAnswer and UnusableError."""
+        keys = {f"{key} {path}": path for path in paths}
+        entries = self._stored.get(wanted.source, "wheel-member", keys) if keep else {}
+        found = {keys[each]: zlib.decompress(entry.value) for each, entry in entries.items()}
+        if not (missing := [path for path in paths if path not in found]):
+            return found
+        deadline = self._lookups.workers.renew(self._settings.timeout)
+        with self._opener(wanted).until(deadline) as opener:
+            if opener.link().key != key:
+                raise UnusableError("has changed since it was listed")
+            fetched = opener.archive().read(missing)
+        if keep:
+            for path, data in fetched.items():
+                packed = zlib.compress(data, 1)
+                self._stored.add(wanted.source, "wheel-member", f"{key} {path}", packed)
+            self._stored.save()
+        return found | fetched
+
+
+class _Opener:
+    """Keeps one release's wheel open. A cached scan needs none, so it imports late."""
+
+    def __init__(self, lookups: Lookups, wanted: WheelRequest) -> None:
+        self._lookups, self._wanted = lookups, wanted
+        self._link: FileLink | None = None
+        self._archive: ZipArchive | None = None
+        self._deadline = 0.0
+        self._in_use = threading.Lock()
 
     @contextmanager
-    def _opener(self, wanted: WheelRequest, deadline: float) -> Iterator[WheelOpener]:
-        from slopguard.index.downloads import WheelOpener  # A cached scan opens no archive.
+    def until(self, deadline: float) -> Iterator[_Opener]:
+        """For one thread at a time."""
+        with self._in_use:
+            self._deadline = deadline
+            yield self
 
-        connect = partial(self._remote, wanted)
-        new = WheelOpener(wanted.source, wanted.name, wanted.release.version, connect)
-        with self._lock:
-            # Put back at the end, so that the least recently used one is closed first.
-            opener, in_use = self._openers.pop(wanted, (new, threading.Lock()))
-            self._openers[wanted] = opener, in_use
-            if len(self._openers) > _KEPT_OPEN:
-                del self._openers[next(iter(self._openers))]
-        with in_use:
-            opener.deadline = deadline
-            yield opener
+    def link(self) -> FileLink:
+        from slopguard.index.downloads import choose_wheel
 
-    def _remote(self, wanted: WheelRequest) -> Remote:
-        if self._settings.offline:
-            raise NoAnswer("was not asked (offline)")
-        try:
-            return self._connect(wanted.source, wanted.private)
-        except UsageError as error:
-            raise NoAnswer(f"was not asked: {error}") from None
+        if self._link is None:
+            index, name, release, private = self._wanted
+            page, files = self._lookups.files(index, name, private, self._deadline)
+            self._link = choose_wheel(index, name, release.version, page, files)
+        return self._link
 
-    def _get(self, kind: str, wanted: WheelRequest, keys: Iterable[str]) -> dict[str, CacheEntry]:
-        index = wanted.source
-        return {} if index.is_local else self._cache.get(scope(kind, index), keys)
+    def archive(self) -> ZipArchive:
+        from slopguard.index.archives import ZipArchive
+        from slopguard.index.downloads import open_source
 
-    def _put(self, wanted: WheelRequest, rows: Iterable[tuple[str, str, bytes]]) -> None:
-        if not wanted.source.is_local:
-            self._cache.put(
-                (scope(kind, wanted.source), key, CacheEntry(value, time.time()))
-                for kind, key, value in rows
-            )
+        self._archive = self._archive or ZipArchive(open_source(self.link(), self._get))
+        return self._archive
+
+    def _get(self, url: str, headers: Mapping[str, str], **options: Any) -> Reply:
+        remote = self._lookups.remote(self._wanted.source, self._wanted.private)
+        return remote.file(url, headers, self._deadline, **options)
 
 
 class _CachedWheel:
-    def __init__(
-        self,
-        wanted: WheelRequest,
-        listing: _WheelContents,
-        read: Callable[[list[str], bool], dict[str, bytes]],
-    ) -> None:
+    def __init__(self, cache: WheelCache, wanted: WheelRequest, listing: _WheelContents) -> None:
+        self._cache, self._wanted, self._listed_as = cache, wanted, listing.key
         self.version = wanted.release.version
         self.is_platform = not listing.filename.endswith("-none-any.whl")
         self.import_names = None if listing.import_names is None else tuple(listing.import_names)
         self.sizes = listing.sizes
-        self._read = read
         # A file in a folder has no hash, and may be built again under the same name.
         identity = [wanted.source.url, listing.key, sum(listing.sizes.values())]
         self.key = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
@@ -239,11 +222,19 @@ class _CachedWheel:
         return frozenset(self.sizes)
 
     def read(self, paths: Iterable[str], *, keep: bool = True) -> dict[str, bytes]:
-        return self._read([path for path in dict.fromkeys(paths) if path in self.sizes], keep)
-
-
-def _choice_key(wanted: WheelRequest) -> str:
-    return f"{wanted.name} {wanted.release.version}"
+        sizes = {path: self.sizes[path] for path in paths if path in self.sizes}
+        if max(sizes.values(), default=0) > MAX_MEMBER:
+            raise _refusal(self._wanted, f"has a member of more than {MAX_MEMBER // MIB} MiB")
+        if sum(sizes.values()) > MAX_READ:
+            raise _refusal(self._wanted, f"has more than {MAX_READ // MIB} MiB to read at once")
+        not_empty = [path for path, size in sizes.items() if size]
+        try:
+            found = self._cache.members(self._wanted, self._listed_as, not_empty, keep)
+        except NoAnswer as failure:
+            raise _fault(self._wanted, failure) from None
+        except UnusableError as error:
+            raise _refusal(self._wanted, error) from None
+        return dict.fromkeys(sizes, b"") | found
 
 
 def _fault(wanted: WheelRequest, failure: NoAnswer) -> WheelError:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import Name, Purpose, Report
 from slopguard.core.settings import Settings
-from slopguard.index import replies
 from slopguard.installers.runtime import Runtime
 from slopguard.session import Session
 
@@ -37,7 +36,7 @@ def _suspects(runtime: Runtime, session: Session) -> Collection[Name]:
     keys = {"project": names, "release": [f"{p.name} {p.version}" for p in runtime.installed]}
     for index in (session.indexes.reference, *session.indexes.trusted):
         for kind, wanted in keys.items():
-            entries = session.evidence.lookups.cache.get(replies.scope(kind, index), wanted)
+            entries = session.evidence.lookups.stored.get(index, kind, wanted)
             marked = (key for key, each in entries.items() if any(s in each.value for s in _SIGNS))
             suspects.update(Name(key.partition(" ")[0]) for key in marked)
     return suspects

@@ -14,6 +14,7 @@ from slopguard.core.model import Outcome
 from slopguard.core.settings import Settings
 from slopguard.index import client
 from slopguard.index.discovery import discover
+from slopguard.index.distributions import Distributions, PageState
 from slopguard.index.lookups import Lookups
 from slopguard.store.cache import cache_info
 from tests.support.distributions import Distribution
@@ -274,3 +275,23 @@ def test_answers_need_no_cache(index, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
     monkeypatch.setenv("SLOPGUARD_HOME", str(tmp_path / "file"))
     assert ask(index.url).outcome == Outcome.FOUND
+
+
+def test_offline_a_folders_links_to_a_host_are_not_followed(index, tmp_path, monkeypatch):
+    file = index.add("alpha")
+    (tmp_path / "alpha").mkdir()
+    link = f'<a href="{index.base}/files/alpha/{file.filename}">{file.filename}</a>'
+    (tmp_path / "alpha/index.html").write_text(link)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", tmp_path.as_uri())
+
+    def doubt(settings):
+        folder = discover(settings).trusted[0]
+        with closing(Lookups(settings)) as lookups:
+            page = PageState.of(folder, lookups.projects(folder, ["alpha"])["alpha"].project, False)
+            distributions = Distributions(lookups)
+            [metadata] = distributions.declared(distributions.files([page])[page]).values()
+        return metadata.doubt
+
+    assert "offline" in doubt(Settings(offline=True))
+    assert index.requests == []
+    assert doubt(Settings()) == ""

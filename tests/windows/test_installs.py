@@ -143,7 +143,7 @@ def test_run_keeps_the_shims_of_a_program_that_outlives_it(slopguard, tmp_path):
 
 
 def test_doctor_proves_each_way(shims, slopguard, index):
-    from slopguard.evidence.gathering import CALENDARS
+    from slopguard.evidence.mirror_dates import CALENDARS
 
     for name in CALENDARS:
         index.add_established(name)

@@ -16,7 +16,7 @@ from slopguard.core.model import Outcome
 from slopguard.core.programs import installer_of, real_program
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, printable
-from slopguard.evidence.gathering import CALENDARS, UNPROTECTED, have_late_dates, real_dates_step
+from slopguard.evidence.mirror_dates import CALENDARS, UNPROTECTED, have_late_dates, real_dates_step
 from slopguard.evidence.settings import load_settings
 from slopguard.index.discovery import discover
 from slopguard.index.lookups import Lookups
