@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from slopguard.evidence.listings import team_server
 from slopguard.store import datasets, sqlite
 from slopguard.store.config.deny_lists import stored_copy
 from slopguard.store.config.files import Unusable, is_address, label
-from slopguard.store.datasets import MALWARE, RANKS, Dataset, Unreadable
+from slopguard.store.datasets import MALWARE, RANKS, Dataset
 from slopguard.store.disk import data_dir, write_atomically
 
 _DUE_AFTER = {RANKS: 7 * DAY, MALWARE: DAY}
@@ -133,10 +133,8 @@ def record_start(kinds: list[str]) -> None:
 
 def fetched_at(kind: str) -> float:
     """0 if there is no usable copy."""
-    with suppress(Unreadable):
-        if about := Dataset(kind).about():
-            return about.fetched_at
-    return 0.0
+    about = Dataset(kind).about_if_readable()
+    return about.fetched_at if about else 0.0
 
 
 def _record_fault(kind: str, fault: str) -> None:
@@ -173,15 +171,11 @@ def _start_if_due(settings: Settings, kinds: Collection[str]) -> None:
     if not due(kinds):
         return
     datasets.make_folder()
-    try:
-        with sqlite.holding(path(), wait=0, alone=True):
-            if wanted := due(kinds):
-                record_start(wanted)
-                _detach(wanted, settings)
-    except sqlite3.Error as error:
-        # Busy: an update is running, or another command is starting one.
-        if sqlite.code_of(error) != sqlite3.SQLITE_BUSY:
-            raise
+    with ExitStack() as held:
+        # If it is taken, an update is running, or another command is starting one.
+        if sqlite.try_to_hold(held, path(), wait=0) and (wanted := due(kinds)):
+            record_start(wanted)
+            _detach(wanted, settings)
 
 
 def _wait_for_records(settings: Settings, kinds: Collection[str]) -> None:

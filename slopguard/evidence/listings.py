@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import time
 import zlib
-from contextlib import suppress
 
 from slopguard.core.model import DAY, Listing, Name, Problem, Release, is_valid_name
 from slopguard.core.settings import Settings
@@ -111,12 +110,8 @@ class Listings:
         return (f"{text[0].upper()}{text[1:]}: {UPDATE_ADVICE}",) if text else ()
 
     def _oldest_list(self) -> float | None:
-        dates = []
-        for address in self._addresses:
-            with suppress(Unreadable):  # Already a problem.
-                if about := deny_lists.stored_copy(address).about():
-                    dates.append(about.dated)
-        return min(dates, default=None)
+        copies = (deny_lists.stored_copy(each).about_if_readable() for each in self._addresses)
+        return min((about.dated for about in copies if about), default=None)
 
     def _unreadable(self, dataset: Dataset, damage: Unreadable) -> None:
         self._problems[dataset] = _problem(dataset, "malware records", str(damage))

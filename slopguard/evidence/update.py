@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -26,7 +26,7 @@ from slopguard.index.replies import NoAnswer, TooLarge
 from slopguard.store import datasets
 from slopguard.store.config import deny_lists
 from slopguard.store.config.files import MEGABYTE, Unusable, is_address, label, local_file
-from slopguard.store.datasets import MALWARE, RANKS, WHOLE, About, Dataset, Unreadable
+from slopguard.store.datasets import MALWARE, RANKS, WHOLE, About, Dataset
 
 MAX_SECONDS = 15 * 60
 DENY_LISTS = "deny-lists"
@@ -79,7 +79,7 @@ def refresh(
     A caller that asks often keeps `etags`, by source, and fetches only what has changed.
     """
     etags = {} if etags is None else etags
-    stored = _stored(feed)
+    stored = feed.dataset.about_if_readable()
     try:
         etag = etags.get(feed.source, "") if stored else ""
         with _fetched(feed, settings, progress, etag) as (path, new_etag):
@@ -95,12 +95,6 @@ def refresh(
         raise Unusable(f"cannot be stored in {datasets.folder()}: {error.strerror}") from None
     etags[feed.source] = new_etag
     return about
-
-
-def _stored(feed: Feed) -> About | None:
-    with suppress(Unreadable):
-        return feed.dataset.about()
-    return None
 
 
 @contextmanager
@@ -163,7 +157,7 @@ def _read(feed: Feed, path: Path) -> Content:
 
 def _doubt(feed: Feed, content: Content) -> str | None:
     """Why the content looks cut short or out of date, if it does."""
-    stored = _stored(feed)
+    stored = feed.dataset.about_if_readable()
     few = f"holds only {count(content.size, 'name')}"
     if content.size < feed.fewest:
         return f"{few}, where at least {feed.fewest:,} are expected"

@@ -60,6 +60,11 @@ class Dataset:
             raise Unreadable("the file is damaged")
         return About(*row)
 
+    def about_if_readable(self) -> About | None:
+        with suppress(Unreadable):
+            return self.about()
+        return None
+
     def get(self, key: str) -> str | None:
         row = self._row("SELECT value, crc FROM entries_1 WHERE key = ?", key)
         return None if row is None else _checked(*row)

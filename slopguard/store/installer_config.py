@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from slopguard.core.errors import UsageError
 from slopguard.store import pip_files
 from slopguard.store.disk import home_dir
+from slopguard.store.system_folders import xdg_config_folders
 
 
 class IndexSetting(NamedTuple):
@@ -146,13 +147,15 @@ def uv_files(environ: Mapping[str, str] = os.environ) -> list[Path]:
         machine = [_folder("PROGRAMDATA", Path("C:/ProgramData"))]
     else:
         user = _folder("XDG_CONFIG_HOME", home / ".config")
-        machine = [*_xdg_machine_folders(), Path("/etc")]
+        machine = [*map(Path, xdg_config_folders()), Path("/etc")]
     present = [path for folder in machine if os.path.isfile(path := folder / "uv/uv.toml")]
     return [user / "uv/uv.toml", *present[:1]]
 
 
 def _uv_file_sources(path: Path) -> list[IndexSetting]:
-    if (text := _read(path)) is None:
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
         return []
     import tomllib
 
@@ -185,15 +188,3 @@ def uv_table_sources(table: dict[str, Any], path: Path) -> Iterator[IndexSetting
 
 def _folder(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default)
-
-
-def _xdg_machine_folders() -> list[Path]:
-    folders = os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg"
-    return [Path(folder) for folder in folders.split(os.pathsep) if folder]
-
-
-def _read(path: Path) -> str | None:
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return None

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY, Finding, Level, Location, Name, Problem, Totals
 from slopguard.core.text import redact
 from slopguard.store.history import History, index_key
-from slopguard.store.sqlite import Damaged, code_of
+from slopguard.store.sqlite import Damaged, try_to_hold
 
 PASSES_KEPT = 500
 _FORGET_AFTER_DAYS = 400
-_TURN_SECONDS = 3600
+_TURN_SECONDS, _POLL_SECONDS = 3600, 0.2
 
 
 class OpenFinding(NamedTuple):
@@ -106,16 +106,15 @@ def record(
 
 @contextmanager
 def taking_turns(history: History, say: Callable[[str], None]) -> Iterator[None]:
-    """One run at a time. SQLite's lock works on every platform, and dies with its process."""
+    """One run at a time."""
     path = history.path.with_name("watch.lock")
     with ExitStack() as held:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = held.enter_context(closing(sqlite3.connect(path, timeout=0.2)))
-            if not _acquire(lock):
+            if not try_to_hold(held, path, _POLL_SECONDS):
                 say("waiting for another run to end")
                 deadline = time.monotonic() + _TURN_SECONDS
-                while not _acquire(lock):
+                while not try_to_hold(held, path, _POLL_SECONDS):
                     if time.monotonic() > deadline:
                         raise UsageError(f"another run has held {path} for an hour")
         except (OSError, sqlite3.Error) as error:
@@ -128,16 +127,6 @@ def _rows(connection: sqlite3.Connection, query: str, *kinds: type) -> list[Any]
     if any(tuple(map(type, row)) != kinds for row in rows):
         raise Damaged("it holds a value of the wrong type")
     return rows
-
-
-def _acquire(lock: sqlite3.Connection) -> bool:
-    try:
-        lock.execute("BEGIN IMMEDIATE")
-    except sqlite3.OperationalError as error:
-        if code_of(error) != sqlite3.SQLITE_BUSY:
-            raise
-        return False
-    return True
 
 
 def _encode(state: TargetState) -> str:

@@ -5,7 +5,12 @@ from __future__ import annotations
 import os
 import sys
 
-from slopguard.store.system_folders import MACOS_SUPPORT, folders_in, homebrew_folders
+from slopguard.store.system_folders import (
+    MACOS_SUPPORT,
+    folders_in,
+    homebrew_folders,
+    xdg_config_folders,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,8 +56,7 @@ def _paths(prefix: os.PathLike[str] | str | None, isolated: bool) -> list[str]:
         machine = folders_in("XDG_DATA_DIRS") or [*homebrew_folders(), MACOS_SUPPORT]
         folders = [f"{each}/pip" for each in machine]
     else:
-        machine = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-        folders = [*(f"{each}/pip" for each in machine if each), "/etc"]
+        folders = [*(f"{each}/pip" for each in xdg_config_folders()), "/etc"]
     if not isolated and not (chosen and os.path.exists(chosen)):
         legacy = os.path.join(_home(), "pip" if sys.platform == "win32" else ".pip")
         folders.append(legacy)

@@ -105,6 +105,17 @@ def holding(path: Path, wait: float, *, alone: bool = False) -> Iterator[None]:
         yield
 
 
+def try_to_hold(held: ExitStack, path: Path, wait: float) -> bool:
+    """Takes the lock alone, until `held` is closed. False if another has it."""
+    try:
+        held.enter_context(holding(path, wait, alone=True))
+    except sqlite3.Error as error:
+        if code_of(error) != sqlite3.SQLITE_BUSY:
+            raise
+        return False
+    return True
+
+
 def code_of(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 

@@ -30,6 +30,11 @@ def folders_in(variable: str) -> list[str]:
     return list(filter(os.path.isabs, os.environ.get(variable, "").split(os.pathsep)))
 
 
+def xdg_config_folders() -> list[str]:
+    """As pip and uv read the variable: it replaces the default."""
+    return list(filter(None, (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)))
+
+
 def homebrew_folders() -> list[str]:
     """What programs in Homebrew's Python take for the machine's folder."""
     prefixes = list(_HOMEBREW_PREFIXES)

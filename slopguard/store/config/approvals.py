@@ -99,10 +99,8 @@ def local_approvals(root: Path) -> list[Approval]:
     own = [(files.read_file(files.user_path()), None)] if os.path.exists(files.user_path()) else []
     found: list[Approval] = []
     for file, within in [*own, *((each, root) for each in files.project_files(Path.cwd(), root))]:
-        table = file.convert(schema.project_settings if within else schema.user_settings)
-        for place, entry in enumerate(table.get("allowlists", ())):
-            found += layers.include(entry, place, file, within)["allow"]
-        found += (each._replace(origin=str(file.path)) for each in table.get("allow", ()))
+        keys = schema.project_settings if within else schema.user_settings
+        found += layers.layer_of(file, keys, within=within).values.get("allow", ())
     return found
 
 

@@ -152,7 +152,7 @@ def layer_of(file: SettingsFile, keys: values.Converter, *, within: Path | None)
         found["baseline"] = _baseline_path(found["baseline"], file, within)
     merged: dict[str, Any] = {}
     for place, entry in enumerate(found.pop("allowlists", ())):
-        included = include(entry, place, file, within)
+        included = _include(entry, place, file, within)
         merge(merged, {key: value for key, value in included.items() if value})
     merge(merged, found)
     return Layer(str(file.path), merged)
@@ -168,7 +168,7 @@ def merge(merged: dict[str, Any], layer: Mapping[str, Any]) -> None:
             merged[key] = value
 
 
-def include(entry: str, place: int, source: SettingsFile, within: Path | None) -> dict[str, Any]:
+def _include(entry: str, place: int, source: SettingsFile, within: Path | None) -> dict[str, Any]:
     """The settings that one entry of `allowlists` adds."""
     key = ("allowlists", place)
     if entry.endswith(".toml") or "/" in entry or "\\" in entry:
