@@ -24,7 +24,8 @@ from slopguard.evidence.settings import load_settings
 from slopguard.report import EXPLANATION_FORMATS
 from slopguard.report.json import iso_time
 from slopguard.store import datasets
-from slopguard.store.cache import cache_folders, cache_info, clear_cache, clear_folder
+from slopguard.store.cache import cache_info, clear_cache
+from slopguard.store.cache_folders import cache_folders, clear_folder
 from slopguard.store.catalogue import catalogue
 from slopguard.store.config import deny_lists, values
 from slopguard.store.config.files import Unusable, is_address, label

@@ -110,6 +110,7 @@ class Listings:
         return (f"{text[0].upper()}{text[1:]}: {UPDATE_ADVICE}",) if text else ()
 
     def _oldest_list(self) -> float | None:
+        # One that cannot be read is already a problem.
         copies = (deny_lists.stored_copy(each).about_if_readable() for each in self._addresses)
         return min((about.dated for about in copies if about), default=None)
 

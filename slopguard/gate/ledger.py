@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote, urlsplit
 from slopguard.core import inputs
 from slopguard.core.model import Name, Package, is_valid_name
 from slopguard.installers.plan import CachedRelease
-from slopguard.store.cache import cache_parents, ledger_of
+from slopguard.store.cache_folders import cache_parents, ledger_of
 from slopguard.store.disk import cache_dir, make_private, make_private_folder, remove_tree
 
 _LONGEST_NAME = 255

@@ -38,7 +38,7 @@ _INCIDENTAL = (b"_", b"OLDPWD", b"SHLVL")
 
 
 def folder() -> str:
-    """As `cache.receipts_dir`, which takes longer to load than a receipt may take in all."""
+    """As in `cache_folders`, which takes longer to load than a receipt may take in all."""
     if home := os.environ.get("SLOPGUARD_HOME"):
         return os.path.join(os.path.expanduser(home), "receipts")
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
@@ -81,7 +81,7 @@ def redeem(receipt: Mapping[str, Any], args: Sequence[str]) -> int | None:
 
 def issue(call: Call, repeat: Repeat, settings: Settings, project: Path) -> None:
     """After a run that succeeded. Without a receipt, the next run is only slower."""
-    from slopguard.store.cache import own_entries, receipts_dir
+    from slopguard.store.cache_folders import own_entries, receipts_dir
     from slopguard.store.disk import cache_dir, data_dir, make_private_folder
 
     inputs.depend_on(slopguard.__file__, call.program, repeat.argv[0])

@@ -15,7 +15,13 @@ from packaging.version import Version
 
 from slopguard.core.model import Advisory, Metadata, Name, Project, Release, normalise
 from slopguard.core.settings import Settings
-from slopguard.core.versions import claims_of, file_name, is_of_another_project, plain_version
+from slopguard.core.versions import (
+    chosen_release,
+    claims_of,
+    file_name,
+    is_of_another_project,
+    plain_version,
+)
 from slopguard.index.caching import Record
 from slopguard.index.client import Client
 from slopguard.index.discovery import Index, canonical, is_pypi_host
@@ -244,7 +250,8 @@ class Remote:
         needs_dates = project.first_upload is None
         paths = [f"{project.name}/json"]
         if len(project.releases) > MANY_RELEASES and not needs_dates:
-            paths.insert(0, _release_path(project.name, _latest_version(project)))
+            latest = chosen_release(project, "") or project.releases[-1]
+            paths.insert(0, _release_path(project.name, latest.version))
         for path in paths:
             known = old.conditions.get(path, {}) if old and not needs_dates else {}
             if (reply := self._json(project.name, path, known, deadline)) is None:
@@ -450,13 +457,6 @@ def _conditions(reply: Reply) -> dict[str, str]:
 
 def _release_path(name: Name, version: str) -> str:
     return f"{name}/{quote(version, safe='+!')}/json"
-
-
-def _latest_version(project: Project) -> str:
-    """As the project's page would choose: not yanked, and final, if there is such a release."""
-    usable = [release.version for release in reversed(project.releases) if not release.yanked]
-    final = (version for version in usable if not Version(version).is_prerelease)
-    return next(final, usable[0] if usable else project.releases[-1].version)
 
 
 def _same_version(one: str, other: str) -> bool:

@@ -94,9 +94,7 @@ class WheelCache:
                 if seconds <= 0:
                     raise NoAnswer(TOO_SLOW)
                 if not each.source.is_local:
-                    self._lookups.remote(
-                        each.source
-                    )  # Loads httpx now, before the deadlines start.
+                    self._lookups.remote(each.source)  # Loads httpx before the deadlines start.
                 asked.append(each)
             except NoAnswer as failure:
                 yield each, failure

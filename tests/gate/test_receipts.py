@@ -17,7 +17,7 @@ import pytest
 import slopguard
 from slopguard.core.settings import ROOT_VARIABLE
 from slopguard.gate import receipt
-from slopguard.store.cache import receipts_dir
+from slopguard.store.cache_folders import receipts_dir
 from tests.gate.test_installed_harm import deny, report
 from tests.gate.test_uv import REPORT, SQUAT, Uv, project, script
 from tests.support.commands import execute

@@ -13,7 +13,7 @@ from slopguard.cli.output import at_terminal, confirm, say, show
 from slopguard.cli.setup import checks, doctor, init, removal, shims
 from slopguard.core.errors import EXIT_OK, EXIT_USAGE, UsageError
 from slopguard.core.installers import GUARDED
-from slopguard.store import cache
+from slopguard.store.cache_folders import repositories
 from slopguard.store.config.files import read_file, short_path, user_path
 from slopguard.store.config.loading import start_for
 from slopguard.store.disk import PRIVATE, find_root
@@ -52,7 +52,7 @@ def init_command(
     """Set this repository up: settings and the pre-commit hook; or an agent's hook."""
     job = init.InitRun(find_root(start_for(())), dry_run)
     if not (dry_run or user):
-        cache.repositories().add(job.root)
+        repositories().add(job.root)
     if user and not agent:
         raise UsageError("--user needs --agent")
     options.require_known("agent", agent or (), AGENTS)

@@ -15,10 +15,10 @@ from slopguard.cli.setup.checks import read_text, write_text
 from slopguard.collect.git import read_git
 from slopguard.core.errors import UsageError
 from slopguard.store import datasets
-from slopguard.store.cache import (
+from slopguard.store.cache import clear_cache
+from slopguard.store.cache_folders import (
     cache_folders,
     cache_parents,
-    clear_cache,
     clear_folder,
     own_entries,
     remove_own_entries,
