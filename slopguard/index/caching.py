@@ -126,4 +126,5 @@ def decode_advisories(entry: CacheEntry) -> tuple[Advisory, ...]:
 def _metadata(flat: list[Any] | None) -> Metadata | None:
     if flat is None:
         return None
-    return Metadata(*(tuple(field) if isinstance(field, list) else field for field in flat))
+    fields: list[Any] = [tuple(each) if isinstance(each, list) else each for each in flat]
+    return Metadata(*fields)
