@@ -6,9 +6,8 @@ A command that fetches nothing loads no more of the gate than this module.
 from __future__ import annotations
 
 import os
-import sys
 
-from slopguard.core import skip_httpx_command
+from slopguard.core import skip_httpx_command, tune_for_short_run
 from slopguard.core.errors import EXIT_INTERRUPTED
 from slopguard.core.programs import is_within_run, pass_through
 from slopguard.installers import fetches, locate, runner
@@ -50,10 +49,7 @@ def _guard(
         inputs.start()
     import gc
 
-    # Most objects are made by imports and live to the end. Searching them for cycles is waste.
-    gc.set_threshold(200_000)
-    # Else every step of a thread that serves a request waits 5 ms for one that reads a release.
-    sys.setswitchinterval(0.0005)
+    tune_for_short_run()
     try:
         from slopguard.gate.guarding import run_guarded
 
