@@ -11,7 +11,7 @@ import sys
 
 from slopguard.cli.shim import exit_after, is_disabled
 from slopguard.core.errors import EXIT_INTERRUPTED, UsageError
-from slopguard.core.programs import pass_through, prefix_of
+from slopguard.core.programs import SignalHandler, pass_through, prefix_of
 from slopguard.gate import guard
 from slopguard.installers import fetches
 from slopguard.installers.pip import only_reads
@@ -81,14 +81,11 @@ def _outlive_pip() -> None:
     def interrupt() -> None:
         if not is_told:
             note()
-            os.kill(worker, endings[0])
+            os.kill(worker, handler.numbers[0])
 
-    # A shell starts its background jobs with SIGINT ignored.
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    endings = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN]
-    for each in endings:
-        signal.signal(each, note)
-    _end_with(worker, stand_in, interrupt)
+    handler = SignalHandler(note)  # A shell starts its background jobs with SIGINT ignored.
+    with handler:
+        _end_with(worker, stand_in, interrupt)
 
 
 def _end_with(child: int, parent: int, if_orphaned: Callable[[], None]) -> NoReturn:

@@ -21,7 +21,15 @@ from slopguard.cli.output import say
 from slopguard.cli.setup import shims
 from slopguard.cli.setup.checks import write_text
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.core.programs import DISABLE, RUN_PREFIX, TASK_RUNNERS, TRAIL, is_shim, on_path
+from slopguard.core.programs import (
+    DISABLE,
+    RUN_PREFIX,
+    TASK_RUNNERS,
+    TRAIL,
+    SignalHandler,
+    is_shim,
+    on_path,
+)
 from slopguard.core.settings import ROOT_VARIABLE
 from slopguard.core.text import count
 from slopguard.gate import enclosing
@@ -204,21 +212,14 @@ def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
         elif signal.Signals(number).name not in _FROM_KEYBOARD or not _is_in_foreground():
             child.send_signal(number)
 
-    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
-    # One that is ignored, as under nohup, stays so for the command too.
-    heeded = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
-    before = {number: signal.signal(number, forward) for number in heeded}
     if sys.platform == "win32":  # It would search this process's PATH, which lacks the shims.
         command = [next(on_path(command[0], environ), command[0]), *command[1:]]
-    try:
+    with SignalHandler(forward, _FORWARDED):
         # Open descriptors stay open: make's job server and `<(command)` need them.
         child = subprocess.Popen(command, env=environ, close_fds=False)
         for number in early:
             child.send_signal(number)
         return child.wait()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _is_in_foreground() -> bool:

@@ -1,7 +1,8 @@
-"""Finds the program that PATH would run if slopguard's shims were not there."""
+"""Finds the program that PATH would run if slopguard's shims were not there, and starts it."""
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
 import os
 import sys
 
@@ -9,7 +10,8 @@ from slopguard.core.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from types import FrameType
 
 SHIM_MARK = "slopguard-shim-v1"
 SHIM_CODE = "from slopguard.cli.shim import main; raise SystemExit(main())"
@@ -104,9 +106,27 @@ def is_within_run() -> bool:
     return any(RUN_PREFIX in os.environ.get(name, "") for name in ("PATH", "PIP_PYTHON"))
 
 
-def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
-    import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
+class SignalHandler:
+    """Handles signals inside a `with` block. One that is ignored, as under nohup, stays so."""
 
+    def __init__(
+        self,
+        handler: Callable[[int, FrameType | None], object],
+        names: Sequence[str] = ("SIGINT", "SIGTERM", "SIGHUP"),
+    ) -> None:
+        numbers = (getattr(signal, name) for name in names if hasattr(signal, name))
+        self.numbers = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN]
+        self._handler = handler
+
+    def __enter__(self) -> None:
+        self._before = {each: signal.signal(each, self._handler) for each in self.numbers}
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+
+
+def pass_through(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     try:
         if sys.platform == "win32":  # There, exec returns to the shell at once.
             import subprocess

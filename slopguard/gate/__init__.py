@@ -10,7 +10,7 @@ import os
 from slopguard.core import skip_httpx_command, tune_for_short_run
 from slopguard.core.errors import EXIT_INTERRUPTED
 from slopguard.core.programs import is_within_run, pass_through
-from slopguard.installers import fetches, locate, runner
+from slopguard.installers import fetches, inner_install, locate, runner, through_gate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +45,9 @@ def _guard(
     on_install()
     if held and (code := receipt.redeem(held, args)) is not None:
         return code
+    if inner := inner_install(installer, args):
+        argv = [*program, *args[: -len(inner)], *through_gate(inner)]
+        return _harm(installer, args) or pass_through(argv, os.environ)
     if may_repeat:
         inputs.start()
     import gc

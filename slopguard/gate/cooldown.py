@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from slopguard.core.model import Name
 from slopguard.core.versions import ReleaseId, pinned_version, satisfies
 from slopguard.gate.admission import Holds
+from slopguard.gate.traffic import Traffic
 from slopguard.index.pages import File, Page
-from slopguard.installers.plan import InstallRequest, StateBefore
+from slopguard.installers.plan import Plan, StateBefore
 from slopguard.readers.manifests.metadata import core_metadata, lines_naming, need_in
 from slopguard.session import Session
 
@@ -23,16 +24,12 @@ if TYPE_CHECKING:
 class WithheldFiles:
     """Thread-safe. Nothing is surveyed or foreseen until a page has a file to hold."""
 
-    def __init__(
-        self, session: Session, request: InstallRequest, survey: Callable[[], StateBefore]
-    ) -> None:
+    def __init__(self, session: Session, plan: Plan, traffic: Traffic) -> None:
         self.by_project: dict[Name, Holds] = {}
-        self._session, self._request, self._take_survey = session, request, survey
+        self._session, self._plan, self._taken = session, plan, traffic.releases
         self._lock = threading.RLock()
         self._files: dict[Name, Sequence[File]] = {}
         """Of the pages that have passed."""
-        self._taken: dict[ReleaseId, bytes] = {}
-        """The releases of which a file was admitted, with their metadata if that passed."""
         self._offers: dict[Name, Offer] = {}
 
     def of(self, name: Name) -> Holds:
@@ -41,13 +38,9 @@ class WithheldFiles:
     def saw_page(self, page: Page) -> None:
         self._files[page.name] = page.installable
 
-    def saw_file(self, release: ReleaseId, metadata: bytes = b"") -> None:
-        if metadata or release not in self._taken:
-            self._taken[release] = metadata
-
     def known_specifiers(self, name: Name) -> list[str]:
         """What the command and the metadata so far ask of a project. It costs no forecast."""
-        request = self._request
+        request = self._plan.request
         found = {e.specifier for e in (*request.written, *request.constraints) if e.name == name}
         for text in filter(None, self._taken.copy().values()):
             lines = metadata.requirements if (metadata := core_metadata(text)) else ()
@@ -83,9 +76,6 @@ class WithheldFiles:
                 return withheld - offer.needed(f"=={version}")
             self._offers[name] = offer
             return withheld
-
-    def hides(self, release: ReleaseId) -> bool:
-        return self.of(release.name).hides(release.version)
 
     def trimmed(self) -> list[ReleaseId]:
         """The releases that have lost their fresh files, and kept the others."""
@@ -128,17 +118,16 @@ class WithheldFiles:
 
     @cached_property
     def _survey(self) -> StateBefore:
-        return self._take_survey()
+        return self._plan.survey()
 
     @cached_property
     def _demands(self) -> Demands:
         from slopguard.gate.forecast import Demands
 
-        return Demands(self._session, self._request, self._survey)
+        return Demands(self._session, self._plan.request, self._survey)
 
     def _foresee(self) -> Forecast:
-        files, taken = self._files.copy(), self._taken.copy()
-        return self._demands.foresee(files.keys(), taken, files)
+        return self._demands.foresee(self._files.copy(), self._taken.copy())
 
     def _missed(self, name: Name, forecast: Forecast, is_suspect: bool) -> File | None:
         """The withheld file that an unguarded installer would have taken."""

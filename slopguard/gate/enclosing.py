@@ -54,7 +54,9 @@ def reporting(command: Sequence[str], install: Callable[[], int], kind: str = ""
         try:
             code = install()
         except Exception as error:
-            note(UNCHECKED, command, _shown_error(error))
+            from slopguard.core.text import redact
+
+            note(UNCHECKED, command, redact(str(error)) or type(error).__name__)
             raise
         if refusals and code in (EXIT_BLOCKED, EXIT_UNVERIFIED):
             note(BLOCKED if code == EXIT_BLOCKED else UNCHECKED, command, refusals[-1])
@@ -69,7 +71,9 @@ def note(kind: str, command: Sequence[str] = (), cause: str = "") -> None:
     if cause:
         import json
 
-        line = json.dumps([kind, _shown(command), cause])
+        from slopguard.readers.shell.own_words import own_words
+
+        line = json.dumps([kind, own_words(command), cause])
     for record in _records:
         record.write(f"{line}\n".encode())
 
@@ -91,15 +95,3 @@ def lock(record: FileIO, *, exclusive: bool) -> None:
         import fcntl
 
         fcntl.flock(record, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
-
-
-def _shown(command: Sequence[str]) -> str:
-    from slopguard.readers.shell.own_words import own_words
-
-    return own_words(command)
-
-
-def _shown_error(error: Exception) -> str:
-    from slopguard.core.text import redact
-
-    return redact(str(error)) or type(error).__name__

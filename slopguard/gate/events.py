@@ -4,24 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from slopguard.core import inputs
-from slopguard.core.model import (
-    REFUSED,
-    Level,
-    Mention,
-    Name,
-    Package,
-    Report,
-    requirements_among,
-)
-from slopguard.core.versions import ReleaseId, pinned_version, satisfies, version_order
+from slopguard.core.model import REFUSED, Level, Name, Package, Report, Requirement
+from slopguard.core.versions import pinned_version, satisfies, version_order
 from slopguard.engine.check import Result
 from slopguard.evidence.recording import Recorder
 from slopguard.gate import receipt
-from slopguard.gate.ledger import Ledger
+from slopguard.gate.ledger import CachedRelease, Ledger
 from slopguard.gate.proxy_admission import ProxyAdmission
 from slopguard.index.graph import Graph
-from slopguard.installers.plan import CachedRelease, Plan
-from slopguard.readers.manifests.metadata import CoreMetadata, Need, lines_naming
+from slopguard.installers.plan import Plan
+from slopguard.readers.manifests.metadata import CoreMetadata, Need, core_metadata, lines_naming
 
 
 def record_refusals(recorder: Recorder, first: Result) -> None:
@@ -32,27 +24,21 @@ def record_refusals(recorder: Recorder, first: Result) -> None:
                 recorder.add(package, version)
 
 
-def foresee(plan: Plan, ledger: Ledger) -> None:
+def parse_ahead(plan: Plan, ledger: Ledger) -> None:
     """Parses what `record_run` will need, which is remembered, while the installer runs."""
     if not plan.asks_for_every_page:
-        _required_in_cache([*plan.request.written, *plan.request.inventory.mentions], ledger)
+        _required_in_cache(plan.request.named, ledger)
 
 
 def record_run(
-    recorder: Recorder,
-    admission: ProxyAdmission,
-    plan: Plan,
-    ledger: Ledger,
-    first: Report,
-    *,
-    succeeded: bool,
+    recorder: Recorder, admission: ProxyAdmission, first: Report, *, succeeded: bool
 ) -> list[Package]:
     """Returns the packages that the run took or was refused."""
     requested = list(_requested(admission))
-    if not plan.asks_for_every_page:
-        admission.note_requirements()
+    if not admission.plan.asks_for_every_page:
+        _note_requirements(admission)
     names = {package.name for package, _ in requested}
-    cached = list(_cached(admission, plan, ledger, first, names)) if succeeded else []
+    cached = list(_cached(admission, first, names)) if succeeded else []
     for package, version in requested:
         recorder.add(package, version)
     for package, version in cached:
@@ -64,21 +50,26 @@ def record_run(
         if package.observed == "would-refuse" and package.name not in names:
             recorder.add(package, "")
             decided.append(package)
-    _limit_receipts(admission, ledger, decided, resolves=plan.resolves)
+    _limit_receipts(admission, decided)
     return decided
 
 
-def _limit_receipts(
-    admission: ProxyAdmission, ledger: Ledger, decided: Sequence[Package], *, resolves: bool
-) -> None:
+def _note_requirements(admission: ProxyAdmission) -> None:
+    """For the log of a later run, which finds these releases in the cache."""
+    for release, text in admission.traffic.releases.copy().items():
+        if text and (metadata := core_metadata(text)):
+            admission.ledger.note_requirements(release, metadata.requirements)
+
+
+def _limit_receipts(admission: ProxyAdmission, decided: Sequence[Package]) -> None:
     if any(package.verdict is not Level.PASS for package in decided):
         inputs.expire()
     if any(holds.withheld for holds in list(admission.holds.by_project.values())):
         # Other commands would resolve from the pages that this one has left in uv's cache.
         receipt.revoke_all()
         inputs.expire()
-    if resolves and inputs.is_reusable():
-        inputs.expire(ledger.pages_fresh_until())
+    if admission.plan.resolves and inputs.is_reusable():
+        inputs.expire(admission.ledger.pages_fresh_until())
 
 
 def _requested(admission: ProxyAdmission) -> Iterator[tuple[Package, str]]:
@@ -94,14 +85,13 @@ def _requested(admission: ProxyAdmission) -> Iterator[tuple[Package, str]]:
 
 
 def _cached(
-    admission: ProxyAdmission, plan: Plan, ledger: Ledger, first: Report, requested: set[Name]
+    admission: ProxyAdmission, first: Report, requested: set[Name]
 ) -> Iterator[tuple[Package, str]]:
     """What the installer needed and had in the guarded cache, so that it asked for no file."""
-    request = plan.request
-    mentions = [*request.written, *request.inventory.mentions]
+    plan, ledger, mentions = admission.plan, admission.ledger, admission.plan.request.named
     needed = set(admission.traffic.pages)
     limits: dict[Name, list[str]] = defaultdict(list)
-    for each in (*mentions, *request.constraints):
+    for each in (*mentions, *plan.request.constraints):
         limits[each.name].append(each.specifier)
     if not plan.asks_for_every_page:
         needed.update(each.name for each in mentions)
@@ -111,18 +101,15 @@ def _cached(
     packages = (each for report in (first, *admission.reports) for each in report.packages)
     verdicts = ledger.reviewed | {package.name: package for package in packages}
     for name in sorted(needed - requested):
-        versions = [
-            entry.version
-            for entry in ledger.held(name)
-            if not admission.holds.hides(ReleaseId(name, entry.version))
-        ]
+        holds = admission.holds.of(name)
+        versions = [each.version for each in ledger.held(name) if not holds.hides(each.version)]
         package = verdicts.get(name)
         for version in _likely(versions, limits[name]):
             if package and package.verdict not in REFUSED:
                 yield package, version
 
 
-def _required_in_cache(mentions: Sequence[Mention], ledger: Ledger) -> list[Need]:
+def _required_in_cache(mentions: Sequence[Requirement], ledger: Ledger) -> list[Need]:
     """Dependencies at any depth, which an installer that keeps pages need never ask about."""
     held = ledger.names()
 
@@ -135,7 +122,7 @@ def _required_in_cache(mentions: Sequence[Mention], ledger: Ledger) -> list[Need
     def read(entries: list[CachedRelease]) -> dict[CachedRelease, CoreMetadata]:
         return {e: CoreMetadata(lines_naming(held, ledger.requirements(e))) for e in entries}
 
-    roots = [Need.of(e) for e in requirements_among(mentions) if e.location.kind != "lock"]
+    roots = [Need.of(e) for e in mentions if e.location.kind != "lock"]
     steps = Graph(read, universal=True).walk(roots, choose)
     return [need for step in steps for need in step.needs]
 

@@ -39,12 +39,9 @@ class Demands:
         return [need.specifier for need in self._named + self._limits if need.name == name]
 
     def foresee(
-        self,
-        asked: Collection[Name],
-        taken: dict[ReleaseId, bytes],
-        files: Mapping[Name, Sequence[File]],
+        self, files: Mapping[Name, Sequence[File]], taken: Mapping[ReleaseId, bytes]
     ) -> Forecast:
-        """`asked` are the projects whose pages the installer has read, and `files` what they list.
+        """`files` are those on the pages that the installer has read.
 
         `taken` are the releases that it has fetched, each with its metadata if that was seen.
         """
@@ -54,12 +51,10 @@ class Demands:
             if text and not is_known and (metadata := core_metadata(text)):
                 self._metadata[release] = metadata
         # What a release requires does not count if a later requirement rules that release out.
-        first_guess = self._follow_all(asked, taken, Forecast())
-        return self._follow_all(asked, taken, first_guess)
+        first_guess = self._follow_all(taken, Forecast())
+        return self._follow_all(taken, first_guess)
 
-    def _follow_all(
-        self, asked: Collection[Name], taken: Collection[ReleaseId], earlier: Forecast
-    ) -> Forecast:
+    def _follow_all(self, taken: Collection[ReleaseId], earlier: Forecast) -> Forecast:
         forecast = Forecast()
         followed: set[Need] = set()
 
@@ -84,7 +79,7 @@ class Demands:
                     below = self._graph.requires(chosen, need.extras).needs
                     follow(each._replace(here=each.here and need.here) for each in below)
         reached = {each.name for each in followed} | {each.name for each in taken}
-        follow(forecast.need(name) for name in asked if name not in reached)
+        follow(forecast.need(name) for name in self._files if name not in reached)
         return forecast
 
     def _choose(self, needs: Collection[Need], earlier: Forecast) -> list[tuple[Need, ReleaseId]]:

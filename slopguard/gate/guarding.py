@@ -3,8 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,8 +12,8 @@ from slopguard.core import inputs
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_UNVERIFIED
 from slopguard.core.inventory import Inventory
 from slopguard.core.model import REFUSED, Level, Package, Purpose, Report
-from slopguard.core.programs import pass_through
-from slopguard.core.settings import ROOT_VARIABLE, Settings
+from slopguard.core.programs import SignalHandler, pass_through
+from slopguard.core.settings import ROOT_VARIABLE
 from slopguard.core.text import redact
 from slopguard.evidence.recording import Recorder
 from slopguard.evidence.settings import settings_for
@@ -23,15 +22,13 @@ from slopguard.gate.backup import Backup
 from slopguard.gate.dialogue import Command, Dialogue
 from slopguard.gate.launching import Launch, overlaid
 from slopguard.gate.ledger import Ledger
-from slopguard.gate.proxy_admission import ProxyAdmission, review
+from slopguard.gate.proxy_admission import ProxyAdmission
 from slopguard.installers import plan_of
 from slopguard.installers.call import Call, this_process
 from slopguard.installers.plan import Plan
 from slopguard.report import wording
 from slopguard.session import Session
 from slopguard.store.disk import POLICY_VARIABLE, named_policy
-
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def run_guarded(name: str, program: Sequence[str], args: list[str]) -> int:
@@ -40,7 +37,7 @@ def run_guarded(name: str, program: Sequence[str], args: list[str]) -> int:
     recorder = Recorder("gate")
     code = last = None
     try:
-        with _ending_signals_interrupt():
+        with SignalHandler(signal.default_int_handler):  # Each cleans up as Ctrl-C does.
             while code is None:
                 call = this_process(name, args, original)._replace(program=program[0])
                 plan = plan_of(program, call)
@@ -64,12 +61,7 @@ class _Attempt:
     """One try at the command, under the settings as they are now."""
 
     def __init__(
-        self,
-        plan: Plan,
-        call: Call,
-        command: Command,
-        dialogue: Dialogue,
-        recorder: Recorder,
+        self, plan: Plan, call: Call, command: Command, dialogue: Dialogue, recorder: Recorder
     ) -> None:
         """The command's arguments are changed in place if the user takes a suggestion."""
         self._plan, self._call, self._command, self._args = plan, call, command, command.args
@@ -87,8 +79,7 @@ class _Attempt:
         os.environ.update(plan.lookup_variables)
         with Session(self.settings, Purpose.INSTALL) as session:
             first = self._check_first(session)
-            reports = self._with_chains([first], session)
-            dialogue.show(reports, next(iter(_refused_in(reports)), None))
+            reports = self._show([first], session)
             if first.verdict in REFUSED:
                 self._say_who_decided([each for each in first.packages if each.verdict in REFUSED])
                 return self._refuse(session, first, reports)
@@ -96,12 +87,13 @@ class _Attempt:
                 dialogue.say("stopped; nothing was installed")
                 return EXIT_BLOCKED
             try:
-                ledger = _purged_ledger(plan, session, self.settings)
+                ledger = Ledger(plan)
+                ledger.purge(session)
             except (OSError, subprocess.SubprocessError) as error:
                 dialogue.refuse(f"cannot tidy the guarded cache {plan.cache}: {error}")
                 return EXIT_UNVERIFIED
-            admission = ProxyAdmission(session, self._request, ledger, plan.survey)
-            code, reports = self._install(admission, ledger, first)
+            admission = ProxyAdmission(session, plan, ledger)
+            code, reports = self._install(admission, first)
             if admission.has_refused:
                 return self._refuse(session, first, reports, admission, code)
             self._remark(self._notes_of([first, *reports], admission))
@@ -118,22 +110,17 @@ class _Attempt:
         events.record_refusals(self._recorder, checked)
         return checked.report
 
-    def _install(
-        self, admission: ProxyAdmission, ledger: Ledger, first: Report
-    ) -> tuple[int, list[Report]]:
+    def _install(self, admission: ProxyAdmission, first: Report) -> tuple[int, list[Report]]:
         """The installer's exit code, and the reports on what it asked for. A refusal undoes it."""
-        plan, dialogue, code = self._plan, self._dialogue, None
+        plan, ledger, dialogue, code = self._plan, admission.ledger, self._dialogue, None
         with Backup(plan.restorable, dialogue.say, plan.edited_names) as backup:
             environ = {**self._call.environ, **_for_builds(self.project)}
             try:
-                foresee = partial(events.foresee, plan, ledger)
-                code = Launch(plan, admission, dialogue.say).run(environ, meanwhile=foresee)
+                meanwhile = partial(events.parse_ahead, plan, ledger)
+                code = Launch(admission, dialogue.say).run(environ, meanwhile)
             finally:
-                decided = events.record_run(
-                    self._recorder, admission, plan, ledger, first, succeeded=code == 0
-                )
-            reports = self._with_chains(admission.reports, admission.session, admission)
-            dialogue.show(reports, next(iter(_refused_in(reports)), None))
+                decided = events.record_run(self._recorder, admission, first, succeeded=code == 0)
+            reports = self._show(admission.reports, admission.session, admission)
             if not admission.has_refused:
                 backup.discard()
                 if held_back := admission.holds.summary(ledger.names(), failed=code != 0):
@@ -141,14 +128,16 @@ class _Attempt:
         self._say_who_decided(decided)
         return code, reports
 
-    def _with_chains(
+    def _show(
         self, reports: list[Report], session: Session, admission: ProxyAdmission | None = None
     ) -> list[Report]:
-        if not any(each.verdict in REFUSED for report in reports for each in report.packages):
-            return reports
-        from slopguard.gate.tracing import with_chains
+        """Returns the reports as they were shown, with a chain to each refused project."""
+        if _refused_in(reports):
+            from slopguard.gate.tracing import with_chains
 
-        return with_chains(reports, session, self._plan, admission)
+            reports = with_chains(reports, session, self._plan, admission)
+        self._dialogue.show(reports, next(iter(_refused_in(reports)), None))
+        return reports
 
     def _refuse(
         self,
@@ -215,31 +204,3 @@ def _for_builds(project: Path) -> dict[str, str]:
     """A build has a working folder of its own, where a relative path would lead nowhere."""
     policy = named_policy()
     return {ROOT_VARIABLE: str(project)} | ({POLICY_VARIABLE: str(policy)} if policy else {})
-
-
-def _purged_ledger(plan: Plan, session: Session, settings: Settings) -> Ledger:
-    ledger = Ledger(plan.cache)
-    cached = ledger.names()
-    unasked = plan.unasked(cached)
-    refused = review(ledger, unasked, plan.request, session) if unasked else []
-    if others := cached - unasked:
-        # From what is already known: the cache may hold thousands that this run never needs.
-        with Session(replace(settings, offline=True), Purpose.INSTALL) as offline:
-            refused += review(ledger, others, plan.request, offline)
-    if refused:
-        plan.evict(refused)
-        ledger.remove(refused)
-    return ledger
-
-
-@contextmanager
-def _ending_signals_interrupt() -> Iterator[None]:
-    """Let SIGTERM and SIGHUP clean up as Ctrl-C does, unless they are being ignored."""
-    fatal = [number for number in _ENDING_SIGNALS if signal.getsignal(number) is signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)

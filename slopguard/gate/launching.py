@@ -20,28 +20,25 @@ from slopguard.gate.authority import Authority
 from slopguard.gate.listener import Listener
 from slopguard.gate.proxy_admission import ProxyAdmission
 from slopguard.index.network import Network, allow_open_files
-from slopguard.installers.plan import CachedRelease, Plan, Step, timeout_variables
+from slopguard.installers.plan import Step, timeout_variables
 
 if TYPE_CHECKING:
     from slopguard.gate.proxy import Proxy
-    from slopguard.gate.relay import Relay
 
 _PROXY_VARIABLES = {"http_proxy", "https_proxy", "all_proxy", "no_proxy"}
 _PIP_USER_DATA = "PIP_USER_AGENT_USER_DATA"
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 # macOS allows 256, and each of uv's 50 downloads takes two connections besides those of the checks.
 _OPEN_FILES = 1024
-_FOR_REQUESTS = ("httpcore", "email.parser", "cryptography.hazmat.primitives.serialization")
 
 
 class Launch:
     """The proxy is loaded only when it is wanted: with a warm cache, uv may ask for nothing."""
 
-    def __init__(self, plan: Plan, admission: ProxyAdmission, say: Callable[[str], None]) -> None:
-        self._plan, self._admission, self._say = plan, admission, say
+    def __init__(self, admission: ProxyAdmission, say: Callable[[str], None]) -> None:
+        self._plan, self._admission, self._say = admission.plan, admission, say
         self._authority = Authority()
         self._lock = threading.Lock()
-        self._relay: Relay | None = None
         self._proxy: Proxy | None = None
         self._listener = Listener(lambda client: self._loaded_proxy().connect(client))
 
@@ -57,11 +54,11 @@ class Launch:
                     self._say(remark)
         finally:
             self._listener.close()
-            plan.forget_files([CachedRelease(*claim) for claim in admission.holds.trimmed()])
+            plan.forget_files(admission.holds.trimmed())
         if code == 0:
             admission.report_local_files()
         self._explain(failed=code != 0)
-        if failures := self._failures():
+        if failures := self._listener.failures:
             raise failures[0]
         return code
 
@@ -70,7 +67,7 @@ class Launch:
     ) -> int:
         plan, admission, proxy = self._plan, self._admission, self._listener.url
         environ = overlaid(_environment(original, proxy, bundle), timeout_variables(plan.patience))
-        if admission.refusal_at_start(through_cache=not plan.asks_for_every_page):
+        if admission.refusal_at_start():
             return EXIT_BLOCKED
         code = 0
         for step in plan.steps(proxy, bundle):
@@ -85,14 +82,14 @@ class Launch:
                 self._listener.close()
                 _stop(child)
                 raise
-            if code or admission.has_refused or self._failures():
+            if code or admission.has_refused or self._listener.failures:
                 break
         return code if code >= 0 else 128 - code
 
     def _load_ahead(self) -> None:
         if not self._plan.resolves_offline:
             self._loaded_proxy()
-            for module in _FOR_REQUESTS:
+            for module in ("httpcore", "email.parser"):
                 import_module(module)
 
     def _loaded_proxy(self) -> Proxy:
@@ -103,12 +100,9 @@ class Launch:
                 from slopguard.gate.proxy import Proxy
                 from slopguard.gate.relay import Relay
 
-                self._relay = Relay.for_plan(self._plan, self._admission)
-                self._proxy = Proxy(self._relay.answer, self._authority, self._listener)
+                relay = Relay(self._admission, self._listener.failures)
+                self._proxy = Proxy(relay.answer, self._authority, self._listener)
             return self._proxy
-
-    def _failures(self) -> list[Exception]:
-        return [*(self._relay.failures if self._relay else ()), *self._listener.failures]
 
     def _explain(self, *, failed: bool) -> None:
         admission, say = self._admission, self._say
@@ -118,11 +112,12 @@ class Launch:
                 f"malware, and got none of its files: see `slopguard explain {name}`"
             )
         if failed and (secrets := sorted(admission.kept_secret)):
+            label = admission.session.indexes.reference.label
             say(
-                f"{admission.reference_label} was not asked for {', '.join(secrets)}, because of "
+                f"{label} was not asked for {', '.join(secrets)}, because of "
                 "`private`; if your own projects are there, add it to `trusted-indexes`"
             )
-        for host, trouble in self._relay.troubles.items() if failed and self._relay else ():
+        for host, trouble in admission.traffic.unreachable.items() if failed else ():
             say(f"could not reach {host}: {trouble}")
 
 

@@ -9,7 +9,10 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Protocol
+
+from slopguard.index.workers import Workers
 
 # More than the 50 downloads that uv runs at once. It may hold hundreds of connections open.
 _MOST_THREADS = 64
@@ -35,10 +38,8 @@ class Listener:
         self._socket.setblocking(False)
         self.url = f"http://{self.login}@127.0.0.1:{self._socket.getsockname()[1]}"
         self._alarm, self._waker = socket.socketpair()
-        self._ready: queue.SimpleQueue[Connection | None] = queue.SimpleQueue()
         self._served: queue.SimpleQueue[Connection] = queue.SimpleQueue()
-        self._free = threading.Semaphore(0)
-        self._threads = 0
+        self._workers = Workers(_MOST_THREADS)
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
@@ -66,8 +67,6 @@ class Listener:
                     key.data.socket.close()
         while not self._served.empty():
             self._served.get().socket.close()
-        for _ in range(self._threads):
-            self._ready.put(None)
 
     def _dispatch(self, selector: selectors.BaseSelector) -> None:
         for key, _ in selector.select():
@@ -80,23 +79,14 @@ class Listener:
                 self._alarm.recv(4096)
             else:
                 selector.unregister(key.fileobj)
-                self._hand_out(key.data)
+                self._workers.submit(partial(self._serve, key.data))
         while not self._served.empty():
             idle = self._served.get()
             selector.register(idle.socket, selectors.EVENT_READ, idle)
 
-    def _hand_out(self, connection: Connection) -> None:
-        self._ready.put(connection)
-        if not self._free.acquire(blocking=False) and self._threads < _MOST_THREADS:
-            self._threads += 1
-            # Daemons, unlike an executor's: a silent index must not delay the exit.
-            threading.Thread(target=self._work, daemon=True).start()
-
-    def _work(self) -> None:
-        while connection := self._ready.get():
-            if connection.serve() and not self.closed:
-                self._served.put(connection)
-                self._wake()
-            else:
-                connection.socket.close()
-            self._free.release()
+    def _serve(self, connection: Connection) -> None:
+        if connection.serve() and not self.closed:
+            self._served.put(connection)
+            self._wake()
+        else:
+            connection.socket.close()

@@ -93,8 +93,11 @@ class PrivateIndexes:
         listed = (release.name_digests for project in own for release in project.releases)
         return bool(own) and not any(name_digest(filename) in each for each in listed)
 
-    def saw_page(self, url: str, page: Page) -> None:
-        self._note(url, page)
+    def saw_reply(self, url: str, reply: Page | str) -> None:
+        """`reply` is a project's page, or why there is none."""
+        index = canonical(index_of(url))
+        if index and index != self._reference.url and not on_pypi(url):
+            self._replies.setdefault(project_of(url), {})[index] = reply
 
     def saw_links(self, url: str, page: Page) -> None:
         """A page that is no project's own may be a find-links page."""
@@ -111,19 +114,11 @@ class PrivateIndexes:
         """An installer tries again, with credentials for one, and the last reply counts."""
         self._replies.get(project_of(url), {}).pop(canonical(index_of(url)) or "", None)
 
-    def saw_failure(self, url: str, why: str) -> None:
-        self._note(url, why)
-
     def homes(self, name: Name) -> tuple[Home, ...]:
         """What the installer has had on this name from private indexes and folders."""
         linked = self._in_find_links(name)
         held = (each for each in linked if each.answer.project and each.answer.project.releases)
         return (*self._on_pages(name), *held)
-
-    def _note(self, url: str, reply: Page | str) -> None:
-        index = canonical(index_of(url))
-        if index and index != self._reference.url and not on_pypi(url):
-            self._replies.setdefault(project_of(url), {})[index] = reply
 
     def _on_pages(self, name: Name) -> Iterator[Home]:
         trusted = {index.url: index for index in self._session.indexes.trusted}

@@ -8,52 +8,19 @@ import re
 import socket
 import ssl
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import h11
 
 from slopguard.gate.authority import Authority
 from slopguard.gate.listener import Connection, Listener
+from slopguard.gate.messages import Headers, ProxyReply, ProxyRequest, UnreachableError, plain_reply
 
 _CHUNK = 1 << 16
 # A stranger's malformed host must not count as a failure of the gate, which would end the install.
 _HOST = re.compile(r"(?:(?:[\w-]{1,63}\.){0,30}[\w-]{1,63}\.?|\[[\da-f:]+\]):\d{1,5}", re.ASCII)
-
-Headers = list[tuple[bytes, bytes]]
-
-
-@dataclass(frozen=True, slots=True)
-class ProxyRequest:
-    method: str
-    url: str = field(repr=False)
-    headers: Headers = field(repr=False)
-    body: Iterator[bytes]
-
-
-class ProxyReply(NamedTuple):
-    status: int
-    reason: bytes
-    headers: Headers
-    body: Iterable[bytes] = ()
-
-
-def header(headers: Headers, name: bytes) -> bytes:
-    return b", ".join(value for key, value in headers if key.lower() == name)
-
-
-def plain_reply(status: int, reason: str, *headers: tuple[bytes, bytes]) -> ProxyReply:
-    """Installers show the reason phrase, so the message goes there."""
-    phrase = bytes(b if 32 <= b < 127 else 63 for b in reason[:300].encode(errors="replace"))
-    fixed = [(b"Cache-Control", b"no-store"), (b"Content-Length", b"0")]
-    return ProxyReply(status, phrase, [*fixed, *headers])
-
-
-class BrokenReplyError(Exception):
-    """The other server stopped in the middle of a body."""
 
 
 class Proxy:
@@ -80,7 +47,7 @@ class Proxy:
             while self._exchange(channel):
                 if not channel.has_unread():
                     return True
-        except (OSError, h11.RemoteProtocolError, BrokenReplyError):
+        except (OSError, h11.RemoteProtocolError, UnreachableError):
             pass  # The installer sees the connection drop, as it would without a proxy.
         except Exception as error:
             self._listener.failures.append(error)

@@ -13,7 +13,7 @@ import time
 
 import slopguard
 from slopguard.core import inputs, log
-from slopguard.core.programs import pass_through
+from slopguard.core.programs import SignalHandler, pass_through
 from slopguard.installers import is_install
 from slopguard.installers.uv import is_plain_program
 
@@ -193,8 +193,6 @@ def _is_in_sync(receipt: Mapping[str, Any]) -> bool:
 
 def _run_unseen(argv: Sequence[str], environ: Mapping[str, str]) -> tuple[int, bytes]:
     """The exit code, or minus a signal that told this process to end; and the standard error."""
-    import _signal as signal  # type: ignore[import-not-found]  # `signal` would load enum.
-
     received: list[int] = []
     child = 0
 
@@ -203,14 +201,11 @@ def _run_unseen(argv: Sequence[str], environ: Mapping[str, str]) -> tuple[int, b
         if child:
             os.kill(child, number)
 
-    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    heeded = [each for each in ending if signal.getsignal(each) != signal.SIG_IGN]
-    before = {each: signal.signal(each, forward) for each in heeded}
     reading, writing = os.pipe()
     streams = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 1)]
     actions = [(os.POSIX_SPAWN_DUP2, writing, 2), *streams]
     try:
-        with open(reading, "rb", buffering=0) as pipe:
+        with SignalHandler(forward), open(reading, "rb", buffering=0) as pipe:
             with open(writing, "wb", buffering=0):
                 child = os.posix_spawn(argv[0], list(argv), environ, file_actions=actions)
             if received:
@@ -218,9 +213,6 @@ def _run_unseen(argv: Sequence[str], environ: Mapping[str, str]) -> tuple[int, b
             messages = pipe.read()
     except OSError as error:
         return 1, str(error).encode(errors="replace")
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return (-received[0], b"") if received else (abs(code), messages)
 

@@ -36,8 +36,8 @@ from slopguard.core.versions import (
     satisfies,
     version_order,
 )
-from slopguard.gate.ledger import Traffic
 from slopguard.gate.proxy_admission import ProxyAdmission
+from slopguard.gate.traffic import Traffic
 from slopguard.index.graph import Graph
 from slopguard.index.network import Network
 from slopguard.index.pages import ACCEPT, read_links
@@ -98,7 +98,7 @@ class _ChainSearch:
         self._traffic = admission.traffic if admission else Traffic()
         self._ends = time.monotonic() + _SECONDS
         self._network = plan.network
-        self._named = [*self._request.written, *requirements_among(plan.request.inventory.mentions)]
+        self._named = plan.request.named
         self._from_files: dict[ReleaseId, CoreMetadata | None] = {}
 
     def find(self, wanted: set[Name]) -> dict[Name, Need]:
@@ -156,7 +156,7 @@ class _ChainSearch:
         name = need.name
         if name in self._refused or not is_valid_name(name):
             return []
-        held = self._admission.cached_versions(name) if self._admission else []
+        held = [e.version for e in self._admission.ledger.held(name)] if self._admission else []
         pinned = [*self._named, *requirements_among(self._request.inventory.context)]
         for versions in (_pins(self._taken, name), _pins(pinned, name), held):
             if fitting := [each for each in versions if satisfies(each, need.specifier)]:

@@ -1,23 +1,21 @@
 """The proxy's side towards the network, with the user's own proxy and certificates.
 
-Not through httpx, which a warm run would load for this alone. httpcore loads while the installer
-starts.
+Not through httpx, which a warm run would load for this alone. httpcore loads on first use: a
+run whose pages are all stored needs none.
 """
 
 from __future__ import annotations
 
 import threading
 import time
-import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from slopguard.core import log
-from slopguard.gate.proxy import BrokenReplyError, Headers, ProxyRequest, header
+from slopguard.gate.messages import ProxyReply, ProxyRequest, UnreachableError, header
 from slopguard.index.network import Network
 
 if TYPE_CHECKING:
@@ -25,66 +23,7 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 30
 _INSTALLERS = (b"pip/", b"uv/", b"poetry/", b"pdm/")
-_PAGE_TYPES = ("text/html", "application/vnd.pypi.simple.")
 _PORTS = {"http": 80, "https": 443}
-
-
-class UnreachableError(BrokenReplyError):
-    """The other server could not be asked, or gave no whole reply."""
-
-
-class Response(ABC):
-    status: int
-    reason: bytes
-    headers: Headers
-
-    @abstractmethod
-    def stream(self) -> Iterator[bytes]: ...
-
-    def close(self) -> None:  # noqa: B027
-        """Let go of the connection, if there is one."""
-
-    def header(self, name: bytes) -> str:
-        value = header(self.headers, name)
-        with suppress(UnicodeError):
-            return value.decode()
-        return value.decode("latin-1")
-
-    @property
-    def is_page(self) -> bool:
-        content_type = self.header(b"content-type").lower()
-        return 200 <= self.status < 300 and content_type.startswith(_PAGE_TYPES)
-
-    def read(self) -> tuple[bytes, bytes]:
-        """The body as it was sent, and unpacked."""
-        raw = body = b"".join(self.stream())
-        for coding in reversed(self.header(b"content-encoding").lower().split(",")):
-            if coding.strip() in ("gzip", "x-gzip", "deflate"):
-                body = _inflated(body)
-        return raw, body
-
-
-class WholeResponse(Response):
-    def __init__(self, status: int, reason: bytes, headers: Headers, body: bytes) -> None:
-        self.status, self.reason, self.headers, self._body = status, reason, headers, body
-
-    def stream(self) -> Iterator[bytes]:
-        yield self._body
-
-
-class _Arriving(Response):
-    def __init__(self, received: httpcore.Response) -> None:
-        self.status, self.headers = received.status, received.headers
-        self.reason = received.extensions.get("reason_phrase", b"")
-        self._received = received
-
-    def stream(self) -> Iterator[bytes]:
-        with _network_faults():
-            yield from self._received.iter_stream()
-        self.close()
-
-    def close(self) -> None:
-        self._received.close()
 
 
 class Upstream:
@@ -94,7 +33,7 @@ class Upstream:
         self._lock = threading.Lock()
         self._pools: dict[tuple[str, str, int], httpcore.ConnectionPool] = {}
 
-    def send(self, request: ProxyRequest) -> Response:
+    def send(self, request: ProxyRequest) -> ProxyReply:
         import httpcore
 
         try:
@@ -122,12 +61,13 @@ class Upstream:
         started = time.monotonic()
         try:
             with _network_faults():
-                response = _Arriving(self._pools[origin].handle_request(outgoing))
+                reply = self._pools[origin].handle_request(outgoing)
         except UnreachableError as error:
             log.request(request.method, request.url, error, started)
             raise
-        log.request(request.method, request.url, response.status, started)
-        return response
+        log.request(request.method, request.url, reply.status, started)
+        reason = reply.extensions.get("reason_phrase", b"")
+        return ProxyReply(reply.status, reason, reply.headers, _body(reply), reply.close)
 
     def _timeouts(self, request: ProxyRequest) -> dict[str, float | None]:
         # An upload, or a build's own download, keeps its own limit: it hangs up when it is time.
@@ -176,6 +116,12 @@ class Upstream:
         )
 
 
+def _body(response: httpcore.Response) -> Iterator[bytes]:
+    with _network_faults():
+        yield from response.iter_stream()
+    response.close()
+
+
 @contextmanager
 def _network_faults() -> Iterator[None]:
     from httpcore import NetworkError, ProtocolError, ProxyError, TimeoutException
@@ -184,11 +130,3 @@ def _network_faults() -> Iterator[None]:
         yield
     except (NetworkError, ProtocolError, ProxyError, TimeoutException) as error:
         raise UnreachableError(str(error) or type(error).__name__) from error
-
-
-def _inflated(body: bytes) -> bytes:
-    # Some servers send "deflate" without zlib's framing.
-    for framing in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):
-        with suppress(zlib.error):
-            return zlib.decompressobj(framing).decompress(body)
-    raise UnreachableError("its reply cannot be decompressed")

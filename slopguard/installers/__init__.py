@@ -74,6 +74,28 @@ def runner(name: str, args: Sequence[str]) -> tuple[str, Sequence[str]] | None:
     return None
 
 
+def inner_install(name: str, args: Sequence[str]) -> Sequence[str]:
+    """The last arguments, if they are an install that it only starts: `poetry run pip ...`."""
+    match name:
+        case "pipenv":
+            word = installer_at(name, args)
+        case "poetry":
+            from slopguard.installers.poetry import spelled_out
+
+            word = installer_at(name, spelled_out(args))
+        case "pdm":
+            from slopguard.installers.pdm import project_of
+
+            word = project_of(args).inner_installer()
+        case "python":
+            from slopguard.installers.python import installer_run
+
+            return inner_install(*installer_run(args))
+        case _:
+            return ()
+    return args[word.position :] if word else ()
+
+
 def plan_of(program: Sequence[str], call: Call) -> Plan:
     """How to run a command that fetches. `program` starts it. Raises UsageError."""
     match call.name:
@@ -89,14 +111,20 @@ def plan_of(program: Sequence[str], call: Call) -> Plan:
             from slopguard.installers.pipx.plan import PipxPlan
 
             return PipxPlan(program, call)
+        case "poetry":
+            from slopguard.installers.poetry.plan import PoetryPlan
+
+            return PoetryPlan(program, call)
+        case "pdm":
+            from slopguard.installers.pdm.plan import PdmPlan
+
+            return PdmPlan(program, call)
+        case "pipenv":
+            from slopguard.installers.pipenv.plan import PipenvPlan
+
+            return PipenvPlan(program, call)
         case "uv" | "uvx":
             from slopguard.installers.uv.plan import plan_for
-        case "poetry":
-            from slopguard.installers.poetry.plan import plan_for
-        case "pdm":
-            from slopguard.installers.pdm.plan import plan_for
-        case "pipenv":
-            from slopguard.installers.pipenv.plan import plan_for
         case "python":
             from slopguard.installers.python import plan_for
         case _:
@@ -118,7 +146,7 @@ def collector_of(program: str) -> Callable[[Call, Collector], None] | None:
         case "pipx":
             from slopguard.installers.pipx.plan import collect
         case "pipenv":
-            from slopguard.installers.arguments import collect_pipenv as collect
+            from slopguard.installers.pipenv.project import collect
         case _:
             return None
     return collect

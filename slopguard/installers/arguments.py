@@ -26,7 +26,7 @@ from slopguard.installers.call import Call
 from slopguard.installers.collector import BUILD_FILES, Collector, add_pylock
 from slopguard.installers.local_files import absolute, metadata_of
 from slopguard.installers.plan import InstallRequest
-from slopguard.installers.projects import MANIFEST, Document, find_project, items, peek_document
+from slopguard.installers.projects import MANIFEST, Document, peek_document
 from slopguard.readers import formats
 from slopguard.readers.decoding import Undecodable
 from slopguard.readers.manifests.metadata import MUST_BE_BUILT, Need
@@ -231,8 +231,8 @@ def _add_options(collector: Collector, reading: Reading, data: bytes, home: Path
     collector.add_paths(reading.local_paths, folder, certain=True, texts=lines)
     for line in lines:
         if line.startswith("-") and (options := invocation.parse_pip(["install", *line.split()])):
-            hosts = options.values("trusted-host")
-            collector.request.trusted_hosts += [word.text.strip("\"'") for word in hosts]
+            hosts = options.texts("trusted-host")
+            collector.request.trusted_hosts += [each.strip("\"'") for each in hosts]
 
 
 def add_group(collector: Collector, option: str, default: str = MANIFEST) -> None:
@@ -299,20 +299,3 @@ def add_manifest(
             collector.add([each], certain=is_certain)
     collector.removed.update(without)
     collector.add_paths(reading.local_paths, path.parent, certain=False)
-
-
-def collect_pipenv(call: Call, collector: Collector) -> None:
-    root = collector.request.project = find_project(call.files, call.folder, "Pipfile")
-    install = add_install(collector, call.args)
-    if install.requirements or install.requirement_files or install.editables:
-        sources = items(peek_document(call.files, root / "Pipfile"), "source", dict)
-        collector.sources += chosen_sources(collector, sources, install)
-        return
-    if not call.files.is_file(root / "Pipfile"):
-        collector.mark_incomplete()
-    for name, format in (("Pipfile", "pipfile"), ("Pipfile.lock", "pipfile-lock")):
-        if call.files.is_file(root / name):
-            reading = collector.read(root / name, format)
-            collector.add(reading.mentions, certain=False)
-            collector.add_problems(reading.problems, certain=False)
-            collector.add_paths(reading.local_paths, root, certain=False)

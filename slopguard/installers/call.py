@@ -1,7 +1,6 @@
 """One start of an installer, with all of its surroundings that bear on what it installs."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +11,6 @@ from slopguard.readers.shell.installs import is_unknown
 
 NOWHERE = Path(os.path.abspath("/<unknown folder>"))
 """Stands for a path that a command's text does not tell. Nothing is found in or above it."""
-
-TOOLCHAIN = re.compile(
-    r"(?:cpython-\d[^-]*|graalpy\w*-[\d.]+|ruff|ty)"
-    r"-(?:x86_64|aarch64|i686|arm|ppc64|powerpc|s390x|riscv64|linux|macos|windows)[\w.-]*"
-    r"|pypy\d[\d.]*-v\d[\w.-]*|(?:pyodide-)?xbuildenv-[\w.]+"
-)
-"""The file names of the Pythons, formatter and type checker that uv downloads for itself."""
 
 
 class Call(NamedTuple):

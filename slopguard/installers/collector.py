@@ -48,8 +48,6 @@ class Collector:
         """The project's own indexes. They apply to the arguments; its files name their own."""
         self.doubtful_folders: list[str] = []
         """The values of unknown options, which may be find-links."""
-        self.pins: list[Requirement] = []
-        """Entries of a lock, which give the manifest's requirements their versions."""
         self.projects: list[Path] = []
         """The folders that have been read as local projects."""
         self._installed = Installed()
@@ -207,6 +205,11 @@ class Collector:
                     self.add_unless_installed([each], certain=certain and each.name in needed)
             self.add_paths(reading.local_paths, folder, certain=False)
 
+    def add_records(self, installed: Installed) -> None:
+        """Projects that need not stay, though the installer may follow their requirements."""
+        for project in installed.projects:
+            self.request.local_files.add_held(ReleaseId(project.name, ""), project.record)
+
     def list_local_files(self) -> None:
         for address in dict.fromkeys(self.indexes + self.sources + self.doubtful_folders):
             if folder := local_path(address, self.call.folder):
@@ -240,7 +243,7 @@ class Collector:
         for path, extras in self._paths:
             for claim in claims_of(path.name):
                 local_files.want(claim.name, claim.specifier, extras or (), likely=True)
-        for each in self.pins:
+        for each in self.request.pins:
             local_files.want(each.name, each.specifier, (), likely=False)
         named = {each.name for each in self.request.written}
         for each in local_files.taken():
@@ -279,10 +282,9 @@ class Collector:
             is_certain = bool(mention.url or (certain and applies))
             everything[mention] = is_certain or everything.get(mention, False)
         inventory.mentions = list(everything)
-        request.pins = self.pins
         request.installed = [(each.name, each.version) for each in self.installed.projects]
         names = {each.name for each in everything}
-        inventory.context = [each for each in self.pins if each.name in names]
+        inventory.context = [each for each in request.pins if each.name in names]
         request.written = [
             self._with_indexes(each)
             for each in request.written
@@ -354,7 +356,7 @@ class Lock:
 
     def keep_versions(self, but: Collection[Name] = ()) -> None:
         """The installer resolves, but stays with the locked versions where it can."""
-        self._collector.pins += self._mentions(self.names.difference(but))
+        self._collector.request.pins += self._mentions(self.names.difference(but))
 
     def _mentions(self, names: Collection[Name]) -> list[Requirement]:
         return [each for each in self.reading.mentions if each.name in names]

@@ -1,32 +1,25 @@
-"""What the plans of Poetry, PDM and pipx share: a guarded cache, and pip or uv as a back end."""
+"""What the plans of Poetry, PDM, pipx and Pipenv share: pip or uv as a back end."""
 
 from __future__ import annotations
 
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from slopguard import installers
 from slopguard.core.errors import UsageError
-from slopguard.core.versions import claims_of
+from slopguard.core.model import Name
 from slopguard.index.network import Network, load_network
 from slopguard.installers.call import Call
 from slopguard.installers.pip.setting import past_launcher
-from slopguard.installers.plan import (
-    CachedRelease,
-    InstallRequest,
-    Plan,
-    Step,
-    guarded_cache,
-    pip_variables,
-)
+from slopguard.installers.plan import Plan, Step, pip_variables, remove_archives
 from slopguard.installers.startup import FOLDER, REROUTE, isolated_interpreter, with_rerouting
-from slopguard.installers.uv.command import found_layers
-from slopguard.installers.uv.plan import refuse_proxies
+from slopguard.installers.uv.command import found_layers, refuse_proxies
 from slopguard.readers.shell import invocation
 from slopguard.store.disk import remove_tree
 
@@ -43,16 +36,22 @@ _BYPASSES = {
 
 
 class ManagedPlan(Plan):
-    cache: Path
+    fetches_python = True
     handover: Handover | None = None
 
-    def __init__(self, installer: str, chosen_cache: str | None = None) -> None:
-        self.cache = guarded_cache(installer, chosen_cache)
+    def __init__(self, program: Sequence[str], call: Call, cache: Path) -> None:
+        self.program, self.call, self.cache = program, call, cache
 
-    def backend_variables(self, proxy: str, bundle: Path) -> dict[str, str]:
+    @abstractmethod
+    def variables(self) -> Mapping[str, str | None]:
+        """The installer's own, which lead it to the guarded cache."""
+
+    def steps(self, proxy: str, bundle: Path) -> Iterable[Step]:
         variables = pip_variables(proxy, bundle, self.cache / "pip")
         variables |= past_launcher((), None, os.environ)[1]
-        return variables | {"UV_CACHE_DIR": str(self.cache / "uv")}
+        variables["UV_CACHE_DIR"] = str(self.cache / "uv")
+        step = Step([*self.program, *self.call.args], {**variables, **self.variables()})
+        return self.handover.watch(step, bundle.parent) if self.handover else [step]
 
     def remarks(self, code: int) -> Iterable[str]:
         return self.handover.remarks(code) if self.handover else ()
@@ -69,25 +68,10 @@ class ManagedPlan(Plan):
             return Step(installers.through_gate(program.argv), program.variables)
         return program
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
-        remove_archives(self.cache / "pip" / "wheels", entries)
+    def evict(self, names: Set[Name]) -> None:
+        remove_archives(self.cache / "pip" / "wheels", names)
         if (self.cache / "uv").exists():  # uv does not document its layout.
             remove_tree(self.cache / "uv")
-
-
-class Deferred(Plan):
-    """The installer fetches nothing, but starts another, which goes through the gate itself."""
-
-    def __init__(self, program: Sequence[str], args: Sequence[str], start: int) -> None:
-        """The other's command line begins at `start`."""
-        self.request, self.network = InstallRequest(), Network()
-        self._argv = [*program, *args[:start], *installers.through_gate(args[start:])]
-
-    def steps(self, proxy: str, bundle: Path) -> list[Step]:
-        return []
-
-    def afterwards(self) -> Step:
-        return Step(self._argv, {})
 
 
 class Handover:
@@ -126,14 +110,6 @@ class Handover:
                 f"behind the guard's proxy and seen its variables: install {installer} as a "
                 "Python package, and start it without -E, -I or -S"
             )
-
-
-def remove_archives(folder: Path, entries: Sequence[CachedRelease]) -> None:
-    """Each release has a folder to itself, which also holds the wheel built from it."""
-    names = {entry.name for entry in entries}
-    for path in [path for path in folder.rglob("*") if path.is_file()]:
-        if path.exists() and any(claim.name in names for claim in claims_of(path.name)):
-            remove_tree(path.parent)
 
 
 def refuse_uv_proxies(call: Call, start: Path) -> None:

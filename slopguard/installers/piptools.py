@@ -1,22 +1,17 @@
 """How to run pip-compile behind the gate. It resolves and builds with pip, in its own process."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from slopguard.core.errors import UsageError
+from slopguard.core.model import Name
 from slopguard.installers.call import Call
 from slopguard.installers.environments import interpreter_of, take_survey
+from slopguard.installers.grammars import PIP_INDEX_OPTIONS
 from slopguard.installers.managed import refuse_pip_arguments
 from slopguard.installers.pip.plan import PipPlan
-from slopguard.installers.plan import (
-    CachedRelease,
-    Plan,
-    StateBefore,
-    Step,
-    guarded_cache,
-    pip_variables,
-)
+from slopguard.installers.plan import Plan, StateBefore, Step, guarded_cache, pip_variables
 from slopguard.installers.projects import dig, names_in, peek_document
 from slopguard.readers.shell.invocation import Option, OptionParser, Word
 
@@ -28,9 +23,7 @@ _OPTIONS = """
     --max-rounds= --resolver= --unsafe-package= --build-deps-for=
     --no-index --no-build-isolation --no-config
 """
-_AS_IN_PIP = (
-    *("find-links", "index-url", "extra-index-url", "trusted-host", "constraint", "client-cert"),
-)
+_AS_IN_PIP = (*PIP_INDEX_OPTIONS, "trusted-host", "constraint", "client-cert")
 _PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
 
 
@@ -87,8 +80,8 @@ class CompilePlan(PipPlan):
             upgraded=None if "upgrade" in self._given else named,
         )
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
-        Plan.evict(self, entries)  # All of it: its legacy resolver keeps downloads too.
+    def evict(self, names: Set[Name]) -> None:
+        Plan.evict(self, names)  # All of it: its legacy resolver keeps downloads too.
 
 
 def _configured(call: Call, given: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -1,7 +1,5 @@
 """One installer's command: what it asks for, and how to run it behind the gate."""
 
-from __future__ import annotations
-
 import math
 import re
 import subprocess
@@ -16,8 +14,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from slopguard.core.inventory import Inventory
-from slopguard.core.model import Name, Requirement, normalise
-from slopguard.core.versions import is_archive
+from slopguard.core.model import Name, Requirement, normalise, requirements_among
+from slopguard.core.versions import ReleaseId, claims_of, is_archive
 from slopguard.index.network import Network, without_login
 from slopguard.installers.local_files import LocalFiles
 from slopguard.store.disk import cache_dir, remove_tree
@@ -65,8 +63,11 @@ class InstallRequest:
     unread: list[str] = field(default_factory=list)
     """Requirements files that only the installer can read: remote ones, and pipes."""
     trusted_hosts: list[str] = field(default_factory=list)
-    toolchain: re.Pattern[str] | None = None
-    """File names of what the installer fetches for itself, by address: Python, say."""
+
+    @property
+    def named(self) -> list[Requirement]:
+        """What it asks for outright, and all else that it may fetch."""
+        return [*self.written, *requirements_among(self.inventory.mentions)]
 
 
 class StateBefore(NamedTuple):
@@ -81,15 +82,6 @@ class StateBefore(NamedTuple):
     universal: bool = False
     """The command resolves for every platform at once."""
     wheels_only: bool = False
-
-
-class CachedRelease(NamedTuple):
-    """A release that the installer could take from the guarded cache without any request."""
-
-    name: Name
-    version: str
-    private: bool = False
-    """It was admitted as a team's own project, so it came from no public index."""
 
 
 class Step(NamedTuple):
@@ -122,6 +114,8 @@ class Plan(ABC):
     request: InstallRequest
     network: Network
     """How the installer would reach the network unguarded."""
+    cache: Path
+    """The guarded cache. A ledger of what is admitted to it is kept beside it."""
     lookup_variables: Mapping[str, str] = {}
     """Variables that make slopguard's own look-ups follow the command's network flags."""
     restorable: tuple[Path, ...] = ()
@@ -130,8 +124,6 @@ class Plan(ABC):
     """All the projects that it adds to a manifest or removes from one, if they are known."""
     patience = 0.0
     """The seconds of silence that the installer would allow an index."""
-    cache: Path | None = None
-    """The guarded cache. A ledger of what is admitted to it is kept beside it."""
     evicts_downloads = False
     """`evict` removes downloaded files too, so that they need not be asked for at each use."""
     resolves_offline = False
@@ -144,6 +136,8 @@ class Plan(ABC):
     """The schemes of the indexes whose pages it would reuse unguarded. The gate does so for it."""
     resolves = True
     """It may choose releases from pages, and not from a lock alone."""
+    fetches_python = False
+    """It may download a Python or another tool for itself, which is no project."""
     advice = ""
     """The way on, should the proxy refuse a file."""
 
@@ -174,17 +168,16 @@ class Plan(ABC):
         """What the cooldown must know. It is asked for only when a page has a file to hold."""
         return StateBefore()
 
-    def forget_files(self, entries: Sequence[CachedRelease]) -> None:  # noqa: B027
-        """Drop any record of which files these releases have: the cooldown hid some."""
+    def forget_files(self, releases: Sequence[ReleaseId]) -> None:  # noqa: B027
+        """Drop its own records of these releases: they are evicted, or the cooldown hid files."""
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """Which of the cached projects the installer may use without any request."""
-        mentions = [*self.request.written, *self.request.inventory.mentions]
-        return cached & {*self.request.locked, *(each.name for each in mentions)}
+        return cached & {*self.request.locked, *(each.name for each in self.request.named)}
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
+    def evict(self, names: Set[Name]) -> None:
         """Remove these from the cache. OSError or SubprocessError refuses the install."""
-        if self.cache and self.cache.exists():
+        if self.cache.exists():
             remove_tree(self.cache)
 
 
@@ -234,6 +227,13 @@ def guarded_cache(installer: str, chosen: str | None) -> Path:
     """Inside the user's own folder, if one is chosen: CI may keep that between jobs."""
     parent = Path(chosen).expanduser() if chosen else cache_dir()
     return parent.absolute() / f"slopguard-{installer}"
+
+
+def remove_archives(folder: Path, names: Set[Name]) -> None:
+    """Each release has a folder to itself, which also holds the wheel built from it."""
+    for path in [path for path in folder.rglob("*") if path.is_file()]:
+        if path.exists() and any(claim.name in names for claim in claims_of(path.name)):
+            remove_tree(path.parent)
 
 
 def pip_variables(proxy: str, bundle: Path, cache: Path) -> dict[str, str]:

@@ -17,10 +17,10 @@ from slopguard.installers.call import NOWHERE, Call
 from slopguard.installers.collector import Collector
 from slopguard.installers.environments import Installed, InstalledProject, environment_of
 from slopguard.installers.pdm.project import PdmProject
+from slopguard.installers.pipenv.project import PipenvProject
 from slopguard.installers.poetry.plan import PoetryProject
-from slopguard.installers.projects import dig, find_project, peek_document
-from slopguard.installers.uv.command import UvCommand, UvTarget
-from slopguard.readers import formats
+from slopguard.installers.projects import dig, peek_document
+from slopguard.installers.uv.command import UvCommand
 from slopguard.readers.manifests.requirements import read_arguments
 from slopguard.readers.shell.installs import parse_argv
 from slopguard.readers.shell.invocation import parse, readings
@@ -103,18 +103,15 @@ def _of_uv(runtime: Runtime, call: Call) -> None:
         if not command.is_on("isolated"):
             runtime.add(command.folder, _holding_tool(call, _uv_tools(call), by_name=True))
         return
-    target = UvTarget(command)
-    script, workspace = target.script, target.workspace
+    script, workspace = command.script, command.workspace
     active = _active(command.call) if command.parsed.has("active") else []
     if script and script.block:
-        runtime.add(target.start, active, [(script.lock, "uv-lock")] if script.lock else [])
+        runtime.add(command.start, active, [(script.lock, "uv-lock")] if script.lock else [])
         return
     environments, is_managed = [], False
     if workspace:
-        document = workspace.members[workspace.root]
-        is_managed = dig(document, "tool", "uv", "managed") is not False and (
-            "project" in document or command.files.is_file(workspace.lock)
-        )
+        is_project = "project" in workspace.members[workspace.root]
+        is_managed = workspace.is_managed and (is_project or command.files.is_file(workspace.lock))
         environments = active or [command.environment_of(workspace)]
     if not is_managed:
         python = command.path(command.value("python"))
@@ -123,7 +120,7 @@ def _of_uv(runtime: Runtime, call: Call) -> None:
         found = [*chosen, *_active(command.call), *filter(os.path.isdir, above)]
         environments = list(filter(_is_virtual, found[:1]))
     runtime.add(
-        workspace.current if workspace else target.start,
+        workspace.current if workspace else command.start,
         [] if command.is_on("isolated") else environments,
         [(workspace.lock, "uv-lock")] if workspace and is_managed else [],
     )
@@ -196,16 +193,16 @@ def _of_pdm(runtime: Runtime, call: Call) -> None:
     runtime.add(
         root,
         [each for each in environments if _is_virtual(each)] or [root / ".venv"],
-        [(lock, "pylock" if formats.format_of(lock.name) == "pylock" else "pdm-lock")],
+        [(lock, project.lock_format)],
         root.glob("__pypackages__/*/lib"),
     )
 
 
 def _of_pipenv(runtime: Runtime, call: Call) -> None:
     if parse("pipenv", call.args).program:
-        root = find_project(call.files, call.folder, "Pipfile")
-        lock = (root / "Pipfile.lock", "pipfile-lock")
-        runtime.add(root, _active(call) or [root / ".venv"], [lock])
+        project = PipenvProject(call)
+        environments = _active(call) or [project.root / ".venv"]
+        runtime.add(project.root, environments, [(project.lock, "pipfile-lock")])
 
 
 _FINDERS: dict[str, Callable[[Runtime, Call], None]] = {

@@ -10,16 +10,12 @@ from cryptography import x509
 
 from slopguard.core.model import Purpose
 from slopguard.gate.authority import Authority
-from slopguard.gate.ledger import Ledger
 from slopguard.gate.listener import Listener
 from slopguard.gate.proxy import Proxy
-from slopguard.gate.proxy_admission import ProxyAdmission
-from slopguard.gate.relay import Relay
-from slopguard.gate.upstream import Upstream
 from slopguard.index.network import Network, without_login
-from slopguard.installers.plan import InstallRequest
 from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
+from tests.gate.in_process import relay_for
 from tests.support.server import Response
 
 
@@ -29,28 +25,25 @@ def open_gate(index):
 
         def open_gate(**network):
             session = stack.enter_context(Session(load_settings(), Purpose.INSTALL))
-            relay = Relay(
-                ProxyAdmission(session, InstallRequest(), Ledger(None)),
-                Upstream(Network(**network)),
-            )
             listener = Listener(lambda client: proxy.connect(client))
             stack.callback(listener.close)
+            relay = relay_for(session, listener.failures, network=Network(**network))
             proxy = Proxy(relay.answer, Authority(), listener)
             client = stack.enter_context(httpx.Client(proxy=listener.url, follow_redirects=True))
-            return client, listener, relay
+            return client, listener
 
         yield open_gate
 
 
 def test_needs_the_password(index, open_gate):
-    _, proxy, _ = open_gate()
+    _, proxy = open_gate()
     reply = httpx.get(index.url, proxy="http://" + proxy.url.partition("@")[2])
     assert (reply.status_code, index.requests) == (407, [])
 
 
 @pytest.mark.parametrize("tls", [False, True])
 def test_the_password_may_come_as_pip_sends_it(index, make_index, open_gate, ca_file, tls):
-    _, proxy, _ = open_gate(ca_bundles=(str(ca_file),))
+    _, proxy = open_gate(ca_bundles=(str(ca_file),))
     other = make_index(tls=tls)
 
     def ask(data, url=other.url):
@@ -66,7 +59,7 @@ def test_the_password_may_come_as_pip_sends_it(index, make_index, open_gate, ca_
 
 
 def test_posts_pass_on_one_connection(index, open_gate):
-    client, _, _ = open_gate()
+    client, _ = open_gate()
     index.handler = lambda request: Response(200, request.body)
     assert [client.post(index.base, content=text).text for text in "ab"] == ["a", "b"]
     assert index.connections == 1
@@ -74,7 +67,7 @@ def test_posts_pass_on_one_connection(index, open_gate):
 
 
 def test_every_way_to_a_blocked_file_is_refused(index, open_gate):
-    client, _, _ = open_gate()
+    client, _ = open_gate()
     url = index.add("zorblat-kit", age_days=2).url
     replies = {
         "/moved": Response(302, headers={"Location": url}),
@@ -91,18 +84,18 @@ def test_every_way_to_a_blocked_file_is_refused(index, open_gate):
 def test_uses_the_users_proxy_unless_exempt(index, make_index, open_gate):
     corporate = make_index()
     for no_proxy in ((), ("127.0.0.1",)):
-        client, _, _ = open_gate(proxies={"http": corporate.base}, no_proxy=no_proxy)
+        client, _ = open_gate(proxies={"http": corporate.base}, no_proxy=no_proxy)
         client.get(index.url)
     assert [request.path for request in corporate.requests] == [index.url]
     assert len(index.requests) == 1
 
 
 def test_a_fault_in_the_gate_refuses(index, open_gate, monkeypatch):
-    client, _, relay = open_gate()
+    client, proxy = open_gate()
     url = index.add_established("harmless").url
     monkeypatch.setattr(Session, "check", lambda *args, **options: 1 / 0)
     assert client.get(url).status_code == 403
-    assert relay.failures and not index.downloads("harmless")
+    assert proxy.failures and not index.downloads("harmless")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +107,7 @@ def test_a_fault_in_the_gate_refuses(index, open_gate, monkeypatch):
     ],
 )
 def test_links_are_learnt_from_a_compressed_page(index, open_gate, coding, pack):
-    client, _, _ = open_gate()
+    client, _ = open_gate()
     index.add("zorblat-kit", age_days=2)
     page = b'<a href="/blob">zorblat_kit-1.0.tar.gz</a>'
     headers = {"Content-Type": "text/html", "Content-Encoding": coding}
@@ -126,7 +119,7 @@ def test_links_are_learnt_from_a_compressed_page(index, open_gate, coding, pack)
 
 def test_the_address_and_the_proxys_login_go_out_as_given(index, make_index, open_gate):
     corporate = make_index()
-    client, _, _ = open_gate(proxies={"http": corporate.base.replace("://", "://me:a%40b@")})
+    client, _ = open_gate(proxies={"http": corporate.base.replace("://", "://me:a%40b@")})
     client.get(address := index.base + "/a;b%2Fc?d=%20e")
     [request] = corporate.requests
     assert request.path == address
@@ -135,9 +128,9 @@ def test_the_address_and_the_proxys_login_go_out_as_given(index, make_index, ope
 
 @pytest.mark.parametrize("address", ["ftp://me:secret@proxy.test", "http://me:secret/@proxy.test"])
 def test_an_unusable_proxy_setting(index, open_gate, address):
-    client, _, relay = open_gate(proxies={"http": address})
+    client, proxy = open_gate(proxies={"http": address})
     reply = client.get(index.url)
-    assert (reply.status_code, index.requests, relay.failures) == (502, [], [])
+    assert (reply.status_code, index.requests, proxy.failures) == (502, [], [])
     assert "proxy setting" in reply.reason_phrase and "secret" not in reply.reason_phrase
 
 

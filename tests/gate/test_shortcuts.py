@@ -7,15 +7,10 @@ import pytest
 from slopguard.core.model import Purpose
 from slopguard.evidence.gathering import Evidence
 from slopguard.gate import caching
-from slopguard.gate.ledger import Ledger
-from slopguard.gate.proxy import ProxyRequest
-from slopguard.gate.proxy_admission import ProxyAdmission
-from slopguard.gate.relay import Relay
-from slopguard.gate.upstream import Upstream
-from slopguard.index.network import Network
-from slopguard.installers.plan import InstallRequest
+from slopguard.gate.messages import ProxyRequest
 from slopguard.session import Session
 from slopguard.store.config.loading import load_settings
+from tests.gate.in_process import relay_for
 
 SQUAT = "zorblat-kit"
 IMMUTABLE = "max-age=1000, immutable"
@@ -26,11 +21,7 @@ MODIFIED = "Sat, 01 Jan 2000 00:00:00 GMT"
 def get(tmp_path):
     (tmp_path / "slopguard.toml").write_text('private = ["acme-*"]')
     with Session(load_settings(), Purpose.INSTALL) as session:
-        relay = Relay(
-            ProxyAdmission(session, InstallRequest(), Ledger(None)),
-            Upstream(Network()),
-            stamps_files=True,
-        )
+        relay = relay_for(session, [], accepts_changed_etag=True)
 
         def get(url, headers=()):
             sent = [(b"Host", url.split("/")[2].encode()), *headers]

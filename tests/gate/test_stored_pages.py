@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from slopguard.gate.caching import StoredPages
-from slopguard.gate.proxy import ProxyRequest
-from slopguard.gate.upstream import WholeResponse
+from slopguard.gate.messages import ProxyReply, ProxyRequest
+from slopguard.gate.stored_pages import StoredPages
 
 
 @pytest.fixture
@@ -132,12 +131,12 @@ def test_a_page_of_this_run_does_not_outlast_a_long_wait_or_a_clock_set_back(
 ):
     bodies = iter([b"first", b"second"])
     headers = [(b"content-type", b"text/html"), (b"cache-control", b"no-cache")]
-    pages = StoredPages(tmp_path, 600, lambda _: WholeResponse(200, b"OK", headers, next(bodies)))
+    pages = StoredPages(tmp_path, 600, lambda _: ProxyReply(200, b"OK", headers, [next(bodies)]))
     request = ProxyRequest("GET", "http://index.test/simple/leafy/", [], iter(()))
-    assert [b"".join(pages.get(request).stream()) for _ in range(2)] == [b"first"] * 2
+    assert [b"".join(pages.get(request).body) for _ in range(2)] == [b"first"] * 2
     later = time.time() + seconds
     monkeypatch.setattr(time, "time", lambda: later)
-    assert b"".join(pages.get(request).stream()) == b"second"
+    assert b"".join(pages.get(request).body) == b"second"
 
 
 def test_a_cached_release_that_has_left_its_page_is_no_reason_to_refuse(install, index):

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from slopguard.readers.shell.invocation import Invocation, parse, readings
+
+if TYPE_CHECKING:
+    from slopguard.installers.pdm.project import PdmProject
 
 _FETCHING = {"add", "install", "sync", "update", "lock", "remove", "build", "show", "import"}
 _FETCHING |= {"export", "self add", "self update"}
@@ -27,11 +31,15 @@ def _fetches(args: Sequence[str]) -> bool:
         if asked:
             return given == (command.subcommand == "list")
         return command.subcommand in _FETCHING
+    project = project_of(args)
+    return bool(project.inner_installer() or project.inline_scripts())
+
+
+def project_of(args: Sequence[str]) -> PdmProject:
     from slopguard.installers.call import this_process
     from slopguard.installers.pdm.project import PdmProject
 
-    project = PdmProject(this_process("pdm", args, os.environ))
-    return bool(project.inner_installer() or project.inline_scripts())
+    return PdmProject(this_process("pdm", args, os.environ))
 
 
 def may_run(args: Sequence[str]) -> bool:

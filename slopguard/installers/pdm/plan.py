@@ -1,36 +1,35 @@
 """How to start one PDM command behind the gate, and its guarded cache."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from slopguard.core.model import Name
 from slopguard.index.network import load_network
 from slopguard.installers.arguments import requested
 from slopguard.installers.call import Call
 from slopguard.installers.environments import take_survey
 from slopguard.installers.managed import (
-    Deferred,
     Handover,
     ManagedPlan,
     certificate_error,
     network_without_pip,
     refuse_pip_arguments,
     refuse_uv_proxies,
-    remove_archives,
 )
 from slopguard.installers.pdm import is_run
 from slopguard.installers.pdm.project import PdmProject, is_true
 from slopguard.installers.plan import (
     REMOVE_TOGETHER,
-    CachedRelease,
-    Plan,
     StateBefore,
     Step,
     all_named,
+    guarded_cache,
     pip_timeout,
+    remove_archives,
     timeout_in,
     uv_timeout,
 )
@@ -40,17 +39,10 @@ from slopguard.store.installer_config import pip_options
 _LEAVE_MANIFEST = {"install", "sync", "lock", "build", "publish", "show", "list", "export"}
 
 
-def plan_for(program: Sequence[str], call: Call) -> Plan:
-    project = PdmProject(call)
-    if word := project.inner_installer():
-        return Deferred(program, call.args, word.position)
-    return PdmPlan(program, call, project)
-
-
 class PdmPlan(ManagedPlan):
-    def __init__(self, program: Sequence[str], call: Call, project: PdmProject) -> None:
-        super().__init__("pdm", project.setting("cache_dir"))
-        self._argv, self._project = [*program, *call.args], project
+    def __init__(self, program: Sequence[str], call: Call) -> None:
+        self._project = project = PdmProject(call)
+        super().__init__(program, call, guarded_cache("pdm", project.setting("cache_dir")))
         command = project.command
         self.advice = REMOVE_TOGETHER if command.subcommand == "remove" else ""
         self.patience = timeout_in(project.setting("request_timeout"), default=15)
@@ -74,30 +66,29 @@ class PdmPlan(ManagedPlan):
             self.edited_names = all_named(command.possible_operands)
         self.request = requested(call)
 
-    def steps(self, proxy: str, bundle: Path) -> Iterator[Step]:
+    def variables(self) -> dict[str, str]:
+        return {"PDM_CACHE_DIR": str(self.cache)}
+
+    def steps(self, proxy: str, bundle: Path) -> Iterable[Step]:
         self._share_plugins()
-        variables = self.backend_variables(proxy, bundle) | {"PDM_CACHE_DIR": str(self.cache)}
-        step = Step(self._argv, variables)
-        yield from self.handover.watch(step, bundle.parent) if self.handover else [step]
+        return super().steps(proxy, bundle)
 
     def survey(self) -> StateBefore:
         project, command = self._project, self._project.command
         named = named_in(command.operands)
-        reuses = any(arg.startswith("--update-reuse") for arg in self._argv)
-        afresh = command.subcommand == "lock" and not reuses
         if command.subcommand == "update" and not named:  # The direct dependencies.
             named = {mention.name for mention in self.request.written}
         return take_survey(
             [project.python or project.environ.get("VIRTUAL_ENV") or project.root / ".venv"],
             locks=project.locks[:1],
             manifests=[project.manifest],
-            upgraded=None if afresh or "--update-all" in self._argv else named,
+            upgraded=None if project.locks_afresh else named,
             universal=True,
         )
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
-        super().evict(entries)
-        remove_archives(self.cache / "wheels", entries)
+    def evict(self, names: Set[Name]) -> None:
+        super().evict(names)
+        remove_archives(self.cache / "wheels", names)
         # With a release's requirements on record, PDM would lock it without a request.
         for path in self.cache.glob("metadata/*.json"):
             path.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from slopguard.core.installers import INSTALLERS
 from slopguard.core.model import Name
 from slopguard.installers import arguments, projects
 from slopguard.installers.arguments import add_manifest
-from slopguard.installers.call import TOOLCHAIN, Call
+from slopguard.installers.call import Call
 from slopguard.installers.collector import Collector, Lock
 from slopguard.installers.local_files import absolute
 from slopguard.installers.projects import (
@@ -67,8 +67,7 @@ class PdmProject:
             self.command = parse("pdm", [*args[:after], *map(str, defaults), *args[after:]])
 
     def option(self, name: str, variable: str = "") -> str:
-        given = self.command.values(name)
-        return given[-1].text if given else self.environ.get(variable, "")
+        return self.command.last(name, self.environ.get(variable, ""))
 
     def setting(self, *keys: str) -> Any:
         variable = self.environ.get("_".join(("pdm", *keys)).upper())
@@ -82,6 +81,16 @@ class PdmProject:
         locks = [self.root / "pdm.lock", self.root / "pylock.toml"]
         wants_pylock = self.setting("lock", "format") == "pylock"
         return locks[::-1] if wants_pylock else locks
+
+    @property
+    def lock_format(self) -> str:
+        return "pylock" if self.locks[0].name.startswith("pylock") else "pdm-lock"
+
+    @property
+    def locks_afresh(self) -> bool:
+        command = self.command
+        reuses = command.has("update-reuse", "update-reuse-installed")
+        return (command.subcommand == "lock" and not reuses) or command.has("update-all")
 
     @cached_property
     def python(self) -> str:
@@ -152,7 +161,6 @@ def collect(call: Call, collector: Collector) -> None:
     project = PdmProject(call)
     action = project.command.subcommand
     collector.request.project = project.root
-    collector.request.toolchain = TOOLCHAIN
     declared = [source.get("url") for source in project.declared_sources]
     for source in project.sources().values():
         if url := source.get("url"):
@@ -176,8 +184,8 @@ def collect(call: Call, collector: Collector) -> None:
 
 
 def _add_project(collector: Collector, project: PdmProject) -> None:
-    command, action, path = project.command, project.command.subcommand, project.locks[0]
-    lock = Lock(collector, path, "pylock" if path.name.startswith("pylock") else "pdm-lock")
+    command, action = project.command, project.command.subcommand
+    lock = Lock(collector, project.locks[0], project.lock_format)
     named = named_in(command.operands)
     # Only the main dependencies are resolved whichever groups are asked for.
     main = projects.names_in(projects.project_requirements(project.document))
@@ -201,9 +209,7 @@ def _add_project(collector: Collector, project: PdmProject) -> None:
         collector.add((each for each in declared if each.name in builds_with), certain=False)
     else:
         add_manifest(collector, project.manifest, certain=main, without=without)
-    reuses = command.has("update-reuse", "update-reuse-installed")
-    afresh = (action == "lock" and not reuses) or (action == "update" and not named)
-    if not afresh and not command.has("update-all"):
+    if not project.locks_afresh and (named or action != "update"):
         lock.keep_versions(but=named)
 
 

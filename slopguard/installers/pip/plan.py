@@ -1,14 +1,13 @@
 """One pip command: what it installs, its settings, its guarded cache, and how to start it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.core.programs import is_shim
-from slopguard.core.versions import ReleaseId, claims_of
 from slopguard.index.network import load_network, without_login
 from slopguard.installers import arguments
 from slopguard.installers.arguments import requested
@@ -26,13 +25,13 @@ from slopguard.installers.grammars import PIP_INDEX_OPTIONS
 from slopguard.installers.local_files import absolute
 from slopguard.installers.pip.setting import own_python, past_launcher
 from slopguard.installers.plan import (
-    CachedRelease,
     Plan,
     StateBefore,
     Step,
     guarded_cache,
     pip_timeout,
     pip_variables,
+    remove_archives,
     timeout_behind_gate,
 )
 from slopguard.installers.projects import is_on
@@ -52,8 +51,8 @@ def collect(call: Call, collector: Collector) -> None:
     if command.subcommand == "install" and environment and not command.has("ignore-installed"):
         paths = filter(None, call.environ.get("PYTHONPATH", "").split(os.pathsep))
         installed = Installed([environment], map(call.path, paths))
-    strategies = [word.text for word in command.values("upgrade-strategy")]
-    if not command.has("force-reinstall", "target") and "eager" not in strategies:
+    is_eager = "eager" in command.texts("upgrade-strategy")
+    if not (command.has("force-reinstall", "target") or is_eager):
         collector.installed = installed
 
     install = arguments.read_install(collector, call.args)
@@ -61,15 +60,13 @@ def collect(call: Call, collector: Collector) -> None:
         named, editables = map(arguments.texts_of, (install.requirements, install.editables))
     else:  # To pip itself, a `$` or a brace is a character like any other.
         named = [word.text for word in command.operands]
-        editables = [word.text for word in command.values("editable")]
+        editables = command.texts("editable")
     add_options(collector, command, configured)
     collector.add_arguments(named, editables)
     collector.locate_arguments(command.operands)
     sees_all = command.subcommand != "install" or command.has("ignore-installed", "target")
     if collector.installed is not installed:  # pip may still read their requirements.
-        for project in installed.projects:
-            claim = ReleaseId(project.name, "")
-            collector.request.local_files.add_held(claim, project.record)
+        collector.add_records(installed)
     collector.add_local_files(foreseen=sees_all or _is_isolated(call, environment))
 
 
@@ -78,7 +75,7 @@ def add_options(collector: Collector, command: Invocation, configured: Mapping[s
 
     def values(*names: str) -> list[str]:
         preset = [value for name in names for value in configured.get(name, "").split()]
-        return preset + [word.text for word in command.values(*names)]
+        return preset + command.texts(*names)
 
     collector.with_dependencies = not command.has("no-deps")
     collector.with_build_requirements = not command.has("no-build-isolation")
@@ -101,8 +98,7 @@ def option_values(command: Invocation) -> dict[str, str]:
 
 
 def _target_environment(call: Call, command: Invocation) -> Path | None:
-    named = (word.text for word in command.values("python"))
-    chosen = [call.program, *(each for each in named if not is_shim(each))][-1]
+    chosen = [call.program, *(each for each in command.texts("python") if not is_shim(each))][-1]
     if os.path.dirname(chosen) or (chosen and os.path.isdir(call.path(chosen))):
         return environment_of(call.path(chosen))
     return next(likely_environments(call.folder, find_root(call.folder), call.environ), None)
@@ -127,7 +123,6 @@ def _is_isolated(call: Call, environment: Path | None) -> bool:
 class PipPlan(Plan):
     accepts_changed_etag = True
     asks_for_every_page = True
-    cache: Path
 
     def __init__(self, program: Sequence[str], call: Call) -> None:
         command = parse_pip(call.args)
@@ -180,12 +175,9 @@ class PipPlan(Plan):
             wheels_only=":all:" in options.get("only-binary", ""),
         )
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
+    def evict(self, names: Set[Name]) -> None:
         """Only the wheels that pip built: all else in its cache is asked for again at each use."""
-        names = {entry.name for entry in entries}
-        for path in self._built():
-            if any(claim.name in names for claim in claims_of(path.name)):
-                path.unlink(missing_ok=True)
+        remove_archives(self.cache / "wheels", names)
 
     def steps(self, proxy: str, bundle: Path) -> list[Step]:
         # Flags beat the user's and survive --isolated; variables reach the pips that builds start.

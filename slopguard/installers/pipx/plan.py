@@ -15,7 +15,7 @@ from slopguard.core.programs import real_program
 from slopguard.index.network import load_network
 from slopguard.installers import arguments
 from slopguard.installers.arguments import requested
-from slopguard.installers.call import TOOLCHAIN, Call
+from slopguard.installers.call import Call
 from slopguard.installers.collector import Collector
 from slopguard.installers.environments import Installed, interpreter_of, take_survey
 from slopguard.installers.managed import (
@@ -25,7 +25,7 @@ from slopguard.installers.managed import (
     refuse_uv_proxies,
 )
 from slopguard.installers.pip.plan import add_options, option_values
-from slopguard.installers.plan import CachedRelease, StateBefore, Step, pip_timeout, uv_timeout
+from slopguard.installers.plan import StateBefore, guarded_cache, pip_timeout, uv_timeout
 from slopguard.installers.projects import named_in
 from slopguard.readers.shell.invocation import parse, parse_pip
 from slopguard.store.disk import home_dir, remove_tree
@@ -35,7 +35,6 @@ from slopguard.store.installer_config import pip_options
 def collect(call: Call, collector: Collector) -> None:
     command = parse("pipx", call.args)
     program = command.program
-    collector.request.toolchain = TOOLCHAIN
     arguments.add_install(collector, call.args)
     given = None
     if command.subcommand == "runpip" and program:
@@ -50,10 +49,8 @@ def collect(call: Call, collector: Collector) -> None:
     named = [word.text for word in given.operands]
     if any(map(call.is_unknown, named)):
         collector.mark_incomplete()
-    collector.add_arguments(
-        [text for text in named if not call.is_unknown(text)],
-        [word.text for word in given.values("editable")],
-    )
+    known = [text for text in named if not call.is_unknown(text)]
+    collector.add_arguments(known, given.texts("editable"))
     collector.locate_arguments([*command.operands, *filter(None, [program])])
     collector.add_local_files(foreseen=command.subcommand in ("install", "run"))
     for shared in ("pip", "setuptools", "wheel"):  # It keeps these for all its environments.
@@ -64,25 +61,24 @@ class PipxPlan(ManagedPlan):
     def __init__(self, program: Sequence[str], call: Call) -> None:
         args, environ = call.args, call.environ
         configured = pip_options(environ=environ)
-        self._argv, self._environ = [*program, *args], environ
         self._command = command = parse("pipx", args)
         runs = command.subcommand == "run"
-        super().__init__("pipx-run" if runs else "pipx", configured.get("cache-dir"))
+        cache = guarded_cache("pipx-run" if runs else "pipx", configured.get("cache-dir"))
+        super().__init__(program, call, cache)
         self.handover = Handover("pipx", environ) if runs else None
-        given = [part for word in command.values("pip-args") for part in _split(word.text)]
+        given = [part for text in command.texts("pip-args") for part in _split(text)]
         if command.subcommand == "runpip" and command.program:
             given = list(args[command.program.position + 1 :])
         refuse_pip_arguments(given, "pip's arguments")
         for path, recorded in self._recorded_arguments():
             refuse_pip_arguments(recorded, str(path))
             given += recorded
-        backends = [environ.get("PIPX_DEFAULT_BACKEND", "")]
-        backends += (word.text for word in command.values("backend"))
-        if backends[-1] != "pip" or self._existing():
+        backend = command.last("backend", environ.get("PIPX_DEFAULT_BACKEND", ""))
+        if backend != "pip" or self._existing():
             refuse_uv_proxies(call, call.folder)
         self.request = requested(call)
         parsed = parse_pip(["install", *given])
-        hosts = [word.text for word in parsed.values("trusted-host")] if parsed else []
+        hosts = parsed.texts("trusted-host") if parsed else []
         trusted = " ".join([*self.request.trusted_hosts, *hosts])
         self.network = load_network(configured | {"trusted-host": trusted})
         flags = option_values(parsed) if parsed else {}
@@ -90,15 +86,12 @@ class PipxPlan(ManagedPlan):
         # `reinstall` removes an environment before it asks for any page.
         self._before = self._survey_now() if command.subcommand.startswith("reinstall") else None
 
-    def steps(self, proxy: str, bundle: Path) -> Iterator[Step]:
-        variables = self.backend_variables(proxy, bundle)
+    def variables(self) -> dict[str, str]:
         if self.handover is None:
-            yield Step(self._argv, variables)
-            return
+            return {}
         # The cache of run environments has no setting of its own: it is in pipx's home.
         home = "PIPX_GLOBAL_HOME" if self._command.has("global") else "PIPX_HOME"
-        variables |= {home: str(self.cache / "run"), "PIPX_SHARED_LIBS": self._shared()}
-        yield from self.handover.watch(Step(self._argv, variables), bundle.parent)
+        return {home: str(self.cache / "run"), "PIPX_SHARED_LIBS": self._shared()}
 
     def survey(self) -> StateBefore:
         return self._before or self._survey_now()
@@ -110,21 +103,19 @@ class PipxPlan(ManagedPlan):
             environments += (self._home() / "venvs" / word.text for word in command.operands)
         if command.subcommand == "upgrade-shared":
             environments.append(Path(self._shared()))
-        asked = [self._environ.get("PIPX_DEFAULT_PYTHON", "")]
-        asked += (word.text for word in command.values("python"))
-        python = real_program(asked[-1]) or interpreter_of(self._argv[0])
-        return take_survey(environments or [python], upgraded=None, python=asked[-1])
+        asked = command.last("python", self.call.environ.get("PIPX_DEFAULT_PYTHON", ""))
+        python = real_program(asked) or interpreter_of(self.program[0])
+        return take_survey(environments or [python], upgraded=None, python=asked)
 
     def _shared(self) -> str:
-        return self._environ.get("PIPX_SHARED_LIBS") or str(self._home() / "shared")
+        return self.call.environ.get("PIPX_SHARED_LIBS") or str(self._home() / "shared")
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """A run environment that is used again causes no request."""
         return cached if self.handover else super().unasked(cached)
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
-        super().evict(entries)
-        names = {entry.name for entry in entries}
+    def evict(self, names: Set[Name]) -> None:
+        super().evict(names)
         for environment in (self.cache / "run" / ".cache").glob("*/"):
             roots = [each.parent for each in environment.rglob("pyvenv.cfg")]
             if names & Installed(roots).names:
@@ -132,8 +123,8 @@ class PipxPlan(ManagedPlan):
 
     def _home(self) -> Path:
         if self._command.has("global"):
-            return Path(self._environ.get("PIPX_GLOBAL_HOME") or "/opt/pipx").expanduser()
-        if chosen := self._environ.get("PIPX_HOME"):
+            return Path(self.call.environ.get("PIPX_GLOBAL_HOME") or "/opt/pipx").expanduser()
+        if chosen := self.call.environ.get("PIPX_HOME"):
             return Path(chosen).expanduser()
         older = [home_dir() / ".local/pipx", *([home_dir() / "pipx"] if os.name == "nt" else [])]
         return next(filter(Path.exists, older), user_data_path("pipx"))

@@ -1,39 +1,30 @@
 """One Poetry command: its project, what it installs, and how to start it behind the gate."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 from platformdirs import PlatformDirs
 
-from slopguard import installers
 from slopguard.core.errors import UsageError
 from slopguard.core.installers import INSTALLERS
-from slopguard.core.model import normalise
+from slopguard.core.model import Name, normalise
+from slopguard.core.versions import ReleaseId
 from slopguard.installers import arguments, projects
 from slopguard.installers.arguments import add_manifest, chosen_sources, requested
-from slopguard.installers.call import TOOLCHAIN, Call
+from slopguard.installers.call import Call
 from slopguard.installers.collector import Collector, Lock
 from slopguard.installers.environments import interpreter_of, take_survey
-from slopguard.installers.managed import (
-    Deferred,
-    ManagedPlan,
-    certificate_error,
-    network_without_pip,
-    remove_archives,
-)
+from slopguard.installers.managed import ManagedPlan, certificate_error, network_without_pip
 from slopguard.installers.plan import (
     REMOVE_TOGETHER,
-    CachedRelease,
-    Plan,
     StateBefore,
-    Step,
     all_named,
+    guarded_cache,
+    remove_archives,
     run_silently,
     timeout_in,
 )
@@ -66,9 +57,9 @@ class PoetryProject:
         self.named = named_in(self.command.operands)
         updates_all = self.action == "update" and not self.named
         self.locks_afresh = updates_all or self.command.has("regenerate")
-        self.folder = call.path(self._last("directory"))
+        self.folder = call.path(self.command.last("directory"))
         home = Path(call.environ.get("POETRY_CONFIG_DIR") or _FOLDERS.user_config_path)
-        start = call.path(self._last("project"), self.folder)
+        start = call.path(self.command.last("project"), self.folder)
         self.root = home if self.of_itself else find_project(call.files, start)
         self.manifest, self.lock = self.root / MANIFEST, self.root / "poetry.lock"
         self.tool = table(load_document(call.files, self.manifest), "tool", "poetry")
@@ -105,15 +96,11 @@ class PoetryProject:
         optional -= projects.listed_in(command.values("with"))
         return bool(groups - optional - projects.listed_in(command.values("without")))
 
-    def _last(self, option: str) -> str:
-        return "".join(word.text for word in self.command.values(option)[-1:])
-
 
 def collect(call: Call, collector: Collector) -> None:
     project = PoetryProject(call)
     collector.call = call._replace(folder=project.folder)
     collector.request.project = None if project.of_itself else project.root
-    collector.request.toolchain = TOOLCHAIN
     install = arguments.add_install(collector, project.args)
     collector.locate_arguments(project.command.operands)
     collector.sources += chosen_sources(collector, project.sources, install)
@@ -149,15 +136,8 @@ def _is_unconditional(entry: Document) -> bool:
     return "groups" in entry and not (entry.get("optional") or entry.get("markers"))
 
 
-def plan_for(program: Sequence[str], call: Call) -> Plan:
-    if word := installers.installer_at("poetry", spelled_out(call.args)):
-        return Deferred(program, call.args, word.position)
-    return PoetryPlan(program, call)
-
-
 class PoetryPlan(ManagedPlan):
     def __init__(self, program: Sequence[str], call: Call) -> None:
-        self._program, self._argv, self._environ = program, [*program, *call.args], call.environ
         self._project = project = PoetryProject(call)
         if not project.folder.is_dir():
             raise UsageError(f"Poetry's --directory, {project.folder}, is not a folder")
@@ -167,18 +147,18 @@ class PoetryPlan(ManagedPlan):
             self.edited_names = all_named(project.command.possible_operands)
         self.patience = timeout_in(call.environ.get("POETRY_REQUESTS_TIMEOUT"), default=15)
         chosen = project.setting("cache-dir")
-        super().__init__("poetry", chosen and str(call.path(chosen, project.folder)))
+        cache = guarded_cache("poetry", chosen and str(call.path(chosen, project.folder)))
+        super().__init__(program, call, cache)
         self.network = network_without_pip(self._unverified_sources())
         self.advice = REMOVE_TOGETHER if project.action == "remove" else ""
         self.request = requested(call)
 
-    def steps(self, proxy: str, bundle: Path) -> list[Step]:
+    def variables(self) -> dict[str, str]:
         # By default the environments are in the cache, and would move with it.
-        variables = {
+        return {
             "POETRY_CACHE_DIR": str(self.cache),
             "POETRY_VIRTUALENVS_PATH": str(self._project.environments),
         }
-        return [Step(self._argv, self.backend_variables(proxy, bundle) | variables)]
 
     def survey(self) -> StateBefore:
         project = self._project
@@ -192,22 +172,21 @@ class PoetryPlan(ManagedPlan):
 
     def _environment(self) -> str | None:
         if self._project.of_itself:
-            return interpreter_of(self._program[0])
-        if active := self._environ.get("VIRTUAL_ENV"):
+            return interpreter_of(self.program[0])
+        if active := self.call.environ.get("VIRTUAL_ENV"):
             return active
-        question = [*self._program, "env", "info", "--executable"]
-        asked = run_silently(question, self._environ, self._project.root)
+        question = [*self.program, "env", "info", "--executable"]
+        asked = run_silently(question, self.call.environ, self._project.root)
         return os.fsdecode(asked.stdout).strip()
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
-        super().evict(entries)
-        remove_archives(self.cache / "artifacts", entries)
-        # With a release's requirements on record, Poetry would lock it without a request.
-        self.forget_files(entries)
+    def evict(self, names: Set[Name]) -> None:
+        super().evict(names)
+        remove_archives(self.cache / "artifacts", names)
 
-    def forget_files(self, entries: Sequence[CachedRelease]) -> None:
-        for entry in entries:
-            key = hashlib.sha256(f"{entry.name}:{entry.version}".encode()).hexdigest()
+    def forget_files(self, releases: Sequence[ReleaseId]) -> None:
+        """With a release's requirements on record, Poetry would lock it without a request."""
+        for name, version in releases:
+            key = hashlib.sha256(f"{name}:{version}".encode()).hexdigest()
             for path in self.cache.glob(f"cache/repositories/*/{key[:2]}/**/{key}"):
                 path.unlink(missing_ok=True)
 

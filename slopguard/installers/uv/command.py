@@ -1,15 +1,18 @@
 """One uv command: its options and settings, and the workspace or script that it works on."""
 
+from __future__ import annotations
+
 import os
 import re
 import tomllib
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from slopguard.collect.files import Files
 from slopguard.collect.resolver_options import UvSettingsFile, nearest_uv_settings, uv_root
+from slopguard.core.errors import UsageError
 from slopguard.core.versions import satisfies
 from slopguard.installers.call import Call
 from slopguard.installers.local_files import absolute
@@ -28,6 +31,7 @@ from slopguard.store.installer_config import uv_files, uv_variable_sources
 
 _VARIABLES = {"directory": "UV_WORKING_DIR"}
 _ALIASES = {"tool update": "tool upgrade"}
+_SUFFIXES = (".py", ".pyw")
 
 _DISCOVERS_FROM_SCRIPT = ">=0.12"
 
@@ -43,11 +47,53 @@ class UvCommand:
         self.folder = call.path(self.value("directory"))
         self.call = call._replace(folder=self.folder)
 
+    @cached_property
+    def script(self) -> Script | None:
+        """The Python file that is run or edited, if any."""
+        program, files = self.parsed.program, self.files
+        if self.subcommand != "run":
+            named = self.values("script")
+            return _script_at(files, self.path(named[-1])) if named else None
+        if program is None or self.parsed.has("module"):
+            return None
+        if program.text == "-":
+            return _script(None, self.call.stdin() or b"")
+        path = self.path(program.text)
+        is_python = self.parsed.has("script", "gui-script") or path.suffix.lower() in _SUFFIXES
+        return _script_at(files, path) if is_python and files.is_file(path) else None
+
+    @cached_property
+    def start(self) -> Path:
+        """Where uv starts to look for a project."""
+        if built := self.operands("build"):
+            return self.path(built[0])
+        if project := self.value("project"):
+            path = self.path(project)
+            return path.parent if path.name == MANIFEST else path
+        folder = self.script.path.parent if self.script and self.script.path else self.folder
+        if folder != self.folder and self.subcommand == "run" and _looks_beside_script(self):
+            return folder
+        return self.folder
+
+    @cached_property
+    def workspace(self) -> Workspace | None:
+        is_standalone = (
+            self.subcommand.startswith(("pip ", "tool ", "venv"))
+            or self.is_on("no-project")
+            or self.values("script")
+            or (self.script and self.script.block)
+        )
+        return None if is_standalone else _find_workspace(self.files, self.start)
+
+    @cached_property
+    def configuration(self) -> UvConfiguration:
+        return UvConfiguration(self)
+
     def values(self, *names: str) -> list[str]:
-        return [word.text for word in self.parsed.values(*names)]
+        return self.parsed.texts(*names)
 
     def value(self, name: str) -> str:
-        return [self._variable(name), *self.values(name)][-1]
+        return self.parsed.last(name, self._variable(name))
 
     def operands(self, *subcommands: str) -> list[str]:
         """Empty for any other subcommand."""
@@ -62,7 +108,7 @@ class UvCommand:
     def path(self, written: str) -> Path:
         return self.call.path(written)
 
-    def environment_of(self, workspace: "Workspace") -> Path:
+    def environment_of(self, workspace: Workspace) -> Path:
         return workspace.root / (self.value("project-environment") or ".venv")
 
     def _variable(self, name: str) -> str:
@@ -79,6 +125,10 @@ class Workspace(NamedTuple):
     def lock(self) -> Path:
         return self.root / "uv.lock"
 
+    @property
+    def is_managed(self) -> bool:
+        return table(self.members[self.root], "tool", "uv").get("managed") is not False
+
 
 class Script(NamedTuple):
     path: Path | None
@@ -91,22 +141,6 @@ class Script(NamedTuple):
     @property
     def lock(self) -> Path | None:
         return self.path.with_name(self.path.name + ".lock") if self.path else None
-
-
-class UvTarget:
-    """The script or the workspace that a command works on, if any."""
-
-    def __init__(self, command: UvCommand) -> None:
-        self.script = _find_script(command)
-        self.start = _start(command, self.script)
-        """Where uv starts to look for a project."""
-        is_standalone = (
-            command.subcommand.startswith(("pip ", "tool ", "venv"))
-            or command.is_on("no-project")
-            or bool(command.values("script"))
-            or bool(self.script and self.script.block)
-        )
-        self.workspace = None if is_standalone else _find_workspace(command.files, self.start)
 
 
 def _find_workspace(files: Files, start: Path) -> Workspace | None:
@@ -125,18 +159,6 @@ def _members(files: Files, root: Path, settings: Document) -> list[Path]:
     return sorted(matching("members") - matching("exclude"))
 
 
-def _start(command: UvCommand, script: Script | None) -> Path:
-    if built := command.operands("build"):
-        return command.path(built[0])
-    if project := command.value("project"):
-        path = command.path(project)
-        return path.parent if path.name == MANIFEST else path
-    folder = script.path.parent if script and script.path else command.folder
-    if folder != command.folder and command.subcommand == "run" and _looks_beside_script(command):
-        return folder
-    return command.folder
-
-
 def _looks_beside_script(command: UvCommand) -> bool:
     features = [*command.values("preview-features"), command.environ.get("UV_PREVIEW_FEATURES", "")]
     if command.is_on("preview") or "target-workspace-discovery" in " ".join(features):
@@ -144,21 +166,6 @@ def _looks_beside_script(command: UvCommand) -> bool:
     # A uv that cannot be asked is taken to be a current one.
     version = re.search(r"(?<!\d)\d++\.\d+", command.call.ask("--version"))
     return version is None or satisfies(version[0], _DISCOVERS_FROM_SCRIPT)
-
-
-def _find_script(command: UvCommand) -> Script | None:
-    """The Python file that is run or edited, if any."""
-    program = command.parsed.program
-    if command.subcommand != "run":
-        named = command.values("script")
-        return _script_at(command.files, command.path(named[-1])) if named else None
-    if program is None or command.parsed.has("module"):
-        return None
-    if program.text == "-":
-        return _script(None, command.call.stdin() or b"")
-    path = command.path(program.text)
-    is_python = command.parsed.has("script", "gui-script") or path.suffix.lower() in (".py", ".pyw")
-    return _script_at(command.files, path) if is_python and command.files.is_file(path) else None
 
 
 def _script_at(files: Files, path: Path) -> Script:
@@ -184,10 +191,10 @@ def _script(path: Path | None, source: bytes) -> Script:
 
 
 class UvConfiguration:
-    def __init__(self, command: UvCommand, target: UvTarget) -> None:
+    def __init__(self, command: UvCommand) -> None:
         self._command = command
-        self.layers = _layers(command, target.start)
-        if script := target.script:
+        self.layers = _layers(command)
+        if script := command.script:
             path = script.path or command.folder / "<stdin>"
             self.layers.insert(0, UvSettingsFile(path, table(script.document, "tool", "uv")))
         if command.subcommand.startswith("pip "):
@@ -247,11 +254,20 @@ def found_layers(
     return [nearest, *layers] if nearest else layers
 
 
-def _layers(command: UvCommand, start: Path) -> list[UvSettingsFile]:
+def refuse_proxies(layers: Iterable[UvSettingsFile]) -> None:
+    for path, settings in layers:
+        for key in sorted(settings.keys() & {"https-proxy", "http-proxy"}):
+            raise UsageError(
+                f"{path} sets {key}, which would take uv round the guard: remove it there "
+                f"and set the variable {key.upper().replace('-', '_')}, which is honoured"
+            )
+
+
+def _layers(command: UvCommand) -> list[UvSettingsFile]:
     if chosen := command.value("config-file"):
         path = command.path(chosen)
         return [UvSettingsFile(path, peek_document(command.files, path))]
     if command.is_on("no-config"):
         return []
     is_tool = command.subcommand.startswith("tool ")
-    return found_layers(command.files, None if is_tool else start, command.environ)
+    return found_layers(command.files, None if is_tool else command.start, command.environ)

@@ -9,7 +9,6 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from slopguard import installers
-from slopguard.collect.resolver_options import UvSettingsFile
 from slopguard.core import inputs
 from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
@@ -20,7 +19,6 @@ from slopguard.installers.call import Call
 from slopguard.installers.environments import Installed, take_survey
 from slopguard.installers.plan import (
     REMOVE_TOGETHER,
-    CachedRelease,
     Plan,
     Repeat,
     StateBefore,
@@ -30,13 +28,9 @@ from slopguard.installers.plan import (
     run_silently,
     uv_timeout,
 )
-from slopguard.installers.projects import MANIFEST, named_in, names_in, table
+from slopguard.installers.projects import MANIFEST, named_in, names_in
 from slopguard.installers.uv import is_plain_program
-from slopguard.installers.uv.command import (
-    UvCommand,
-    UvConfiguration,
-    UvTarget,
-)
+from slopguard.installers.uv.command import UvCommand, refuse_proxies
 from slopguard.installers.uv.repeating import RENEWING, deciding_sync, is_repeatable, watch
 from slopguard.readers.shell.invocation import SETTLED, Option, option_parser, parse
 from slopguard.store.disk import remove_tree
@@ -63,15 +57,6 @@ _INTERPRETER = re.compile(r"(?:pythonw?|cpython|pypy|graalpy)[\d.]*t?(?:@.*)?")
 def plan_for(program: Sequence[str], call: Call) -> Plan:
     command = _UvProcess(program, call)
     return _RunPlan(command) if command.parsed.program else _UvPlan(command)
-
-
-def refuse_proxies(layers: Iterable[UvSettingsFile]) -> None:
-    for path, settings in layers:
-        for key in sorted(settings.keys() & {"https-proxy", "http-proxy"}):
-            raise UsageError(
-                f"{path} sets {key}, which would take uv round the guard: remove it there "
-                f"and set the variable {key.upper().replace('-', '_')}, which is honoured"
-            )
 
 
 class _UvProcess(UvCommand):
@@ -145,16 +130,12 @@ def _standard_input() -> bytes:
 class _UvPlan(Plan):
     evicts_downloads = True
     resolves_offline = True
-
-    cache: Path
+    fetches_python = True
 
     def __init__(self, command: _UvProcess) -> None:
         self.command = command
-        target = UvTarget(command)
-        self.script, self.start = target.script, target.start
-        self._workspace = workspace = target.workspace
-        self.configuration = UvConfiguration(command, target)
-        refuse_proxies(self.configuration.layers)
+        script, workspace = command.script, command.workspace
+        refuse_proxies(command.configuration.layers)
         if command.parsed.has("cache-dir"):
             raise UsageError(
                 "uv would install from --cache-dir unchecked: remove the option, or set "
@@ -175,15 +156,15 @@ class _UvPlan(Plan):
         edits = command.subcommand.partition(" ")[0] not in _LEAVE_MANIFESTS
         files = [folder / MANIFEST for folder in workspace.members] if workspace and edits else []
         files += [workspace.lock] if workspace else []
-        if self.script and self.script.path and self.script.lock:
-            files += [self.script.lock, *([self.script.path] if edits else [])]
+        if script and script.path and script.lock:
+            files += [script.lock, *([script.path] if edits else [])]
         if command.subcommand in ("add", "remove") and not command.parsed.has("requirements"):
             self.edited_names = all_named(word.text for word in command.parsed.operands)
         self.stores_pages = () if command.is_on("no-cache") else ("http", "https")
         self.patience = uv_timeout(command.environ)
         self.restorable = (*files, *map(command.path, command.values("output-file")))
 
-        options = {"trusted-host": " ".join(self.configuration.insecure_hosts())}
+        options = {"trusted-host": " ".join(command.configuration.insecure_hosts())}
         if certificates := command.values("cert"):
             options["cert"] = str(command.path(certificates[-1]))
         self.network = load_network(options)
@@ -214,12 +195,12 @@ class _UvPlan(Plan):
         syncs = command.subcommand in ("sync", "pip install", "pip sync")
         if not syncs or command.parsed.has(*_REPORTS):
             return None
-        return self._repeat(command.args) if self._is_repeatable() else None
+        return self._repeat(command.args) if is_repeatable(command, self) else None
 
     def _repeat(self, args: Sequence[str]) -> Repeat:
         """`args` are uv's, for all that the command installs."""
         command = self.command
-        watch(command, self.start, self._workspace, self._places)
+        watch(command, self._places)
         # A build can install, so only the gate may run one. This stops any Python that lacks -I.
         variables = {"UV_CACHE_DIR": str(self.cache), "PYTHONHASHSEED": "no builds"}
         if self._syncs_project() and not command.is_on("frozen"):
@@ -227,18 +208,14 @@ class _UvPlan(Plan):
         offline = [] if command.parsed.has("offline") else ["--offline"]
         return Repeat([*command.uv, *offline, *args], variables, len(command.args))
 
-    def _is_repeatable(self) -> bool:
-        return is_repeatable(self.command, self.configuration, self.request, self.resolves)
-
     def _syncs_project(self) -> bool:
-        workspace = self._workspace
+        workspace = self.command.workspace
         if workspace is None or self.command.is_on("no-sync", "isolated"):
             return False
-        is_managed = table(workspace.members[workspace.root], "tool", "uv").get("managed", True)
-        return bool(is_managed) and workspace.lock.is_file()
+        return workspace.is_managed and workspace.lock.is_file()
 
     def survey(self) -> StateBefore:
-        command, workspace, script = self.command, self._workspace, self.script
+        command, workspace, script = self.command, self.command.workspace, self.command.script
         locks: list[Path] | None = None
         if workspace:
             locks = [workspace.lock]
@@ -261,8 +238,8 @@ class _UvPlan(Plan):
     def _places(self) -> Iterator[Path | str]:
         """Where the command may find projects installed."""
         command = self.command
-        if self._workspace:
-            yield command.environment_of(self._workspace)
+        if command.workspace:
+            yield command.environment_of(command.workspace)
         if command.subcommand in ("tool install", "tool upgrade"):
             names = named_in(command.parsed.operands) | {each.name for each in self.request.written}
             tools = Path(command.ask("tool", "dir")).glob("*/")
@@ -278,16 +255,16 @@ class _UvPlan(Plan):
 
     def unasked(self, cached: Set[Name]) -> Set[Name]:
         """A script's environment that is used again causes no request."""
-        reused = self._script_environments().values() if self.script and self.script.block else ()
+        script = self.command.script
+        reused = self._script_environments().values() if script and script.block else ()
         return super().unasked(cached) | (cached & set[Name]().union(*reused))
 
-    def evict(self, entries: Sequence[CachedRelease]) -> None:
+    def evict(self, names: Set[Name]) -> None:
         """Not the whole cache: programs that were started earlier may be running from it."""
-        names = {entry.name for entry in entries}
         clean = ["cache", "clean", "--force", "--no-config", f"--cache-dir={self.cache}", *names]
         environ = {k: v for k, v in self.command.environ.items() if not k.startswith("UV_")}
         if run_silently([*self.command.uv, *clean], environ).returncode:
-            super().evict(entries)
+            super().evict(names)
             return
         # uv leaves scripts' environments, and sources by address whose name it has not learnt.
         leftovers = list(self.cache.glob("sdists-v*/url"))
@@ -311,7 +288,7 @@ class _RunPlan(_UvPlan):
                 "download it, and give `uv run` the file"
             )
         super().__init__(command)
-        if path := self.configuration.setting_file("no-cache"):
+        if path := command.configuration.setting_file("no-cache"):
             raise UsageError(
                 f"{path} sets no-cache, but a guarded run passes what it has checked through a "
                 "cache: remove it there, and give --no-cache instead"
@@ -339,13 +316,13 @@ class _RunPlan(_UvPlan):
         )
 
     def repeat(self) -> Repeat | None:
-        command, script, target = self.command, self.script, self._target
+        command, script, target = self.command, self.command.script, self._target
         has_steps = script and script.block and command.parsed.has(*_OVERLAYS)
         wants_latest = any("@latest" in word for word in command.args[: target.position + 1])
         if has_steps or wants_latest or (script and script.path is None):
             return None
         words = self._program_words()
-        if installers.is_install(words) or not self._is_repeatable():
+        if installers.is_install(words) or not is_repeatable(command, self):
             return None
         [args] = self._preparations(command.folder)
         if command.subcommand == "run" and args[0] == "run" and (true := real_program("true")):
@@ -358,9 +335,9 @@ class _RunPlan(_UvPlan):
         rest = len(command.args) - fixed
         last = list(self.afterwards().argv)
         paths: list[str] = []
-        if self._workspace and self._syncs_project() and not self.resolves:
+        if command.workspace and self._syncs_project() and not self.resolves:
             last.insert(last.index("--offline"), "--no-sync")  # The first step has seen to it.
-            paths = deciding_sync(command, self.configuration, self._workspace)
+            paths = deciding_sync(command, command.workspace)
         return self._repeat(args)._replace(
             fixed=fixed,
             in_sync_while=paths,
@@ -386,7 +363,7 @@ class _RunPlan(_UvPlan):
         return {"UV_NO_CACHE": None} if self.command.is_on("no-cache") else {}
 
     def _preparations(self, scratch: Path) -> Iterator[list[str]]:
-        command, script = self.command, self.script
+        command, script = self.command, self.command.script
         options = self._preparing(lambda option: True)
         if command.subcommand == "tool run":
             if self._implied_from() and _INTERPRETER.fullmatch(self._target.text):
@@ -394,8 +371,8 @@ class _RunPlan(_UvPlan):
             else:
                 yield ["tool", "run", *options, *self._implied_from(), *_NOTHING]
         elif script is None or not script.block:
-            moved = self.start != command.folder and not command.value("project")
-            yield ["run", *options, *([f"--project={self.start}"] if moved else []), *_NOTHING]
+            moved = command.start != command.folder and not command.value("project")
+            yield ["run", *options, *([f"--project={command.start}"] if moved else []), *_NOTHING]
         elif script.path is None:
             # Two lines first, so that no comment can declare an encoding.
             (stub := scratch / "stdin.py").write_bytes(b"\n\n" + script.block)
@@ -405,7 +382,7 @@ class _RunPlan(_UvPlan):
 
     def _for_script(self, path: Path) -> Iterator[list[str]]:
         command = self.command
-        place = [] if command.value("project") else [f"--project={self.start}"]
+        place = [] if command.value("project") else [f"--project={command.start}"]
         script = f"--script={path}"
         shared = self._preparing(lambda o: o.name not in _OF_PROJECTS and self._sync_takes(o))
         exactness = [] if command.parsed.has("exact", "inexact") else ["--inexact"]

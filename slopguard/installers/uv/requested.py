@@ -7,18 +7,12 @@ from pathlib import Path
 from slopguard.collect.resolver_options import UvSettingsFile
 from slopguard.core.installers import INSTALLERS
 from slopguard.core.model import normalise
-from slopguard.core.versions import ReleaseId
 from slopguard.installers import arguments
-from slopguard.installers.call import TOOLCHAIN, Call
+from slopguard.installers.call import Call
 from slopguard.installers.collector import BUILD_FILES, Collector
 from slopguard.installers.environments import Installed, environment_of, likely_environments
 from slopguard.installers.projects import MANIFEST, extras_of, items, names_in, peek_document, table
-from slopguard.installers.uv.command import (
-    UvCommand,
-    UvConfiguration,
-    UvTarget,
-    indexes_of,
-)
+from slopguard.installers.uv.command import UvCommand, indexes_of
 from slopguard.installers.uv.syncing import Sync
 from slopguard.readers import formats
 from slopguard.readers.manifests.requirements import read_arguments
@@ -30,13 +24,11 @@ _CHANGES_REQUIREMENTS = ("override-dependencies", "dependency-metadata")
 
 def collect(call: Call, collector: Collector) -> None:
     command = UvCommand(call)
-    target = UvTarget(command)
-    configuration = UvConfiguration(command, target)
+    script, workspace = command.script, command.workspace
     collector.call = command.call
-    collector.request.project = target.workspace.current if target.workspace else target.start
-    collector.request.toolchain = TOOLCHAIN
-    collector.indexes += configuration.indexes()
-    collector.left_out = names_in(_left_out(command, configuration))
+    collector.request.project = workspace.current if workspace else command.start
+    collector.indexes += command.configuration.indexes()
+    collector.left_out = names_in(_left_out(command))
     collector.removed = names_in(command.operands("remove"))
     collector.with_dependencies = not command.parsed.has("no-deps")
     collector.with_build_requirements = not command.parsed.has("no-build-isolation")
@@ -47,31 +39,31 @@ def collect(call: Call, collector: Collector) -> None:
     _add_files(command, collector)
     is_named = collector.has_requirements
     sync = Sync(command, collector)
-    if target.script and target.script.block:
-        sync.add_script(target.script)
-    elif target.workspace:
-        sync.add_workspace(target.workspace)
+    if script and script.block:
+        sync.add_script(script)
+    elif workspace:
+        sync.add_workspace(workspace)
     elif command.subcommand in INSTALLERS["uv"].whole_project:
         collector.mark_incomplete()
     if command.subcommand == "tool upgrade":
         _add_receipts(command, collector)
-    _add_settings(collector, configuration.layers, with_paths=is_named or sync.may_lock)
+    _add_settings(collector, command.configuration.layers, with_paths=is_named or sync.may_lock)
     for_here = command.subcommand.startswith(("pip ", "tool "))
     universal = not for_here or command.parsed.has("universal", "python-platform")
     collector.request.local_files.universal = universal
-    if not target.workspace or collector.has_requirements or sync.resolves:
-        collector.add_local_files(foreseen=_is_foreseen(command, configuration, collector))
+    if not workspace or collector.has_requirements or sync.resolves:
+        collector.add_local_files(foreseen=_is_foreseen(command, collector))
     else:
         collector.list_local_files()
 
 
-def _is_foreseen(command: UvCommand, configuration: UvConfiguration, collector: Collector) -> bool:
+def _is_foreseen(command: UvCommand, collector: Collector) -> bool:
     """Whether uv follows only the requirements that the releases state, and that we can read."""
     if command.value("overrides") or command.value("override"):
         return False
     documents = [peek_document(command.files, each / MANIFEST) for each in collector.projects]
     tables = [table(each, "tool", "uv") for each in documents]
-    tables += (layer.settings for layer in configuration.layers)
+    tables += (layer.settings for layer in command.configuration.layers)
     if any(key in each for each in tables for key in _CHANGES_REQUIREMENTS):
         return False
     if command.subcommand != "pip install":
@@ -82,8 +74,8 @@ def _is_foreseen(command: UvCommand, configuration: UvConfiguration, collector: 
         held = Installed(map(command.path, places), map(command.path, places))
     else:
         held = _environment_of_pip(command)
-    for project in () if collector.installed.projects else held.projects:
-        collector.request.local_files.add_held(ReleaseId(project.name, ""), project.record)
+    if not collector.installed.projects:
+        collector.add_records(held)
     return bool(places) or not command.is_on("system")
 
 
@@ -147,9 +139,9 @@ def _add_standard_input(command: UvCommand, collector: Collector) -> None:
     arguments.add_requirements(collector, reading, data)
 
 
-def _left_out(command: UvCommand, configuration: UvConfiguration) -> list[str]:
-    lines = configuration.listed("exclude-dependencies") + command.values("no-install-package")
-    lines += command.operands("remove")
+def _left_out(command: UvCommand) -> list[str]:
+    lines = command.configuration.listed("exclude-dependencies")
+    lines += command.values("no-install-package") + command.operands("remove")
     for file in command.values("excludes") + command.value("exclude").split():
         with suppress(UnreadableError):
             lines += command.files.data(command.path(file)).decode(errors="replace").splitlines()

@@ -77,6 +77,13 @@ class Invocation(NamedTuple):
     def values(self, *names: str) -> list[Word]:
         return [option.value for option in self.options if option.name in names and option.value]
 
+    def texts(self, *names: str) -> list[str]:
+        return [word.text for word in self.values(*names)]
+
+    def last(self, name: str, default: str = "") -> str:
+        """The value that counts, for an option that takes only one."""
+        return [default, *self.texts(name)][-1]
+
 
 def parse(name: str, args: Sequence[str]) -> Invocation:
     """Read the arguments after the installer's name. Positions count from the first of them."""

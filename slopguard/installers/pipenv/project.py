@@ -1,0 +1,35 @@
+"""The project that a Pipenv command works on, and what it installs."""
+
+from pathlib import Path
+
+from slopguard.installers.arguments import add_install, chosen_sources
+from slopguard.installers.call import Call
+from slopguard.installers.collector import Collector
+from slopguard.installers.projects import find_project, items, peek_document
+
+
+class PipenvProject:
+    def __init__(self, call: Call) -> None:
+        usual = find_project(call.files, call.folder, "Pipfile") / "Pipfile"
+        chosen = call.environ.get("PIPENV_PIPFILE")
+        self.pipfile = call.path(chosen) if chosen else usual
+        self.root = self.pipfile.parent
+        self.lock = Path(f"{self.pipfile}.lock")
+        self.sources = items(peek_document(call.files, self.pipfile), "source", dict)
+
+
+def collect(call: Call, collector: Collector) -> None:
+    project = PipenvProject(call)
+    collector.request.project = project.root
+    install = add_install(collector, call.args)
+    if install.requirements or install.requirement_files or install.editables:
+        collector.sources += chosen_sources(collector, project.sources, install)
+        return
+    if not call.files.is_file(project.pipfile):
+        collector.mark_incomplete()
+    for path, format in ((project.pipfile, "pipfile"), (project.lock, "pipfile-lock")):
+        if call.files.is_file(path):
+            reading = collector.read(path, format)
+            collector.add(reading.mentions, certain=False)
+            collector.add_problems(reading.problems, certain=False)
+            collector.add_paths(reading.local_paths, project.root, certain=False)
