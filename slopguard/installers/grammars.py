@@ -396,6 +396,7 @@ _PIPENV_OPTIONS = {
 PIPENV = Grammar(
     options=_PIPENV_OPTIONS,
     unlisted="--dev,-d --skip-lock --three --two",
+    project_variables=("PIPENV_PIPFILE",),
     operands={"install": REQUIREMENTS},
     values={
         **dict.fromkeys(("index", "extra-index-url", "pypi-mirror"), INDEXES),

@@ -12,7 +12,7 @@ from slopguard.installers.grammars import PIP_INDEX_OPTIONS
 from slopguard.installers.managed import refuse_pip_arguments
 from slopguard.installers.pip.plan import PipPlan
 from slopguard.installers.plan import Plan, StateBefore, Step, guarded_cache, pip_variables
-from slopguard.installers.projects import dig, names_in, peek_document
+from slopguard.installers.projects import dig, extras_of, names_in, peek_document
 from slopguard.readers.shell.invocation import Option, OptionParser, Word
 
 # Those that take a value, and the flags that bear on what is fetched.
@@ -21,7 +21,7 @@ _OPTIONS = """
     --client-cert= --pip-args= --output-file,-o= --cache-dir= --config= --upgrade,-U
     --upgrade-package,-P= --extra= --uploaded-prior-to= --annotation-style= --newline=
     --max-rounds= --resolver= --unsafe-package= --build-deps-for=
-    --no-index --no-build-isolation --no-config
+    --all-extras --no-index --no-build-isolation --no-config
 """
 _AS_IN_PIP = (*PIP_INDEX_OPTIONS, "trusted-host", "constraint", "client-cert")
 _PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
@@ -52,6 +52,7 @@ class CompilePlan(PipPlan):
         refuse_pip_arguments([*extra, *(["--cert=x"] if "cert" in given else [])], "pip-compile")
         args = [f"--{name}={value}" for name in _AS_IN_PIP for value in given.get(name, ())]
         args += (f"-r{each}" for each in sources if Path(each).name not in ("-", *_PROJECT_FILES))
+        args += (_as_operand(call, e, given) for e in sources if Path(e).name in _PROJECT_FILES)
         args += (f"--{name}" for name in ("no-index", "no-build-isolation") if name in given)
         super().__init__(program, call._replace(name="pip", args=["download", *args, *extra]))
 
@@ -82,6 +83,14 @@ class CompilePlan(PipPlan):
 
     def evict(self, names: Set[Name]) -> None:
         Plan.evict(self, names)  # All of it: its legacy resolver keeps downloads too.
+
+
+def _as_operand(call: Call, project_file: str, given: dict[str, list[str]]) -> str:
+    """The project as pip takes it: its folder, with the chosen extras."""
+    path, extras = call.path(project_file), set(given.get("extra", ()))
+    if "all-extras" in given:
+        extras |= extras_of(peek_document(call.files, path))
+    return f"{path.parent}[{','.join(sorted(extras))}]" if extras else str(path.parent)
 
 
 def _configured(call: Call, given: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -16,6 +16,7 @@ from slopguard.core.installers import GUARDED
 from slopguard.core.programs import RUN_PREFIX, SHIM_CODE
 from slopguard.installers.startup import slopguard_rerouting
 from tests.support.commands import execute
+from tests.support.distributions import Distribution
 from tests.support.environments import RUNNERS
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
@@ -28,6 +29,9 @@ TOX = "[tox]\nskipsdist = true\n[testenv]\nrunner = {runner}\ndeps = {name}\n"
 NOX = 'import nox\n@nox.session(venv_backend="uv")\ndef a(session): session.install("{name}")\n'
 HATCH = '[envs.default]\ndetached = true\ninstaller = "uv"\ndependencies = ["{name}"]\n'
 PIPFILE = '[[source]]\nname = "pypi"\nurl = "{url}"\nverify_ssl = true\n'
+BY_PATH = '[packages]\nacme-squat = {{file = "{file}"}}\n'
+LOCAL_SOURCE = '[[source]]\nname = "local"\nurl = "{local}"\nverify_ssl = true\n'
+BY_SOURCE = '[packages]\nacme-squat = {{version = "*", index = "local"}}\n'
 BUILD = '[build-system]\nrequires = ["{name}"]\nbuild-backend = "absent"\n'
 START = f"import os, subprocess, sys\ncommand = ['{UV}', *sys.argv[1:]]\n"
 EXEC = START + "os.execv(command[0], command)"
@@ -266,6 +270,27 @@ def test_pipenv_builds_nothing_while_it_locks(venv, index, run):
     assert "round the guard" in run("run", "--", pipenv, "sync").err
     execute(pipenv, "upgrade", "acme-carrier", env={"PIPENV_DONT_LOAD_ENV": "1"})
     assert index.downloads("acme-squat")
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "text"),
+    [
+        ("pipenv install acme-steady", "Pipfile", PIPFILE + BY_PATH),
+        ("env PIPENV_PIPFILE=sub/Pipfile pipenv lock", "sub/Pipfile", PIPFILE + BY_PATH),
+        ("pipenv install", "Pipfile", PIPFILE + LOCAL_SOURCE + BY_SOURCE),
+        ("pip-compile", "pyproject.toml", PROJECT + 'dependencies = ["acme-squat @ {file}"]'),
+    ],
+    ids=["beside another", "PIPENV_PIPFILE", "file source", "pip-compile"],
+)
+def test_a_local_archive_that_no_proxy_sees(venv, index, run, monkeypatch, line, name, text):
+    built, local = Path("built").absolute(), Path("local").absolute()
+    archive = Distribution("acme-squat", "2.0", marker=built).write(local / "acme-squat")
+    (archive.parent / "index.html").write_text(f'<a href="{archive.name}">{archive.name}</a>')
+    Path("sub").mkdir()
+    Path(name).write_text(text.format(url=index.url, file=archive.as_uri(), local=local.as_uri()))
+    monkeypatch.setenv("PATH", f"{RUNNERS}:{os.defpath}")
+    done = run("run", "--", *line.split())
+    assert (done.code, done.found("block"), built.exists()) == (1, 1, False), done
 
 
 def test_pip_compile_builds_nothing_and_writes_the_same(index, run, monkeypatch, tmp_path):

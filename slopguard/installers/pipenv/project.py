@@ -5,7 +5,8 @@ from pathlib import Path
 from slopguard.installers.arguments import add_install, chosen_sources
 from slopguard.installers.call import Call
 from slopguard.installers.collector import Collector
-from slopguard.installers.projects import find_project, items, peek_document
+from slopguard.installers.projects import find_project, items, named_in, peek_document
+from slopguard.readers.shell.invocation import parse
 
 
 class PipenvProject:
@@ -19,17 +20,20 @@ class PipenvProject:
 
 
 def collect(call: Call, collector: Collector) -> None:
-    project = PipenvProject(call)
+    project, command = PipenvProject(call), parse("pipenv", call.args)
     collector.request.project = project.root
     install = add_install(collector, call.args)
-    if install.requirements or install.requirement_files or install.editables:
-        collector.sources += chosen_sources(collector, project.sources, install)
-        return
-    if not call.files.is_file(project.pipfile):
+    collector.sources += chosen_sources(collector, project.sources, install)
+    if not (collector.has_requirements or call.files.is_file(project.pipfile)):
         collector.mark_incomplete()
+    if command.subcommand in ("install", "uninstall"):  # These replace or drop what they name.
+        collector.removed = named_in(command.operands)
+    # Whatever else it is asked for, Pipenv may lock and install the whole project too.
     for path, format in ((project.pipfile, "pipfile"), (project.lock, "pipfile-lock")):
         if call.files.is_file(path):
             reading = collector.read(path, format)
-            collector.add(reading.mentions, certain=False)
+            kept = (each for each in reading.mentions if each.name not in collector.removed)
+            collector.add(kept, certain=False)
             collector.add_problems(reading.problems, certain=False)
             collector.add_paths(reading.local_paths, project.root, certain=False)
+    collector.add_local_files()
