@@ -68,5 +68,4 @@ def _end_claim(database: Database, table: Table, rows: list[Row[Any]], *, delive
     keys = [tuple(getattr(row, column.name) for column in table.primary_key) for row in rows]
     is_ours = tuple_(*table.primary_key).in_(keys) & (table.c.claimed_at == rows[0].claimed_at)
     ended = {"claimed_at": None, "announced_at": time.time() if delivered else None}
-    with database.writing() as connection:
-        connection.execute(table.update().where(is_ours).values(ended))
+    database.write(table.update().where(is_ours).values(ended))

@@ -139,7 +139,7 @@ def list_events(query: EventFilter) -> Events:
 def list_fetches(query: ReleaseQuery) -> Fetches:
     """Who fetched a project or some of its releases, and when."""
     database, typed = current_team().database, (query.version or "").strip()
-    versions = events.fetched_versions(database, query.name, typed) if typed else None
+    versions = events.versions_meant(database, query.name, typed)
     return Fetches(fetches=events.who_fetched(database, query.name, versions))
 
 

@@ -11,21 +11,10 @@ from typing import Any, Literal
 import alembic.command
 import alembic.config
 from alembic.util import CommandError
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    Executable,
-    Table,
-    create_engine,
-    event,
-    func,
-    make_url,
-    select,
-    text,
-)
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.sql import ColumnElement, Executable, func, select, text
 
 from slopguard.core.errors import UsageError
 from slopguard.server.database.tables import shared
@@ -56,7 +45,10 @@ class Database:
         self.label = url.set(query={}).render_as_string(hide_password=True)
         # A migration takes as long as the tables need, and so does the wait for another's.
         self._query_seconds: float | None = None
-        self.engine = self._new_engine(url, _WRITERS, pool_pre_ping=not self.is_sqlite)
+        # SQLite has one writer at a time. A queue for one connection is faster than its own lock,
+        # which is polled for.
+        writers = 1 if self.is_sqlite else _WRITERS
+        self.engine = self._new_engine(url, writers, pool_pre_ping=not self.is_sqlite)
         # Without a transaction and a ping, a read is one round trip and not four.
         alone = {"isolation_level": "AUTOCOMMIT", "pool_reset_on_return": None}
         self._readers = {
@@ -105,14 +97,46 @@ class Database:
                 connection.execute(text(f"SELECT pg_advisory_xact_lock({_LOCKS[lock]})"))
             if lock == "access":  # Replicas then forget whom they have let in.
                 change = {"value": secrets.token_hex(8)}
-                insert = self.insert(shared).values(kind="access", key="", **change)
-                keys = ["kind", "key"]
-                connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=change))
+                connection.execute(self.upsert(shared, {"kind": "access", "key": ""}, change))
             yield connection
+
+    def write(self, statement: Executable) -> int:
+        """In a transaction of its own. Returns the number of rows that it changed."""
+        with self.writing() as connection:
+            return connection.execute(statement).rowcount
+
+    def share(self, values: Mapping[tuple[str, str], str]) -> None:
+        """Sets values in the table `shared`, by kind and key."""
+        if not values:
+            return
+        # In a fixed order, so that two replicas cannot wait for each other's rows.
+        rows = [
+            {"kind": kind, "key": key, "value": values[kind, key]} for kind, key in sorted(values)
+        ]
+        insert = self.insert(shared)
+        upsert = insert.on_conflict_do_update(
+            index_elements=["kind", "key"], set_={"value": insert.excluded.value}
+        )
+        with self.writing() as connection:
+            connection.execute(upsert, rows)
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def upsert(
+        self,
+        table: Table,
+        key: Mapping[str, Any],
+        values: Mapping[str, Any],
+        changes: Mapping[str, Any] | None = None,
+        where: ColumnElement[bool] | None = None,
+    ) -> sqlite.Insert | postgresql.Insert:
+        """A row that exists gets the `changes`, which by default are the `values` of a new one."""
+        insert = self.insert(table).values({**key, **values})
+        return insert.on_conflict_do_update(
+            index_elements=list(key), set_=changes or values, where=where
+        )
 
     def secret(self, purpose: str) -> str:
         """A random value that is made once, and is the same on every replica."""

@@ -35,16 +35,12 @@ def raise_new(database: Database, found: Sequence[Alert]) -> None:
     if not found:
         return
     anew = {"raised_at": time.time(), "state": "open", "announced_at": None, "claimed_at": None}
+    was_revoked = alerts.c.state == "revoked"
     with database.writing() as connection:
         for alert in sorted(found, key=lambda each: (each.name, each.version, each.rule)):
             key = {"name": alert.name, "version": alert.version, "rule": alert.rule}
             values = anew | {"message": alert.message}
-            insert = database.insert(alerts).values(key | values)
-            connection.execute(
-                insert.on_conflict_do_update(
-                    index_elements=list(key), set_=values, where=alerts.c.state == "revoked"
-                )
-            )
+            connection.execute(database.upsert(alerts, key, values, where=was_revoked))
 
 
 def close_revoked(database: Database, undenied: Set[tuple[str, str]], as_of: float) -> None:
@@ -64,8 +60,7 @@ def close_revoked(database: Database, undenied: Set[tuple[str, str]], as_of: flo
     standing = {tuple(row) for row in database.read(select(*release).where(is_denial, among))}
     if ended := standing & undenied:
         closing = alerts.update().where(is_denial, tuple_(*release).in_(ended))
-        with database.writing() as connection:
-            connection.execute(closing.values(state="revoked"))
+        database.write(closing.values(state="revoked"))
 
 
 def dismiss(database: Database, name: str, version: str, rule: str, user: str, reason: str) -> bool:

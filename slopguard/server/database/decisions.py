@@ -104,7 +104,7 @@ def record(
         if request_id is not None and all(each.id != request_id for each in waiting):
             raise AlreadyDecided
         for entry in entries:
-            if answered := [each.id for each in waiting if answers(entry, each, request_id)]:
+            if answered := [each.id for each in waiting if _answers(entry, each, request_id)]:
                 closed = requests.update().where(requests.c.id.in_(answered))
                 connection.execute(closed.values(**closing, answer=entry["reason"]))
             row = {"name": entry["name"], "kind": kind, "entry": dict(entry), "decided_by": user}
@@ -115,7 +115,7 @@ def record(
     return recorded
 
 
-def answers(entry: Mapping[str, Any], request: ApprovalRequest, request_id: int | None) -> bool:
+def _answers(entry: Mapping[str, Any], request: ApprovalRequest, request_id: int | None) -> bool:
     """A decision on some versions answers a request for no version only if it was made on it."""
     versions = entry.get("versions", "")
     if entry["name"] != request.name:
@@ -129,8 +129,8 @@ def reopen(database: Database, request_id: int) -> None:
     """Unless its author has asked again since."""
     undecided = dict.fromkeys(("decided_by", "decided_at", "answer"))
     update = requests.update().filter_by(id=request_id).values(state="open", **undecided)
-    with suppress(IntegrityError), database.writing() as connection:
-        connection.execute(update)
+    with suppress(IntegrityError):
+        database.write(update)
 
 
 def revoke(

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import WithJsonSchema
-from sqlalchemy import Connection, case, func, literal, select, tuple_
+from sqlalchemy import Connection, bindparam, case, func, literal, select, tuple_
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY, Level
@@ -22,6 +22,7 @@ ADMITTED = (Level.PASS.value, Level.WARN.value)
 # A client reports an install when it has ended, by its own clock.
 _REPORTED_WITHIN_SECONDS = 3600
 _GIVEN_COLUMNS = [column.name for column in events.columns if not column.primary_key]
+_FETCHED_VERSIONS = select(fetches.c.version).filter_by(name=bindparam("name")).distinct()
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,15 +129,22 @@ def delete_some(database: Database, before: float, most: int) -> int:
     """The oldest events from before that time, and how many they were. The sums stay."""
     oldest = select(events.c.id).where(events.c.time < before).order_by(events.c.time).limit(most)
     # Two replicas take different rows.
-    deletion = events.delete().where(events.c.id.in_(oldest.with_for_update(skip_locked=True)))
-    with database.writing() as connection:
-        return connection.execute(deletion).rowcount
+    free = oldest.with_for_update(skip_locked=True)
+    return database.write(events.delete().where(events.c.id.in_(free)))
 
 
-def fetched_versions(database: Database, name: str, typed: str) -> list[str]:
-    """Those that a version or a specifier may mean, the unknown one too. Raises UsageError."""
-    query = select(fetches.c.version).filter_by(name=name).distinct()
-    stored = [version for (version,) in database.read(query)]
+def fetched_versions(database: Database, name: str) -> set[str]:
+    return {version for (version,) in database.read(_FETCHED_VERSIONS, {"name": name})}
+
+
+def versions_meant(database: Database, name: str, typed: str) -> list[str] | None:
+    """The fetched versions that a version or a specifier may mean, the unknown one too.
+
+    None if nothing was typed. Raises UsageError.
+    """
+    if not typed:
+        return None
+    stored = fetched_versions(database, name)
     specifier = f"=={typed}" if typed[:1].isalnum() else typed
     try:
         SpecifierSet(specifier)
@@ -179,8 +187,7 @@ def note_listed(database: Database, releases: Sequence[FetchedRelease]) -> None:
         of_release = {"name": name, "version": version}
         first = select(func.min(fetches.c.user)).filter_by(**of_release).scalar_subquery()
         one = fetches.update().filter_by(**of_release, user=first.correlate(None))
-        with database.writing() as connection:
-            connection.execute(one.values(was_listed=True))
+        database.write(one.values(was_listed=True))
 
 
 def _without_secrets(event: EventRow) -> EventRow:
@@ -218,12 +225,8 @@ def _add_to_sums(
     new = (each for each in stored if each.key not in counted_already)
     per_day = Counter((int(each.time // DAY), each.verdict) for each in new)
     for (day, verdict), count in sorted(per_day.items()):
-        insert = database.insert(days).values(day=day, verdict=verdict, count=count)
-        connection.execute(
-            insert.on_conflict_do_update(
-                index_elements=["day", "verdict"], set_={"count": days.c["count"] + count}
-            )
-        )
+        of_day, more = {"day": day, "verdict": verdict}, {"count": days.c["count"] + count}
+        connection.execute(database.upsert(days, of_day, {"count": count}, more))
 
 
 def _is_fetch(event: EventRow) -> bool:
@@ -244,9 +247,7 @@ def _count_fetch(
     database: Database, connection: Connection, key: dict[str, str], event: EventRow
 ) -> None:
     served = {"was_listed": True, "unpaired_at": event.time} if event.source == "index" else {}
-    insert = database.insert(fetches).values(
-        **key, **served, first_at=event.time, last_at=event.time, count=1
-    )
+    values = {"first_at": event.time, "last_at": event.time, "count": 1, **served}
     first, last = fetches.c.first_at, fetches.c.last_at
     changes = {
         "first_at": case((first > event.time, event.time), else_=first),
@@ -254,4 +255,4 @@ def _count_fetch(
         "count": fetches.c["count"] + 1,
         **served,
     }
-    connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=changes))
+    connection.execute(database.upsert(fetches, key, values, changes))

@@ -43,11 +43,11 @@ class TeamHistory:
 
     def _record(self, connection: Connection, kind: str, name: Name, answer: Answer) -> Sighting:
         """Reads the row again under its lock, as another replica may have written meanwhile."""
-        insert = self._database.insert(shared).values(kind=kind, key=name, value=_text(Sighting()))
-        lock = insert.on_conflict_do_update(index_elements=["kind", "key"], set_={"kind": kind})
+        key = {"kind": kind, "key": name}
+        lock = self._database.upsert(shared, key, {"value": _text(Sighting())}, {"kind": kind})
         stored = connection.execute(lock.returning(shared.c.value)).scalar_one()
         seen = see(_sighting(stored), answer)
-        connection.execute(shared.update().filter_by(kind=kind, key=name).values(value=_text(seen)))
+        connection.execute(shared.update().filter_by(**key).values(value=_text(seen)))
         return seen
 
 
@@ -75,18 +75,7 @@ class Leads:
         kinds, keys = zip(*rows, strict=True)
         query = select(shared).where(shared.c.kind.in_(kinds), shared.c.key.in_(keys))
         known = {(kind, key): value for kind, key, value in self._database.read(query)}
-        new = [
-            {"kind": kind, "key": key, "value": version}
-            for (kind, key), version in sorted(rows.items())
-            if known.get((kind, key)) != version
-        ]
-        if new:
-            insert = self._database.insert(shared)
-            upsert = insert.on_conflict_do_update(
-                index_elements=["kind", "key"], set_={"value": insert.excluded.value}
-            )
-            with self._database.writing() as connection:
-                connection.execute(upsert, new)
+        self._database.share({key: rows[key] for key in rows if known.get(key) != rows[key]})
 
     def _best(self, name: Name) -> list[TrustLink]:
         """The most downloaded projects are the likeliest to pass trust on."""

@@ -39,20 +39,9 @@ def note(
     database: Database, asker: str, requirer: ReleaseId, specifiers: Mapping[Name, str]
 ) -> None:
     now = int(time.time())
-    rows = [
-        {
-            "kind": "need",
-            "key": _key(asker, name, requirer),
-            "value": f"{now + _KEPT_SECONDS} {text}",
-        }
-        for name, text in sorted(specifiers.items())
-    ]
-    insert = database.insert(shared)
-    upsert = insert.on_conflict_do_update(
-        index_elements=["kind", "key"], set_={"value": insert.excluded.value}
-    )
-    with database.writing() as connection:
-        connection.execute(upsert, rows)
+    expiry = now + _KEPT_SECONDS
+    rows = {("need", _key(asker, e, requirer)): f"{expiry} {specifiers[e]}" for e in specifiers}
+    database.share(rows)
     _delete(database, shared.c.value < str(now))
 
 
@@ -83,5 +72,4 @@ def _delete(database: Database, condition: ColumnElement[bool]) -> None:
     if database.read(keys.limit(1)):
         # Waiting for a row could deadlock with a request that is noting several.
         free = keys.with_for_update(skip_locked=True).correlate(None)
-        with database.writing() as connection:
-            connection.execute(shared.delete().where(_IS_NEED, shared.c.key.in_(free)))
+        database.write(shared.delete().where(_IS_NEED, shared.c.key.in_(free)))

@@ -29,13 +29,11 @@ def add(
     if set(rules).isdisjoint(WOULD_STOP):
         return
     is_confused = "dependency-confusion" in rules
-    insert = database.insert(observations).values(**key, last_at=at, is_confused=is_confused)
+    values = {"last_at": at, "is_confused": is_confused}
     last = observations.c.last_at
     changes = {"last_at": case((last < at, at), else_=last)}
     confused = {"is_confused": True} if is_confused else {}
-    connection.execute(
-        insert.on_conflict_do_update(index_elements=list(key), set_=changes | confused)
-    )
+    connection.execute(database.upsert(observations, key, values, changes | confused))
 
 
 def find(database: Database) -> list[Observation]:

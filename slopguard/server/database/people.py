@@ -95,8 +95,7 @@ def begin_session(
 
 
 def end_session(database: Database, secret: str) -> None:
-    with database.writing() as connection:
-        connection.execute(sessions.delete().filter_by(digest=digest_of(secret)))
+    database.write(sessions.delete().filter_by(digest=digest_of(secret)))
 
 
 def user_of_session(database: Database, secret: str) -> User | None:
@@ -129,8 +128,7 @@ def find_draft(database: Database, key: str) -> Draft | None:
 
 
 def drop_draft(database: Database, key: str) -> None:
-    with database.writing() as connection:
-        connection.execute(drafts.delete().filter_by(key=key))
+    database.write(drafts.delete().filter_by(key=key))
 
 
 def _is_taken(connection: Connection, name: str) -> bool:

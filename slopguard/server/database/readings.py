@@ -23,7 +23,8 @@ def has_any(database: Database, name: Name) -> bool:
 def find(database: Database, wanted: Collection[Inspection]) -> Readings:
     found = {}
     for each in wanted:
-        for (text,) in database.read(select(shared.c.value).filter_by(**_place(each))):
+        kind, key = _place(each)
+        for (text,) in database.read(select(shared.c.value).filter_by(kind=kind, key=key)):
             state, readings = json.loads(text)
             if state == _state(each):
                 found[each] = tuple(map(behaviour_from, readings))
@@ -31,24 +32,13 @@ def find(database: Database, wanted: Collection[Inspection]) -> Readings:
 
 
 def keep(database: Database, found: Readings) -> None:
-    if not found:
-        return
-    rows = [
-        {**_place(each), "value": json.dumps([_state(each), readings])}
-        for each, readings in found.items()
-    ]
-    insert = database.insert(shared)
-    upsert = insert.on_conflict_do_update(
-        index_elements=["kind", "key"], set_={"value": insert.excluded.value}
-    )
-    with database.writing() as connection:
-        # In a fixed order, so that two replicas cannot wait for each other's rows.
-        connection.execute(upsert, sorted(rows, key=lambda row: row["key"]))
+    database.share({_place(each): json.dumps([_state(each), found[each]]) for each in found})
 
 
-def _place(wanted: Inspection) -> dict[str, str]:
+def _place(wanted: Inspection) -> tuple[str, str]:
+    """Its kind and its key."""
     key = wanted.release.version + (" added" if wanted.settled else "")
-    return {"kind": _KIND + wanted.project.name, "key": key}
+    return _KIND + wanted.project.name, key
 
 
 def _state(wanted: Inspection) -> list[str]:

@@ -91,8 +91,7 @@ def by_secret(database: Database, secret: str) -> Token | None:
 
 
 def note_use(database: Database, token: Token) -> None:
-    with database.writing() as connection:
-        connection.execute(tokens.update().filter_by(id=token.id).values(last_used_at=time.time()))
+    database.write(tokens.update().filter_by(id=token.id).values(last_used_at=time.time()))
 
 
 def create(

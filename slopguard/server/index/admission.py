@@ -1,7 +1,6 @@
 """Admission for one request to the index: its verdict and its record."""
 
 import hashlib
-import threading
 import time
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
@@ -47,8 +46,6 @@ _INSTALL_SECONDS = 300
 _MOST_RECENT = 50
 _MOST_PARSED = 512
 _PLACE = "<index>"
-# SQLite's own lock is polled for, which is slow when many threads want it.
-_recording = threading.Lock()
 # A trusted requirer lifts these.
 _OF_TRUST = rules_with(Trait.LIFTED_BY_TRUST) | {"unasked-code", "unread-code"}
 # uv's other requests are awaited until none has come for a second, and for five at most.
@@ -173,8 +170,7 @@ class ServerAdmission(Admission):
         metadata_only = level not in REFUSED and _reads_metadata()
         if last and (last.verdict, tuple(last.rules)) == (level, rules):
             if last.metadata_only and not metadata_only:
-                with _recording:
-                    events.record(self._database, [replace(last, time=now, metadata_only=False)])
+                events.record(self._database, [replace(last, time=now, metadata_only=False)])
             return
         # Requests that come at the same moment make the same key.
         parts = (user, name, version, level, last and last.id, now // _INSTALL_SECONDS)
@@ -182,8 +178,7 @@ class ServerAdmission(Admission):
         reasons = (why for each in report.packages for why in (*each.approval_reasons, *each.fixes))
         approval = "; ".join(reasons)
         event = EventRow(key, now, user, name, version, level.value, rules, approval=approval)
-        with _recording:
-            events.record(self._database, [replace(event, metadata_only=metadata_only)])
+        events.record(self._database, [replace(event, metadata_only=metadata_only)])
 
     def _judge(self, release: ReleaseId, mention: Requirement) -> Report:
         report = self.file([mention])

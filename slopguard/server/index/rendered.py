@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cachetools import LRUCache
-from sqlalchemy import select
 
 from slopguard.core.model import DAY, Name, Project, Purpose
 from slopguard.gate.admission import Holds
@@ -16,8 +15,7 @@ from slopguard.gate.caching import SharedCache
 from slopguard.gate.forecast import Offer
 from slopguard.index.packed import turn_to_render
 from slopguard.index.pages import Page
-from slopguard.server.database import decisions, needs
-from slopguard.server.database.tables import fetches
+from slopguard.server.database import decisions, events, needs
 from slopguard.server.index.admission import ServerAdmission, asker, lacks_trust
 from slopguard.server.index.offering import as_served
 from slopguard.server.index.refusals import installer, reason_of, site
@@ -117,14 +115,10 @@ class RenderedPages:
             if page.rulings != _rulings(self._session_at(stamp), page.names):
                 return False
             # An approval may have come and gone, and have left a release in a cache.
-            if not self._served(name) <= page.served:
+            if not events.fetched_versions(self._team.database, name) <= page.served:
                 return False
             page.stamp = stamp
         return page.standing is None or page.standing == self._standing(name)
-
-    def _served(self, name: Name) -> set[str]:
-        query = select(fetches.c.version).filter_by(name=name).distinct()
-        return {version for (version,) in self._team.database.read(query)}
 
     def _standing(self, name: Name) -> object:
         """From memory. A file's verdict follows the same record, whenever that is renewed."""
@@ -140,7 +134,8 @@ class RenderedPages:
         # Read before the verdicts, so that a change meanwhile makes the page stale.
         is_public = bool(listing.files and not listing.private and session.answer(name).project)
         standing = self._standing(name) if is_public else None
-        rulings, served = _rulings(session, [name]), self._served(name)
+        rulings = _rulings(session, [name])
+        served = events.fetched_versions(self._team.database, name)
         admission.note_page(listing)
         with turn_to_render(listing.page):
             holds = admission.holds(listing)

@@ -32,7 +32,7 @@ def exposure() -> ResponseReturnValue:
     try:
         if name:
             project = rendering.project_name(name)
-            versions = events.fetched_versions(database, project, version) if version else None
+            versions = events.versions_meant(database, project, version)
             fetches = events.who_fetched(database, project, versions, limit=_PAGE + 1, offset=start)
     except UsageError as error:
         problem = str(error)
