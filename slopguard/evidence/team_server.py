@@ -1,4 +1,4 @@
-"""Talks to a team's services: its server, for policy, data and events, and its webhook."""
+"""Talks to a team's server: its policy and data, and our events and requests for approval."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from typing import Any
 from slopguard.core.errors import PolicyError, UsageError
 from slopguard.core.model import is_valid_name
 from slopguard.core.settings import Settings
-from slopguard.core.text import count, printable, redact
+from slopguard.core.text import count
 from slopguard.evidence.feeds import WrongShape, field, load_json
 from slopguard.evidence.listings import team_records
-from slopguard.index.client import Client, basic_auth, credentials_in
+from slopguard.index.client import Client
 from slopguard.index.replies import NoAnswer, Reply, refusal
 from slopguard.index.workers import Workers
 from slopguard.store import datasets
@@ -35,13 +35,6 @@ _SENT_AS_IS = ("key", "name", "verdict", "rules", "source", "command", "folder",
 
 _ETAG = " etag"
 """The key of a data set's ETag among its entries. No project's name can be this."""
-
-_WEBHOOK_SECONDS = 15.0
-# Slack's three escapes, then what other chat servers make a mention, code or a link of.
-_CHAT_ESCAPES = (
-    *(("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")),
-    *(("@", "(at)"), ("`", "'"), ("](", "] ("), ("://", "[:]//")),
-)
 
 
 def fetch_policy(address: str, token: str | None) -> Served:
@@ -75,12 +68,10 @@ def ask_for_approval(settings: Settings, name: str, version: str, reason: str) -
         raise PolicyError(f"server-url: the organisation's policy names another one, {address}")
     if settings.offline:
         raise UsageError(f"the team server {address} is not asked while `offline` is set")
-    headers = {"Content-Type": "application/json", **_bearer(settings.token)}
-    body = json.dumps({"name": name, "version": version, "reason": reason}).encode()
+    asked = {"name": name, "version": version, "reason": reason}
     ends = time.monotonic() + settings.timeout
     with closing(Client()) as client:
-        url = f"{address}/api/v1/requests"
-        reply = client.fetch(url, headers, ends, method="POST", body=body, stop_at=lambda _: True)
+        reply = _post(client, f"{address}/api/v1/requests", settings.token, asked, ends)
     if reply.status == 403 and settings.token:
         fault = _token_fault(address, settings.token, reply.status)
         raise UsageError(f"{fault}, to one that is not for installs only")
@@ -134,13 +125,31 @@ def send_events(log: InstallLog, server: str, token: str | None, seconds: float)
     # A file that was fetched by its address alone belongs to no project that the server knows.
     nameless = [event.key for event in owed if not is_valid_name(event.name)]
     named = [event for event in owed if is_valid_name(event.name)]
-    with closing(_Delivery(server, token, time.monotonic() + seconds)) as delivery:
-        # In a worker, since nothing can cut off the look-up of a host's name.
-        ((_, failure),) = Workers(ends=delivery.ends).run(
-            [server], lambda *_: delivery.send(named), max(0.0, seconds)
-        )
-    taken, rejected = list(delivery.taken), list(delivery.rejected)
-    log.settle([*nameless, *taken], rejected)
+    url, ends = f"{server}/api/v1/events", time.monotonic() + seconds
+    taken: list[str] = []
+    rejected: list[str] = []
+
+    def send(events: Sequence[InstallEvent]) -> None:
+        """A rejected batch is halved until the events at fault stand alone."""
+        reply = _post(client, url, token, {"events": [*map(_as_sent, events)]}, ends)
+        if reply.status == 200:
+            taken.extend(event.key for event in events)
+        elif reply.status not in _REJECTING:
+            raise refusal(reply.status)
+        elif len(events) == 1:
+            rejected.append(events[0].key)
+        else:
+            send(events[: len(events) // 2])
+            send(events[len(events) // 2 :])
+
+    def send_all(*_: object) -> None:
+        for start in range(0, len(named), _BATCH):
+            send(named[start : start + _BATCH])
+
+    # In a worker, since nothing can cut off the look-up of a host's name.
+    with closing(Client()) as client:
+        ((_, failure),) = Workers(ends=ends).run([server], send_all, max(0.0, seconds))
+    log.settle([*nameless, *taken], list(rejected))
     notes = []
     if rejected:
         notes.append(
@@ -172,6 +181,12 @@ def _get(address: str, route: str, token: str | None, etag: str, ends: float) ->
             raise
 
 
+def _post(client: Client, url: str, token: str | None, document: object, ends: float) -> Reply:
+    """Raises NoAnswer."""
+    headers = {"Content-Type": "application/json", **_bearer(token)}
+    return client.fetch(url, headers, ends, method="POST", body=json.dumps(document).encode())
+
+
 def _bearer(token: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
@@ -187,37 +202,6 @@ def _policy_in(reply: Reply) -> Served:
             case {"policy": dict(document)}:
                 return Served(document, etag)
     raise NoAnswer("sent something other than a policy")
-
-
-class _Delivery:
-    def __init__(self, server: str, token: str | None, ends: float) -> None:
-        self.ends = ends
-        self.taken: list[str] = []
-        self.rejected: list[str] = []
-        self._url = f"{server}/api/v1/events"
-        self._headers = {"Content-Type": "application/json", **_bearer(token)}
-        self._client = Client()
-
-    def close(self) -> None:
-        self._client.close()
-
-    def send(self, events: Sequence[InstallEvent]) -> None:
-        for start in range(0, len(events), _BATCH):
-            self._send_batch(events[start : start + _BATCH])
-
-    def _send_batch(self, events: Sequence[InstallEvent]) -> None:
-        """A rejected batch is halved until the events at fault stand alone."""
-        body = json.dumps({"events": [_as_sent(each) for each in events]}).encode()
-        reply = self._client.fetch(self._url, self._headers, self.ends, method="POST", body=body)
-        if reply.status == 200:
-            self.taken += [event.key for event in events]
-        elif reply.status not in _REJECTING:
-            raise refusal(reply.status)
-        elif len(events) == 1:
-            self.rejected.append(events[0].key)
-        else:
-            self._send_batch(events[: len(events) // 2])
-            self._send_batch(events[len(events) // 2 :])
 
 
 def _as_sent(event: InstallEvent) -> dict[str, object]:
@@ -275,37 +259,3 @@ def _texts(holder: Any, key: str) -> list[str]:
     if not all(isinstance(each, str) for each in texts):
         raise WrongShape("expected a list of texts")
     return texts
-
-
-def post_to_webhook(address: str, text: str) -> str | None:
-    """Why it failed, if it did. The address is a secret, and is never shown."""
-    message = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-
-    def send(address: str, deadline: float) -> int:
-        headers = {"Content-Type": "application/json", **basic_auth(credentials_in(address))}
-        with closing(Client()) as client:
-            reply = client.open(
-                address,
-                headers,
-                deadline,
-                method="POST",
-                body=json.dumps(message, ensure_ascii=False).encode(),
-                silence=_WEBHOOK_SECONDS,
-                label="the webhook",
-            )
-            reply.close()
-        return reply.status
-
-    # In a worker, since nothing can cut off the look-up of a host's name.
-    ((_, result),) = Workers().run([address], send, _WEBHOOK_SECONDS)
-    if isinstance(result, NoAnswer):
-        return str(result)
-    return None if 200 <= result < 300 else f"answered HTTP {result}"
-
-
-def for_chat(text: str, length: int) -> str:
-    text = printable(redact(text))
-    text = text if len(text) <= length else f"{text[: length - 3]}..."
-    for markup, harmless in _CHAT_ESCAPES:
-        text = text.replace(markup, harmless)
-    return text

@@ -1,10 +1,8 @@
-"""Who is asking, whether they may, and how much and how often."""
+"""Who is asking, whether they may, and how often."""
 
-import json
 import math
-import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
@@ -16,35 +14,17 @@ from throttled import MemoryStore, Throttled, per_duration
 from werkzeug.exceptions import (
     BadRequest,
     Forbidden,
-    RequestURITooLarge,
     TooManyRequests,
     Unauthorized,
 )
-from werkzeug.routing import IntegerConverter
 
 from slopguard.core.text import moment
-from slopguard.report.wording import clipped
 from slopguard.server.database import people, tokens
 from slopguard.server.database.people import User
 from slopguard.server.database.tokens import ANONYMOUS, Role, Token
 from slopguard.server.team import current_team
 
-MAX_BODY_BYTES = 1 << 20
-MAX_ADDRESS = 2048
-"""Characters in a request's path and query."""
-MAX_TEXT = 2000
-MAX_VERSION = 256
-MAX_EVENTS = 500
-MAX_REQUIREMENTS = 100
-MAX_PAGE = 1000
-MAX_ID = 2**63 - 1
-
 _MOST_CALLERS = 10_000
-_DEEPEST = 10
-# PostgreSQL stores no NUL, and UTF-8 has no lone surrogates.
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-# Python refuses to read a number of thousands of digits, as in a version.
-_ENDLESS_NUMBER = re.compile(rf"(?<!\d)\d{{{MAX_TEXT + 1}}}")
 
 
 View = TypeVar("View", bound=Callable[..., object])
@@ -72,17 +52,9 @@ _USES = Rate("records of a token's use", 1, 1)
 _LAST_USE_SECONDS = 300
 
 
-class _Id(IntegerConverter):
-    regex = "[0-9]{1,18}"  # What a database's integer holds.
-
-
 def add_to(app: Flask) -> None:
-    """Call it before any route is added."""
-    app.url_map.converters["int"] = _Id
-    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES)
     app.extensions["limiter_for"] = cache(_new_limiter)
     app.before_request(_check_access)
-    app.before_request(_check_input)
 
 
 def needs(role: Need) -> Callable[[View], View]:
@@ -96,6 +68,11 @@ def needs(role: Need) -> Callable[[View], View]:
 def current_user() -> User | None:
     user: User | None = g.get("user")
     return user
+
+
+def has_role(role: Role) -> bool:
+    user = current_user()
+    return user is not None and user.role.includes(role)
 
 
 def is_signed_in() -> bool:
@@ -117,8 +94,7 @@ def user_name() -> str:
 
 def whose_records(asked_for: str | None) -> str | None:
     """The user to filter by, or None for everybody. A developer sees only their own records."""
-    user = current_user()
-    if user and user.role.includes(Role.REVIEWER):
+    if has_role(Role.REVIEWER):
         return asked_for
     if asked_for not in (None, user_name()):
         raise Forbidden("user: only a reviewer may see the records of others")
@@ -221,50 +197,3 @@ def _count(rate: Rate, caller: object) -> None:
             f"and then {rate.per_minute:,} a minute",
             retry_after=math.ceil(result.state.retry_after),
         )
-
-
-def _check_input() -> None:
-    """Runs before every request, so that no route meets a value that a database cannot take."""
-    if len(request.path) + len(request.query_string) > MAX_ADDRESS:
-        raise RequestURITooLarge(f"an address is up to {MAX_ADDRESS:,} characters")
-    _check_text("path", request.path)
-    for field, value in (*request.args.items(multi=True), *request.form.items(multi=True)):
-        _check_text(field, field + value)
-        if _is_huge_number(value):
-            raise BadRequest(f"{clipped(field, 100)}: the number is too large")
-    if request.is_json and (data := request.get_data()):
-        try:
-            for field, value in _texts(json.loads(data), ()):
-                _check_text(field, value)
-        except RecursionError:
-            raise BadRequest("body: is nested too deeply") from None
-        except ValueError as error:
-            raise BadRequest(f"body: is not JSON: {error}") from None
-
-
-def _check_text(field: str, text: str) -> None:
-    if found := _UNSTORABLE.search(text):
-        fault = f"holds U+{ord(found[0]):04X}, which is not text"
-    elif _ENDLESS_NUMBER.search(text):
-        fault = "the number is too large"
-    else:
-        return
-    raise BadRequest(f"{clipped(field, 100)}: {fault}")
-
-
-def _is_huge_number(value: str) -> bool:
-    try:
-        return abs(int(value)) > MAX_ID
-    except ValueError:
-        return False
-
-
-def _texts(value: object, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Every text of a JSON document, with its place."""
-    if len(path) > _DEEPEST:
-        raise BadRequest("body: is nested too deeply")
-    if isinstance(value, str):
-        yield ".".join(path) or "body", value
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(item, (*path, str(key)[:100]))

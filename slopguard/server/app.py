@@ -14,7 +14,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy.exc import SQLAlchemyError
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, Unauthorized
 
-from slopguard.server import access, api, index, metrics, pages
+from slopguard.server import access, api, index, inputs, metrics, pages
 from slopguard.server.access import needs
 from slopguard.server.database import Database, decisions
 from slopguard.server.team import ServerOptions, Team, current_team, log_failure
@@ -50,6 +50,7 @@ def create_app(team: Team) -> Flask:
     app.extensions["slopguard"] = team
     app.secret_key = team.database.secret("cookies")
     access.add_to(app)
+    inputs.add_to(app)
     app.after_request(_protect)
     app.register_error_handler(HTTPException, _problem)
     app.register_error_handler(SQLAlchemyError, _database_failed)

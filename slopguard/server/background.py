@@ -3,14 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import partial
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from cachetools import TTLCache
 from flask import current_app
 
-from slopguard.index.workers import Workers
 from slopguard.server.team import current_team
 
 Key = TypeVar("Key", bound=Hashable)
@@ -20,9 +18,9 @@ _PATIENCE = 1.5
 _LONGEST_WAIT = 4.0
 _MOST_RUNNING = 200
 
-_for_lists = Workers(16)
+_for_lists = ThreadPoolExecutor(16)
 # One package does not wait for its turn behind a list's rows.
-_for_one = Workers(32)
+_for_one = ThreadPoolExecutor(32)
 _running: dict[Hashable, Future[Any]] = {}
 # Results that came too late for their page. Without them, a long list might never be whole.
 _unshown = TTLCache[Hashable, Future[Any]](_MOST_RUNNING, 30)
@@ -63,27 +61,22 @@ def collect(futures: Mapping[Key, Future[Value]], patience: float = _PATIENCE) -
 
 
 def _start(
-    workers: Workers, work: Callable[[Key], Value], key: Key, revision: str
+    pool: Executor, work: Callable[[Key], Value], key: Key, revision: str
 ) -> Future[Value] | None:
     """Reloads share the work that is under way, so that an outage does not pile it up."""
-    task, context = (current_team(), workers, work, key, revision), current_app.app_context()
+    task, context = (current_team(), pool, work, key, revision), current_app.app_context()
 
-    def run(future: Future[Value]) -> None:
+    def run() -> Value:
         try:
-            try:
-                with context:
-                    value = work(key)
-            finally:
-                with _lock:
-                    _unshown[task] = _running.pop(task)
-            future.set_result(value)
-        except Exception as error:  # Whoever waits for the result raises it.
-            future.set_exception(error)
+            with context:
+                return work(key)
+        finally:
+            with _lock:
+                _unshown[task] = _running.pop(task)
 
     with _lock:
         if late := _unshown.pop(task, None):
             return late
         if task not in _running and len(_running) < _MOST_RUNNING:
-            _running[task] = Future()
-            workers.submit(partial(run, _running[task]))
+            _running[task] = pool.submit(run)
         return _running.get(task)

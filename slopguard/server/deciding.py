@@ -9,7 +9,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Answer, Finding, Name
 from slopguard.core.versions import satisfies
 from slopguard.server.database import decisions
-from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
+from slopguard.server.database.decisions import AlreadyDecided, ApprovalRequest, DecisionRow
 from slopguard.server.database.people import other_reviewers_exist
 from slopguard.server.team import Team
 from slopguard.server.verdicts import Subject, prompt_verdict, verdict_of
@@ -23,10 +23,17 @@ class OwnRequest(UsageError):
 
 class Approved(NamedTuple):
     decisions: list[DecisionRow]
+    """The project's comes first."""
     left_out: dict[Name, Finding]
     """The projects that stay refused, such as known malware among the dependencies."""
-    unread: Sequence[Name] = ()
+    unread: Sequence[Name]
     """The projects whose requirements could not be read, and so are not covered."""
+
+
+def status_of(error: UsageError) -> int | None:
+    """The HTTP status, if the fault is not in what was typed."""
+    statuses = {OwnRequest: 403, AlreadyDecided: 409, Unconfirmed: 503}
+    return statuses.get(type(error))
 
 
 def approve(
@@ -41,7 +48,8 @@ def approve(
     with_dependencies: bool = False,
     request_id: int | None = None,
 ) -> Approved:
-    """Raises UsageError for bad terms, Unconfirmed in an outage, OwnRequest and AlreadyDecided."""
+    """Raises UsageError if nothing can be approved, which in an outage is Unconfirmed."""
+    _check_open(team, name, request_id)
     versions = specifier_in(versions)
     terms(name, reason, versions=versions, rules=rules, expires=expires)
     session = team.session()
@@ -63,7 +71,8 @@ def approve(
     if not entries:
         if name in left_out and left_out[name].rule == "unreachable":
             raise Unconfirmed(f"nothing was approved: {left_out[name].message}")
-        return Approved([], left_out)
+        why = "; ".join(f"{each} [{e.rule}]: {e.message}" for each, e in left_out.items())
+        raise UsageError(f"name: nothing was approved: {why}")
     recorded = record_approvals(team, user, entries, request_id, needed_by_first=True)
     # A blocked release is not read, so what it runs unasked may come to light only now.
     for closed in decisions.find_requests(team.database, decided_at=recorded[0].decided_at):
@@ -125,8 +134,19 @@ def deny(
     request_id: int | None = None,
 ) -> DecisionRow:
     """Raises UsageError for bad terms, and AlreadyDecided."""
+    _check_open(team, name, request_id)
     entry = _plain(terms(name, reason, versions=specifier_in(versions), expires=expires))
     return decisions.record(team.database, "deny", [entry], user, request_id)[0]
+
+
+def _check_open(team: Team, name: Name, request_id: int | None) -> None:
+    """Fails before the index is asked. Recording the decision checks again, and settles a race."""
+    if request_id is None:
+        return
+    if not (found := decisions.find_requests(team.database, id=request_id, name=name)):
+        raise UsageError(f"There is no such request for {name}.")
+    if found[0].state != "open":
+        raise AlreadyDecided
 
 
 def specifier_in(typed: str) -> str:

@@ -1,7 +1,6 @@
 """What enforcing would stop of all that observe mode has let through, and approving it in bulk."""
 
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -34,7 +33,7 @@ _SIGNS_OF_A_SQUAT = {"lookalike", "wrong-name", "was-absent", "unasked-code"}
 _NOT_IN_USE = "nobody is recorded as having fetched it"
 _NAMES_AT_ONCE = 100
 _REUSE_SECONDS = 30
-_PATIENCE_SECONDS = 2.5
+_PATIENCE_SECONDS = 2.5  # A batch takes longer than the row of a list.
 
 
 class _Release(NamedTuple):
@@ -214,13 +213,9 @@ def _recently_judged(team: Team, releases: Sequence[_Release]) -> _Stops:
     with _lock:
         found = {each: _judged.get((team, revision, each)) for each in releases}
     stops = {release: findings for release, findings in found.items() if findings is not None}
-    # A batch is slower than the silence that `without_waiting` allows a list's row.
-    waiting, ends = {*_batches(found.keys() - stops.keys())}, time.monotonic() + _PATIENCE_SECONDS
-    while waiting and time.monotonic() < ends:
-        for batch, judged in without_waiting(_judge, waiting).items():
-            waiting.remove(batch)
-            stops |= judged
-        time.sleep(0.01 if waiting else 0)  # It returns at once if too much else is under way.
+    batches = _batches(found.keys() - stops.keys())
+    for judged in without_waiting(_judge, batches, _PATIENCE_SECONDS).values():
+        stops |= judged
     return stops
 
 

@@ -12,6 +12,8 @@ from slopguard.evidence import auto_update
 from slopguard.evidence.listings import LISTS_STALE_DAYS
 from slopguard.evidence.update import DENY_LISTS, Feed, feeds, refresh
 from slopguard.server.database.tables import Timestamp
+from slopguard.store.catalogue import stamp_of
+from slopguard.store.config.deny_lists import stored_copy
 from slopguard.store.config.files import Unusable, is_address, label
 from slopguard.store.datasets import MALWARE, RANKS, Dataset, Unreadable
 
@@ -37,7 +39,9 @@ class SourceStatus:
 class Sources:
     """One thread refreshes, and any may ask for the status."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        lists = (stored_copy(e).path if is_address(e) else e for e in settings.deny_lists)
+        self._files = [str(each) for each in (Dataset(MALWARE).path, *lists)]
         self._etags: dict[str, str] = {}
         self._checked_at = 0.0
         self.lists_as_of = 0.0
@@ -60,6 +64,10 @@ class Sources:
         for kind in _NAMES:
             if errors.get(kind):
                 _log.warning("slopguard: %s", errors[kind])
+
+    def stamp(self) -> object:
+        """Changes with the malware records and the deny lists."""
+        return [*map(stamp_of, self._files)]
 
     def note_index(self, error: str) -> None:
         """After asking the index about what was served. Empty if it answered for all."""

@@ -55,10 +55,10 @@ class Team:
     def __init__(self, database: Database, options: ServerOptions) -> None:
         self.database = database
         self.options = options
-        self.sources = Sources()
         self._from_file = read_policy(options.policy_file)
         self._lock = threading.Lock()
         self._policy = self._load()
+        self.sources = Sources(self._policy.settings)
         self.mode = self._policy.settings.mode
         """From the policy's files, so no decision changes it."""
         self.evidence = Evidence(self._policy.settings, history=TeamHistory(database))

@@ -4,14 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from slopguard.core.model import DAY
 from slopguard.server import webhook
 from slopguard.server.database import events
 from slopguard.server.rejudging import ask_index_and_rejudge, rejudge
 from slopguard.server.team import Team
-from slopguard.store import datasets
 
 # SQLite has one writer, and an install that waits for it tries again only every 0.1 seconds.
 _DELETED_AT_ONCE = 500
@@ -71,7 +69,7 @@ class Upkeep:
 
     def _follow_changes(self) -> None:
         """New data or a new denial is applied at once, to all that was ever fetched."""
-        state = (_data_stamps(), self._team.policy().revision)
+        state = (self._team.sources.stamp(), self._team.policy().revision)
         if state == self._judged_with:
             return
         rejudge(self._team)
@@ -85,11 +83,3 @@ class Upkeep:
         if fault := webhook.announce(team.database, settings.webhook_url, team.options.public_url):
             _log.warning("slopguard: the webhook %s; it will be called again", fault)
             self._stopped.wait(_RETRY_SECONDS)
-
-
-def _data_stamps() -> dict[str, int]:
-    stamps = {}
-    for path in datasets.folder().glob("*.db"):
-        with suppress(OSError):
-            stamps[path.name] = path.stat().st_mtime_ns
-    return stamps

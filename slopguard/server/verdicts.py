@@ -1,7 +1,7 @@
 """What an install through the index would come to now. Every page and the API ask here."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -18,7 +18,6 @@ from slopguard.core.model import (
     Observed,
     Package,
     Problem,
-    Report,
     Requirement,
     requirements_among,
     worst,
@@ -159,16 +158,6 @@ class Verdict:
         return list(dict.fromkeys(specifier for each in others for specifier in each.specifiers))
 
 
-class _Rehearsal(ServerAdmission):
-    def judge_together(self, taken: Mapping[Requirement, UpstreamPage | None]) -> Report:
-        """As if one install had asked for all their files. Nothing is recorded."""
-        mentions = [
-            replace(mention, is_public_file=bool(listing and self._is_public(listing)))
-            for mention, listing in taken.items()
-        ]
-        return self.session.check(Inventory([*mentions], context=[*self._find_requirers(mentions)]))
-
-
 def lapse_of(decision: DecisionRow, case: Case) -> str | None:
     """Why an approval of the project no longer holds."""
     return why_lapsed(schema.approval(decision.entry), case) if decision.kind == "allow" else None
@@ -194,7 +183,7 @@ def verdict_of(subject: Subject, max_age: float = _REUSE_SECONDS) -> Verdict:
     """
     name, team = subject.name, current_team()
     upstream: UpstreamIndexes = current_app.extensions["upstream"]
-    admission = _Rehearsal(team, upstream)
+    admission = ServerAdmission(team, upstream)
     session, since = admission.session, time.time() - max_age
     team.evidence.forget_failures(RETRY_SECONDS)  # An outage may have ended.
     team.evidence.answers(session.indexes.reference, [name], session.scope, max_age=max_age)

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, Table, select, true, tuple_
 
-from slopguard.evidence.team_server import for_chat, post_to_webhook
+from slopguard.evidence.webhook import for_chat, post_to_webhook
 from slopguard.server.database import Database
 from slopguard.server.database.tables import alerts, requests
 

@@ -1,5 +1,6 @@
 """The bundled tables: download ranks, import names, makers and the listing of public projects."""
 
+import os
 import re
 import sqlite3
 import threading
@@ -228,8 +229,12 @@ def public_by(name: Name, path: Path = PUBLIC_NAMES) -> float | None:
 
 def stamp(kind: str) -> tuple[int, int] | None:
     """Changes when the data set is replaced."""
+    return stamp_of(Dataset(kind).path)
+
+
+def stamp_of(path: Path | str) -> tuple[int, int] | None:
     try:
-        status = Dataset(kind).path.stat()
+        status = os.stat(path)
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns

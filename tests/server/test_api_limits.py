@@ -7,7 +7,7 @@ import time
 import pytest
 from jsonschema import Draft202012Validator
 
-from slopguard.server import access
+from slopguard.server import access, inputs
 from slopguard.server.access import Rate
 from tests.server.in_process import path_of, running_site
 
@@ -47,7 +47,7 @@ def test_a_bad_body_is_refused_with_its_cause(site):
         (b'"\xff"', 400, "body: is not JSON"),
         (b"", 422, "body: "),
         (b"[]", 422, "body: "),
-        (b" " * (access.MAX_BODY_BYTES + 1), 413, "limit"),
+        (b" " * (inputs.MAX_BODY_BYTES + 1), 413, "limit"),
     ]:
         options = {"data": body, "content_type": "application/json"}
         answer = site.call("POST", "/api/v1/events", "developer", **options)

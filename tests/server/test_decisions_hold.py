@@ -234,11 +234,12 @@ def test_a_page_is_judged_again_only_if_its_own_inputs_change(index, tmp_path, m
         before, queries = tags(), []
 
         @event.listens_for(site.database.engine, "before_cursor_execute")
+        @event.listens_for(site.database._readers["site"], "before_cursor_execute")
         def note(_connection, _cursor, statement, *_):
             if has_request_context() and "FROM tokens" not in statement:
                 queries.append(statement)
 
-        assert (tags(), queries) == (before, [])
+        assert (tags(), len(queries)) == (before, 2)  # The revision, once for each page.
         decide(site, "deny", "mosses")
         ferns, mosses = tags()
     assert (ferns == before[0], mosses == before[1]) == (True, False)

@@ -409,12 +409,13 @@ def test_a_token_costs_one_query_and_seldom_a_write(index, tmp_path):
         statements = []
 
         @event.listens_for(site.database.engine, "before_cursor_execute")
+        @event.listens_for(site.database._readers["site"], "before_cursor_execute")
         def note(_connection, _cursor, statement, *_):
             statements.append(statement.split()[0] if " tokens" in statement else None)
 
         for _ in range(20):
             assert site.call("GET", "/simple/", "developer").status_code == 200
-        assert statements.count("UPDATE") == 1 and statements.count("SELECT") <= 20
+        assert statements.count("UPDATE") == 1 and statements.count("SELECT") == 20
 
 
 def test_other_reviewers_are_those_who_could_decide(index, tmp_path):

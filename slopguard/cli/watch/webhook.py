@@ -10,7 +10,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Location, Package, Problem, Report
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, day_of
-from slopguard.evidence.team_server import for_chat, post_to_webhook
+from slopguard.evidence.webhook import for_chat, post_to_webhook
 from slopguard.store.config import values
 from slopguard.store.passes import WebhookMessage
 

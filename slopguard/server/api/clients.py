@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from flask import Blueprint
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from werkzeug.exceptions import NotFound
 
@@ -15,17 +14,12 @@ from slopguard.api import to_dict
 from slopguard.core.model import Level, Location, Requirement, normalise
 from slopguard.core.text import has_token
 from slopguard.readers import entries
-from slopguard.server.access import MAX_REQUIREMENTS
 from slopguard.server.api.operations import Input, Text, operation
 from slopguard.server.database.tokens import Role
+from slopguard.server.inputs import MAX_REQUIREMENTS
 from slopguard.server.team import current_team
 from slopguard.store.catalogue import stamp
 from slopguard.store.datasets import MALWARE, RANKS, WHOLE, Dataset, Unreadable
-
-check_routes = Blueprint("checks", __name__)
-data_routes = Blueprint("data", __name__)
-policy_routes = Blueprint("policy", __name__)
-
 
 # Secrets, and what means something only on the server's machine.
 _OWN_KEYS = frozenset(
@@ -81,8 +75,7 @@ class PolicyBody(BaseModel):
     mode: Literal["enforce", "observe"] = Field(description="A client that ignores it enforces")
 
 
-@check_routes.post("/check")
-@operation(Role.DEVELOPER)
+@operation("POST", "/check", Role.DEVELOPER)
 def check(body: CheckBody) -> ReportBody:
     """Judge requirements. One that the index does not answer for is `unverified`."""
     requirements = []
@@ -95,8 +88,7 @@ def check(body: CheckBody) -> ReportBody:
     return ReportBody(**to_dict(current_team().check(requirements)))
 
 
-@data_routes.get(f"/data/{RANKS}")
-@operation(Role.DEVELOPER, errors=(304, 404))
+@operation("GET", f"/data/{RANKS}", Role.DEVELOPER, errors=(304, 404))
 def get_ranks() -> Ranks:
     """The download ranks that the server has fetched."""
     if not isinstance(found := _current(RANKS), Ranks):
@@ -104,8 +96,7 @@ def get_ranks() -> Ranks:
     return found
 
 
-@data_routes.get(f"/data/{MALWARE}")
-@operation(Role.DEVELOPER, errors=(304, 404))
+@operation("GET", f"/data/{MALWARE}", Role.DEVELOPER, errors=(304, 404))
 def get_malware() -> Malware:
     """The malware records that the server has fetched."""
     if not isinstance(found := _current(MALWARE), Malware):
@@ -113,8 +104,7 @@ def get_malware() -> Malware:
     return found
 
 
-@policy_routes.get("/policy")
-@operation(Role.DEVELOPER, errors=(304,))
+@operation("GET", "/policy", Role.DEVELOPER, errors=(304,))
 def get_policy() -> PolicyBody:
     """The policy with the reviewers' decisions. Send its ETag as If-None-Match."""
     # Replicas that have the same data give the same ETags.

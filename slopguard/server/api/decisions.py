@@ -2,11 +2,10 @@
 
 from dataclasses import asdict, dataclass
 from datetime import date, datetime
-from typing import Any
+from typing import Annotated, Any
 
-from flask import Blueprint
-from pydantic import BaseModel, Field
-from werkzeug.exceptions import Forbidden, NotFound, ServiceUnavailable, UnprocessableEntity
+from pydantic import AfterValidator, BaseModel, Field
+from werkzeug.exceptions import NotFound, ServiceUnavailable
 
 from slopguard.core.model import Level, Name, Observed
 from slopguard.core.versions import plain_version
@@ -29,17 +28,9 @@ from slopguard.server.database import decisions
 from slopguard.server.database.decisions import ApprovalRequest, State
 from slopguard.server.database.tokens import Role
 from slopguard.server.team import current_team
-from slopguard.server.verdicts import (
-    Standing,
-    Subject,
-    Verdict,
-    prompt_verdict,
-    standing_of,
-    verdicts_of,
-)
+from slopguard.server.verdicts import Standing, Subject, Verdict, prompt_verdict, standing_of
 
-decision_routes = Blueprint("decisions", __name__)
-request_routes = Blueprint("requests", __name__)
+Cleaned = Annotated[str, AfterValidator(clean)]
 
 
 class DenialTerms(Input):
@@ -94,7 +85,7 @@ class ReasonBody(BaseModel):
     version: str
     rule: str
     level: Level
-    message: str
+    message: Cleaned
     observed: Observed = Field(description="In observe mode, what enforcing would have done")
 
 
@@ -103,7 +94,7 @@ class VerdictBody(BaseModel):
 
     state: verdicts.State
     version: str = Field(description="The release that it would take, if any")
-    summary: str
+    summary: Cleaned
     reasons: list[ReasonBody]
 
 
@@ -129,7 +120,7 @@ class Denials(BaseModel):
 class LeftOut(BaseModel):
     name: str
     rule: str
-    message: str
+    message: Cleaned
 
 
 class ApprovedBody(ApprovalList):
@@ -155,60 +146,53 @@ class Requests(BaseModel):
     next: int | None
 
 
-@decision_routes.get("/verdict")
-@operation(Role.DEVELOPER)
+@operation("GET", "/verdict", Role.DEVELOPER)
 def get_verdict(query: VerdictQuery) -> VerdictBody:
     """As on the package's page: the index's verdict on a release and its dependencies."""
     subject = Subject.of(query.name, _plain(query.version))
-    if verdict := promptly(verdicts.confirmed_verdict, subject, verdicts.LOOK_UP_SECONDS):
-        return _verdict_body(verdict)
+    verdict = promptly(verdicts.confirmed_verdict, subject, verdicts.LOOK_UP_SECONDS)
+    if body := _verdict_body(verdict):
+        return body
     raise ServiceUnavailable(verdicts.TOO_SLOW)
 
 
-@decision_routes.get("/approvals")
-@operation(Role.DEVELOPER)
+@operation("GET", "/approvals", Role.DEVELOPER)
 def list_approvals(query: NameFilter) -> ApprovalList:
     """The reviewers' approvals that have not been revoked, oldest first."""
     return ApprovalList(approvals=[ApprovalBody(**each) for each in _in_force("allow", query)])
 
 
-@decision_routes.post("/approvals")
-@operation(Role.REVIEWER, 201)
+@operation("POST", "/approvals", Role.REVIEWER, 201)
 def add_approval(body: NewApproval) -> ApprovedBody:
     """Approve a project, as it is held now, from the next install on."""
     return _approve(body.name, body)
 
 
-@decision_routes.delete("/approvals/<int:id>")
-@operation(Role.REVIEWER, 204, errors=(404,))
+@operation("DELETE", "/approvals/<int:id>", Role.REVIEWER, 204, errors=(404,))
 def revoke_approval(id: int, query: Revocation) -> None:
     """Revoke an approval. Another may cover the same release, as its verdict tells."""
     _revoke("allow", id, with_dependencies=query.with_dependencies)
 
 
-@decision_routes.get("/denials")
-@operation(Role.DEVELOPER)
+@operation("GET", "/denials", Role.DEVELOPER)
 def list_denials(query: NameFilter) -> Denials:
     """The reviewers' denials that have not been revoked, oldest first."""
     return Denials(denials=[DecisionBody(**each) for each in _in_force("deny", query)])
 
 
-@decision_routes.post("/denials")
-@operation(Role.REVIEWER, 201)
+@operation("POST", "/denials", Role.REVIEWER, 201)
 def add_denial(body: NewDenial) -> DecisionBody:
     """Refuse a project from the next install on."""
     return _deny(body.name, body)
 
 
-@decision_routes.delete("/denials/<int:id>")
-@operation(Role.REVIEWER, 204, errors=(404,))
+@operation("DELETE", "/denials/<int:id>", Role.REVIEWER, 204, errors=(404,))
 def revoke_denial(id: int) -> None:
     """Revoke a denial."""
     _revoke("deny", id)
 
 
-@request_routes.post("/requests")
-@operation(Role.DEVELOPER, 201)
+@operation("POST", "/requests", Role.DEVELOPER, 201)
 def add_request(body: NewRequest) -> RequestBody:
     """Ask for an approval. Somebody who asks again for a version gets their open request back."""
     database, version = current_team().database, _plain(body.version)
@@ -216,74 +200,60 @@ def add_request(body: NewRequest) -> RequestBody:
     return _request_body(asked, prompt_verdict(Subject.asked_in(asked)))
 
 
-@request_routes.get("/requests")
-@operation(Role.DEVELOPER)
+@operation("GET", "/requests", Role.DEVELOPER)
 def list_requests(query: RequestFilter) -> Requests:
     """Newest first. A developer sees only their own."""
     found = _find(query.user, query.limit + 1, query.before, name=query.name, state=query.state)
     shown = found[: query.limit]
-    known = verdicts_of(map(Subject.asked_in, shown))
+    known = verdicts.verdicts_of(map(Subject.asked_in, shown))
     bodies = [_request_body(each, known.get(Subject.asked_in(each))) for each in shown]
     return Requests(requests=bodies, next=next_page(found, query.limit))
 
 
-@request_routes.get("/requests/<int:id>")
-@operation(Role.DEVELOPER, errors=(404,))
+@operation("GET", "/requests/<int:id>", Role.DEVELOPER, errors=(404,))
 def get_request(id: int) -> RequestBody:
     """One request. A developer sees only their own."""
     asked = _one(id)
     return _request_body(asked, prompt_verdict(Subject.asked_in(asked)))
 
 
-@request_routes.post("/requests/<int:id>/approve")
-@operation(Role.REVIEWER, errors=(404, 409))
+@operation("POST", "/requests/<int:id>/approve", Role.REVIEWER, errors=(404, 409))
 def approve_request(id: int, body: ApprovalTerms) -> ApprovedBody:
     """Approve the version that was asked for, unless `versions` is given."""
-    name, specifier = Subject.asked_in(_open(id))
+    name, specifier = Subject.asked_in(_one(id))
     if "versions" not in body.model_fields_set:
         body.versions = specifier
     return _approve(name, body, id)
 
 
-@request_routes.post("/requests/<int:id>/deny")
-@operation(Role.REVIEWER, errors=(404, 409))
+@operation("POST", "/requests/<int:id>/deny", Role.REVIEWER, errors=(404, 409))
 def deny_request(id: int, body: DenialTerms) -> DecisionBody:
     """Deny the project, and close the open requests for the versions that this covers."""
-    return _deny(Name(_open(id).name), body, id)
+    return _deny(Name(_one(id).name), body, id)
 
 
 def _approve(name: Name, terms: ApprovalTerms, request_id: int | None = None) -> ApprovedBody:
     given = terms.model_dump(exclude={"name"})
-    try:
-        done = deciding.approve(current_team(), user_name(), name, **given, request_id=request_id)
-    except deciding.OwnRequest as error:
-        raise Forbidden(str(error)) from None
-    left_out = [
-        LeftOut(name=each, rule=finding.rule, message=clean(finding.message))
-        for each, finding in done.left_out.items()
-    ]
-    if not done.decisions:
-        why = "; ".join(f"{each.name} [{each.rule}]: {each.message}" for each in left_out)
-        raise UnprocessableEntity(f"name: nothing was approved: {why}")
-    approvals = [ApprovalBody(**_flat(each)) for each in done.decisions]
-    verdict = prompt_verdict(Subject.decided_in(done.decisions[0]))
+    done = deciding.approve(current_team(), user_name(), name, **given, request_id=request_id)
     return ApprovedBody(
-        approvals=approvals,
-        left_out=left_out,
+        approvals=[ApprovalBody(**each.flat) for each in done.decisions],
+        left_out=[
+            LeftOut(name=n, rule=e.rule, message=e.message) for n, e in done.left_out.items()
+        ],
         unread=list(done.unread),
-        verdict=_verdict_body(verdict) if verdict else None,
+        verdict=_verdict_body(prompt_verdict(Subject.decided_in(done.decisions[0]))),
     )
 
 
 def _deny(name: Name, terms: DenialTerms, request_id: int | None = None) -> DecisionBody:
     given = terms.model_dump(exclude={"name"})
     done = deciding.deny(current_team(), user_name(), name, **given, request_id=request_id)
-    return DecisionBody(**_flat(done))
+    return DecisionBody(**done.flat)
 
 
 def _in_force(kind: decisions.Kind, query: NameFilter) -> list[dict[str, Any]]:
     equal = query.model_dump(exclude_none=True)
-    return [_flat(each) for each in decisions.in_force(current_team().database, kind=kind, **equal)]
+    return [each.flat for each in decisions.in_force(current_team().database, kind=kind, **equal)]
 
 
 def _revoke(kind: decisions.Kind, id: int, **options: bool) -> None:
@@ -293,36 +263,18 @@ def _revoke(kind: decisions.Kind, id: int, **options: bool) -> None:
         raise NotFound("id: there is none in force with that number")
 
 
-def _flat(decision: decisions.DecisionRow) -> dict[str, Any]:
-    return decision.entry | decision._asdict()
-
-
-def _verdict_body(verdict: Verdict) -> VerdictBody:
-    reasons = [each._replace(message=clean(each.message))._asdict() for each in verdict.reasons]
-    return VerdictBody(
-        state=verdict.state,
-        version=verdict.version,
-        summary=clean(verdict.summary),
-        reasons=[ReasonBody(**each) for each in reasons],
-    )
-
-
 def _request_body(request: ApprovalRequest, verdict: Verdict | None) -> RequestBody:
-    body = _verdict_body(verdict) if verdict else None
-    return RequestBody(**asdict(request), standing=standing_of(request, verdict), verdict=body)
+    standing = standing_of(request, verdict)
+    return RequestBody(**asdict(request), standing=standing, verdict=_verdict_body(verdict))
+
+
+def _verdict_body(verdict: Verdict | None) -> VerdictBody | None:
+    return VerdictBody.model_validate(verdict, from_attributes=True) if verdict else None
 
 
 def _plain(version: str) -> str:
     """What is no version is kept as it is, and no release has it."""
     return plain_version(version.strip().removeprefix("==")) or version
-
-
-def _open(id: int) -> ApprovalRequest:
-    """Fails before the index is asked. Recording the decision checks again, and settles a race."""
-    found = _one(id)
-    if found.state != "open":
-        raise decisions.AlreadyDecided
-    return found
 
 
 def _one(id: int) -> ApprovalRequest:

@@ -3,12 +3,11 @@
 import time
 from typing import Literal
 
-from flask import Blueprint
 from pydantic import BaseModel, Field
 from werkzeug.exceptions import NotFound
 
 from slopguard.core.model import Level
-from slopguard.server.access import MAX_EVENTS, MAX_ID, MAX_PAGE, user_name, whose_records
+from slopguard.server.access import user_name, whose_records
 from slopguard.server.api.operations import (
     Input,
     Paging,
@@ -24,11 +23,9 @@ from slopguard.server.database import alerts, events
 from slopguard.server.database.alerts import Alert, State
 from slopguard.server.database.events import EventRow, Fetch
 from slopguard.server.database.tokens import Role
+from slopguard.server.inputs import MAX_EVENTS, MAX_ID, MAX_PAGE
 from slopguard.server.sources import SourceStatus
 from slopguard.server.team import current_team
-
-event_routes = Blueprint("events", __name__)
-exposure_routes = Blueprint("exposure", __name__)
 
 
 class NewEvent(BaseModel):
@@ -97,8 +94,7 @@ class Dismissal(Input):
     reason: Text = ""
 
 
-@event_routes.post("/events")
-@operation(Role.DEVELOPER)
+@operation("POST", "/events", Role.DEVELOPER)
 def add_events(body: NewEvents) -> StoredCount:
     """Record what a client's gate and hooks admitted and refused, under the token's name."""
     user, now = user_name(), time.time()
@@ -117,8 +113,7 @@ def add_events(body: NewEvents) -> StoredCount:
     return StoredCount(stored=events.record(current_team().database, new))
 
 
-@event_routes.get("/events")
-@operation(Role.DEVELOPER)
+@operation("GET", "/events", Role.DEVELOPER)
 def list_events(query: EventFilter) -> Events:
     """Newest first. A developer sees only their own."""
     wanted = events.Filter(
@@ -134,8 +129,7 @@ def list_events(query: EventFilter) -> Events:
     return Events(events=found[: query.limit], next=next_page(found, query.limit))
 
 
-@exposure_routes.get("/exposure")
-@operation(Role.REVIEWER)
+@operation("GET", "/exposure", Role.REVIEWER)
 def list_fetches(query: ReleaseQuery) -> Fetches:
     """Who fetched a project or some of its releases, and when."""
     database, typed = current_team().database, (query.version or "").strip()
@@ -143,8 +137,7 @@ def list_fetches(query: ReleaseQuery) -> Fetches:
     return Fetches(fetches=events.who_fetched(database, query.name, versions))
 
 
-@exposure_routes.get("/alerts")
-@operation(Role.REVIEWER)
+@operation("GET", "/alerts", Role.REVIEWER)
 def list_alerts(query: AlertFilter) -> Alerts:
     """Releases that were fetched and have since proved harmful or been deleted, newest first."""
     team = current_team()
@@ -152,8 +145,7 @@ def list_alerts(query: AlertFilter) -> Alerts:
     return Alerts(alerts=found, sources=team.sources.status())
 
 
-@exposure_routes.post("/alerts/dismiss")
-@operation(Role.REVIEWER, 204, errors=(404,))
+@operation("POST", "/alerts/dismiss", Role.REVIEWER, 204, errors=(404,))
 def dismiss_alert(body: Dismissal) -> None:
     """Close an alert that has been dealt with. The trail says who did."""
     if not alerts.dismiss(current_team().database, user=user_name(), **body.model_dump()):

@@ -3,7 +3,6 @@
 from datetime import date
 from typing import Literal
 
-from flask import Blueprint
 from pydantic import BaseModel, Field
 
 from slopguard.core.versions import ReleaseId
@@ -13,8 +12,6 @@ from slopguard.server.api.decisions import ApprovalBody, ApprovalList
 from slopguard.server.api.operations import Input, ProjectName, Reason, Version, operation
 from slopguard.server.database.tokens import Role
 from slopguard.server.team import current_team
-
-rollout_routes = Blueprint("observed", __name__)
 
 _MOST_RELEASES = 10_000
 
@@ -40,16 +37,14 @@ class BulkResult(ApprovalList):
     left_out: list[rollout.NotApproved]
 
 
-@rollout_routes.get("/observed")
-@operation(Role.REVIEWER)
+@operation("GET", "/observed", Role.REVIEWER)
 def list_observed() -> Observed:
     """What observe mode has let through, and today's policy would refuse or hold."""
     team = current_team()
     return Observed(mode=team.mode, projects=rollout.observed_projects(team))
 
 
-@rollout_routes.post("/observed/approvals")
-@operation(Role.REVIEWER)
+@operation("POST", "/observed/approvals", Role.REVIEWER)
 def approve_observed(body: BulkApproval) -> BulkResult:
     """Approve those of the releases that are in use. Known harm is always left out."""
     made, left_out = rollout.approve_in_use(
@@ -60,5 +55,4 @@ def approve_observed(body: BulkApproval) -> BulkResult:
         all_versions=body.all_versions,
         expires=body.expires,
     )
-    approvals = [ApprovalBody(**each.entry | each._asdict()) for each in made]
-    return BulkResult(approvals=approvals, left_out=left_out)
+    return BulkResult(approvals=[ApprovalBody(**each.flat) for each in made], left_out=left_out)

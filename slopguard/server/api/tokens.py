@@ -1,16 +1,14 @@
 """Making, listing, rotating and revoking tokens."""
 
-from flask import Blueprint
 from pydantic import BaseModel, Field
 from werkzeug.exceptions import NotFound
 
-from slopguard.server.access import MAX_ID, user_name
+from slopguard.server.access import user_name
 from slopguard.server.api.operations import Input, Text, operation
 from slopguard.server.database import tokens
 from slopguard.server.database.tokens import OVERLAP_HOURS, NoSuchToken, Role, Token
+from slopguard.server.inputs import MAX_ID
 from slopguard.server.team import current_team
-
-token_routes = Blueprint("tokens", __name__)
 
 
 class NewToken(Input):
@@ -18,7 +16,9 @@ class NewToken(Input):
     role: Role
     label: Text = ""
     installs_only: bool = Field(False, description="It cannot sign in to the pages")
-    days: int | None = Field(None, ge=1, le=3650, description="Until it expires; by default never")
+    days: int | None = Field(
+        None, ge=1, le=tokens.MAX_DAYS, description="Until it expires; by default never"
+    )
     for_person: bool = Field(False, description="The name may be of a provider's account")
 
 
@@ -40,23 +40,20 @@ class TokenList(BaseModel):
     tokens: list[Token]
 
 
-@token_routes.get("/tokens")
-@operation(Role.ADMIN)
+@operation("GET", "/tokens", Role.ADMIN)
 def list_tokens() -> TokenList:
     """Every token that has not been revoked."""
     return TokenList(tokens=tokens.find(current_team().database))
 
 
-@token_routes.post("/tokens")
-@operation(Role.ADMIN, 201)
+@operation("POST", "/tokens", Role.ADMIN, 201)
 def add_token(body: NewToken) -> TokenBody:
     """Make a token."""
     secret = tokens.create(current_team().database, **body.model_dump(), by=user_name())
     return TokenBody(name=body.name, role=body.role, token=secret)
 
 
-@token_routes.post("/tokens/<name>/rotate")
-@operation(Role.ADMIN, 201, errors=(404,))
+@operation("POST", "/tokens/<name>/rotate", Role.ADMIN, 201, errors=(404,))
 def rotate_token(name: str, body: Rotation) -> TokenBody:
     """Make a token like the old one, which goes on working for a while."""
     database = current_team().database
@@ -67,8 +64,7 @@ def rotate_token(name: str, body: Rotation) -> TokenBody:
     return TokenBody(name=name, role=old.role, token=secret)
 
 
-@token_routes.delete("/tokens/<name>")
-@operation(Role.ADMIN, 204, errors=(404,))
+@operation("DELETE", "/tokens/<name>", Role.ADMIN, 204, errors=(404,))
 def revoke_token(name: str, query: WhichToken) -> None:
     """Revoke one token, or all of a name's tokens and sessions, on every replica at once."""
     if not tokens.revoke(current_team().database, name, query.id, user_name()):

@@ -1,6 +1,5 @@
 """The trail of decisions, tokens and dismissals."""
 
-from flask import Blueprint
 from pydantic import BaseModel, Field
 
 from slopguard.server.api.operations import Paging, Text, next_page, operation
@@ -8,8 +7,6 @@ from slopguard.server.database import trail
 from slopguard.server.database.tokens import Role
 from slopguard.server.database.trail import Action, TrailEntry
 from slopguard.server.team import current_team
-
-trail_routes = Blueprint("trail", __name__)
 
 
 class TrailFilter(Paging):
@@ -23,8 +20,7 @@ class Trail(BaseModel):
     next: int | None
 
 
-@trail_routes.get("/trail")
-@operation(Role.REVIEWER)
+@operation("GET", "/trail", Role.REVIEWER)
 def list_trail(query: TrailFilter) -> Trail:
     """Every approval, denial, revocation, token and dismissal, newest first."""
     wanted = query.model_dump(exclude={"limit"})

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import IntegrityError, NoResultFound
 
+from slopguard.core.errors import UsageError
 from slopguard.core.text import day_of
 from slopguard.core.versions import satisfies
 from slopguard.server.database import Database
@@ -25,8 +26,9 @@ REVISION = select(shared.c.value, _LAST_ID).where(_IS_REVISION)
 _STAMP = select(shared.c.value, _LAST_ID).where(_IS_REVISION | (shared.c.kind == "access"))
 
 
-class AlreadyDecided(Exception):
-    """Another reviewer was first."""
+class AlreadyDecided(UsageError):
+    def __init__(self) -> None:
+        super().__init__("id: that request has been decided already")
 
 
 class DecisionRow(NamedTuple):
@@ -40,6 +42,11 @@ class DecisionRow(NamedTuple):
     revoked_at: float | None
     needed_by: int | None = None
     """For a dependency's approval, the decision that brought it along."""
+
+    @property
+    def flat(self) -> dict[str, Any]:
+        """With the entry's keys beside the columns."""
+        return self.entry | self._asdict()
 
     @property
     def has_expired(self) -> bool:

@@ -24,8 +24,8 @@ class TeamHistory:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def links(self, index_url: str) -> "Leads":
-        return Leads(self._database, f"link {index_key(index_url)}")
+    def links(self, index_url: str) -> "TeamTrustLinks":
+        return TeamTrustLinks(self._database, f"link {index_key(index_url)}")
 
     def observe(self, index_url: str, answers: Mapping[Name, Answer]) -> dict[Name, Past]:
         if not answers:
@@ -51,7 +51,7 @@ class TeamHistory:
         return seen
 
 
-class Leads:
+class TeamTrustLinks:
     """Trust links: a row for each pair of projects, with the release that was added last."""
 
     def __init__(self, database: Database, kind: str) -> None:

@@ -16,7 +16,7 @@ from slopguard.server.database.decisions import REVISION, revision_in
 from slopguard.server.database.tables import shared
 
 _KEPT_SECONDS = 120
-# The key is "ASKER DEPENDENCY REQUIRER VERSION", and the value "EXPIRY SPECIFIER".
+# The key is "INSTALL DEPENDENCY REQUIRER VERSION", and the value "EXPIRY SPECIFIER".
 _IS_NEED = shared.c.kind == "need"
 _NEEDS = shared.alias("needs")
 _OF_NAME = REVISION.add_columns(_NEEDS.c.key, _NEEDS.c.value).outerjoin_from(
@@ -36,35 +36,37 @@ class Needed(NamedTuple):
 
 
 def note(
-    database: Database, asker: str, requirer: ReleaseId, specifiers: Mapping[Name, str]
+    database: Database, install_id: str, requirer: ReleaseId, specifiers: Mapping[Name, str]
 ) -> None:
     now = int(time.time())
     expiry = now + _KEPT_SECONDS
-    rows = {("need", _key(asker, e, requirer)): f"{expiry} {specifiers[e]}" for e in specifiers}
+    rows = {
+        ("need", _key(install_id, e, requirer)): f"{expiry} {specifiers[e]}" for e in specifiers
+    }
     database.share(rows)
     _delete(database, shared.c.value < str(now))
 
 
-def find(database: Database, asker: str, name: Name) -> tuple[str, list[Needed]]:
+def find(database: Database, install_id: str, name: Name) -> tuple[str, list[Needed]]:
     """With the decisions' revision, so that a cached page takes one query."""
-    values = {"pattern": f"{asker} {name} %", "now": str(int(time.time()))}
+    values = {"pattern": f"{install_id} {name} %", "now": str(int(time.time()))}
     rows = database.read(_OF_NAME, values)
     found = (Needed(key.split()[2], value.partition(" ")[2]) for *_, key, value in rows if key)
     return revision_in(rows), sorted(found)
 
 
-def forget(database: Database, asker: str) -> None:
+def forget(database: Database, install_id: str) -> None:
     """A refusal has ended its install."""
-    _delete(database, shared.c.key.startswith(f"{asker} "))
+    _delete(database, shared.c.key.startswith(f"{install_id} "))
 
 
-def forget_of(database: Database, asker: str, requirer: ReleaseId) -> None:
+def forget_of(database: Database, install_id: str, requirer: ReleaseId) -> None:
     """It is being downloaded, so its dependencies have been chosen."""
-    _delete(database, shared.c.key.like(_key(asker, Name("%"), requirer)))
+    _delete(database, shared.c.key.like(_key(install_id, Name("%"), requirer)))
 
 
-def _key(asker: str, name: Name, requirer: ReleaseId) -> str:
-    return f"{asker} {name} {requirer.name} {requirer.version}"
+def _key(install_id: str, name: Name, requirer: ReleaseId) -> str:
+    return f"{install_id} {name} {requirer.name} {requirer.version}"
 
 
 def _delete(database: Database, condition: ColumnElement[bool]) -> None:

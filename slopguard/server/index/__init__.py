@@ -5,7 +5,7 @@ from http import HTTPStatus
 from flask import Blueprint, Flask, Response, request
 from werkzeug.exceptions import NotAcceptable, NotFound
 
-from slopguard.core.model import REFUSED, Name, is_valid_name, normalise
+from slopguard.core.model import REFUSED, Name
 from slopguard.core.versions import ReleaseId
 from slopguard.index.pages import HTML, JSON
 from slopguard.server.access import needs
@@ -23,6 +23,7 @@ from slopguard.server.index.refusals import (
 from slopguard.server.index.rendered import RenderedPages
 from slopguard.server.index.repeating import allow_repeats
 from slopguard.server.index.upstream import Outage, UpstreamIndexes
+from slopguard.server.inputs import name_in_address
 from slopguard.server.team import Team
 
 _FORMS = {
@@ -64,12 +65,12 @@ class _Routes:
 
     @needs("installer")
     def add_slash(self, name: str) -> Response:
-        location = {"Location": f"{_name(name)}/"}
+        location = {"Location": f"{name_in_address(name)}/"}
         return Response(status=HTTPStatus.MOVED_PERMANENTLY, headers=location)
 
     @needs("installer")
     def project(self, name: str) -> Response:
-        project, media_type = _name(name), _media_type()
+        project, media_type = name_in_address(name), _media_type()
         is_unchanged = self._pages.watch(project)
         page = self._pages.current(project, JSON if media_type == JSON else HTML)
         if not page.has_files and (reply := self._without_files(project, page.exists)):
@@ -87,14 +88,14 @@ class _Routes:
 
     @needs("installer")
     def file(self, name: str, filename: str) -> Response:
-        project = _name(name)
+        project = name_in_address(name)
         return self._downloads.answer(project, filename, self._pages.watch(project))
 
     @needs("installer")
     def refused_file(self, name: str, filename: str) -> Response:
         if (version := version_of_stand_in(filename)) is None:
             return self.file(name, filename)
-        release = ReleaseId(_name(name), version)
+        release = ReleaseId(name_in_address(name), version)
         report = ServerAdmission(self._team, self._upstream).judge_release(release)
         if report is None:
             raise NotFound("no configured index lists this release")
@@ -115,12 +116,6 @@ class _Routes:
             return None
         detail = f"no configured index has {name}"
         return problem(HTTPStatus.NOT_FOUND, "slopguard found nothing", detail)
-
-
-def _name(spelling: str) -> Name:
-    if not is_valid_name(spelling):
-        raise NotFound("no project can have this name")
-    return normalise(spelling)
 
 
 def _media_type() -> str:

@@ -2,12 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
 from flask import request
 
+from slopguard.core.inventory import Inventory
 from slopguard.core.model import (
     DAY,
     REFUSED,
@@ -34,7 +35,7 @@ from slopguard.readers.manifests.metadata import CoreMetadata, Need
 from slopguard.server.access import user_name
 from slopguard.server.database import events, needs
 from slopguard.server.database.events import EventRow, Filter
-from slopguard.server.database.history import Leads
+from slopguard.server.database.history import TeamTrustLinks
 from slopguard.server.index.refusals import findings_in, installer, refusals_in
 from slopguard.server.index.upstream import RETRY_SECONDS, Outage, UpstreamIndexes, UpstreamPage
 from slopguard.server.team import Team
@@ -128,7 +129,7 @@ class ServerAdmission(Admission):
                 # Metadata holds no code, and the wheel is asked for after all the lines.
                 report = Report()
         if report.verdict in REFUSED:
-            needs.forget(self._database, asker())
+            needs.forget(self._database, install_id())
             self.record(release, report)
         elif mention.is_public_file and self.session.settings.cooldown:
             self._note_needs(release, is_resolving=is_metadata or not file.has_metadata)
@@ -148,6 +149,14 @@ class ServerAdmission(Admission):
             self.session.refresh(name)
         release = ReleaseId(name, "")
         return self._judge(release, mention_of(release, _PLACE))
+
+    def judge_together(self, taken: Mapping[Requirement, UpstreamPage | None]) -> Report:
+        """As if one install had asked for all their files. Nothing is recorded."""
+        mentions = [
+            replace(mention, is_public_file=bool(listing and self._is_public(listing)))
+            for mention, listing in taken.items()
+        ]
+        return self.session.check(Inventory([*mentions], context=[*self._find_requirers(mentions)]))
 
     def note_requirements(self, release: ReleaseId, required: Iterable[Name]) -> None:
         """Of a public release that was served. It may vouch for them, on any replica."""
@@ -220,9 +229,9 @@ class ServerAdmission(Admission):
         }
         self.follows_install |= bool(specifiers)
         if specifiers and is_resolving:
-            needs.note(self._database, asker(), release, specifiers)
+            needs.note(self._database, install_id(), release, specifiers)
         elif specifiers:
-            needs.forget_of(self._database, asker(), release)
+            needs.forget_of(self._database, install_id(), release)
 
     def _needs_of(self, release: ReleaseId) -> Sequence[Need]:
         """Under any marker or extra."""
@@ -252,7 +261,7 @@ class ServerAdmission(Admission):
         def is_pin(specifier: str) -> bool:
             return bool(pinned_version(specifier)) and satisfies(version, specifier)
 
-        _, needed = needs.find(self._database, asker(), mention.name)
+        _, needed = needs.find(self._database, install_id(), mention.name)
         for requirer, specifier in needed:
             if is_pin(specifier):
                 return (requirer,)
@@ -293,8 +302,10 @@ class ServerAdmission(Admission):
         ]
 
     @cached_property
-    def _served(self) -> Leads:
-        return Leads(self._database, f"served {index_key(self.session.indexes.reference.url)}")
+    def _served(self) -> TeamTrustLinks:
+        return TeamTrustLinks(
+            self._database, f"served {index_key(self.session.indexes.reference.url)}"
+        )
 
 
 @lru_cache(_MOST_PARSED)
@@ -311,7 +322,7 @@ def _reads_metadata() -> bool:
     return is_part or request.method == "HEAD" or request.path.endswith(".metadata")
 
 
-def asker() -> str:
+def install_id() -> str:
     """Tells installs apart as far as can be: several machines may share a token."""
     parts = (user_name(), request.remote_addr, request.headers.get("User-Agent"))
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

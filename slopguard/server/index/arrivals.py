@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 from slopguard.index.client import Stream
 from slopguard.index.replies import BUSY, NoAnswer
 from slopguard.index.workers import may_wait
-from slopguard.server.index.store import Draft, Store
+from slopguard.server.index.store import PartialFile, Store
 from slopguard.server.index.upstream import Outage
 from slopguard.store.disk import cause
 
@@ -80,29 +80,29 @@ class Arrival:
         """All has arrived, and matches the digest."""
         self.failure = ""
         """What the index did wrong."""
-        self._draft: Draft | None = None
+        self._part: PartialFile | None = None
         self._has_ended = False
         self._changed = threading.Condition()
 
     def fetch(self) -> None:
-        name, draft = self._wanted.filename, None
+        name, part = self._wanted.filename, None
         try:
             with closing(self._wanted.open("GET", {})) as source:
                 if source.headers.get("content-encoding", "identity") != "identity":
                     return  # Installers differ on whether to decode it, so it is left to them.
                 self.size = source.size
-                self._draft = draft = Draft(self._store, source.size)
+                self._part = part = PartialFile(self._store, source.size)
                 for chunk in checked(source, self._wanted, self._timeout):
-                    draft.write(chunk)
+                    part.write(chunk)
                     with self._changed:
                         self._changed.notify_all()
             with self._changed:
                 self.is_whole = True
                 self._changed.notify_all()
-            draft.sync()
+            part.sync()
             with self._changed:
-                draft.keep(self._wanted.key)
-                self._draft = None
+                part.keep(self._wanted.key)
+                self._part = None
         except Outage as error:
             self.failure = str(error)
             _log.warning("%s could not be fetched: %s", name, error)
@@ -110,9 +110,9 @@ class Arrival:
             _log.warning("%s is passed on without being kept: %s", name, cause(error))
         finally:
             with self._changed:
-                if draft:
-                    draft.close()
-                self._draft, self._has_ended = None, True
+                if part:
+                    part.close()
+                self._part, self._has_ended = None, True
                 self._changed.notify_all()
 
     def open(self, whole_up_to: int) -> BinaryIO | None:
@@ -129,8 +129,8 @@ class Arrival:
             if self.failure:
                 raise Outage(self.failure)
             try:
-                if self._draft:
-                    return open(self._draft.path, "rb", buffering=0)
+                if self._part:
+                    return open(self._part.path, "rb", buffering=0)
             except OSError:
                 return None
         return self._store.open(self._wanted.key) if self.is_whole else None
@@ -155,7 +155,7 @@ class Arrival:
             yield from self._rest(file.tell())
 
     def _arrived(self) -> int:
-        return self._draft.size if self._draft else 0
+        return self._part.size if self._part else 0
 
     def _rest(self, sent: int) -> Iterator[bytes]:
         """Read from the start again, since only the whole can be checked."""

@@ -1,7 +1,6 @@
 """Keeps each project's page as it is sent, for as long as its verdicts cannot have changed."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -16,15 +15,12 @@ from slopguard.gate.forecast import Offer
 from slopguard.index.packed import turn_to_render
 from slopguard.index.pages import Page
 from slopguard.server.database import decisions, events, needs
-from slopguard.server.index.admission import ServerAdmission, asker, lacks_trust
+from slopguard.server.index.admission import ServerAdmission, install_id, lacks_trust
 from slopguard.server.index.offering import as_served
 from slopguard.server.index.refusals import installer, reason_of, site
 from slopguard.server.index.upstream import RETRY_SECONDS, UpstreamIndexes
 from slopguard.server.team import Team
 from slopguard.session import Session
-from slopguard.store.config.deny_lists import stored_copy
-from slopguard.store.config.files import is_address
-from slopguard.store.datasets import MALWARE, Dataset
 
 _MOST_BYTES = 32 << 20
 _BYTES_PER_PAGE = 1200
@@ -59,9 +55,6 @@ class RenderedPages:
         self._team, self._upstream = team, upstream
         store = LRUCache[object, Rendered](_MOST_BYTES, lambda p: len(p.body) + _BYTES_PER_PAGE)
         self._pages = SharedCache[Rendered](store)
-        lists = team.policy().settings.deny_lists
-        paths = (stored_copy(each).path if is_address(each) else each for each in lists)
-        self._data_files = [str(each) for each in (Dataset(MALWARE).path, *paths)]
         self._session_at = lru_cache(1)(lambda _stamp: team.session(Purpose.INSTALL))
 
     def current(self, name: Name, form: str) -> Rendered:
@@ -70,13 +63,13 @@ class RenderedPages:
         plain = self._pages.peek((*variant, ()))
         # Only a page that holds something back depends on who asks.
         if plain and plain.has_holds:
-            revision, needed = needs.find(database, asker(), name)
+            revision, needed = needs.find(database, install_id(), name)
         else:
             revision, needed = decisions.revision(database), None
-        stamp = (revision, *map(_file_stamp, self._data_files))
+        stamp = (revision, self._team.sources.stamp())
         page = self._current(variant, stamp, ())
         if page.has_holds and needed is None:
-            _, needed = needs.find(database, asker(), name)
+            _, needed = needs.find(database, install_id(), name)
         if page.has_holds and needed:
             return self._current(variant, stamp, tuple(each.specifier for each in needed))
         return page
@@ -88,7 +81,7 @@ class RenderedPages:
         def state() -> object:
             answer = lookups.in_memory(index, name)
             standing = answer and (answer.checked_at, answer.outcome)
-            return standing, *map(_file_stamp, self._data_files)
+            return standing, self._team.sources.stamp()
 
         before = state()
         return lambda: state() == before
@@ -193,11 +186,3 @@ def _rulings(session: Session, names: Sequence[Name]) -> list[object]:
 def _standing_of(project: Project) -> object:
     record = project.latest and project.latest.malware_record
     return project.status, project.owners, project.organisation, project.first_upload, record
-
-
-def _file_stamp(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns

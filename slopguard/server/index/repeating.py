@@ -31,6 +31,5 @@ def allow_repeats(
         min(until, (now // DAY + 1) * DAY),  # A decision's last day ends at midnight.
         is_unchanged,
         partial(current_app.extensions["measure"], f"{request.endpoint}.repeat"),
-        is_personal=open_file is not None,
-        open_file=open_file,
+        open_file,
     )

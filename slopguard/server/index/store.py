@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from slopguard.store.disk import make_private_folder
 
-_DRAFT = "draft-"
+_PARTIAL = "draft-"
 _KEY = re.compile("[0-9a-f]{64}")
 
 
@@ -27,12 +27,12 @@ class Store:
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self.folder, self._most_bytes = folder, most_bytes
         self._sizes: OrderedDict[str, int] = OrderedDict()
-        self._kept_bytes = self._draft_bytes = 0
+        self._kept_bytes = self._part_bytes = 0
         self._lock = threading.Lock()
         found = []
         with suppress(OSError):
             for entry in os.scandir(folder):
-                if entry.name.startswith(_DRAFT):  # A crash left it.
+                if entry.name.startswith(_PARTIAL):  # A crash left it.
                     os.unlink(entry)
                 elif _KEY.fullmatch(entry.name):
                     found.append((entry.stat().st_mtime_ns, entry.name, entry.stat().st_size))
@@ -56,12 +56,12 @@ class Store:
 
     def put(self, key: str, data: bytes) -> None:
         """Raises OSError."""
-        draft = Draft(self, len(data))
+        part = PartialFile(self, len(data))
         try:
-            draft.write(data)
-            draft.keep(key)
+            part.write(data)
+            part.keep(key)
         finally:
-            draft.close()
+            part.close()
 
     def remove(self, key: str) -> None:
         with self._lock:
@@ -78,16 +78,16 @@ class Store:
             self._sizes[key] = size
 
     def _reserve(self, size: int) -> None:
-        """Makes room for more of a draft, or gives room back. Raises OSError."""
+        """Makes room for more of a partial file, or gives room back. Raises OSError."""
         with self._lock:
-            if self._draft_bytes + size > self._most_bytes:
+            if self._part_bytes + size > self._most_bytes:
                 raise OSError(errno.EFBIG, "it does not fit into --store-gigabytes")
-            self._draft_bytes += size
-            while self._kept_bytes + self._draft_bytes > self._most_bytes:
+            self._part_bytes += size
+            while self._kept_bytes + self._part_bytes > self._most_bytes:
                 self._remove(next(iter(self._sizes)))
 
 
-class Draft:
+class PartialFile:
     """A file that is being written. It counts towards the store's size. Raises OSError."""
 
     def __init__(self, store: Store, expected_bytes: int) -> None:
@@ -96,7 +96,7 @@ class Draft:
         store._reserve(expected_bytes)
         try:
             make_private_folder(store.folder)
-            descriptor, self.path = tempfile.mkstemp(prefix=_DRAFT, dir=store.folder)
+            descriptor, self.path = tempfile.mkstemp(prefix=_PARTIAL, dir=store.folder)
         except OSError:
             store._reserve(-expected_bytes)
             raise

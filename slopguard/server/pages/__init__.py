@@ -1,10 +1,16 @@
 """The pages for people. They need no JavaScript, and load nothing."""
 
-from flask import Blueprint, Flask
-from werkzeug.exceptions import HTTPException
+from collections.abc import Callable
 
+from flask import Blueprint, Flask
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest, HTTPException
+
+from slopguard.core.errors import UsageError
 from slopguard.server import public_url
+from slopguard.server.access import Need, needs
 from slopguard.server.database.people import SESSION_SECONDS
+from slopguard.server.database.tokens import Role
 from slopguard.server.pages import (
     activity,
     contents,
@@ -22,32 +28,32 @@ from slopguard.server.pages import (
 )
 from slopguard.server.team import Team
 
-_ROUTES = (
-    ("GET", "/", home.home),
-    ("GET", "/sign-in", signing_in.sign_in_form),
-    ("POST", "/sign-in", signing_in.sign_in),
-    ("GET", "/sign-in/provider", signing_in.to_provider),
-    ("GET", "/sign-in/callback", signing_in.from_provider),
-    ("POST", "/sign-out", signing_in.sign_out),
-    ("GET", "/drafts/<key>", drafts.draft),
-    ("GET", "/tokens", tokens.token_list),
-    ("POST", "/tokens", tokens.add_token),
-    ("POST", "/tokens/own", tokens.add_own_token),
-    ("POST", "/tokens/<int:token_id>/rotate", tokens.rotate_token),
-    ("POST", "/tokens/<int:token_id>/revoke", tokens.revoke_token),
-    ("GET", "/packages/<name>", packages.package),
-    ("POST", "/packages/<name>/requests", decisions.ask),
-    ("POST", "/packages/<name>/contents", contents.read),
-    ("POST", "/packages/<name>/decisions", decisions.decide),
-    ("POST", "/decisions/<int:decision_id>/revoke", decisions.revoke),
-    ("GET", "/observed", observed.observed),
-    ("POST", "/observed", observed.approve_observed),
-    ("GET", "/queue", queue.queue),
-    ("GET", "/activity", activity.activity),
-    ("GET", "/activity.csv", activity.export),
-    ("GET", "/exposure", exposure.exposure),
-    ("POST", "/exposure/dismiss", exposure.dismiss),
-    ("GET", "/trail", trail.trail),
+_ROUTES: tuple[tuple[str, str, Need, Callable[..., ResponseReturnValue]], ...] = (
+    ("GET", "/", Role.DEVELOPER, home.home),
+    ("GET", "/sign-in", "nobody", signing_in.sign_in_form),
+    ("POST", "/sign-in", "nobody", signing_in.sign_in),
+    ("GET", "/sign-in/provider", "nobody", signing_in.to_provider),
+    ("GET", "/sign-in/callback", "nobody", signing_in.from_provider),
+    ("POST", "/sign-out", Role.DEVELOPER, signing_in.sign_out),
+    ("GET", "/drafts/<key>", Role.DEVELOPER, drafts.draft),
+    ("GET", "/tokens", Role.DEVELOPER, tokens.token_list),
+    ("POST", "/tokens", Role.ADMIN, tokens.add_token),
+    ("POST", "/tokens/own", Role.DEVELOPER, tokens.add_own_token),
+    ("POST", "/tokens/<int:token_id>/rotate", Role.DEVELOPER, tokens.rotate_token),
+    ("POST", "/tokens/<int:token_id>/revoke", Role.DEVELOPER, tokens.revoke_token),
+    ("GET", "/packages/<name>", Role.DEVELOPER, packages.package),
+    ("POST", "/packages/<name>/requests", Role.DEVELOPER, decisions.ask),
+    ("POST", "/packages/<name>/contents", Role.DEVELOPER, contents.read),
+    ("POST", "/packages/<name>/decisions", Role.REVIEWER, decisions.decide),
+    ("POST", "/decisions/<int:decision_id>/revoke", Role.REVIEWER, decisions.revoke),
+    ("GET", "/observed", Role.REVIEWER, observed.observed),
+    ("POST", "/observed", Role.REVIEWER, observed.approve_observed),
+    ("GET", "/queue", Role.DEVELOPER, queue.queue),
+    ("GET", "/activity", Role.DEVELOPER, activity.activity),
+    ("GET", "/activity.csv", Role.DEVELOPER, activity.export),
+    ("GET", "/exposure", Role.REVIEWER, exposure.exposure),
+    ("POST", "/exposure/dismiss", Role.REVIEWER, exposure.dismiss),
+    ("GET", "/trail", Role.REVIEWER, trail.trail),
 )
 
 
@@ -67,6 +73,7 @@ def add_to(app: Flask, team: Team) -> None:
     blueprint.before_request(drafts.check_csrf)
     blueprint.after_request(drafts.drop_when_sent)
     blueprint.register_error_handler(HTTPException, drafts.refused)
-    for method, rule, view in _ROUTES:
-        blueprint.add_url_rule(rule, view_func=view, methods=[method])
+    blueprint.register_error_handler(UsageError, lambda e: rendering.error_page(BadRequest(str(e))))
+    for method, rule, role, view in _ROUTES:
+        blueprint.add_url_rule(rule, view_func=needs(role)(view), methods=[method])
     app.register_blueprint(blueprint)

@@ -11,15 +11,14 @@ from datetime import UTC, date, datetime
 
 from flask import Response, request
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import BadRequest
 
 from slopguard.core.errors import UsageError
 from slopguard.core.model import DAY, Totals
 from slopguard.core.text import printable
 from slopguard.report.html import chart
-from slopguard.server.access import needs, whose_records
+from slopguard.server.access import whose_records
 from slopguard.server.database import Database, events
-from slopguard.server.database.tokens import Role
+from slopguard.server.inputs import project_name
 from slopguard.server.pages import rendering
 from slopguard.server.pages.rendering import VERDICTS, is_reviewer, page
 from slopguard.server.team import current_team
@@ -33,7 +32,6 @@ _PLAIN_COLUMNS = ("user", "name", "version", "verdict", "source", "command", "fo
 _BEFORE_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 
-@needs(Role.DEVELOPER)
 def activity() -> ResponseReturnValue:
     database, before = current_team().database, rendering.number("before")
     try:
@@ -54,14 +52,9 @@ def activity() -> ResponseReturnValue:
     )
 
 
-@needs(Role.DEVELOPER)
 def export() -> ResponseReturnValue:
-    try:
-        wanted = _wanted()
-    except UsageError as error:
-        raise BadRequest(str(error)) from None
     return Response(
-        _as_csv(current_team().database, wanted),
+        _as_csv(current_team().database, _wanted()),
         mimetype="text/csv",
         headers={"Content-Disposition": 'attachment; filename="slopguard-activity.csv"'},
     )
@@ -99,7 +92,7 @@ def _wanted() -> events.Filter:
     if first and last and first > last:
         raise UsageError(f"from: {first} is after {last}")
     return events.Filter(
-        name=rendering.project_name(name) if name else None,
+        name=project_name(name) if name else None,
         user=whose_records(rendering.field("user") or None),
         verdict=verdict or None,
         since=_start_of(first) if first else None,

@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 from flask import redirect, url_for
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import BadRequest
 
 from slopguard.core.behaviour import ReleaseReading
-from slopguard.core.errors import UsageError
 from slopguard.core.model import Inspection, Name
 from slopguard.engine.contents import contents_of
 from slopguard.report.contents import ContentsList, list_of
-from slopguard.server.access import admit_reading, is_signed_in, needs
+from slopguard.server.access import admit_reading, is_signed_in
 from slopguard.server.database import readings
-from slopguard.server.database.tokens import Role
+from slopguard.server.inputs import name_in_address
 from slopguard.server.pages import rendering
 from slopguard.server.team import current_team
 from slopguard.server.verdicts import Subject
@@ -62,14 +60,10 @@ def read_and_keep(subject: Subject) -> ReleaseReading:
     return contents_of(*subject, session.judge, fetch_and_keep)
 
 
-@needs(Role.DEVELOPER)
 def read(name: str) -> ResponseReturnValue:
-    name = rendering.name_in_address(name)
+    name = name_in_address(name)
     admit_reading()
-    try:
-        version = rendering.version()
-    except UsageError as error:
-        raise BadRequest(str(error)) from None
+    version = rendering.version()
     reading = read_and_keep(Subject.of(name, version))
     panel = url_for(".package", name=name, version=version, _anchor="contents")
     back = rendering.within_site(rendering.field("next"), panel)

@@ -11,11 +11,11 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Name
 from slopguard.core.text import listed
 from slopguard.server import background
-from slopguard.server.access import admit_reading, needs, user_name
+from slopguard.server.access import admit_reading, user_name
 from slopguard.server.database import decisions
 from slopguard.server.database.decisions import AlreadyDecided, DecisionRow
-from slopguard.server.database.tokens import Role
-from slopguard.server.deciding import OwnRequest, approve, deny
+from slopguard.server.deciding import approve, deny, status_of
+from slopguard.server.inputs import name_in_address
 from slopguard.server.pages import contents, rendering
 from slopguard.server.pages.rendering import page, tell
 from slopguard.server.team import current_team, log_failure
@@ -25,9 +25,8 @@ from slopguard.store.config.approvals import Unconfirmed
 _LONGEST_REASON = 1000
 
 
-@needs(Role.DEVELOPER)
 def ask(name: str) -> ResponseReturnValue:
-    name = rendering.name_in_address(name)
+    name = name_in_address(name)
     try:
         reason, version = _reason(), rendering.version()
         asked = decisions.ask(current_team().database, name, version, reason, user_name())
@@ -46,15 +45,12 @@ def ask(name: str) -> ResponseReturnValue:
     return redirect(url_for(".package", name=name, version=version or None), 303)
 
 
-@needs(Role.REVIEWER)
 def decide(name: str) -> ResponseReturnValue:
-    name = rendering.name_in_address(name)
+    name = name_in_address(name)
     action, request_id = rendering.field("action"), rendering.number("request_id")
     if action not in ("approve", "deny"):
         raise BadRequest("action: expected approve or deny.")
     try:
-        if request_id is not None:
-            _check_open(name, request_id)
         (_approve if action == "approve" else _deny)(name, request_id)
     except AlreadyDecided:
         [first] = decisions.find_requests(current_team().database, id=request_id)
@@ -63,12 +59,10 @@ def decide(name: str) -> ResponseReturnValue:
             "Yours was not recorded. Send it again to add it as a decision of its own."
         )
         return _again("decide", name, 409, problem)
-    except OwnRequest as error:
-        return _again("decide", name, 403, str(error), request_id)
     except Unconfirmed as error:
         return _again("decide", name, 503, f"{error}. Try again in a moment.", request_id)
     except UsageError as error:
-        return _again("decide", name, 400, str(error), request_id)
+        return _again("decide", name, status_of(error) or 400, str(error), request_id)
     except SQLAlchemyError as error:
         return _again("decide", name, 503, log_failure(error), request_id)
     if waiting := decisions.find_requests(current_team().database, name=name, state="open"):
@@ -77,7 +71,6 @@ def decide(name: str) -> ResponseReturnValue:
     return _back()
 
 
-@needs(Role.REVIEWER)
 def revoke(decision_id: int) -> ResponseReturnValue:
     database, along = current_team().database, bool(rendering.field("with_dependencies"))
     revoked = decisions.revoke(database, decision_id, user_name(), with_dependencies=along)
@@ -96,15 +89,6 @@ def revoke(decision_id: int) -> ResponseReturnValue:
     return _back()
 
 
-def _check_open(name: Name, request_id: int) -> None:
-    """Fails before the index is asked. Recording the decision checks again, and settles a race."""
-    found = decisions.find_requests(current_team().database, id=request_id, name=name)
-    if not found:
-        raise BadRequest(f"There is no such request for {name}.")
-    if found[0].state != "open":
-        raise AlreadyDecided
-
-
 def _approve(name: Name, request_id: int | None) -> None:
     approved = approve(
         current_team(),
@@ -117,12 +101,9 @@ def _approve(name: Name, request_id: int | None) -> None:
         with_dependencies=bool(rendering.field("with_dependencies")),
         request_id=request_id,
     )
-    refused = [f"{each} ({finding.message})" for each, finding in approved.left_out.items()]
-    if not approved.decisions:
-        raise UsageError(f"Nothing was approved: {listed(refused)}")
     done = f"Approved {listed([_label(each) for each in approved.decisions])}."
     _tell_effect(done, approved.decisions[0], should_refuse=False)
-    if refused:
+    if refused := [f"{each} ({finding.message})" for each, finding in approved.left_out.items()]:
         tell(f"Not approved: {listed(refused)}", "warn")
     if approved.unread:
         tell(f"The requirements of {listed(approved.unread)} could not be read.", "warn")

@@ -11,9 +11,8 @@ from flask_wtf.csrf import ValidationError, validate_csrf  # type: ignore[import
 from werkzeug.exceptions import BadRequest, HTTPException, NotFound, Unauthorized
 from werkzeug.urls import iri_to_uri
 
-from slopguard.server.access import admit_draft, current_user, needs
+from slopguard.server.access import admit_draft, current_user
 from slopguard.server.database import people
-from slopguard.server.database.tokens import Role
 from slopguard.server.pages import rendering
 from slopguard.server.team import current_team
 
@@ -51,7 +50,6 @@ def refused(error: HTTPException) -> ResponseReturnValue:
         return rendering.error_page(another)
 
 
-@needs(Role.DEVELOPER)
 def draft(key: str) -> ResponseReturnValue:
     found = key in session.get(DRAFTS, ()) and people.find_draft(current_team().database, key)
     if not found:

@@ -8,9 +8,9 @@ from werkzeug.exceptions import BadRequest
 
 from slopguard.core.errors import UsageError
 from slopguard.core.text import ago
-from slopguard.server.access import MAX_TEXT, needs, user_name
+from slopguard.server.access import user_name
 from slopguard.server.database import alerts, events
-from slopguard.server.database.tokens import Role
+from slopguard.server.inputs import MAX_TEXT, project_name
 from slopguard.server.pages import rendering
 from slopguard.server.pages.rendering import page
 from slopguard.server.team import current_team
@@ -20,7 +20,6 @@ _ALERTS = 20
 _STATES = {"open": "Open", "dismissed": "Dismissed", "revoked": "Denial revoked"}
 
 
-@needs(Role.REVIEWER)
 def exposure() -> ResponseReturnValue:
     team = current_team()
     database, sources = team.database, team.sources.status()
@@ -31,7 +30,7 @@ def exposure() -> ResponseReturnValue:
     fetches, problem = [], ""
     try:
         if name:
-            project = rendering.project_name(name)
+            project = project_name(name)
             versions = events.versions_meant(database, project, version)
             fetches = events.who_fetched(database, project, versions, limit=_PAGE + 1, offset=start)
     except UsageError as error:
@@ -60,7 +59,6 @@ def exposure() -> ResponseReturnValue:
     )
 
 
-@needs(Role.REVIEWER)
 def dismiss() -> ResponseReturnValue:
     name, version, rule, reason = map(rendering.field, ("name", "version", "rule", "reason"))
     if len(reason) > MAX_TEXT:

@@ -7,13 +7,10 @@ from slopguard.core.errors import UsageError
 from slopguard.core.model import Name, normalise
 from slopguard.core.versions import chosen_release, pinned_version
 from slopguard.readers import entries
-from slopguard.server.access import needs
-from slopguard.server.database.tokens import Role
 from slopguard.server.pages import rendering
 from slopguard.server.team import current_team
 
 
-@needs(Role.DEVELOPER)
 def home() -> ResponseReturnValue:
     typed, problem = rendering.field("name"), ""
     if typed:

@@ -6,24 +6,22 @@ from flask.typing import ResponseReturnValue
 from slopguard.core.errors import UsageError
 from slopguard.core.versions import ReleaseId
 from slopguard.server import rollout
-from slopguard.server.access import needs, user_name
-from slopguard.server.database.tokens import Role
+from slopguard.server.access import user_name
+from slopguard.server.inputs import project_name
 from slopguard.server.pages import rendering
 from slopguard.server.team import current_team
 
 
-@needs(Role.REVIEWER)
 def observed() -> ResponseReturnValue:
     return _list()
 
 
-@needs(Role.REVIEWER)
 def approve_observed() -> ResponseReturnValue:
     """The answer is a page of its own: what was left out may be too long for a cookie."""
     try:
         # A box holds the versions that were shown, so none that has come since is approved unseen.
         chosen = [
-            ReleaseId(rendering.project_name(name), version)
+            ReleaseId(project_name(name), version)
             for name, *versions in filter(None, map(str.split, request.form.getlist("project")))
             for version in versions
         ]

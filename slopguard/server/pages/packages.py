@@ -10,11 +10,11 @@ from slopguard.core.behaviour import ReleaseReading
 from slopguard.core.model import Explanation, Name, Release
 from slopguard.core.versions import plain_version
 from slopguard.report.explanation import date_and_age, facts_of
-from slopguard.server.access import needs, user_name
+from slopguard.server.access import user_name
 from slopguard.server.background import promptly
 from slopguard.server.database import alerts, decisions
-from slopguard.server.database.tokens import Role
 from slopguard.server.deciding import may_approve_own
+from slopguard.server.inputs import name_in_address
 from slopguard.server.pages import contents, queue, rendering
 from slopguard.server.pages.rendering import LONGEST_VERSION, is_reviewer, page
 from slopguard.server.team import current_team
@@ -39,9 +39,8 @@ class Mark(NamedTuple):
     """Per cent of the way from the first release to today. None without a date."""
 
 
-@needs(Role.DEVELOPER)
 def package(name: str) -> ResponseReturnValue:
-    name, team = rendering.name_in_address(name), current_team()
+    name, team = name_in_address(name), current_team()
     find = partial(decisions.find_requests, team.database, name=name)
     waiting = find(state="open")
     version = plain_version(rendering.field("version")[:LONGEST_VERSION].removeprefix("=="))

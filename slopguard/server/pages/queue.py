@@ -9,10 +9,9 @@ from slopguard.core.behaviour import ReleaseReading
 from slopguard.core.model import Name
 from slopguard.engine.rules.case import Case
 from slopguard.server import background
-from slopguard.server.access import needs, user_name
+from slopguard.server.access import user_name
 from slopguard.server.database import decisions, readings
 from slopguard.server.database.decisions import ApprovalRequest, DecisionRow
-from slopguard.server.database.tokens import Role
 from slopguard.server.deciding import may_approve_own
 from slopguard.server.pages import contents, rendering
 from slopguard.server.pages.rendering import is_reviewer, page
@@ -61,7 +60,6 @@ class _Review(NamedTuple):
     reading: ReleaseReading | None
 
 
-@needs(Role.DEVELOPER)
 def queue() -> ResponseReturnValue:
     team, before = current_team(), rendering.number("before")
     whose = {"state": "open"} if is_reviewer() else {"requested_by": user_name()}

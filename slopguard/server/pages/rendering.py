@@ -14,11 +14,10 @@ from packaging.version import InvalidVersion, Version
 from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, NotFound
 
 from slopguard.core.errors import UsageError
-from slopguard.core.model import Name, is_valid_name, normalise
 from slopguard.core.text import count, moment, printable
 from slopguard.report.contents import CAVEAT
 from slopguard.report.wording import clipped
-from slopguard.server.access import current_user, user_of_cookie
+from slopguard.server.access import current_user, has_role, user_of_cookie
 from slopguard.server.database.tokens import Role
 from slopguard.server.team import current_team
 
@@ -55,8 +54,7 @@ _templates.globals.update(today=lambda: date.today().isoformat())
 
 
 def is_reviewer() -> bool:
-    user = current_user()
-    return user is not None and user.role.includes(Role.REVIEWER)
+    return has_role(Role.REVIEWER)
 
 
 def page(template: str, status: int = 200, **values: object) -> Response:
@@ -78,22 +76,6 @@ def page(template: str, status: int = 200, **values: object) -> Response:
 def field(key: str) -> str:
     """On one line, without the spaces that pasting brings."""
     return " ".join(request.values.get(key, "").split())
-
-
-def project_name(spelling: str) -> Name:
-    """Raises UsageError."""
-    if not is_valid_name(spelling):
-        raise UsageError(
-            f"“{spelling}” is not a project's name, which has only letters, digits and . _ -"
-        )
-    return normalise(spelling)
-
-
-def name_in_address(spelling: str) -> Name:
-    try:
-        return project_name(spelling)
-    except UsageError as error:
-        raise NotFound(str(error)) from None
 
 
 def version() -> str:

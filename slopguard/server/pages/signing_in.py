@@ -6,9 +6,8 @@ from flask import flash, redirect, session, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import Forbidden, HTTPException, NotFound, Unauthorized
 
-from slopguard.server.access import SIGNED_IN, holder_of, needs, user_of_cookie
+from slopguard.server.access import SIGNED_IN, holder_of, user_of_cookie
 from slopguard.server.database import people
-from slopguard.server.database.tokens import Role
 from slopguard.server.pages import rendering
 from slopguard.server.pages.drafts import DRAFTS
 from slopguard.server.pages.rendering import page
@@ -18,12 +17,10 @@ if TYPE_CHECKING:
     from slopguard.server.provider import Account, Provider
 
 
-@needs("nobody")
 def sign_in_form() -> ResponseReturnValue:
     return _form(_next())
 
 
-@needs("nobody")
 def sign_in() -> ResponseReturnValue:
     try:
         user = holder_of(rendering.field("token"))
@@ -34,7 +31,6 @@ def sign_in() -> ResponseReturnValue:
     return _enter(people.begin_session(current_team().database, token_id=user.token_id), _next())
 
 
-@needs("nobody")
 def to_provider() -> ResponseReturnValue:
     try:
         callback = url_for(".from_provider", _external=True)
@@ -43,7 +39,6 @@ def to_provider() -> ResponseReturnValue:
         return _form(_next(), error.code or 500, error.description or "")
 
 
-@needs("nobody")
 def from_provider() -> ResponseReturnValue:
     next = url_for(".home")
     try:
@@ -55,7 +50,6 @@ def from_provider() -> ResponseReturnValue:
     return _enter(people.begin_session(current_team().database, subject=account.subject), next)
 
 
-@needs(Role.DEVELOPER)
 def sign_out() -> ResponseReturnValue:
     _leave()
     flash("You have signed out.", "pass")

@@ -7,25 +7,22 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
 from slopguard.core.errors import UsageError
-from slopguard.server.access import current_user, needs, user_name
+from slopguard.server.access import current_user, has_role, user_name
 from slopguard.server.database import tokens
 from slopguard.server.database.tokens import MAX_PERSONAL_DAYS, OVERLAP_HOURS, Role, Token
 from slopguard.server.pages import rendering
 from slopguard.server.team import current_team
 
 
-@needs(Role.DEVELOPER)
 def token_list() -> ResponseReturnValue:
     return _page()
 
 
-@needs(Role.DEVELOPER)
 def add_own_token() -> ResponseReturnValue:
     label, days = rendering.field("label"), rendering.number("days") or 0
     return _made(lambda: tokens.create_personal(current_team().database, user_name(), label, days))
 
 
-@needs(Role.ADMIN)
 def add_token() -> ResponseReturnValue:
     access = rendering.field("access")
     if access not in ("installs", *Role):
@@ -44,17 +41,15 @@ def add_token() -> ResponseReturnValue:
     )
 
 
-@needs(Role.DEVELOPER)
 def rotate_token(token_id: int) -> ResponseReturnValue:
     old = _token(token_id)
-    if not (old.personal or _is_admin()):
+    if not (old.personal or has_role(Role.ADMIN)):
         raise Forbidden("Only an admin can rotate a token that you did not make yourself.")
     return _made(
         lambda: tokens.rotate(current_team().database, old.name, old.id, by=user_name())[1]
     )
 
 
-@needs(Role.DEVELOPER)
 def revoke_token(token_id: int) -> ResponseReturnValue:
     token = _token(token_id)
     tokens.revoke(current_team().database, token.name, token.id, user_name())
@@ -63,15 +58,10 @@ def revoke_token(token_id: int) -> ResponseReturnValue:
 
 
 def _token(token_id: int) -> Token:
-    whose = {} if _is_admin() else {"name": user_name()}
+    whose = {} if has_role(Role.ADMIN) else {"name": user_name()}
     if not (found := tokens.find(current_team().database, id=token_id, **whose)):
         raise NotFound("You have no such token. It may have been revoked already.")
     return found[0]
-
-
-def _is_admin() -> bool:
-    user = current_user()
-    return user is not None and user.role is Role.ADMIN
 
 
 def _made(make: Callable[[], str]) -> ResponseReturnValue:
@@ -83,7 +73,7 @@ def _made(make: Callable[[], str]) -> ResponseReturnValue:
 
 
 def _page(status: int = 200, secret: str = "", problem: str = "") -> ResponseReturnValue:
-    team, name, is_admin = current_team(), user_name(), _is_admin()
+    team, name, is_admin = current_team(), user_name(), has_role(Role.ADMIN)
     user = current_user()
     found = tokens.find(team.database, **({} if is_admin else {"name": name}))
     is_for_others = request.endpoint == "pages.add_token"

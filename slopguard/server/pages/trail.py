@@ -3,8 +3,6 @@
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest
 
-from slopguard.server.access import needs
-from slopguard.server.database.tokens import Role
 from slopguard.server.database.trail import Action, find
 from slopguard.server.pages import rendering
 from slopguard.server.pages.rendering import page
@@ -24,7 +22,6 @@ _ACTIONS: dict[Action, tuple[str, str]] = {
 }
 
 
-@needs(Role.REVIEWER)
 def trail() -> ResponseReturnValue:
     typed = {key: rendering.field(key) for key in _FILTERS if rendering.field(key)}
     if typed.get("action") not in (None, *_ACTIONS):

@@ -19,8 +19,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from slopguard.core.errors import UsageError
 from slopguard.index.network import allow_open_files
-from slopguard.server.access import MAX_BODY_BYTES
 from slopguard.server.database import POOL, decisions
+from slopguard.server.inputs import MAX_BODY_BYTES
 from slopguard.server.team import current_team, log_failure
 from slopguard.server.transport import wsgi
 from slopguard.server.transport.connections import Connections
@@ -118,28 +118,21 @@ class Server:
         path = request.path.removeprefix(self._root)
         share = self._index if path.startswith("/simple/") else self._site
         share = self._health if path == "/healthz" else share
-        if share is self._index and (response := await self._repeat(request)) is not None:
-            return response
+        with self._connections.waiting_for_app(request.protocol):
+            repeat = await self._repeats.find(request) if share is self._index else None
+        if repeat:
+            with repeat.file or nullcontext():
+                return await self._send(request, repeat)
         call = Call(self._app, wsgi.environ_of(request, *await _body_of(request)), share)
         try:
-            self._connections.wait_for_app(request.protocol)
             stamp = self._repeats.stamp
-            await share.run(call.start, path if share is self._index else None)
+            with self._connections.waiting_for_app(request.protocol):
+                await share.run(call.start, path if share is self._index else None)
             self._repeats.keep(request, call, stamp)
-            self._connections.wait_for_client(request.protocol)
             return await self._send(request, call)
         finally:
             if not call.is_closed:
                 self._bodies.later(call.close)
-
-    async def _repeat(self, request: web.BaseRequest) -> web.StreamResponse | None:
-        self._connections.wait_for_app(request.protocol)
-        reply = await self._repeats.find(request)
-        self._connections.wait_for_client(request.protocol)
-        if reply is None:
-            return None
-        with reply.file or nullcontext():
-            return await self._send(request, reply)
 
     def _read_stamp(self) -> object:
         POOL.set(self._stamps.name)
@@ -172,11 +165,8 @@ class Server:
         return response
 
     async def _next_piece(self, request: web.BaseRequest, call: Call) -> bytes:
-        self._connections.wait_for_app(request.protocol)
-        try:
+        with self._connections.waiting_for_app(request.protocol):
             return await self._bodies.run(call.next_piece, request.path)
-        finally:
-            self._connections.wait_for_client(request.protocol)
 
     async def _write(self, request: web.BaseRequest, to: web.StreamResponse, data: bytes) -> None:
         """In pieces, since the loop copies what a client does not take at once."""

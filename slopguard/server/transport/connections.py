@@ -62,8 +62,14 @@ class Connections(web.Server):
         if handler in self._sockets:
             self._waiting[handler] = time.monotonic()
 
-    def wait_for_app(self, handler: web.RequestHandler) -> None:
+    @contextmanager
+    def waiting_for_app(self, handler: web.RequestHandler) -> Iterator[None]:
+        """Meanwhile the client has no deadline."""
         self._waiting.pop(handler, None)
+        try:
+            yield
+        finally:
+            self.wait_for_client(handler)
 
     def cut_overdue(self) -> None:
         before = time.monotonic() - CLIENT_SECONDS

@@ -42,9 +42,8 @@ class Terms(NamedTuple):
     holds: Callable[[], bool]
     measure: Callable[[int, float], None]
     """Takes the status and the seconds of a repeat."""
-    is_personal: bool = False
-    open_file: Callable[[], IO[bytes] | None] | None = None
-    """For a body that is not in memory."""
+    open_file: Callable[[], IO[bytes] | None] | None
+    """For a file, which is repeated to this user alone. A page is repeated to everybody."""
 
 
 class _Kept(NamedTuple):
@@ -73,7 +72,7 @@ class Repeats:
         self._callers[_caller_key(request)] = (stamp, terms.caller)
         is_at_hand = terms.open_file if call.content is None else len(call.content) < _LARGEST_BODY
         if is_at_hand and time.time() < terms.until:
-            key = _reply_key(request, terms.caller, terms.is_personal)
+            key = _reply_key(request, terms.caller, is_personal=bool(terms.open_file))
             self._replies[key] = _Kept(stamp, terms, Reply(call.status, call.headers, call.content))
 
     async def find(self, request: web.BaseRequest) -> Reply | None:
