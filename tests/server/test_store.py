@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from slopguard.server.database import decisions
+from slopguard.server.database import decisions, events
 from slopguard.server.index.store import Store, key_of
 from tests.server.test_index import decide, download
 from tests.support.index import FakeIndex
@@ -253,3 +253,18 @@ def test_the_least_recently_used_goes_first_also_after_a_restart(tmp_path):
         store.put(second, b"x" * 31)
     Store(tmp_path, 20)
     assert {path.name for path in tmp_path.iterdir()} == {first, fourth}
+
+
+def test_pip_has_the_metadata_of_admitted_dependencies_read_ahead(cluster, upstream):
+    denied, admitted = map(upstream.add_established, ("ahead-denied", "ahead-admitted"))
+    requirer = upstream.add_established("ahead", requires=["ahead-denied", "ahead-admitted"])
+    decide(cluster, "deny", "ahead-denied")
+
+    def was_asked_for(file):
+        return any(each.path.endswith(f"{file.filename}.metadata") for each in upstream.requests)
+
+    path = f"/simple/ahead/{requirer.filename}.metadata"
+    assert cluster.call("GET", path, "developer", {"User-Agent": "pip/26.0"}).status_code == 200
+    until(lambda: was_asked_for(admitted))
+    assert not was_asked_for(denied)
+    assert events.fetched_versions(cluster.database, "ahead-admitted") == set()

@@ -13,6 +13,7 @@ from slopguard.core.model import (
     DAY,
     REFUSED,
     Finding,
+    Level,
     Name,
     Outcome,
     Problem,
@@ -24,7 +25,14 @@ from slopguard.core.model import (
     rules_to_record,
 )
 from slopguard.core.rules import Trait, is_known_harm, rules_with
-from slopguard.core.versions import ReleaseId, chosen_release, covers, pinned_version, satisfies
+from slopguard.core.versions import (
+    ReleaseId,
+    chosen_release,
+    covers,
+    pinned_version,
+    plain_version,
+    satisfies,
+)
 from slopguard.engine.rules.releases import backports_of
 from slopguard.gate.admission import Admission, Holds, mention_of
 from slopguard.gate.forecast import Offer
@@ -157,6 +165,20 @@ class ServerAdmission(Admission):
             for mention, listing in taken.items()
         ]
         return self.session.check(Inventory([*mentions], context=[*self._find_requirers(mentions)]))
+
+    def likely_wheel(self, listing: UpstreamPage, requirer: ReleaseId) -> File | None:
+        """The newest release's only wheel, if it would pass. Needs no request, and records none."""
+        name = listing.page.name
+        project = self.session.answer(name).project
+        if not (newest := project and chosen_release(project, "")):
+            return None
+        files = listing.page.release(plain_version(newest.version)).files
+        wheels = [each for each in files if each.filename.endswith(".whl")]
+        if len(wheels) != 1:
+            return None
+        mention = self._mention(listing, wheels[0].version)
+        report = self.session.check(Inventory([mention], context=[mention_of(requirer, _PLACE)]))
+        return wheels[0] if report.verdict is Level.PASS else None
 
     def note_requirements(self, release: ReleaseId, required: Iterable[Name]) -> None:
         """Of a public release that was served. It may vouch for them, on any replica."""

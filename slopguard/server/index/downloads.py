@@ -16,7 +16,7 @@ from slopguard.core.model import REFUSED, Level, Name, Problem
 from slopguard.core.versions import ReleaseId, claim_for
 from slopguard.gate.caching import LONGEST_REUSE, SharedCache
 from slopguard.index.pages import File
-from slopguard.index.workers import may_wait
+from slopguard.index.workers import Workers, may_wait
 from slopguard.readers.manifests.metadata import CoreMetadata, core_metadata
 from slopguard.server.index.admission import ServerAdmission
 from slopguard.server.index.arrivals import Arrivals, Wanted, checked, digest_in
@@ -34,6 +34,7 @@ _PASSED_ON = ("Content-Length", "Content-Range", "Content-Encoding", "Accept-Ran
 # A small file is fetched whole before any of it is sent, and may be fetched before it is asked for.
 _SMALL_BYTES = 1 << 20
 _BLOCK_BYTES = 256 << 10
+_READERS = 4
 _MOST_NOTED = 10_000
 _REPEAT_SECONDS = 30
 
@@ -43,6 +44,7 @@ class Downloads:
         self._team, self._upstream = team, upstream
         self._store = Store(served_files_dir(), int(team.options.store_bytes * (1 - PAGES_SHARE)))
         self._arrivals = Arrivals(self._store, team.policy().settings.timeout)
+        self._readers = Workers(_READERS)
         self._noted = SharedCache[frozenset[Name]](TTLCache(_MOST_NOTED, LONGEST_REUSE))
         """By release, the requirements that are in the database already."""
 
@@ -161,6 +163,16 @@ class Downloads:
         if wanted.digest and wanted.key not in self._store and may_wait():
             self._arrivals.of(wanted)
 
+    def _read_metadata_ahead(
+        self, admission: ServerAdmission, requirer: ReleaseId, name: Name
+    ) -> None:
+        listing = self._upstream.listing(name, private=False)
+        wheel = admission.likely_wheel(listing, requirer)
+        if wheel and wheel.has_metadata:
+            self._read_ahead(
+                self._wanted(listing.source_of(wheel.filename), wheel, is_metadata=True)
+            )
+
     def _learn(
         self, admission: ServerAdmission, release: ReleaseId, response: Response, is_metadata: bool
     ) -> None:
@@ -181,6 +193,10 @@ class Downloads:
             admission.note_requirements(release, required)
             for name in admission.expect(served.always_required_names) if served else ():
                 self._upstream.read_ahead(name)
+                if installer() == "pip":  # It asks for one dependency after the other.
+                    self._readers.submit(
+                        partial(self._read_metadata_ahead, admission, release, name)
+                    )
             return frozenset(required).union(noted or ())
 
         self._noted.get(release, note, frozenset(required).issubset)
