@@ -67,7 +67,7 @@ class Sources:
 
     def stamp(self) -> object:
         """Changes with the malware records and the deny lists."""
-        return [*map(stamp_of, self._files)]
+        return tuple(map(stamp_of, self._files))
 
     def note_index(self, error: str) -> None:
         """After asking the index about what was served. Empty if it answered for all."""
