@@ -31,6 +31,10 @@ _ENDS_EARLY = (
     "this program calls pip in its own process, and pip will exit there instead of returning; "
     "if the program has more to do, start it with `slopguard run --`"
 )
+_UNKNOWN_PYTHON = (
+    "cannot tell which Python started this pip: run `slopguard pip`, or name the Python "
+    "with `pip --python`"
+)
 
 
 def same_pip(runner: str, args: Sequence[str]) -> list[str]:
@@ -142,6 +146,9 @@ def _interpreter(argv: list[str], environ: Mapping[str, str], executable: str, r
     """The caller's `sys.executable`."""
     if sys.platform == "win32" and installer_of(executable) in ("python", "pythonw"):
         return executable
+    # pip may be borrowed from another environment, so its own place is not enough to go by.
+    if sys.platform == "win32" and not executable:
+        raise UsageError(_UNKNOWN_PYTHON)
     # On macOS, an environment's Python starts the base one, and names itself here.
     if named := environ.get("__PYVENV_LAUNCHER__"):
         return named
@@ -158,7 +165,4 @@ def _interpreter(argv: list[str], environ: Mapping[str, str], executable: str, r
     if is_named:
         return path
     # To guess could install into another environment.
-    raise UsageError(
-        "cannot tell which Python started this pip: run `slopguard pip`, or name the Python "
-        "with `pip --python`"
-    )
+    raise UsageError(_UNKNOWN_PYTHON)
