@@ -13,27 +13,29 @@ DJANGO_VERSION := 5.2.20
 DJANGO := $(VENV)/sources/django-$(DJANGO_VERSION)
 REMOVALS := $(VENV)/.removals-first $(VENV)/.removals-later
 
-.PHONY: run test quick test-newest fuzz lint bench tools
+.PHONY: run test test-all quick test-newest fuzz lint bench tools
 .NOTPARALLEL:
 
 # Only these two paths: the tests and docs hold invented names, which no live index should see.
 run: $(VENV)/.runtime
 	$(BIN)/slopguard scan pyproject.toml slopguard/
 
-test: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.runners $(VENV)/.devpi \
-    $(REMOVALS)
-	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(PYTEST) $(ARGS)
+# `test` runs every test, but only a sample of the cases of the slowest ones.
+test: CASES := -m "not slow"
+test test-all: lint $(VENV)/.dev $(VENV)/.wheelhouse $(VENV)/.installers $(VENV)/.runners \
+    $(VENV)/.devpi $(REMOVALS)
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" $(PYTEST) $(CASES) $(ARGS)
 
 # Lint and the fastest tests, with the development environment alone.
 QUICK := tests/core tests/readers tests/collect/tree tests/collect/imports tests/engine tests/store \
     tests/report tests/test_api.py tests/test_structure.py
 quick: lint
-	$(PYTEST) -m "not external" $(QUICK) $(ARGS)
+	$(PYTEST) -m "not external and not slow" $(QUICK) $(ARGS)
 
 # All tests with the newest release of every tool, in a fresh environment of their own.
 test-newest:
 	rm -rf $(VENV)/newest
-	CI= $(MAKE) test VENV=$(VENV)/newest TOOLS=$(TOOLS) PINS=
+	CI= $(MAKE) test-all VENV=$(VENV)/newest TOOLS=$(TOOLS) PINS=
 
 # The property tests, FUZZ times as long and from a fresh seed; FUZZ_SEED repeats a run.
 FUZZ ?= 20

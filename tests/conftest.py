@@ -1,8 +1,10 @@
 import contextlib
 import gc
 import os
+import random
 import socket
 import sys
+from collections import defaultdict
 from unittest import mock
 
 import pytest
@@ -25,6 +27,19 @@ def pytest_xdist_auto_num_workers():
 def pytest_itemcollected(item):
     if {"make_venv", "tab", "new_database"} & set(item.fixturenames):
         item.add_marker("external")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Marks the cases outside a test's sample as slow. The sample is the same on every run."""
+    cases = defaultdict(list)
+    for item in items:
+        if marker := item.get_closest_marker("sample"):
+            cases[item.path, item.originalname, marker.args[0]].append(item)
+    for (_, name, size), (_first, *others) in cases.items():
+        random.Random(name).shuffle(others)
+        for item in others[size - 1 :]:
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -75,6 +75,7 @@ def behind(monkeypatch, make_venv):
 
 
 @pytest.mark.parametrize("suffix", ["", "+simple/"])
+@pytest.mark.sample(1)
 def test_scan_and_install_without_dates(devpi, behind, run, tmp_path, suffix):
     venv = behind(devpi + suffix)
     (tmp_path / "requirements.txt").write_text(f"requests\n{SQUAT}\nreqeusts\n")

@@ -288,6 +288,7 @@ def ask_hook(command):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.prepare.__name__}: {case.install}")
+@pytest.mark.sample(15)
 def test_they_read_a_command_alike(case, world, run):
     case.prepare(world)
     fed = Path(case.stdin).read_text() if case.stdin else ""

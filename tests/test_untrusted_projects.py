@@ -92,6 +92,7 @@ def age_the_cache(home, seconds):
 
 
 @pytest.mark.parametrize("rule", HARMS)
+@pytest.mark.sample(1)
 def test_no_project_lifts_known_harm(harm, run, make_venv, tmp_path, monkeypatch, rule):
     harm(rule)
     venv = make_venv()
@@ -286,6 +287,7 @@ def test_an_emptied_policy_stops_the_run(policy, text):
     ],
 )
 @pytest.mark.parametrize("installer", [("pip",), ("uv", "pip")])
+@pytest.mark.sample(3)
 def test_an_install_names_the_file_that_decided_it(index, run, make_venv, files, named, installer):
     index.add(NAME, age_days=5, owners=["eve"])
     index.add_established("elmroot", requires=[NAME])

@@ -31,7 +31,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: .ci/run
+      - run: make tools test-all
 
   windows:
     runs-on: windows-latest

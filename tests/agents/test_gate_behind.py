@@ -197,6 +197,7 @@ def install(line, venv, judged):
         ("uv pip install rich pytest", "slopguard uv pip install rich pytest"),  # It lowers pytest.
     ],
 )
+@pytest.mark.sample(2)
 def test_a_held_release_is_denied_with_a_command_that_works(venv, judged, line, guarded):
     reply = shell(line)
     assert (reply.decision, offered(reply)) == ("deny", guarded)
@@ -373,6 +374,7 @@ REMEDY = (
 
 
 @pytest.mark.parametrize("local_approvals", [True, False])
+@pytest.mark.sample(1)
 def test_advice_agrees_with_itself_and_the_policy(index, home, monkeypatch, local_approvals):
     index.add_established("zq-quillwort")
     if not local_approvals:

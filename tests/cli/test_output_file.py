@@ -63,6 +63,7 @@ def assert_nothing_lost():
         "watch . -o README.md",
     ],
 )
+@pytest.mark.sample(9)
 def test_an_input_is_not_overwritten(command, index):
     result = execute("sh", "-c", f"{SLOPGUARD} {command}")
     assert (result.code, "will not write a report over it" in result.err) == (2, True), result
@@ -84,6 +85,7 @@ def test_a_hard_link_keeps_its_other_name(run):
 
 
 @pytest.mark.parametrize("command", [["scan"], ["watch", "."]])
+@pytest.mark.sample(1)
 def test_earlier_reports_are_replaced_whatever_their_name(run, command):
     for format in (*REPORT_FORMATS, "text"):
         result = run(*command, "--format", format, "-o", "report.md")

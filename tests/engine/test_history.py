@@ -87,6 +87,7 @@ def scanned(run, *arguments):
         ("app.py", [("import quillwort_ferns.fronds", 300)], True),
     ],
 )
+@pytest.mark.sample(3)
 def test_git_dates_a_line(register, run, path, versions, wanted_before):
     register(NAME, 200)
     for line, days_ago in versions:

@@ -146,6 +146,7 @@ def test_a_commands_flags_and_variables(line, monkeypatch):
     "option",
     ["--pre", "--only-binary mixed", "--prefer-binary", "--no-binary split", "--all-releases app"],
 )
+@pytest.mark.sample(2)
 def test_the_options_of_a_requirements_file(option):
     Path("options.txt").write_text(f"{option}\n")
     Path("requirements.txt").write_text("-r options.txt\napp\nmixed\nsplit\n")
@@ -155,6 +156,7 @@ def test_the_options_of_a_requirements_file(option):
 
 @pytest.mark.parametrize("bounded", [1, 4, 5, 9, 10])
 @pytest.mark.parametrize("names", [("elmroot", "picky"), ("picky", "elmroot")], ids=" ".join)
+@pytest.mark.sample(4)
 def test_which_project_gives_way(projects, names, bounded):
     for version in range(10):
         projects("picky", f"1.{version}", *(["elmroot<3"] if version >= 10 - bounded else []))

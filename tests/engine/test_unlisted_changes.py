@@ -24,6 +24,7 @@ def uv_reads_its_settings(monkeypatch):
     ],
     ids=["a constraint", "the last constraint", "a setting"],
 )
+@pytest.mark.sample(2)
 def test_a_commit_that_lets_a_squat_in_without_a_new_line(index, run, through, change):
     old(index, "oakleaf")
     old(index, "app", "0.1", requires=[SQUAT])

@@ -35,6 +35,7 @@ def scan(run, *options):
         "fix",
     ],
 )
+@pytest.mark.sample(3)
 def test_a_name_that_a_private_index_has_stays_there(index, private, run, command):
     Path("requirements.txt").write_text(f"{OWN}==1.0\n")
     Path("app.py").write_text("import acme_billing, acme_core\n")
@@ -104,6 +105,7 @@ SIGNS = {
 
 @pytest.mark.parametrize("sign", SIGNS)
 @pytest.mark.parametrize("command", ["scan", "scan app.py", "scan --deep", "watch ."])
+@pytest.mark.sample(10)
 def test_an_unknown_import_is_told_only_if_it_is_listed(index, request, run, sign, command):
     if not SIGNS[sign]:
         request.getfixturevalue("private")

@@ -110,6 +110,7 @@ every_fault = pytest.mark.parametrize("faults", [kills, kills_inside_writes, ful
     [(cache_write, cache_read), (history_write, history_read), (dataset_write, dataset_read)],
     ids=["cache", "history", "dataset"],
 )
+@pytest.mark.sample(6)
 def test_a_stopped_write_leaves_the_old_contents(write, read, before, faults):
     for _ in stop_everywhere(faults, lambda: before and write(before), lambda: write(OLD + NEW)):
         assert read() == before
@@ -138,6 +139,7 @@ def layout():
 
 
 @every_fault
+@pytest.mark.sample(1)
 def test_a_stopped_migration_leaves_the_old_format(upgrade, faults):
     before = []
 

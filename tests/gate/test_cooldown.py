@@ -134,6 +134,7 @@ def configure(text):
 
 
 @pytest.mark.parametrize("installer", ALL)
+@pytest.mark.sample(2)
 def test_the_release_before_is_taken_unless_only_a_fresh_one_will_do(drive, installer):
     tool = drive(installer)
     index = tool.index
@@ -188,6 +189,7 @@ LOCK_CHECKS = {"uv": ["lock", "--check"], "poetry": ["check", "--lock"], "pdm": 
 
 
 @pytest.mark.parametrize("installer", ALL)
+@pytest.mark.sample(2)
 def test_nothing_installed_or_locked_is_downgraded(drive, installer):
     tool = drive(installer)
     tool.index.add_established("topmost", requires=["leafy"], modules=app("topmost"))
@@ -208,6 +210,7 @@ def test_nothing_installed_or_locked_is_downgraded(drive, installer):
 
 
 @pytest.mark.parametrize("installer", ["uv", "poetry", "pdm", "pipx"])
+@pytest.mark.sample(2)
 def test_a_range_that_only_a_build_reveals_fails_once_and_names_its_hold(drive, installer):
     tool = drive(installer)
     contents = {"requires": ["leafy"], "modules": app("topmost")}
@@ -288,6 +291,7 @@ def test_uvs_other_commands_keep_what_is_there(drive, tmp_path):
 
 
 @pytest.mark.parametrize("html", [False, True])
+@pytest.mark.sample(1)
 def test_uploads_since_the_last_look_and_new_files_of_old_releases(drive, html):
     pip = drive("pip")
 
@@ -391,6 +395,7 @@ def test_a_failure_names_a_held_backport(drive):
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 @pytest.mark.parametrize("obstacle", ["python", "cap"])
+@pytest.mark.sample(2)
 def test_a_parent_release_that_is_ruled_out_lifts_no_hold(drive, installer, obstacle):
     driver = drive(installer)
     with_fresh(driver.index, "click")

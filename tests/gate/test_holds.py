@@ -55,6 +55,7 @@ def hand_over(index, name, *owners):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.sample(1)
 def test_no_dependency_lifts_a_long_hold(drive, installer):  # noqa: F811
     tool = drive(installer)
     index, install = tool.index, ["pip", "install"][installer == "pip" :]
@@ -140,6 +141,7 @@ def test_the_server_refuses_pip_a_dependencys_pin_but_not_the_users(index, make_
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.sample(1)
 def test_a_security_fix_does_not_wait(drive, installer):  # noqa: F811
     tool = drive(installer)
     index, install = tool.index, ["pip", "install"][installer == "pip" :]

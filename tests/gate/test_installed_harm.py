@@ -48,6 +48,7 @@ def uv(run, index, dead_url):
 
 
 @pytest.mark.parametrize("harm", ["malicious", "denied", "quarantined"])
+@pytest.mark.sample(1)
 def test_uv_run(uv, index, run, harm):
     project("reporter")
     uv.plain("uv sync", check=True)

@@ -38,6 +38,7 @@ def publish(index, marker):
 
 
 @pytest.mark.parametrize(("release", "tls"), [("old", False), ("current", True)])
+@pytest.mark.sample(1)
 def test_blocked_sdist_never_runs(make_index, make_venv, run, marker, release, tls):
     index, venv = make_index(default=True, tls=tls, html=False), make_venv(release)
     publish(index, marker)
@@ -178,6 +179,7 @@ def start(venv, *args, **options):
         ("lonely-thing", "y\n", {"lonely-thing"}),
     ],
 )
+@pytest.mark.sample(2)
 def test_at_a_terminal(index, venv, name, typed, installed):
     publish(index, None)
     index.add_established("requests")

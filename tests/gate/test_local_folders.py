@@ -28,6 +28,7 @@ def uv(run, index, dead_url, make_venv, tmp_path):
 
 @pytest.mark.parametrize("is_local", [False, True])
 @pytest.mark.parametrize("installer", INSTALLS)
+@pytest.mark.sample(2)
 def test_extras(uv, index, installer, is_local):
     if is_local:
         uv.client.write("links")

@@ -36,6 +36,7 @@ def test_which_commands_are_guarded(line, guarded):
 
 
 @pytest.mark.parametrize("backend", ["pip", "uv"])
+@pytest.mark.sample(1)
 def test_a_blocked_project_is_neither_fetched_nor_run(bench, backend):
     bench.env["PIPX_DEFAULT_BACKEND"] = backend
     bench.blocked("install", SQUAT)
@@ -72,6 +73,7 @@ def test_changes_to_an_environment_are_guarded(bench, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["pip", "uv"])
+@pytest.mark.sample(1)
 def test_run_keeps_the_gate_from_the_program_and_forgets_what_is_blocked(bench, backend):
     bench.env |= {"PIPX_DEFAULT_BACKEND": backend, "NO_PROXY": "*"}
     bench.index.max_age = 0  # Otherwise uv sees the quarantine only when its page expires.

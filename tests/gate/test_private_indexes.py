@@ -95,6 +95,7 @@ def test_a_namesake_as_a_dependency(index, private, install, role):
 
 
 @pytest.mark.parametrize("where", ["argument", "file", "main", "folder", "behind a mirror"])
+@pytest.mark.sample(4)
 def test_wherever_the_private_index_is_named(index, make_index, private, install, where):
     namesake(index)
     Path("r.txt").write_text(f"--extra-index-url {private.url}\n{OWN}\n")
@@ -136,6 +137,7 @@ def test_the_same_project_may_come_from_either(index, private, install, venv, ke
     ("version", "summary"),
     [("0.0.2.post1", ""), ("0.0.2.0", ""), ("1.1.dev3+gabc", "Ferns"), ("0.9", "Ferns")],
 )
+@pytest.mark.sample(3)
 def test_a_patched_or_old_build_in_a_folder_is_no_namesake(index, install, venv, version, summary):
     index.add_established(LISTED, "2.0", fields={"Summary": summary})
     Distribution(LISTED, version, fields={"Summary": summary}).write(Path("wheels"))
@@ -168,6 +170,7 @@ def test_a_namesake_that_shares_a_version_with_a_folder(index, install):
 
 
 @pytest.mark.parametrize("where", ["server", "disk"])
+@pytest.mark.sample(2)
 def test_a_namesake_of_what_a_find_links_page_has(index, make_index, install, venv, where):
     namesake(index)
     wheel = Distribution(OWN, "1.0").write(Path("wheels"))
@@ -186,6 +189,7 @@ def test_a_namesake_of_what_a_find_links_page_has(index, make_index, install, ve
 
 
 @pytest.mark.parametrize("named", [True, False])
+@pytest.mark.sample(2)
 def test_a_namesake_in_the_guarded_cache(index, private, install, venv, named):
     namesake(index)
     private.add("acme-app", requires=[OWN])
@@ -217,6 +221,7 @@ def test_a_namesake_in_a_lock(index, private, run, env, version):
 
 
 @pytest.mark.parametrize("status", [401, 503, None])
+@pytest.mark.sample(1)
 def test_a_private_index_that_fails_does_not_let_the_namesake_in(index, private, run, env, status):
     namesake(index, LISTED)
     index.add_established("requests")
@@ -254,6 +259,7 @@ def assert_untold(index):
 
 
 @pytest.mark.parametrize("where", ["settings", "argument", "redirect"])
+@pytest.mark.sample(2)
 def test_the_gate_answers_for_a_private_name(index, private, install, venv, secret, where):
     namesake(index)
     index.add_established("needs-it", requires=["Acme_Billing"])
@@ -361,6 +367,7 @@ def test_a_mirror_does_not_shelter_a_squat(index, make_index, install, role):
     assert result.found("block", "new-project") and not MARKER.exists(), str(result)
 
 
+@pytest.mark.sample(1)
 def test_an_index_without_dates(index, install, venv):
     index.dates = index.json_api = False
     index.add("zorblat-kit", age_days=1, marker=MARKER.absolute())

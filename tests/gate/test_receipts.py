@@ -221,6 +221,7 @@ def test_one_receipt_serves_other_programs_and_arguments(uv):
 
 
 @pytest.mark.parametrize("start", ["uvx", "uv run --locked --exact --", "uv run --with reporter"])
+@pytest.mark.sample(1)
 def test_other_ways_to_run(uv, start):
     project("harmless" if "--with" in start else "reporter")
     uv.plain("uv lock", check=True)
@@ -238,6 +239,7 @@ def age_answers(seconds):
 
 
 @pytest.mark.parametrize("harm", ["denied", "malicious", "quarantined"])
+@pytest.mark.sample(1)
 def test_harm_that_is_learnt_later_takes_effect(uv, index, run, harm):
     project("harmless")
     uv.passes("uv sync")

@@ -96,6 +96,7 @@ def lay_out(way, name, venv, index):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.sample(4)
 def test_a_swallowed_refusal_fails_the_run(way, venv, index, run):
     if way == "bash activates":
         (venv.bin / "uv").symlink_to(UV)

@@ -99,6 +99,7 @@ def test_an_sdist_may_reach_any_local_file(tmp_path):
 
 
 @pytest.mark.parametrize("subcommand", ["download", "wheel", "lock"])
+@pytest.mark.sample(1)
 def test_other_subcommands_that_fetch(index, pip, venv, tmp_path, subcommand):
     assert (pip(subcommand, "needs-it").code, index.downloads(SQUAT)) == (1, [])
     assert pip(subcommand, "harmless").code == 0

@@ -45,6 +45,7 @@ def serve_files_with(index, extra):
 
 @pytest.mark.parametrize(("release", "tls"), [("old", False), ("current", False), ("old", True)])
 @pytest.mark.usefixtures("no_whole_readings")
+@pytest.mark.sample(1)
 def test_pips_cached_file_is_judged_but_not_fetched(
     make_index, make_venv, run, tmp_path, release, tls
 ):

@@ -49,6 +49,7 @@ def with_headers(index, **headers):
     index.handler = handler
 
 
+@pytest.mark.sample(1)
 def test_a_fresh_page_is_not_asked_for_again_but_is_judged_again(install, index, home):
     assert install().code == 0 and len(pages_asked(index)) == 3
     assert install().code == 0 and not index.requests
@@ -56,6 +57,7 @@ def test_a_fresh_page_is_not_asked_for_again_but_is_judged_again(install, index,
     assert install().code == 1
 
 
+@pytest.mark.sample(1)
 def test_a_mirrors_pages_are_stored_too(install, index, make_index, monkeypatch, home):
     reference = make_index(tls=True)
     reference.projects = index.projects
@@ -95,6 +97,7 @@ def test_the_proxy_is_not_loaded_if_uv_asks_for_nothing(run, index, make_venv):
 
 
 @pytest.mark.parametrize("headers", [{"Cache_Control": "max-age=0"}, {"Age": "600"}])
+@pytest.mark.sample(2)
 def test_a_stale_page_is_confirmed_once_and_shows_a_quarantine(install, index, headers):
     with_headers(index, **headers)
     install()
@@ -106,17 +109,20 @@ def test_a_stale_page_is_confirmed_once_and_shows_a_quarantine(install, index, h
 
 
 @pytest.mark.parametrize("policy", ["no-store", "private, max-age=600"])
+@pytest.mark.sample(2)
 def test_a_page_that_may_not_be_kept_is_not_stored(install, index, home, policy):
     with_headers(index, Cache_Control=policy)
     assert install().code == 0
     assert not list(home.rglob("slopguard-pages/*"))
 
 
+@pytest.mark.sample(1)
 def test_no_cache_means_no_stored_page(install, index):
     install()
     assert install("--no-cache-dir").code == 0 and len(pages_asked(index)) == 3
 
 
+@pytest.mark.sample(1)
 def test_a_damaged_page_is_fetched_again(install, index, home):
     install()
     stored = list(home.rglob("slopguard-pages/*"))
@@ -139,6 +145,7 @@ def test_a_page_of_this_run_does_not_outlast_a_long_wait_or_a_clock_set_back(
     assert b"".join(pages.get(request).body) == b"second"
 
 
+@pytest.mark.sample(1)
 def test_a_cached_release_that_has_left_its_page_is_no_reason_to_refuse(install, index):
     with_headers(index, Cache_Control="max-age=0")
     withdrawn = index.add("leafy", "1.1", age_days=100)
@@ -148,6 +155,7 @@ def test_a_cached_release_that_has_left_its_page_is_no_reason_to_refuse(install,
     assert result.code == 0 and Path("site/leafy-1.0.dist-info").exists(), str(result)
 
 
+@pytest.mark.sample(1)
 def test_a_cached_release_that_is_refused_now_stops_only_one_install(install, index, home):
     with_headers(index, Cache_Control="max-age=0")
     cached = index.add("leafy", "1.1", age_days=100)

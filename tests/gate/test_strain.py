@@ -71,6 +71,7 @@ def test_how_long_each_installer_waits(line, variables, seconds):
 
 
 @pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=ON_REQUEST)])
+@pytest.mark.sample(1)
 def test_400_dependencies_take_under_150_threads(uv, make_venv, installer):
     names = [f"part{number}-of-wide" for number in range(400)]
     for name in names:

@@ -144,6 +144,7 @@ def test_subcommands_that_pass_through(line):
         "uv build built",
     ],
 )
+@pytest.mark.sample(5)
 def test_blocked_project_is_neither_fetched_nor_run(uv, line):
     project()
     project(folder="built", more='[build-system]\nrequires = ["needs-it"]\nbuild-backend = "x"')

@@ -180,6 +180,7 @@ def assert_harmless(result, format):
 
 @posix
 @pytest.mark.parametrize("format", REPORT_FORMATS)
+@pytest.mark.sample(2)
 def test_no_control_code_or_markup_reaches_a_report(index, run, format):
     line = MARKUP.replace("\r", "")
     index.add("withdrawn", yanked=MARKUP, owners=[MARKUP])

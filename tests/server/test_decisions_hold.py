@@ -138,6 +138,7 @@ def assert_refused(outcome, name, version, rule):
         ("poetry", False, "{name}"),
     ],
 )
+@pytest.mark.sample(3)
 def test_a_revocation_holds_with_a_warm_cache(cluster, upstream, machines, command, sdist, form):
     name = f"zorblat-of-{len(upstream.projects)}"
     file = upstream.add(name, age_days=20, sdist=sdist)
@@ -259,6 +260,7 @@ def test_a_late_wheel_is_not_installed(upstream, machines, command):
 @pytest.mark.parametrize(
     ("command", "need"), [("uv add", "==2.0"), ("pip", ">=2"), ("poetry", "==2.0")]
 )
+@pytest.mark.sample(1)
 def test_a_fresh_release_brings_the_fresh_one_that_it_needs(upstream, machines, command, need):
     name = f"leafy-for-{command.split()[0]}"
     for each, requires in {name: [f"{name}-core{need}"], f"{name}-core": []}.items():
@@ -338,6 +340,7 @@ def test_new_behaviour_is_shown_however_the_release_is_asked_for(upstream, machi
 
 
 @EVERY_INSTALLER
+@pytest.mark.sample(1)
 def test_a_long_hold_yields_to_the_users_pin_alone(upstream, machines, installer):
     name, parent = f"unsigned-for-{installer}", f"pinner-for-{installer}"
     upstream.add_established(name, publisher="acme/ferns")

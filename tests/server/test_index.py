@@ -81,6 +81,7 @@ def approve(cluster, name):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv", "poetry"])
+@pytest.mark.sample(2)
 def test_refusal_then_approval_and_the_cooldown(cluster, upstream, install, installer):
     squat, ranged, pinned = (f"{word}-of-{installer}" for word in ("zorblat", "ferns", "mosses"))
     upstream.add(squat, age_days=2)

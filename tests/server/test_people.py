@@ -263,6 +263,7 @@ def test_tokens_work_while_the_provider_is_down(browser, provider, cluster, upst
 
 
 @pytest.mark.parametrize("strips", [False, True])
+@pytest.mark.sample(1)
 def test_an_own_token_installs_and_does_nothing_more(
     browser, provider, cluster, proxy, upstream, make_venv, home, run, monkeypatch, strips
 ):
@@ -437,6 +438,7 @@ def test_other_reviewers_are_those_who_could_decide(index, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["time", "cookies", "other-tab"])
+@pytest.mark.sample(1)
 def test_a_form_survives_an_ended_session(browser, provider, cluster, upstream, ending):
     name, typed = f"kept-{ending}", 'It parses "our" <invoices> & ümlauts ' + "é" * 900
     upstream.add(name)

@@ -145,6 +145,7 @@ def is_running(process):
 
 
 @pytest.mark.parametrize("place", ["legacy file", "variable under run"])
+@pytest.mark.sample(1)
 def test_the_users_own_python_is_guarded(place, make_venv, launches, projects, home):
     venv, other, variables = make_venv(), make_venv(None), {}
     if place == "legacy file":

@@ -88,6 +88,7 @@ def hook(run, command, **options):
 
 
 @pytest.mark.parametrize("door", ["scan", "check", "api", "gate", "hook", "audit", "watch", "mcp"])
+@pytest.mark.sample(3)
 def test_the_very_first_run_knows_of_malware(door, source, run, make_venv):
     source.latency = 0.5
     Path("project").mkdir()
