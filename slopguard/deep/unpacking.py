@@ -102,7 +102,8 @@ class _WithStoredTexts:
 
 
 def _folder_of(wheel: Wheel) -> Path:
-    return wheel_texts_dir() / f"{wheel.key}-{_FORMAT}"
+    """`cache clear` knows its entries by their form: a digest, and at most a suffix."""
+    return wheel_texts_dir() / f"{wheel.key}.{_FORMAT}"
 
 
 def _is_whole(library: Library) -> bool:

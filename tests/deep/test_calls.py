@@ -7,6 +7,7 @@ import pytest
 
 import slopguard
 from slopguard.agents import mcp_server
+from slopguard.cli.main import run as run_here
 from slopguard.core.errors import UsageError
 from slopguard.deep import ty, unpacking
 from slopguard.store.disk import wheel_texts_dir
@@ -368,6 +369,13 @@ def test_texts_are_cached_and_the_cache_is_bounded(index, monkeypatch):
     monkeypatch.setattr(unpacking, "_IN_USE_SECONDS", -1)
     slopguard.scan_text("import acme_base", deep=True)
     assert [path.name for path in wheel_texts_dir().glob("*/site/*")] == ["acme_base"]
+
+
+def test_clearing_the_cache_removes_the_texts():
+    scan("")
+    assert list(wheel_texts_dir().glob("*/site/acme_kit"))
+    assert run_here(["cache", "clear"]) == 0
+    assert not wheel_texts_dir().exists()
 
 
 def test_a_baseline_accepts_a_symbol_and_no_later_one(run):
