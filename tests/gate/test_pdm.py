@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from slopguard.installers import fetches
+from slopguard.installers import fetches, plan_of
+from slopguard.installers.call import this_process
 from tests.gate.managed import SQUAT, TURNCOAT, Bench, script, seen
 
 PROJECT = """\
@@ -64,6 +65,22 @@ def test_which_commands_are_guarded(line, guarded, tmp_path):
     (tmp_path / "pyproject.toml").write_text(PROJECT)
     script(tmp_path / "tool.py", "harmless")
     assert fetches("pdm", line.split()) is guarded
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "kept"),
+    [
+        ("lock", "", set()),
+        ("lock", 'lock = ["--update-reuse"]', {"leafy"}),
+        ("add other", "", {"leafy"}),
+        ("add other", 'add = ["--update-all"]', set()),
+    ],
+)
+def test_default_options_tell_the_cooldown_which_versions_stay(line, options, kept, tmp_path):
+    (tmp_path / "pyproject.toml").write_text(f"{PROJECT}[tool.pdm.options]\n{options}\n")
+    (tmp_path / "pdm.lock").write_text('[[package]]\nname = "leafy"\nversion = "1.0"\n')
+    plan = plan_of(["pdm"], this_process("pdm", line.split(), os.environ))
+    assert plan.survey().kept == kept
 
 
 def test_a_blocked_project_is_neither_fetched_nor_run(bench, venv):

@@ -10,6 +10,8 @@ from slopguard.server.database import Database, alerts, decisions, events
 from slopguard.server.database.events import EventRow
 from slopguard.server.rejudging import rejudge
 from slopguard.server.team import ServerOptions, Team
+from slopguard.server.upkeep import Upkeep
+from slopguard.store.config.files import user_path
 from tests.support.server import Response, Server
 
 
@@ -19,7 +21,17 @@ def deny_list():
 
 
 @pytest.fixture
-def team(index, tmp_path, deny_list):
+def local_list(tmp_path):
+    """In the settings of the server's account. One that the policy names is read at the start."""
+    path = tmp_path / "local.txt"
+    path.write_text("lichens\n")
+    user_path().parent.mkdir(parents=True, exist_ok=True)
+    user_path().write_text(f"deny-lists = ['{path}']\n")
+    return path
+
+
+@pytest.fixture
+def team(index, tmp_path, deny_list, local_list):
     index.add_established("ferns")
     with Server(lambda _: Response(deny_list["status"], deny_list["body"])) as source:
         policy = tmp_path / "policy.toml"
@@ -56,3 +68,15 @@ def test_a_reviewers_revocation_waits_for_no_deny_list(team):
     assert states(team) == ["open"]
     decisions.revoke(team.database, denial.id, "rita")
     assert states(team) == ["revoked"]
+
+
+def test_an_edit_to_a_local_deny_list_raises_its_alerts(team, local_list):
+    upkeep = Upkeep(team)
+
+    def after_a_tick():
+        upkeep._follow_changes()
+        return [(each.name, each.rule, each.state) for each in alerts.find(team.database)]
+
+    assert after_a_tick() == []
+    local_list.write_text("lichens\nferns\n")
+    assert after_a_tick() == [("ferns", "denied", "open")]
