@@ -149,7 +149,7 @@ def test_doctor_proves_each_way(shims, slopguard, index):
         index.add_established(name)
     examined = slopguard("doctor", "pip", "uv")
     attempts = examined.out.partition("Install attempts\n")[2].partition("Not guarded")[0]
-    assert [line.split()[0] for line in attempts.splitlines()] == ["ok"] * 5, examined
+    assert [line.split()[0] for line in attempts.splitlines()] == ["ok"] * 5, attempts
     assert examined.code == 0, examined
 
 

@@ -111,9 +111,10 @@ def _caller(runner: str) -> tuple[list[str], Mapping[str, str], str]:
     from contextlib import suppress
 
     with suppress(psutil.Error):
-        # Only as far as needed: a distant ancestor may end while it is looked at.
+        # Not by `parent()`: it gives up at the lowest id, which under Wine may be any process's.
         each = psutil.Process()
-        while each := each.parent():
+        while True:
+            each = psutil.Process(each.ppid())
             argv = each.cmdline()
             if sys.platform != "win32":
                 # macOS hides the environment of some signed programs.
@@ -128,13 +129,17 @@ if sys.platform == "win32":
 
     def _windows_python(process: psutil.Process) -> str:
         """An environment's python.exe only starts the base one, with the same arguments."""
+        import psutil
+
         from slopguard.core.windows import program_of
 
         outer = program_of(process.ppid())
-        if installer_of(outer) in ("python", "pythonw") and _is_environment(prefix_of(outer)):
-            parent = process.parent()
-            if parent and parent.cmdline()[1:] == process.cmdline()[1:]:
-                return outer
+        if (
+            installer_of(outer) in ("python", "pythonw")
+            and _is_environment(prefix_of(outer))
+            and psutil.Process(process.ppid()).cmdline()[1:] == process.cmdline()[1:]
+        ):
+            return outer
         return program_of(process.pid)
 
 
