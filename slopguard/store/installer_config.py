@@ -12,6 +12,9 @@ from slopguard.store import pip_files
 from slopguard.store.disk import home_dir
 from slopguard.store.system_folders import xdg_config_folders
 
+SET_ASIDE = "slopguard-"
+"""Stands before the user's own `python` key while the launcher has its place. pip ignores it."""
+
 
 class IndexSetting(NamedTuple):
     """An address that the user gave an installer. It may hold credentials."""
@@ -103,9 +106,14 @@ def pip_pythons(prefix: Path | str | None, environ: Mapping[str, str]) -> Iterat
 
 
 def pip_pythons_in(text: str, path: Path | str) -> Iterator[str]:
-    """The values in one file, the strongest first: of two spellings, pip takes the later."""
+    """The values in one file, the strongest first, and then the one that was set aside."""
     settings = parse_pip_file(text, path).get("global", []) if "python" in text.lower() else []
-    return (value for key, value in reversed(settings) if _option_name(key) == "python")
+    values = [value for key, value in reversed(settings) if _option_name(key) == "python"]
+    yield from values
+    if values:
+        for key, value in settings:
+            if key.startswith(SET_ASIDE) and _option_name(key.removeprefix(SET_ASIDE)) == "python":
+                yield value
 
 
 def pip_user_file(environ: Mapping[str, str] = os.environ) -> Path:

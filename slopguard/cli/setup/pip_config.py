@@ -12,6 +12,7 @@ from slopguard.core.errors import UsageError
 from slopguard.core.programs import LAUNCHER, is_shim
 from slopguard.store.disk import real_path
 from slopguard.store.installer_config import (
+    SET_ASIDE,
     parse_pip_file,
     pip_pythons,
     pip_pythons_in,
@@ -25,6 +26,9 @@ _HEADER = "[global]"
 _LINE = re.compile(
     rf"^[ \t]*(?:--)?python[ \t]*[=:].*[/\\]{re.escape(LAUNCHER)}[ \t]*(?:\r?\n|\Z)", re.M | re.I
 )
+_PYTHON_KEY = r"(?:--)?python[ \t]*[=:]"
+_OWN_LINE = re.compile(rf"^([ \t]*)({_PYTHON_KEY})", re.M | re.I)
+_LINE_SET_ASIDE = re.compile(rf"^([ \t]*){SET_ASIDE}({_PYTHON_KEY}.*\n?)", re.M | re.I)
 
 
 def files() -> list[Path]:
@@ -52,6 +56,11 @@ def is_in_force(text: str, launcher: Path, path: Path) -> bool:
     return next(pip_pythons_in(text.removeprefix("\ufeff"), path), None) == spelled(launcher)
 
 
+def set_aside(text: str) -> str:
+    """Renames the user's own `python`, since pip refuses a file that has a key twice."""
+    return _OWN_LINE.sub(rf"\1{SET_ASIDE}\2", text)
+
+
 def addition(text: str, launcher: Path, path: Path) -> tuple[int, str]:
     """Where to insert what, so that the line ends [global] and all else means the same."""
     if spelled(launcher).count("?") > str(launcher).count("?"):
@@ -62,9 +71,7 @@ def addition(text: str, launcher: Path, path: Path) -> tuple[int, str]:
     mark = len(text) - len(body := text.removeprefix("\ufeff"))
     sections, end = parse_pip_file(body, path), line_end(text)
     own = sections.get("global", [])
-    # A key may stand only once. pip reads this spelling as the same setting, and takes the later.
-    key = "--python" if "python" in dict(own) else "python"
-    line = f"{key} = {spelled(launcher)}{end}"
+    line = f"python = {spelled(launcher)}{end}"
     if "global" not in sections:
         line = _HEADER + end + line
     rows = body.splitlines(keepends=True)
@@ -75,20 +82,22 @@ def addition(text: str, launcher: Path, path: Path) -> tuple[int, str]:
             added = (end if before and not before.endswith(end[-1]) else "") + indent + line
             with suppress(UsageError):
                 found = parse_pip_file(before + added + after, path)
-                if found == {**sections, "global": [*own, (key, spelled(launcher))]}:
+                if found == {**sections, "global": [*own, ("python", spelled(launcher))]}:
                     return mark + len(before), added
-    raise UsageError(f"{path}: add this line yourself, under {_HEADER}: {key} = {launcher}")
+    raise UsageError(f"{path}: add this line yourself, under {_HEADER}: python = {launcher}")
 
 
 def without_line(text: str, added: str = "") -> str:
     """`added` is what `addition` gave. Its header stays if other settings have come to need it."""
     # With a line end in front, it was added to a last line that had none.
     if added.startswith(("\r", "\n")) and text.endswith(added):
-        return text.removesuffix(added)
-    text = _LINE.sub("", text)
-    if added.lstrip().startswith(_HEADER):
-        return re.sub(r"(?m)^\[global\]\s*(?=^\[|\Z)", "", text)
-    return text
+        text = text.removesuffix(added)
+    else:
+        text = _LINE.sub("", text)
+        if added.lstrip().startswith(_HEADER):
+            text = re.sub(r"(?m)^\[global\]\s*(?=^\[|\Z)", "", text)
+    # The user's own setting gets its name back, unless they have made a newer one.
+    return _LINE_SET_ASIDE.sub("" if _OWN_LINE.search(text) else r"\1\2", text)
 
 
 def check(launcher: Path, is_current: bool) -> Check:

@@ -314,6 +314,7 @@ def _add_pip_line(path: Path, launcher: Path) -> str:
         return f"{path} already has the line that makes pip hand over"
     # An earlier line may name another launcher, or stand before a setting that overrides it.
     text = pip_config.without_line(text, earlier.added if earlier else "")
+    text = pip_config.set_aside(text)
     place, added = pip_config.addition(text, launcher, path)
     _record(path, added, earlier)
     write_text(path, text[:place] + added + text[place:])

@@ -57,11 +57,13 @@ def test_one_line_is_added_and_taken_out(before, file, home, contents):
     launcher = str(shims.bin_folder() / LAUNCHER)
 
     assert f"python = {launcher}" in list(shims.install())[-1]
-    assert pip_options() == options | {"python": launcher}
+    aside = {"slopguard-python": options["python"]} if "python" in options else {}
+    assert pip_options() == options | aside | {"python": launcher}
     assert own_python([], None, {}) == options.get("python", "")
     assert status().state is State.OK
     after = file.read_bytes()
     kept = [row for row in after.splitlines() if launcher.encode() not in row]
+    kept = [row.removeprefix(b"slopguard-") for row in kept]
     assert kept in ((rows := (before or b"").splitlines()), [*rows, b"[global]"])
     assert after.count(b"\r\n") in (0, after.count(b"\n"))
     assert file.is_symlink() == (before is not None)
@@ -78,6 +80,19 @@ def test_what_pip_has_written_since_stays(file, make_venv, run):
     venv.pip("config", "set", "--user", "global.timeout", "7", check=True)
     run("uninstall", "--yes", check=True)
     assert file.read_text().split() == ["[global]", "timeout", "=", "7"]
+
+
+@pytest.mark.parametrize("pip", ["old", "current"])
+def test_pip_works_with_a_python_of_the_users_and_can_change_it(pip, file, make_venv):
+    venv, first, second = make_venv(pip), make_venv(None), make_venv(None)
+    put(file, f"[global]\npython = {first.python}\n".encode())
+    list(shims.install())
+    assert own_python([], None, {}) == str(first.python)
+    venv.pip("config", "set", "--user", "global.python", second.python, check=True)
+    list(shims.install())
+    assert (status().state, own_python([], None, {})) == (State.OK, str(second.python))
+    list(shims.remove())
+    assert file.read_text().strip() == f"[global]\npython = {second.python}"
 
 
 def test_a_later_setting_of_the_users_is_kept_behind_the_line(file):
