@@ -38,7 +38,8 @@ _JINJA_TAG = re.compile(r"(?<!\$)\{\{[^{}\n]*+\}\}|\{%[^{}]*%\}|\{#[^{}]*#\}")
 _CI_NAMES = (
     r"(?:workflows|\.circleci|\.buildkite|\.woodpecker|\.?(?:azure-pipelines|gitlab)|\.?ci)/.*\.ya?ml"
     r"|[^/]*+/(?:action|.*\.?gitlab-ci|\.?azure-pipelines.*|\.travis|\.?appveyor|bitbucket-pipelines"
-    r"|\.drone|\.readthedocs|buildspec|(?:docker-)?compose(?:[.-].*)?|taskfile)\.ya?ml"
+    r"|\.drone|\.woodpecker|buildkite|\.?readthedocs|buildspec(?:[._-].*)?"
+    r"|(?:docker-)?compose(?:[.-].*)?|taskfile)\.ya?ml"
 )
 _MCP_NAMES = (
     r"[^/]*+/(?:(?:.*[._-])?mcp(?:[._-](?:config|settings|servers))?|claude_desktop_config"

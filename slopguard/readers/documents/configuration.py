@@ -20,9 +20,9 @@ from slopguard.readers.source import (
 from slopguard.readers.yaml_document import Node, load_json, load_yaml
 
 _SCRIPT_KEY = re.compile(
-    r"run|bash|pwsh|powershell|cmds?|commands?|inlineScript|install|(?:build|test)_script"
-    r"|(?:before_|after_)?script|before_(?:install|deploy)|after_(?:success|failure)"
-    r"|(?:pre|post)_(?:install|build|create_environment)|\.[\w-]++"
+    r"run|sh|bash|ps|pwsh|powershell|cmds?|commands?|inlineScript|(?:[a-z]++_)?script"
+    r"|init|install|finally|(?:before|after|pre|post|on)[_-][\w-]++|\.[\w-]++"
+    r"|create_environment|html|htmlzip|pdf|epub"  # Jobs of Read the Docs.
 )
 _TEMPLATE = re.compile(r"\$?\{\{[^{}\n]*+\}\}|<< ?(?:parameters|pipeline)\.[\w.-]++ ?>>")
 _LINE = re.compile(
