@@ -23,6 +23,7 @@ from slopguard.core.inventory import Inventory, requirer_chains
 from slopguard.core.model import Name, Problem, Progress, Report, Requirement
 from slopguard.core.settings import Settings
 from slopguard.core.text import listed
+from slopguard.engine.baseline import Baseline
 from slopguard.installers.environments import Installed
 from slopguard.session.scanning import ScanOptions, baseline_for, check_with_baseline
 from slopguard.store.disk import UnreadableError, cause, display
@@ -40,13 +41,15 @@ def audit(
     settings: Settings,
     options: ScanOptions | None = None,
     *,
+    baseline: Baseline | None = None,
     progress: Progress | None = None,
 ) -> Report:
+    """`baseline` replaces the work tree's."""
     options = options or ScanOptions()
     report = check_with_baseline(
         inventory_of(installed),
         settings,
-        baseline_for(settings, options),
+        baseline_for(settings, options) if baseline is None else baseline,
         write_to=options.baseline_file(settings) if options.write_baseline else None,
         whole=False,  # The project's files may need the baseline's other entries.
         progress=progress,

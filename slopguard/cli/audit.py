@@ -1,7 +1,6 @@
 """The audit command, and its search for one release."""
 
 import os
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -16,17 +15,18 @@ from slopguard.cli import options
 from slopguard.cli.destination import destination
 from slopguard.cli.output import exit_code, read_stdin
 from slopguard.core.errors import EXIT_BLOCKED, EXIT_OK, EXIT_UNVERIFIED, UsageError
-from slopguard.core.model import Level, Name, place_order
+from slopguard.core.model import Level, Name, Report, place_order
 from slopguard.core.progress import progress_bar
+from slopguard.core.settings import Settings
 from slopguard.core.text import chain_of, count
 from slopguard.core.versions import satisfies
+from slopguard.engine.baseline import Baseline
 from slopguard.evidence.settings import load_settings
 from slopguard.readers.manifests.metadata import Need, need_in
 from slopguard.report import REPORT_FORMATS, writer_for
 from slopguard.report.json import write_document
 from slopguard.report.wording import clean, position, write_lines
 from slopguard.session.scanning import DEFAULT_BASELINE, ScanOptions
-from slopguard.store.disk import find_root
 
 _Match = tuple[InstalledRelease, tuple[Name, ...]]
 """A release, and the chain of requirements that ends in it."""
@@ -70,18 +70,18 @@ def audit(
     load = partial(
         load_settings, index_url=index_url, offline=offline, strict=strict, project=not no_config
     )
-    if policy_from is None:
-        settings = load()
-    else:
-        from slopguard.session.revisions import settings_at  # Most audits need no git.
 
-        settings = replace(
-            settings_at(policy_from, load), root=find_root(Path.cwd()), baseline=None
-        )
-        chosen = chosen._replace(no_config=True)  # The work tree's baseline does not count.
-    installed = _read(targets)
-    with progress_bar() as progress:
-        report = auditing.audit(installed, settings, chosen, progress=progress)
+    def check(settings: Settings, accepted: Baseline | None = None) -> Report:
+        installed = _read(targets)
+        with progress_bar() as progress:
+            return auditing.audit(installed, settings, chosen, baseline=accepted, progress=progress)
+
+    if policy_from is None:
+        report = check(load())
+    else:
+        from slopguard.session.revisions import check_under  # Most audits need no git.
+
+        report = check_under(chosen, policy_from, load, check)
     deliver(lambda stream: write(report, stream, verbose=verbose))
     raise typer.Exit(exit_code(report.verdict))
 

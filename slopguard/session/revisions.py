@@ -101,6 +101,19 @@ def settings_at(ref: str, load: _Loader) -> Settings:
         return _settings_in(trusted, start, load)
 
 
+def check_under(
+    options: ScanOptions, ref: str, load: _Loader, check: Callable[[Settings, Baseline], Report]
+) -> Report:
+    """Runs `check` with a revision's settings and baseline, while its deny lists can be read."""
+    start = start_for(())
+    root = find_root(start)
+    with snapshot_of(root, resolve(root, ref, "--policy-from")) as trusted:
+        settings = _settings_in(trusted, start, load)
+        path = options.baseline_file(settings)
+        baseline = _baseline_in(trusted, path, root) if path else Baseline()
+        return _with_git_paths(check(replace(settings, root=root), baseline), trusted)
+
+
 def _baseline_in(trusted: Snapshot | None, path: Path, root: Path) -> Baseline:
     twin = trusted and (path if path.is_relative_to(trusted.folder) else trusted.twin(path))
     if not (trusted and twin):

@@ -202,6 +202,18 @@ def test_whose_settings_count(run, planted):
     assert blocked(run("audit", "--format", "json", "--policy-from", "HEAD")) == {SQUAT}
 
 
+def test_a_revision_supplies_its_deny_lists_and_baseline(run, planted):
+    run("audit", "--write-baseline", check=True)
+    write(".", {"slopguard.toml": 'deny-lists = ["deny.txt"]\n', "deny.txt": "elmroot\n"})
+    git("init", "--quiet")
+    git("add", "slopguard.toml", "deny.txt", "slopguard-baseline.json")
+    git("commit", "--quiet", "--message", "Start")
+    git("rm", "--quiet", "deny.txt", "slopguard-baseline.json")
+    result = run("audit", "--format", "json", "--policy-from", "HEAD")
+    assert (blocked(result), result.json["problems"]) == ({"elmroot"}, [])
+    assert "(HEAD:deny.txt" in result.out
+
+
 @pytest.mark.parametrize("format", ["text", "sarif", "github", "markdown", "html"])
 def test_each_format_names_the_place(run, format):
     write(".", {"image.tar": tar(oci(tar(RECORDS)))})
