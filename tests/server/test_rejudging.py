@@ -12,6 +12,8 @@ from slopguard.server.rejudging import rejudge
 from slopguard.server.team import ServerOptions, Team
 from slopguard.server.upkeep import Upkeep
 from slopguard.store.config.files import user_path
+from tests.evidence.feeds.feeds import archive, ranks, record
+from tests.server.in_process import Site
 from tests.support.server import Response, Server
 
 
@@ -80,3 +82,17 @@ def test_an_edit_to_a_local_deny_list_raises_its_alerts(team, local_list):
     assert after_a_tick() == []
     local_list.write_text("lichens\nferns\n")
     assert after_a_tick() == [("ferns", "denied", "open")]
+
+
+@pytest.mark.parametrize(("days", "is_clear"), [(13, True), (15, False)])
+def test_old_malware_records_give_no_all_clear(tmp_path, monkeypatch, days, is_clear):
+    (tmp_path / "all.zip").write_bytes(archive(record("some-malware", age=days)))
+    (tmp_path / "ranks.json").write_bytes(ranks())
+    monkeypatch.setenv("SLOPGUARD_MALWARE_URL", str(tmp_path / "all.zip"))
+    monkeypatch.setenv("SLOPGUARD_RANKS_URL", str(tmp_path / "ranks.json"))
+    with closing(Team(Database(f"sqlite:///{tmp_path}/server.db"), ServerOptions())) as team:
+        team.sources.refresh(team.policy().settings)
+        team.sources.note_index("")
+        page = Site(team).call("GET", "/exposure", "reviewer").text
+    assert ("known to be harmful" in page) == is_clear
+    assert ("malware record is from 15 days ago" in page) != is_clear
