@@ -190,7 +190,8 @@ def test_the_readme_lists_every_page():
 
 @each_page
 def test_make_targets_exist(page):
-    targets = re.findall(r"^([\w-]+):", text_of(CHECKOUT / "Makefile"), re.MULTILINE)
+    rules = re.findall(r"^([\w -]+):", text_of(CHECKOUT / "Makefile"), re.MULTILINE)
+    targets = " ".join(rules).split()
     named = re.findall(r"(?:^|`)make ([\w-]+)(?=`| ARGS| +#)", text_of(page), re.MULTILINE)
     assert set(named) <= set(targets)
 
