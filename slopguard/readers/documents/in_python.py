@@ -20,7 +20,7 @@ _CALL = (
     r"|(?P<pip>pip\.(?:_internal\.)?main)|(?P<magic>get_ipython\(\)\.run_line_magic)"
     r"|(?P<owner>\w++)\.(?P<method>install|run(?:_install|_always)?|sudo|local"
     r"|(?:check_)?call|check_output|Popen))"
-    r"\(\s*+(?:args *+= *+)?(?:shlex\.split\(\s*+)?"
+    r"\("
 )
 _START = re.compile(f"{_MAGIC}|{_CALL}", re.MULTILINE)
 _FIELD = re.compile(r"(?<!\$)\{[^{}\n]*+\}|%(?:\(\w++\))?s\b")
@@ -63,8 +63,8 @@ def read_commands(source: Source) -> None:
             pieces = [(found["line"], found.start("line"))]
         else:
             arguments, end = literals.arguments(found.end())
-            positional = [each for keyword, each in arguments if not keyword]
-            pieces = _command(found, positional, literals, is_nox=found["owner"] in sessions)
+            given = [each for keyword, each in arguments if keyword in ("", "args", "command")]
+            pieces = _command(found, given, literals, is_nox=found["owner"] in sessions)
         read_script(substitute(Excerpt(source, pieces), _FIELD, UNKNOWN), into=source)
 
 

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -18,6 +19,10 @@ _BINDING = (
 _ADDITION = r"(?m)^[ \t]*+(\w++)(?:\.(?:append|extend)(?=\()| \+= )"
 # Left unknown, which passes for any Python. Its value is often a choice among several.
 _INTERPRETER = re.compile(r"(?i)python\d*+(?:_?(?:exe\w*+|bin\w*+|path|cmd))?$")
+# A field of an f-string may hold spaces, and so may what is quoted for `shlex`.
+_WORD = r"(?:\{[^{}\n]{0,200}+\}|\S)++"
+_SHELL_WORD = r"""(?:\{[^{}\n]{0,200}+\}|'[^']*+'|"[^"]*+"|\S)++"""
+_QUOTED = r"""(['"])(.*?)\1"""
 _MAX_DEPTH = 16
 _MAX_STEPS = 100_000
 
@@ -85,12 +90,16 @@ class Literals:
             return Value([])
         first = parts[0]
         terms = [list(term) for is_plus, term in groupby(parts, _is_plus) if not is_plus]
-        if depth > _MAX_DEPTH or any(term[0].is_string for term in terms):
+        if depth > _MAX_DEPTH or any(term[0].is_string and not _split(term) for term in terms):
             return Value([_as_text(parts)])
         if len(terms) > 1:
             values = [self.value(term, depth + 1) for term in terms]
             if any(each.is_list for each in values):
                 return _joined(values, is_list=True)
+        elif whole := _split(parts):
+            strings = self.value(whole, depth + 1).strings
+            words = (_words(each, by_shlex=_is(first, "shlex.split")) for each in strings)
+            return Value([[word] for each in words for word in each], is_list=True)
         elif first.items is not None and first.text != "{":
             return self._sequence(first.items, depth, is_list=first.text == "[")
         elif len(parts) == 1 and (value := self._of_name(first, depth)).strings:
@@ -161,6 +170,29 @@ def _is(part: _Part, *operators: str) -> bool:
 
 def _is_plus(part: _Part) -> bool:
     return _is(part, "+")
+
+
+def _split(term: Expression) -> Expression:
+    """The text that the term splits into words. Empty if it does something else."""
+    if len(term) < 2 or term[-1].items is None or term[-2].is_string:
+        return []
+    *before, function, call = term
+    argument = call.items[0] if call.items else []
+    if function.text == "shlex.split":
+        return argument
+    if not function.text.endswith(".split") or [each.text for each in argument] not in ([], [" "]):
+        return []
+    name = function.text.removesuffix(".split")
+    return [*before, _Part(name, function.start)] if name else before
+
+
+def _words(string: list[Piece], *, by_shlex: bool) -> Iterator[Piece]:
+    text = "".join(piece for piece, _ in string)
+    offsets = [start + at for piece, start in string for at in range(len(piece))]
+    for word in re.finditer(_SHELL_WORD if by_shlex else _WORD, text):
+        bare = re.sub(_QUOTED, r"\2", word[0]) if by_shlex else word[0]
+        is_quoted = bare[:1] != word[0][0]
+        yield bare, offsets[word.start()] + is_quoted
 
 
 def _as_text(parts: Expression) -> list[Piece]:
