@@ -25,6 +25,8 @@ _PYTHON_SETTING = r"(?:\w+\.)?python"
 _TIGHTENS = ("SLOPGUARD_STRICT", "1")
 # After these, `--help` is a value, and the approval is written.
 _ALLOW_VALUED = frozenset({"--reason", "--from", "--path", "--role", "--database"})
+# The second names the program that the plain git hook runs, as does the variable SLOPGUARD.
+_HOOK_KEYS = ("core.hookspath", "slopguard.path")
 _GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _COMMIT_VALUED = "mFCct"
 
@@ -39,7 +41,7 @@ def self_approvals(text: str, commands: Sequence[Command]) -> Iterator[str]:
             is_ours = name.upper().startswith(("SLOPGUARD_", "XDG_CONFIG_DIRS", "WIN_PD_OVERRIDE_"))
             if is_ours and (name, value.text) != _TIGHTENS:
                 yield _OVERRIDES
-            elif name == "SKIP" and "slopguard" in value.text:
+            elif name == "SLOPGUARD" or (name == "SKIP" and "slopguard" in value.text):
                 yield _SKIPS
         if command.words and (action := _action_of(command.words)):
             yield action
@@ -58,10 +60,11 @@ def _action_of(words: Sequence[Token]) -> str | None:
     if started := find_installer(without_slopguard(words)):
         texts = [word.text.lower() for word in started[1]]
         if started[0] == "pip" and "config" in texts:
-            if "set" in texts and any(re.search(INDEX_SETTING, text) for text in texts):
+            changes = not {"set", "unset"}.isdisjoint(texts)
+            if changes and any(re.search(INDEX_SETTING, text) for text in texts):
                 return TRUSTS_INDEX
             is_python = any(re.fullmatch(_PYTHON_SETTING, text) for text in texts)
-            if ("edit" in texts or (is_python and {"set", "unset"} & {*texts})) and has_launcher():
+            if ("edit" in texts or (is_python and changes)) and has_launcher():
                 return DROPS_LAUNCHER
         removes = {"uninstall", "remove", "uninject"} & {*texts} and "run" not in texts[:2]
         named = any(re.match(r"slopguard(?![\w.-])", text) for text in texts)
@@ -103,10 +106,10 @@ def _skips_hooks(args: list[str]) -> bool:
     if subcommand == "config":
         keys = [arg.lower() for arg in rest]
         unsets = not {"--unset", "--unset-all", "unset"}.isdisjoint(keys)
-        return "core.hookspath" in (keys if unsets else keys[:-1])
+        return any(key in _HOOK_KEYS for key in (keys if unsets else keys[:-1]))
     if subcommand not in ("commit", "push", "merge", "pull", "am", "rebase"):
         return False
-    if any(arg.lower().startswith("core.hookspath") for arg in args[:at]):
+    if any(arg.lower().startswith(_HOOK_KEYS) for arg in args[:at]):
         return True
     remaining = iter(rest)
     for arg in remaining:

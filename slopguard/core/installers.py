@@ -190,7 +190,7 @@ _TABLE = (
         title="pipx",
         is_guarded=True,
         installs=("install", "inject", "run"),
-        may_fetch=("run", "runpip"),
+        may_fetch=("run", "runpip", "upgrade"),
     ),
     Installer(
         "pipenv",
@@ -199,17 +199,20 @@ _TABLE = (
         manifest="Pipfile",
         lock="Pipfile.lock",
         installs=("install",),
-        whole_project=("install", "sync", "update", "lock"),
+        whole_project=("install", "sync", "update", "upgrade", "lock"),
     ),
     Installer(
         "rye",
         title="Rye",
         installs=("add", "install", "tools install"),
+        whole_project=("sync", "lock"),
     ),
     Installer(
         "pixi",
         title="Pixi",
         installs=("add",),
+        whole_project=("install", "reinstall", "update", "upgrade", "lock"),
+        may_fetch=("add",),
     ),
 )
 

@@ -147,6 +147,8 @@ def collector_of(program: str) -> Callable[[Call, Collector], None] | None:
             from slopguard.installers.pipx.plan import collect
         case "pipenv":
             from slopguard.installers.pipenv.project import collect
+        case "rye" | "pixi":
+            from slopguard.installers.unguarded import collect
         case _:
             return None
     return collect

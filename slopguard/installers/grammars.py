@@ -413,6 +413,7 @@ _RYE_OPTIONS = {
         --keyring-provider= --no-sync --optional= --path= --pin= --pre --rev= --sync --tag= --url=
         --with-sources
     """,
+    "sync,lock": "--pyproject=",
     "install,tools install": """
         --branch= --extra-requirement= --features= --force,-f --git= --include-dep=
         --keyring-provider= --path= --python,-p= --rev= --tag= --url=
@@ -432,10 +433,11 @@ _PIXI_OPTIONS = {
     "": "--color= --help,-h --no-progress --quiet,-q --verbose,-v --version,-V",
     "add": """
         --auth-file= --branch= --build --concurrent-downloads= --concurrent-solves= --editable
-        --feature,-f= --frozen --git,-g= --host --index= --locked --manifest-path,-m= --no-install
+        --feature,-f= --frozen --git,-g= --host --index= --locked --no-install
         --no-lockfile-update --pinning-strategy= --platform,-p= --pypi --pypi-keyring-provider=
         --rev= --subdir,-s= --tag= --tls-no-verify
     """,
+    "add,install,reinstall,update,upgrade,lock": "--manifest-path,-m=",
 }
 
 PIXI = Grammar(

@@ -6,6 +6,7 @@ from slopguard.installers.arguments import add_install, chosen_sources
 from slopguard.installers.call import Call
 from slopguard.installers.collector import Collector
 from slopguard.installers.projects import find_project, items, named_in, peek_document
+from slopguard.readers.manifests.requirements import read_arguments
 from slopguard.readers.shell.invocation import parse
 
 
@@ -28,6 +29,9 @@ def collect(call: Call, collector: Collector) -> None:
         collector.mark_incomplete()
     if command.subcommand in ("install", "uninstall"):  # These replace or drop what they name.
         collector.removed = named_in(command.operands)
+    if command.subcommand in ("update", "upgrade"):  # These add a name that the Pipfile lacks.
+        named = read_arguments([word.text for word in command.operands], kind="command")
+        collector.add(named.mentions, certain=False)
     # Whatever else it is asked for, Pipenv may lock and install the whole project too.
     for path, format in ((project.pipfile, "pipfile"), (project.lock, "pipfile-lock")):
         if call.files.is_file(path):
