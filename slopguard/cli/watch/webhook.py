@@ -1,12 +1,10 @@
 """Tells a chat channel what has changed, in one message."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from slopguard.cli.output import say
-from slopguard.core.errors import UsageError
 from slopguard.core.model import Level, Location, Package, Problem, Report
 from slopguard.core.settings import Settings
 from slopguard.core.text import count, day_of
@@ -14,7 +12,6 @@ from slopguard.evidence.webhook import for_chat, post_to_webhook
 from slopguard.store.config import values
 from slopguard.store.passes import WebhookMessage
 
-_VARIABLE = "SLOPGUARD_WEBHOOK_URL"
 MAX_BYTES = 12_000
 _MESSAGE_LENGTH = 240
 _PLACE_LENGTH = 100
@@ -23,12 +20,9 @@ _TAKEN, _NEW_OWNERS, _REST = 0, 2, 6
 
 
 def with_webhook(settings: Settings, flag: str | None) -> Settings:
-    given = flag or os.environ.get(_VARIABLE, "").strip()
-    try:
-        return replace(settings, webhook_url=values.address(given)) if given else settings
-    except values.InvalidSetting:
-        source = "--webhook" if flag else _VARIABLE
-        raise UsageError(f"{source}: expected an http or https address") from None
+    if not flag:
+        return settings
+    return replace(settings, webhook_url=values.given("--webhook", values.address, flag))
 
 
 def notify(

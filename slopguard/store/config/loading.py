@@ -27,6 +27,7 @@ def _switch(value: str) -> bool:
 _ENVIRONMENT: dict[str, tuple[str, values.Converter]] = {
     "SLOPGUARD_INDEX_URL": ("index_url", values.address),
     "SLOPGUARD_SERVER_URL": ("server_url", values.server_address),
+    "SLOPGUARD_WEBHOOK_URL": ("webhook_url", values.address),
     "SLOPGUARD_TOKEN": ("token", values.token),
     "SLOPGUARD_RANKS_URL": ("ranks_url", schema.source_from_here),
     "SLOPGUARD_MALWARE_URL": ("malware_url", schema.source_from_here),

@@ -30,6 +30,12 @@ def test_each_layer_overrides_the_last_and_lists_add_up(monkeypatch):
     assert load_settings(strict=True).strict
 
 
+def test_the_team_server_takes_its_webhook_from_the_variable(monkeypatch):
+    monkeypatch.setenv("SLOPGUARD_WEBHOOK_URL", "https://chat.test/variable")
+    settings = load_settings(project=False, policy={"webhook-url": "https://chat.test/policy"})
+    assert settings.webhook_url == "https://chat.test/variable"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
