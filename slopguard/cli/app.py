@@ -62,7 +62,7 @@ def build_app(asked: str = "") -> typer.Typer:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"slopguard {__version__}")
+        print(f"slopguard {__version__}", flush=True)
         raise typer.Exit
 
 

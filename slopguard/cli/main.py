@@ -77,5 +77,8 @@ def _dispatch(arguments: list[str]) -> int:
     try:
         build_app(command)(arguments, prog_name="slopguard")
     except SystemExit as stop:
+        # typer ends with code 1 at a closed pipe, which would read as a block.
+        if isinstance(stop.__context__, BrokenPipeError):
+            raise stop.__context__ from None
         return int(stop.code or 0)
     return 0

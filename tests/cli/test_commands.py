@@ -1,5 +1,10 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 from slopguard.cli import main
 from slopguard.session import scanning
@@ -15,6 +20,17 @@ def test_allow_unblocks_a_new_project(run, index):
     assert "1 found" in run("cache", "info").out
     run("cache", "clear")
     assert "0 found" in run("cache", "info").out
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a broken pipe")
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_a_closed_pipe_does_not_read_as_a_block(option):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-P", "-m", "slopguard", option]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_allow_writes_nothing_without_an_answer(run):
