@@ -154,6 +154,13 @@ def test_private_is_no_local_approval(stocked, index, policy):
     assert not index.requests
 
 
+def test_a_policy_that_states_no_trusted_index_admits_no_local_one(stocked, index, policy, home):
+    local = f'private = ["tide*"]\ntrusted-indexes = ["{index.url}"]'
+    write(home / "slopguard/slopguard.toml", local)
+    policy(CLOSED + "trusted-indexes = []")
+    assert verdict("tidewater-sync") is Level.UNVERIFIED
+
+
 def test_allow_writes_nothing(policy, run):
     policy(CLOSED)
     result = run("allow", "tidewater-sync", "--reason", "mine")
