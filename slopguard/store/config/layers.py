@@ -23,8 +23,9 @@ LOWER_IS_TIGHTER = {"cache_hours", "cache_miss_minutes", "local_approvals"}
 FIXED = {"offline", "check_confusion", "server_url"}
 SOURCES = {"index_url", "ranks_url", "malware_url"}
 EXCUSES = {"trusted_owners", "trusted_indexes", "exclude", "first_party", "host_modules"}
-APPROVING = {"allow", "private"}
-FREE = {"deny", "deny_lists", "baseline", "webhook_url", "token"}
+APPROVING = {"allow"}
+# To drop a `private` pattern would disclose its names. `Policy` keeps it from approving them.
+FREE = {"deny", "deny_lists", "baseline", "webhook_url", "token", "private"}
 AGREED = {"mode"}
 
 _THRESHOLDS_TIGHTER_WHEN_LOWER = {"established_rank", "unmaintained_days"}

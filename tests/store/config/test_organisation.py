@@ -149,6 +149,8 @@ def test_private_is_no_local_approval(stocked, index, policy):
     write("slopguard.toml", 'private = ["tide*"]')
     policy(CLOSED)
     assert verdict("tidewater-sync") is Level.UNVERIFIED
+    policy(CLOSED + 'private = ["acme-*"]')
+    assert verdict("tidewater-sync") is Level.UNVERIFIED
     policy(CLOSED + 'private = ["tide*"]')
     assert verdict("tidewater-sync") is Level.PASS
     assert not index.requests
