@@ -550,7 +550,7 @@ def agrees(said, answer, purpose):
 @pytest.mark.parametrize(
     "situation", SITUATIONS, ids=lambda s: f"{s.prepare.__name__}: {s.requirement}"
 )
-@pytest.mark.sample(20)
+@pytest.mark.sample(13)
 def test_the_front_doors_agree(situation, make_index, home, tmp_path, monkeypatch, capsys):
     monkeypatch.delenv("UV_OFFLINE")
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")

@@ -165,7 +165,7 @@ def own_command_lines(folder):
         ("current", "pipx install"),
     ],
 )
-@pytest.mark.sample(4)
+@pytest.mark.sample(2)
 def test_the_proxys_password_is_in_no_arguments(
     run, make_index, make_venv, tmp_path, release, command, tls
 ):

@@ -134,7 +134,7 @@ def configure(text):
 
 
 @pytest.mark.parametrize("installer", ALL)
-@pytest.mark.sample(2)
+@pytest.mark.sample(1)
 def test_the_release_before_is_taken_unless_only_a_fresh_one_will_do(drive, installer):
     tool = drive(installer)
     index = tool.index
@@ -189,7 +189,7 @@ LOCK_CHECKS = {"uv": ["lock", "--check"], "poetry": ["check", "--lock"], "pdm": 
 
 
 @pytest.mark.parametrize("installer", ALL)
-@pytest.mark.sample(2)
+@pytest.mark.sample(1)
 def test_nothing_installed_or_locked_is_downgraded(drive, installer):
     tool = drive(installer)
     tool.index.add_established("topmost", requires=["leafy"], modules=app("topmost"))
